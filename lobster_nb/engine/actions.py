@@ -1,0 +1,96 @@
+"""The work of one step, branch or loop body: its environment, and its command or pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from lobster_nb.engine.context import Context
+from lobster_nb.engine.events import Failed, Finished, Resolved, Skipped, Started
+from lobster_nb.engine.pipeline import run_in_step
+from lobster_nb.engine.ports import Command
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import conditions, js
+from lobster_nb.language.references import Result, Scope
+from lobster_nb.language.workflow import Action
+
+
+@contextmanager
+def blamed(context: Context, *ids: str) -> Iterator[None]:
+    """Give any error the place of this step, and report the step as failed."""
+    try:
+        yield
+    except LobsterError as error:
+        context.emit(Failed(error.located(context.programs[-1].places[ids], ids[-1])))
+        raise
+
+
+def is_skipped(action: Action, scope: Scope, context: Context) -> bool:
+    if conditions.holds(action.guard, scope):
+        return False
+    context.emit(Skipped(conditions.explain(action.guard, scope)))
+    scope.results[action.id] = {"id": action.id, "skipped": True}
+    return True
+
+
+def configured(
+    context: Context, scope: Scope, variables: Mapping[str, js.Value], cwd: js.Value
+) -> Context:
+    """The context with the args, an `env:` mapping and a `cwd:` applied."""
+    declared = scope.expand_each(variables)
+    folder = context.site.cwd
+    if js.truthy(cwd):
+        if not isinstance(cwd, str):
+            raise LobsterError("`cwd` should be text. Put it in quotes.")
+        folder = context.world.root / scope.with_args(cwd)
+    return context.at(
+        env={**context.env, **scope.arg_variables, **declared},
+        declared={**context.site.declared, **declared},
+        cwd=folder,
+    )
+
+
+def stand_in(action: Action, stdin: str, context: Context) -> Result | None:
+    reply = context.tools.stand_in(stdin, context.site)
+    if reply is None:
+        return None
+    return _printed(context.accept(reply, Command([action.id]), "workflow command"))
+
+
+def perform(
+    action: Action,
+    scope: Scope,
+    context: Context,
+    *,
+    may_ask: bool = False,
+    answered: tuple[int, js.Value] | None = None,
+) -> Result:
+    value = scope.evaluate(action.stdin)
+    if js.trim(action.pipeline):
+        text, stdin = scope.expand(action.pipeline), js.render(value)
+        context.emit(Resolved(text, stdin))
+        replaced = None if answered else stand_in(action, stdin, context)
+        return replaced or run_in_step(text, value, context, may_ask=may_ask, answered=answered)
+    if js.trim(action.shell):
+        command = Command(script=scope.expand(action.shell), stdin=js.render(value))
+        context.emit(Resolved(command.script or "", command.stdin))
+        return _printed(context.execute(command, "workflow command"))
+    if js.is_nullish(value):
+        return {}
+    return _printed(value) if isinstance(value, str) else {"stdout": js.render(value), "json": value}
+
+
+def perform_child(action: Action, holder: str, scope: Scope, context: Context) -> Result:
+    context.emit(Started())
+    with blamed(context, holder, action.id):
+        result = {"id": action.id, **perform(action, scope, context)}
+    context.emit(Finished(result))
+    return result
+
+
+def _printed(stdout: str) -> Result:
+    return {"stdout": stdout, "json": js.parse_or_undefined(stdout)}
+
+
+def charge(action: Action, result: Result, context: Context) -> None:
+    context.meter.count_output(result.get("json"), from_shell=bool(action.shell))

@@ -1,0 +1,101 @@
+"""What a step or stage runs within."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lobster_nb.engine.cost import Meter
+from lobster_nb.engine.events import Event, Stderr
+from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Command, Reply, Site, Tools
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import js
+from lobster_nb.language.program import Program
+
+_SHOWN_CHARACTERS = 2000
+_LOGIN_PATH_ADVICE = (
+    "Steps run in a login shell, which may reset PATH, as it will on OpenClaw. "
+    "Name the tool by its full path, or set PATH in the command."
+)
+
+
+@dataclass(frozen=True)
+class World:
+    tools: Tools
+    root: Path  # Lobster's own folder, from which relative paths start
+    observe: Callable[[tuple[str, ...], Event], None]
+    load_child: Callable[[Program, str], Program]
+
+
+@dataclass
+class Effects:
+    """Whether an attempt has done something that must not be repeated."""
+
+    parent: Effects | None = field(default=None, repr=False)
+    happened: bool = False
+
+    def mark(self) -> None:
+        self.happened = True
+        if self.parent:
+            self.parent.mark()
+
+
+class Context(NamedTuple):
+    world: World
+    site: Site
+    meter: Meter
+    effects: Effects
+    programs: tuple[Program, ...] = ()  # the running workflow, after those that hold it
+
+    @property
+    def tools(self) -> Tools:
+        return self.world.tools
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self.site.env
+
+    def at(self, **changes: Any) -> Context:
+        return self._replace(site=self.site._replace(**changes))
+
+    def inside(self, step_id: str) -> Context:
+        return self.at(path=(*self.site.path, step_id))
+
+    def emit(self, event: Event) -> None:
+        self.world.observe(self.site.path, event)
+
+    def byte_limit(self, variable: str) -> int:
+        text = js.trim(self.env.get(variable, ""))
+        if text and not (text.isascii() and text.isdigit() and 0 < float(text) < 2**53):
+            raise LobsterError(f"{variable} should be a whole number of bytes, not `{text}`.")
+        return int(text or MAX_OUTPUT_BYTES)
+
+    def execute(self, command: Command, kind: str = "exec") -> str:
+        """Run a command that must succeed, and return its output."""
+        self.site.cancel.check()
+        limit = self.byte_limit("LOBSTER_MAX_OUTPUT_BYTES")
+        if command.max_bytes != MAX_OUTPUT_BYTES:
+            limit = min(limit, command.max_bytes)
+        reply = self.tools.execute(command._replace(max_bytes=limit), self.site)
+        return self.accept(reply, command, kind)
+
+    def accept(self, reply: Reply, command: Command, kind: str) -> str:
+        if reply.stderr:
+            self.emit(Stderr(reply.stderr))
+        if reply.exit_code:
+            raise _failure(reply, command, kind)
+        return reply.stdout
+
+
+def _failure(reply: Reply, command: Command, kind: str) -> LobsterError:
+    said = js.trim(reply.stderr) or js.trim(reply.stdout)
+    name = command.script or "".join(command.argv[:1])
+    code = reply.exit_code
+    lines = [f"The command was ended by signal {-code}." if code < 0 else f"Exit code {code}."]
+    lines.append(f"…{said[-_SHOWN_CHARACTERS:]}" if len(said) > _SHOWN_CHARACTERS else said)
+    if code == 127 and command.script:
+        lines.append(_LOGIN_PATH_ADVICE)
+    as_data = f"{kind} failed ({'null' if code < 0 else code}): {said or name}"
+    return LobsterError("\n".join(filter(None, lines)), as_data=as_data)

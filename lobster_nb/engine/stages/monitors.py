@@ -1,0 +1,107 @@
+"""Lobster's two ready-made workflows, which watch a GitHub pull request."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lobster_nb.engine.ports import Command
+from lobster_nb.engine.stages.programs import read_json
+from lobster_nb.engine.stages.registry import Flag, Items, Use, stage
+from lobster_nb.engine.stages.state import replace_state
+from lobster_nb.errors import LobsterError, did_you_mean
+from lobster_nb.language import js
+
+Record = dict[str, js.Value]
+
+_FETCHED = "number,title,url,state,isDraft,mergeable,reviewDecision,author,baseRefName,headRefName,updatedAt"  # noqa: E501
+_COMPARED = "number title url state isDraft mergeable reviewDecision updatedAt baseRefName headRefName"  # noqa: E501
+_BRIEF = "number title url state updatedAt"
+_COMMON_ARGS = {
+    "repo": ("string", "The repository, as owner/name"),
+    "pr": ("number", "The pull request's number"),
+    "key": ("string", "The state key to compare with"),
+}
+_MONITOR_ARGS = _COMMON_ARGS | {
+    "changesOnly": ("boolean", "Report no details if nothing changed"),
+    "summaryOnly": ("boolean", "Leave out the full snapshot"),
+}
+
+
+def _monitor(use: Use, args: Record) -> Record:
+    if not (js.truthy(args.get("repo")) and js.truthy(args.get("pr"))):
+        raise use.error("needs `repo` and `pr` in `--args-json`")
+    repo, number = js.to_string(args["repo"]), js.to_string(args["pr"])
+    command = Command(["gh", "pr", "view", number, "--repo", repo, "--json", _FETCHED])
+    now = read_json(use, js.trim(use.context.at(cwd=use.context.world.root).execute(command, "gh")))
+    key = js.coalesce(args.get("key"), f"github.pr:{repo}#{number}")
+    before, changed = replace_state(key, now, use.context)
+    report = {"kind": "github.pr.monitor", "repo": args["repo"], "prNumber": js.to_number(args["pr"])}
+    report |= {"key": key, "changed": changed}
+    if js.truthy(args.get("changesOnly")) and not changed:
+        return report | {"suppressed": True}
+    report["summary"] = _summary(before, now)
+    if js.truthy(args.get("summaryOnly")):
+        return report | {"pr": {name: js.field(now, name) for name in _BRIEF.split()}}
+    return report | {"prSnapshot": now}
+
+
+def _summary(before: js.Value, now: js.Value) -> Record:
+    changes = {}
+    for name in _COMPARED.split() if isinstance(now, dict | list) else ():
+        is_first = not isinstance(before, dict | list)
+        old, new = None if is_first else js.field(before, name), js.field(now, name)
+        if is_first or js.stringify({name: old}) != js.stringify({name: new}):
+            changes[name] = {"from": old, "to": new}
+    return {"changedFields": list(changes), "changes": changes}
+
+
+def _notify(use: Use, args: Record) -> Record:
+    seen = _monitor(use, args | {"changesOnly": True, "summaryOnly": True})
+    kind = {"kind": "github.pr.monitor.notify"}
+    if seen.get("suppressed"):
+        return kind | {"suppressed": True}
+    pr, fields = seen["pr"], seen["summary"]["changedFields"]
+    message = f"PR updated: {js.to_string(seen['repo'])}#{js.to_string(seen['prNumber'])}"
+    message += f": {js.to_string(pr['title'])}" if pr["title"] else ""
+    message += f" ({', '.join(fields)})." if fields else "."
+    message += f" {js.to_string(pr['url'])}" if pr["url"] else ""
+    told = {name: seen[name] for name in ("changed", "repo", "prNumber")}
+    return kind | told | {"message": " ".join(message.split()), "pr": pr, "summary": seen["summary"]}
+
+
+_WORKFLOWS: dict[str, tuple[Callable[[Use, Record], Record], str, dict[str, tuple[str, str]]]] = {
+    "github.pr.monitor": (_monitor, "Report how a pull request changed.", _MONITOR_ARGS),
+    "github.pr.monitor.notify": (_notify, "Say in one line that it changed.", _COMMON_ARGS),
+}
+
+
+@stage(
+    "workflows.run",
+    "Run a ready-made workflow.",
+    Flag("name", " or ".join(f"`{name}`" for name in _WORKFLOWS)),
+    Flag("args-json", "Its arguments, as JSON"),
+    word="The name",
+)
+def run_named(use: Use) -> Items:
+    name = js.to_string(js.coalesce(use.flag("name"), "".join(use.words[:1])))
+    if name not in _WORKFLOWS:
+        raise LobsterError(f"There is no ready-made workflow `{name}`.{did_you_mean(name, _WORKFLOWS)}")
+    return [_WORKFLOWS[name][0](use, use.json("args-json", dict) or {})]
+
+
+@stage("workflows.list", "List the ready-made workflows.")
+def list_workflows(use: Use) -> Items:
+    return [
+        {
+            "name": name,
+            "description": description,
+            "argsSchema": {
+                "type": "object",
+                "properties": {k: {"type": t, "description": d} for k, (t, d) in args.items()},
+                "required": ["repo", "pr"],
+            },
+            "examples": [{"args": {"repo": "owner/name", "pr": 1}, "description": description}],
+            "sideEffects": [],
+        }
+        for name, (_, description, args) in _WORKFLOWS.items()
+    ]

@@ -1,0 +1,62 @@
+"""Stages that remember values between runs."""
+
+from __future__ import annotations
+
+import re
+
+from lobster_nb.engine.context import Context
+from lobster_nb.engine.ports import Entry
+from lobster_nb.engine.stages.registry import Flag, Items, Use, stage
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import js
+
+
+def state_entry(key: js.Value) -> Entry:
+    name = re.sub(r"[^a-z0-9.-]+", "_", js.to_text(key).lower()).strip("_")
+    if not name:
+        raise LobsterError("A state key needs at least one ASCII letter or digit.")
+    return Entry("state", f"{name}.json")
+
+
+def stored_text(value: js.Value) -> str:
+    return js.stringify(value, 2) + "\n"
+
+
+def replace_state(key: js.Value, value: js.Value, context: Context) -> tuple[js.Value, bool]:
+    """Store the value. Return the one before, and whether it differs."""
+    text = context.tools.swap(state_entry(key), stored_text(value), context.site)
+    before = js.coalesce(js.parse_or_undefined(text or ""), None)
+    return before, js.stringify_sorted(before) != js.stringify_sorted(value)
+
+
+def _as_one(items: Items) -> js.Value:
+    return items[0] if len(items) == 1 else items
+
+
+@stage("state.get", "Read a stored value; null if there is none.", word="The key", effect="reads_state")
+def get(use: Use) -> Items:
+    entry = state_entry("".join(use.words[:1]))
+    text = use.context.tools.load(entry, use.context.site)
+    if (value := js.parse_or_undefined("null" if text is None else text)) is js.UNDEFINED:
+        raise use.error(f"found no JSON in {entry.name}. Delete that file from the state folder")
+    return [value]
+
+
+@stage("state.set", "Store the items as one value.", word="The key", effect="writes_state")
+def put(use: Use) -> Items:
+    value = _as_one(use.items)
+    use.context.tools.save(state_entry("".join(use.words[:1])), stored_text(value), use.context.site)
+    return [value]
+
+
+@stage(
+    "diff.last",
+    "Compare the items with the last run's, and store them.",
+    Flag("key", "The key to store them under"),
+    word="The key",
+    effect="writes_state",
+)
+def diff_last(use: Use) -> Items:
+    key, after = js.coalesce(use.flag("key"), "".join(use.words[:1])), _as_one(use.items)
+    before, changed = replace_state(key, after, use.context)
+    return [{"kind": "diff.last", "key": key, "changed": changed, "before": before, "after": after}]

@@ -1,0 +1,55 @@
+"""Stages that turn items into text."""
+
+from __future__ import annotations
+
+from lobster_nb.engine.stages.registry import Flag, Items, Use, stage
+from lobster_nb.language import js
+from lobster_nb.language.templates import compile_template
+
+_SAMPLED_ROWS = 20
+
+
+@stage(
+    "template",
+    "Turn each item into text, with `{{path | filter}}`.",
+    Flag("text", "The template"),
+    Flag("file", "A file that holds the template"),
+    words="The template",
+)
+def template(use: Use) -> Items:
+    text, file = use.text("text"), use.text("file")
+    if file and not text:
+        text = use.context.tools.read_file(use.context.world.root / file)
+    if not (text := text or " ".join(use.words)):
+        raise use.error("needs `--text` or `--file`")
+    return list(map(compile_template(text, with_filters=True), use.items))
+
+
+@stage("json", "Print the items as one JSON list. Inline, in a tool call, it passes them on.")
+def json(use: Use) -> Items:
+    if use.write is None:
+        return use.items
+    use.write(js.stringify(use.items, 2) + "\n")
+    return []
+
+
+@stage("table", "Print the items as a table. Inline, in a tool call, it passes them on.")
+def table(use: Use) -> Items:
+    if use.write is None:
+        return use.items
+    use.write("".join(f"{line}\n" for line in _table_lines(use.items)))
+    return []
+
+
+def _table_lines(items: Items) -> list[str]:
+    sample = items[:_SAMPLED_ROWS]
+    if not items:
+        return ["(no results)"]
+    if not all(isinstance(item, dict) for item in sample):
+        return list(map(js.render, items))
+    columns = list(dict.fromkeys(key for item in sample for key in item))
+    cells = [columns, *([js.render(js.member(item, key)) for key in columns] for item in items)]
+    rows = [[js.units(cell.replace("\n", " ")) for cell in row] for row in cells]
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return [js.join_units("  ".join(map(str.ljust, row, widths))) for row in rows]

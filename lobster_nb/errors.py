@@ -1,0 +1,81 @@
+"""The errors that users see: each has a place, a cause and no traceback."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+if TYPE_CHECKING:
+    from lobster_nb.runs.run import Run
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+    column: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+class LobsterError(Exception):
+    """Something that the user can put right. `run` is the run that failed, if there was one."""
+
+    envelope_type = "runtime_error"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        place: Place | None = None,
+        step: str | None = None,
+        as_data: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.place = place
+        self.step = step
+        # What `$step.errorMessage` holds. Later steps can read it, so it follows Lobster's format.
+        self.as_data = as_data or message
+        self.run: Run | None = None
+
+    def located(self, place: Place, step: str | None = None) -> Self:
+        """Say where it happened, unless something nearer to the cause already has."""
+        self.place = self.place or place
+        self.step = self.step or step
+        return self
+
+    def __str__(self) -> str:
+        where = [str(self.place)] if self.place else []
+        where += [f"step `{self.step}`"] if self.step else []
+        return f"{', '.join(where)}: {self.message}" if where else self.message
+
+    def _render_traceback_(self) -> list[str]:
+        return f"LobsterError: {self}".splitlines()
+
+
+class RequestError(LobsterError):
+    """The request itself is wrong, so nothing ran and any gate stays open."""
+
+    envelope_type = "parse_error"
+
+
+class FatalError(LobsterError):
+    """Ends the run whatever `retry` and `on_error` say."""
+
+
+class UnmockedError(FatalError):
+    """A mocked run reached a call that nothing stands in for."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no known word is close."""
+    match = closest(word, known)
+    return f" Did you mean `{match}`?" if match else ""
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    by_lowercase = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=0.7)
+    return by_lowercase[matches[0]] if matches else None

@@ -1,0 +1,98 @@
+"""Finding, reading and writing the user's files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from lobster_nb.errors import LobsterError, RequestError, did_you_mean
+from lobster_nb.language.source import MAX_SOURCE_BYTES, WORKFLOW_SUFFIXES, Source
+
+MAX_DATA_BYTES = 64 * 2**20
+
+
+def working_folder(start: Path | None = None) -> Path:
+    """The nearest folder upward that holds `workflows/` or `.git`; failing that, the start."""
+    start = (start or Path.cwd()).resolve()
+    for folder in (start, *start.parents):
+        if (folder / "workflows").is_dir() or (folder / ".git").exists():
+            return folder
+    return start
+
+
+def locate(path: str | Path) -> Path:
+    """A path as typed in a notebook: from the current folder, else from the working folder."""
+    path = Path(path).expanduser()
+    return path.absolute() if os.path.exists(path) else working_folder() / path
+
+
+def shown(path: Path) -> str:
+    """A path for messages. It is relative where it can be, so saved output suits any machine."""
+    path, folder = Path(os.path.abspath(path)), working_folder()
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+
+
+@contextmanager
+def explained(doing: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise LobsterError(f"Cannot {doing} {shown(path)}: {cause}.") from None
+
+
+def read_text(path: Path, limit: int = MAX_DATA_BYTES) -> str:
+    """The file as it is, with its BOM and line ends."""
+    with explained("read", path), path.open("rb") as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise LobsterError(f"{shown(path)} is over the limit of {limit // 2**20} MiB. Split it.")
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise LobsterError(f"{shown(path)}, line {line}: not UTF-8. Save it as UTF-8.") from None
+
+
+def require_file(path: Path) -> None:
+    if not os.path.isfile(path):
+        siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+        raise RequestError(f"{shown(path)}: file not found.{did_you_mean(path.name, siblings)}")
+
+
+def read_workflow(path: Path) -> Source:
+    require_file(path)
+    if path.suffix.lower() not in WORKFLOW_SUFFIXES:
+        raise RequestError(f"{shown(path)}: a workflow must end in {', '.join(WORKFLOW_SUFFIXES)}.")
+    return Source.of_file(read_text(path, MAX_SOURCE_BYTES), path.absolute(), shown(path))
+
+
+def write_atomically(contents: Mapping[Path, str], *, private: bool = False) -> None:
+    """Replace no file until all are safely on disk, so a full disk leaves the old ones whole."""
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, text in contents.items():
+            with explained("write", path):
+                target = path.resolve()
+                target.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+                drafts[target] = target.with_name(f".{os.urandom(6).hex()}.tmp")
+                _write_draft(drafts[target], target, text, private)
+        for target, draft in drafts.items():
+            with explained("write", target):
+                draft.replace(target)
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _write_draft(draft: Path, target: Path, text: str, private: bool) -> None:
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+    with open(descriptor, "wb") as file:
+        if target.exists() and not private:
+            draft.chmod(target.stat().st_mode)
+        file.write(text.encode())
+        file.flush()
+        os.fsync(descriptor)

@@ -1,0 +1,1 @@
+"""Text to models with positions. Nothing here does I/O."""

@@ -1,0 +1,185 @@
+"""The grammar and meaning of `when:`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import js
+from lobster_nb.language.references import REFERENCE, Scope
+from lobster_nb.language.source import SourceError
+
+MAX_DEPTH = 100
+COMPARISONS = ("==", "!=", *js.ORDERINGS)
+
+_TOKEN = re.compile(
+    rf"""(?P<sign>&&|\|\||[=!<>]=|[<>!()])
+      | (?P<reference>{REFERENCE.pattern})
+      | (?P<string>"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')
+      | (?P<number>-?\d+(?:\.\d+)?)
+      | (?P<word>[A-Za-z_][\w-]*)
+      | (?P<other>[^{js.WHITESPACE}])""",
+    re.VERBOSE | re.ASCII | re.DOTALL,
+)
+_KEYWORDS = {"true": True, "false": False, "null": None}
+_ADVICE = {
+    "${": "Conditions cannot read args. Print the arg in an earlier step, and test that step.",
+    "[": "Write an index with a dot, as in `items.0`.",
+    "=": "Compare with `==` or `!=`.",
+    "and": "Write `&&`.",
+    "or": "Write `||`.",
+    "not": "Write `!`, and put the whole condition in quotes.",
+    "$": "A reference needs a field, as in `$step.json` or `$step.approved`.",
+    "{": "Lobster has no `{{ }}`. Write `$step.json.field == value`.",
+}
+_GRAMMAR = "A condition has `$step.field`, literals, `== != < <= > >=`, `! && ||` and brackets."
+
+
+class Constant(NamedTuple):
+    value: js.Value
+
+
+class Reference(NamedTuple):
+    step: str
+    path: str
+    offset: int
+
+
+class Operation(NamedTuple):
+    sign: str
+    operands: tuple[Expression, ...]
+
+
+Expression: TypeAlias = Constant | Reference | Operation
+
+
+@lru_cache(maxsize=1024)
+def parse_condition(text: str) -> Expression:
+    return _Parser(text).whole()
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = list(_TOKEN.finditer(text))[::-1]
+        self.depth = 0
+
+    def whole(self) -> Expression:
+        expression = self.either()
+        if self.tokens:
+            raise self.unexpected()
+        return expression
+
+    def either(self) -> Expression:
+        return self.chain("||", self.both)
+
+    def both(self) -> Expression:
+        return self.chain("&&", self.comparison)
+
+    def chain(self, sign: str, operand: Callable[[], Expression]) -> Expression:
+        operands = [operand()]
+        while self.accept(sign):
+            operands.append(operand())
+        return Operation(sign, tuple(operands)) if len(operands) > 1 else operands[0]
+
+    def comparison(self) -> Expression:
+        left = self.unary(words_are_text=False)
+        sign = self.accept(*COMPARISONS)
+        return Operation(sign, (left, self.unary(words_are_text=True))) if sign else left
+
+    def unary(self, words_are_text: bool) -> Expression:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise SourceError(f"The condition nests past the limit of {MAX_DEPTH} levels.", 0)
+        if self.accept("!"):
+            expression: Expression = Operation("!", (self.unary(words_are_text),))
+        elif self.accept("("):
+            expression = self.either()
+            if not self.accept(")"):
+                raise self.unexpected()
+        else:
+            expression = self.atom(words_are_text)
+        self.depth -= 1
+        return expression
+
+    def atom(self, words_are_text: bool) -> Expression:
+        kind, text = (self.tokens[-1].lastgroup, self.tokens[-1][0]) if self.tokens else (None, "")
+        if kind == "reference":
+            step, _, path = text[1:].partition(".")
+            return Reference(step, path, self.tokens.pop().start())
+        if kind == "string":
+            value: js.Value = re.sub(r"(?s)\\(.)", r"\1", text[1:-1])
+        elif kind == "number":
+            value = js.number(text)
+        elif kind == "word" and (words_are_text or text in _KEYWORDS):
+            value = _KEYWORDS.get(text, text)
+        else:
+            raise self.unexpected()
+        self.tokens.pop()
+        return Constant(value)
+
+    def accept(self, *signs: str) -> str | None:
+        return self.tokens.pop()[0] if self.tokens and self.tokens[-1][0] in signs else None
+
+    def unexpected(self) -> SourceError:
+        if not self.tokens:
+            advice = _GRAMMAR if self.text else "If it starts with `!`, put it in quotes."
+            return SourceError(f"The condition ends too early. {advice}", len(self.text))
+        token = self.tokens[-1]
+        seen = "${" if self.text.startswith("${", token.start()) else token[0]
+        advice = _ADVICE.get(seen, _GRAMMAR)
+        return SourceError(f"The condition cannot be read at `{seen}`. {advice}", token.start())
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    yield expression
+    if isinstance(expression, Operation):
+        for operand in expression.operands:
+            yield from walk(operand)
+
+
+def holds(condition: js.Value, scope: Scope) -> bool:
+    if condition is None or isinstance(condition, bool):
+        return condition is not False
+    if not isinstance(condition, str):
+        raise LobsterError("A condition should be text, true or false.")
+    return js.truthy(evaluate(parse_condition(condition), scope))
+
+
+def evaluate(expression: Expression, scope: Scope) -> js.Value:
+    if isinstance(expression, Constant):
+        return expression.value
+    if isinstance(expression, Reference):
+        return scope.look_up(expression.step, expression.path)
+    # Every operand is evaluated: Lobster never short-circuits.
+    sign, values = expression.sign, [evaluate(part, scope) for part in expression.operands]
+    if sign == "!":
+        return not js.truthy(values[0])
+    if sign in ("&&", "||"):
+        return (all if sign == "&&" else any)(map(js.truthy, values))
+    if sign in ("==", "!="):
+        return js.same(*values) == (sign == "==")
+    return js.ORDERINGS[sign](*map(_numeric, values))
+
+
+def _numeric(value: js.Value) -> float:
+    is_numeric = js.is_number(value) or (isinstance(value, str) and js.trim(value))
+    return js.to_number(value) if is_numeric else math.nan
+
+
+def explain(condition: js.Value, scope: Scope) -> str:
+    """A condition with the values that decided it."""
+    if not isinstance(condition, str):
+        return js.to_string(condition)
+    facts = {}
+    for part in walk(parse_condition(condition)):
+        if isinstance(part, Reference):
+            value = evaluate(part, scope)
+            text = "missing" if value is js.UNDEFINED else js.stringify(value)
+            facts[f"${part.step}.{part.path}"] = text if len(text) <= 80 else f"{text[:79]}…"
+    values = ", ".join(f"{name} is {text}" for name, text in facts.items())
+    return f"{condition.strip()}, and {values}" if values else condition.strip()

@@ -1,0 +1,81 @@
+"""The parts of a YAML document, each with its value and its position."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from lobster_nb.language.js import Value
+
+_DOUBLE_QUOTED_UNIT = re.compile(r"\\(?:u[dD][89abAB]..\\u....|x..|u....|U.{8}|.)|.", re.DOTALL)
+_SINGLE_QUOTED_UNIT = re.compile(r"''|.", re.DOTALL)
+_ANY_UNIT = re.compile(r".", re.DOTALL)
+_BLANK_UNITS = frozenset([" ", "\t", "\n", "\\n", "\\t", "\\ ", "\\\n"])
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    text: str  # the whole document
+    value: Value
+    start: int
+    end: int
+    style: str = ""  # a scalar's ' " | or >, and "flow" or "block" for a collection
+    in_flow: bool = False
+    tag: str | None = None
+    keys: dict[str, Node] = field(default_factory=dict)
+    fields: dict[str, Node] = field(default_factory=dict)
+    items: list[Node] = field(default_factory=list)
+    anchor: Node | None = None  # for an alias, the node that it repeats
+    weight: int = 1  # the size with every alias written out
+    depth: int = 0
+    _offsets: list[int] | None = None
+
+    def __repr__(self) -> str:
+        return f"Node({self.value!r})"
+
+    @property
+    def written(self) -> str:
+        return self.text[self.start : self.end]
+
+    @property
+    def column(self) -> int:
+        return self.start - self.text.rfind("\n", 0, self.start) - 1
+
+    def string(self, key: str) -> Node | None:
+        """The field, if it holds text."""
+        node = self.fields.get(key)
+        return node if node and isinstance(node.value, str) else None
+
+    def entries(self, key: str) -> dict[str, Node]:
+        """The fields of the field, if it holds a mapping."""
+        return self.fields[key].fields if key in self.fields else {}
+
+    def walk(self) -> Iterator[Node]:
+        yield self
+        for child in (*self.fields.values(), *self.items):
+            yield from child.walk()
+
+    def offset_of(self, index: int) -> int:
+        """Where a character of this string stands in the document."""
+        if self.anchor:
+            return self.anchor.offset_of(index)
+        if self._offsets is None:
+            self._offsets = self._align()
+        return self._offsets[min(index, len(self._offsets) - 1)]
+
+    def _align(self) -> list[int]:
+        # Folding and indentation change only blanks, so the other characters pair off in order.
+        if self.written == self.value:
+            return list(range(self.start, self.end + 1))
+        start = self.start + 1 if self.style in ("'", '"') else self.start
+        if self.style in ("|", ">"):
+            start = self.text.find("\n", start, self.end) + 1 or self.end
+        unit = {"'": _SINGLE_QUOTED_UNIT, '"': _DOUBLE_QUOTED_UNIT}.get(self.style, _ANY_UNIT)
+        matches = unit.finditer(self.text, start, self.end)
+        solid = (match.start() for match in matches if match[0] not in _BLANK_UNITS)
+        offsets, at = [], start - 1
+        for character in self.value:
+            at = at + 1 if character in " \t\n" else next(solid, self.end)
+            offsets.append(at)
+        return [*offsets, at + 1]

@@ -1,0 +1,96 @@
+"""A source made ready to run: in portable form, parsed and checked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from lobster_nb.errors import Place, RequestError
+from lobster_nb.language import splice
+from lobster_nb.language.pasted import find_damage
+from lobster_nb.language.pipeline import Stage, parse_pipeline
+from lobster_nb.language.short_forms import Rewrite, ShortForm, portable_pipeline
+from lobster_nb.language.short_forms.stages import without_comments
+from lobster_nb.language.source import Source, SourceError
+from lobster_nb.language.workflow import Workflow, read_workflow, step_places
+
+GATE_STAGES: dict[str, Literal["approval", "input"]] = {"approve": "approval", "ask": "input"}
+
+
+@dataclass(frozen=True)
+class Program:
+    source: Source
+    text: str  # the portable form
+    places: Mapping[tuple[str, ...], Place]  # in the source, by path of step ids
+    workflow: Workflow | None = None
+    stages: Sequence[Stage] = ()
+    short_forms: Sequence[ShortForm] = ()
+
+    @property
+    def step_ids(self) -> list[str]:
+        return [path[0] for path in self.places if len(path) == 1]
+
+    @property
+    def gate_ids(self) -> dict[str, Literal["approval", "input"]]:
+        """Where a run may pause. Inline gates are numbered from 1."""
+        gates = (stage for stage in self.stages if stage.name in GATE_STAGES)
+        found = {str(n): GATE_STAGES[stage.name] for n, stage in enumerate(gates, 1)}
+        for step in self.workflow.steps if self.workflow else ():
+            if step.is_gate or step.input or re.search(r"(^|\|)\s*ask\b", step.pipeline):
+                found[step.id] = "approval" if step.is_gate else "input"
+        return found
+
+    @property
+    def name(self) -> str | None:
+        name = self.workflow.name if self.workflow else None
+        return None if name is None or isinstance(name, list | dict) else str(name)
+
+
+def stage_id(index: int) -> str:
+    return f"stage{index + 1}"
+
+
+def load_program(source: Source, built_in: Collection[str] | None) -> Program:
+    """Load the source. With the names of the built-in stages, rewrite its short forms first."""
+    if source.is_pipeline:
+        return _load_pipeline(source, built_in)
+    loaded = try_workflow(source, built_in)
+    if isinstance(loaded, list):
+        raise loaded[0]
+    return loaded
+
+
+def try_workflow(source: Source, built_in: Collection[str] | None) -> Program | list[SourceError]:
+    """The program, or every reason why it does not load, with offsets into the source."""
+    rewrite = Rewrite(source.text, source.is_json)
+    try:
+        root = rewrite.run(built_in).root
+        workflow = read_workflow(root)
+    except SourceError as error:
+        return [_in_source(error, rewrite, source)]
+    if isinstance(workflow, Workflow):
+        places = step_places(root, lambda offset: source.place(rewrite.original_offset(offset)))
+        return Program(source, rewrite.text, places, workflow, short_forms=rewrite.found)
+    if damage := find_damage(source.text):
+        return [damage.located(source.place(damage.offset))]
+    return [_in_source(fault, rewrite, source) for fault in workflow]
+
+
+def _in_source(error: SourceError, rewrite: Rewrite, source: Source) -> SourceError:
+    error.offset = rewrite.original_offset(error.offset)
+    return error.located(source.place(error.offset))
+
+
+def _load_pipeline(source: Source, built_in: Collection[str] | None) -> Program:
+    written = without_comments(source.text)
+    try:
+        starts = [stage.start for stage in parse_pipeline(written)]
+        text = splice.apply(written, portable_pipeline(written, built_in) if built_in else [])
+    except SourceError as error:
+        raise RequestError(error.message, place=source.place(error.offset)) from None
+    places: dict[tuple[str, ...], Place] = {
+        (stage_id(index),): source.place(start) for index, start in enumerate(starts)
+    }
+    return Program(source, text, places, stages=parse_pipeline(text))

@@ -1,0 +1,74 @@
+"""`$name` for a declared arg, in shell text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from lobster_nb.language import splice
+from lobster_nb.language.outline import Outline, StepOutline
+from lobster_nb.language.references import ARG, REFERENCE, arg_variable
+from lobster_nb.language.shell import Script, Variable, read_script
+from lobster_nb.language.shell_texts import shell_texts
+from lobster_nb.language.short_forms.form import ShortForm
+from lobster_nb.language.splice import Edit
+
+
+def bare_args(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
+    if not outline.args:
+        return
+    env = outline.env_of(step)
+    for shell in shell_texts(step):
+        if "$" not in shell.text:
+            continue
+        # Reading a script costs an import, so first see whether it can hold an arg at all.
+        words = set(re.findall(r"\w+", ARG.sub("", shell.text)))
+        names = (words & outline.args.keys()) - env.keys()
+        uses = list(_uses(read_script(shell.text), names, outline)) if names else []
+        if not uses:
+            continue
+        script = read_script(shell.text)
+        # Two args can share a variable, as `a_b` and `A_B` do. Those go through `env:`.
+        variables = [arg_variable(name) for name in outline.args]
+        shared = {u.name for u in uses if variables.count(arg_variable(u.name)) > 1}
+        if shared:
+            entry = splice.add_env(step.node, {name: f"${{{name}}}" for name in sorted(shared)})
+            edits = [entry] if entry else []
+        else:
+            edits = shell.edit(_renames(script, uses))
+        for use in uses:
+            yield ShortForm(
+                "bare-arg",
+                shell.offset_of(use.start - 1),
+                f"Lobster sets no `${use.name}`, so the arg arrives empty. "
+                f'Write `"${arg_variable(use.name)}"`.',
+                edits,
+            )
+
+
+def _uses(script: Script, names: set[str], outline: Outline) -> Iterator[Variable]:
+    for variable in script.variables:
+        reference = REFERENCE.match(script.text, variable.start - 1)
+        is_lobsters = ARG.match(script.text, max(variable.start - 2, 0)) or (
+            reference and reference[1] in outline.names
+        )
+        is_arg = variable.name in names and arg_variable(variable.name)
+        if is_arg and not is_lobsters and not script.is_assigned(variable):
+            yield variable
+
+
+def _renames(script: Script, uses: list[Variable]) -> list[Edit]:
+    # A variable that the script may change keeps its name, and starts with the arg's value.
+    changed = sorted({use.name for use in uses if use.name in script.assignments})
+    separator = "\n" if "\n" in script.text.strip() else "; "
+    opening = "".join(f'{name}="${arg_variable(name)}"{separator}' for name in changed)
+    edits = [Edit(0, 0, opening)] if changed else []
+    for use in uses:
+        if use.name in changed:
+            continue
+        variable = str(arg_variable(use.name))
+        if script.text[use.start - 1] == "$" and script.quoting_at(use.start) == "bare":
+            edits.append(Edit(use.start - 1, use.end, f'"${variable}"'))
+        else:
+            edits.append(Edit(use.start, use.end, variable))
+    return edits

@@ -1,0 +1,67 @@
+"""A program's name as a pipeline stage."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Collection, Iterator
+
+from lobster_nb.errors import did_you_mean
+from lobster_nb.language import splice
+from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.pipeline import QUOTED, Stage, parse_pipeline, quote
+from lobster_nb.language.short_forms.form import ShortForm
+from lobster_nb.language.source import SourceError
+from lobster_nb.language.splice import Edit
+
+_COMMENT_OR_QUOTED = re.compile(rf"(^[ \t]*#.*)|(?s:{QUOTED})", re.MULTILINE)
+
+
+def comments_in(pipeline: str) -> list[str]:
+    return [match[1].strip() for match in _COMMENT_OR_QUOTED.finditer(pipeline) if match[1]]
+
+
+def without_comments(pipeline: str) -> str:
+    """An inline pipeline with its comment lines blanked, so that offsets stay true."""
+    return _COMMENT_OR_QUOTED.sub(lambda m: " " * len(m[0]) if m[1] else m[0], pipeline)
+
+
+def portable_pipeline(text: str, built_in: Collection[str]) -> list[Edit]:
+    return [_as_exec(text, stage, is_fed) for stage, is_fed in _programs(text, built_in, False)]
+
+
+def bare_programs(step: StepOutline, built_in: Collection[str]) -> Iterator[ShortForm]:
+    node = step.pipeline
+    if node is None:
+        return
+    try:
+        programs = list(_programs(node.value, built_in, step.get("stdin") is not None))
+    except SourceError:
+        return  # it may parse once its references are filled in
+    for stage, is_fed in programs:
+        advice = did_you_mean(stage.name, built_in)
+        edits = [_as_exec(node.value, *program) for program in programs]
+        yield ShortForm(
+            "program-as-stage",
+            node.offset_of(stage.start),
+            f"`{stage.name}` is not a Lobster stage, so the step fails with \"Unknown command\"."
+            f"{advice} To run a program, write `{_as_exec(node.value, stage, is_fed).text}`.",
+            splice.edit_string(node, edits),
+        )
+
+
+def _programs(text: str, built_in: Collection[str], is_fed: bool) -> Iterator[tuple[Stage, bool]]:
+    for index, stage in enumerate(parse_pipeline(text)):
+        is_computed = "$" in stage.name and "/" not in stage.name
+        if stage.name not in built_in and not is_computed:
+            yield stage, is_fed or index > 0
+
+
+def _as_exec(text: str, stage: Stage, is_fed: bool) -> Edit:
+    # Words keep their spelling, so that variables work, except for Lobster's own `\'`.
+    spelt = ((text[word.start : word.end], word.value) for word in stage.words)
+    words = [shlex.quote(value) if "\\'" in raw else raw for raw, value in spelt if raw != "\\"]
+    speaks_json = any(word.value == "--json" for word in stage.words)
+    flags = ["--json"] if speaks_json else []
+    flags += ["--stdin", "json" if speaks_json else "raw"] if is_fed else []
+    return Edit(stage.start, stage.end, " ".join(["exec", *flags, "--shell", quote(" ".join(words))]))

@@ -1,0 +1,113 @@
+"""`tool:` steps: exactly one call of a gateway tool, whatever the data holds.
+
+Lobster pastes references into a pipeline's text unescaped, and spreads a list into several items.
+So each value that is known only at run time is prepared by a small step of its own.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from lobster_nb.language import js, splice
+from lobster_nb.language.outline import Outline, StepOutline
+from lobster_nb.language.pipeline import quote
+from lobster_nb.language.references import ARG, REFERENCE, whole_reference
+from lobster_nb.language.short_forms.form import ShortForm
+
+# One item in; its JSON out, fit to stand between single quotes.
+_AS_JSON = "template --text " + quote("""{{. | json | replace "'" "\\\\u0027"}}""")
+_LIST_ITEMS = "exec --stdin json cat"
+# Reads a value's items as a JSON list, then the value as text, and prints a list of that one value.
+# The two are equal only for a list, which must not be spread.
+AS_ONE_ITEM = (
+    'read -r items; case $items in "$(cat)") printf "[%s]" "$items";; '
+    '"[]") echo "[null]";; *) printf %s "$items";; esac'
+)
+_AS_ONE_ITEM = f"exec --json --stdin raw --shell {quote(AS_ONE_ITEM)}"
+_OTHER_WORK = ("run", "command", "pipeline", "workflow", "parallel", "for_each", "input")
+
+
+def tool_steps(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
+    tool, args = step.get("tool"), js.coalesce(step.get("args"), {})
+    action = step.get("action") or ("json" if tool == "llm-task" else None)
+    if not isinstance(tool, str) or any(key in step.node.fields for key in _OTHER_WORK):
+        return
+    offset = step.node.keys["tool"].start
+    if not isinstance(action, str) or not isinstance(args, dict):
+        message = "A `tool` step needs an `action`, and `args` that are a mapping."
+        yield ShortForm("tool-step", offset, message, [])
+        return
+    call = _Call(step, outline)
+    fields = call.fields(tool, action, args)
+    edits = splice.replace_fields(step.node, ["tool", "action", "args", "stdin"], fields)
+    if call.helpers:
+        edits.append(splice.add_steps(call.holder.node, call.helpers))
+    message = (
+        "Lobster has no `tool` steps and refuses the whole file. "
+        f"Write `pipeline: openclaw.invoke --tool {tool} …`."
+    )
+    yield ShortForm("tool-step", offset, message, edits)
+
+
+class _Call:
+    def __init__(self, step: StepOutline, outline: Outline) -> None:
+        self.step = step
+        self.outline = outline
+        self.holder = step.parent if step.parent and step.role == "branch" else step
+        self.helpers: list[dict[str, js.Value]] = []
+
+    def fields(self, tool: str, action: str, args: dict[str, js.Value]) -> dict[str, js.Value]:
+        stdin, stages = self.step.get("stdin"), []
+        invoke = f"openclaw.invoke --tool {quote(tool)} --action {quote(action)}"
+        fields = {}
+        if isinstance(stdin, str):
+            fields["stdin"], stages = self._one_item(stdin, "input")
+            invoke += " --each --item-key input"
+        elif stdin is not None:
+            args = {**args, "input": stdin}
+        stages.append(f"{invoke} --args-json '{self._json(args, 'args')}'")
+        if tool == "llm-task":
+            stages += ["map --unwrap details", "map --unwrap json"]
+        return {**fields, "pipeline": " | ".join(stages)}
+
+    def _json(self, value: js.Value, name: str) -> str:
+        if isinstance(value, dict):
+            pairs = (f"{_literal(key)}:{self._json(item, key)}" for key, item in value.items())
+            return "{" + ",".join(pairs) + "}"
+        if isinstance(value, list):
+            return "[" + ",".join(self._json(item, name) for item in value) + "]"
+        if not (isinstance(value, str) and self._is_computed(value)):
+            return _literal(value)
+        stdin, stages = self._one_item(value, name)
+        return f"${self._helper(name, stdin, ' | '.join([*stages, _AS_JSON]))}.stdout"
+
+    def _is_computed(self, text: str) -> bool:
+        steps = (match[1] for match in REFERENCE.finditer(text))
+        return bool(ARG.search(text)) or not self.outline.names.isdisjoint(steps)
+
+    def _one_item(self, text: str, name: str) -> tuple[str, list[str]]:
+        """A `stdin` and the stages that turn it into exactly one item."""
+        reference = whole_reference(text)
+        if not reference or self._is_surely_text(*reference.groups()):
+            return text, []
+        items = self._helper(f"{name}_items", reference[0], _LIST_ITEMS)
+        return f"${items}.stdout\n{reference[0]}", [_AS_ONE_ITEM]
+
+    def _is_surely_text(self, step_id: str, path: str) -> bool:
+        source = self.outline.by_id.get(step_id)
+        if path != "stdout" or source is None or source.role == "branch":
+            return False
+        may_not_run = source.condition or source.get("on_error") == "continue"
+        return bool(source.shell or source.pipeline) and not may_not_run
+
+    def _helper(self, name: str, stdin: str, pipeline: str) -> str:
+        wanted = re.sub(r"[^\w-]+", "_", f"{self.step.id}_{name}", flags=re.ASCII)
+        helper_id = self.outline.fresh_id(wanted)
+        guard = {"when": self.holder.condition.value} if self.holder.condition else {}
+        self.helpers.append({"id": helper_id, **guard, "stdin": stdin, "pipeline": pipeline})
+        return helper_id
+
+
+def _literal(value: js.Value) -> str:
+    return js.stringify(value).replace("'", "\\u0027").replace("$", "\\u0024")

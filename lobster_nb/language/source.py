@@ -1,0 +1,76 @@
+"""A workflow's or pipeline's text, and where it came from."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from lobster_nb.errors import LobsterError, Place
+
+MAX_SOURCE_BYTES = 2**20
+WORKFLOW_SUFFIXES = (".lobster", ".yaml", ".yml", ".json")
+
+_LEADING_COMMENTS = re.compile(r"(?:\s*+#.*)*+\s*+")
+_OPENS_A_DOCUMENT = re.compile(r"""\{|---|%YAML|```|~~~|- |["'“]?[\w.-]++["'”]? *+(?::(?!\S)|：)""")
+_STEPS_KEY = re.compile(r"^[^\S\n]*+steps *[:：]", re.MULTILINE)
+
+
+def normalize(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def names_a_file(text: str) -> bool:
+    """OpenClaw's rule for telling a file from an inline pipeline."""
+    return "|" not in text and text.strip().lower().endswith(WORKFLOW_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    label: str
+    is_pipeline: bool = False
+    path: Path | None = None
+    first_line: int = 1
+    had_bom: bool = False
+
+    @classmethod
+    def of_file(cls, text: str, path: Path, label: str) -> Source:
+        return cls(normalize(text), label, path=path, had_bom=text.startswith("\ufeff"))
+
+    @classmethod
+    def of_text(cls, text: str, label: str = "source", first_line: int = 1) -> Source:
+        """Text as typed: a mapping is a workflow, and anything else a pipeline."""
+        text = normalize(text)
+        if len(text) > MAX_SOURCE_BYTES:
+            raise LobsterError(f"The {label} is over the limit of 1 MiB. Keep data in other files.")
+        code = _LEADING_COMMENTS.sub("", text, count=1)
+        is_document = _OPENS_A_DOCUMENT.match(code) or _STEPS_KEY.search(code)
+        return cls(text, label, is_pipeline=not is_document, first_line=first_line)
+
+    @property
+    def is_json(self) -> bool:
+        return self.path is not None and self.path.suffix.lower() == ".json"
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def place(self, offset: int) -> Place:
+        row = bisect_right(self._line_starts, offset) - 1
+        return Place(self.label, row + self.first_line, offset - self._line_starts[row] + 1)
+
+    def line_at(self, offset: int) -> str:
+        start = self.text.rfind("\n", 0, offset) + 1
+        end = self.text.find("\n", offset)
+        return self.text[start : end if end >= 0 else None]
+
+
+class SourceError(LobsterError):
+    """A fault at an offset of some text. Whoever knows that text's source gives it a place."""
+
+    def __init__(self, message: str, offset: int, step: str | None = None) -> None:
+        super().__init__(message, step=step)
+        self.offset = offset

@@ -1,0 +1,1 @@
+"""Runs, their pending gates, and OpenClaw's request protocol."""

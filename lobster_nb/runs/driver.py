@@ -1,0 +1,129 @@
+"""Moving an execution from gate to gate, so that each gate is answered at most once."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Callable, Mapping, MutableMapping
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from lobster_nb.engine import gates
+from lobster_nb.engine.gates import Answer, Pause
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import js, schema
+from lobster_nb.runs import tokens
+from lobster_nb.runs.execution import Execution
+
+if TYPE_CHECKING:
+    from lobster_nb.runs.store import GateStore
+
+# By approval id. A real gate is on disk too, but a mocked one lives only here.
+MOCKED_GATES: MutableMapping[str, Driver] = {}
+REAL_GATES: MutableMapping[str, Driver] = WeakValueDictionary()
+
+
+
+def approver() -> str:
+    return os.environ.get(gates.APPROVER_VARIABLE, "").strip()
+
+
+def answer_for(pause: Pause, given: js.Value) -> Answer:
+    """What a value in `answers=` means at this gate."""
+    if pause.is_approval:
+        kind = "approve" if given is True else "reject" if given is False else given
+        return Answer(kind, by=approver()) if kind in ("approve", "reject") else Answer("respond")
+    declines = given in ("reject", "cancel") and schema.violations(pause.request["responseSchema"], given)
+    return Answer("cancel") if declines else Answer("respond", given)
+
+
+class Driver:
+    def __init__(self, execution: Execution, name: str | None = None) -> None:
+        self.execution = execution
+        self.name = name
+        self.token: str | None = None
+        self.answers: Mapping[str, js.Value] = {}
+        self.after_stop: list[Callable[[], None]] = []
+        self.handle: object = None  # the `Run` that stands for this
+        self._lock = threading.Lock()
+
+    @cached_property
+    def store(self) -> GateStore:
+        from lobster_nb.runs.store import GateStore
+
+        return GateStore()
+
+    @property
+    def title(self) -> str:
+        program = self.execution.program
+        file = program.source.path
+        default = "pipeline" if program.source.is_pipeline else "workflow"
+        return program.name or self.name or (file.stem if file else default)
+
+    @property
+    def _is_durable(self) -> bool:
+        return self.execution.setup.is_wholly_real
+
+    @property
+    def _open_gates(self) -> MutableMapping[str, Driver]:
+        return REAL_GATES if self._is_durable else MOCKED_GATES
+
+    @property
+    def envelope(self) -> dict[str, js.Value]:
+        execution, token = self.execution, self.token
+        if execution.error:
+            return gates.error_envelope(execution.error)
+        request = None
+        if execution.pause and token:
+            request = execution.pause.request | {"resumeToken": token}
+            request |= {"approvalId": tokens.approval_id(token)} if execution.pause.is_approval else {}
+        return gates.envelope(execution.status, execution.output, request)
+
+    def start(self) -> None:
+        self._move(self._begin)
+
+    def _begin(self) -> None:
+        if self._is_durable and self.execution.program.gate_ids:
+            self.store.check_writable()
+        self.execution.start()
+
+    def hold(self, token: str) -> None:
+        self.token = token
+        self._open_gates[tokens.approval_id(token)] = self
+
+    def answer(self, token: str | None, answer: Answer) -> None:
+        """Answer the gate that this token names. A refused answer is raised, and changes nothing."""
+        with ExitStack() as claim:
+            with self._lock:
+                if token is None or token != self.token or self.execution.pause is None:
+                    raise LobsterError(
+                        f"This gate is already answered: the run is now {self.execution.status}."
+                    )
+                gates.check_answer(self.execution.pause, answer)
+                if self._is_durable:
+                    claim.enter_context(self.store.claimed(token))
+                self.token = None
+                self._open_gates.pop(tokens.approval_id(token), None)
+            self._move(lambda: self.execution.answer(answer))
+
+    def _move(self, first_move: Callable[[], None]) -> None:
+        execution = self.execution
+        try:
+            first_move()
+            while (pause := execution.pause) and pause.gate in self.answers:
+                answer = answer_for(pause, self.answers[pause.gate])
+                gates.check_answer(pause, answer)
+                execution.answer(answer)
+            if execution.pause and self._is_durable:
+                self.hold(self.store.save(execution, self.title))
+            elif execution.pause:
+                self.hold(tokens.new_token(is_real=False))
+        except LobsterError as error:
+            error.message = re.sub(r" (It|The gate) is still open\.", "", error.message)
+            execution.fail(error)
+        finally:
+            for listener in list(self.after_stop):
+                listener()

@@ -1,0 +1,32 @@
+"""Resume tokens. A token starts with its gate's short id, and says whether mocks are involved."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from lobster_nb.errors import RequestError
+
+_TOKEN = re.compile(r"lnb1([rm])_([0-9a-f]{8})[0-9a-f]{24}")
+APPROVAL_ID = re.compile(r"[0-9a-f]{8}")
+
+
+def new_token(is_real: bool) -> str:
+    return f"lnb1{'r' if is_real else 'm'}_{os.urandom(16).hex()}"
+
+
+def _parts(token: object) -> re.Match[str]:
+    if not (isinstance(token, str) and (match := _TOKEN.fullmatch(token))):
+        raise RequestError(
+            "That is not a resume token of lobster-nb. Copy it whole from `resumeToken`. "
+            "Tokens of real Lobster work only there."
+        )
+    return match
+
+
+def approval_id(token: str) -> str:
+    return _parts(token)[2]
+
+
+def is_real(token: str) -> bool:
+    return _parts(token)[1] == "r"

@@ -1,0 +1,1 @@
+"""The implementations of the engine's `Tools`: real, mocked and recorded."""

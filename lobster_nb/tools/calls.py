@@ -1,0 +1,123 @@
+"""Tool calls, and the journal that a run keeps of them."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lobster_nb.engine.ports import Command, Entry, Reply, Request, Site
+from lobster_nb.language import js
+from lobster_nb.language.shell import plain_command
+
+Origin = Literal["real", "mocked", "replayed"]
+LLM_TOOL = "llm-task"
+ADAPTER_ACTION = "adapter"
+_SHELL = ["sh", "-c"]
+
+
+@dataclass(frozen=True, repr=False)
+class Call:
+    """One call of a program (`argv`) or of a gateway tool (`tool`, `action`, `args`)."""
+
+    step: str
+    argv: list[str] = field(default_factory=list)
+    stdin: str = ""
+    env: Mapping[str, str] = field(default_factory=dict, compare=False)
+    tool: str | None = None
+    action: str | None = None
+    args: Any = None
+    attempt: int = 1
+
+    @property
+    def json(self) -> Any:
+        """The input as JSON, or None if it is not JSON."""
+        return js.coalesce(js.parse_or_undefined(self.stdin), None)
+
+    def __repr__(self) -> str:
+        return f"Call({describe(self)!r}, step={self.step!r})"
+
+
+def script_of(call: Call) -> str | None:
+    return call.argv[2] if len(call.argv) == 3 and call.argv[:2] == _SHELL else None
+
+
+def script_argv(script: str) -> list[str]:
+    return [*_SHELL, script]
+
+
+def describe(call: Call) -> str:
+    if call.tool:
+        return f"{call.tool} {call.action}"
+    return script_of(call) or shlex.join(call.argv) or f"step {call.step}"
+
+
+def step_call(site: Site, stdin: str = "", argv: Sequence[str] = ()) -> Call:
+    return Call(site.path[-1], list(argv), stdin, site.env, attempt=site.attempt)
+
+
+def command_call(command: Command, site: Site) -> Call:
+    """The command as one call: its words if it is a single program, or else the whole script."""
+    argv = command.argv
+    if command.script is not None:
+        argv = plain_command(command.script, site.env) or script_argv(command.script)
+    return step_call(site, command.stdin, argv)
+
+
+def request_call(request: Request, site: Site) -> Call:
+    body = js.plain(request.body)
+    if request.service == "adapter":
+        body = {"tool": LLM_TOOL, "action": ADAPTER_ACTION, "args": body}
+    given = js.coalesce(js.field(body["args"], "input"), js.field(body["args"], "artifacts"))
+    names = {key: body[key] for key in ("tool", "action", "args")}
+    return Call(site.path[-1], [], js.render(given), site.env, **names, attempt=site.attempt)
+
+
+@dataclass
+class Exchange:
+    """A call and what came of it."""
+
+    call: Call
+    path: tuple[str, ...]
+    declared: Mapping[str, str]  # the variables that the workflow set
+    origin: Origin
+    reply: Reply | None = None  # None if it was stopped, or if it could not start
+    failure: str | None = None  # why it could not start
+    guarded: bool = False
+    nested: bool = False  # made inside a script that is itself in the journal
+    concurrent: bool = False
+    lost: bool = False  # its branch lost a race
+    reused: bool = False  # made by the earlier run that this one starts from
+
+
+@dataclass
+class Journal:
+    exchanges: list[Exchange] = field(default_factory=list)
+    # What the state and the cache held when the run first looked, which a replay starts from.
+    found: dict[Entry, str | None] = field(default_factory=dict)
+    is_partial: bool = False  # the run began in another process
+
+    def open(self, call: Call, site: Site, origin: Origin) -> Exchange:
+        exchange = Exchange(call, site.path, site.declared, origin)
+        self.exchanges.append(exchange)
+        return exchange
+
+    def under(self, path: tuple[str, ...]) -> list[Exchange]:
+        return [each for each in self.exchanges if each.path[: len(path)] == path]
+
+    def join(self, path: tuple[str, ...], branches: list[str], lost: list[str]) -> None:
+        """Put the calls of a parallel step in file order, so that timing does not show."""
+        depth, start = len(path), len(self.exchanges)
+        while start and not (last := self.exchanges[start - 1]).concurrent:
+            if last.path[:depth] != path or len(last.path) == depth:
+                break
+            start -= 1
+        joined = sorted(self.exchanges[start:], key=lambda each: branches.index(each.path[depth]))
+        self.exchanges[start:] = joined
+        for exchange in joined:
+            exchange.concurrent, exchange.lost = True, exchange.path[depth] in lost
+
+    @property
+    def initial(self) -> dict[Entry, str]:
+        return {entry: text for entry, text in self.found.items() if text is not None}

@@ -1,0 +1,107 @@
+"""Which programs a mocked run may really start: those that only read and print."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+
+_FILTERS = frozenset(
+    """[ base64 basename cat cksum cmp column comm cut diff dirname echo egrep expand expr false
+    fgrep fmt fold grep head join jq ls md5sum nl od paste printenv printf pwd readlink realpath
+    rev seq sha1sum sha256sum sleep stat tac tail test tr true wc which yes""".split()  # noqa: SIM905
+)
+# Programs that start another: the options that take a value, and the operands before the command.
+_WRAPPERS = {
+    "env": ({"-u", "--unset", "-C", "--chdir"}, 0),
+    "nice": ({"-n", "--adjustment"}, 0),
+    "nohup": (set(), 0),
+    "stdbuf": ({"-i", "-o", "-e"}, 0),
+    "timeout": ({"-s", "--signal", "-k", "--kill-after"}, 1),
+    "xargs": ({"-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s", "--max-args", "--delimiter"}, 0),
+}
+_SHELLS = ("sh", "bash", "dash")
+_SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
+STREAMS = re.compile(r"/dev/(null|stdout|stderr|fd/\d+)")
+
+
+def system_name(program: str) -> str | None:
+    """The name of a program of the system's. `./cat` is somebody's own script."""
+    folder, name = os.path.split(program)
+    return name if folder in _SYSTEM_FOLDERS else None
+
+
+def _has(pattern: str, words: Sequence[str]) -> bool:
+    return any(re.match(pattern, word) for word in words)
+
+
+def _operands(words: Sequence[str]) -> list[str]:
+    return [word for word in words if word == "-" or not word.startswith("-")]
+
+
+def _sed_only_prints(words: Sequence[str]) -> bool:
+    if _has(r"-[nErsuz]*[iIf]|--i|--f", words):
+        return False
+    scripts = [
+        match[1] or following
+        for word, following in zip(words, [*words[1:], ""], strict=True)
+        if (match := re.fullmatch(r"(?s)(?:-[nErsuz]*e|--e[a-z]*=?)(.*)", word))
+    ]
+    part = r"(?:\\.|(?!\1)[^\\])*+\1"
+    inert = rf"(?s)[sy](.){part}{part}[gpiImM\d]*|/(?:\\.|[^/\\])*+/|[aic#][^\n]*|[:btT][^;\n]*"
+    return not any(
+        re.search("[wWe]", re.sub(inert, " ", script)) for script in scripts or _operands(words)[:1]
+    )
+
+
+def _awk_only_prints(words: Sequence[str]) -> bool:
+    program = re.sub(r'>+\s*"/dev/std(err|out)"|"(?:\\.|[^"\\\n])*+"', '""', "\n".join(words))
+    if _has("-[fiEl]|--", words) or re.search(r"\bsystem\s*\(|\|&?\s*getline|@", program):
+        return False
+    while (flatter := re.sub(r"\([^()]*\)", "", program)) != program:
+        program = flatter
+    return not re.search(r"\bprintf?\b[^;}\n]*[>|]", program.replace("||", ""))
+
+
+_SOMETIMES: dict[str, Callable[[Sequence[str]], bool]] = {
+    "awk": _awk_only_prints,
+    "sed": _sed_only_prints,
+    "find": lambda words: not _has("-(delete|exec|ok|fprint|fls)", words),
+    "sort": lambda words: not _has("-[bdfgiMhnRrVcCmsuz]*o|--o|--co", words),
+    "tee": lambda words: all(map(STREAMS.fullmatch, _operands(words))),
+    "uniq": lambda words: len([word for word in _operands(words) if not word.isdigit()]) < 2,
+}
+
+
+def is_filter(argv: Sequence[str]) -> bool:
+    name = system_name(argv[0]) or ""
+    return name in _FILTERS or (name in _SOMETIMES and _SOMETIMES[name](argv[1:]))
+
+
+def reads_the_clock(argv: Sequence[str]) -> bool:
+    sets_it = _has(r"-[uR]*s|--s|\d{8}", argv[1:]) and not _has("-[u]*[dr]|--date", argv[1:])
+    return system_name(argv[0]) == "date" and not sets_it
+
+
+def wrapped_command_index(argv: Sequence[str]) -> int | None:
+    """For `env`, `xargs` and their kin, where the command that they start begins."""
+    name = system_name(argv[0]) or ""
+    if name not in _WRAPPERS:
+        return None
+    (takes_value, operands), index = _WRAPPERS[name], 1
+    while index < len(argv) and (argv[index][:1] == "-" or (name == "env" and "=" in argv[index])):
+        if name == "env" and re.match(r"-[iv0]*S|--s", argv[index]):
+            return None  # its command is inside a string
+        last_letter = f"-{argv[index][-1]}" if re.fullmatch("-[0rtpxi]*.", argv[index]) else ""
+        index += 2 if takes_value & {argv[index], last_letter} else 1
+    return min(index + operands, len(argv))
+
+
+def inline_script_index(argv: Sequence[str]) -> int | None:
+    """For `sh -c TEXT`, where the text is."""
+    if system_name(argv[0]) not in _SHELLS:
+        return None
+    index = 1
+    while index < len(argv) and argv[index][:1] in ("-", "+"):
+        index += 2 if re.fullmatch(r"[-+]\w*[oO]", argv[index]) else 1
+    return index if index < len(argv) and _has(r"-[a-zA-Z]*c", argv[1:index]) else None

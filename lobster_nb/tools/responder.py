@@ -1,0 +1,36 @@
+"""What stands in for the tools of a run: mocks, or recorded calls."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Protocol
+
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Reply
+from lobster_nb.tools.calls import Call, Exchange, Origin
+
+WRITE_FILES = ">"
+
+
+class Responder(Protocol):
+    @property
+    def origin(self) -> Origin: ...
+
+    @property
+    def programs(self) -> Collection[str]:
+        """The programs that it may claim."""
+
+    @property
+    def allowed(self) -> Collection[str]:
+        """The programs that may really run, and `WRITE_FILES` if redirection may."""
+
+    def replaces(self, call: Call) -> bool:
+        """Whether it answers this whole step or script, so that nothing inside it runs."""
+
+    def claims(self, call: Call) -> bool:
+        """Whether it answers this program or tool. The call's input may not be known yet."""
+
+    def answer(self, exchange: Exchange, cancel: Cancel) -> Reply: ...
+
+    def advise(self, call: Call) -> str:
+        """Why this call has no answer, and how to give it one."""

@@ -1,0 +1,60 @@
+"""Keeping secrets out of what is saved: notebooks, recordings and scenarios."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+
+from lobster_nb.language import js
+
+PLACEHOLDER = re.compile(r"__REDACTED_(\w+?)__")
+
+_SURE_NAME = re.compile(
+    r"TOKEN(?!S|IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|PRIVATE|ACCESS)_?KEY", re.IGNORECASE
+)
+_LIKELY_NAME = re.compile(r"(^|_)(KEY|PASS|PWD|AUTH|PAT|COOKIE|DSN|WEBHOOK)($|_)", re.IGNORECASE)
+_HARMLESS_NAME = re.compile(r"^(OLD)?PWD$|STATE_KEY$|_(FILE|PATH|DIR|SOCK|COUNT|LIMIT)$", re.I)
+_PATTERNS = {
+    "BEARER": re.compile(r"(?i)(\bBearer +)(?=[\w.~+/=-]*[\d._=-]\w|\w{16})[\w.~+/=-]{6,}", re.ASCII),
+    "TOKEN": re.compile(r"(--token[ =]['\"]?)[\w.~+/=-]{6,}", re.ASCII),
+    "PASSWORD": re.compile(r"(://[^\s/:@]{1,64}:)[^\s/@$]{1,256}(?=@)"),
+    "RESUME": re.compile(r"()\blnb1[rm]_[0-9a-f]{32}"),
+}
+
+
+def is_secret(name: str, value: str) -> bool:
+    if _HARMLESS_NAME.search(name) or PLACEHOLDER.search(value):
+        return False
+    if _SURE_NAME.search(name):
+        return len(value) >= 6 and value.lower() not in ("enabled", "disabled")
+    # `SORT_KEY=subject` must not blank out every "subject".
+    return bool(_LIKELY_NAME.search(name)) and len(value) >= 8 and not value.isalpha()
+
+
+class Redactor:
+    def __init__(self, *environments: Mapping[str, str]) -> None:
+        self.names: dict[str, str] = {}  # by value
+        for env in (os.environ, *environments):
+            for name, value in env.items():
+                if is_secret(name, value := value.strip()):
+                    for spelling in (value, js.stringify(value)[1:-1]):
+                        self.names.setdefault(spelling, re.sub(r"\W+", "_", name).strip("_"))
+
+    def text(self, text: str) -> str:
+        for value in sorted(self.names, key=len, reverse=True):
+            text = text.replace(value, f"__REDACTED_{self.names[value]}__")
+        for name, pattern in _PATTERNS.items():
+            text = pattern.sub(lambda match, name=name: _hide(match, name), text)  # type: ignore[misc]
+        return text
+
+    def value(self, value: js.Value) -> js.Value:
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.value, value))
+        return self.text(value) if isinstance(value, str) else value
+
+
+def _hide(match: re.Match[str], name: str) -> str:
+    return match[0] if PLACEHOLDER.search(match[0]) else f"{match[1]}__REDACTED_{name}__"
