@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from lobster_nb.authoring.exploration import Report, explore
+    from lobster_nb.authoring.exploration import explore
     from lobster_nb.authoring.exporting import export
     from lobster_nb.authoring.lint import Finding, lint
+    from lobster_nb.authoring.report import Report
     from lobster_nb.engine.ports import Reply
     from lobster_nb.errors import LobsterError
     from lobster_nb.runs.api import resume, run
@@ -42,7 +43,8 @@ __all__ = [
 
 # Each name is imported on first use, so that loading the extension and the command stay quick.
 _HOMES = {
-    "authoring.exploration": ("Report", "explore"),
+    "authoring.exploration": ("explore",),
+    "authoring.report": ("Report",),
     "authoring.exporting": ("export",),
     "authoring.lint": ("Finding", "lint"),
     "engine.ports": ("Reply",),

@@ -28,6 +28,13 @@ def locate(path: str | Path) -> Path:
     return path.absolute() if os.path.exists(path) else working_folder() / path
 
 
+def walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """The files below a folder, in order, leaving out hidden folders and installed packages."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "node_modules")
+        yield from (Path(parent, name) for name in sorted(names) if name.lower().endswith(suffixes))
+
+
 def shown(path: Path) -> str:
     """A path for messages. It is relative where it can be, so saved output suits any machine."""
     path, folder = Path(os.path.abspath(path)), working_folder()

@@ -77,7 +77,9 @@ def perform(
         return _printed(context.execute(command, "workflow command"))
     if js.is_nullish(value):
         return {}
-    return _printed(value) if isinstance(value, str) else {"stdout": js.render(value), "json": value}
+    return (
+        _printed(value) if isinstance(value, str) else {"stdout": js.render(value), "json": value}
+    )
 
 
 def perform_child(action: Action, holder: str, scope: Scope, context: Context) -> Result:

@@ -66,7 +66,9 @@ class Meter:
         model, usage = js.to_text(item.get("model")), item["usage"]
         if model not in self._prices and model not in self._unpriced:
             self._unpriced.add(model)
-            self._warn(f"The model `{model}` has no price and counts as free. Set {_PRICES_VARIABLE}.")
+            self._warn(
+                f"The model `{model}` has no price and counts as free. Set {_PRICES_VARIABLE}."
+            )
         rate_in, rate_out = self._prices.get(model, (0, 0))
         tokens_in = _tokens(usage, ("inputTokens", "input_tokens", "prompt_tokens"))
         tokens_out = _tokens(usage, ("outputTokens", "output_tokens", "completion_tokens"))

@@ -44,7 +44,10 @@ def _plan(
 def _inner_scope(step: Step, scope: Scope) -> Scope:
     if not step.loop:
         return scope
-    variables: dict[str, Result] = {step.loop.item_var: {"json": {}}, step.loop.index_var: {"json": 0}}
+    variables: dict[str, Result] = {
+        step.loop.item_var: {"json": {}},
+        step.loop.index_var: {"json": 0},
+    }
     return Scope(scope.args, scope.results | variables)
 
 

@@ -138,7 +138,9 @@ class WorkflowRunner:
         child = context.world.load_child(context.programs[-1], reference)
         running = [program.source.path for program in context.programs]
         if child.source.path in running or len(running) > MAX_NESTING:
-            raise LobsterError(f"`{reference}` is already running, or nests over {MAX_NESTING} deep.")
+            raise LobsterError(
+                f"`{reference}` is already running, or nests over {MAX_NESTING} deep."
+            )
         args = self.scope.expand_each(step.workflow_args)
         meter = Meter(context.env, lambda text: context.emit(Notice(text)), context.meter)
         outcome = WorkflowRunner(child, args, context._replace(meter=meter)).run()

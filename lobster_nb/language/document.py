@@ -173,12 +173,16 @@ class _Builder:
         start, end = event.start_mark.index, event.end_mark.index
         anchor = self.anchors.get(event.anchor)
         if anchor is None:
-            message = f"`*{event.anchor}` names no earlier `&{event.anchor}`. Quote it if it is text."
+            message = (
+                f"`*{event.anchor}` names no earlier `&{event.anchor}`. Quote it if it is text."
+            )
             raise SourceError(message, start)
         self.alias_growth += anchor.weight
         if self.alias_growth > self.max_growth:
             limit = self.max_growth // 2**20
-            raise SourceError(f"The aliases expand past the limit of {limit} MiB. Repeat less.", start)
+            raise SourceError(
+                f"The aliases expand past the limit of {limit} MiB. Repeat less.", start
+            )
         if anchor.depth + len(self.open) > MAX_DEPTH:
             raise _too_deep(start)
         return replace(anchor, start=start, end=end, anchor=anchor)

@@ -12,7 +12,11 @@ from lobster_nb.language.nodes import Node
 
 
 def is_approval(value: js.Value) -> bool:
-    return value is True or isinstance(value, dict) or (isinstance(value, str) and js.trim(value) != "")
+    return (
+        value is True
+        or isinstance(value, dict)
+        or (isinstance(value, str) and js.trim(value) != "")
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +50,17 @@ class StepOutline:
         return is_approval(self.get("approval"))
 
     @property
+    def does_work(self) -> bool:
+        kinds = ("run", "command", "pipeline", "workflow", "parallel", "for_each", "tool")
+        return any(key in self.node.fields for key in kinds)
+
+    @property
     def loop_variables(self) -> tuple[str, ...]:
         if "for_each" not in self.node.fields:
             return ()
-        return js.to_text(self.get("item_var") or "item"), js.to_text(self.get("index_var") or "index")
+        return js.to_text(self.get("item_var") or "item"), js.to_text(
+            self.get("index_var") or "index"
+        )
 
     def children(self) -> Iterator[StepOutline]:
         for node in _mappings(self.node.entries("parallel").get("branches")):

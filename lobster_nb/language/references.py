@@ -14,6 +14,12 @@ ARG = re.compile(r"\$\{([\w-]+)\}", re.ASCII)
 REFERENCE = re.compile(r"\$([\w-]++)\.(\w+(?:\.\w+)*)", re.ASCII)
 
 Result = dict[str, js.Value]
+FIELDS = frozenset(
+    [
+        *("id", "stdout", "json", "skipped", "error", "errorMessage"),
+        *("approved", "approvedBy", "initiatedBy", "response", "subject"),
+    ]
+)
 
 
 def arg_variable(name: str) -> str | None:
@@ -74,7 +80,6 @@ class Scope:
         named = ((arg_variable(name), value) for name, value in self.args.items())
         variables = {name: js.to_string(value) for name, value in named if name}
         return {"LOBSTER_ARGS_JSON": js.stringify(self.args), **variables}
-
 
 
 def _element(items: list[js.Value], name: str) -> js.Value:

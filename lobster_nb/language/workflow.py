@@ -45,7 +45,6 @@ class Action(_Model):
         return self.condition if self.when is None else self.when
 
 
-
 class Branch(Action):
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
@@ -126,6 +125,7 @@ class Step(Action):
     workflow_args: dict[str, Any] = {}
     parallel: Parallel | None = None
     loop: Loop | None = Field(default=None, alias="<loop>")
+    tool: Any = None  # only a short form that could not be rewritten still has this
     approval: Any = None
     input: Form | None = None
     timeout_ms: Timeout = 0
@@ -138,7 +138,9 @@ class Step(Action):
 
     @property
     def children(self) -> list[Action]:
-        return [*(self.parallel.branches if self.parallel else self.loop.steps if self.loop else [])]
+        return [
+            *(self.parallel.branches if self.parallel else self.loop.steps if self.loop else [])
+        ]
 
     @model_validator(mode="before")
     @classmethod
@@ -161,6 +163,8 @@ class Step(Action):
         if sum(map(bool, parts)) > 1:
             yield f"A step takes only one of {kinds} and `input`. Split it in two."
         if not any(parts) and not self.is_gate:
+            if self.tool:
+                yield "A `tool` step needs an `action`, and `args` that are a mapping."
             yield f"This step has nothing to do. Give it one of {kinds}, `approval` and `input`."
         if self.is_gate and (self.input or self.loop):
             yield "`approval` cannot stand beside `input` or `for_each`. Give it its own step."

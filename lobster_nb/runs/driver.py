@@ -26,7 +26,6 @@ MOCKED_GATES: MutableMapping[str, Driver] = {}
 REAL_GATES: MutableMapping[str, Driver] = WeakValueDictionary()
 
 
-
 def approver() -> str:
     return os.environ.get(gates.APPROVER_VARIABLE, "").strip()
 
@@ -34,9 +33,10 @@ def approver() -> str:
 def answer_for(pause: Pause, given: js.Value) -> Answer:
     """What a value in `answers=` means at this gate."""
     if pause.is_approval:
-        kind = "approve" if given is True else "reject" if given is False else given
-        return Answer(kind, by=approver()) if kind in ("approve", "reject") else Answer("respond")
-    declines = given in ("reject", "cancel") and schema.violations(pause.request["responseSchema"], given)
+        return Answer("approve" if given is True or given == "approve" else "reject", by=approver())
+    declines = given in ("reject", "cancel") and schema.violations(
+        pause.request["responseSchema"], given
+    )
     return Answer("cancel") if declines else Answer("respond", given)
 
 
@@ -46,6 +46,7 @@ class Driver:
         self.name = name
         self.token: str | None = None
         self.answers: Mapping[str, js.Value] = {}
+        self.ask_now: Callable[[Pause], Answer] | None = None  # at a terminal
         self.after_stop: list[Callable[[], None]] = []
         self.handle: object = None  # the `Run` that stands for this
         self._lock = threading.Lock()
@@ -79,14 +80,16 @@ class Driver:
         request = None
         if execution.pause and token:
             request = execution.pause.request | {"resumeToken": token}
-            request |= {"approvalId": tokens.approval_id(token)} if execution.pause.is_approval else {}
+            request |= (
+                {"approvalId": tokens.approval_id(token)} if execution.pause.is_approval else {}
+            )
         return gates.envelope(execution.status, execution.output, request)
 
     def start(self) -> None:
         self._move(self._begin)
 
     def _begin(self) -> None:
-        if self._is_durable and self.execution.program.gate_ids:
+        if self._is_durable and self.execution.program.gate_ids and not self.ask_now:
             self.store.check_writable()
         self.execution.start()
 
@@ -109,12 +112,18 @@ class Driver:
                 self._open_gates.pop(tokens.approval_id(token), None)
             self._move(lambda: self.execution.answer(answer))
 
+    def _ready_answer(self, pause: Pause) -> Answer | None:
+        if pause.gate in self.answers:
+            return answer_for(pause, self.answers[pause.gate])
+        stages = self.execution.program.stages
+        must_pause = stages and stages[pause.stage or 0].option("emit")
+        return self.ask_now(pause) if self.ask_now and not must_pause else None
+
     def _move(self, first_move: Callable[[], None]) -> None:
         execution = self.execution
         try:
             first_move()
-            while (pause := execution.pause) and pause.gate in self.answers:
-                answer = answer_for(pause, self.answers[pause.gate])
+            while (pause := execution.pause) and (answer := self._ready_answer(pause)):
                 gates.check_answer(pause, answer)
                 execution.answer(answer)
             if execution.pause and self._is_durable:
@@ -125,5 +134,8 @@ class Driver:
             error.message = re.sub(r" (It|The gate) is still open\.", "", error.message)
             execution.fail(error)
         finally:
-            for listener in list(self.after_stop):
-                listener()
+            self.announce()
+
+    def announce(self) -> None:
+        for listener in list(self.after_stop):
+            listener()

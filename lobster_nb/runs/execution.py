@@ -12,7 +12,7 @@ from lobster_nb.engine.context import Context, Effects, World
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.pipeline import run_inline
-from lobster_nb.engine.ports import Site
+from lobster_nb.engine.ports import Site, Tools
 from lobster_nb.engine.workflow import WorkflowRunner
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
@@ -50,7 +50,7 @@ class Execution:
         self.journal = Journal()
         self.processes = Processes()
         self.children = Children(setup.root, setup.accepts_short_forms, self.warn)
-        self.tools = setup.tools(self.journal, self.processes)
+        self.tools: Tools = setup.tools(self.journal, self.processes)
         self.listeners: list[Callable[[], None]] = []
         if warning := short_form_warning(program):
             self.warn(warning)
@@ -65,6 +65,10 @@ class Execution:
         args = {k: v for k, v in {**defaults, **self.setup.args}.items() if isinstance(v, str)}
         declared = {pair for each in self.journal.exchanges for pair in each.declared.items()}
         return Redactor(args, *(dict([pair]) for pair in sorted(declared)))
+
+    def environment(self) -> dict[str, str]:
+        merged = {**os.environ, **self.setup.env}
+        return {name: value for name, value in merged.items() if value is not None}
 
     def start(self) -> None:
         self._advance(None)
@@ -116,7 +120,7 @@ class Execution:
             raise
 
     def _run(self, resumed: tuple[Pause, Answer] | None) -> list[js.Value] | Pause:
-        setup, env = self.setup, {**os.environ, **self.setup.env}
+        setup, env = self.setup, self.environment()
         world = World(self.tools, setup.root, self._observe, self.children.load)
         site = Site((), env, {}, setup.cwd, setup.limits.start_clock())
         context = Context(world, site, Meter(env, self.warn), Effects())

@@ -120,7 +120,9 @@ def _checked_answers(program: Program, options: Options) -> dict[str, js.Value]:
             raise RequestError(f"There is no gate `{gate}`.{did_you_mean(gate, gate_ids)} {known}")
         approves = given is True or given == "approve"
         if gate_ids[gate] == "approval" and not (approves or given is False or given == "reject"):
-            raise RequestError(f"Gate `{gate}` takes `approve` or `reject`, not {js.stringify(given)}.")
+            raise RequestError(
+                f"Gate `{gate}` takes `approve` or `reject`, not {js.stringify(given)}."
+            )
         if gate_ids[gate] == "approval" and approves and options.real:
             raise RequestError(
                 f"With real tools, `{gate}` cannot be approved in advance, so nothing was run. "
@@ -142,7 +144,9 @@ def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple
     if approval_id:
         token = None
         if not tokens.APPROVAL_ID.fullmatch(approval_id):
-            raise RequestError("An approval id is 8 hexadecimal digits. `lobster-nb pending` lists them.")
+            raise RequestError(
+                "An approval id is 8 hexadecimal digits. `lobster-nb pending` lists them."
+            )
     key = approval_id or tokens.approval_id(token or "")
     driver = MOCKED_GATES.get(key) or REAL_GATES.get(key)
     if driver and (open_token := driver.token) and token in (None, open_token):

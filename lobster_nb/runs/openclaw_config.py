@@ -57,7 +57,10 @@ def why_refused(config: Config, tool: str, agent: str | None = None) -> str | No
     own = agents.get(agent or "")
     policies = {"tools": config.get("tools"), f"the agent `{agent}`'s tools": _at(own, "tools")}
     plugins = config.get("plugins")
-    if False in (_at(plugins, "enabled"), js.field(js.field(_at(plugins, "entries"), tool), "enabled")):
+    if False in (
+        _at(plugins, "enabled"),
+        js.field(js.field(_at(plugins, "entries"), tool), "enabled"),
+    ):
         return "its plugin is disabled under `plugins`"
     if _names(_at(plugins, "deny"), tool) or not _names(_at(plugins, "allow") or "*", tool):
         return "its plugin is kept out by `plugins.allow` or `plugins.deny`"

@@ -54,8 +54,12 @@ def read_request(value: object) -> Request:
     except ValidationError as error:
         fault = error.errors()[0]
         subject = f"`{fault['loc'][0]}`" if fault["loc"] else "The request"
-        expected = fault["msg"].removeprefix("Input ") if fault["loc"] else "should be a JSON object"
-        raise RequestError(f"{subject} {expected.replace('Field required', 'is missing')}.") from None
+        expected = (
+            fault["msg"].removeprefix("Input ") if fault["loc"] else "should be a JSON object"
+        )
+        raise RequestError(
+            f"{subject} {expected.replace('Field required', 'is missing')}."
+        ) from None
 
 
 def prepare_request(request: Request, options: launch.Options) -> Driver:

@@ -31,11 +31,13 @@ class _Text(_Part):
 
     @classmethod
     def of(cls, source: Source, text: str) -> Self:
-        path = source.path and str(source.path)
+        path = str(source.path) if source.path else None
         return cls(text=text, label=source.label, path=path, is_pipeline=source.is_pipeline)
 
     def source(self) -> Source:
-        return Source(self.text, self.label, self.is_pipeline, Path(self.path) if self.path else None)
+        return Source(
+            self.text, self.label, self.is_pipeline, Path(self.path) if self.path else None
+        )
 
 
 class _Child(_Part):
@@ -98,7 +100,9 @@ class Record(_Part):
             execution.children.pinned[child.parent, child.reference] = child.file.source()
         for path in places:
             if (result := pause.results.get(path[-1])) is not None:
-                status = "skipped" if "skipped" in result else "error" if "error" in result else "ok"
+                status = (
+                    "skipped" if "skipped" in result else "error" if "error" in result else "ok"
+                )
                 execution.rows[path] = Row(status, result=result)
         for name in program.step_ids[:index] if program.stages else ():
             execution.rows[name,] = Row("ok")

@@ -83,12 +83,16 @@ def _was_real(before: Execution, name: str) -> bool:
 
 def _results_of(before: Execution, name: str, is_real: bool) -> dict[str, Result]:
     row = before.rows[name,]
-    was_asked = any(each.pause.gate == name and not each.pause.is_approval for each in before.decisions)
+    was_asked = any(
+        each.pause.gate == name and not each.pause.is_approval for each in before.decisions
+    )
     if row.status == "error" and row.error:
         return {name: {"id": name, "error": True, "errorMessage": row.error.as_data}}
     if not row.result or (is_real and was_asked):
         return {}
-    rows = {path[-1]: each for path, each in before.rows.items() if path[:1] == (name,) == path[:-1]}
+    rows = {
+        path[-1]: each for path, each in before.rows.items() if path[:1] == (name,) == path[:-1]
+    }
     step = _definitions(before.program)[name]
     branches = rows if getattr(step, "parallel", None) else {}
     return {

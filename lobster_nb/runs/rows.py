@@ -42,6 +42,7 @@ class Rows(dict[StepPath, Row]):
 
     def __init__(self, program_text: str) -> None:
         super().__init__()
+        self.reached: set[StepPath] = set()
         # `map name=…` changes items in place, and a row must keep what its own step gave.
         self._must_copy = bool(_CHANGES_ITEMS.search(program_text))
 
@@ -52,6 +53,7 @@ class Rows(dict[StepPath, Row]):
         row = self[path]
         match event:
             case events.Started():
+                self.reached.add(path)
                 row.status, row.seconds = "running", None
                 row.attempt, row.attempts_allowed = event
             case events.Resolved():

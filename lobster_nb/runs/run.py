@@ -47,7 +47,9 @@ class _Tabular:
         try:
             module = importlib.import_module(library)
         except ImportError:
-            raise LobsterError(f"{library} is not installed. Run `pip install {library}`.") from None
+            raise LobsterError(
+                f"{library} is not installed. Run `pip install {library}`."
+            ) from None
         columns = dict.fromkeys(key for row in rows for key in row)
         return module.DataFrame({key: [row.get(key) for row in rows] for key in columns}, **options)
 
@@ -146,7 +148,9 @@ class Run(_Tabular):
             return None
         request = js.plain(pause.request)
         preview, schema, subject = map(request.get, ("preview", "responseSchema", "subject"))
-        return Gate(pause.gate, request["prompt"], request.get("items", []), preview, schema, subject, token)
+        return Gate(
+            pause.gate, request["prompt"], request.get("items", []), preview, schema, subject, token
+        )
 
     @property
     def envelope(self) -> dict[str, Any]:
@@ -185,7 +189,9 @@ class Run(_Tabular):
 
 def driver_of(run: Run) -> Driver:
     if not isinstance(run, Run):
-        raise LobsterError(f"Expected a run, not a {type(run).__name__}. Run a `%%lobster` cell first.")
+        raise LobsterError(
+            f"Expected a run, not a {type(run).__name__}. Run a `%%lobster` cell first."
+        )
     return run._driver
 
 

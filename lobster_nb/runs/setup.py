@@ -31,7 +31,9 @@ class Limits(NamedTuple):
 
     @classmethod
     def of(cls, timeout_ms: object, max_stdout_bytes: object) -> Limits:
-        return cls(_positive(timeout_ms, "The time limit"), _positive(max_stdout_bytes, "The size limit"))
+        return cls(
+            _positive(timeout_ms, "The time limit"), _positive(max_stdout_bytes, "The size limit")
+        )
 
     def start_clock(self) -> Cancel:
         if self.timeout_ms is None:
@@ -45,7 +47,9 @@ class Limits(NamedTuple):
     def check_size(self, envelope: js.Value) -> None:
         limit = self.max_stdout_bytes
         # Compact JSON is far quicker to write, and often too long already.
-        if limit and any(len(js.stringify(envelope, indent).encode()) > limit for indent in (None, 2)):
+        if limit and any(
+            len(js.stringify(envelope, indent).encode()) > limit for indent in (None, 2)
+        ):
             raise FatalError(
                 f"The result is over {limit:,} bytes, which OpenClaw would refuse. Return less, or "
                 "raise `--max-stdout-bytes` (`max_stdout_bytes` in Python, `maxStdoutBytes` in a "
@@ -54,7 +58,9 @@ class Limits(NamedTuple):
 
 
 def _positive(value: object, what: str) -> float | None:
-    if value is None or (isinstance(value, int | float) and value is not True and 0 < value < 2**53):
+    if value is None or (
+        isinstance(value, int | float) and value is not True and 0 < value < 2**53
+    ):
         return value
     raise RequestError(f"{what} should be a number above zero, not {value!r}.")
 
@@ -80,7 +86,7 @@ class Setup:
     real: bool = False
     responder: Responder | None = None
     state: dict[Entry, str] = field(default_factory=dict)  # stands in for Lobster's state
-    env: Mapping[str, str] = field(default_factory=dict)  # on top of this process's own
+    env: Mapping[str, str | None] = field(default_factory=dict)  # changes to this process's own
     accepts_short_forms: bool = True
     write: Callable[[str], object] | None = None  # where an inline `json` or `table` prints
 
@@ -94,4 +100,6 @@ class Setup:
             return real
         from lobster_nb.tools.mocked import MockedTools
 
-        return MockedTools(self.responder, journal, processes, self.state, real if self.real else None)
+        return MockedTools(
+            self.responder, journal, processes, self.state, real if self.real else None
+        )

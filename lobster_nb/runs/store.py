@@ -93,11 +93,14 @@ class GateStore:
             os.close(descriptor)
 
     def _take(self, descriptor: int, waiting: Path, claimed: Path) -> None:
-        with self._writing("The gate is still open."), files.explained("write", self.folder):
-            with suppress(BlockingIOError, FileNotFoundError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                waiting.rename(claimed)
-                return self._sync()
+        with (
+            self._writing("The gate is still open."),
+            files.explained("write", self.folder),
+            suppress(BlockingIOError, FileNotFoundError),
+        ):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            waiting.rename(claimed)
+            return self._sync()
         raise LobsterError(ALREADY_ANSWERED)
 
     def dismiss(self, approval_id: str) -> bool:

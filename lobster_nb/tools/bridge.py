@@ -118,7 +118,10 @@ class Bridge:
         folder = self.folder / folder_name
         if not folder.exists():
             folder.mkdir()
-            self.script(f"{folder_name}.sh", f'#!{SHELL}\nset -- "${{0##*/}}" "$@"\n. {shlex.quote(str(self.shim))}\n')
+            self.script(
+                f"{folder_name}.sh",
+                f'#!{SHELL}\nset -- "${{0##*/}}" "$@"\n. {shlex.quote(str(self.shim))}\n',
+            )
         for name in programs:
             with suppress(OSError, ValueError):  # there already, or no possible file name
                 (folder / os.path.basename(name)).symlink_to(f"{folder}.sh")

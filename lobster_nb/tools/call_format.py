@@ -72,7 +72,9 @@ class StoredCall(Stored):
 
 def heading(call: Call) -> str:
     """What is called, without its input. Words are not quoted, so that secrets can be found."""
-    return f"{call.tool} {call.action}" if call.tool else "\x1f".join(call.argv) or f"step {call.step}"
+    return (
+        f"{call.tool} {call.action}" if call.tool else "\x1f".join(call.argv) or f"step {call.step}"
+    )
 
 
 def request_text(call: Call, variables: Iterable[str] = ()) -> str:
@@ -98,7 +100,11 @@ def fits(stored: str, actual: str) -> bool:
     at = len(first)
     for index, piece in enumerate(rest, 1):
         found = len(actual) - len(piece) if index == len(rest) else actual.find(piece, at)
-        if found < at or not actual.startswith(piece, found) or re.search("[\n\x1f]", actual[at:found]):
+        if (
+            found < at
+            or not actual.startswith(piece, found)
+            or re.search("[\n\x1f]", actual[at:found])
+        ):
             return False
         at = found + len(piece)
     return True
@@ -130,7 +136,9 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
 
 def _redact_words(argv: list[str], redactor: Redactor) -> list[str]:
     return [
-        redactor.text(f"--token {word}").removeprefix("--token ") if before == "--token" else redactor.text(word)
+        redactor.text(f"--token {word}").removeprefix("--token ")
+        if before == "--token"
+        else redactor.text(word)
         for before, word in zip(["", *argv], argv, strict=False)
     ]
 

@@ -86,7 +86,8 @@ class Exchange:
     failure: str | None = None  # why it could not start
     guarded: bool = False
     nested: bool = False  # made inside a script that is itself in the journal
-    concurrent: bool = False
+    concurrent: bool = False  # so its order is not fixed
+    joined: bool = False  # its parallel step has ended
     lost: bool = False  # its branch lost a race
     reused: bool = False  # made by the earlier run that this one starts from
 
@@ -109,14 +110,15 @@ class Journal:
     def join(self, path: tuple[str, ...], branches: list[str], lost: list[str]) -> None:
         """Put the calls of a parallel step in file order, so that timing does not show."""
         depth, start = len(path), len(self.exchanges)
-        while start and not (last := self.exchanges[start - 1]).concurrent:
+        while start and not (last := self.exchanges[start - 1]).joined:
             if last.path[:depth] != path or len(last.path) == depth:
                 break
             start -= 1
         joined = sorted(self.exchanges[start:], key=lambda each: branches.index(each.path[depth]))
         self.exchanges[start:] = joined
         for exchange in joined:
-            exchange.concurrent, exchange.lost = True, exchange.path[depth] in lost
+            exchange.joined = exchange.concurrent = True
+            exchange.lost = exchange.path[depth] in lost
 
     @property
     def initial(self) -> dict[Entry, str]:

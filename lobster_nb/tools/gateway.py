@@ -28,7 +28,11 @@ def origin_of(url: str) -> str:
 
 
 def post(request: Request, cancel: Cancel) -> Response:
-    if request.token and request.token_is_ambient and urlsplit(request.url).hostname not in _LOOPBACK:
+    if (
+        request.token
+        and request.token_is_ambient
+        and urlsplit(request.url).hostname not in _LOOPBACK
+    ):
         raise LobsterError(
             f"OPENCLAW_TOKEN is sent only to this machine, not to {origin_of(request.url)}. "
             "Use a tunnel to the gateway, or give `--token` in the stage."

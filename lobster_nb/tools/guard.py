@@ -29,7 +29,9 @@ GUARD_TEXT = "--guard-text"
 _WRITES = (">", ">>", ">|", "&>", "&>>", ">&", "<>")
 _BACKTICKS = re.compile(r"\\.|`((?:\\.|[^`\\])*+)`", re.DOTALL)
 _COMMAND_START = r"(?:^|[;&|(`{]|\b(?:then|do|else|if|elif|while|until|exec|command)\s)\s*+"
-_ESCAPES_THE_PATH = re.compile(rf"""{_COMMAND_START}["']?[\w.~${{}}-]*/|\bPATH=|command +-p""", re.M)
+_ESCAPES_THE_PATH = re.compile(
+    rf"""{_COMMAND_START}["']?[\w.~${{}}-]*/|\bPATH=|command +-p""", re.M
+)
 
 
 class Guarded(NamedTuple):
@@ -42,7 +44,9 @@ class Guarded(NamedTuple):
 @lru_cache(maxsize=256)
 def guard(text: str, mocked: frozenset[str], allowed: frozenset[str]) -> Guarded:
     script = read_script(text)
-    edits = [edit for command in script.commands for edit in _divert(command, script, mocked, allowed)]
+    edits = [
+        edit for command in script.commands for edit in _divert(command, script, mocked, allowed)
+    ]
     programs = {command.name for command in script.commands if command.name} - script.functions
     writes, is_understood = list(_writes(script)), _is_understood(script)
     for start, end in _heredoc_backticks(script):
@@ -77,7 +81,9 @@ def _divert(
         yield Edit(words[0].start, words[0].start, f"{SHIM}{option} ")
 
 
-def _stays_in_the_shell(name: str | None, mocked: Collection[str], allowed: Collection[str]) -> bool:
+def _stays_in_the_shell(
+    name: str | None, mocked: Collection[str], allowed: Collection[str]
+) -> bool:
     if name in (".", "source", "kill"):
         return name in allowed
     return name in KEYWORDS or (name in BUILTINS and name not in mocked)
@@ -107,7 +113,9 @@ def _writes(script: Script) -> Iterator[str]:
                 yield script.text[node.start_byte : target.end_byte]
     # Bash's grammar reads this as a comparison, but to `[` it is a redirection.
     for node in script.nodes("test_command"):
-        if match := re.match(r"""\[ [^>'"\\]*(?:"[^"]*"[^>'"\\]*)*(> *\S+)""", script.word(node).text):
+        if match := re.match(
+            r"""\[ [^>'"\\]*(?:"[^"]*"[^>'"\\]*)*(> *\S+)""", script.word(node).text
+        ):
             yield match[1]
 
 
@@ -121,7 +129,11 @@ def _heredoc_backticks(script: Script) -> Iterator[tuple[int, int]]:
 
 
 def _overlooked_substitutions(script: Script, body: Node) -> Iterator[tuple[int, int]]:
-    seen = [(child.start_byte, child.end_byte) for child in body.children if child.type != "heredoc_content"]
+    seen = [
+        (child.start_byte, child.end_byte)
+        for child in body.children
+        if child.type != "heredoc_content"
+    ]
     pattern = re.compile(r"(?<!\\)\$\((?!\()((?:[^()]|\([^()]*\))*+)\)")
     for match in pattern.finditer(script.text, body.start_byte, body.end_byte):
         if not any(start <= match.start() < end for start, end in seen):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,6 +27,8 @@ from lobster_nb.tools.processes import Processes, check_size
 from lobster_nb.tools.real import RealTools
 from lobster_nb.tools.responder import Responder
 
+MOCK_GATEWAY = "http://gateway.invalid"
+_BACKGROUND = re.compile(r"(?<![&>|<])&(?=\s|\)|$)")
 _FIXED_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -44,7 +47,7 @@ class MockedTools:
         self._state = state
         self._cache: dict[Entry, str] = {}  # a run's own, or it would hide a changed mock
         self._real = real
-        self.gateway_url = "http://gateway.invalid"
+        self.gateway_url = MOCK_GATEWAY
         # Mocks answer at once, so without this a race would be won by luck.
         self.tie_seconds = 0.0 if real else 0.1
 
@@ -59,8 +62,8 @@ class MockedTools:
             reply = server(call, site)
             check_size(len(js.well_formed(reply.stdout).encode()), command.max_bytes)
             return reply
-        starts_others = (
-            harmless.wrapped_command_index(call.argv) or harmless.inline_script_index(call.argv)
+        starts_others = harmless.wrapped_command_index(call.argv) or harmless.inline_script_index(
+            call.argv
         )
         invokes = any(name in (command.script or "") for name in INVOKE_STAGES)
         if self._real and not (starts_others and (self._responder.programs or invokes)):
@@ -97,17 +100,23 @@ class MockedTools:
     def _run_filter(self, call: Call, site: Site, max_bytes: int) -> Reply:
         program = system_program(call.argv[0])
         if program is None:
-            raise UnmockedError(f"`{call.argv[0]}` is not installed. {self._responder.advise(call)}")
+            raise UnmockedError(
+                f"`{call.argv[0]}` is not installed. {self._responder.advise(call)}"
+            )
         return self._processes.run([program, *call.argv[1:]], site, call.stdin, max_bytes)
 
     def _run_script(self, call: Call, command: Command, site: Site) -> Reply:
         is_real = self._real is not None
-        shell = MockedShell(self._responder, self._find_server, self._processes, site, is_real=is_real)
-        before = len(self._journal.under(site.path)) if is_real else 0
-        reply = shell.run(command.script or shlex.join(command.argv), command)
+        shell = MockedShell(
+            self._responder, self._find_server, self._processes, site, is_real=is_real
+        )
+        script, before = command.script or shlex.join(command.argv), len(self._journal.exchanges)
+        reply = shell.run(script, command)
+        inside = [each for each in self._journal.exchanges[before:] if each.path == site.path]
+        for exchange in inside:
+            exchange.concurrent = _BACKGROUND.search(script) is not None
+            exchange.nested = is_real and shell.did_real_work
         if is_real and shell.did_real_work:
-            for exchange in self._journal.under(site.path)[before:]:
-                exchange.nested = True
             self._journal.open(call, site, "real").reply = reply
         return reply
 
@@ -131,7 +140,9 @@ class MockedTools:
         if not self._real:
             raise UnmockedError(self._responder.advise(call))
         if request.url.startswith(self.gateway_url):
-            raise LobsterError(f"`{call.tool}` has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN.")
+            raise LobsterError(
+                f"`{call.tool}` has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN."
+            )
         return self._real.post(request, site)
 
     def stand_in(self, stdin: str, site: Site) -> Reply | None:

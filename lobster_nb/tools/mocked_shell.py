@@ -15,7 +15,7 @@ from lobster_nb.engine.ports import Command, Reply, Site
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language import js
-from lobster_nb.language.shell import BUILTINS
+from lobster_nb.language.shell import BUILTINS, plain_command
 from lobster_nb.tools import harmless, watchdog
 from lobster_nb.tools.bridge import Asked, Bridge, Launch, Serve, system_program
 from lobster_nb.tools.calls import Call, step_call
@@ -51,10 +51,9 @@ class MockedShell:
 
     def run(self, script: str, command: Command) -> Reply:
         guarded = self._guard(script)
-        if SHIM not in guarded.text and guarded.programs <= BUILTINS and "`" not in script:
-            if not self._is_real:
-                site = self._site._replace(env={**self._site.env, "PATH": os.devnull})
-                return self._processes.run([SHELL, "-c", script], site, command.stdin, command.max_bytes)
+        if not self._is_real and plain_command(script, {}) and SHIM not in guarded.text:
+            argv = [_plain_shell(self._site), "-c", script]  # one of the shell's own commands
+            return self._processes.run(argv, self._site, command.stdin, command.max_bytes)
         with Bridge(self._decide, self._site.cancel) as self._bridge:
             stdin = self._bridge.folder / "stdin"
             with files.explained("write", stdin):
@@ -114,7 +113,9 @@ class MockedShell:
         """Put on PATH what the script names, for `command -v` and whatever the rewrite missed."""
         words = set(re.findall(r"[\w.+-]+", guarded.text))
         installed = [] if self._is_real else _installed(words, self._site.env.get("PATH", ""))
-        self._net_folder = self._bridge.put_on_path("net", [*guarded.programs - BUILTINS, *installed])
+        self._net_folder = self._bridge.put_on_path(
+            "net", [*guarded.programs - BUILTINS, *installed]
+        )
         return guarded.text.replace(SHIM, shlex.join(self._bridge.shim_argv))
 
     def _decide(self, asked: Asked) -> Launch | Serve:

@@ -155,7 +155,9 @@ class MockResponder:
 
     @property
     def programs(self) -> Collection[str]:
-        return {words[0] for method, words in self.source._table | self.table if method == "command"}
+        return {
+            words[0] for method, words in self.source._table | self.table if method == "command"
+        }
 
     def replaces(self, call: Call) -> bool:
         return ("step", (call.step,)) in self.table or ("step", (call.step,)) in self.source._table
@@ -230,7 +232,9 @@ def _as_llm(reply: Reply, key: Key, call: Call) -> Reply:
     answer = js.parse_or_undefined(reply.stdout)
     if answer is js.UNDEFINED:
         return Reply(stderr="the mocked answer is not JSON", exit_code=1)
-    is_whole_result = key[0] == "tool" and isinstance(answer, dict) and answer.keys() & {"details", "usage"}
+    is_whole_result = (
+        key[0] == "tool" and isinstance(answer, dict) and answer.keys() & {"details", "usage"}
+    )
     return reply if is_whole_result else Reply(json_text(llm_result(answer, call.action)))
 
 

@@ -116,7 +116,9 @@ def _start(argv: Sequence[str], site: Site, streams: list[int]) -> subprocess.Po
             start_new_session=True,
         )
     except ValueError as error:
-        raise LobsterError(f"The command or its environment cannot be passed on: {error}.") from None
+        raise LobsterError(
+            f"The command or its environment cannot be passed on: {error}."
+        ) from None
     except OSError as error:
         if not os.path.isdir(site.cwd):
             raise LobsterError(f"The folder {site.cwd} does not exist. Check `cwd`.") from None

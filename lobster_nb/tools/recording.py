@@ -57,11 +57,17 @@ def read_recording(path: Path) -> Recording:
 
 def check_replaceable(path: Path) -> None:
     """A mistyped name must not cost anyone a file."""
-    if os.path.exists(path) and os.path.getsize(path) and not files.read_text(path).startswith(_HEADER):
+    if (
+        os.path.exists(path)
+        and os.path.getsize(path)
+        and not files.read_text(path).startswith(_HEADER)
+    ):
         try:
             read_recording(path)
         except LobsterError:
-            raise LobsterError(f"{files.shown(path)} is no recording. Choose another name.") from None
+            raise LobsterError(
+                f"{files.shown(path)} is no recording. Choose another name."
+            ) from None
 
 
 def store_journal(journal: Journal, redactor: Redactor) -> Block:
@@ -126,7 +132,9 @@ class Replay:
             return before, after
 
         def likeness(stored: StoredCall) -> tuple[float, bool, int]:
-            ratio = difflib.SequenceMatcher(None, heading(stored.call)[:500], heading(call)[:500]).ratio()
+            ratio = difflib.SequenceMatcher(
+                None, heading(stored.call)[:500], heading(call)[:500]
+            ).ratio()
             shared = len(os.path.commonprefix(shown(stored)))
             return ratio + (stored.step == call.step) / 10, stored in self.unused.values(), shared
 
@@ -140,7 +148,7 @@ class Replay:
         return f"This call is not recorded, so it was not run. The nearest is:\n{changes}"
 
 
-def difference(before: str, after: str, labels: tuple[str, str]) -> str:
+def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
     lines = list(difflib.unified_diff(before.split("\n"), after.split("\n"), *labels, lineterm=""))
     kept = list(_around_first_change([line for line in lines if not line.startswith("@@")]))
     more = [f"… and {len(kept) - _SHOWN_LINES} more lines"] if len(kept) > _SHOWN_LINES else []

@@ -21,7 +21,10 @@ def llm_result(answer: js.Value, action: str | None) -> dict[str, js.Value]:
     """A model's answer as `llm-task`, or an adapter, wraps it."""
     if action == ADAPTER_ACTION:
         return {"output": {"format": "json", "text": js.stringify(answer), "data": answer}}
-    return {"content": [{"type": "text", "text": js.stringify(answer, 2)}], "details": {"json": answer}}
+    return {
+        "content": [{"type": "text", "text": js.stringify(answer, 2)}],
+        "details": {"json": answer},
+    }
 
 
 def answer_in(result: js.Value) -> js.Value:

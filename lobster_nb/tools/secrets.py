@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from functools import partial
 
 from lobster_nb.language import js
 
@@ -16,7 +17,9 @@ _SURE_NAME = re.compile(
 _LIKELY_NAME = re.compile(r"(^|_)(KEY|PASS|PWD|AUTH|PAT|COOKIE|DSN|WEBHOOK)($|_)", re.IGNORECASE)
 _HARMLESS_NAME = re.compile(r"^(OLD)?PWD$|STATE_KEY$|_(FILE|PATH|DIR|SOCK|COUNT|LIMIT)$", re.I)
 _PATTERNS = {
-    "BEARER": re.compile(r"(?i)(\bBearer +)(?=[\w.~+/=-]*[\d._=-]\w|\w{16})[\w.~+/=-]{6,}", re.ASCII),
+    "BEARER": re.compile(
+        r"(?i)(\bBearer +)(?=[\w.~+/=-]*[\d._=-]\w|\w{16})[\w.~+/=-]{6,}", re.ASCII
+    ),
     "TOKEN": re.compile(r"(--token[ =]['\"]?)[\w.~+/=-]{6,}", re.ASCII),
     "PASSWORD": re.compile(r"(://[^\s/:@]{1,64}:)[^\s/@$]{1,256}(?=@)"),
     "RESUME": re.compile(r"()\blnb1[rm]_[0-9a-f]{32}"),
@@ -32,6 +35,11 @@ def is_secret(name: str, value: str) -> bool:
     return bool(_LIKELY_NAME.search(name)) and len(value) >= 8 and not value.isalpha()
 
 
+def literal_secrets(text: str) -> list[int]:
+    """Where the text spells out a bearer token or a password."""
+    return [match.end(1) for pattern in _PATTERNS.values() for match in pattern.finditer(text)]
+
+
 class Redactor:
     def __init__(self, *environments: Mapping[str, str]) -> None:
         self.names: dict[str, str] = {}  # by value
@@ -45,7 +53,7 @@ class Redactor:
         for value in sorted(self.names, key=len, reverse=True):
             text = text.replace(value, f"__REDACTED_{self.names[value]}__")
         for name, pattern in _PATTERNS.items():
-            text = pattern.sub(lambda match, name=name: _hide(match, name), text)  # type: ignore[misc]
+            text = pattern.sub(partial(_hide, name=name), text)
         return text
 
     def value(self, value: js.Value) -> js.Value:

@@ -36,7 +36,9 @@ def read_stored(path: Path, model: type[Model], version: int) -> tuple[Model, No
         root = read_document(source.text, max_growth=_MAX_ALIAS_GROWTH)
         found = js.field(root.value, "version")
         if js.is_number(found) and found > version:
-            message = f"This is format {found}, and this release reads {version}. Upgrade lobster-nb."
+            message = (
+                f"This is format {found}, and this release reads {version}. Upgrade lobster-nb."
+            )
             raise LobsterError(message, place=source.place(root.keys["version"].start))
         try:
             return model.model_validate(root.value), root
@@ -70,7 +72,7 @@ class _Dumper(yaml.SafeDumper):
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
     if not text.replace("\n", "").isprintable() or text.endswith("\n\n") or not text.strip():
-        style = '"'
+        style: str | None = '"'
     elif "\n" in text:
         style = "|"
     else:

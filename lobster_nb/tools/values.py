@@ -35,7 +35,8 @@ def _convert(thing: Any) -> object:
     for method in ("isoformat", "to_list", "tolist"):
         if hasattr(thing, method):
             return getattr(thing, method)()
-    for kind, convert in ((Mapping, dict), (Decimal, float), (PathLike, str)):
-        if isinstance(thing, kind):
-            return convert(thing)
+    if isinstance(thing, Mapping):
+        return dict(thing)
+    if isinstance(thing, Decimal | PathLike):
+        return float(thing) if isinstance(thing, Decimal) else str(thing)
     raise TypeError(f"it holds a {type(thing).__name__}; use lists, dicts, text and numbers")

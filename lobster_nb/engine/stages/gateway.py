@@ -14,7 +14,7 @@ TOKEN_VARIABLES = ("OPENCLAW_TOKEN", "CLAWD_TOKEN")
 TOKEN_FLAG = Flag("token", "A bearer token, in place of the environment's")
 INVOKE_STAGES = ("openclaw.invoke", "clawd.invoke")
 
-_WHAT_TO_CHECK = {
+WHAT_TO_CHECK = {
     401: "Check that OPENCLAW_TOKEN is the gateway's `gateway.auth.token`.",
     403: "Check that the gateway's policy lets this caller use the tool.",
     404: "The tool is unknown or not allowed. Check its name, its plugin and `tools.alsoAllow`; "
@@ -41,7 +41,9 @@ def endpoint(url: str, path: str, *, keep_path: bool = False) -> str:
 
 def gateway_request(use: Use, url: str, body: dict[str, js.Value]) -> Request:
     token = use.setting("token", *TOKEN_VARIABLES)
-    return Request(endpoint(url, "/tools/invoke"), body, "gateway", token, use.flag("token") is None)
+    return Request(
+        endpoint(url, "/tools/invoke"), body, "gateway", token, use.flag("token") is None
+    )
 
 
 def send(use: Use, request: Request) -> js.Value:
@@ -56,7 +58,9 @@ def send(use: Use, request: Request) -> js.Value:
         raise use.error("got a reply that is not JSON. Check that the URL is the gateway's")
     if isinstance(reply, dict) and reply.get("ok", True) is not True:
         cause = _cause(reply) or "Unknown error"
-        raise LobsterError(f"The tool failed: {cause}", as_data=f"{use.stage.name} tool error: {cause}")
+        raise LobsterError(
+            f"The tool failed: {cause}", as_data=f"{use.stage.name} tool error: {cause}"
+        )
     return reply
 
 
@@ -68,10 +72,11 @@ def _refusal(use: Use, request: Request, response: Response) -> LobsterError:
     status, text = response.status, js.cut(response.text, 400)
     reply = js.parse_or_undefined(response.text)
     is_mocked = js.field(js.field(reply, "error"), "type") == "mocked"
-    advice = _WHAT_TO_CHECK.get(status) if request.service == "gateway" and not is_mocked else None
+    advice = WHAT_TO_CHECK.get(status) if request.service == "gateway" and not is_mocked else None
     said = f"`{request.body.get('tool', 'the LLM adapter')}` got HTTP {status}: {_cause(reply) or text}"
     return LobsterError(
-        f"{said}\n{advice}" if advice else said, as_data=f"{use.stage.name} failed ({status}): {text}"
+        f"{said}\n{advice}" if advice else said,
+        as_data=f"{use.stage.name} failed ({status}): {text}",
     )
 
 

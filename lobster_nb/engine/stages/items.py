@@ -24,7 +24,9 @@ def where(use: Use) -> Items:
     names, passes = match[1].split("."), _test(match[2], _operand(match[3]))
     values = use.items
     for name in names:
-        values = [v.get(name, js.UNDEFINED) if type(v) is dict else js.field(v, name) for v in values]
+        values = [
+            v.get(name, js.UNDEFINED) if type(v) is dict else js.field(v, name) for v in values
+        ]
     return [item for item, value in zip(use.items, values, strict=True) if passes(value)]
 
 
@@ -44,7 +46,9 @@ def _test(sign: str, right: js.Value) -> Callable[[js.Value], bool]:
         )
     relation = js.ORDERINGS[sign]
     return lambda left: (
-        relation(left, right) if type(left) is kind is int else js.loosely_ordered(left, sign, right)
+        relation(left, right)
+        if type(left) is kind is int
+        else js.loosely_ordered(left, sign, right)
     )
 
 
@@ -85,8 +89,9 @@ def sort(use: Use) -> Items:
     kinds = set(map(type, keys)) - {type(None), type(js.UNDEFINED)}
     if kinds & {int, float} and kinds - {int, float}:
         sign = -1 if descending else 1
-        compare = cmp_to_key(lambda a, b: sign * _compare(keys[a], keys[b]))
-        return [use.items[index] for index in sorted(range(len(keys)), key=compare)]
+        by_key = cmp_to_key(lambda a, b: sign * _compare(a, b))
+        pairs = sorted(zip(keys, use.items, strict=True), key=lambda pair: by_key(pair[0]))
+        return [item for _, item in pairs]
     if kinds - {int, float}:
         keys = [js.units(js.to_string(key)) for key in keys]
     present.sort(key=keys.__getitem__, reverse=descending)

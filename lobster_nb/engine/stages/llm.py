@@ -16,7 +16,9 @@ from lobster_nb.language.dates import iso
 
 _FLAGS = (
     Flag("prompt", "The instruction"),
-    Flag("provider", "`openclaw`, `pi` or `http`; by default the one with a URL in the environment"),
+    Flag(
+        "provider", "`openclaw`, `pi` or `http`; by default the one with a URL in the environment"
+    ),
     Flag("model", "The model's name"),
     Flag("output-schema", "A JSON Schema for the answer"),
     Flag("max-validation-retries", "More calls if the answer does not fit; 1 by default", "number"),
@@ -33,7 +35,9 @@ _FLAGS = (
 _TEXT_FIELDS = ("kind", "role", "name", "mimeType", "text", "uri")
 
 
-@stage("llm.invoke", "Ask a model about the items.", *_FLAGS, words="The prompt", effect="calls_llm")
+@stage(
+    "llm.invoke", "Ask a model about the items.", *_FLAGS, words="The prompt", effect="calls_llm"
+)
 @stage(
     "llm_task.invoke",
     "`llm.invoke`, with the gateway as its default provider.",
@@ -85,7 +89,9 @@ def _artifact(use: Use, item: js.Value) -> dict[str, js.Value]:
         return {"kind": "json", "data": item}
     for name in _TEXT_FIELDS:
         if not isinstance(item.get(name, ""), str | type(js.UNDEFINED)):
-            raise use.error(f"takes only text in an item's `{name}`. Put `map --wrap data` before it")
+            raise use.error(
+                f"takes only text in an item's `{name}`. Put `map --wrap data` before it"
+            )
     return item
 
 
@@ -102,7 +108,8 @@ def _payload(use: Use) -> dict[str, js.Value]:
         "artifactHashes": list(map(_digest, artifacts)),
         "metadata": use.json("metadata-json", dict),
         "outputSchema": use.json("output-schema", dict),
-        "schemaVersion": use.setting("schema-version") or [*_variables(use, "SCHEMA_VERSION"), "v1"][0],
+        "schemaVersion": use.setting("schema-version")
+        or [*_variables(use, "SCHEMA_VERSION"), "v1"][0],
         "maxOutputTokens": _finite(use.flag("max-output-tokens")),
         "temperature": _finite(use.flag("temperature")),
     }

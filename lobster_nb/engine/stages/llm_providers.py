@@ -42,7 +42,9 @@ class Provider(NamedTuple):
             "outputSchema": "Return JSON matching this JSON Schema: ",
             "retryContext": "Correct the previous validation failure: ",
         }
-        extra = [lead + js.stringify(payload[key]) for key, lead in additions.items() if key in payload]
+        extra = [
+            lead + js.stringify(payload[key]) for key, lead in additions.items() if key in payload
+        ]
         names = {"model": "model", "temperature": "temperature", "maxTokens": "maxOutputTokens"}
         args = {"prompt": "\n\n".join([payload["prompt"], *extra]), "input": payload["artifacts"]}
         args |= {name: payload[key] for name, key in names.items() if key in payload}

@@ -13,8 +13,10 @@ from lobster_nb.language import js
 
 Record = dict[str, js.Value]
 
-_FETCHED = "number,title,url,state,isDraft,mergeable,reviewDecision,author,baseRefName,headRefName,updatedAt"  # noqa: E501
-_COMPARED = "number title url state isDraft mergeable reviewDecision updatedAt baseRefName headRefName"  # noqa: E501
+_FETCHED = "number,title,url,state,isDraft,mergeable,reviewDecision,author,baseRefName,headRefName,updatedAt"
+_COMPARED = (
+    "number title url state isDraft mergeable reviewDecision updatedAt baseRefName headRefName"
+)
 _BRIEF = "number title url state updatedAt"
 _COMMON_ARGS = {
     "repo": ("string", "The repository, as owner/name"),
@@ -35,7 +37,11 @@ def _monitor(use: Use, args: Record) -> Record:
     now = read_json(use, js.trim(use.context.at(cwd=use.context.world.root).execute(command, "gh")))
     key = js.coalesce(args.get("key"), f"github.pr:{repo}#{number}")
     before, changed = replace_state(key, now, use.context)
-    report = {"kind": "github.pr.monitor", "repo": args["repo"], "prNumber": js.to_number(args["pr"])}
+    report = {
+        "kind": "github.pr.monitor",
+        "repo": args["repo"],
+        "prNumber": js.to_number(args["pr"]),
+    }
     report |= {"key": key, "changed": changed}
     if js.truthy(args.get("changesOnly")) and not changed:
         return report | {"suppressed": True}
@@ -66,7 +72,9 @@ def _notify(use: Use, args: Record) -> Record:
     message += f" ({', '.join(fields)})." if fields else "."
     message += f" {js.to_string(pr['url'])}" if pr["url"] else ""
     told = {name: seen[name] for name in ("changed", "repo", "prNumber")}
-    return kind | told | {"message": " ".join(message.split()), "pr": pr, "summary": seen["summary"]}
+    return (
+        kind | told | {"message": " ".join(message.split()), "pr": pr, "summary": seen["summary"]}
+    )
 
 
 _WORKFLOWS: dict[str, tuple[Callable[[Use, Record], Record], str, dict[str, tuple[str, str]]]] = {
@@ -85,7 +93,9 @@ _WORKFLOWS: dict[str, tuple[Callable[[Use, Record], Record], str, dict[str, tupl
 def run_named(use: Use) -> Items:
     name = js.to_string(js.coalesce(use.flag("name"), "".join(use.words[:1])))
     if name not in _WORKFLOWS:
-        raise LobsterError(f"There is no ready-made workflow `{name}`.{did_you_mean(name, _WORKFLOWS)}")
+        raise LobsterError(
+            f"There is no ready-made workflow `{name}`.{did_you_mean(name, _WORKFLOWS)}"
+        )
     return [_WORKFLOWS[name][0](use, use.json("args-json", dict) or {})]
 
 

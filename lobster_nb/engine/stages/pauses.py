@@ -25,7 +25,9 @@ _DEFAULT_SCHEMA = {
     "Pause for approval, then pass the items on. Only for inline pipelines.",
     Flag("prompt", "The question"),
     switch("preview-from-stdin", "Add a preview of the items", "previewFromStdin"),
-    Flag("preview-limit", "Items in the preview; 5 by default", "number", ["limit", "previewLimit"]),
+    Flag(
+        "preview-limit", "Items in the preview; 5 by default", "number", ["limit", "previewLimit"]
+    ),
     _EMIT,
 )
 def approve(use: Use) -> Halt:

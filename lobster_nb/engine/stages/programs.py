@@ -76,7 +76,9 @@ def read_json(use: Use, stdout: str) -> js.Value:
 def agent(use: Use) -> Items:
     message = use.setting("message") or js.trim(" ".join(use.words))
     if not message or not any(map(use.setting, ("agent", "session-key", "session-id"))):
-        raise use.error("needs `--prompt`, and one of `--agent`, `--session-key` and `--session-id`")
+        raise use.error(
+            "needs `--prompt`, and one of `--agent`, `--session-key` and `--session-id`"
+        )
     if use.items:
         message += "\n\nPipeline input (JSONL):\n" + "\n".join(map(_line, use.items))
     argv = [use.setting(None, "LOBSTER_OPENCLAW_BIN") or "openclaw", "agent", "--json"]

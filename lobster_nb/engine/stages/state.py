@@ -33,7 +33,9 @@ def _as_one(items: Items) -> js.Value:
     return items[0] if len(items) == 1 else items
 
 
-@stage("state.get", "Read a stored value; null if there is none.", word="The key", effect="reads_state")
+@stage(
+    "state.get", "Read a stored value; null if there is none.", word="The key", effect="reads_state"
+)
 def get(use: Use) -> Items:
     entry = state_entry("".join(use.words[:1]))
     text = use.context.tools.load(entry, use.context.site)
@@ -45,7 +47,9 @@ def get(use: Use) -> Items:
 @stage("state.set", "Store the items as one value.", word="The key", effect="writes_state")
 def put(use: Use) -> Items:
     value = _as_one(use.items)
-    use.context.tools.save(state_entry("".join(use.words[:1])), stored_text(value), use.context.site)
+    use.context.tools.save(
+        state_entry("".join(use.words[:1])), stored_text(value), use.context.site
+    )
     return [value]
 
 

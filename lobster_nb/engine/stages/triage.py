@@ -16,7 +16,7 @@ Mail = dict[str, js.Value]
 _BUCKETS = {"needs_reply": "needsReply", "needs_action": "needsAction", "fyi": "fyi"}
 _AUTOMATED = re.compile("no-?reply|do-not-reply|donotreply", re.IGNORECASE)
 _PASSED_ON = ("model", "token", "temperature", "max-output-tokens", "state-key")
-_PROMPT = (
+PROMPT = (
     "File each email in the input under needs_reply, needs_action or fyi. For needs_reply, also "
     "write a brief, polite answer in plain text. Mail from an automated sender gets no answer, "
     "and is fyi unless it plainly calls for action."
@@ -65,7 +65,9 @@ def triage(use: Use) -> Items:
     by_id = {mail["id"]: mail for mail in mails}
     drafts = [draft for each in decisions if (draft := _draft(each, by_id.get(each["id"])))]
     if wants_drafts:
-        return [{key: draft[key] for key in ("to", "subject", "body", "emailId")} for draft in drafts]
+        return [
+            {key: draft[key] for key in ("to", "subject", "body", "emailId")} for draft in drafts
+        ]
     return [_report(decisions, mails) | {"decisions": decisions, "drafts": drafts, "mode": "llm"}]
 
 
@@ -93,8 +95,10 @@ def _by_rule(mail: Mail) -> str:
 
 
 def _by_model(use: Use, mails: list[Mail]) -> list[dict[str, js.Value]]:
-    flags = {name: js.to_string(use.flag(name)) for name in _PASSED_ON if use.flag(name) is not None}
-    flags |= {"prompt": _PROMPT, "output-schema": js.stringify(_ANSWER)}
+    flags = {
+        name: js.to_string(use.flag(name)) for name in _PASSED_ON if use.flag(name) is not None
+    }
+    flags |= {"prompt": PROMPT, "output-schema": js.stringify(_ANSWER)}
     flags |= {"schema-version": "email_triage.v1"}
     words = ["llm.invoke", *(f"--{name}={value}" for name, value in flags.items())]
     question = use._replace(stage=stage_of([Word(word, 0, 0) for word in words]), items=mails)

@@ -44,7 +44,7 @@ def bare_programs(step: StepOutline, built_in: Collection[str]) -> Iterator[Shor
         yield ShortForm(
             "program-as-stage",
             node.offset_of(stage.start),
-            f"`{stage.name}` is not a Lobster stage, so the step fails with \"Unknown command\"."
+            f'`{stage.name}` is not a Lobster stage, so the step fails with "Unknown command".'
             f"{advice} To run a program, write `{_as_exec(node.value, stage, is_fed).text}`.",
             splice.edit_string(node, edits),
         )
@@ -64,4 +64,6 @@ def _as_exec(text: str, stage: Stage, is_fed: bool) -> Edit:
     speaks_json = any(word.value == "--json" for word in stage.words)
     flags = ["--json"] if speaks_json else []
     flags += ["--stdin", "json" if speaks_json else "raw"] if is_fed else []
-    return Edit(stage.start, stage.end, " ".join(["exec", *flags, "--shell", quote(" ".join(words))]))
+    return Edit(
+        stage.start, stage.end, " ".join(["exec", *flags, "--shell", quote(" ".join(words))])
+    )

@@ -33,11 +33,8 @@ def tool_steps(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
     action = step.get("action") or ("json" if tool == "llm-task" else None)
     if not isinstance(tool, str) or any(key in step.node.fields for key in _OTHER_WORK):
         return
-    offset = step.node.keys["tool"].start
     if not isinstance(action, str) or not isinstance(args, dict):
-        message = "A `tool` step needs an `action`, and `args` that are a mapping."
-        yield ShortForm("tool-step", offset, message, [])
-        return
+        return  # the loader says what is missing
     call = _Call(step, outline)
     fields = call.fields(tool, action, args)
     edits = splice.replace_fields(step.node, ["tool", "action", "args", "stdin"], fields)
@@ -47,7 +44,7 @@ def tool_steps(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
         "Lobster has no `tool` steps and refuses the whole file. "
         f"Write `pipeline: openclaw.invoke --tool {tool} …`."
     )
-    yield ShortForm("tool-step", offset, message, edits)
+    yield ShortForm("tool-step", step.node.keys["tool"].start, message, edits)
 
 
 class _Call:
@@ -58,7 +55,8 @@ class _Call:
         self.helpers: list[dict[str, js.Value]] = []
 
     def fields(self, tool: str, action: str, args: dict[str, js.Value]) -> dict[str, js.Value]:
-        stdin, stages = self.step.get("stdin"), []
+        stdin = self.step.get("stdin")
+        stages: list[str] = []
         invoke = f"openclaw.invoke --tool {quote(tool)} --action {quote(action)}"
         fields = {}
         if isinstance(stdin, str):

@@ -1,0 +1,1 @@
+"""Lint, path exploration, scenarios, export and graphs."""

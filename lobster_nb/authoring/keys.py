@@ -1,0 +1,36 @@
+"""The keys that Lobster reads in each part of a workflow."""
+
+from __future__ import annotations
+
+from lobster_nb.language.workflow import (
+    IDENTITY_KEYS,
+    Action,
+    CostLimit,
+    Form,
+    Loop,
+    Parallel,
+    Retry,
+    Step,
+    Workflow,
+)
+
+WORKFLOW = (*Workflow.model_fields,)
+LOOP = (*Loop.model_fields,)
+BODY_STEP = (*Action.model_fields,)
+BRANCH = tuple(key for key in BODY_STEP if key not in ("when", "condition"))
+STEP = (*(key for key in Step.model_fields if key not in ("loop", "tool")), *LOOP)
+TOOL_STEP = ("tool", "action", "args")
+ARG = ("default", "description")
+NESTED = {
+    "approval": (
+        "prompt",
+        "items",
+        "preview",
+        *IDENTITY_KEYS,
+        *(a for a, _ in IDENTITY_KEYS.values()),
+    ),
+    "input": (*Form.model_fields,),
+    "parallel": (*Parallel.model_fields,),
+    "retry": (*Retry.model_fields,),
+    "cost_limit": (*CostLimit.model_fields,),
+}

@@ -1,0 +1,1 @@
+"""The rules, by topic. Each module here registers its own."""

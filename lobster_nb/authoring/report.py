@@ -1,0 +1,87 @@
+"""What exploring a workflow found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from lobster_nb.runs.execution import Execution
+from lobster_nb.tools.calls import Call, describe
+from lobster_nb.tools.secrets import Redactor
+
+_SHOWN_CALLS = 8
+_CALL_WIDTH = 48
+
+
+@dataclass(frozen=True)
+class Path:
+    """One way through the workflow."""
+
+    decisions: list[str]  # such as "collect fails" and "approve review", in order
+    calls: list[Call]
+    status: str
+    outcome: str
+    _execution: Execution = field(repr=False, compare=False)
+    _repeats_another: bool = field(default=False, repr=False)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.decisions) or "straight through"
+
+
+def brief(call: Call) -> str:
+    text = describe(call)
+    # Secrets go first, or half of one could survive the cut.
+    text = " ".join((Redactor(call.env).text(text) if len(text) > _CALL_WIDTH else text).split())
+    return text if len(text) <= _CALL_WIDTH else f"{text[: _CALL_WIDTH - 1]}…"
+
+
+def call_summary(calls: list[Call]) -> list[str]:
+    runs = [(text, len(list(group))) for text, group in groupby(map(brief, calls))]
+    parts = [text if count == 1 else f"{text} ×{count}" for text, count in runs]
+    if len(parts) > _SHOWN_CALLS:
+        parts[_SHOWN_CALLS - 2 : -1] = [f"… {len(parts) - _SHOWN_CALLS + 1} more"]
+    return parts
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@dataclass(repr=False)
+class Report:
+    """`problems` block an export. `warnings` and `unreached` steps do not."""
+
+    title: str
+    max_paths: int
+    _redactor: Redactor
+    paths: list[Path] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    unreached: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def summary(self) -> str:
+        verdict = counted(len(self.problems), "problem") if self.problems else "no problems"
+        return f"{self.title}: {counted(len(self.paths), 'path')}, {verdict}"
+
+    @property
+    def bound(self) -> str:
+        return (
+            "Tried every answer at each gate, and each call failing in turn, "
+            f"up to {counted(self.max_paths, 'path')}."
+        )
+
+    def __repr__(self) -> str:
+        lines = [self.summary]
+        for number, path in enumerate(self.paths, 1):
+            calls = " → ".join(call_summary(path.calls)) or "no calls"
+            lines += [f"{number:3}. {path.name}: {path.outcome}", f"     {calls}"]
+        lines += [f"Problem: {text}" for text in self.problems]
+        lines += [f"Warning: {text}" for text in self.warnings]
+        lines += [f"No path reached: {', '.join(self.unreached)}"] if self.unreached else []
+        return self._redactor.text("\n".join([*lines, self.bound]))

@@ -1,0 +1,57 @@
+"""Responses to try at an input gate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from lobster_nb.language import js, schema
+
+
+def responses_for(request: dict[str, js.Value], given: Iterable[js.Value]) -> list[js.Value]:
+    """The author's own responses, then one for each choice that the schema spells out."""
+    wanted = request["responseSchema"]
+    sample, defaults = sample_of(wanted), request.get("defaults")
+    filled = (
+        sample | defaults if isinstance(sample, dict) and isinstance(defaults, dict) else sample
+    )
+    starts = [each for each in (*given, filled, sample) if not schema.violations(wanted, each)]
+    own = [each for each in starts if each is not filled and each is not sample] or starts[:1]
+    varied = [each for start in own[:1] for each in _variations(wanted, start)]
+    valid = (each for each in (*own, *varied) if not schema.violations(wanted, each))
+    return list({js.stringify_sorted(each): each for each in valid}.values())
+
+
+def _choices(wanted: js.Value) -> list[js.Value]:
+    if js.field(wanted, "type") == "boolean":
+        return [True, False]
+    return list(js.field(wanted, "enum") or [])
+
+
+def _variations(wanted: js.Value, start: js.Value) -> Iterator[js.Value]:
+    yield from _choices(wanted)
+    for name, part in wanted.get("properties", {}).items() if isinstance(start, dict) else ():
+        yield from (start | {name: choice} for choice in _choices(part))
+
+
+def sample_of(wanted: js.Value) -> js.Value:
+    if not isinstance(wanted, dict):
+        return "text"
+    stated = [wanted[key] for key in ("const", "default") if key in wanted]
+    if listed := [*stated, *_choices(wanted), *wanted.get("examples", [])]:
+        return listed[0]
+    if options := wanted.get("oneOf") or wanted.get("anyOf"):
+        return sample_of(options[0])
+    properties = wanted.get("properties", {})
+    match js.as_items(wanted.get("type", "object"))[0]:
+        case "object":
+            return {name: sample_of(properties.get(name)) for name in wanted.get("required", [])}
+        case "array":
+            return [sample_of(wanted.get("items"))] * min(wanted.get("minItems", 0), 100)
+        case "integer" | "number":
+            lowest = wanted.get("minimum", wanted.get("exclusiveMinimum", 0) + 1)
+            return min(lowest, wanted.get("maximum", lowest))
+        case "string":
+            return "text".ljust(min(wanted.get("minLength", 0), 1000), "x")[
+                : wanted.get("maxLength")
+            ]
+    return None

@@ -1,0 +1,138 @@
+"""The `lobster-nb` command."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import signal
+import sys
+from argparse import Namespace
+from pathlib import Path
+from types import FrameType
+
+from lobster_nb import __version__
+from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.verbs import parsing
+
+_RUN_FLAGS = (
+    "--mode",
+    "--file",
+    "--args-json",
+    "--timeout-ms",
+    "--max-stdout-bytes",
+    "--cwd",
+    "--record",
+    "--replay",
+)
+
+
+class _Signalled(BaseException):
+    pass
+
+
+def _on_signal(number: int, frame: FrameType | None) -> None:
+    raise _Signalled(number)
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), _on_signal)
+    gc.set_threshold(100_000)  # start-up makes many objects and little garbage
+    try:
+        return _dispatch(words)
+    except parsing.HelpWanted as wanted:
+        print(wanted, end="")
+        return 0
+    except LobsterError as error:
+        return _fail(words, error, 2 if isinstance(error, RequestError) else 1)
+    except _Signalled as stopped:
+        cause = LobsterError("The run was interrupted, and its processes were ended.")
+        return _fail(words, cause, 128 + int(stopped.args[0]))
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    finally:
+        gc.freeze()  # or leaving would collect it all once more
+
+
+def _fail(words: list[str], error: LobsterError, code: int) -> int:
+    if words[:1] == ["resume"] or "--mode tool " in " ".join([*words, ""]).replace(
+        "--mode=", "--mode "
+    ):
+        from lobster_nb.engine.gates import error_envelope
+        from lobster_nb.verbs.terminal import print_json
+
+        print_json(error_envelope(error))
+    else:
+        print(f"Error: {error}", file=sys.stderr)
+    return code
+
+
+def _dispatch(words: list[str]) -> int:
+    verb, *rest = words or [""]
+    if verb in ("version", "--version", "-v"):
+        print(__version__)
+        return 0
+    if verb.partition("=")[0] in (*_RUN_FLAGS, "--dry-run") or not set(verb).isdisjoint(" |."):
+        verb, rest = "run", words  # as in Lobster, `run` may be left out
+    parser = parsing.verb_parser(verb, in_notebook=False)
+    options = parser.read(_pipeline_last(rest) if verb == "run" else _joined(rest))
+    if verb in ("run", "resume", "graph"):
+        from lobster_nb.verbs import terminal
+
+        getattr(terminal, verb)(options)
+        return 0
+    return _check(verb, options)
+
+
+def _pipeline_last(words: list[str]) -> list[str]:
+    """Our flags, then an unquoted pipeline as one word, so that its flags are not taken for ours."""
+    ours: list[str] = []
+    pipeline: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        is_file = len(pipeline) == 1 and Path(pipeline[0]).suffix and " " not in pipeline[0]
+        if word in _RUN_FLAGS and (word in _RUN_FLAGS[:3] or len(pipeline) < 2):
+            ours.append(f"{word}={next(rest, '')}")
+        elif word.partition("=")[0] in _RUN_FLAGS or (
+            word[:1] == "-" and (is_file or not pipeline)
+        ):
+            ours.append(word)
+        else:
+            pipeline.append(word)
+    return [*ours, f" {' '.join(pipeline)}"] if pipeline else ours
+
+
+def _joined(words: list[str]) -> list[str]:
+    """With `--response-json -1` as one word, which argparse would otherwise take for a flag."""
+    if "--response-json" in words[:-1]:
+        at = words.index("--response-json")
+        return [*words[:at], f"--response-json={words[at + 1]}", *words[at + 2 :]]
+    return words
+
+
+def _check(verb: str, options: Namespace) -> int:
+    from lobster_nb.verbs import checking
+
+    paths = list(map(Path, getattr(options, "targets", [])))
+    if verb == "lint":
+        outcome = checking.lint_outcome(
+            *checking.lint_files(paths, repair=options.fix), options.format
+        )
+    elif verb == "test":
+        outcome = checking.test_files(paths, on_lobster=bool(options.on))
+    elif verb == "export":
+        outcome = checking.check_notebooks(paths)
+    elif verb == "doctor":
+        config = options.config or options.file
+        outcome = checking.doctor(config and Path(config), options.agent)
+    else:
+        outcome = checking.pending()
+    print(outcome.text)
+    return 0 if outcome.ok else 1

@@ -1,0 +1,1 @@
+"""The magics and what they show. Only this package imports IPython and ipywidgets."""

@@ -1,0 +1,125 @@
+"""`%%lobster` and `%lobster`. They only parse and delegate, and import little until used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.completer import context_matcher
+from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+from IPython.core.magic import no_var_expand
+
+from lobster_nb.errors import LobsterError
+from lobster_nb.verbs import parsing
+
+if TYPE_CHECKING:
+    from lobster_nb.notebook.workspace import Workspace
+
+_CELL_REFERENCE = """
+The body is one of:
+  a workflow         a YAML or JSON mapping with `steps`
+  a pipeline         stages joined by `|`, on one line or several
+  a tool request     {"action": "run", "pipeline": ...}, as an agent sends it
+
+Mocks (from lobster_nb import mock):
+  mock.command("inbox list", json=[...])    a program, by its first words
+  mock.tool("message", json={...})          a gateway tool
+  mock.llm("classify", json={...})          a model's answer
+  mock.step("fetch", stdout="...")          a whole step
+  mock.allow("git")                         let a program really run
+  Each also takes stdout=, stderr=, exit_code= and guarded=True, or decorates a function of a Call.
+
+Short forms, which an export rewrites for real Lobster:
+  inbox list --json | ...     a program as a stage
+  $maxEmails                  a declared arg, in shell text
+  prompt: beside approval:    the gate's prompt
+  tool:, action:, args:       one call of a gateway tool
+
+NAME is then a Run: .status, .output, .steps[id], .calls, .gate, .envelope, .approve(), .reject(),
+.respond(value), .to_pandas() and .to_polars(). Next: %lobster test NAME, %lobster export NAME.
+"""
+
+
+class _Extension:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+        self.running: ExecutionInfo | None = None
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        from lobster_nb.notebook.workspace import Workspace
+
+        return Workspace(self.shell, lambda: self.running)
+
+    def note_cell(self, info: ExecutionInfo) -> None:
+        self.running = info
+
+    def cell(self, line: str, cell: str) -> None:
+        from lobster_nb.notebook.cells import run_cell
+
+        _briefly(lambda: run_cell(self.workspace, line, cell))
+
+    def line(self, line: str) -> None:
+        from lobster_nb.notebook.line_verbs import run_verb
+
+        _briefly(lambda: run_verb(self.workspace, line))
+
+    def complete(self, context: Any) -> Any:
+        if not context.full_text.lstrip().startswith(("%%lobster", "%lobster ")):
+            return {"completions": []}
+        from lobster_nb.notebook.completion import complete
+
+        return complete(context, self.shell.user_ns)
+
+
+def _briefly(action: Callable[[], None]) -> None:
+    try:
+        action()
+    except parsing.HelpWanted as wanted:
+        print(wanted, end="")
+    except KeyboardInterrupt as interrupt:
+        lines = ["KeyboardInterrupt: the run was interrupted, and its processes were ended."]
+        interrupt._render_traceback_ = lambda: lines  # type: ignore[attr-defined]
+        raise
+    except LobsterError as error:
+        raise error.with_traceback(None) from None
+
+
+def register(shell: Any) -> None:
+    extension = _Extension(shell)
+
+    # IPython would otherwise fill in `$name` and `{name}` on the magic's line.
+    @no_var_expand
+    def cell_magic(line: str, cell: str) -> None:
+        extension.cell(line, cell)
+
+    @no_var_expand
+    def line_magic(line: str) -> None:
+        extension.line(line)
+
+    @context_matcher(identifier="lobster_nb")  # type: ignore[untyped-decorator]
+    def matcher(context: Any) -> Any:
+        return extension.complete(context)
+
+    cell_magic.__doc__ = parsing.cell_parser().format_help() + _CELL_REFERENCE
+    line_magic.__doc__ = parsing.overview(in_notebook=True)
+    shell.register_magic_function(cell_magic, "cell", "lobster")
+    shell.register_magic_function(line_magic, "line", "lobster")
+    shell.events.register("pre_run_cell", extension.note_cell)
+    others = [
+        m
+        for m in shell.Completer.custom_matchers
+        if getattr(m, "matcher_identifier", "") != "lobster_nb"
+    ]
+    shell.Completer.custom_matchers[:] = [matcher, *others]
+    # By name, so that these classes are not imported before they are needed.
+    displays = shell.display_formatter.ipython_display_formatter
+    displays.for_type_by_name(
+        "lobster_nb.runs.run", "Run", lambda run: extension.workspace.show_run(run)
+    )
+    displays.for_type_by_name(
+        "lobster_nb.authoring.report",
+        "Report",
+        lambda report: extension.workspace.show_report(report),
+    )

@@ -1,0 +1,294 @@
+"""A run as its card shows it. Nothing here depends on the time, so saved output can be compared."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lobster_nb.authoring.report import counted
+from lobster_nb.engine.gates import Pause
+from lobster_nb.language import js
+from lobster_nb.language.references import Scope
+from lobster_nb.language.shell import plain_command
+from lobster_nb.language.workflow import Action, Step
+from lobster_nb.notebook.excerpts import Excerpt, Excerpts
+from lobster_nb.runs.driver import Driver
+from lobster_nb.runs.rows import Row, StepPath
+from lobster_nb.tools.calls import Exchange, describe
+
+STATES = {
+    "running": ("◌", "running"),
+    "ok": ("✓", "ok"),
+    "error": ("✕", "failed"),
+    "skipped": ("↷", "skipped"),
+    "cancelled": ("⊘", "cancelled"),
+    "needs_approval": ("‖", "waiting"),
+    "needs_input": ("‖", "waiting"),
+    "unreached": ("·", "not run"),
+}
+HEADLINES = {
+    "running": "Running",
+    "ok": "Finished",
+    "error": "Failed",
+    "cancelled": "Cancelled",
+    "needs_approval": "Waiting for approval",
+    "needs_input": "Waiting for input",
+}
+_MAX_ROWS = 200
+_DETAIL_BUDGET = 40_000  # characters, over all the rows
+_MAX_NEXT = 8
+
+
+class RowView(NamedTuple):
+    id: str
+    depth: int
+    status: str
+    summary: str = ""
+    origin: str = ""
+    note: str = ""
+    seconds: float | None = None
+    details: tuple[tuple[str, Excerpt], ...] = ()
+
+
+class GateView(NamedTuple):
+    prompt: str
+    data: list[tuple[str, Excerpt]]
+    next: list[tuple[str, str]]
+    approver: str
+
+
+@dataclass
+class RunView:
+    driver: Driver
+    with_details: bool = True
+
+    def __post_init__(self) -> None:
+        self.execution = execution = self.driver.execution
+        self.status = execution.status
+        self.excerpts = Excerpts(execution.redactor())
+        self.title = self.excerpts.line(self.driver.title)
+        self._rows = dict(execution.rows)
+        self._budget = _DETAIL_BUDGET if self.with_details else 0
+        self._calls: dict[StepPath, list[Exchange]] = defaultdict(list)
+        for exchange in list(execution.journal.exchanges):
+            for depth in range(len(exchange.path)):
+                self._calls[exchange.path[: depth + 1]].append(exchange)
+        workflow = execution.program.workflow
+        args = {**(workflow.defaults if workflow else {}), **execution.setup.args}
+        self._scope = Scope(args, execution.pause.results if execution.pause else {})
+        self._steps: dict[StepPath, Action] = {}
+        for step in workflow.steps if workflow else ():
+            self._steps[step.id,] = step
+            self._steps.update(((step.id, each.id), each) for each in step.children)
+
+    @property
+    def mode(self) -> str:
+        setup = self.execution.setup
+        return "real" if setup.real else setup.responder.origin if setup.responder else "mocked"
+
+    @property
+    def warnings(self) -> list[str]:
+        return [self.excerpts.line(text, 600) for text in self.execution.warnings]
+
+    @property
+    def error(self) -> str:
+        return self.excerpts.text(str(self.execution.error)).text if self.execution.error else ""
+
+    @property
+    def output(self) -> Excerpt | None:
+        if self.status != "ok":
+            return None
+        items = self.execution.output
+        is_text = len(items) == 1 and isinstance(items[0], str)
+        return self.excerpts.value(items[0] if is_text else items)
+
+    def rows(self) -> list[RowView]:
+        order = {path: index for index, path in enumerate(self.execution.program.places)}
+        inner = [path for path in self._rows if path not in order and path[:1] in order]
+        paths = sorted([*order, *inner], key=lambda path: order.get(path, order[path[:1]]))
+        if len(paths) <= _MAX_ROWS:
+            return list(map(self._row, paths))
+        latest = max((index for index, path in enumerate(paths) if path in self._rows), default=0)
+        start = max(0, min(latest - _MAX_ROWS // 2, len(paths) - _MAX_ROWS))
+        left_out = RowView(
+            "…", 0, "unreached", f"{counted(len(paths) - _MAX_ROWS, 'step')} not shown"
+        )
+        return [*map(self._row, paths[start : start + _MAX_ROWS]), left_out]
+
+    def _row(self, path: StepPath) -> RowView:
+        name, row = self.excerpts.line(path[-1], 40), self._rows.get(path)
+        summary = self.excerpts.line(self._summary(path, row), 120)
+        if row is None:
+            return RowView(name, len(path) - 1, "unreached", summary)
+        note = self.excerpts.line(", ".join(self._notes(row)), 300)
+        details = tuple(self._details(row)) if self._budget > 0 else ()
+        self._budget -= len(repr(details))
+        return RowView(
+            name,
+            len(path) - 1,
+            row.status,
+            summary,
+            self._origin(path, row),
+            note,
+            row.seconds,
+            details,
+        )
+
+    def _summary(self, path: StepPath, row: Row | None) -> str:
+        step, calls = self._steps.get(path), self._calls[path]
+        if isinstance(step, Step) and (step.loop or step.parallel):
+            return self._plan(path)
+        if len({describe(each.call) for each in calls}) == 1 and not (step and step.shell):
+            return describe(calls[0].call) if calls[0].call.tool or not step else self._plan(path)
+        return self._resolved(row.command) if row and row.command else self._plan(path)
+
+    def _plan(self, path: StepPath) -> str:
+        """What the step will do, as far as that is known."""
+        program, step = self.execution.program, self._steps.get(path)
+        if program.stages:
+            stage = program.stages[program.step_ids.index(path[0])]
+            return (
+                stage.shell_word.value
+                if stage.shell_word
+                else program.text[stage.start : stage.end]
+            )
+        if step is None:
+            return ""
+        if tool := re.search(r"openclaw\.invoke --tool (\S+) --action (\S+)", step.pipeline):
+            return f"{tool[1]} {tool[2]}"
+        if not isinstance(step, Step) or step.shell or step.pipeline:
+            return self._resolved(self._scope.expand(step.shell or step.pipeline))
+        if step.loop:
+            return f"for each of {step.loop.for_each}"
+        if step.parallel:
+            return f"in parallel, waiting for {step.parallel.wait}"
+        return step.workflow or ("input" if step.input else "approval")
+
+    def _resolved(self, command: str) -> str:
+        """The command with its args filled in, where that is all that the shell would do."""
+        variables = self._scope.arg_variables
+        names = set(re.findall(r"\$\{?(\w+)", command))
+        words = plain_command(command, variables) if names and names <= variables.keys() else None
+        return shlex.join(words) if words else command
+
+    def _origin(self, path: StepPath, row: Row) -> str:
+        if row.reused:
+            return "reused"
+        origins = sorted({each.origin for each in self._calls[path]})
+        has_run = (
+            self.mode == "real"
+            and (row.command or row.result.get("stdout"))
+            and "approved" not in row.result
+        )
+        return " + ".join(origins) or ("real" if has_run else "")
+
+    def _notes(self, row: Row) -> Iterator[str]:
+        if row.reason:
+            yield f"when: {row.reason}"
+        if row.progress:
+            yield f"{row.progress.done} of {row.progress.of} done"
+        if row.attempt > 1:
+            yield f"attempt {row.attempt} of {row.attempts_allowed}"
+        if row.result.get("approved"):
+            yield (
+                f"approved by {row.result['approvedBy']}"
+                if "approvedBy" in row.result
+                else "approved"
+            )
+        elif isinstance(value := row.result.get("json"), list) and not row.progress:
+            yield counted(len(value), "item")
+
+    def _details(self, row: Row) -> Iterator[tuple[str, Excerpt]]:
+        for label, text in (("Command", self._resolved(row.command)), ("Stdin", row.stdin)):
+            if text:
+                yield label, self.excerpts.text(text)
+        if output := self.excerpts.output(row.result):
+            yield "Output", output
+        if row.stderr:
+            yield "Stderr", self.excerpts.text(row.stderr)
+        if row.error and not row.stderr:
+            yield "Error", self.excerpts.text(row.error.message)
+
+    def gate(self) -> GateView | None:
+        pause = self.execution.pause
+        if pause is None:
+            return None
+        request = pause.request
+        approver = (
+            f"Only {request['requiredApprover']} may approve."
+            if "requiredApprover" in request
+            else ""
+        )
+        if request.get("requireDifferentApprover") and not approver:
+            approver = (
+                f"Someone other than {request.get('initiatedBy', 'the initiator')} must approve."
+            )
+        prompt = self.excerpts.text(js.to_string(request["prompt"])).text
+        return GateView(
+            prompt,
+            list(self._gate_data(pause)),
+            self._next(pause),
+            self.excerpts.line(approver, 200),
+        )
+
+    def _gate_data(self, pause: Pause) -> Iterator[tuple[str, Excerpt]]:
+        request = pause.request
+        items, preview, subject = (
+            request.get("items"),
+            request.get("preview"),
+            request.get("subject"),
+        )
+        repeats_items = items and js.parse_or_undefined(js.to_text(preview)) in (
+            items,
+            *js.as_items(items)[:1],
+        )
+        is_cut_json = items and len(js.to_text(preview)) >= 1990
+        if preview and not (repeats_items or is_cut_json):
+            yield "Preview", self.excerpts.text(js.to_text(preview))
+        if items:
+            yield (
+                f"To approve: {counted(len(js.as_items(items)), 'item')}",
+                self.excerpts.value(items, 20),
+            )
+        if subject is not None:
+            yield (
+                "Subject",
+                self.excerpts.value(
+                    subject["text"] if js.field(subject, "text") and len(subject) == 1 else subject
+                ),
+            )
+        if items or preview or subject is not None:
+            return
+        for path, row in reversed(self._rows.items()):
+            if len(path) == 1 and (output := self.excerpts.output(row.result, 20)):
+                yield (
+                    f"The gate has no items. Latest output, from {self.excerpts.line(path[0], 40)}",
+                    output,
+                )
+                return
+
+    def _next(self, pause: Pause) -> list[tuple[str, str]]:
+        program = self.execution.program
+        later = program.step_ids[(pause.step if program.workflow else pause.stage or 0) + 1 :]
+        found = []
+        for path in (path for path in program.places if path[0] in later):
+            step = self._steps.get(path)
+            guard = (
+                f"  (when {step.guard})"
+                if step and step.guard not in (None, f"${pause.gate}.approved")
+                else ""
+            )
+            found.append(
+                (
+                    self.excerpts.line(path[-1], 40),
+                    self.excerpts.line(self._plan(path) + guard, 300),
+                )
+            )
+            if isinstance(step, Step) and (step.is_gate or step.input) and step.guard is None:
+                break
+        more = [("…", f"and {len(found) - _MAX_NEXT} more")] if len(found) > _MAX_NEXT else []
+        return found[:_MAX_NEXT] + more

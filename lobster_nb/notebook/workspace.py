@@ -1,0 +1,105 @@
+"""What the magics know about one shell: its variables, its cells' runs and their cards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.interactiveshell import ExecutionInfo
+
+from lobster_nb.authoring.lint import Finding
+from lobster_nb.engine.gates import Answer
+from lobster_nb.errors import LobsterError, RequestError, did_you_mean
+from lobster_nb.notebook import pages
+from lobster_nb.notebook.cards import Card
+from lobster_nb.runs.driver import Driver
+from lobster_nb.runs.run import Run, driver_of
+
+if TYPE_CHECKING:
+    from lobster_nb.authoring.report import Report
+    from lobster_nb.notebook.live import LiveLine
+
+
+class Workspace:
+    def __init__(self, shell: Any, running: Callable[[], ExecutionInfo | None]) -> None:
+        self.shell = shell
+        self._running = running
+        self._latest: dict[object, Driver] = {}  # by name, and by cell
+        self.last_started: dict[str, Driver] = {}  # a cell with a typo must not cost `--from`
+        self._cards: dict[tuple[object, object], Card] = {}
+        self._lines: dict[object, LiveLine] = {}
+
+    @property
+    def is_rich(self) -> bool:
+        return "text/html" in self.shell.display_formatter.active_types
+
+    @property
+    def raw_cell(self) -> str:
+        info = self._running()
+        return (info and info.raw_cell) or ""
+
+    @property
+    def cell_key(self) -> tuple[str, str]:
+        info = self._running()
+        return "cell", (info and info.cell_id) or self.raw_cell
+
+    def variable(self, name: str, option: str) -> object:
+        if name not in self.shell.user_ns:
+            advice = did_you_mean(name, self.shell.user_ns)
+            raise RequestError(
+                f"`{option}` names a Python variable, and there is no `{name}`.{advice}"
+            )
+        return self.shell.user_ns[name]
+
+    def find_run(self, name: str) -> Driver | None:
+        found = self.shell.user_ns.get(name)
+        return driver_of(found) if isinstance(found, Run) else None
+
+    def require_run(self, name: str) -> Driver:
+        if driver := self.find_run(name):
+            return driver
+        runs = [key for key, value in self.shell.user_ns.items() if isinstance(value, Run)]
+        advice = did_you_mean(name, runs) or f" Run a cell that starts with `%%lobster {name}`."
+        raise RequestError(f"There is no run named `{name}`.{advice}")
+
+    def replace_run(self, driver: Driver, *, is_cell: bool) -> None:
+        """Cancel the gate of the run that this one replaces, which retires its buttons."""
+        keys = [*filter(None, [driver.name]), *([self.cell_key] if is_cell else [])]
+        for key in keys:
+            earlier = self._latest.get(key)
+            if earlier and earlier.token:
+                with suppress(LobsterError):  # answered elsewhere meanwhile
+                    earlier.answer(earlier.token, Answer("cancel"))
+                earlier.announce()
+            self._latest[key] = driver
+        self._latest = {
+            key: each for key, each in self._latest.items() if each is driver or each.token
+        }
+
+    def new_card(self, driver: Driver, findings: Sequence[Finding] = (), note: str = "") -> Card:
+        if not self.is_rich:
+            return Card(driver, findings, note)
+        from lobster_nb.notebook.live import LiveCard
+
+        key = self.cell_key, driver.token or id(driver)
+        if earlier := self._cards.get(key):
+            earlier.retire()
+        self._cards = {key: card for key, card in self._cards.items() if card.is_live}
+        card = self._cards[key] = LiveCard(driver, findings, note)
+        return card
+
+    def new_line(self) -> LiveLine:
+        """A line for what depends on the machine or the moment. A cell has at most one."""
+        from lobster_nb.notebook.live import LiveLine
+
+        if earlier := self._lines.pop(self.cell_key, None):
+            earlier.close()
+        self._lines = {key: line for key, line in self._lines.items() if line.is_open}
+        return self._lines.setdefault(self.cell_key, LiveLine(self.is_rich))
+
+    def show_run(self, run: Run) -> None:
+        self.new_card(driver_of(run)).show()
+
+    def show_report(self, report: Report) -> None:
+        pages.show(repr(report), pages.report_html(report) if self.is_rich else None)

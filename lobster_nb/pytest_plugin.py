@@ -1,0 +1,48 @@
+"""Collects each scenario of a `*.scenarios.yaml` file as a test."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from lobster_nb.errors import LobsterError
+
+if TYPE_CHECKING:
+    from lobster_nb.authoring.playback import Case
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name.endswith(".scenarios.yaml"):
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from lobster_nb.authoring.playback import cases_in
+
+        try:
+            cases = cases_in(self.path)
+        except LobsterError as error:
+            raise self.CollectError(str(error)) from None
+        for case in cases:
+            yield ScenarioItem.from_parent(self, name=case.scenario.name, case=case)
+
+
+class ScenarioItem(pytest.Item):
+    def __init__(self, *, case: Case, **rest: Any) -> None:
+        super().__init__(**rest)
+        self.case = case
+
+    def runtest(self) -> None:
+        from lobster_nb.authoring.playback import replay_here
+
+        verdict = replay_here(self.case)
+        if verdict.result != "passed":
+            pytest.fail(verdict.detail, pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, None, str]:
+        return self.path, None, f"{self.case.source.label}: {self.name}"
