@@ -27,7 +27,8 @@ def reference(lobster):
 def comparable(envelope):
     if not envelope["ok"]:
         return envelope["error"]["type"]
-    return json.dumps(mask(envelope), sort_keys=True)
+    doubles = json.loads(json.dumps(mask(envelope)), parse_int=float)
+    return json.dumps(doubles, sort_keys=True)
 
 
 def ours(source):

@@ -40,6 +40,10 @@ class Answer(NamedTuple):
     response: js.Value = None
     by: str = ""
 
+    @property
+    def goes_on(self) -> bool:
+        return self.kind in ("approve", "respond")
+
 
 def check_answer(pause: Pause, answer: Answer) -> None:
     if answer.kind == "cancel":

@@ -92,11 +92,9 @@ def run_in_step(
             _refuse_halt(stage, items if index == 0 else [], may_ask and not printed)
             raise Asking(outcome.request, index)
         items = outcome
-    if items:
-        output = items[0] if len(items) == 1 else items
-    else:
-        output = js.parse_or_undefined("".join(printed))
-    return {"stdout": "".join(printed) or _as_text(items), "json": output}
+    text = "".join(printed)
+    output = js.as_one(items) if items else js.parse_or_undefined(text)
+    return {"stdout": text or _as_text(items), "json": output}
 
 
 def _refuse_halt(stage: Stage, held: Items, may_ask: bool) -> None:
@@ -110,7 +108,7 @@ def _refuse_halt(stage: Stage, held: Items, may_ask: bool) -> None:
         raise LobsterError("`ask` holds at most 1,000 items or 1 MiB. Put `head` before it.")
 
 
-def _as_text(items: Sequence[js.Value]) -> str:
+def _as_text(items: Items) -> str:
     if all(isinstance(item, str) for item in items):
         return "\n".join(items)
-    return js.render(items[0] if len(items) == 1 else items)
+    return js.render(js.as_one(items))

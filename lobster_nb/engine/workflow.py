@@ -149,7 +149,7 @@ class WorkflowRunner:
                 f"`{reference}` paused at `{outcome.gate}`, and a sub-workflow cannot pause. "
                 "Move the gate into this workflow."
             )
-        output = outcome[0] if len(outcome) == 1 else outcome
+        output = js.as_one(outcome)
         return {"stdout": js.render(output) if outcome else "", "json": output}
 
     def _ask(self, index: int, step: Step, form: Form) -> Pause:

@@ -176,6 +176,10 @@ def as_items(value: Value) -> list[Value]:
     return value if isinstance(value, list) else [value]
 
 
+def as_one(items: list[Value]) -> Value:
+    return items[0] if len(items) == 1 else items
+
+
 def same(left: Value, right: Value) -> bool:
     """`Object.is`, applied in depth."""
     if isinstance(left, list) and isinstance(right, list):

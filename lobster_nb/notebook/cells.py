@@ -107,7 +107,7 @@ def start(workspace: Workspace, driver: Driver, *, is_cell: bool = False) -> Non
 def resume(
     workspace: Workspace, driver: Driver, token: str, answer: Answer, options: Namespace
 ) -> None:
-    if driver.execution.setup.real and not options.real and answer.kind in ("approve", "respond"):
+    if driver.execution.setup.real and not options.real and answer.goes_on:
         raise RequestError("This gate goes on with real tools. Add `--real` to answer it.")
     if options.name:
         workspace.shell.user_ns[options.name] = run_of(driver)

@@ -21,9 +21,13 @@ from lobster_nb.runs.execution import Execution
 if TYPE_CHECKING:
     from lobster_nb.runs.store import GateStore
 
-# By approval id. A real gate is on disk too, but a mocked one lives only here.
-MOCKED_GATES: MutableMapping[str, Driver] = {}
-REAL_GATES: MutableMapping[str, Driver] = WeakValueDictionary()
+# By approval id. The gate of a run with mocks lives only here; a real one is stored too.
+UNSTORED_GATES: MutableMapping[str, Driver] = {}
+STORED_GATES: MutableMapping[str, Driver] = WeakValueDictionary()
+
+
+def _gates_like(token: str) -> MutableMapping[str, Driver]:
+    return STORED_GATES if tokens.is_stored(token) else UNSTORED_GATES
 
 
 def approver() -> str:
@@ -46,6 +50,7 @@ class Driver:
         self.name = name
         self.token: str | None = None
         self.answers: Mapping[str, js.Value] = {}
+        self.outlives_the_pause = True  # false for a command that exits at the gate
         self.ask_now: Callable[[Pause], Answer] | None = None  # at a terminal
         self.after_stop: list[Callable[[], None]] = []
         self.handle: object = None  # the `Run` that stands for this
@@ -67,10 +72,6 @@ class Driver:
     @property
     def _is_durable(self) -> bool:
         return self.execution.setup.is_wholly_real
-
-    @property
-    def _open_gates(self) -> MutableMapping[str, Driver]:
-        return REAL_GATES if self._is_durable else MOCKED_GATES
 
     @property
     def envelope(self) -> dict[str, js.Value]:
@@ -95,7 +96,7 @@ class Driver:
 
     def hold(self, token: str) -> None:
         self.token = token
-        self._open_gates[tokens.approval_id(token)] = self
+        _gates_like(token)[tokens.approval_id(token)] = self
 
     def answer(self, token: str | None, answer: Answer) -> None:
         """Answer the gate that this token names. A refused answer is raised, and changes nothing."""
@@ -106,10 +107,12 @@ class Driver:
                         f"This gate is already answered: the run is now {self.execution.status}."
                     )
                 gates.check_answer(self.execution.pause, answer)
-                if self._is_durable:
+                if tokens.is_stored(token):
+                    if len(self.execution.program.gate_ids) > 1 and answer.goes_on:
+                        self.store.check_writable()
                     claim.enter_context(self.store.claimed(token))
                 self.token = None
-                self._open_gates.pop(tokens.approval_id(token), None)
+                _gates_like(token).pop(tokens.approval_id(token), None)
             self._move(lambda: self.execution.answer(answer))
 
     def _ready_answer(self, pause: Pause) -> Answer | None:
@@ -126,15 +129,24 @@ class Driver:
             while (pause := execution.pause) and (answer := self._ready_answer(pause)):
                 gates.check_answer(pause, answer)
                 execution.answer(answer)
-            if execution.pause and self._is_durable:
-                self.hold(self.store.save(execution, self.title))
-            elif execution.pause:
-                self.hold(tokens.new_token(is_real=False))
+            if execution.pause:
+                self.hold(self._saved() or tokens.new_token(is_stored=False))
         except LobsterError as error:
             error.message = re.sub(r" (It|The gate) is still open\.", "", error.message)
             execution.fail(error)
         finally:
             self.announce()
+
+    def _saved(self) -> str | None:
+        try:
+            return self.store.save(self.execution, self.title) if self._is_durable else None
+        except LobsterError as error:
+            if not self.outlives_the_pause:
+                raise
+            self.execution.warn(
+                f"{error} Until then, this gate lasts only as long as this process."
+            )
+            return None
 
     def announce(self) -> None:
         for listener in list(self.after_stop):

@@ -78,7 +78,7 @@ class Execution:
         assert self.pause
         pause, self.pause = self.pause, None
         self.decisions.append(Decision(pause, answer, len(self.journal.exchanges)))
-        if answer.kind in ("reject", "cancel"):
+        if not answer.goes_on:
             self.status = self.row_of(pause).status = "cancelled"
         else:
             self._advance((pause, answer))

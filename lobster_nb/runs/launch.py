@@ -15,7 +15,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs import tokens
-from lobster_nb.runs.driver import MOCKED_GATES, REAL_GATES, Driver
+from lobster_nb.runs.driver import UNSTORED_GATES, STORED_GATES, Driver
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.setup import MAX_STDOUT_BYTES, TIMEOUT_MS, Limits, Setup, folder_inside
 from lobster_nb.tools.values import to_value
@@ -148,10 +148,10 @@ def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple
                 "An approval id is 8 hexadecimal digits. `lobster-nb pending` lists them."
             )
     key = approval_id or tokens.approval_id(token or "")
-    driver = MOCKED_GATES.get(key) or REAL_GATES.get(key)
+    driver = UNSTORED_GATES.get(key) or STORED_GATES.get(key)
     if driver and (open_token := driver.token) and token in (None, open_token):
         return driver, open_token
-    if token and not tokens.is_real(token):
+    if token and not tokens.is_stored(token):
         raise LobsterError(
             f"{ALREADY_ANSWERED} A run with mocks can be resumed only in the process that began it."
         )

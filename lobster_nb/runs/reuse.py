@@ -106,6 +106,6 @@ def _answers_before(before: Execution, kept: list[str]) -> dict[str, js.Value]:
     return {
         pause.gate: answer.response if answer.kind == "respond" else answer.kind
         for pause, answer, _ in before.decisions
-        if answer.kind in ("approve", "respond")
+        if answer.goes_on
         and (pause.step if before.program.workflow else pause.stage or 0) < len(kept)
     }

@@ -55,7 +55,9 @@ class GateStore:
         probe.unlink(missing_ok=True)
 
     def save(self, execution: Execution, name: str) -> str:
-        while any(self.folder.glob(f"{tokens.approval_id(token := tokens.new_token(True))}.*")):
+        while any(
+            self.folder.glob(f"{tokens.approval_id(token := tokens.new_token(is_stored=True))}.*")
+        ):
             pass
         text = js.stringify(record_of(execution, token, name, time.time()))
         with self._writing("The gate was not saved, and nothing after it has run."):

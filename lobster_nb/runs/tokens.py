@@ -1,4 +1,4 @@
-"""Resume tokens. A token starts with its gate's short id, and says whether mocks are involved."""
+"""Resume tokens. A token starts with its gate's short id, and says whether the gate is stored."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ _TOKEN = re.compile(r"lnb1([rm])_([0-9a-f]{8})[0-9a-f]{24}")
 APPROVAL_ID = re.compile(r"[0-9a-f]{8}")
 
 
-def new_token(is_real: bool) -> str:
-    return f"lnb1{'r' if is_real else 'm'}_{os.urandom(16).hex()}"
+def new_token(is_stored: bool) -> str:
+    return f"lnb1{'r' if is_stored else 'm'}_{os.urandom(16).hex()}"
 
 
 def _parts(token: object) -> re.Match[str]:
@@ -28,5 +28,5 @@ def approval_id(token: str) -> str:
     return _parts(token)[2]
 
 
-def is_real(token: str) -> bool:
+def is_stored(token: str) -> bool:
     return _parts(token)[1] == "r"

@@ -47,6 +47,7 @@ def run(options: Namespace) -> None:
         return _dry_run(driver, is_tool)
     if not is_tool and sys.stdin and sys.stdin.isatty():
         driver.ask_now = _ask
+    driver.outlives_the_pause = False
     driver.start()
     _report(driver)
     if is_tool:
@@ -117,6 +118,7 @@ def resume(options: Namespace) -> None:
     driver, token = launch.find_gate(options.token, options.id)
     limits = {"timeout_ms": options.timeout_ms, "max_stdout_bytes": options.max_stdout_bytes}
     launch.with_limits(driver, limits)
+    driver.outlives_the_pause = False
     driver.answer(token, answer)
     _report(driver)
     print_json(driver.envelope)

@@ -29,10 +29,6 @@ def replace_state(key: js.Value, value: js.Value, context: Context) -> tuple[js.
     return before, js.stringify_sorted(before) != js.stringify_sorted(value)
 
 
-def _as_one(items: Items) -> js.Value:
-    return items[0] if len(items) == 1 else items
-
-
 @stage(
     "state.get", "Read a stored value; null if there is none.", word="The key", effect="reads_state"
 )
@@ -46,7 +42,7 @@ def get(use: Use) -> Items:
 
 @stage("state.set", "Store the items as one value.", word="The key", effect="writes_state")
 def put(use: Use) -> Items:
-    value = _as_one(use.items)
+    value = js.as_one(use.items)
     use.context.tools.save(
         state_entry("".join(use.words[:1])), stored_text(value), use.context.site
     )
@@ -61,6 +57,6 @@ def put(use: Use) -> Items:
     effect="writes_state",
 )
 def diff_last(use: Use) -> Items:
-    key, after = js.coalesce(use.flag("key"), "".join(use.words[:1])), _as_one(use.items)
+    key, after = js.coalesce(use.flag("key"), "".join(use.words[:1])), js.as_one(use.items)
     before, changed = replace_state(key, after, use.context)
     return [{"kind": "diff.last", "key": key, "changed": changed, "before": before, "after": after}]

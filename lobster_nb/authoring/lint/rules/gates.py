@@ -104,7 +104,9 @@ def gate_in_pipeline(subject: Subject) -> Iterator[Fault]:
     for step, node, stage, _ in [] if subject.source.is_pipeline else subject.stages:
         if stage.name == "approve" or (stage.name == "ask" and step.role != "step"):
             key = "approval" if stage.name == "approve" else "input"
-            message = f"`{stage.name}` cannot pause here, so the run fails. Use a top-level step with `{key}:`."
+            message = (
+                f"`{stage.name}` cannot pause here, so the run fails. Use a step with `{key}:`."
+            )
             yield Fault(node.offset_of(stage.start), message)
 
 

@@ -1,0 +1,143 @@
+"""A seeded mutation fuzzer, and what it is aimed at. No target runs a command."""
+
+import random
+from collections import Counter
+from pathlib import Path
+
+import yaml
+
+from lobster_nb import Call, LobsterError, resume
+from lobster_nb.authoring.lint import fix, lint_source
+from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.language import conditions
+from lobster_nb.language.program import load_program
+from lobster_nb.language.references import Scope
+from lobster_nb.language.source import Source
+from lobster_nb.language.templates import compile_template
+from lobster_nb.tools.guard import guard
+from lobster_nb.tools.recording import Replay, read_recording
+from support import PRUNE
+
+HERE = Path(__file__).parent
+PIECES = [
+    *"'\"\\|&!$.:,#*-?[]{}()<>=`%@~\t\n\r\0 ",
+    *(
+        "\n  ",
+        "- ",
+        ": ",
+        "{{",
+        "}}",
+        "${",
+        "$a.json",
+        "&a ",
+        "*a",
+        "!!int ",
+        "---\n",
+        "|\n",
+        ">-\n",
+    ),
+    *(
+        "null",
+        "true",
+        "1e999",
+        "-1",
+        "9" * 30,
+        "[]",
+        "{}",
+        "中",
+        "🦞",
+        "\ufeff",
+        "\u2028",
+        "\\ud83d",
+        "\xa0",
+    ),
+]
+ITEM = {"a": [1, "x", None], "n": 2.5, "s": "🦞 b", "t": "2026-01-02"}
+
+
+def _workflows():
+    cases = yaml.safe_load((HERE / "lint_cases.yaml").read_text())
+    texts = [
+        case["text"] if isinstance(case, dict) else case for each in cases.values() for case in each
+    ]
+    mistakes = yaml.safe_load((HERE / "mistakes.yaml").read_text())
+    return [PRUNE, *texts, *(case["workflow"] for case in mistakes.values())]
+
+
+def _pipeline(text):
+    source = Source(text, "fuzz", is_pipeline=True)
+    lint_source(source)
+    for stage in load_program(source, BUILT_IN).stages:
+        if stage.shell_word:
+            guard(stage.shell_word.value, frozenset(), frozenset())
+
+
+def _rewrite(text):
+    source = Source.of_file(text, Path("fuzz.lobster").absolute(), "fuzz")
+    list(map(str, lint_source(source)))
+    fix(source)
+    load_program(source, BUILT_IN)
+
+
+def _recording(text):
+    Path("fuzz.yaml").write_bytes(text.encode())
+    calls = read_recording(Path("fuzz.yaml")).calls
+    replay = Replay(calls)
+    assert all(replay.claims(each.call) and each.reply is not None for each in calls)
+    replay.advise(Call("a", ["backups", *replay.secrets]))
+
+
+def _token(text):
+    try:
+        resume(text, approve=False)
+    except LobsterError as error:
+        if "already answered" not in str(error):
+            raise
+
+
+TARGETS = {
+    "pipeline": (
+        _pipeline,
+        lambda: ["a b --json | exec --shell 'x \"$(y)\" >z' | where 'n>=1' | map a={{b}} | ask"],
+    ),
+    "condition": (
+        lambda text: conditions.holds(text, Scope({}, {"a": {"json": ITEM}})),
+        lambda: ["!($a.json.n >= 2.5 || $a.json.a.1 == 'x') && $a.skipped != null"],
+    ),
+    "template": (
+        lambda text: compile_template(text, with_filters=True)(ITEM),
+        lambda: [
+            '{{s | truncate 1 | replace "b" "$&" | split "" | join}} {{n | round 2 | date}} {{t | date YYYY}}'
+        ],
+    ),
+    "rewrite": (_rewrite, _workflows),
+    "recording": (_recording, lambda: [(HERE / "formats/recording-v1.yaml").read_text()]),
+    "token": (_token, lambda: ["lnb1r_" + "0a" * 16, "lnb1m_" + "0a" * 16]),
+}
+
+
+def mutate(text, seeds, chance):
+    for _ in range(chance.choice([0, 1, 1, 1, 2, 3, 6])):
+        start = chance.randrange(len(text) + 1)
+        end = start + chance.choice([0, 0, 1, 3, 12])
+        other = chance.choice(seeds)
+        borrowed = other[(at := chance.randrange(len(other))) : at + chance.randrange(40)]
+        piece = chance.choice([chance.choice(PIECES)] * 4 + [borrowed, borrowed, ""])
+        text = text[:start] + piece * chance.choice([1] * 40 + [2, 300]) + text[end:]
+    return text
+
+
+def fuzz(name, seed, keep_going):
+    target, seeds = TARGETS[name][0], TARGETS[name][1]()
+    chance, outcomes = random.Random(seed), Counter()
+    while keep_going(outcomes.total()):
+        text = mutate(chance.choice(seeds), seeds, chance)
+        try:
+            target(text)
+            outcomes["result"] += 1
+        except LobsterError:
+            outcomes["error"] += 1
+        except BaseException as error:
+            error.add_note(f"The input was {text!r}")
+            raise
+    return outcomes

@@ -1,0 +1,11 @@
+"""Any input gives a result or a LobsterError. `benchmarks/fuzz.py` runs the same targets for longer."""
+
+import pytest
+
+from fuzz_targets import TARGETS, fuzz
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_parser_gives_a_result_or_a_clear_error(project, name):
+    outcomes = fuzz(name, seed=1, keep_going=lambda tried: tried < 300)
+    assert outcomes["result"] and outcomes["error"]

@@ -1,0 +1,194 @@
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from lobster_nb import LobsterError, mock, resume, run
+from support import (
+    REPOSITORY,
+    approve,
+    command,
+    envelope,
+    eventually,
+    is_alive,
+    pid_in,
+    run_file,
+    steps,
+)
+
+pytestmark = pytest.mark.usefixtures("project")
+GATED = steps("echo before >>log", {"approval": "Go?"}, "echo after >>log; echo 1", name="gated")
+SLEEPERS = "(timeout 300 sh -c 'echo $$ >pid; trap \"\" TERM; sleep 300' &) ; sleep 300"
+
+
+def start(*words):
+    return subprocess.Popen(["lobster-nb", *words], stdout=subprocess.PIPE, text=True)
+
+
+def resuming(token):
+    return "resume", "--token", token, "--approve", "yes"
+
+
+def test_resuming_moves_the_same_run_on_and_reruns_nothing(project):
+    paused = run(GATED, real=True)
+    with pytest.raises(LobsterError, match="no output yet"):
+        _ = paused.output
+    assert paused.gate.token not in repr(paused) + repr(paused.gate)
+    assert resume(paused.gate.token, approve=True) is paused
+    assert (paused.output, (project.root / "log").read_text()) == ([1], "before\nafter\n")
+    with pytest.raises(LobsterError, match="already answered"):
+        paused.approve()
+
+
+@pytest.mark.parametrize("real", [True, False])
+def test_threads_that_race_one_token_act_once_and_leave_the_next_gate(real):
+    paused = run(steps({"approval": True}, "sleep 0.1", {"approval": True}), real=real)
+    token = paused.gate.token
+    with ThreadPoolExecutor(8) as pool:
+        tries = [pool.submit(resume, token, approve=True) for _ in range(8)]
+    assert sum(each.exception() is None for each in tries) == 1
+    assert paused.gate.id == "c"
+
+
+def test_twelve_processes_race_one_token(project):
+    racers = [start(*resuming(token)) for token in [run(GATED, real=True).gate.token] * 12]
+    results = [json.loads(racer.communicate()[0])["ok"] for racer in racers]
+    assert sorted(results) == [False] * 11 + [True]
+    assert (project.root / "log").read_text() == "before\nafter\n"
+
+
+def test_a_run_killed_during_a_resume_is_interrupted_and_leaves_no_process(project):
+    paused = run(steps({"approval": True}, f"echo once >>log; {SLEEPERS}"), real=True)
+    token, short_id = paused.gate.token, paused.envelope["requiresApproval"]["approvalId"]
+    with start(*resuming(token)) as victim:
+        grandchild = pid_in(project.root / "pid")
+        assert "running" in command("lobster-nb", "pending").stdout
+        victim.kill()
+    eventually(lambda: not is_alive(grandchild))
+    assert "interrupted" in envelope("lobster-nb", *resuming(token))["error"]["message"]
+    assert "interrupted" in command("lobster-nb", "pending").stdout
+    assert (project.root / "log").read_text() == "once\n"
+    assert envelope("lobster-nb", "resume", "--id", short_id, "--cancel")["status"] == "cancelled"
+    assert command("lobster-nb", "pending").stdout == "No gates are waiting.\n"
+
+
+@pytest.mark.parametrize(
+    "step", [SLEEPERS, {"parallel": {"branches": [{"id": "p", "run": SLEEPERS}]}}]
+)
+def test_sigterm_ends_grandchildren(project, step):
+    with start("run", "--mode", "tool", project.write("w.lobster", steps(step))) as victim:
+        grandchild = pid_in(project.root / "pid")
+        victim.send_signal(signal.SIGTERM)
+        assert json.loads(victim.communicate()[0])["ok"] is False
+    assert victim.returncode == 143
+    eventually(lambda: not is_alive(grandchild))
+
+
+def test_a_timeout_ends_what_earlier_steps_left_running(project):
+    with pytest.raises(LobsterError, match="timed out"):
+        run(
+            steps("sleep 300 >/dev/null 2>&1 & echo $! >pid", "sleep 300"),
+            real=True,
+            timeout_ms=1500,
+        )
+    eventually(lambda: not is_alive(pid_in(project.root / "pid")))
+
+
+def test_resume_runs_the_text_that_was_approved_children_too(project):
+    child = project.write("lib/child.lobster", steps({"workflow": "${next}.lobster"}))
+    grandchild = project.write("lib/deep.lobster", steps("echo approved"))
+    call = {"workflow": "lib/child.lobster", "workflow_args": {"next": "deep"}}
+    main = project.write("main.lobster", steps({"approval": True}, call))
+    paused = run_file("lobster-nb", main)
+    grandchild.write_text(steps("echo edited"))
+    child.unlink()
+    main.write_text(steps({"approval": True}, "echo edited"))
+    assert approve("lobster-nb", paused)["output"] == ["approved\n"]
+
+
+def test_records_are_private_and_hold_no_environment(project, monkeypatch):
+    monkeypatch.setenv("AMBIENT", "not-for-the-disk")
+    run(GATED, real=True)
+    [record] = project.state.rglob("*.json")
+    assert record.stat().st_mode & 0o777 == 0o600 and "not-for-the-disk" not in record.read_text()
+
+
+@pytest.mark.parametrize(
+    ("damage", "complaint"),
+    [
+        (lambda text: text[:50], "damaged"),
+        (lambda text: "[]", "damaged"),
+        (lambda text: text.replace('"step":1,', '"step":9,'), "damaged"),
+        (lambda text: text.replace('"version":1', '"version":2'), "later release"),
+    ],
+)
+def test_a_damaged_record_harms_no_other(project, damage, complaint):
+    broken = run(GATED, real=True).envelope
+    [record] = project.state.rglob("*.json")
+    sound = run(GATED, real=True).envelope
+    record.write_text(damage(record.read_text()))
+    assert complaint in approve("lobster-nb", broken)["error"]["message"]
+    assert [line.split()[1] for line in command("lobster-nb", "pending").stdout.splitlines()] == [
+        "damaged",
+        "waiting",
+    ]
+    assert approve("lobster-nb", sound)["output"] == [1]
+
+
+@pytest.mark.parametrize("sample", sorted((REPOSITORY / "tests/formats").glob("gate-v*.json")))
+def test_every_released_record_format_resumes(project, sample):
+    token = json.loads(sample.read_text())["token"]
+    (project.state / "lobster-nb-gates").mkdir(parents=True)
+    shutil.copy(sample, project.state / f"lobster-nb-gates/{token[6:14]}.json")
+    assert resume(token, approve=True).output == ["中文 [1,2] from the child\n"]
+
+
+def test_a_mocked_gate_resumes_only_in_its_own_process(project):
+    paused = run("exec seq 2 | approve")
+    assert "only in the process" in approve("lobster-nb", paused.envelope)["error"]["message"]
+    assert not project.state.exists()
+    assert resume(paused.gate.token, approve=False).status == "cancelled"
+
+
+def test_a_wrong_answer_leaves_the_gate_open():
+    form = {"input": {"prompt": "?", "responseSchema": {"properties": {"n": {"type": "integer"}}}}}
+    paused = run(steps(form, {"approval": {"required_approver": "lead"}}), real=True)
+    for wrong, reason in [
+        (paused.approve, "takes a response"),
+        (lambda: paused.respond({"n": ""}), "n: "),
+    ]:
+        with pytest.raises(LobsterError, match=reason):
+            wrong()
+    with pytest.raises(LobsterError, match="Only `lead`"):
+        paused.respond({"n": 1}).approve(by="intern")
+    assert paused.approve(by="lead").status == "ok"
+
+
+def test_answers_decide_gates_but_never_approve_real_tools(project):
+    assert run(
+        "exec seq 1 | approve | ask", answers={1: "approve", "2": {"decision": "redraft"}}
+    ).output == [{"decision": "redraft"}]
+    with pytest.raises(LobsterError, match="cannot be approved in advance"):
+        run(GATED, real=True, answers={"b": "approve"})
+    assert not (project.root / "log").exists()
+    assert run(GATED, real=True, answers={"b": "reject"}).status == "cancelled"
+    with pytest.raises(LobsterError, match="Its gates are b"):
+        run(GATED, answers={"review": "approve"})
+
+
+@pytest.mark.parametrize(
+    ("typed", "code", "log"), [("y", 0, "before\nafter\n"), ("", 1, "before\n")]
+)
+def test_a_terminal_is_asked(project, typed, code, log):
+    ours, theirs = pty.openpty()
+    os.write(ours, f"{typed}\n".encode())
+    done = command("lobster-nb", "run", project.write("w.lobster", GATED), stdin=theirs)
+    os.close(ours)
+    os.close(theirs)
+    assert "Go? [y/N]" in done.stdout
+    assert (done.returncode, (project.root / "log").read_text()) == (code, log)

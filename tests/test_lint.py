@@ -1,0 +1,173 @@
+import json
+
+import pytest
+import yaml
+
+from lobster_nb import lint
+from lobster_nb.authoring.lint import RULES
+from lobster_nb.verbs.checking import lint_files
+from support import REPOSITORY, command, run_file, steps
+
+pytestmark = pytest.mark.usefixtures("project")
+MISTAKES = yaml.safe_load((REPOSITORY / "tests/mistakes.yaml").read_text())
+CASES = yaml.safe_load((REPOSITORY / "tests/lint_cases.yaml").read_text())
+EXAMPLES = [
+    pytest.param(rule, case if isinstance(case, dict) else {"text": case}, id=f"{rule}-{number}")
+    for rule, cases in CASES.items()
+    for number, case in enumerate(cases)
+]
+
+
+def line_with(text, part):
+    return text[: text.index(part)].count("\n") + 1
+
+
+def serious(source):
+    return [finding for finding in lint(source) if finding.severity != "hint"]
+
+
+def repair(path):
+    lint_files([path], repair=True)
+    once = path.read_bytes()
+    assert lint_files([path], repair=True)[1] == [] and path.read_bytes() == once
+    return once.decode()
+
+
+def test_every_rule_has_cases():
+    assert CASES.keys() == RULES.keys()
+
+
+@pytest.mark.parametrize(("rule", "case"), EXAMPLES)
+def test_rules(project, rule, case):
+    project.write("gated.lobster", steps({"approval": True}))
+    path = project.write("flow.lobster", case["text"])
+    assert (rule, line_with(case["text"], "# here")) in [
+        (each.rule, each.line) for each in lint(path)
+    ]
+    repaired = repair(path)
+    assert "# here" in repaired
+    assert [part for part in case.get("fixed", []) if part not in repaired] == []
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_mistakes_of_public_workflows_are_reported_on_their_line(name):
+    case = MISTAKES[name]
+    lines = [finding.line for finding in serious(case["workflow"])]
+    assert line_with(case["workflow"], case["at"]) in lines if "at" in case else lines == []
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, case in MISTAKES.items() if case.keys() & {"means", "prompt"}]
+)
+def test_a_repair_means_the_right_thing_on_real_lobster(project, lobster, name):
+    case = MISTAKES[name]
+    path = project.write("w.lobster", case["workflow"])
+    repair(path)
+    result = run_file(lobster, path)
+    seen = result["output"] if "means" in case else result["requiresApproval"]["prompt"]
+    assert seen == case.get("means", case.get("prompt"))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'f=out; cp "$f.json" "${f}.bak" "$HOME/x" "${TMPDIR:-/tmp}"',
+        "for later in a b; do cat $later.json; done",
+        'while IFS= read -r city; do echo "$city"; done',
+        "jq --arg city x '.[] as $row | select($row.id and $row.json == $city)'",
+        "jq '.a[0] as $x | [[1]] | {a: {b: $x}} | $ENV.HOME'",
+        'awk \'{ a[$1] += $2; if ($1 == "x") print $NF > "/dev/stderr" }\'',
+        "cat <<'END'\n[[ $city ]] source x <<< ${other} {{ city }}\nEND",
+        "python3 - <<END\nxs=(1, 2); print(f'{{city}}')\nEND",
+        "node -e 'const n = 1; console.log(`${n}`)'",
+        "sed 's/{{city}}/x/' page.html",
+        "gh api x --template '{{range .}}{{.city}}{{end}}' | sort --key=2 | head -n 2",
+        "bash -c '[[ -n $1 ]] && source x' _ y",
+        'echo "他说“你好”" # [[ $city',
+        "echo $(( (1 + 2) * 3 )) ${#HOME} ${HOME%/*} ${HOME:-x} 2>&1 >/dev/null",
+        "exec 2>&1; exec tool --json; map() { :; }; map",
+        'curl -H "Authorization: Bearer $API_TOKEN" "https://x/?q=1&r=2"',
+        "grep '[[:space:]]' x; find . -exec ls {} \\;",
+    ],
+)
+def test_no_false_alarm(script):
+    text = steps(script, {"id": "later", "run": "true"}, args={"city": {"default": "Oslo"}})
+    assert serious(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("steps:\n\t- id: a\n\t  run: x", "tab"),
+        ("steps:\n\xa0\xa0- id: a\n\xa0\xa0\xa0\xa0run: x", "non-breaking"),
+        ("steps:\n  - id: a\n    run:\xa0x", "non-breaking"),
+        ("steps:\n  - id: a\n    run：echo", "full-width colon"),
+        ("name：x\nsteps：\n  - id：a", "full-width colon"),
+        ("{“steps”: [{“id”: “a”}]}", "curly"),
+        ("steps:\n  - id: a\n    approval: “Next: go?”", "urly"),
+        ("name: x\nsteps:\n- id: a\nrun: x", "indentation"),
+        ("steps:\n- id: a\nrun: x\n- id: b\nrun: y", "indentation"),
+        ("```yaml\nsteps:\n  - {id: a, run: x}\n```", "Markdown fence"),
+        ("steps: [{id: a, run: x}]\n---\nsteps: []", "second YAML document"),
+        (
+            "steps:\n  - id: a\n    run: x --json '{\n      \"a\": 1\n      }'",
+            "multi-line quoted JSON",
+        ),
+        ("steps:\n  - id: a\n    run: 'x\n    y'", "PyYAML accepts"),
+        ("steps:\n  - id: a\n    stdin: [1,\n    2]\n    run: x", "PyYAML accepts"),
+        ("steps:\n  - id: a\n    run: echo a: b", "colon and a space"),
+    ],
+)
+def test_pasted_text_gets_its_cause_and_lobster_refuses_it_too(project, lobster, text, cause):
+    [finding] = lint(text)
+    assert cause in finding.message and finding.severity == "error"
+    (project.root / "w.lobster").write_text(text)
+    assert run_file(lobster, "w.lobster")["ok"] is False
+
+
+@pytest.mark.parametrize(
+    "layout", ["  {}  # lobster-nb: ignore {}", "  # lobster-nb: ignore {1}\n  {0}"]
+)
+def test_a_comment_silences_one_rule_on_one_line(project, layout):
+    line = layout.format("A: 1", "dropped-env")
+    path = project.write(
+        "w.lobster",
+        f"env:\n{line}\n  B: 2  # lobster-nb: ignore bare-arg\nsteps: [{{id: a, run: x}}]",
+    )
+    assert ["`B`" in finding.message for finding in lint(path)] == [True]
+    assert "A: 1" in repair(path) and lint(path) == []
+
+
+def test_a_repair_keeps_the_bom_line_ends_and_json(project):
+    text = "\ufeff# 注释\r\nenv:\r\n  A: 1\r\nsteps: [{id: a, run: x}]\r\n"
+    (path := project.root / "w.lobster").write_bytes(text.encode())
+    assert repair(path) == text.replace("1", '"1"')
+    call = {"tool": "t", "action": "a", "args": {"p": "${x}"}}
+    text = steps("echo $x", {"approval": True, "prompt": "Go"}, call, args={"x": 1})
+    path = project.write("w.json", json.dumps(json.loads(text), indent="\t"))
+    assert (
+        json.loads(repair(path))["steps"][1]["approval"] == {"prompt": "Go"} and serious(path) == []
+    )
+
+
+def test_the_command_reads_folders_and_prints_text_or_json(project):
+    project.write("workflows/a.lobster", "steps:\n  - {id: 中文, run: x, if: false}")
+    project.write("workflows/settings.yaml", "colour: red")
+    done = command("lobster-nb", "lint", "--format", "json", "workflows")
+    [finding] = json.loads(done.stdout)
+    assert "Did you mean `when`?" in finding.pop("message") and done.returncode == 1
+    assert finding == {
+        "path": "workflows/a.lobster",
+        "line": 2,
+        "column": 22,
+        "rule": "unknown-key",
+        "severity": "error",
+    }
+    assert "\n" + " " * 27 + "^\n1 error." in command("lobster-nb", "lint", "workflows").stdout
+    assert command("lobster-nb", "lint", "--fix", "workflows").returncode == 0
+
+
+def test_inline_pipelines_are_linted():
+    assert [(each.rule, each.line) for each in lint("exec seq 3\n| approve\n| head 2")] == [
+        ("ignored-word", 3)
+    ]
