@@ -54,7 +54,7 @@ VALUE = 'it\'s  "$HOME" *'
         ("for tag in x; do printf %s $tag; done", "x"),
         ("echo y | while read tag; do printf %s $tag; done", "y"),
         ("printf %s $((n + 1)) $(($n * 2))", "34"),
-        ("printf %s $other", "from env"),
+        ('printf %s "$other"', "from env"),
     ],
 )
 @pytest.mark.parametrize("style", ["block", "quoted", "stage"])

@@ -67,18 +67,20 @@ def perform(
 ) -> Result:
     value = scope.evaluate(action.stdin)
     if js.trim(action.pipeline):
-        text, stdin = scope.expand(action.pipeline), js.render(value)
+        text, stdin = scope.expand(action.pipeline), js.serialize(value)
         context.emit(Resolved(text, stdin))
         replaced = None if answered else stand_in(action, stdin, context)
         return replaced or run_in_step(text, value, context, may_ask=may_ask, answered=answered)
     if js.trim(action.shell):
-        command = Command(script=scope.expand(action.shell), stdin=js.render(value))
+        command = Command(script=scope.expand(action.shell), stdin=js.serialize(value))
         context.emit(Resolved(command.script or "", command.stdin))
         return _printed(context.execute(command, "workflow command"))
     if js.is_nullish(value):
         return {}
     return (
-        _printed(value) if isinstance(value, str) else {"stdout": js.render(value), "json": value}
+        _printed(value)
+        if isinstance(value, str)
+        else {"stdout": js.serialize(value), "json": value}
     )
 
 

@@ -92,7 +92,7 @@ def approval_request(step: Step, result: Result, env: Mapping[str, str]) -> dict
     def setting(key: str, kind: type, default: js.Value) -> js.Value:
         return settings[key] if isinstance(settings.get(key), kind) else default
 
-    preview = js.cut(js.trim(result.get("stdout") or js.render(output)), PREVIEW_LENGTH)
+    preview = js.cut(js.trim(result.get("stdout") or js.serialize(output)), PREVIEW_LENGTH)
     return identity | _approval(
         setting("prompt", str, f"Approve {step.id}?"),
         setting("items", list, [] if output is js.UNDEFINED else js.as_items(output)),

@@ -111,4 +111,4 @@ def _refuse_halt(stage: Stage, held: Items, may_ask: bool) -> None:
 def _as_text(items: Items) -> str:
     if all(isinstance(item, str) for item in items):
         return "\n".join(items)
-    return js.render(js.as_one(items))
+    return js.serialize(js.as_one(items))

@@ -150,7 +150,7 @@ class WorkflowRunner:
                 "Move the gate into this workflow."
             )
         output = js.as_one(outcome)
-        return {"stdout": js.render(output) if outcome else "", "json": output}
+        return {"stdout": js.serialize(output) if outcome else "", "json": output}
 
     def _ask(self, index: int, step: Step, form: Form) -> Pause:
         if step.stdin is js.UNDEFINED:

@@ -59,6 +59,8 @@ def read_document(text: str, *, is_json: bool = False, max_growth: int = MAX_ALI
         for event in yaml.parse(masked.replace("\t", " ") if is_json else masked, yaml.CSafeLoader):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may object first
+            raise _too_deep(builder.open[-1].node.start if builder.open else 0) from None
         raise explain_syntax_error(text, error) from None
     return builder.root
 

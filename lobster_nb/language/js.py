@@ -114,6 +114,11 @@ def render(value: Value) -> str:
     return stringify(value) if isinstance(value, list | dict) else to_text(value)
 
 
+def serialize(value: Value) -> str:
+    """How a value becomes a stream's text. Unlike `render`, it spells Infinity as JSON does."""
+    return to_text(value) if isinstance(value, str) or is_nullish(value) else stringify(value)
+
+
 def _spell_number(value: float) -> str:
     if isinstance(value, int) or value == 0:
         return str(int(value))

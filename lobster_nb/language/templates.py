@@ -67,7 +67,7 @@ def compile_template(text: str, *, with_filters: bool) -> Callable[[js.Value], s
             value = read(item)
             for name, *arguments in filters:
                 value = _filter(name)(value, *arguments)
-            pieces += [before, js.render(value)]
+            pieces += [before, js.render(value) if with_filters else js.serialize(value)]
         return "".join(pieces) + text[at:]
 
     return render

@@ -151,12 +151,12 @@ def _export(workspace: Workspace, options: Namespace) -> None:
             max_paths=options.max_paths,
             progress=line.progress,
         )
-        tested = f" with {counted(done.scenario_count, 'scenario')}" if done.scenario_count else ""
-        headline = f"Exported {files.shown(done.path)}{tested}."
-        text = "\n".join([headline, *done.notes, "OpenClaw runs it with:", done.request])
-        html = pages.export_html(headline, done.notes, done.request) if workspace.is_rich else None
-        pages.show(text, html, {"verification": done.verification})
-        line.keep(done.verification)
+    tested = f" with {counted(done.scenario_count, 'scenario')}" if done.scenario_count else ""
+    headline = f"Exported {files.shown(done.path)}{tested}."
+    text = "\n".join([headline, *done.notes, "OpenClaw runs it with:", done.request])
+    html = pages.export_html(headline, done.notes, done.request) if workspace.is_rich else None
+    pages.show(text, html, {"verification": done.verification})
+    workspace.new_line().keep(done.verification)
 
 
 def _doctor(workspace: Workspace, options: Namespace) -> None:

@@ -38,6 +38,7 @@ HEADLINES = {
     "needs_approval": "Waiting for approval",
     "needs_input": "Waiting for input",
 }
+_TOOL_CALL = re.compile(r"(?:^|\| )openclaw\.invoke --tool (\S+) --action (\S+)")
 _MAX_ROWS = 200
 _DETAIL_BUDGET = 40_000  # characters, over all the rows
 _MAX_NEXT = 8
@@ -139,12 +140,8 @@ class RunView:
         )
 
     def _summary(self, path: StepPath, row: Row | None) -> str:
-        step, calls = self._steps.get(path), self._calls[path]
-        if isinstance(step, Step) and (step.loop or step.parallel):
-            return self._plan(path)
-        if len({describe(each.call) for each in calls}) == 1 and not (step and step.shell):
-            return describe(calls[0].call) if calls[0].call.tool or not step else self._plan(path)
-        return self._resolved(row.command) if row and row.command else self._plan(path)
+        is_plain = self.execution.program.workflow and row and not _TOOL_CALL.search(row.command)
+        return self._resolved(row.command) if row and row.command and is_plain else self._plan(path)
 
     def _plan(self, path: StepPath) -> str:
         """What the step will do, as far as that is known."""
@@ -158,7 +155,7 @@ class RunView:
             )
         if step is None:
             return ""
-        if tool := re.search(r"openclaw\.invoke --tool (\S+) --action (\S+)", step.pipeline):
+        if tool := _TOOL_CALL.search(step.pipeline):
             return f"{tool[1]} {tool[2]}"
         if not isinstance(step, Step) or step.shell or step.pipeline:
             return self._resolved(self._scope.expand(step.shell or step.pipeline))
@@ -179,12 +176,7 @@ class RunView:
         if row.reused:
             return "reused"
         origins = sorted({each.origin for each in self._calls[path]})
-        has_run = (
-            self.mode == "real"
-            and (row.command or row.result.get("stdout"))
-            and "approved" not in row.result
-        )
-        return " + ".join(origins) or ("real" if has_run else "")
+        return " + ".join(origins) or ("real" if self.mode == "real" and row.command else "")
 
     def _notes(self, row: Row) -> Iterator[str]:
         if row.reason:

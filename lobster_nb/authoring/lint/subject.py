@@ -13,6 +13,7 @@ from lobster_nb.language.conditions import Expression, parse_condition
 from lobster_nb.language.document import read_document
 from lobster_nb.language.nodes import Node
 from lobster_nb.language.outline import Outline, StepOutline
+from lobster_nb.language.pasted import find_damage
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import try_workflow
 from lobster_nb.language.shell import Script
@@ -66,6 +67,8 @@ class Subject:
         self.steps = self.outline.steps
         self.args = self.outline.args
         self._scripts: dict[str, Script] = {}
+        if self.is_readable and self.load_errors:  # pasted text would set off many other rules
+            self.syntax_error = find_damage(source.text)
 
     @property
     def is_readable(self) -> bool:

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+REFERENCE := $(CURDIR)/.reference
+export PATH := $(BIN):$(REFERENCE)/node/bin:$(REFERENCE)/node_modules/.bin:$(PATH)
+
+.PHONY: lab test notebooks docs bench reference
+
+lab: .venv/.lab
+	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS) \
+		--LabApp.default_url=/lab/tree/notebooks/01-first-steps.ipynb
+
+test: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/lobster-nb export --check notebooks
+	$(BIN)/lobster-nb test workflows
+	$(BIN)/pytest -n auto tests workflows
+	$(BIN)/pytest --nbval --nbval-current-env notebooks
+
+notebooks: .venv/.dev
+	$(BIN)/python tests/refresh.py notebooks
+
+docs: .venv/.dev
+	$(BIN)/python tests/refresh.py docs
+
+bench: .venv/.dev
+	$(BIN)/python tests/benchmark.py
+
+# Real Lobster and OpenClaw, for the tests that compare with them. Node 24 comes from conda-forge
+# if micromamba is installed, and otherwise must be on PATH.
+reference:
+	test -x $(REFERENCE)/node/bin/node || ! command -v micromamba || \
+		micromamba create -y -q -p $(REFERENCE)/node -c conda-forge nodejs=24
+	npm install --no-audit --no-fund --prefix $(REFERENCE) \
+		@clawdbot/lobster@2026.9.16 openclaw@2026.9.6
+
+.venv/.lab .venv/.dev: .venv/.%: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,79 @@
+"""Rewrites what is generated: `notebooks` reruns the manual, and `docs` updates the references."""
+
+import os
+import re
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import nbformat
+import yaml
+from nbclient import NotebookClient
+
+from lobster_nb import lint
+from lobster_nb.authoring.lint import RULES
+from lobster_nb.engine.stages import BUILT_IN
+from support import REPOSITORY, WIDGET
+
+GENERATED = re.compile(r"(?s)(?<=<!-- `make docs` writes the rest of this page. -->\n).*")
+
+
+def rerun(path):
+    notebook = nbformat.read(path, 4)
+    resources = {"metadata": {"path": path.parent}}
+    NotebookClient(
+        notebook, resources=resources, record_timing=False, store_widget_state=False
+    ).execute()
+    notebook.metadata = {
+        "kernelspec": notebook.metadata.kernelspec,
+        "language_info": {"name": "python"},
+    }
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            # Widgets die with the kernel, and timings differ from run to run.
+            cell.outputs = [
+                each for each in cell.outputs if set(each.get("data", ["stream"])) - {WIDGET}
+            ]
+            for output in cell.outputs:
+                output.get("metadata", {}).clear()
+    nbformat.write(notebook, path)
+
+
+def lint_rules():
+    cases = yaml.safe_load((REPOSITORY / "tests/lint_cases.yaml").read_text())
+    for name, (case, *_) in cases.items():
+        text = (case["text"] if isinstance(case, dict) else case).replace("  # here", "")
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            Path("flow.lobster").write_text(text)
+            finding = next(each for each in lint(Path("flow.lobster")) if each.rule == name)
+        fixes = " `--fix` repairs it where the intent is certain." * isinstance(case, dict)
+        yield f"## {name}\n\n{RULES[name].check.__doc__}{fixes}\n"
+        yield f"```yaml\n{text}```\n\n> Line {finding.line}, {finding.severity}: {finding.message}\n"
+
+
+def stages():
+    for name, spec in sorted(BUILT_IN.items(), key=lambda pair: pair[0].lower()):
+        yield f"## {name}\n\n{spec.help}\n"
+        rows = [f"| words | {spec.words} |"] if spec.words else []
+        for flag in spec.flags:
+            spellings = ", ".join(f"`--{each}`" for each in (flag.name, *flag.aliases))
+            rows.append(f"| {spellings} | {flag.help}{' (required)' * flag.required} |")
+        yield from ["\n".join(["| Takes | Meaning |", "|---|---|", *rows, ""])] if rows else []
+
+
+def generated_pages():
+    for name, sections in {"lint-rules.md": lint_rules, "stages.md": stages}.items():
+        path, rest = REPOSITORY / "docs" / name, "\n".join(["", *sections()])
+        yield path, GENERATED.sub(lambda _, rest=rest: rest, path.read_text(), count=1)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "docs":
+        for page, text in generated_pages():
+            page.write_text(text)
+    else:
+        with tempfile.TemporaryDirectory() as state:
+            os.environ["LOBSTER_STATE_DIR"] = state
+            for each in sorted((REPOSITORY / "notebooks").glob("*.ipynb")):
+                rerun(each)

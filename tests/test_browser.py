@@ -1,0 +1,137 @@
+import pytest
+from playwright.sync_api import expect
+
+from lab import running_lab
+from support import PRUNE, eventually, is_alive, pid_in, steps
+
+pytestmark = pytest.mark.xdist_group("browser")
+SETUP = """\
+%load_ext lobster_nb
+from lobster_nb import mock
+mock.command("backups", json=[{"id": 1}])
+mock.command("backups delete", json={"deleted": 1})
+mock.command("evil", json=[{"subject": "<script>window.hacked=1</script><img src=x onerror='window.hacked=1'> $a$ and $b$"}])
+"""
+JOB = f"%%lobster job --arg keepDays=5\n{PRUNE}"
+
+
+@pytest.fixture(scope="module")
+def open_notebook(chromium, tmp_path_factory):
+    with running_lab(chromium, tmp_path_factory.mktemp("lab")) as opener:
+        yield lambda *cells: opener(SETUP, *cells)
+
+
+def test_approve_and_reject(open_notebook):
+    with open_notebook(JOB, JOB.replace("job", "other"), "job.output, other.status") as notebook:
+        for index in range(3):
+            notebook.run_cell(index)
+        notebook.shows(1, "删除这些备份？")
+        notebook.shows(1, "--older-than 5")
+        notebook.button(1, "Approve").click()
+        notebook.shows(1, "Finished")
+        notebook.button(2, "Reject").click()
+        notebook.shows(2, "Cancelled")
+        expect(notebook.output(1).locator(".lnb-box:visible")).to_have_count(1)
+        expect(notebook.output(1).get_by_role("button")).to_have_count(0)
+        notebook.run_cell(3)
+        notebook.shows(3, "([{'deleted': 1}], 'cancelled')")
+
+
+@pytest.mark.parametrize("gap_ms", [0, 250])
+def test_a_double_click_leaves_the_second_gate_open(open_notebook, gap_ms):
+    gates = steps({"approval": "One?"}, {"approval": "Two?"})
+    with open_notebook(f"%%lobster job\n{gates}", "job.gate.prompt") as notebook:
+        notebook.run_cell(0)
+        notebook.run_cell(1)
+        expect(notebook.button(1, "Approve")).to_be_enabled()
+        # Both clicks go to whichever Approve button is there at that moment.
+        notebook.output(1).evaluate(
+            """async (area, gap) => {
+                const click = () => area.querySelector("button.mod-success").click();
+                click(); await new Promise(done => setTimeout(done, gap)); click();
+            }""",
+            gap_ms,
+        )
+        notebook.shows(1, "Two?")
+        expect(notebook.button(1, "Approve")).to_be_enabled()
+        notebook.run_cell(2)
+        notebook.shows(2, "'Two?'")
+
+
+def test_a_form_explains_a_wrong_answer_and_takes_a_right_one(open_notebook):
+    schema = {"properties": {"copies": {"type": "integer", "minimum": 1}}, "required": ["copies"]}
+    form = steps(
+        {"input": {"prompt": "How many?", "responseSchema": schema}},
+        "echo printed $a.response.copies",
+    )
+    with open_notebook(f"%%lobster\n{form}") as notebook:
+        notebook.run_all()
+        for typed, expected in [("0", "less than the minimum"), ("3", "printed 3")]:
+            notebook.output(1).get_by_label("copies").fill(typed)
+            notebook.button(1, "Submit").click()
+            notebook.shows(1, expected)
+
+
+@pytest.mark.parametrize("after_a_click", [False, True])
+def test_interrupt_ends_the_steps_processes(open_notebook, after_a_click):
+    fields = [{"approval": True}] * after_a_click + [
+        f"sleep 300 & echo $! >pid{after_a_click}; wait"
+    ]
+    with open_notebook(f"%%lobster --real --timeout-ms 300000\n{steps(*fields)}") as notebook:
+        notebook.run_all()
+        if after_a_click:
+            notebook.button(1, "Approve").click()
+        sleeper = pid_in(notebook.root / f"pid{after_a_click}")
+        notebook.shows(1, "◌ running")
+        notebook.do("notebook:interrupt-kernel")
+        notebook.shows(1, "was interrupted")
+        eventually(lambda: not is_alive(sleeper))
+
+
+def test_pending_works_after_a_restart(open_notebook):
+    gated = steps({"approval": "Ship?"}, "echo shipped | tee shipped", name="release")
+    with open_notebook(f"%%lobster --real\n{gated}", "%lobster pending") as notebook:
+        notebook.run_cell(0)
+        notebook.run_cell(1)
+        expect(notebook.button(1, "Approve")).to_be_visible()
+        notebook.restart()
+        notebook.run_cell(0)
+        notebook.run_cell(2)
+        notebook.shows(2, "release")
+        notebook.button(2, "Approve").click()
+        notebook.shows(2, "Finished")
+        assert (notebook.root / "shipped").read_text() == "shipped\n"
+
+
+def test_a_saved_notebook_reads_well_with_no_kernel(open_notebook):
+    with open_notebook(JOB, JOB.replace("job", "paused"), "%lobster export job") as notebook:
+        notebook.run_all()
+        notebook.shows(3, "Exported")
+        notebook.button(1, "Approve").click()
+        notebook.shows(1, "Finished")
+        assert "lnb1" not in notebook.save()
+        notebook.restart()
+        notebook.page.reload()
+        notebook.wait_until_idle()
+        notebook.shows(1, "deleted")
+        notebook.shows(2, "删除这些备份？")
+        notebook.shows(3, "Exported")
+        errors = notebook.page.get_by_text("Error displaying widget")
+        expect(errors.first).to_be_attached()
+        assert not any(each.is_visible() for each in errors.all())
+
+
+def test_tool_output_stays_text_and_the_graph_draws(open_notebook):
+    text = steps(
+        {"id": "end", "run": "evil '<img src=x onerror=\"hacked=1\">'"},
+        {"approval": True, "stdin": "$end.json"},
+    )
+    with open_notebook(f"%%lobster job\n{text}", "%lobster graph job") as notebook:
+        notebook.run_all()
+        notebook.shows(1, "<script>window.hacked=1</script>")
+        expect(notebook.output(2).locator("figure img")).to_be_visible()
+        notebook.button(1, "Approve").click()
+        notebook.shows(1, "Finished")
+        notebook.shows(1, "$a$")
+        expect(notebook.output(1).locator("img, script, mjx-container")).to_have_count(0)
+        assert notebook.page.evaluate("window.hacked") is None
