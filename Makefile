@@ -26,6 +26,7 @@ docs: .venv/.dev
 	$(BIN)/python tests/refresh.py docs
 
 bench: .venv/.dev
+	$(BIN)/python -m compileall -q lobster_nb
 	$(BIN)/python tests/benchmark.py
 
 # Real Lobster and OpenClaw, for the tests that compare with them. Node 24 comes from conda-forge
@@ -39,4 +40,5 @@ reference:
 .venv/.lab .venv/.dev: .venv/.%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m compileall -q lobster_nb
 	touch $@

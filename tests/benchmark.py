@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -11,9 +13,9 @@ from pathlib import Path
 from statistics import median
 
 from jupyter_client.manager import run_kernel
+from reference import Reference
 
 from lobster_nb import Mocks, explore, lint, run
-from reference import Reference
 
 ITEMS = "exec --json cat items.json | where 'size>=10' | sort --key size | groupBy --key team | pick key,count"
 UNLIMITED = {"timeout_ms": None, "max_stdout_bytes": None}
@@ -113,7 +115,13 @@ def measure_alone(kind, size):
             "cold": process("lobster-nb", "run", path),
         }[kind]
     work()
-    print(median(seconds(work) for _ in range(5)))
+    taken = median(seconds(work) for _ in range(5))
+    # `ru_maxrss` would start from the parent's peak.
+    own = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    print(
+        taken,
+        (resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss if kind == "cold" else own) / 1024,
+    )
 
 
 def scaling():
@@ -123,9 +131,8 @@ def scaling():
             if kind == "items":
                 write_items(count)
             argv = [sys.executable, __file__, kind, str(count)]
-            with subprocess.Popen(argv, stdout=subprocess.PIPE) as child:
-                taken = float(child.stdout.read())
-                figures.append((taken, os.wait4(child.pid, 0)[2].ru_maxrss / 1024))
+            env = os.environ | {"LOBSTER_MAX_OUTPUT_BYTES": str(2**28)}
+            figures.append(map(float, subprocess.check_output(argv, env=env).split()))
         (small, few), (large, many) = figures
         print(
             f"{kind} at {size * 10:,}: time {large / small:.1f}x ({large:.3f} s), memory {many / few:.1f}x ({many:.0f} MB)"

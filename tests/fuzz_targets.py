@@ -1,10 +1,20 @@
-"""A seeded mutation fuzzer, and what it is aimed at. No target runs a command."""
+"""A seeded mutation fuzzer and its targets, which run no command.
 
+For a long run: `python tests/fuzz_targets.py TARGET SECONDS`.
+"""
+
+import faulthandler
+import os
 import random
+import sys
+import tempfile
+import time
 from collections import Counter
+from contextlib import chdir
 from pathlib import Path
 
 import yaml
+from support import PRUNE
 
 from lobster_nb import Call, LobsterError, resume
 from lobster_nb.authoring.lint import fix, lint_source
@@ -16,9 +26,8 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
 from lobster_nb.tools.guard import guard
 from lobster_nb.tools.recording import Replay, read_recording
-from support import PRUNE
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).absolute().parent
 PIECES = [
     *"'\"\\|&!$.:,#*-?[]{}()<>=`%@~\t\n\r\0 ",
     *(
@@ -141,3 +150,15 @@ def fuzz(name, seed, keep_going):
             error.add_note(f"The input was {text!r}")
             raise
     return outcomes
+
+
+if __name__ == "__main__":
+    name, end = sys.argv[1], time.monotonic() + float(sys.argv[2])
+
+    def has_time(tried):
+        faulthandler.dump_traceback_later(30, exit=True)  # one input that takes so long is a hang
+        return time.monotonic() < end
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ["LOBSTER_STATE_DIR"] = folder
+        print(name, dict(fuzz(name, time.time_ns(), has_time)))

@@ -10,11 +10,11 @@ from pathlib import Path
 import nbformat
 import yaml
 from nbclient import NotebookClient
+from support import REPOSITORY, WIDGET
 
 from lobster_nb import lint
 from lobster_nb.authoring.lint import RULES
 from lobster_nb.engine.stages import BUILT_IN
-from support import REPOSITORY, WIDGET
 
 GENERATED = re.compile(r"(?s)(?<=<!-- `make docs` writes the rest of this page. -->\n).*")
 

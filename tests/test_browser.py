@@ -1,7 +1,6 @@
 import pytest
-from playwright.sync_api import expect
-
 from lab import running_lab
+from playwright.sync_api import expect
 from support import PRUNE, eventually, is_alive, pid_in, steps
 
 pytestmark = pytest.mark.xdist_group("browser")

@@ -1,7 +1,7 @@
 import pytest
+from support import BACKUPS, PRUNE, mock_backups, steps
 
 from lobster_nb import LobsterError, explore, export, mock, run
-from support import BACKUPS, PRUNE, mock_backups, steps
 
 pytestmark = pytest.mark.usefixtures("project")
 

@@ -6,9 +6,9 @@ import sys
 import nbformat
 import pytest
 import yaml
+from support import PRUNE, REPOSITORY, approve, command, mock_backups, run_file, steps
 
 from lobster_nb import LobsterError, export, mock, run
-from support import PRUNE, REPOSITORY, approve, command, mock_backups, run_file, steps
 
 pytestmark = pytest.mark.usefixtures("project")
 BY_HAND = """

@@ -1,7 +1,6 @@
-"""Any input gives a result or a LobsterError. `benchmarks/fuzz.py` runs the same targets for longer."""
+"""Any input gives a result or a LobsterError."""
 
 import pytest
-
 from fuzz_targets import TARGETS, fuzz
 
 

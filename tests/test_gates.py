@@ -7,8 +7,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
-from lobster_nb import LobsterError, mock, resume, run
 from support import (
     REPOSITORY,
     approve,
@@ -20,6 +18,8 @@ from support import (
     run_file,
     steps,
 )
+
+from lobster_nb import LobsterError, resume, run
 
 pytestmark = pytest.mark.usefixtures("project")
 GATED = steps("echo before >>log", {"approval": "Go?"}, "echo after >>log; echo 1", name="gated")

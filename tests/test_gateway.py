@@ -2,10 +2,10 @@ import json
 import socket
 
 import pytest
-
-from lobster_nb import LobsterError, invoke, mock, run
 from reference import Reference
 from support import BACKUPS, PRUNE, command, http_server, steps
+
+from lobster_nb import LobsterError, invoke, mock, run
 
 pytestmark = pytest.mark.usefixtures("project")
 SEND = "openclaw.invoke --tool message --action send"

@@ -3,9 +3,9 @@ import json
 import os
 
 import pytest
+from support import PRUNE, command, mock_backups, steps
 
 from lobster_nb import LobsterError, export, mock, run
-from support import PRUNE, command, mock_backups, steps
 
 pytestmark = pytest.mark.usefixtures("project")
 BOMB = "a0: &a0 [x, x]\n" + "".join(

@@ -2,11 +2,11 @@ import json
 
 import pytest
 import yaml
+from support import REPOSITORY, command, run_file, steps
 
 from lobster_nb import lint
 from lobster_nb.authoring.lint import RULES
 from lobster_nb.verbs.checking import lint_files
-from support import REPOSITORY, command, run_file, steps
 
 pytestmark = pytest.mark.usefixtures("project")
 MISTAKES = yaml.safe_load((REPOSITORY / "tests/mistakes.yaml").read_text())

@@ -4,9 +4,9 @@ import threading
 import time
 
 import pytest
+from support import steps
 
 from lobster_nb import LobsterError, Mocks, Reply, mock, run
-from support import steps
 
 pytestmark = pytest.mark.usefixtures("project")
 

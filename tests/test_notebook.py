@@ -5,9 +5,9 @@ import tempfile
 import threading
 
 import pytest
+from support import BACKUPS, PRUNE, command, mock_backups, open_widgets, steps
 
 from lobster_nb import LobsterError, Reply, mock
-from support import BACKUPS, PRUNE, command, mock_backups, open_widgets, steps
 
 TWO_GATES = steps({"approval": "One?"}, "first", {"approval": "Two?"}, "second")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -9,12 +10,13 @@ from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
+from support import REPOSITORY, approve, command, eventually, http_server, run_file
 
 from lobster_nb import LobsterError, export, run
-from support import approve, command, eventually, http_server, run_file
 
 TOKEN = "made-up-test-token"
 SWITCHES = """DISABLE_BONJOUR NO_AUTO_UPDATE SKIP_CHANNELS NO_RESPAWN SKIP_GMAIL_WATCHER SKIP_CANVAS_HOST"""
+QUIET = {"DO_NOT_TRACK": "1", **{f"OPENCLAW_{name}": "1" for name in SWITCHES.split()}}
 WORKFLOW = """\
 name: sort-tickets
 args:
@@ -45,13 +47,15 @@ def config(port, model_url):
     provider = {"baseUrl": f"{model_url}/v1", "apiKey": "unused", "api": "openai-completions"}
     return {
         "gateway": {
-            **{"mode": "local", "bind": "loopback", "port": port},
+            "mode": "local",
+            "bind": "loopback",
+            "port": port,
             "auth": {"mode": "token", "token": TOKEN},
             "controlUi": {"enabled": False},
             "tailscale": {"mode": "off"},
         },
         "update": {"checkOnStart": False, "auto": {"enabled": False}},
-        **{name: {"enabled": False} for name in ("telemetry", "browser", "cron")},
+        **{name: {"enabled": False} for name in ("telemetry", "browser")},
         "discovery": {"mdns": {"mode": "off"}},
         "skills": {"workshop": {"autonomous": {"mode": "off"}}},
         "models": {
@@ -76,8 +80,7 @@ def running_gateway(openclaw, home, model_url):
         port = free.getsockname()[1]
     (home / ".openclaw").mkdir()
     (home / ".openclaw/openclaw.json").write_text(json.dumps(config(port, model_url)))
-    env = {"HOME": str(home), "PATH": os.environ["PATH"], "DO_NOT_TRACK": "1"}
-    env |= {f"OPENCLAW_{name}": "1" for name in SWITCHES.split()}
+    env = {"HOME": str(home), "PATH": os.environ["PATH"], **QUIET}
     url, log = f"http://127.0.0.1:{port}", home / "gateway.log"
 
     def is_ready():
@@ -110,6 +113,17 @@ def streamed(text):
     return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
 
+def run_the_manuals_cron_job(project):
+    page = (REPOSITORY / "docs/openclaw.md").read_text()
+    project.write(*re.search(r"# (workflows/greet.lobster)\n([^`]*)", page).groups())
+    env = {"HOME": str(project.home), "PATH": os.environ["PATH"], **QUIET}
+    added = command("sh", "-ec", re.search(r"openclaw cron add[^`]*", page)[0], env=env)
+    assert added.returncode == 0, added.stderr
+    return command(
+        "openclaw", "cron", "run", json.loads(added.stdout)["id"], "--wait", env=env
+    ).stdout
+
+
 def test_an_llm_workflow_runs_the_same_here_and_on_lobster(project, lobster, openclaw, monkeypatch):
     project.program("tickets", """[ $1 = list ] && echo '[{"id":1},{"id":2}]' || cat""")
     labels = [{"id": 1, "label": "urgent"}]
@@ -136,6 +150,7 @@ def test_an_llm_workflow_runs_the_same_here_and_on_lobster(project, lobster, ope
             run("openclaw.invoke --tool nothing --action x", real=True)
         report = command("lobster-nb", "doctor").stdout
         assert f"{url} answers." in report and "allows `llm-task`" in report
+        assert "needs_approval" in run_the_manuals_cron_job(project)
         monkeypatch.setenv("OPENCLAW_TOKEN", "wrong-token")
         with pytest.raises(LobsterError, match="HTTP 401"):
             run(WORKFLOW, real=True)

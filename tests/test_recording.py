@@ -1,8 +1,8 @@
 import pytest
 import yaml
+from support import BACKUPS, PRUNE, REPOSITORY, http_server, steps
 
 from lobster_nb import export
-from support import BACKUPS, PRUNE, REPOSITORY, http_server, steps
 
 
 def test_a_recording_follows_the_gate_and_replays_without_the_tools(shell, project):

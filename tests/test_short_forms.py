@@ -1,9 +1,9 @@
 import json
 
 import pytest
+from support import BACKUPS, PRUNE, approve, command, http_server, mock_backups, run_file, steps
 
 from lobster_nb import LobsterError, export, mock, run
-from support import BACKUPS, PRUNE, approve, command, http_server, mock_backups, run_file, steps
 
 pytestmark = pytest.mark.usefixtures("project")
 

@@ -20,7 +20,7 @@ Timeout = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 class _Model(BaseModel):
     # A default stands for a missing key. An explicit null is an error, as it is in Lobster.
-    model_config = ConfigDict(frozen=True, strict=True)
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
 
 
 class Action(_Model):

@@ -123,6 +123,8 @@ class RunView:
     def _row(self, path: StepPath) -> RowView:
         name, row = self.excerpts.line(path[-1], 40), self._rows.get(path)
         summary = self.excerpts.line(self._summary(path, row), 120)
+        if row is None and (holder := self._rows.get(path[:1])) and holder.reused:
+            return RowView(name, len(path) - 1, holder.status, summary, "reused")
         if row is None:
             return RowView(name, len(path) - 1, "unreached", summary)
         note = self.excerpts.line(", ".join(self._notes(row)), 300)
@@ -140,8 +142,12 @@ class RunView:
         )
 
     def _summary(self, path: StepPath, row: Row | None) -> str:
-        is_plain = self.execution.program.workflow and row and not _TOOL_CALL.search(row.command)
-        return self._resolved(row.command) if row and row.command and is_plain else self._plan(path)
+        is_known = self.execution.program.workflow and row and row.command
+        if not (row and is_known) or _TOOL_CALL.search(row.command):
+            return self._plan(path)
+        step, calls = self._steps.get(path), self._calls[path]
+        is_one_call = step and step.shell and calls and plain_command(row.command, {})
+        return describe(calls[-1].call) if is_one_call else self._resolved(row.command)
 
     def _plan(self, path: StepPath) -> str:
         """What the step will do, as far as that is known."""

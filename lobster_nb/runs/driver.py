@@ -53,7 +53,8 @@ class Driver:
         self.outlives_the_pause = True  # false for a command that exits at the gate
         self.ask_now: Callable[[Pause], Answer] | None = None  # at a terminal
         self.after_stop: list[Callable[[], None]] = []
-        self.handle: object = None  # the `Run` that stands for this
+        # The `Run` that stands for this, held weakly so that dropping it frees its data at once.
+        self.handle: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
 
     @cached_property
@@ -143,7 +144,7 @@ class Driver:
         except LobsterError as error:
             if not self.outlives_the_pause:
                 raise
-            self.execution.warn(
+            self.execution.warnings.add(
                 f"{error} Until then, this gate lasts only as long as this process."
             )
             return None

@@ -32,6 +32,12 @@ class Decision(NamedTuple):
     calls_before: int
 
 
+class Warnings(list[str]):
+    def add(self, text: str) -> None:
+        if text not in self:
+            self.append(text)
+
+
 class Execution:
     """Errors of the workflow end up in `error`. Only an interruption is raised."""
 
@@ -43,21 +49,17 @@ class Execution:
         self.pause: Pause | None = None
         self.error: LobsterError | None = None
         self.decisions: list[Decision] = []
-        self.warnings: list[str] = []
+        self.warnings = Warnings()
         self.earlier_calls: list[Exchange] = []  # of the steps whose results are reused
         self.reused: Mapping[str, Result] = {}
         self.rows = Rows(program.text)
         self.journal = Journal()
         self.processes = Processes()
-        self.children = Children(setup.root, setup.accepts_short_forms, self.warn)
+        self.children = Children(setup.root, setup.accepts_short_forms, self.warnings.add)
         self.tools: Tools = setup.tools(self.journal, self.processes)
         self.listeners: list[Callable[[], None]] = []
         if warning := short_form_warning(program):
-            self.warn(warning)
-
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
+            self.warnings.add(warning)
 
     def redactor(self) -> Redactor:
         """One that also knows the secrets among this run's args and `env:` values."""
@@ -123,7 +125,7 @@ class Execution:
         setup, env = self.setup, self.environment()
         world = World(self.tools, setup.root, self._observe, self.children.load)
         site = Site((), env, {}, setup.cwd, setup.limits.start_clock())
-        context = Context(world, site, Meter(env, self.warn), Effects())
+        context = Context(world, site, Meter(env, self.warnings.add), Effects())
         if self.program.workflow is None:
             return run_inline(self.program, context, resumed, self.reused, setup.write)
         runner = WorkflowRunner(self.program, setup.args, context, self.reused)
@@ -131,7 +133,7 @@ class Execution:
 
     def _observe(self, path: StepPath, event: events.Event) -> None:
         if isinstance(event, events.Notice):
-            self.warn(event.text)
+            self.warnings.add(event.text)
         else:
             self.rows.note(path, event)
         if isinstance(event, events.Joined):

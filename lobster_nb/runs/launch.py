@@ -15,7 +15,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs import tokens
-from lobster_nb.runs.driver import UNSTORED_GATES, STORED_GATES, Driver
+from lobster_nb.runs.driver import STORED_GATES, UNSTORED_GATES, Driver
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.setup import MAX_STDOUT_BYTES, TIMEOUT_MS, Limits, Setup, folder_inside
 from lobster_nb.tools.values import to_value
@@ -106,7 +106,7 @@ def _record_to(path: Path, execution: Execution, driver: Driver) -> None:
         try:
             write_recording(path, execution.journal, execution.redactor())
         except LobsterError as error:  # the run itself is sound, and may be waiting at a gate
-            execution.warn(f"The recording was not saved. {error}")
+            execution.warnings.add(f"The recording was not saved. {error}")
 
     check_replaceable(path)
     driver.after_stop.append(write)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -113,7 +114,7 @@ class Run(_Tabular):
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        driver.handle = self
+        driver.handle = weakref.ref(self)
 
     @property
     def status(self) -> str:
@@ -196,7 +197,7 @@ def driver_of(run: Run) -> Driver:
 
 
 def run_of(driver: Driver) -> Run:
-    return driver.handle if isinstance(driver.handle, Run) else Run(driver)
+    return existing if isinstance(existing := driver.handle(), Run) else Run(driver)
 
 
 def raise_if_failed(run: Run) -> Run:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from lobster_nb.engine.stages.registry import BUILT_IN, Items, Spec, Use, stage
+from lobster_nb.engine.stages.registry import SPECS, Items, Spec, Use, stage
 from lobster_nb.language import js
 
 
 @stage("commands.list", "List the stages.")
 def list_stages(use: Use) -> Items:
-    return [_describe(BUILT_IN[name]) for name in sorted(BUILT_IN)]
+    return [_describe(SPECS[name]) for name in sorted(SPECS)]
 
 
 def _describe(spec: Spec) -> dict[str, js.Value]:

@@ -43,7 +43,7 @@ class Use(NamedTuple):
 
     def flag(self, name: str) -> js.Value:
         """The flag's text, True if it has no value, or None if it is absent."""
-        return self.stage.option(*BUILT_IN[self.stage.name].spellings(name))
+        return self.stage.option(*SPECS[self.stage.name].spellings(name))
 
     def text(self, name: str) -> str | None:
         """The flag's value, if it was given one."""
@@ -89,7 +89,7 @@ class Spec(NamedTuple):
         return next((f for f in self.flags if spelling in (f.name, *f.aliases)), None)
 
 
-BUILT_IN: dict[str, Spec] = {}
+SPECS: dict[str, Spec] = {}
 
 
 def stage(
@@ -102,7 +102,7 @@ def stage(
 ) -> Callable[[Runner], Runner]:
     def register(run: Runner) -> Runner:
         max_words = None if words else 1 if word else 0
-        BUILT_IN[name] = Spec(name, help, flags, word or words, max_words, effect, run)
+        SPECS[name] = Spec(name, help, flags, word or words, max_words, effect, run)
         return run
 
     return register

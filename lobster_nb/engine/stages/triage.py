@@ -7,7 +7,7 @@ import re
 
 from lobster_nb.engine.stages.gateway import TOKEN_FLAG
 from lobster_nb.engine.stages.llm_providers import configured_provider
-from lobster_nb.engine.stages.registry import BUILT_IN, Flag, Items, Use, stage, switch
+from lobster_nb.engine.stages.registry import SPECS, Flag, Items, Use, stage, switch
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Word, stage_of
 
@@ -102,7 +102,7 @@ def _by_model(use: Use, mails: list[Mail]) -> list[dict[str, js.Value]]:
     flags |= {"schema-version": "email_triage.v1"}
     words = ["llm.invoke", *(f"--{name}={value}" for name, value in flags.items())]
     question = use._replace(stage=stage_of([Word(word, 0, 0) for word in words]), items=mails)
-    answer: js.Value = BUILT_IN["llm.invoke"].run(question)[0]
+    answer: js.Value = SPECS["llm.invoke"].run(question)[0]
     return [
         {
             "id": js.trim(each["id"]),

@@ -45,7 +45,7 @@ class Rewrite:
         """Rewrite until nothing is left to rewrite. With no stage names, only read."""
         while True:
             outline = Outline(read_document(self.text, is_json=self.is_json))
-            forms = list(find_short_forms(outline, built_in)) if built_in else []
+            forms = list(find_short_forms(outline, built_in)) if built_in is not None else []
             edits = splice.compatible(form.edits for form in forms)
             if not edits or len(self._rounds) == _MAX_ROUNDS:
                 return outline
