@@ -16,7 +16,7 @@ test: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/lobster-nb export --check notebooks
 	$(BIN)/lobster-nb test workflows
-	$(BIN)/pytest -n auto tests workflows
+	$(BIN)/pytest -n auto --dist loadgroup tests workflows
 	$(BIN)/pytest --nbval --nbval-current-env notebooks
 
 notebooks: .venv/.dev

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 
 from lobster_nb import __version__
-from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.errors import LobsterError, RequestError, require_posix
 from lobster_nb.verbs import parsing
 
 _RUN_FLAGS = (
@@ -83,6 +83,8 @@ def _dispatch(words: list[str]) -> int:
         verb, rest = "run", words  # as in Lobster, `run` may be left out
     parser = parsing.verb_parser(verb, in_notebook=False)
     options = parser.read(_pipeline_last(rest) if verb == "run" else _joined(rest))
+    if verb not in ("lint", "graph", "export"):
+        require_posix()
     if verb in ("run", "resume", "graph"):
         from lobster_nb.verbs import terminal
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -67,6 +68,13 @@ class FatalError(LobsterError):
 
 class UnmockedError(FatalError):
     """A mocked run reached a call that nothing stands in for."""
+
+
+def require_posix() -> None:
+    if sys.platform == "win32":
+        raise LobsterError(
+            "lobster-nb needs a POSIX shell, as on Linux. On Windows, work inside WSL."
+        )
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

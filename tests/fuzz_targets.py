@@ -24,7 +24,7 @@ from lobster_nb.language.program import load_program
 from lobster_nb.language.references import Scope
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
-from lobster_nb.tools.guard import guard
+from lobster_nb.tools.guard import Policy, guard
 from lobster_nb.tools.recording import Replay, read_recording
 
 HERE = Path(__file__).absolute().parent
@@ -78,7 +78,7 @@ def _pipeline(text):
     lint_source(source)
     for stage in load_program(source, BUILT_IN).stages:
         if stage.shell_word:
-            guard(stage.shell_word.value, frozenset(), frozenset())
+            guard(stage.shell_word.value, Policy(is_bash=len(text) % 2 == 0))
 
 
 def _rewrite(text):

@@ -132,8 +132,11 @@ def pid_in(path):
 
 
 def is_alive(pid):
-    state = command("ps", "-o", "stat=", "-p", pid).stdout.strip()
-    return bool(state) and not state.startswith("Z")
+    try:
+        os.kill(pid, 0)
+        return not os.path.isdir("/proc") or ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
 
 
 @contextmanager

@@ -100,6 +100,15 @@ def test_yaml_values(reference, project, scalar):
 
 
 @pytest.mark.parametrize(
+    "value", ["|\n    a", ">\n    a\n    b", "|+\n    a", "|-\n    a", "{{ a }}", ".inf"]
+)
+def test_a_value_at_the_very_end_of_a_file(reference, project, value):
+    assert_same_workflow(
+        reference, project, f"steps:\n- id: a\n  run: cat; echo .\n  stdin: {value}"
+    )
+
+
+@pytest.mark.parametrize(
     "moment",
     [
         *(0, -1.5, 1772600767000, "1772600767000", "2026-03", "2026-02-30", "2026-03-04T05:06"),

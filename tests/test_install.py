@@ -8,7 +8,6 @@ import sys
 import tomllib
 
 import pytest
-
 from support import REPOSITORY, command
 
 pytestmark = pytest.mark.xdist_group("install")

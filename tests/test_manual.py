@@ -6,10 +6,10 @@ import sys
 
 import nbformat
 import pytest
-
-import lobster_nb
 from refresh import generated_pages
 from support import REPOSITORY, command
+
+import lobster_nb
 
 GENERATED = ("lint-rules.md", "stages.md")
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]

@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from support import steps
+from support import REPOSITORY, steps
 
 from lobster_nb import LobsterError, Mocks, Reply, mock, run
 
@@ -104,6 +104,20 @@ def test_a_mocked_run_changes_nothing_and_fails_even_if_told_to_go_on(project, s
     with pytest.raises(LobsterError, match=r"mock\.(command|step)\("):
         run(steps({"run": script, "on_error": "continue", "retry": {"max": 2}}))
     assert victim.read_text() == "whole"
+
+
+SCRIPTS = (REPOSITORY / "tests/shell_scripts.txt").read_text().rstrip().split("\n\n")
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_script_does_the_same_mocked_as_real(project, script):
+    project.write("f", "a\nb\n")
+    tools = [project.program(name, 'echo "[$*]"') for name in ("t", "./s/t")]
+    real = run(steps(script), real=True).steps["a"].stdout
+    for tool in tools:
+        tool.write_text("#!/bin/sh\necho the real tool ran")
+    mock.command("t")(lambda call: f"[{' '.join(call.argv[1:])}]\n")
+    assert stdout_of(script) == real
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,23 @@ def test_rerunning_a_cell_cancels_its_gate(shell, options):
     assert command("lobster-nb", "pending").stdout == "No gates are waiting.\n"
 
 
+def test_magics_called_from_python_keep_their_own_text_and_gates(shell):
+    shell.run("%%lobster one\nexec echo old")
+    for name in ("one", "two"):
+        shell.ipython.run_cell_magic("lobster", name, f"exec echo {name} | approve")
+    assert [shell.variables[name].gate.items for name in ("one", "two")] == [["one"], ["two"]]
+
+
+def test_a_secret_stays_out_of_errors_and_reprs(shell, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "abc123456")
+    mock.command("api")(lambda call: Reply(stderr=f"bad key {call.argv[1]}", exit_code=1))
+    failed = shell.attempt("%%lobster job\napi $API_TOKEN")
+    shown = (
+        repr(failed.error) + str(failed.error) + failed.html + repr(shell.variables["job"].calls)
+    )
+    assert "bad key __REDACTED_API_TOKEN__" in shown and "abc123456" not in shown
+
+
 def test_a_required_approver_is_asked_for(shell):
     card = shell.run(f"%%lobster job\n{steps({'approval': {'required_approver': 'lead'}})}")
     for name, complaint in [("", "Enter the name"), ("intern", "may approve this")]:

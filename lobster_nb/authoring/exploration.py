@@ -87,10 +87,11 @@ class _Search:
         report, done = self.report, 0
         while self.queue:
             plan = self.queue.popleft()
-            if not plan.probe and len(report.paths) == report.max_paths:
+            waiting = sum(not each.probe for each in (plan, *self.queue))
+            if len(report.paths) + waiting > report.max_paths:
                 report.problems.append(
-                    f"The search was cut off at {counted(report.max_paths, 'path')}, so it proves "
-                    "nothing about the rest. Mock fewer items, or raise `--max-paths`."
+                    f"The search was cut off: there are over {counted(report.max_paths, 'path')}, "
+                    "so it proves nothing. Mock fewer items, or raise `--max-paths`."
                 )
                 break
             self._follow(plan)

@@ -99,7 +99,8 @@ def verify_driver(driver: Driver, max_paths: int, progress: Progress) -> str:
 
 def _check_secrets(body: str) -> None:
     for value, name in Redactor().names.items():
-        if value in body:
+        # A password such as "postgres" is also an ordinary word.
+        if value in body and not (value.isalpha() and len(value) < 12):
             raise LobsterError(
                 f"Nothing was exported: the text holds the value of {name}. Read `${name}` instead."
             )

@@ -33,6 +33,10 @@ _SHELL_NAME = "lobster-nb-shell"
 _FLAGS = {"approve": ["--approve", "yes"], "reject": ["--approve", "no"], "cancel": ["--cancel"]}
 
 
+class _NoResult(LobsterError):
+    """Lobster itself broke down, which says nothing about the workflow."""
+
+
 def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdict]:
     cancel = Cancel()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
@@ -55,6 +59,8 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
         fresh, replay = playback.prepare(case)
         seen = _Stage(case, fresh, lobster, cancel).perform(surveyed, survey)
         return playback.judge(case.scenario, replay, seen)
+    except _NoResult as error:
+        return Verdict("not verified", error.message)
     except LobsterError as error:
         return Verdict("failed", str(error))
 
@@ -132,9 +138,7 @@ class _Stage:
         site = Site(("lobster",), env, {}, folder, self.bridge.cancel)
         reply = self.execution.processes.run([*self.lobster.argv, *words], site)
         if not isinstance(envelope := js.parse_or_undefined(reply.stdout), dict):
-            raise LobsterError(
-                f"Real Lobster gave no result: {(reply.stderr or reply.stdout)[-500:]}"
-            )
+            raise _NoResult(f"Real Lobster gave no result: {(reply.stderr or reply.stdout)[-500:]}")
         return envelope
 
     def _site(self, env: dict[str, str], cwd: Path) -> Site:

@@ -53,7 +53,13 @@ def resolve_plain(text: str) -> js.Value:
 def read_document(text: str, *, is_json: bool = False, max_growth: int = MAX_ALIAS_GROWTH) -> Node:
     if is_json:
         _check_json(text)
+    elif (stray := text.find("\r")) >= 0:
+        raise SourceError(
+            "Lobster does not read a bare CR as a line end. Save with LF or CRLF.", stray
+        )
     masked = _AWKWARD.sub(_mask, _SURROGATE_ESCAPE.sub(_mask, text))
+    # For Lobster a block at the very end of a file still ends in a line break.
+    text, masked = (each if each.endswith("\n") else f"{each}\n" for each in (text, masked))
     builder = _Builder(text, is_json, max_growth, unmask=masked != text)
     try:
         for event in yaml.parse(masked.replace("\t", " ") if is_json else masked, yaml.CSafeLoader):
@@ -210,7 +216,9 @@ class _Builder:
             holder.key = None
 
     def _add_field(self, parent: Node, key: Node, node: Node) -> None:
-        name = key.written if isinstance(key.value, list | dict) else js.to_text(key.value)
+        name = js.to_text(key.value)
+        if isinstance(key.value, list | dict):  # `{{ x }}` is a mapping whose key is a mapping
+            name = re.sub(r"(?s)^([\[{])\s*(\S.*?)\s*([\]}])$", r"\1 \2 \3", key.written)
         earlier = parent.keys.get(name)
         if earlier and js.same(earlier.value, key.value) and not self.is_json:
             raise SourceError(

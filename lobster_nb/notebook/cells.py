@@ -38,7 +38,7 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
         return resume(workspace, *protocol.prepare_resume(parsed, settings), options)
     if error_before_start := driver.execution.error:
         error_before_start.located(_MAGIC_LINE)
-    start(workspace, driver, is_cell=True)
+    start(workspace, driver)
 
 
 def _as_typed(raw: str, line: str, body: str) -> tuple[str, int]:
@@ -92,8 +92,8 @@ def settings_of(
     )
 
 
-def start(workspace: Workspace, driver: Driver, *, is_cell: bool = False) -> None:
-    workspace.replace_run(driver, is_cell=is_cell)
+def start(workspace: Workspace, driver: Driver) -> None:
+    workspace.replace_run(driver)
     if driver.name:
         workspace.shell.user_ns[driver.name] = run_of(driver)
     raise_if_failed(run_of(driver))

@@ -10,7 +10,7 @@ from IPython.core.completer import context_matcher
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import no_var_expand
 
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, require_posix
 from lobster_nb.verbs import parsing
 
 if TYPE_CHECKING:
@@ -55,6 +55,9 @@ class _Extension:
     def note_cell(self, info: ExecutionInfo) -> None:
         self.running = info
 
+    def forget_cell(self, _: object) -> None:
+        self.running = None
+
     def cell(self, line: str, cell: str) -> None:
         from lobster_nb.notebook.cells import run_cell
 
@@ -87,6 +90,7 @@ def _briefly(action: Callable[[], None]) -> None:
 
 
 def register(shell: Any) -> None:
+    require_posix()
     extension = _Extension(shell)
 
     # IPython would otherwise fill in `$name` and `{name}` on the magic's line.
@@ -107,6 +111,7 @@ def register(shell: Any) -> None:
     shell.register_magic_function(cell_magic, "cell", "lobster")
     shell.register_magic_function(line_magic, "line", "lobster")
     shell.events.register("pre_run_cell", extension.note_cell)
+    shell.events.register("post_run_cell", extension.forget_cell)
     others = [
         m
         for m in shell.Completer.custom_matchers

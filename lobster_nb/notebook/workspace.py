@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -63,10 +64,14 @@ class Workspace:
         advice = did_you_mean(name, runs) or f" Run a cell that starts with `%%lobster {name}`."
         raise RequestError(f"There is no run named `{name}`.{advice}")
 
-    def replace_run(self, driver: Driver, *, is_cell: bool) -> None:
+    def replace_run(self, driver: Driver) -> None:
         """Cancel the gate of the run that this one replaces, which retires its buttons."""
-        keys = [*filter(None, [driver.name]), *([self.cell_key] if is_cell else [])]
-        for key in keys:
+        cell = self.raw_cell.lstrip()
+        # One Python cell may start many runs, and those do not replace each other.
+        fills_the_cell = cell.startswith("%%lobster") or re.fullmatch(r"%lobster run .*\s*", cell)
+        keys: list[object] = [self.cell_key] if fills_the_cell else []
+        keys += [driver.name] if driver.name else []
+        for key in keys or [("text", driver.execution.program.source.text)]:
             earlier = self._latest.get(key)
             if earlier and earlier.token:
                 with suppress(LobsterError):  # answered elsewhere meanwhile

@@ -97,6 +97,8 @@ class Execution:
     def fail(self, error: LobsterError) -> None:
         if self.pause:
             self.row_of(self.pause).status = "error"
+        error.message = self.redactor().text(error.message)  # it is saved with the notebook
+        error.args = (error.message,)
         self.status, self.error, self.pause = "error", error, None
         self.rows.stop()
         self.processes.end_all()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lobster_nb import files
 from lobster_nb.engine.gates import Answer
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.errors import LobsterError, RequestError, did_you_mean
+from lobster_nb.errors import LobsterError, RequestError, did_you_mean, require_posix
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
@@ -71,6 +71,7 @@ def _mapping(given: object, what: str) -> dict[str, js.Value]:
 
 
 def _setup(options: Options) -> Setup:
+    require_posix()
     limits = Limits.of(options.timeout_ms, options.max_stdout_bytes)
     cwd, args = folder_inside(options.root, options.cwd), _mapping(options.args, "The args")
     setup = Setup(options.root, cwd, args, limits, options.real, write=options.write)

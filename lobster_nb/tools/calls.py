@@ -10,6 +10,7 @@ from typing import Any, Literal
 from lobster_nb.engine.ports import Command, Entry, Reply, Request, Site
 from lobster_nb.language import js
 from lobster_nb.language.shell import plain_command
+from lobster_nb.tools.secrets import Redactor
 
 Origin = Literal["real", "mocked", "replayed"]
 LLM_TOOL = "llm-task"
@@ -36,7 +37,7 @@ class Call:
         return js.coalesce(js.parse_or_undefined(self.stdin), None)
 
     def __repr__(self) -> str:
-        return f"Call({describe(self)!r}, step={self.step!r})"
+        return f"Call({Redactor(self.env).text(describe(self))!r}, step={self.step!r})"
 
 
 def script_of(call: Call) -> str | None:

@@ -16,6 +16,7 @@ _WRAPPERS = {
     "env": ({"-u", "--unset", "-C", "--chdir"}, 0),
     "nice": ({"-n", "--adjustment"}, 0),
     "nohup": (set(), 0),
+    "time": ({"-f"}, 0),
     "stdbuf": ({"-i", "-o", "-e"}, 0),
     "timeout": ({"-s", "--signal", "-k", "--kill-after"}, 1),
     "xargs": ({"-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s", "--max-args", "--delimiter"}, 0),

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,7 +20,15 @@ from lobster_nb.language.shell import BUILTINS, plain_command
 from lobster_nb.tools import harmless, watchdog
 from lobster_nb.tools.bridge import Asked, Bridge, Launch, Serve, system_program
 from lobster_nb.tools.calls import Call, step_call
-from lobster_nb.tools.guard import GUARD_TEXT, KEEP_STDIN, SHIM, Guarded, guard
+from lobster_nb.tools.guard import (
+    GUARD_TEXT,
+    KEEP_STDIN,
+    RISKY_BUILTINS,
+    SHIM,
+    Guarded,
+    Policy,
+    guard,
+)
 from lobster_nb.tools.processes import SHELL, Processes
 from lobster_nb.tools.real import login_shell
 from lobster_nb.tools.responder import WRITE_FILES, Responder
@@ -50,7 +59,7 @@ class MockedShell:
         self.did_real_work = False
 
     def run(self, script: str, command: Command) -> Reply:
-        guarded = self._guard(script)
+        guarded = self._guard(script, _plain_shell(self._site))
         if not self._is_real and plain_command(script, {}) and SHIM not in guarded.text:
             argv = [_plain_shell(self._site), "-c", script]  # one of the shell's own commands
             return self._processes.run(argv, self._site, command.stdin, command.max_bytes)
@@ -88,29 +97,24 @@ class MockedShell:
                 processes.end_all()
         return reply
 
-    def _guard(self, text: str) -> Guarded:
+    def _guard(self, text: str, shell: str) -> Guarded:
         if SHIM in text:
             raise UnmockedError("The command holds a NUL character, which no shell can take.")
         responder = self._responder
-        allowed = {".", "source", "kill"} if self._is_real else responder.allowed
-        guarded = guard(text, frozenset(responder.programs), frozenset(allowed))
-        whole_step = f'    mock.step({js.stringify(self._site.path[-1])}, stdout="")'
+        allowed = RISKY_BUILTINS if self._is_real else frozenset(responder.allowed)
+        guarded = guard(text, Policy(frozenset(responder.programs), allowed, _is_bash(shell)))
         if self._is_real:
             self.did_real_work |= bool(guarded.writes)
         elif guarded.writes and WRITE_FILES not in responder.allowed:
             raise UnmockedError(
                 f"`{guarded.writes[0]}` would write a real file, so the step was not run. Add:\n"
-                f'{whole_step}\nor let steps write files with `mock.allow(">")`.'
-            )
-        elif not guarded.is_understood and _is_valid_shell(text):
-            raise UnmockedError(
-                "Part of this script cannot be read well enough to keep real tools out of it, so "
-                f"it was not run. Simplify it, or add:\n{whole_step}"
+                f'    mock.step({js.stringify(self._site.path[-1])}, stdout="")\n'
+                'or let steps write files with `mock.allow(">")`.'
             )
         return guarded
 
     def _install(self, guarded: Guarded) -> str:
-        """Put on PATH what the script names, for `command -v` and whatever the rewrite missed."""
+        """Put on PATH what the script names, for `command -v` and for filters that start programs."""
         words = set(re.findall(r"[\w.+-]+", guarded.text))
         installed = [] if self._is_real else _installed(words, self._site.env.get("PATH", ""))
         self._net_folder = self._bridge.put_on_path(
@@ -123,7 +127,11 @@ class MockedShell:
         argv = asked.argv[keeps_stdin:]
         if not argv or argv[0] == GUARD_TEXT:
             text = " ".join(argv[1:])
-            text = self._install(self._guard(text)) if re.search("[A-Za-z]", text) else text
+            text = (
+                self._install(self._guard(text, _plain_shell(self._site)))
+                if re.search("[A-Za-z]", text)
+                else text
+            )
             return Serve(lambda *_: Reply(text), reads_stdin=False)
         call = step_call(self._site, argv=argv)
         if server := self._find_server(call):
@@ -148,7 +156,7 @@ class MockedShell:
         if (index := harmless.wrapped_command_index(argv)) is not None:
             argv[index:index] = [*self._bridge.shim_argv, *options] if index < len(argv) else []
         elif (index := harmless.inline_script_index(argv)) is not None:
-            argv[index] = self._install(self._guard(argv[index]))
+            argv[index] = self._install(self._guard(argv[index], argv[0]))
             argv[1:index] = [each for each in map(self._without_login, argv[1:index]) if each]
         elif self._is_real or is_allowed(argv[0], self._responder):
             return self._launch_real(argv, asked)
@@ -187,9 +195,7 @@ def _installed(words: set[str], path: str) -> list[str]:
     return [w for w in words if any(os.path.isfile(f"{folder}/{w}") for folder in folders)]
 
 
-def _is_valid_shell(text: str) -> bool:
-    """Text that the shell refuses at its first line runs nothing, so it may be given to it."""
-    import subprocess
-
-    check = subprocess.run([SHELL, "-nc", js.well_formed(text)], capture_output=True, check=False)
-    return check.returncode == 0 or "\n" in text.strip()
+def _is_bash(shell: str) -> bool:
+    # On macOS, /bin/sh is Bash under another name.
+    name = os.path.basename(os.path.realpath(system_program(shell) or shell))
+    return name == "bash" or (name == "sh" and sys.platform == "darwin")

@@ -12,6 +12,7 @@ from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Command, Entry, Reply, Request, Response, Site
 from lobster_nb.errors import LobsterError
+from lobster_nb.language.short_forms.tool_steps import AS_ONE_ITEM
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import Exchange, Journal, command_call, request_call
 from lobster_nb.tools.processes import SHELL, Processes
@@ -45,7 +46,7 @@ class RealTools:
     def execute(self, command: Command, site: Site) -> Reply:
         argv = command.argv if command.script is None else login_shell(command.script, site.env)
         call = command_call(command, site)
-        if call.argv[0] in _NOT_CALLS or call.argv == ["cat"]:
+        if call.argv[0] in _NOT_CALLS or call.argv == ["cat"] or command.script == AS_ONE_ITEM:
             return self._processes.run(argv, site, command.stdin, command.max_bytes)
         with _noting(self._journal.open(call, site, "real"), site.cancel) as exchange:
             exchange.reply = self._processes.run(argv, site, command.stdin, command.max_bytes)

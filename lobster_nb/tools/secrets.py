@@ -15,7 +15,10 @@ _SURE_NAME = re.compile(
     r"TOKEN(?!S|IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|PRIVATE|ACCESS)_?KEY", re.IGNORECASE
 )
 _LIKELY_NAME = re.compile(r"(^|_)(KEY|PASS|PWD|AUTH|PAT|COOKIE|DSN|WEBHOOK)($|_)", re.IGNORECASE)
-_HARMLESS_NAME = re.compile(r"^(OLD)?PWD$|STATE_KEY$|_(FILE|PATH|DIR|SOCK|COUNT|LIMIT)$", re.I)
+_HARMLESS_NAME = re.compile(
+    r"^(OLD)?PWD$|(^|ARG_|(STATE|SORT|CACHE|SESSION|ISSUE)_)KEY$|_(FILE|PATH|DIR|SOCK|COUNT|LIMIT|BUDGET)$",
+    re.I,
+)
 _PATTERNS = {
     "BEARER": re.compile(
         r"(?i)(\bBearer +)(?=[\w.~+/=-]*[\d._=-]\w|\w{16})[\w.~+/=-]{6,}", re.ASCII
