@@ -34,7 +34,7 @@ bench: .venv/.dev
 reference:
 	test -x $(REFERENCE)/node/bin/node || ! command -v micromamba || \
 		micromamba create -y -q -p $(REFERENCE)/node -c conda-forge nodejs=24
-	npm install --no-audit --no-fund --prefix $(REFERENCE) \
+	env npm install --no-audit --no-fund --prefix $(REFERENCE) \
 		@clawdbot/lobster@2026.9.16 openclaw@2026.9.6
 
 .venv/.lab .venv/.dev: .venv/.%: pyproject.toml

@@ -50,7 +50,8 @@ class LobsterError(Exception):
     def __str__(self) -> str:
         where = [str(self.place)] if self.place else []
         where += [f"step `{self.step}`"] if self.step else []
-        return f"{', '.join(where)}: {self.message}" if where else self.message
+        text = f"{', '.join(where)}: {self.message}" if where else self.message
+        return text.encode(errors="backslashreplace").decode()  # half an emoji cannot be printed
 
     def _render_traceback_(self) -> list[str]:
         return f"LobsterError: {self}".splitlines()

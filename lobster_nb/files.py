@@ -64,6 +64,8 @@ def read_text(path: Path, limit: int = MAX_DATA_BYTES) -> str:
 
 
 def require_file(path: Path) -> None:
+    if os.path.isdir(path):
+        raise RequestError(f"{shown(path)} is a folder. Name a file in it.")
     if not os.path.isfile(path):
         siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
         raise RequestError(f"{shown(path)}: file not found.{did_you_mean(path.name, siblings)}")

@@ -307,6 +307,13 @@ bad-stage:
   - "steps:\n- id: a\n  pipeline: exec a || exec b  # here"
   - "steps:\n- id: a\n  pipeline: openclaw.invoke --tool t  # here"
   - "steps:\n- id: a\n  pipeline: template --text '{{a | shout}}'  # here"
+misspelt-stage:
+  - |
+    steps:
+      - id: ids
+        pipeline: exec seq 5 | dedup  # here
+  - text: "steps:\n- id: a\n  pipeline: tool | wehre n=1  # here"
+    fixed: ["pipeline: tool | wehre n=1"]
 ignored-flag:
   - |
     steps:

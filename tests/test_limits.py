@@ -76,6 +76,11 @@ def test_a_file_as_people_save_it_runs_the_same(project, saved):
         assert (done.output, done.calls[0].argv[-1]) == ([{"deleted": 1}], "30")
 
 
+def test_filters_that_keep_doubling_are_stopped():
+    with pytest.raises(LobsterError, match="100 times"):
+        run("exec echo ab | template '{{. " + '| split "" ' * 60 + "}}'")
+
+
 def test_bare_cr_line_ends_are_named():
     with pytest.raises(LobsterError, match="bare CR"):
         run(PRUNE.replace("\n", "\r"))

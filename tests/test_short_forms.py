@@ -3,7 +3,7 @@ import json
 import pytest
 from support import BACKUPS, PRUNE, approve, command, http_server, mock_backups, run_file, steps
 
-from lobster_nb import LobsterError, export, mock, run
+from lobster_nb import LobsterError, export, lint, mock, run
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -132,6 +132,7 @@ def test_a_tool_step_is_one_call_here_and_on_lobster(project, lobster, monkeypat
         assert run(text, real=True).output == ["<[7]>"]
         assert run_file(lobster, export(mocked, untested=True))["output"] == ["<[7]>"]
     assert [each.body["args"] for each in gateway.seen] == [sent, sent]
+    assert {each.rule for each in lint(project.root / "workflows/ask.lobster")} == set()
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ class Scope:
     @cached_property
     def arg_variables(self) -> dict[str, str]:
         named = ((arg_variable(name), value) for name, value in self.args.items())
-        variables = {name: js.to_string(value) for name, value in named if name}
+        variables = {name: js.well_formed(js.to_string(value)) for name, value in named if name}
         return {"LOBSTER_ARGS_JSON": js.stringify(self.args), **variables}
 
 

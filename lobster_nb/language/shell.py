@@ -91,7 +91,6 @@ class Variable(NamedTuple):
     name: str
     start: int  # of the name
     end: int
-    expansion: Node
 
 
 @cache
@@ -156,14 +155,14 @@ class Script:
             if node.type == "comment":
                 return "comment"
             if node.type == "heredoc_body":
-                return "double" if self.expands(node) else "verbatim"
+                return "double" if self._expands(node) else "verbatim"
             if node.type in ("string", "arithmetic_expansion"):
                 return "double"
             if node.type in _FRESH_QUOTING:
                 break
         return "bare"
 
-    def expands(self, heredoc_body: Node) -> bool:
+    def _expands(self, heredoc_body: Node) -> bool:
         siblings = heredoc_body.parent.children if heredoc_body.parent else []
         markers = (self.word(node).text for node in siblings if node.type == "heredoc_start")
         return not any(re.search(r"""['"\\]""", marker) for marker in markers)
@@ -175,14 +174,13 @@ class Script:
         # The tree misses expansions at the start of a heredoc's line, so the text is searched.
         for match in re.finditer(r"\\.|\$\$|\$(?:\{#?)?([A-Za-z_]\w*)", self.text, re.ASCII):
             if match[1] and self.quoting_at(match.start()) in ("bare", "double"):
-                node = self.root.descendant_for_byte_range(*match.span()) or self.root
-                found.append(Variable(match[1], *match.span(1), node))
+                found.append(Variable(match[1], *match.span(1)))
         for node in self.nodes("arithmetic_expansion"):
             for match in re.finditer(r"(?<![\w${#.])[A-Za-z_]\w*", self.word(node).text, re.ASCII):
                 start = node.start_byte + match.start()
                 leaf = self.root.descendant_for_byte_range(start, start + 1)
                 if leaf and leaf.type == "variable_name":
-                    found.append(Variable(match[0], start, start + len(match[0]), node))
+                    found.append(Variable(match[0], start, start + len(match[0])))
         return sorted(found, key=lambda variable: variable.start)
 
     @cached_property

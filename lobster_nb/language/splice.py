@@ -11,6 +11,7 @@ from lobster_nb.language import js
 from lobster_nb.language.document import resolve_plain
 from lobster_nb.language.nodes import Node
 
+_LONG_PIPELINE = 60
 _NEEDS_QUOTES = re.compile(r"""^[\s\-?:,\[\]{}#&*!|>'"%@`]|:\s|\s#|[\s:]$""")
 
 
@@ -95,8 +96,9 @@ def _spell_fields(fields: Mapping[str, js.Value], column: int) -> str:
     for key, value in fields.items():
         if isinstance(value, dict) and value:
             lines.append(f"{spell(key)}:{margin}  {_spell_fields(value, column + 2)}")
-        elif key == "pipeline" and value.isprintable() and spell(value) != value:
-            lines.append(f"{key}: >-{margin}  {value}")
+        elif key == "pipeline" and value.isprintable() and len(value) > _LONG_PIPELINE:
+            folded = re.sub(r"(?<=\S) (?=\| |--args-json )", f"{margin}  ", value)
+            lines.append(f"{key}: >-{margin}  {folded}")
         else:
             lines.append(f"{spell(key)}: {spell(value)}")
     return margin.join(lines)

@@ -12,6 +12,8 @@ from lobster_nb.errors import LobsterError, did_you_mean
 from lobster_nb.language import js
 from lobster_nb.language.dates import format_date
 
+_FREE_SIZE = 2**18
+_MAX_GROWTH = 100
 _OPEN_QUOTED = r""""((?:[^"\\]++|\\.?)*+)"?|'((?:[^'\\]++|\\.?)*+)'?"""
 _QUOTED_OR_BAR = re.compile(rf"{_OPEN_QUOTED}|\|", re.DOTALL)
 _FILTER_WORD = re.compile(rf"{_OPEN_QUOTED}|([^ ]+)", re.DOTALL)
@@ -64,9 +66,10 @@ def compile_template(text: str, *, with_filters: bool) -> Callable[[js.Value], s
     def render(item: js.Value) -> str:
         pieces = []
         for before, read, filters in parts:
-            value = read(item)
+            start = value = read(item)
             for name, *arguments in filters:
                 value = _filter(name)(value, *arguments)
+                _check_growth(len(value) if isinstance(value, str | list) else 0, start)
             pieces += [before, js.render(value) if with_filters else js.serialize(value)]
         return "".join(pieces) + text[at:]
 
@@ -90,15 +93,30 @@ def _truncate(value: js.Value, length: str = "", *_: str) -> str:
 
 
 def _replace(value: js.Value, old: str = "", new: str = "", *_: str) -> str:
-    text = js.units(js.to_text(value))
+    text, old = js.units(js.to_text(value)), js.units(old)
+    copies = new.count("$`") + new.count("$'")
+    _check_growth(text.count(old) * (len(new) + copies * len(text)), text)
 
     def substitute(found: re.Match[str]) -> str:
-        specials = {"$": "$", "&": found[0], "`": text[: found.start()], "'": text[found.end() :]}
-        return re.sub(r"\$([$&`'])", lambda special: specials[special[1]], new)
+        parts = {
+            "&": slice(*found.span()),
+            "`": slice(found.start()),
+            "'": slice(found.end(), None),
+        }
+        return re.sub(
+            r"\$([$&`'])", lambda sign: text[parts[sign[1]]] if sign[1] in parts else "$", new
+        )
 
-    old = js.units(old)
     replaced = re.sub(re.escape(old), substitute, text) if "$" in new else text.replace(old, new)
     return js.join_units(replaced)
+
+
+def _check_growth(size: int, start: js.Value) -> None:
+    """Filters such as `split ""` double their input, so a short chain could fill any memory."""
+    if size > _FREE_SIZE and size > _MAX_GROWTH * len(js.render(start)):
+        raise LobsterError(
+            f"The filters make a value over {_MAX_GROWTH} times as large. Use fewer."
+        )
 
 
 def _split(value: js.Value, separator: str = ",", *_: str) -> list[str]:

@@ -257,6 +257,8 @@ _EXPECTATIONS = {
 
 def describe_invalid(root: Node, details: Any) -> SourceError:
     """One of pydantic's complaints about a document, in the document's own terms."""
+    if root.value is None:
+        return SourceError("The file is empty.", 0)
     node, offset, step, subject = root, root.start, None, "The file"
     for part in details["loc"]:
         if isinstance(part, int) and part < len(node.items):

@@ -165,9 +165,6 @@ class MockResponder:
     def claims(self, call: Call) -> bool:
         return self._find(call) is not None
 
-    def is_guarded(self, call: Call) -> bool:
-        return bool((found := self._find(call)) and found[1].guarded)
-
     def _find(self, call: Call) -> tuple[Key, _Mock] | None:
         keys: list[Key] = [("step", (call.step,))]
         if call.tool:

@@ -38,8 +38,7 @@ def lint_source(source: Source, *, as_cell: bool = False) -> list[Finding]:
     findings = {
         Finding.at(source, fault.offset, rule.name, fault.severity or rule.severity, fault.message)
         for rule, fault in _faults(Subject(source))
-        if not is_silenced(source, rule.name, fault.offset)
-        and not (as_cell and rule.is_short_form and fault.edits)
+        if not is_silenced(source, rule.name, fault.offset) and not (as_cell and rule.is_short_form)
     }
     return sorted(findings, key=lambda each: (each.line, each.column, each.rule, each.message))
 

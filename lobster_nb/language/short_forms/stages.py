@@ -6,7 +6,6 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 
-from lobster_nb.errors import did_you_mean
 from lobster_nb.language import splice
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.pipeline import QUOTED, Stage, parse_pipeline, quote
@@ -38,15 +37,15 @@ def bare_programs(step: StepOutline, built_in: Collection[str]) -> Iterator[Shor
         programs = list(_programs(node.value, built_in, step.get("stdin") is not None))
     except SourceError:
         return  # it may parse once its references are filled in
-    for stage, is_fed in programs:
-        advice = did_you_mean(stage.name, built_in)
-        edits = [_as_exec(node.value, *program) for program in programs]
+    edits = [_as_exec(node.value, *program) for program in programs]
+    in_document = splice.edit_string(node, edits)
+    for (stage, _), edit in zip(programs, edits, strict=True):
         yield ShortForm(
             "program-as-stage",
             node.offset_of(stage.start),
             f'`{stage.name}` is not a Lobster stage, so the step fails with "Unknown command".'
-            f"{advice} To run a program, write `{_as_exec(node.value, stage, is_fed).text}`.",
-            splice.edit_string(node, edits),
+            f" To run a program, write `{edit.text}`.",
+            in_document,
         )
 
 

@@ -97,6 +97,27 @@ def _complaints(stage: Stage) -> Iterator[tuple[int, str]]:
             yield word.start, f"there is no filter `{name}`.{did_you_mean(name, FILTERS)}"
 
 
+def meant_stage(stage: Stage) -> str | None:
+    """The built-in stage that this one resembles, in its name and in what it is given."""
+    name = None if stage.name in BUILT_IN else closest(stage.name, BUILT_IN)
+    if name is None:
+        return None
+    spec = BUILT_IN[name]
+    takes_the_words = spec.max_words is None or len(stage.positional) <= spec.max_words
+    return name if takes_the_words and all(map(spec.flag_named, stage.flags)) else None
+
+
+@rule("misspelt-stage", "warning")
+def misspelt_stage(subject: Subject) -> Iterator[Fault]:
+    """A name that is close to a stage's is taken for a program."""
+    for _, node, stage, _ in subject.stages:
+        if meant := meant_stage(stage):
+            message = (
+                f"`{stage.name}` is no stage. Did you mean `{meant}`? For a program, use `exec`."
+            )
+            yield Fault(node.offset_of(stage.start), message)
+
+
 @rule("ignored-flag", "error")
 def ignored_flag(subject: Subject) -> Iterator[Fault]:
     """A stage passes over a flag that it does not know."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lobster_nb.authoring.lint.registry import Fault, rule
+from lobster_nb.authoring.lint.rules.pipelines import meant_stage
 from lobster_nb.authoring.lint.subject import Subject
 
 
@@ -15,7 +16,11 @@ def _uses(subject: Subject, name: str) -> Iterator[Fault]:
 @rule("program-as-stage", "error", short_form=True)
 def program_as_stage(subject: Subject) -> Iterator[Fault]:
     """A pipeline names a program where Lobster wants one of its own stages."""
-    return _uses(subject, "program-as-stage")
+    typos = [used.node for used in subject.stages if meant_stage(used.stage)]
+    for fault in _uses(subject, "program-as-stage"):
+        # Rewriting would turn a mistyped stage into a missing program.
+        is_certain = not any(node.start <= fault.offset < node.end for node in typos)
+        yield fault if is_certain else fault._replace(edits=())
 
 
 @rule("bare-arg", "error", short_form=True)
