@@ -70,6 +70,19 @@ def test_other_ways_past_a_gate(fields, path):
     assert f"path: {path}" in explore(run(steps(*fields))).problems[0]
 
 
+def test_two_gates_that_both_fail_open():
+    mock.command("scan")
+    mock.command("wipe", guarded=True)
+    gate = {"run": "scan", "approval": True, "on_error": "continue"}
+    assert "path: a fails, b fails" in explore(run(steps(gate, gate, "wipe"))).problems[0]
+
+
+def test_the_clock_stands_still_so_that_exports_repeat():
+    done = run(steps("date +%s%N", name="w"))
+    first, second = (export(done).with_suffix(".scenarios.yaml").read_text() for _ in range(2))
+    assert first == second and done.steps["a"].stdout.strip() in first
+
+
 def test_input_gates_try_each_choice_and_unreached_steps_are_listed():
     mock.command("send")
     schema = {"properties": {"do": {"enum": ["send", "drop"]}}, "required": ["do"]}

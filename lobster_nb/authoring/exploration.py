@@ -81,6 +81,10 @@ class _Search:
         self.queue = deque([_Plan()])
         self.tried: set[object] = set()
         self.reached: set[tuple[str, ...]] = set()
+        steps = self.original.program.workflow.steps if self.original.program.workflow else []
+        self.open_gates = {
+            each.id for each in steps if each.is_gate and each.on_error == "continue"
+        }
         self.read_steps = {match[1] for match in REFERENCE.finditer(self.original.program.text)}
 
     def run(self, progress: Progress) -> Report:
@@ -177,9 +181,16 @@ class _Search:
             words = exchange.call.argv[: 1 if len(key.path) > 1 else 3]
             site = key.path, exchange.call.tool, *words
             is_new_site = self._is_new("site", site)
-            # A second failure is added only for a call that the first one brought about.
-            if is_new_site if plan.targets else self._is_new("call", key, repr(answers)):
-                yield _Plan(answers, {**plan.targets, key: None}, repeats_another=not is_new_site)
+            # A further failure is added only for a call that the first one brought about, or to
+            # get past one more gate unasked.
+            is_wanted = not plan.targets or (not answers and key.path[0] in self.open_gates)
+            choice = "call", frozenset([*plan.targets, key]), repr(answers)
+            if (is_wanted or is_new_site) and self._is_new(*choice):
+                yield _Plan(
+                    answers,
+                    {**plan.targets, key: None},
+                    repeats_another=not (is_new_site or plan.targets),
+                )
             is_sound = execution.status == "ok" and not plan.targets
             if is_sound and self._feeds_a_step(exchange) and self._is_new("probe", site):
                 answers = tuple(decision.answer for decision in execution.decisions)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Entry, Tools
+from lobster_nb.engine.ports import Entry, Reply, Tools
 from lobster_nb.errors import FatalError, RequestError
 from lobster_nb.language import js
 from lobster_nb.tools.calls import Journal
@@ -86,6 +86,7 @@ class Setup:
     real: bool = False
     responder: Responder | None = None
     state: dict[Entry, str] = field(default_factory=dict)  # stands in for Lobster's state
+    clock: dict[tuple[str, ...], Reply] = field(default_factory=dict)  # what `date` has said
     env: Mapping[str, str | None] = field(default_factory=dict)  # changes to this process's own
     accepts_short_forms: bool = True
     write: Callable[[str], object] | None = None  # where an inline `json` or `table` prints
@@ -101,5 +102,5 @@ class Setup:
         from lobster_nb.tools.mocked import MockedTools
 
         return MockedTools(
-            self.responder, journal, processes, self.state, real if self.real else None
+            self.responder, journal, processes, self.state, self.clock, real if self.real else None
         )

@@ -39,12 +39,14 @@ class MockedTools:
         journal: Journal,
         processes: Processes,
         state: dict[Entry, str],
+        clock: dict[tuple[str, ...], Reply],
         real: RealTools | None = None,
     ) -> None:
         self._responder = responder
         self._journal = journal
         self._processes = processes
         self._state = state
+        self._clock = clock
         self._cache: dict[Entry, str] = {}  # a run's own, or it would hide a changed mock
         self._real = real
         self.gateway_url = MOCK_GATEWAY
@@ -92,9 +94,12 @@ class MockedTools:
         return exchange.reply
 
     def _read_clock(self, call: Call, site: Site) -> Reply:
-        # It is harmless, but is noted as a call so that a scenario keeps the same date.
+        # Time stands still for a run and its explorations, and a scenario keeps it as a call.
         exchange = self._journal.open(call, site, self._responder.origin)
-        exchange.reply = self._run_filter(call, site, 2**20)
+        key = *call.argv, call.env.get("TZ", "")
+        exchange.reply = self._clock[key] = self._clock.get(key) or self._run_filter(
+            call, site, 2**20
+        )
         return exchange.reply
 
     def _run_filter(self, call: Call, site: Site, max_bytes: int) -> Reply:
