@@ -115,6 +115,7 @@ unknown-arg:
   - "args: {city: {default: 1}}\nsteps:\n- id: a\n  run: x \"$CITY\"  # here"
   - "args: {city: {default: 1}}\nsteps:\n- id: a\n  run: x '${cty}'  # here"
   - "steps:\n- id: a\n  run: x\n  stdin: ${city}  # here"
+  - "args: {city: {default: 1}}\nsteps:\n- id: a\n  run: x \"$LOBSTER_ARGS_CITY\"  # here"
 arg-value:
   - |
     args:
@@ -128,6 +129,8 @@ invented-variable:
       - {id: build, run: make}
       - id: ship
         run: deploy "$LOBSTER_STEP_BUILD_STDOUT"  # here
+  - "steps:\n- {id: a, run: x}\n- id: b\n  run: y $STEP_A_STDOUT  # here"
+  - "steps:\n- {id: fetch, run: x}\n- id: b\n  run: y \"$fetch\"  # here"
 dropped-env:
   - text: |
       env:
@@ -212,6 +215,7 @@ foreign-template:
     fixed: ['stdin: "$a.stdout"']
   - "steps:\n- {id: a, run: x}\n- id: b\n  run: y\n  stdin: {{ a.output }}  # here"
   - "args: {c: {}}\nsteps:\n- {id: a, run: x, approval: 'To {{c}}?'}  # here"
+  - "steps:\n- {id: a, run: 'x {% if fast %}-f{% endif %}'}  # here"
 bad-condition:
   - |
     args: {publish: {default: true}}

@@ -94,13 +94,29 @@ def test_workflows(reference, project, workflow):
 
 @given(scalar=make.SCALARS)
 def test_yaml_values(reference, project, scalar):
-    assume(not re.search(r"[\[{,]\s*[\[{?:]|[\]}]\s*:|^\s*[?:]\s|[!&*]|:[\]},]|[{\[].*\?", scalar))
+    # Empty and nested keys, tags and anchors are listed differences, or have cases of their own.
+    assume(
+        not re.search(
+            r"[\[{,]\s*[\[{?:]|[\]}]\s*:|(^|\n)\s*[?:](\s|$)|[!&*]|:[\]},]|[{\[].*\?", scalar
+        )
+    )
     text = f"steps:\n- id: a\n  approval: true\n  stdin: {scalar}\n"
     assert_same_workflow(reference, project, text)
 
 
 @pytest.mark.parametrize(
-    "value", ["|\n    a", ">\n    a\n    b", "|+\n    a", "|-\n    a", "{{ a }}", ".inf"]
+    "value",
+    [
+        "|\n    a",
+        ">\n    a\n    b",
+        "|+\n    a",
+        "|-\n    a",
+        "{{ a }}",
+        ".inf",
+        "[a, -]",
+        "|#",
+        "\n  |",
+    ],
 )
 def test_a_value_at_the_very_end_of_a_file(reference, project, value):
     assert_same_workflow(

@@ -1,9 +1,12 @@
-# Exported by lobster-nb (format 1, checksum 99395cce9519). Edit the cell, not this file.
+# Exported by lobster-nb (format 1, checksum 0a8f8472a72c). Edit the cell, not this file.
 # Tested by refunds.scenarios.yaml.
 name: refunds
 steps:
   - id: part1
-    pipeline: exec --json --shell 'refunds list --json' | where amount<100 | json
+    pipeline: >-
+      exec --json --shell 'refunds list --json'
+      | where amount<100
+      | json
   - id: gate1
     stdin: $part1.json
     approval:

@@ -1,4 +1,4 @@
-# Exported by lobster-nb (format 1, checksum 1e9f93170137). Edit the cell, not this file.
+# Exported by lobster-nb (format 1, checksum f67812a2553e). Edit the cell, not this file.
 # Tested by sort-mail.scenarios.yaml.
 name: sort-mail
 steps:
@@ -6,7 +6,11 @@ steps:
     run: mailbox unread --json
   - id: label
     stdin: $fetch.stdout
-    pipeline: openclaw.invoke --tool llm-task --action json --each --item-key input --args-json '{"prompt":"Return each mail with a label, either spam or keep.","schema":{"type":"array","items":{"required":["id","label"],"properties":{"label":{"enum":["spam","keep"]}}}}}' | map --unwrap details | map --unwrap json
+    pipeline: >-
+      openclaw.invoke --tool llm-task --action json --each --item-key input
+      --args-json '{"prompt":"Return each mail with a label, either spam or keep.","schema":{"type":"array","items":{"required":["id","label"],"properties":{"label":{"enum":["spam","keep"]}}}}}'
+      | map --unwrap details
+      | map --unwrap json
   - id: spam
     pipeline: where label=spam | json
     stdin: $label.json

@@ -149,8 +149,14 @@ class _Builder:
         node.weight += len(value)
         if style in ("|", ">"):
             node.end = node.start + len(node.written.rstrip())
+            is_outdented = self.open and node.column <= self.open[-1].indent
+            if is_outdented or re.match(r"[|>][\d+-]*#", node.written):
+                message = f"Lobster needs `{style}` after its key, and a space before a comment."
+                raise SourceError(message, node.start)
         elif style:
             self._check_enclosed(node)
+        elif node.in_flow and value == "-":
+            raise SourceError("Lobster refuses a bare `-` inside brackets. Quote it.", node.start)
         return node
 
     def _begin(self, event: Any) -> None:

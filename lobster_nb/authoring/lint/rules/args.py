@@ -52,16 +52,20 @@ def unknown_arg(subject: Subject) -> Iterator[Fault]:
                 yield _undeclared(offset, f"${match[0]}", meant and f"$LOBSTER_ARG_{meant}")
         if text.key not in ("when", "env"):
             yield from _unknown_in_braces(subject, text)
+    for name, offset in _unset_variables(subject):
+        full = "LOBSTER_ARG_" + re.sub("^(LOBSTER_)?(ARGS?_)?", "", name)
+        if full in variables and name not in (full, *_AMBIENT, *subject.args, "LOBSTER_ARGS_JSON"):
+            message = f'Lobster sets no `${name}`. For the arg, write `"${full}"`.'
+            yield Fault(offset, message, severity="warning")
+
+
+def _unset_variables(subject: Subject) -> Iterator[tuple[str, int]]:
+    """The variables that shell text reads, with no default, and that the workflow never sets."""
     for shell, script in subject.shells:
         for use in script.variables:
-            full = f"LOBSTER_ARG_{use.name.removeprefix('ARG_')}"
-            if full in variables and use.name not in {*_AMBIENT, *subject.args}:
-                text = Text(shell.step, "run", shell.node)
-                if not _is_set(subject, text, use.name) and not shell.text.startswith(
-                    ":-", use.end
-                ):
-                    message = f'Lobster sets no `${use.name}`. For the arg, write `"${full}"`.'
-                    yield Fault(shell.offset_of(use.start - 1), message, severity="warning")
+            is_plain = not re.compile(r":-|\.\w|-\w").match(shell.text, use.end)
+            if is_plain and not _is_set(subject, Text(shell.step, "run", shell.node), use.name):
+                yield use.name, shell.offset_of(use.start - 1)
 
 
 def _unknown_in_braces(subject: Subject, text: Text) -> Iterator[Fault]:
@@ -125,6 +129,12 @@ def invented_variable(subject: Subject) -> Iterator[Fault]:
                     f"Lobster never sets `{match[0]}`, so it is empty. "
                     "Pass a result in with `stdin: $step.stdout`, or through `env:`.",
                 )
+    for name, offset in _unset_variables(subject):
+        guess = re.fullmatch(r"(?:STEPS?_)?(\w+)_(?:STDOUT|JSON|OUTPUT)", name)
+        step = name if not guess else guess[1].lower()
+        if step in subject.outline.by_id and name not in subject.args:
+            message = f"Lobster sets no `${name}`. Pass the result in with `stdin: ${step}.stdout`."
+            yield Fault(offset, message, severity="warning")
 
 
 @rule("dropped-env", "error")

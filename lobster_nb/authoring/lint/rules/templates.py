@@ -16,6 +16,7 @@ _FOREIGN = re.compile(
     r"|\$(?P<c>(?:args|inputs|params|steps)\.\w+(?:[.-]\w+)*)",
     re.ASCII,
 )
+_STATEMENT = re.compile(r"\{%-? *(?:if|for) ")
 _ARG_ROOTS = ("args", "arg", "inputs", "input", "params", "parameters", "vars")
 # These take `{{ }}` of their own, or are used to fill it in.
 _HAS_OWN_TEMPLATES = re.compile(
@@ -41,6 +42,11 @@ def foreign_template(subject: Subject) -> Iterator[Fault]:
             advice = f"Write `{meant}`." if can_hold_it else "Nothing can be filled in here."
             message = f"Lobster does not fill in `{match[0]}`. {advice}"
             yield Fault(offset, message, text.replace(match, meant) if fixes else [])
+        is_foreign = "<<" in text.node.value or _HAS_OWN_TEMPLATES.search(text.node.value)
+        for _, offset in () if is_foreign else text.finditer(_STATEMENT):
+            yield Fault(
+                offset, "Lobster has no `{% %}`. Use `when:` or `for_each:`.", severity="warning"
+            )
     for step in subject.steps:
         for node in step.node.walk() if "{{" in step.node.written else ():
             if node.style == "flow" and node.written.startswith("{{"):
