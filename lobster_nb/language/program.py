@@ -9,6 +9,7 @@ from typing import Literal
 
 from lobster_nb.errors import Place, RequestError
 from lobster_nb.language import splice
+from lobster_nb.language.nodes import Node
 from lobster_nb.language.pasted import find_damage
 from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.short_forms import Rewrite, ShortForm, portable_pipeline
@@ -62,11 +63,13 @@ def load_program(source: Source, built_in: Collection[str] | None) -> Program:
     return loaded
 
 
-def try_workflow(source: Source, built_in: Collection[str] | None) -> Program | list[SourceError]:
+def try_workflow(
+    source: Source, built_in: Collection[str] | None, root: Node | None = None
+) -> Program | list[SourceError]:
     """The program, or every reason why it does not load, with offsets into the source."""
     rewrite = Rewrite(source.text, source.is_json)
     try:
-        root = rewrite.run(built_in).root
+        root = rewrite.run(built_in, root).root
         workflow = read_workflow(root)
     except SourceError as error:
         return [_in_source(error, rewrite, source)]

@@ -76,7 +76,8 @@ class Subject:
 
     @cached_property
     def load_errors(self) -> list[SourceError]:
-        loaded = [] if self.source.is_pipeline else try_workflow(self.source, BUILT_IN)
+        root = self.outline.root if self.is_readable else None
+        loaded = [] if self.source.is_pipeline else try_workflow(self.source, BUILT_IN, root)
         return loaded if isinstance(loaded, list) else []
 
     @cached_property

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from lobster_nb.language import splice
 from lobster_nb.language.document import read_document
+from lobster_nb.language.nodes import Node
 from lobster_nb.language.outline import Outline
 from lobster_nb.language.short_forms.args import bare_args
 from lobster_nb.language.short_forms.form import ShortForm
@@ -41,10 +42,13 @@ class Rewrite:
     found: list[ShortForm] = field(default_factory=list)
     _rounds: list[list[Edit]] = field(default_factory=list)
 
-    def run(self, built_in: Collection[str] | None) -> Outline:
-        """Rewrite until nothing is left to rewrite. With no stage names, only read."""
+    def run(self, built_in: Collection[str] | None, root: Node | None = None) -> Outline:
+        """Rewrite until nothing is left to rewrite. With no stage names, only read.
+
+        `root` is the text's document, if the caller has already read it.
+        """
         while True:
-            outline = Outline(read_document(self.text, is_json=self.is_json))
+            outline, root = Outline(root or read_document(self.text, is_json=self.is_json)), None
             forms = list(find_short_forms(outline, built_in)) if built_in is not None else []
             edits = splice.compatible(form.edits for form in forms)
             if not edits or len(self._rounds) == _MAX_ROUNDS:
