@@ -7,6 +7,7 @@ import pytest
 from support import REPOSITORY, steps
 
 from lobster_nb import LobsterError, Mocks, Reply, mock, run
+from lobster_nb.tools.harmless import wrapped_command_index
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -224,6 +225,27 @@ def test_a_whole_step_can_be_mocked(step):
     assert run(steps(step, "echo $a.json.n")).output == [1]
 
 
+def test_a_model_can_be_mocked_with_no_brackets():
+    mock.llm(lambda call: call.args["prompt"].upper())
+    assert run(steps({"tool": "llm-task", "args": {"prompt": "hi"}})).output == ["HI"]
+
+
+@pytest.mark.parametrize(
+    ("line", "started"),
+    [
+        ("xargs -0rn 1 -P2 tool x", "tool"),
+        ("xargs -is tool x", "tool"),
+        ("env -iu A B=1 -- tool", "tool"),
+        ("timeout -s KILL 5 tool", "tool"),
+        ("time -o report tool", None),
+        ("xargs --max-procs 2 tool", None),
+    ],
+)
+def test_a_wrapper_is_seen_through_only_if_all_its_options_are_known(line, started):
+    index = wrapped_command_index(line.split())
+    assert (index and line.split()[index]) == started
+
+
 def test_an_allowed_program_runs_and_still_meets_the_mocks(project):
     project.program("./scripts/x.sh", "inbox list; touch made")
     mock.command("inbox list", stdout="mocked")
@@ -303,7 +325,6 @@ def test_data_frames_go_in_and_come_out():
         (lambda: mock.command("x", jsno=1), "takes no `jsno=`"),
         (lambda: mock.command("x", stdout=[1]), "needs str"),
         (lambda: mock.command("x", json={1, 2}), "holds a set"),
-        (lambda: mock.llm(print), "brackets"),
     ],
 )
 def test_a_bad_mock_is_refused_at_once(register, complaint):

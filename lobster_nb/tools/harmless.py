@@ -5,21 +5,34 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 _FILTERS = frozenset(
     """[ base64 basename cat cksum cmp column comm cut diff dirname echo egrep expand expr false
     fgrep fmt fold grep head join jq ls md5sum nl od paste printenv printf pwd readlink realpath
     rev seq sha1sum sha256sum sleep stat tac tail test tr true wc which yes""".split()  # noqa: SIM905
 )
-# Programs that start another: the options that take a value, and the operands before the command.
+
+
+class _Wrapper(NamedTuple):
+    """A program that starts another. With an option that is not listed, it needs a mock."""
+
+    alone: str = ""  # the words that are whole in themselves
+    with_value: str = ""  # the options that take the next word
+    operands: int = 0  # before the command
+
+
 _WRAPPERS = {
-    "env": ({"-u", "--unset", "-C", "--chdir"}, 0),
-    "nice": ({"-n", "--adjustment"}, 0),
-    "nohup": (set(), 0),
-    "time": ({"-f"}, 0),
-    "stdbuf": ({"-i", "-o", "-e"}, 0),
-    "timeout": ({"-s", "--signal", "-k", "--kill-after"}, 1),
-    "xargs": ({"-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s", "--max-args", "--delimiter"}, 0),
+    "env": _Wrapper("-[i0v]*([uC].+)?|--(ignore-environment|unset=.*)|[^-].*=.*", "-[i0v]*[uC]"),
+    "nice": _Wrapper(r"-n.+|-\d+|--adjustment=.*", "-n"),
+    "nohup": _Wrapper(),
+    "stdbuf": _Wrapper("-[ioe].+", "-[ioe]"),
+    "time": _Wrapper("-p"),
+    "timeout": _Wrapper("-[sk].+|--(foreground|preserve-status|[a-z-]+=.*)", "-[sk]", 1),
+    "xargs": _Wrapper(
+        "-[0rtx]+|-[0rtx]*([adEILnPs].+|i.*)|--(null|no-run-if-empty|[a-z-]+=.*)",
+        "-[0rtx]*[adEILnPs]",
+    ),
 }
 _SHELLS = ("sh", "bash", "dash")
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
@@ -86,16 +99,21 @@ def reads_the_clock(argv: Sequence[str]) -> bool:
 
 def wrapped_command_index(argv: Sequence[str]) -> int | None:
     """For `env`, `xargs` and their kin, where the command that they start begins."""
-    name = system_name(argv[0]) or ""
-    if name not in _WRAPPERS:
+    wrapper, index = _WRAPPERS.get(system_name(argv[0]) or ""), 1
+    if wrapper is None:
         return None
-    (takes_value, operands), index = _WRAPPERS[name], 1
-    while index < len(argv) and (argv[index][:1] == "-" or (name == "env" and "=" in argv[index])):
-        if name == "env" and re.match(r"-[iv0]*S|--s", argv[index]):
-            return None  # its command is inside a string
-        last_letter = f"-{argv[index][-1]}" if re.fullmatch("-[0rtpxi]*.", argv[index]) else ""
-        index += 2 if takes_value & {argv[index], last_letter} else 1
-    return min(index + operands, len(argv))
+    while index < len(argv) and (word := argv[index]):
+        if re.fullmatch(wrapper.with_value, word):
+            index += 2
+        elif re.fullmatch(wrapper.alone, word, re.DOTALL):
+            index += 1
+        elif word.startswith("-") and word != "--":
+            return None
+        else:
+            index += word == "--"
+            break
+    is_whole = index + wrapper.operands <= len(argv)
+    return index + wrapper.operands if is_whole else None
 
 
 def inline_script_index(argv: Sequence[str]) -> int | None:

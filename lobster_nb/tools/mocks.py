@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Entry, Reply
@@ -74,10 +74,16 @@ class Mocks:
         """Stand in for a gateway tool, or for one of its actions."""
         return self._add(("tool", (name, action) if action else (name,)), reply)
 
-    def llm(self, step: str | None = None, **reply: Any) -> _Decorator:
+    @overload
+    def llm(self, step: str | None = None, **reply: Any) -> _Decorator: ...
+
+    @overload
+    def llm(self, step: Function) -> Function: ...
+
+    def llm(self, step: str | Function | None = None, **reply: Any) -> _Decorator | Function:
         """Stand in for the model's answer, in one step or in all."""
-        if callable(step):
-            raise RequestError("Write `@mock.llm()`, with the brackets.")
+        if callable(step):  # `@mock.llm`, with no brackets
+            return self.llm()(step)
         return self._add(("llm", (step,) if step else ()), reply)
 
     def step(self, id: str, **reply: Any) -> _Decorator:
