@@ -133,6 +133,12 @@ def test_a_search_that_is_cut_off_does_not_pass():
     assert "cut off" in explore(done, max_paths=4).problems[0]
 
 
+def test_a_guard_holds_inside_a_script_that_is_partly_real(project):
+    project.program("scan", "echo 1")
+    mock.command("wipe", guarded=True)
+    assert "is guarded" in explore(run(steps("scan | wipe"), real=True, mocks=mock)).problems[0]
+
+
 def test_a_real_run_is_explored_and_exported_from_its_own_calls(project, capsys):
     project.program("backups", BACKUPS)
     real = run(PRUNE, real=True)

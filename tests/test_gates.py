@@ -7,6 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from jupyter_client.manager import run_kernel
 from support import (
     REPOSITORY,
     approve,
@@ -59,6 +60,22 @@ def test_twelve_processes_race_one_token(project):
     racers = [start(*resuming(token)) for token in [run(GATED, real=True).gate.token] * 12]
     results = [json.loads(racer.communicate()[0])["ok"] for racer in racers]
     assert sorted(results) == [False] * 11 + [True]
+    assert (project.root / "log").read_text() == "before\nafter\n"
+
+
+def test_two_kernels_share_one_state_folder(project):
+    def execute(kernel, code):
+        return kernel.execute_interactive(code, timeout=120)["content"]
+
+    with run_kernel() as first, run_kernel() as second:
+        execute(first, f"import lobster_nb; job = lobster_nb.run({GATED!r}, real=True)")
+        [record] = project.state.rglob("*.json")
+        execute(second, "%load_ext lobster_nb")
+        assert (
+            execute(second, f"%lobster resume --id {record.stem} --approve yes --real")["status"]
+            == "ok"
+        )
+        assert "already answered" in execute(first, "job.approve()")["evalue"]
     assert (project.root / "log").read_text() == "before\nafter\n"
 
 

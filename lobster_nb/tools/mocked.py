@@ -122,7 +122,8 @@ class MockedTools:
             exchange.concurrent = _BACKGROUND.search(script) is not None
             exchange.nested = is_real and shell.did_real_work
         if is_real and shell.did_real_work:
-            self._journal.open(call, site, "real").reply = reply
+            whole = self._journal.open(call, site, "real")
+            whole.reply, whole.guarded = reply, any(each.guarded for each in inside)
         return reply
 
     def _invoke_as_program(self, call: Call, site: Site) -> Reply:
