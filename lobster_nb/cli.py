@@ -8,11 +8,13 @@ import os
 import signal
 import sys
 from argparse import Namespace
+from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 
 from lobster_nb import __version__
 from lobster_nb.errors import LobsterError, RequestError, require_posix
+from lobster_nb.phrases import INTERRUPTED
 from lobster_nb.verbs import parsing
 
 _RUN_FLAGS = (
@@ -52,8 +54,7 @@ def main() -> int:
     except LobsterError as error:
         return _fail(words, error, 2 if isinstance(error, RequestError) else 1)
     except _Signalled as stopped:
-        cause = LobsterError("The run was interrupted, and its processes were ended.")
-        return _fail(words, cause, 128 + int(stopped.args[0]))
+        return _fail(words, LobsterError(INTERRUPTED), 128 + int(stopped.args[0]))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -62,9 +63,8 @@ def main() -> int:
 
 
 def _fail(words: list[str], error: LobsterError, code: int) -> int:
-    if words[:1] == ["resume"] or "--mode tool " in " ".join([*words, ""]).replace(
-        "--mode=", "--mode "
-    ):
+    is_tool_mode = "--mode=tool" in words or ("--mode", "tool") in pairwise(words)
+    if is_tool_mode or words[:1] == ["resume"]:
         from lobster_nb.engine.gates import error_envelope
         from lobster_nb.verbs.terminal import print_json
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import difflib
 import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 if TYPE_CHECKING:
@@ -76,15 +74,3 @@ def require_posix() -> None:
         raise LobsterError(
             "lobster-nb needs a POSIX shell, as on Linux. On Windows, work inside WSL."
         )
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing when no known word is close."""
-    match = closest(word, known)
-    return f" Did you mean `{match}`?" if match else ""
-
-
-def closest(word: str, known: Iterable[str]) -> str | None:
-    by_lowercase = {name.lower(): name for name in known}
-    matches = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=0.7)
-    return by_lowercase[matches[0]] if matches else None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lobster_nb.errors import LobsterError, RequestError, did_you_mean
+from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language.source import MAX_SOURCE_BYTES, WORKFLOW_SUFFIXES, Source
+from lobster_nb.phrases import did_you_mean
 
 MAX_DATA_BYTES = 64 * 2**20
 
@@ -26,6 +27,14 @@ def locate(path: str | Path) -> Path:
     """A path as typed in a notebook: from the current folder, else from the working folder."""
     path = Path(path).expanduser()
     return path.absolute() if os.path.exists(path) else working_folder() / path
+
+
+def named_by(text: str, find: Callable[[str], Path]) -> Path | None:
+    """The workflow file that the text names, or None if it is a pipeline, by OpenClaw's rule."""
+    text = text.strip()
+    if "|" in text or not text.lower().endswith(WORKFLOW_SUFFIXES):
+        return None
+    return find(text) if len(text.split()) == 1 or os.path.isfile(find(text)) else None
 
 
 def walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:

@@ -69,14 +69,11 @@ def _config(given: Path | None, agent: str | None) -> Iterator[Check]:
     config = openclaw_config.read_config(path := given or default)
     scope = f"for the agent `{agent}`" if agent else "globally"
     refused = {tool: openclaw_config.why_refused(config, tool, agent) for tool in _TOOLS}
-    for tool, cause in refused.items():
-        if cause:
-            yield Check("problem", f"{files.shown(path)} does not allow `{tool}` {scope}: {cause}.")
+    file = files.shown(path)
+    for tool, refusal in refused.items():
+        if refusal:
+            yield Check("problem", f"{file} does not allow `{tool}` {scope}: {refusal.cause}")
         else:
-            yield Check("ok", f"{files.shown(path)} allows `{tool}` {scope}.")
-    if missing := [
-        tool
-        for tool, cause in refused.items()
-        if cause and "llow`" in cause and "plugin" not in cause
-    ]:
+            yield Check("ok", f"{file} allows `{tool}` {scope}.")
+    if missing := [tool for tool, refusal in refused.items() if refusal and refusal.is_unlisted]:
         yield Check("problem", f"Merge in: {openclaw_config.snippet(config, missing, agent)}")

@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lobster_nb.authoring.interference import CallKey, Change, Interference, emptied, quoted
-from lobster_nb.authoring.report import Path, Report, brief, counted
+from lobster_nb.authoring.report import Path, Report, brief
 from lobster_nb.authoring.responses import responses_for
 from lobster_nb.engine.gates import Answer, Pause, needs_approver
 from lobster_nb.errors import LobsterError, RequestError, UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.references import REFERENCE
+from lobster_nb.phrases import counted
 from lobster_nb.runs.driver import Driver
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.run import Run, driver_of

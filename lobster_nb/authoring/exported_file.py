@@ -61,9 +61,8 @@ def destination(program: Program, name: str | None, given: str | Path | None, ro
             )
         return target
     source = program.source.path
-    stem = re.sub(r"[^\w.-]+", "-", program.name or name or (source.stem if source else "")).strip(
-        "-."
-    )
+    title = program.name or name or (source.stem if source else "")
+    stem = re.sub(r"[^\w.-]+", "-", title).strip("-.")
     if not stem:
         raise RequestError("The export needs a name. Add `name:` to the workflow, or give a path.")
     return target / f"{stem.removesuffix('.lobster')[:80]}.lobster"

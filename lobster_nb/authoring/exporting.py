@@ -18,10 +18,11 @@ from lobster_nb.authoring.lint.subject import Subject
 from lobster_nb.authoring.on_lobster import replay_on_lobster
 from lobster_nb.authoring.playback import Case, replay_here
 from lobster_nb.authoring.reference import find_lobster
-from lobster_nb.authoring.report import Report, counted
+from lobster_nb.authoring.report import Report
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
+from lobster_nb.phrases import counted
 from lobster_nb.runs.children import read_child
 from lobster_nb.runs.driver import Driver
 from lobster_nb.runs.execution import Execution
@@ -160,12 +161,9 @@ def _tested(
         Case(source, scenarios.Scenario.model_validate(js.plain(each)), root) for each in generated
     ]
     # What was explored is the cell. This shows that the file does the same.
-    verdicts = ((case, replay_here(case)) for case in cases)
-    _refuse(
-        [f'The file differs on "{c.scenario.name}": {v.detail}' for c, v in verdicts if v.detail][
-            :1
-        ]
-    )
+    for case in cases:
+        if difference := replay_here(case).detail:
+            _refuse([f'The file differs on "{case.scenario.name}": {difference}'])
     done.verification = _verify(cases, progress)
     done.scenario_count = len(cases)
     done.notes += [f"No path reached: {', '.join(report.unreached)}."] if report.unreached else []
@@ -184,9 +182,8 @@ def _tested(
 def _lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
     program = execution.program
     sources = [(program.source, True)]
-    waiting = [path for _, path in named_children(Subject(exported))] + list(
-        execution.children.seen
-    )
+    waiting = [path for _, path in named_children(Subject(exported))]
+    waiting += execution.children.seen
     seen = set()
     while waiting:
         if (path := waiting.pop()) in seen:
@@ -209,14 +206,11 @@ def _verify(cases: list[Case], progress: Progress) -> str:
     except LobsterError as error:
         return f"Could not verify it on Lobster. {error}"
     skipped = []
-    for number, (case, verdict) in enumerate(
-        zip(cases, replay_on_lobster(cases, lobster), strict=True), 1
-    ):
-        progress(f"On real Lobster: scenario {number} of {len(cases)}")
+    for index, verdict in enumerate(replay_on_lobster(cases, lobster)):
+        progress(f"On real Lobster: scenario {index + 1} of {len(cases)}")
         if verdict.result == "failed":
-            _refuse(
-                [f'Lobster {lobster.version} differs on "{case.scenario.name}": {verdict.detail}']
-            )
+            name = cases[index].scenario.name
+            _refuse([f'Lobster {lobster.version} differs on "{name}": {verdict.detail}'])
         skipped += [verdict.detail] if verdict.result == "not verified" else []
     if skipped:
         return (

@@ -81,7 +81,7 @@ def graph_of(
             for name, text, gate in zip(ids, texts, gates, strict=True)
         ]
         return Graph(boxes, [Arrow(a, b, "items") for a, b in pairwise(ids)])
-    scope, steps = Scope({**program.workflow.defaults, **args}, {}), program.workflow.steps
+    scope, steps = Scope(program.with_defaults(args), {}), program.workflow.steps
     holders = {step.id: step.id for step in steps}
     holders |= {
         child.id: step.id for step in steps if all_flow and step.parallel for child in step.children

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from lobster_nb.phrases import counted, shortened
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import Call, describe
 from lobster_nb.tools.secrets import Redactor
@@ -33,7 +34,7 @@ def brief(call: Call) -> str:
     text = describe(call)
     # Secrets go first, or half of one could survive the cut.
     text = " ".join((Redactor(call.env).text(text) if len(text) > _CALL_WIDTH else text).split())
-    return text if len(text) <= _CALL_WIDTH else f"{text[: _CALL_WIDTH - 1]}…"
+    return shortened(text, _CALL_WIDTH)
 
 
 def call_summary(calls: list[Call]) -> list[str]:
@@ -42,10 +43,6 @@ def call_summary(calls: list[Call]) -> list[str]:
     if len(parts) > _SHOWN_CALLS:
         parts[_SHOWN_CALLS - 2 : -1] = [f"… {len(parts) - _SHOWN_CALLS + 1} more"]
     return parts
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @dataclass(repr=False)

@@ -40,7 +40,7 @@ _HEADER = """\
 """
 
 
-class Reply(Stored):
+class GateAnswer(Stored):
     """The answer to one gate. The prompt is checked if it is given."""
 
     gate: str = ""
@@ -66,7 +66,7 @@ class Scenario(Calls):
     cwd: str = ""
     env: dict[str, str] = {}
     allow: list[str] = []
-    answers: list[Reply] = []
+    answers: list[GateAnswer] = []
     expect: Expected
 
     @field_validator("answers", mode="before")

@@ -16,7 +16,7 @@ from lobster_nb.language.workflow import Action, Branch, Step
 def plan(program: Program, args: Mapping[str, js.Value]) -> list[str]:
     if program.workflow is None:
         return [program.text[stage.start : stage.end] for stage in program.stages]
-    scope = Scope({**program.workflow.defaults, **args}, {})
+    scope = Scope(program.with_defaults(args), {})
     return list(_plan(program, program.workflow.steps, scope, ()))
 
 

@@ -50,13 +50,13 @@ def check_answer(pause: Pause, answer: Answer) -> None:
         return
     if pause.is_approval == (answer.kind == "respond"):
         wanted = "an approval or a rejection" if pause.is_approval else "a response"
-        raise RequestError(f"Gate `{pause.gate}` takes {wanted}. It is still open.")
+        raise RequestError(f"Gate `{pause.gate}` takes {wanted}.")
     if answer.kind == "approve":
         _check_approver(pause, answer.by)
     elif answer.kind == "respond" and (
         faults := schema.violations(pause.request["responseSchema"], answer.response)
     ):
-        raise RequestError(f"The response does not fit: {faults[0]}. The gate is still open.")
+        raise RequestError(f"The response does not fit: {faults[0]}.")
 
 
 def needs_approver(request: Mapping[str, js.Value]) -> bool:

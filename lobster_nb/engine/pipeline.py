@@ -10,11 +10,12 @@ from lobster_nb.engine.context import Context
 from lobster_nb.engine.events import Failed, Finished, Resolved, Started
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.stages.registry import Halt, Items, Use
-from lobster_nb.errors import FatalError, LobsterError, did_you_mean
+from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES, Program, stage_id
 from lobster_nb.language.references import Result
+from lobster_nb.phrases import did_you_mean
 
 _MAX_HELD_ITEMS = 1000
 _MAX_HELD_BYTES = 2**20

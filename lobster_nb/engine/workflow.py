@@ -33,7 +33,7 @@ class WorkflowRunner:
     ) -> None:
         assert program.workflow
         self.workflow = program.workflow
-        self.scope = Scope(js.ordered({**self.workflow.defaults, **args}), {})
+        self.scope = Scope(js.ordered(program.with_defaults(args)), {})
         self.context = context._replace(programs=(*context.programs, program))
         self.reused = reused or {}
         self.last: Result = {}

@@ -12,6 +12,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.references import REFERENCE, Scope
 from lobster_nb.language.source import SourceError
+from lobster_nb.phrases import shortened
 
 MAX_DEPTH = 100
 COMPARISONS = ("==", "!=", *js.ORDERINGS)
@@ -180,6 +181,6 @@ def explain(condition: js.Value, scope: Scope) -> str:
         if isinstance(part, Reference):
             value = evaluate(part, scope)
             text = "missing" if value is js.UNDEFINED else js.stringify(value)
-            facts[f"${part.step}.{part.path}"] = text if len(text) <= 80 else f"{text[:79]}…"
+            facts[f"${part.step}.{part.path}"] = shortened(text, 80)
     values = ", ".join(f"{name} is {text}" for name, text in facts.items())
     return f"{condition.strip()}, and {values}" if values else condition.strip()

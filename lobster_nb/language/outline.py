@@ -58,9 +58,7 @@ class StepOutline:
     def loop_variables(self) -> tuple[str, ...]:
         if "for_each" not in self.node.fields:
             return ()
-        return js.to_text(self.get("item_var") or "item"), js.to_text(
-            self.get("index_var") or "index"
-        )
+        return tuple(js.to_text(self.get(f"{name}_var") or name) for name in ("item", "index"))
 
     def children(self) -> Iterator[StepOutline]:
         for node in _mappings(self.node.entries("parallel").get("branches")):

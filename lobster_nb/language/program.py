@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lobster_nb.errors import Place, RequestError
-from lobster_nb.language import splice
+from lobster_nb.language import js, splice
 from lobster_nb.language.nodes import Node
 from lobster_nb.language.pasted import find_damage
 from lobster_nb.language.pipeline import Stage, parse_pipeline
@@ -47,6 +47,9 @@ class Program:
     def name(self) -> str | None:
         name = self.workflow.name if self.workflow else None
         return None if name is None or isinstance(name, list | dict) else str(name)
+
+    def with_defaults(self, args: Mapping[str, js.Value]) -> dict[str, js.Value]:
+        return {**(self.workflow.defaults if self.workflow else {}), **args}
 
 
 def stage_id(index: int) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from lobster_nb.errors import LobsterError, did_you_mean
+from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.phrases import did_you_mean
 
 ARG = re.compile(r"\$\{([\w-]+)\}", re.ASCII)
 REFERENCE = re.compile(r"\$([\w-]++)\.(\w+(?:\.\w+)*)", re.ASCII)

@@ -22,11 +22,6 @@ def normalize(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
-def names_a_file(text: str) -> bool:
-    """OpenClaw's rule for telling a file from an inline pipeline."""
-    return "|" not in text and text.strip().lower().endswith(WORKFLOW_SUFFIXES)
-
-
 @dataclass(frozen=True)
 class Source:
     text: str

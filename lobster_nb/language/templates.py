@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import NamedTuple
 
-from lobster_nb.errors import LobsterError, did_you_mean
+from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.dates import format_date
+from lobster_nb.phrases import did_you_mean
 
 _FREE_SIZE = 2**18
 _MAX_GROWTH = 100

@@ -46,9 +46,8 @@ def _as_typed(raw: str, line: str, body: str) -> tuple[str, int]:
     cell = parsing.CELL.fullmatch(normalize(raw))
     if cell is None or cell[1].strip() != line.strip():
         return body, 2
-    return cell[2] + "\n" * (not cell[2].endswith("\n")), cell.string.count(
-        "\n", 0, cell.start(2)
-    ) + 1
+    first_line = cell.string.count("\n", 0, cell.start(2)) + 1
+    return cell[2].removesuffix("\n") + "\n", first_line
 
 
 def _pairs(words: list[str], option: str) -> dict[str, js.Value]:

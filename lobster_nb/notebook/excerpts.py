@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lobster_nb.authoring.report import counted
 from lobster_nb.language import js
+from lobster_nb.phrases import counted, printable, shortened
 from lobster_nb.tools.secrets import Redactor
 
 _MAX_COLUMNS = 8
@@ -35,8 +35,7 @@ class Excerpts:
 
     def line(self, text: str, width: int = _CELL_WIDTH) -> str:
         text = " ".join(self._safe(text, width).split())
-        text = "".join(c if c.isprintable() else "�" for c in text[: width + 1])
-        return text if len(text) <= width else f"{text[: width - 1]}…"
+        return printable(shortened(text, width))
 
     def text(self, text: str) -> Excerpt:
         safe = self._safe(text, _TEXT_WIDTH).rstrip("\n")
@@ -50,9 +49,8 @@ class Excerpts:
         if not isinstance(value, list):
             return self.text(value if isinstance(value, str) else js.stringify(value))
         sample = value[:max_rows]
-        cut = f"Showing {len(sample)} of {counted(len(value), 'item')}." * (
-            len(value) > len(sample)
-        )
+        is_cut = len(value) > max_rows
+        cut = f"Showing {max_rows} of {counted(len(value), 'item')}." if is_cut else ""
         columns = list(
             dict.fromkeys(key for item in sample if isinstance(item, dict) for key in item)
         )

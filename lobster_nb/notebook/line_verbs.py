@@ -14,13 +14,13 @@ from lobster_nb.authoring.exploration import explore_driver
 from lobster_nb.authoring.exported_file import split_header
 from lobster_nb.authoring.exporting import export_driver, verify_driver
 from lobster_nb.authoring.lint import fix, lint_source
-from lobster_nb.authoring.report import counted
 from lobster_nb.engine.dry_run import plan
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language.program import load_program
 from lobster_nb.notebook import cells, pages
 from lobster_nb.notebook.workspace import Workspace
+from lobster_nb.phrases import counted
 from lobster_nb.runs import launch
 from lobster_nb.runs.run import raise_if_failed, run_of
 from lobster_nb.runs.store import GateStore

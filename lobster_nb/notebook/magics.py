@@ -11,6 +11,7 @@ from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import no_var_expand
 
 from lobster_nb.errors import LobsterError, require_posix
+from lobster_nb.phrases import INTERRUPTED
 from lobster_nb.verbs import parsing
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def _briefly(action: Callable[[], None]) -> None:
     except parsing.HelpWanted as wanted:
         print(wanted, end="")
     except KeyboardInterrupt as interrupt:
-        lines = ["KeyboardInterrupt: the run was interrupted, and its processes were ended."]
+        lines = [f"KeyboardInterrupt: {INTERRUPTED}"]
         interrupt._render_traceback_ = lambda: lines  # type: ignore[attr-defined]
         raise
     except LobsterError as error:

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lobster_nb.authoring.report import counted
-from lobster_nb.engine.gates import Pause
+from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
 from lobster_nb.language import js
 from lobster_nb.language.references import Scope
 from lobster_nb.language.shell import plain_command
 from lobster_nb.language.workflow import Action, Step
 from lobster_nb.notebook.excerpts import Excerpt, Excerpts
+from lobster_nb.phrases import counted
 from lobster_nb.runs.driver import Driver
 from lobster_nb.runs.rows import Row, StepPath
 from lobster_nb.tools.calls import Exchange, describe
@@ -41,6 +41,7 @@ HEADLINES = {
 _TOOL_CALL = re.compile(r"(?:^|\| )openclaw\.invoke --tool (\S+) --action (\S+)")
 _MAX_ROWS = 200
 _DETAIL_BUDGET = 40_000  # characters, over all the rows
+_GATE_ROWS = 20
 _MAX_NEXT = 8
 
 
@@ -79,8 +80,7 @@ class RunView:
             for depth in range(len(exchange.path)):
                 self._calls[exchange.path[: depth + 1]].append(exchange)
         workflow = execution.program.workflow
-        args = {**(workflow.defaults if workflow else {}), **execution.setup.args}
-        self._scope = Scope(args, execution.pause.results if execution.pause else {})
+        self._scope = Scope(execution.args, execution.pause.results if execution.pause else {})
         self._steps: dict[StepPath, Action] = {}
         for step in workflow.steps if workflow else ():
             self._steps[step.id,] = step
@@ -234,59 +234,40 @@ class RunView:
         )
 
     def _gate_data(self, pause: Pause) -> Iterator[tuple[str, Excerpt]]:
-        request = pause.request
-        items, preview, subject = (
-            request.get("items"),
-            request.get("preview"),
-            request.get("subject"),
-        )
-        repeats_items = items and js.parse_or_undefined(js.to_text(preview)) in (
-            items,
-            *js.as_items(items)[:1],
-        )
-        is_cut_json = items and len(js.to_text(preview)) >= 1990
-        if preview and not (repeats_items or is_cut_json):
+        items, preview, subject = map(pause.request.get, ("items", "preview", "subject"))
+        if preview and not (items and _only_repeats(js.to_text(preview), items)):
             yield "Preview", self.excerpts.text(js.to_text(preview))
         if items:
-            yield (
-                f"To approve: {counted(len(js.as_items(items)), 'item')}",
-                self.excerpts.value(items, 20),
-            )
+            count = counted(len(js.as_items(items)), "item")
+            yield f"To approve: {count}", self.excerpts.value(items, _GATE_ROWS)
         if subject is not None:
-            yield (
-                "Subject",
-                self.excerpts.value(
-                    subject["text"] if js.field(subject, "text") and len(subject) == 1 else subject
-                ),
-            )
+            is_text = js.field(subject, "text") and len(subject) == 1
+            yield "Subject", self.excerpts.value(subject["text"] if is_text else subject)
         if items or preview or subject is not None:
             return
         for path, row in reversed(self._rows.items()):
-            if len(path) == 1 and (output := self.excerpts.output(row.result, 20)):
-                yield (
-                    f"The gate has no items. Latest output, from {self.excerpts.line(path[0], 40)}",
-                    output,
-                )
+            if len(path) == 1 and (output := self.excerpts.output(row.result, _GATE_ROWS)):
+                step = self.excerpts.line(path[0], 40)
+                yield f"The gate has no items. Latest output, from {step}", output
                 return
 
     def _next(self, pause: Pause) -> list[tuple[str, str]]:
         program = self.execution.program
-        later = program.step_ids[(pause.step if program.workflow else pause.stage or 0) + 1 :]
+        later = program.step_ids[self.execution.position_of(pause) + 1 :]
         found = []
         for path in (path for path in program.places if path[0] in later):
             step = self._steps.get(path)
-            guard = (
-                f"  (when {step.guard})"
-                if step and step.guard not in (None, f"${pause.gate}.approved")
-                else ""
-            )
-            found.append(
-                (
-                    self.excerpts.line(path[-1], 40),
-                    self.excerpts.line(self._plan(path) + guard, 300),
-                )
-            )
+            plan = self._plan(path)
+            if step and step.guard not in (None, f"${pause.gate}.approved"):
+                plan += f"  (when {step.guard})"
+            found.append((self.excerpts.line(path[-1], 40), self.excerpts.line(plan, 300)))
             if isinstance(step, Step) and (step.is_gate or step.input) and step.guard is None:
                 break
         more = [("…", f"and {len(found) - _MAX_NEXT} more")] if len(found) > _MAX_NEXT else []
         return found[:_MAX_NEXT] + more
+
+
+def _only_repeats(preview: str, items: js.Value) -> bool:
+    """Whether the preview is the items' own JSON, whole or cut off at its limit."""
+    is_cut = len(preview) >= PREVIEW_LENGTH - 10
+    return is_cut or js.parse_or_undefined(preview) in (items, *js.as_items(items)[:1])

@@ -11,9 +11,10 @@ from IPython.core.interactiveshell import ExecutionInfo
 
 from lobster_nb.authoring.lint import Finding
 from lobster_nb.engine.gates import Answer
-from lobster_nb.errors import LobsterError, RequestError, did_you_mean
+from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.notebook import pages
 from lobster_nb.notebook.cards import Card
+from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.driver import Driver
 from lobster_nb.runs.run import Run, driver_of
 

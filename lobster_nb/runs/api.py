@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lobster_nb import files
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.language.source import Source, names_a_file
+from lobster_nb.language.source import Source
 from lobster_nb.runs import launch
 from lobster_nb.runs.driver import approver
 from lobster_nb.runs.run import Run, raise_if_failed, run_of
@@ -25,9 +24,7 @@ def source_of(given: str | Path, label: str = "source", first_line: int = 1) -> 
         return files.locate(given)
     if not isinstance(given, str):
         raise RequestError(f"The source should be text or a Path, not a {type(given).__name__}.")
-    if names_a_file(given) and (len(given.split()) == 1 or files.locate(given.strip()).is_file()):
-        return files.locate(given.strip())
-    return Source.of_text(given, label, first_line)
+    return files.named_by(given, files.locate) or Source.of_text(given, label, first_line)
 
 
 def run(
@@ -56,8 +53,7 @@ def run(
         max_stdout_bytes=max_stdout_bytes,
     )
     driver = launch.start(launch.prepare(source_of(source), options))
-    for notice in driver.execution.warnings:
-        print(f"warning: {notice}", file=sys.stderr)
+    driver.execution.warnings.print_new()
     return raise_if_failed(run_of(driver))
 
 

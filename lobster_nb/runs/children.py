@@ -71,7 +71,7 @@ class Children:
         """Fix the text of every sub-workflow that the steps from `first` on can be seen to name."""
         if program.workflow is None:
             return
-        scope = Scope({**program.workflow.defaults, **args}, results)
+        scope = Scope(program.with_defaults(args), results)
         for step in program.workflow.steps[first:]:
             key = str(program.source.path), scope.expand(step.workflow)
             if step.workflow and key not in self.pinned:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import threading
 from collections.abc import Callable, Mapping, MutableMapping
 from contextlib import ExitStack
@@ -13,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from lobster_nb.engine import gates
 from lobster_nb.engine.gates import Answer, Pause
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js, schema
 from lobster_nb.runs import tokens
 from lobster_nb.runs.execution import Execution
@@ -107,7 +106,10 @@ class Driver:
                     raise LobsterError(
                         f"This gate is already answered: the run is now {self.execution.status}."
                     )
-                gates.check_answer(self.execution.pause, answer)
+                try:
+                    gates.check_answer(self.execution.pause, answer)
+                except RequestError as error:
+                    raise RequestError(f"{error.message} The gate is still open.") from None
                 if tokens.is_stored(token):
                     if len(self.execution.program.gate_ids) > 1 and answer.goes_on:
                         self.store.check_writable()
@@ -133,7 +135,6 @@ class Driver:
             if execution.pause:
                 self.hold(self._saved() or tokens.new_token(is_stored=False))
         except LobsterError as error:
-            error.message = re.sub(r" (It|The gate) is still open\.", "", error.message)
             execution.fail(error)
         finally:
             self.announce()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, stage_id
 from lobster_nb.language.references import Result
+from lobster_nb.phrases import INTERRUPTED
 from lobster_nb.runs.children import Children, short_form_warning
 from lobster_nb.runs.rows import Row, Rows, StepPath
 from lobster_nb.runs.setup import Setup
@@ -33,9 +35,16 @@ class Decision(NamedTuple):
 
 
 class Warnings(list[str]):
+    _printed = 0
+
     def add(self, text: str) -> None:
         if text not in self:
             self.append(text)
+
+    def print_new(self) -> None:
+        for text in self[self._printed :]:
+            print(f"warning: {text}", file=sys.stderr)
+        self._printed = len(self)
 
 
 class Execution:
@@ -61,10 +70,13 @@ class Execution:
         if warning := short_form_warning(program):
             self.warnings.add(warning)
 
+    @property
+    def args(self) -> dict[str, js.Value]:
+        return self.program.with_defaults(self.setup.args)
+
     def redactor(self) -> Redactor:
         """One that also knows the secrets among this run's args and `env:` values."""
-        defaults = self.program.workflow.defaults if self.program.workflow else {}
-        args = {k: v for k, v in {**defaults, **self.setup.args}.items() if isinstance(v, str)}
+        args = {name: value for name, value in self.args.items() if isinstance(value, str)}
         declared = {pair for each in self.journal.exchanges for pair in each.declared.items()}
         return Redactor(args, *(dict([pair]) for pair in sorted(declared)))
 
@@ -85,8 +97,12 @@ class Execution:
         else:
             self._advance((pause, answer))
 
+    def position_of(self, pause: Pause) -> int:
+        """Which of the program's steps or stages the gate is."""
+        return pause.step if self.program.workflow else pause.stage or 0
+
     def row_of(self, pause: Pause) -> Row:
-        name = pause.gate if self.program.workflow else stage_id(pause.stage or 0)
+        name = pause.gate if self.program.workflow else stage_id(self.position_of(pause))
         return self.rows.setdefault((name,), Row())
 
     def wait_at(self, pause: Pause) -> None:
@@ -120,7 +136,7 @@ class Execution:
         except RecursionError:
             self.fail(LobsterError("The data nests too deeply to be handled. Flatten it."))
         except BaseException:
-            self.fail(LobsterError("The run was interrupted, and its processes were ended."))
+            self.fail(LobsterError(INTERRUPTED))
             raise
 
     def _run(self, resumed: tuple[Pause, Answer] | None) -> list[js.Value] | Pause:

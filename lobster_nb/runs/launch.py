@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from lobster_nb import files
 from lobster_nb.engine.gates import Answer
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.errors import LobsterError, RequestError, did_you_mean, require_posix
+from lobster_nb.errors import LobsterError, RequestError, require_posix
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
+from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs import tokens
 from lobster_nb.runs.driver import STORED_GATES, UNSTORED_GATES, Driver
 from lobster_nb.runs.execution import Execution

@@ -6,15 +6,22 @@ import json
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from lobster_nb import files
-from lobster_nb.errors import RequestError, did_you_mean
+from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.language.source import normalize
 from lobster_nb.language.templates import path_reader
+from lobster_nb.phrases import did_you_mean
 from lobster_nb.tools.values import to_value
 
 Config = dict[str, js.Value]
+
+
+class Refusal(NamedTuple):
+    cause: str
+    is_unlisted: bool = False  # so `snippet` would put it right
 
 
 def read_config(given: Mapping[str, object] | str | Path) -> Config:
@@ -49,33 +56,31 @@ def _names(listed: js.Value, tool: str) -> bool:
     return any(each == "group:plugins" or fnmatchcase(tool, each) for each in patterns)
 
 
-def why_refused(config: Config, tool: str, agent: str | None = None) -> str | None:
+def why_refused(config: Config, tool: str, agent: str | None = None) -> Refusal | None:
     """Why OpenClaw would not offer the tool, whose plugin has the same name. None if it would."""
     agents = _agents(config)
     if agent and agents and agent not in agents:
-        return f"there is no agent `{agent}`.{did_you_mean(agent, agents)}".removesuffix(".")
+        return Refusal(f"there is no agent `{agent}`.{did_you_mean(agent, agents)}")
     own = agents.get(agent or "")
     policies = {"tools": config.get("tools"), f"the agent `{agent}`'s tools": _at(own, "tools")}
     plugins = config.get("plugins")
-    if False in (
-        _at(plugins, "enabled"),
-        js.field(js.field(_at(plugins, "entries"), tool), "enabled"),
-    ):
-        return "its plugin is disabled under `plugins`"
+    entry = js.field(_at(plugins, "entries"), tool)
+    if False in (_at(plugins, "enabled"), _at(entry, "enabled")):
+        return Refusal("its plugin is disabled under `plugins`.")
     if _names(_at(plugins, "deny"), tool) or not _names(_at(plugins, "allow") or "*", tool):
-        return "its plugin is kept out by `plugins.allow` or `plugins.deny`"
+        return Refusal("its plugin is kept out by `plugins.allow` or `plugins.deny`.")
     sandbox = js.coalesce(_at(own, "sandbox.mode"), _at(config, "agents.defaults.sandbox.mode"))
     if tool == "lobster" and sandbox == "all":
-        return "the agent is sandboxed"
+        return Refusal("the agent is sandboxed.")
     granted = False
     for where, policy in policies.items():
         is_listed = _names(_at(policy, "allow"), tool) or _names(_at(policy, "alsoAllow"), tool)
         if _names(_at(policy, "deny"), tool):
-            return f"`deny` in {where} lists it"
+            return Refusal(f"`deny` in {where} lists it.")
         if _at(policy, "allow") and not is_listed:
-            return f"`allow` in {where} leaves it out"
+            return Refusal(f"`allow` in {where} leaves it out.", is_unlisted=True)
         granted |= is_listed
-    return None if granted else "it is not in `tools.alsoAllow`"
+    return None if granted else Refusal("it is not in `tools.alsoAllow`.", is_unlisted=True)
 
 
 def snippet(config: Config, tools: list[str], agent: str | None) -> str:

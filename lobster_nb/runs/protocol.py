@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +10,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from lobster_nb import files
 from lobster_nb.engine.gates import Answer, error_envelope
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
-from lobster_nb.language.source import Source, names_a_file
+from lobster_nb.language.source import Source
 from lobster_nb.runs import launch, openclaw_config
 from lobster_nb.runs.driver import Driver, approver
 from lobster_nb.runs.setup import folder_inside
@@ -70,8 +70,7 @@ def prepare_request(request: Request, options: launch.Options) -> Driver:
     if os.path.isabs(request.cwd or ""):
         raise RequestError("OpenClaw takes only a relative `cwd`, inside the working folder.")
     cwd = folder_inside(options.root, request.cwd or options.cwd)
-    is_file = names_a_file(text) and (len(text.split()) == 1 or os.path.isfile(cwd / text))
-    source = cwd / text if is_file else Source(text, "pipeline", is_pipeline=True)
+    source = files.named_by(text, cwd.joinpath) or Source(text, "pipeline", is_pipeline=True)
     args = request.args | (options.args if isinstance(options.args, dict) else {})
     return launch.prepare(source, replace(options, args=args, cwd=cwd, **request.limits(options)))
 
@@ -119,11 +118,10 @@ def _check_access(
         raise RequestError("OpenClaw turns the `lobster` tool off in a sandboxed context.")
     if config is not None:
         settings = openclaw_config.read_config(config)
-        if cause := openclaw_config.why_refused(settings, "lobster", agent):
-            raise RequestError(
-                f"OpenClaw would refuse the `lobster` tool: {cause}. It is allowed by "
-                + openclaw_config.snippet(settings, ["lobster"], agent)
-            )
+        if refusal := openclaw_config.why_refused(settings, "lobster", agent):
+            snippet = openclaw_config.snippet(settings, ["lobster"], agent)
+            advice = f" It is allowed by {snippet}" if refusal.is_unlisted else ""
+            raise RequestError(f"OpenClaw would refuse the `lobster` tool: {refusal.cause}{advice}")
 
 
 def _handle(request: Request) -> dict[str, js.Value]:
@@ -133,8 +131,7 @@ def _handle(request: Request) -> dict[str, js.Value]:
     else:
         driver, token, answer = prepare_resume(request, options)
         driver.answer(token, answer)
-    for notice in driver.execution.warnings:
-        print(f"warning: {notice}", file=sys.stderr)
+    driver.execution.warnings.print_new()
     if driver.execution.status == "needs_input":
         driver.answer(driver.token, Answer("cancel"))
         raise LobsterError(

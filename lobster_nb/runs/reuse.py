@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lobster_nb.errors import LobsterError, RequestError, did_you_mean
+from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result
+from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.children import read_child
 from lobster_nb.runs.driver import Driver
 from lobster_nb.runs.execution import Execution
@@ -55,9 +56,8 @@ def _definitions(program: Program) -> dict[str, object]:
 
 def _surroundings(execution: Execution) -> dict[str, object]:
     workflow = execution.program.workflow
-    args = {**(workflow.defaults if workflow else {}), **execution.setup.args}
     return {
-        **{f"the arg `{name}`": js.stringify(value) for name, value in args.items()},
+        **{f"the arg `{name}`": js.stringify(value) for name, value in execution.args.items()},
         "the workflow's `env`": workflow and workflow.env,
         "the `cwd`": (workflow and workflow.cwd, execution.setup.cwd),
     }
@@ -106,6 +106,5 @@ def _answers_before(before: Execution, kept: list[str]) -> dict[str, js.Value]:
     return {
         pause.gate: answer.response if answer.kind == "respond" else answer.kind
         for pause, answer, _ in before.decisions
-        if answer.goes_on
-        and (pause.step if before.program.workflow else pause.stage or 0) < len(kept)
+        if answer.goes_on and before.position_of(pause) < len(kept)
     }

@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from lobster_nb.engine.gates import Answer
-from lobster_nb.errors import LobsterError, did_you_mean
+from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.driver import Driver, approver
 from lobster_nb.runs.rows import Row
 from lobster_nb.tools.calls import Call

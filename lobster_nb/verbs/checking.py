@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from lobster_nb import files
-from lobster_nb.authoring.report import counted
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language.source import MAX_SOURCE_BYTES, WORKFLOW_SUFFIXES, Source
+from lobster_nb.phrases import counted, printable
 
 if TYPE_CHECKING:
     from lobster_nb.authoring.lint import Finding
@@ -156,7 +156,7 @@ def describe_pending(gate: Pending) -> str:
         return f"{gate.id}  {gate.state}  {gate.problem}"
     prompt = " ".join(str(gate.record.pause.request["prompt"]).split())[:200]
     line = f"{gate.id}  {gate.state}  {gate.record.name}  {age_of(gate.record.created)}  {prompt}"
-    return "".join(c if c.isprintable() else "?" for c in line)
+    return printable(line)
 
 
 def pending() -> Outcome:

@@ -9,7 +9,8 @@ import re
 import shlex
 from typing import Any, NoReturn
 
-from lobster_nb.errors import RequestError, did_you_mean
+from lobster_nb.errors import RequestError
+from lobster_nb.phrases import did_you_mean
 
 CELL = re.compile(r"\s*%%lobster(?!\S)(.*)\n?((?s:.*))")
 VERBS = {

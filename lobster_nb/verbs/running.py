@@ -6,10 +6,11 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from lobster_nb import files
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
-from lobster_nb.language.source import Source, names_a_file
+from lobster_nb.language.source import Source
 from lobster_nb.runs.driver import approver
 
 _YES, _NO = ("yes", "y"), ("no", "n")
@@ -17,9 +18,9 @@ _YES, _NO = ("yes", "y"), ("no", "n")
 
 def target_of(options: Namespace, locate: Callable[[str], Path]) -> Source | Path:
     text = " ".join(options.words).strip()
-    if options.file or (names_a_file(text) and (len(text.split()) == 1 or locate(text).is_file())):
-        return locate(options.file or text)
-    return Source(text, "pipeline", is_pipeline=True)
+    if options.file:
+        return locate(options.file)
+    return files.named_by(text, locate) or Source(text, "pipeline", is_pipeline=True)
 
 
 def args_of(options: Namespace) -> dict[str, js.Value]:

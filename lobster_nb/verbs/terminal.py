@@ -12,6 +12,7 @@ from lobster_nb.engine import gates
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js, schema
+from lobster_nb.phrases import printable
 from lobster_nb.runs import launch
 from lobster_nb.runs.driver import Driver, approver
 from lobster_nb.verbs import running
@@ -58,8 +59,7 @@ def run(options: Namespace) -> None:
 
 def _report(driver: Driver) -> None:
     execution = driver.execution
-    while execution.warnings:
-        print(f"warning: {execution.warnings.pop(0)}", file=sys.stderr)
+    execution.warnings.print_new()
     execution.processes.release()  # as with Lobster, a step may leave a daemon behind
     if execution.error:
         raise execution.error
@@ -79,12 +79,8 @@ def _print_for_a_person(driver: Driver) -> None:
     if execution.pause and execution.program.stages:
         print_json([envelope["requiresApproval"] or envelope["requiresInput"]])
     elif execution.pause:
-        print_json(
-            {
-                key: envelope[key]
-                for key in ("status", "output", "requiresApproval", "requiresInput")
-            }
-        )
+        keys = "status", "output", "requiresApproval", "requiresInput"
+        print_json({key: envelope[key] for key in keys})
     elif execution.output or execution.program.stages:
         print_json(execution.output)
 
@@ -92,10 +88,8 @@ def _print_for_a_person(driver: Driver) -> None:
 def _ask(pause: Pause) -> Answer:
     request = pause.request
     shown = request.get("preview") or js.render(request.get("items") or request.get("subject"))
-    question = "\n".join(
-        filter(None, [js.cut(js.to_text(shown), 2000), js.to_string(request["prompt"])])
-    )
-    question = "".join(c if c.isprintable() or c == "\n" else "?" for c in question)
+    parts = js.cut(js.to_text(shown), gates.PREVIEW_LENGTH), js.to_string(request["prompt"])
+    question = "\n".join(printable(line) for part in parts if part for line in part.split("\n"))
     print(question, end=" [y/N] " if pause.is_approval else "\n> ", flush=True)
     text = sys.stdin.readline().strip()
     if pause.is_approval:

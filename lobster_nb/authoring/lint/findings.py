@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lobster_nb.language.source import Source
+from lobster_nb.phrases import printable
 
 Severity = Literal["error", "warning", "hint"]
 
@@ -43,9 +44,7 @@ class Finding:
 def excerpt(finding: Finding) -> list[str]:
     """The finding's line, and a caret under its column."""
     start = max(0, finding.column - _CONTEXT_WIDTH)
-    text = "".join(
-        c if c.isprintable() else " " for c in finding._text[start:][: 2 * _CONTEXT_WIDTH]
-    )
+    text = printable(finding._text[start:][: 2 * _CONTEXT_WIDTH], " ")
     before = text[: finding.column - 1 - start]
     width = sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in before)
     return [text.rstrip(), " " * width + "^"] if text.strip() else []

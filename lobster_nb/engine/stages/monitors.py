@@ -8,8 +8,9 @@ from lobster_nb.engine.ports import Command
 from lobster_nb.engine.stages.programs import read_json
 from lobster_nb.engine.stages.registry import Flag, Items, Use, stage
 from lobster_nb.engine.stages.state import replace_state
-from lobster_nb.errors import LobsterError, did_you_mean
+from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.phrases import did_you_mean
 
 Record = dict[str, js.Value]
 

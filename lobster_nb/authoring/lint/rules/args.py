@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from lobster_nb.authoring.lint.registry import Fault, rule
 from lobster_nb.authoring.lint.subject import Subject, Text
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.errors import closest
 from lobster_nb.language import splice
 from lobster_nb.language.references import ARG, arg_variable
 from lobster_nb.language.shell_texts import stages_of
+from lobster_nb.phrases import closest
 
 _VARIABLE = re.compile(r"(?<![\\$])\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*+)(\.\w)?)", re.ASCII)
 _ARG_VARIABLE = re.compile(r"\bLOBSTER_ARG_\w+", re.ASCII)

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator
 from lobster_nb.authoring import keys
 from lobster_nb.authoring.lint.registry import Fault, rule
 from lobster_nb.authoring.lint.subject import Subject
-from lobster_nb.errors import closest
 from lobster_nb.language import splice
 from lobster_nb.language.nodes import Node
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.splice import Edit
+from lobster_nb.phrases import closest
 
 _HARMLESS = ("description", "name", "version")
 # What people write, coming from other tools, for each of Lobster's keys.

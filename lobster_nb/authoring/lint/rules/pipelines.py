@@ -10,7 +10,6 @@ from lobster_nb.authoring.lint.subject import Subject, UsedStage
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.engine.stages.items import PREDICATE
-from lobster_nb.errors import closest, did_you_mean
 from lobster_nb.language import js, splice
 from lobster_nb.language.pipeline import Stage, Word, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES
@@ -18,6 +17,7 @@ from lobster_nb.language.references import whole_reference
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.splice import Edit
 from lobster_nb.language.templates import FILTERS, placeholders, split_filters
+from lobster_nb.phrases import closest, did_you_mean
 
 # The flag that a lone word was meant for.
 _MAIN_FLAGS = {
@@ -186,14 +186,10 @@ def ignored_word(subject: Subject) -> Iterator[Fault]:
 def _unread_words(stage: Stage) -> list[Word]:
     words, limit = stage.positional, BUILT_IN[stage.name].max_words
     if stage.name == "exec" and not stage.shell_word:
-        is_find = bool(words) and words[0].value == "find"
-        return (
-            []
-            if is_find
-            else [w for w in words if w.value in _SHELL_SIGNS and w.end - w.start == len(w.value)][
-                :1
-            ]
-        )
+        if words and words[0].value == "find":
+            return []
+        unquoted = (word for word in words if word.end - word.start == len(word.value))
+        return [word for word in unquoted if word.value in _SHELL_SIGNS][:1]
     if stage.name == "exec":
         return [word for word in words if word is not stage.shell_word]
     if stage.name == "map":

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from lobster_nb.authoring.lint.registry import Fault, rule
 from lobster_nb.authoring.lint.subject import Subject, Text
-from lobster_nb.errors import did_you_mean
 from lobster_nb.language.nodes import Node
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.references import ARG, FIELDS, REFERENCE, whole_reference
+from lobster_nb.phrases import did_you_mean
 
 _INDEXED = re.compile(rf"""{REFERENCE.pattern}\[(?:(-?\d+)|["'](\w+)["'])\]""", re.ASCII)
 _BRACED = re.compile(r"\$\{([\w-]+)\.([\w.\[\]-]+)\}", re.ASCII)

@@ -68,9 +68,8 @@ def _translate(subject: Subject, path: list[str]) -> tuple[str | None, bool]:
     root, *rest = path
     if root in _ARG_ROOTS and rest and root not in subject.outline.names:
         is_declared = rest[0] in subject.args
-        return (f"${{{rest[0]}}}" if is_declared or root == "args" else None), is_declared and len(
-            rest
-        ) == 1
+        meant = f"${{{rest[0]}}}" if is_declared or root == "args" else None
+        return meant, is_declared and len(rest) == 1
     if root in subject.args and not rest:
         return f"${{{root}}}", True
     if root == "env" and len(rest) == 1:
