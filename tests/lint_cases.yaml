@@ -216,6 +216,12 @@ foreign-template:
   - "steps:\n- {id: a, run: x}\n- id: b\n  run: y\n  stdin: {{ a.output }}  # here"
   - "args: {c: {}}\nsteps:\n- {id: a, run: x, approval: 'To {{c}}?'}  # here"
   - "steps:\n- {id: a, run: 'x {% if fast %}-f{% endif %}'}  # here"
+  - text: "steps:\n- {id: a, run: x}\n- {id: b, run: y, stdin: $(steps.a.stdout)}  # here"
+    fixed: [$a.stdout]
+  - text: "args: {c: {default: 1}}\nsteps:\n- id: a\n  run: x $(params.c)  # here"
+    fixed: ['x "$LOBSTER_ARG_C"']
+  - "steps:\n- {id: a, run: x}\n- {id: b, run: 'y $(a.json.id)'}  # here"
+  - "args: {day: {default: 1}}\nsteps:\n- id: a\n  run: x report_{day}.md  # here"
 bad-condition:
   - |
     args: {publish: {default: true}}

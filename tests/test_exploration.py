@@ -148,3 +148,9 @@ def test_a_real_run_is_explored_and_exported_from_its_own_calls(project, capsys)
     assert len(explore(real).paths) == 5
     export(real)
     assert project.take_log() == [] and "real data" in capsys.readouterr().err
+
+
+def test_the_report_names_an_allowed_program_that_really_ran():
+    mock.allow("uname", "git")
+    [warning] = explore(run(steps("uname | cat"))).warnings
+    assert "`uname` is allowed, so it really ran" in warning

@@ -88,6 +88,9 @@ def test_a_repair_means_the_right_thing_on_real_lobster(project, lobster, name):
         "exec 2>&1; exec tool --json; map() { :; }; map",
         'curl -H "Authorization: Bearer $API_TOKEN" "https://x/?q=1&r=2"',
         "grep '[[:space:]]' x; find . -exec ls {} \\;",
+        "jq '{city}' | xargs -I {city} echo {city}",
+        "curl -w '%{city}' x/{a,b} x/{other} \"$(later.sh)\" # {city}",
+        "curl https://x/graphql -d '{ user {city} }'",
     ],
 )
 def test_no_false_alarm(script):

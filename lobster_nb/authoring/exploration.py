@@ -129,6 +129,9 @@ class _Search:
         while execution.pause and (answer := self._choose(plan, execution, execution.pause)):
             execution.answer(answer)
         self.reached |= execution.rows.reached
+        for program in sorted(execution.journal.let_through):
+            text = f"`{program}` is allowed, so it really ran and was never made to fail."
+            self._add(self.report.warnings, text)
         path = _describe(execution, plan, responder)
         self._check_guards(path, execution)
         if plan.probe:

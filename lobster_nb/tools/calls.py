@@ -99,6 +99,7 @@ class Journal:
     # What the state and the cache held when the run first looked, which a replay starts from.
     found: dict[Entry, str | None] = field(default_factory=dict)
     is_partial: bool = False  # the run began in another process
+    let_through: set[str] = field(default_factory=set)  # programs that really ran among mocks
 
     def open(self, call: Call, site: Site, origin: Origin) -> Exchange:
         exchange = Exchange(call, site.path, site.declared, origin)

@@ -56,7 +56,12 @@ class MockedShell:
         self._processes = processes
         self._site = site
         self._is_real = is_real  # whether what is not mocked runs for real
-        self.did_real_work = False
+        self._writes_files = False
+        self.let_through: set[str] = set()
+
+    @property
+    def did_real_work(self) -> bool:
+        return self._writes_files or bool(self.let_through)
 
     def run(self, script: str, command: Command) -> Reply:
         guarded = self._guard(script, _plain_shell(self._site))
@@ -104,7 +109,7 @@ class MockedShell:
         allowed = RISKY_BUILTINS if self._is_real else frozenset(responder.allowed)
         guarded = guard(text, Policy(frozenset(responder.programs), allowed, _is_bash(shell)))
         if self._is_real:
-            self.did_real_work |= bool(guarded.writes)
+            self._writes_files |= bool(guarded.writes)
         elif guarded.writes and WRITE_FILES not in responder.allowed:
             raise UnmockedError(
                 f"`{guarded.writes[0]}` would write a real file, so the step was not run. Add:\n"
@@ -173,7 +178,8 @@ class MockedShell:
         return "" if option in ("-l", "--login") else option.replace("l", "")
 
     def _launch_real(self, argv: list[str], asked: Asked) -> Launch | Serve:
-        self.did_real_work |= not harmless.is_filter(argv)
+        if not harmless.is_filter(argv):
+            self.let_through.add(argv[0])
         real_path = self._site.env.get("PATH", os.defpath)
         folders = asked.path.replace(self._net_folder, real_path).split(os.pathsep)
         path = os.pathsep.join(folder for folder in folders if folder != self._mocked_folder)

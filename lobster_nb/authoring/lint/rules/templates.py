@@ -13,9 +13,11 @@ from lobster_nb.language.shell_texts import stages_of
 _FOREIGN = re.compile(
     r"\$?\{\{-?\s*(?P<a>\$?\.?[\w.\[\]-]+)\s*(?P<filter>\|[^{}]*)?\}\}"
     r"|\$\{(?P<b>(?:args|inputs|params|steps)\.[\w.-]+)\}"
-    r"|\$(?P<c>(?:args|inputs|params|steps)\.\w+(?:[.-]\w+)*)",
+    r"|\$(?P<c>(?:args|inputs|params|steps)\.\w+(?:[.-]\w+)*)"
+    r"|\$\((?P<d>(?:args|inputs|params|steps)\.[\w.-]+|[\w-]+\.(?:stdout|json)(?:\.[\w.]+)?)\)",
     re.ASCII,
 )
+_SINGLE_BRACES = re.compile(r"(?<![$%#@{\\])\{([\w-]+)\}", re.ASCII)
 _STATEMENT = re.compile(r"\{%-? *(?:if|for) ")
 _ARG_ROOTS = ("args", "arg", "inputs", "input", "params", "parameters", "vars")
 # These take `{{ }}` of their own, or are used to fill it in.
@@ -23,6 +25,7 @@ _HAS_OWN_TEMPLATES = re.compile(
     r"\b(sed|awk|perl|jq|yq|python3?|node|grep|docker|podman|helm|kubectl|gh|go|gomplate|ansible\S*"
     r"|jinja2?|j2|mustache|handlebars|cookiecutter)\b"
 )
+_HAS_OWN_BRACES = re.compile(r"\b(xargs|parallel|find|fd|rg|ruby|php|gojq|jaq|gawk)\b|(?i:graphql)")
 
 
 @rule("foreign-template", "error")
@@ -30,23 +33,16 @@ def foreign_template(subject: Subject) -> Iterator[Fault]:
     """An arg or a result is written in the syntax of Jinja, GitHub Actions or the like."""
     for text in [*subject.texts, *_prompts(subject)]:
         for match, offset in text.finditer(_FOREIGN):
-            path = (match["a"] or match["b"] or match["c"]).lstrip("$.").split(".")
+            path = (match["a"] or match["b"] or match["c"] or match["d"]).lstrip("$.").split(".")
             meant, is_certain = _translate(subject, path)
             if meant is None or _is_another_programs(subject, text, match, path):
                 continue
-            can_hold_it = text.key != "prompt" and not (
-                text.key == "when" and meant.startswith("${")
-            )
             runs_on = "{" not in meant and re.match(r"\.?\w", text.node.value[match.end() :])
-            fixes = is_certain and can_hold_it and not (match["filter"] or runs_on)
-            advice = f"Write `{meant}`." if can_hold_it else "Nothing can be filled in here."
-            message = f"Lobster does not fill in `{match[0]}`. {advice}"
+            fixes = is_certain and _can_hold(text, meant) and not (match["filter"] or runs_on)
+            message = f"Lobster does not fill in `{match[0]}`. {_advice(text, meant)}"
             yield Fault(offset, message, text.replace(match, meant) if fixes else [])
-        is_foreign = "<<" in text.node.value or _HAS_OWN_TEMPLATES.search(text.node.value)
-        for _, offset in () if is_foreign else text.finditer(_STATEMENT):
-            yield Fault(
-                offset, "Lobster has no `{% %}`. Use `when:` or `for_each:`.", severity="warning"
-            )
+        if not ("<<" in text.node.value or _HAS_OWN_TEMPLATES.search(text.node.value)):
+            yield from _doubtful(subject, text)
     for step in subject.steps:
         for node in step.node.walk() if "{{" in step.node.written else ():
             if node.style == "flow" and node.written.startswith("{{"):
@@ -54,6 +50,28 @@ def foreign_template(subject: Subject) -> Iterator[Fault]:
                     "YAML reads this as a mapping. Lobster's forms are `${arg}` and `$step.json`."
                 )
                 yield Fault(node.start, message)
+
+
+def _doubtful(subject: Subject, text: Text) -> Iterator[Fault]:
+    """Forms that a program unknown to us may well read itself."""
+    for _, offset in text.finditer(_STATEMENT):
+        message = "Lobster has no `{% %}`. Use `when:` or `for_each:`."
+        yield Fault(offset, message, severity="warning")
+    for match, offset in text.finditer(_SINGLE_BRACES):
+        if match[1] not in subject.args or _HAS_OWN_BRACES.search(text.node.value):
+            continue
+        if text.is_shell and subject.script(text.node.value).quoting_at(match.start()) == "comment":
+            continue
+        advice = _advice(text, f"${match[0]}")
+        yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning")
+
+
+def _can_hold(text: Text, reference: str) -> bool:
+    return text.key != "prompt" and not (text.key == "when" and reference.startswith("${"))
+
+
+def _advice(text: Text, meant: str) -> str:
+    return f"Write `{meant}`." if _can_hold(text, meant) else "Nothing can be filled in here."
 
 
 def _prompts(subject: Subject) -> Iterator[Text]:
