@@ -178,6 +178,14 @@ unknown-field:
   - "steps:\n- {id: a, run: x}\n- {id: l, for_each: $a.json, steps: [{id: s, run: y, stdin: $item.name}]}  # here"
   - "steps:\n- {id: a, approval: true}\n- {id: b, run: y, stdin: $a.json}  # here"
   - "steps:\n- {id: row, run: x}\n- {id: b, run: \"jq -n --argjson row 1 '$row.name'\"}  # here"
+unreadable-name:
+  - |
+    steps:
+      - {id: 收集, run: inbox list}
+      - id: sort
+        run: inbox sort
+        stdin: $收集.stdout  # here
+  - "args: {城市: {default: 北京}}\nsteps:\n- id: a\n  run: weather ${城市}  # here"
 bracket-index:
   - text: |
       steps:
@@ -222,6 +230,11 @@ foreign-template:
     fixed: ['x "$LOBSTER_ARG_C"']
   - "steps:\n- {id: a, run: x}\n- {id: b, run: 'y $(a.json.id)'}  # here"
   - "args: {day: {default: 1}}\nsteps:\n- id: a\n  run: x report_{day}.md  # here"
+  - "args: {day: {default: 1}}\nsteps:\n- id: a\n  run: x %day%  # here"
+  - "args: {day: {default: 1}}\nsteps:\n- id: a\n  run: x '<%= day %>'  # here"
+  - "steps:\n- id: a\n  run: x ${env.HOME}  # here"
+  - "steps:\n- id: a\n  run: x $env.API_KEY  # here"
+  - "steps:\n- id: a\n  run: x ${{ secrets.API_KEY }}  # here"
 bad-condition:
   - |
     args: {publish: {default: true}}
@@ -286,7 +299,16 @@ bash-syntax:
   - "steps:\n- id: a\n  run: x &> /dev/null  # here"
   - "steps:\n- id: a\n  run: if [ \"$X\" == y ]; then z; fi  # here"
   - "steps:\n- id: a\n  run: for i in {1..3}; do z; done  # here"
+  - "steps:\n- id: a\n  run: mkdir -p out/{css,js}  # here"
   - "steps:\n- id: a\n  pipeline: exec --shell 'echo -e x'  # here"
+lost-shell-state:
+  - |
+    steps:
+      - {id: tag, run: VERSION=$(git describe)}
+      - id: ship
+        run: deploy "$VERSION"  # here
+  - "steps:\n- {id: a, run: export n=1; echo $n}\n- {id: b, run: y $n}  # here"
+  - "steps:\n- {id: a, run: mkdir -p out && cd out}  # here\n- {id: b, run: y}"
 stream-by-path:
   - |
     steps:
@@ -373,6 +395,13 @@ gate-fails-open:
         on_error: continue  # here
       - {id: delete, run: inbox delete}
   - "steps:\n- {id: a, run: x}\n- {id: g, approval: true, when: $a.json}  # here\n- {id: b, run: y}"
+gate-after-the-act:
+  - |
+    steps:
+      - {id: build, run: site build}
+      - id: publish
+        run: site publish
+        approval: required  # here
 gate-shows-nothing:
   - |
     steps:

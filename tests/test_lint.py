@@ -89,13 +89,42 @@ def test_a_repair_means_the_right_thing_on_real_lobster(project, lobster, name):
         'curl -H "Authorization: Bearer $API_TOKEN" "https://x/?q=1&r=2"',
         "grep '[[:space:]]' x; find . -exec ls {} \\;",
         "jq '{city}' | xargs -I {city} echo {city}",
-        "curl -w '%{city}' x/{a,b} x/{other} \"$(later.sh)\" # {city}",
+        "curl -w '%{city}' 'x/{a,b}' x/{other} \"$(later.sh)\" # {city}",
+        "for env in a b; do cat $env.yaml $env.MD5sum; done; date +%city% ${HOME:+a,b}",
         "curl https://x/graphql -d '{ user {city} }'",
     ],
 )
 def test_no_false_alarm(script):
     text = steps(script, {"id": "later", "run": "true"}, args={"city": {"default": "Oslo"}})
     assert serious(text) == []
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        ("n=1; echo $n", "n=2; echo $n"),
+        ("PATH=$PATH:bin; export PATH; tool", "echo $PATH"),
+        ("TOKEN=x", '. ./.env; tool "$TOKEN"'),
+        ("n=1", "echo ${n:-2}"),
+        ("(cd out)", "cd out && make", "cd out || exit 1", "tool"),
+        ("tool", {"run": "echo Done? | jq -R .", "approval": True}),
+    ],
+)
+def test_no_false_alarm_across_steps(scripts):
+    assert serious(steps(*scripts)) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        steps("n=1", 'echo "[$n]"'),
+        steps({"id": "收集", "run": "echo [1]"}, {"run": "cat", "stdin": "$收集.stdout"}),
+        steps("echo '[${城市}]'", args={"城市": {"default": 1}}),
+    ],
+)
+def test_what_is_said_to_be_lost_is_lost_on_real_lobster(project, lobster, text):
+    assert serious(text) != []
+    assert run_file(lobster, project.write("w.lobster", text))["output"] not in ([1], [[1]])
 
 
 @pytest.mark.parametrize(

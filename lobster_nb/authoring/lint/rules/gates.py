@@ -12,8 +12,10 @@ from lobster_nb.authoring.lint.subject import Subject
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.nodes import Node
 from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.shell import BUILTINS
 from lobster_nb.language.source import Source
 from lobster_nb.runs.children import child_path, read_child
+from lobster_nb.tools.harmless import is_filter
 
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")
 _MEANS_YES = ("yes", "on", "true", "y", "always", "manual", "require", "Required", "REQUIRED")
@@ -78,6 +80,22 @@ def gate_fails_open(subject: Subject) -> Iterator[Fault]:
             )
         elif gate.condition:
             yield Fault(gate.condition.start, f"If this is false, {outcome}", severity="warning")
+
+
+@rule("gate-after-the-act", "warning")
+def gate_after_the_act(subject: Subject) -> Iterator[Fault]:
+    """The last step runs a program and then asks, when there is nothing left to stop."""
+    last = next((step for step in reversed(subject.steps) if step.role == "step"), None)
+    if last is None or not (last.is_gate and last.shell):
+        return
+    commands = subject.script(last.shell.value).commands
+    words = ([word.literal or word.text for word in command.words] for command in commands)
+    if acts := [argv[0] for argv in words if argv[0] not in BUILTINS and not is_filter(argv)]:
+        yield Fault(
+            last.node.keys["approval"].start,
+            f"Lobster runs `{acts[0]}` first and asks afterwards, so rejecting stops nothing. "
+            "Put the gate in a step before this one.",
+        )
 
 
 @rule("gate-shows-nothing", "hint")

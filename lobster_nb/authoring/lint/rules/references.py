@@ -133,6 +133,24 @@ def _why_not_this_step(owner: StepOutline, field: str) -> str | None:
     return None
 
 
+@rule("unreadable-name", "error")
+def unreadable_name(subject: Subject) -> Iterator[Fault]:
+    """A step or an arg has a name that no reference can spell, such as one in Chinese."""
+    uses = [rf"\${re.escape(name)}\.[a-z]" for name in subject.outline.names if _is_odd(name)]
+    uses += [rf"\$\{{{re.escape(name)}\}}" for name in subject.args if _is_odd(name)]
+    for text in subject.texts if uses else ():
+        for _, offset in text.finditer(re.compile("|".join(uses))):
+            yield Fault(
+                offset,
+                "Lobster does not see a reference here. Rename what it points at, "
+                "with only A to Z, digits, `_` and `-`.",
+            )
+
+
+def _is_odd(name: str) -> bool:
+    return bool(name) and not ARG.fullmatch(f"${{{name}}}")
+
+
 @rule("bracket-index", "error")
 def bracket_index(subject: Subject) -> Iterator[Fault]:
     """A reference uses `[0]`, which Lobster does not read."""

@@ -37,6 +37,7 @@ _BASHISMS = [
         r"(&>|\|&)": "Write `2>&1`",
         r"\b\w+(\+?=\(|\+=)": "Use plain variables",
         r"(?<!\$)(\{\w+\.\.\w+\})": "Write `$(seq …)`",
+        r"(?<!\$)(\{[\w./-]*+(?:,[\w./-]*+)++\})": "Write each word out",
         r"(?<![\w'\"\\])(\$)'": "Write `$(printf …)`",
         r"(\$\{!\w|\$\{#?\w+(?:/|\^|,|\[|:(?:\d| -)))": "Use `sed`, `cut` or `tr`",
         r"(\$\{?(?:RANDOM|PIPESTATUS|BASH_\w+))\b": "Use a program for it",
@@ -136,6 +137,37 @@ def _is_code(script: Script, match: re.Match[str]) -> bool:
     allowed = ("bare", "double") if match[1].startswith("$") else ("bare",)
     is_escaped = script.text[: match.start(1)].endswith("\\")
     return script.quoting_at(match.start(1)) in allowed and not is_escaped
+
+
+@rule("lost-shell-state", "warning")
+def lost_shell_state(subject: Subject) -> Iterator[Fault]:
+    """A step counts on a variable or a `cd` of an earlier step, whose shell has ended."""
+    set_by: dict[str, str] = {}
+    for number, (shell, script) in enumerate(subject.shells, 1):
+        given = {*subject.outline.env_of(shell.step), *subject.args, *script.assignments}
+        for use in script.variables:
+            if use.name in set_by and use.name not in given and not _may_set(script, use.name):
+                yield Fault(
+                    shell.offset_of(use.start - 1),
+                    f"Each step has a shell of its own, so `{use.name}` from `{set_by[use.name]}` "
+                    "is empty here. Print the value there, and read it through `env:` or `stdin:`.",
+                )
+        read = {use.name for use in script.variables}
+        # A script that reads its own variable has a use for it, and may well inherit that name.
+        set_by |= {n: shell.step.id for n in script.assignments if n.islower() or n not in read}
+        last = script.commands[-1] if script.commands else None
+        if last and last.name == "cd" and number < len(subject.shells) and _ends(script, last):
+            message = "Each step has a shell of its own, so this `cd` is lost. Write `cwd:`."
+            yield Fault(shell.offset_of(last.words[0].start), message)
+
+
+def _may_set(script: Script, name: str) -> bool:
+    loads_more = any(command.name in (".", "source", "eval") for command in script.commands)
+    return loads_more or re.search(rf"\b{name}=|\{{{name}:?[-=?]", script.text) is not None
+
+
+def _ends(script: Script, command: ShellCommand) -> bool:
+    return not script.text[command.node.end_byte :].strip()
 
 
 @rule("stream-by-path", "warning")

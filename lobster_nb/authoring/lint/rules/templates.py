@@ -12,12 +12,14 @@ from lobster_nb.language.shell_texts import stages_of
 
 _FOREIGN = re.compile(
     r"\$?\{\{-?\s*(?P<a>\$?\.?[\w.\[\]-]+)\s*(?P<filter>\|[^{}]*)?\}\}"
-    r"|\$\{(?P<b>(?:args|inputs|params|steps)\.[\w.-]+)\}"
-    r"|\$(?P<c>(?:args|inputs|params|steps)\.\w+(?:[.-]\w+)*)"
+    r"|\$\{(?P<b>(?:args|inputs|params|steps|env|secrets)\.[\w.-]+)\}"
+    r"|\$(?P<c>(?:args|inputs|params|steps)\.\w+(?:[.-]\w+)*|(?:env|secrets)\.[A-Z][A-Z\d_]+\b)"
     r"|\$\((?P<d>(?:args|inputs|params|steps)\.[\w.-]+|[\w-]+\.(?:stdout|json)(?:\.[\w.]+)?)\)",
     re.ASCII,
 )
-_SINGLE_BRACES = re.compile(r"(?<![$%#@{\\])\{([\w-]+)\}", re.ASCII)
+_PLACEHOLDER = re.compile(
+    r"(?<![$%#@{\\])\{([\w-]+)\}|<%= *([\w-]+) *%>|(?<![%+])%([\w-]{3,})%", re.ASCII
+)
 _STATEMENT = re.compile(r"\{%-? *(?:if|for) ")
 _ARG_ROOTS = ("args", "arg", "inputs", "input", "params", "parameters", "vars")
 # These take `{{ }}` of their own, or are used to fill it in.
@@ -57,12 +59,13 @@ def _doubtful(subject: Subject, text: Text) -> Iterator[Fault]:
     for _, offset in text.finditer(_STATEMENT):
         message = "Lobster has no `{% %}`. Use `when:` or `for_each:`."
         yield Fault(offset, message, severity="warning")
-    for match, offset in text.finditer(_SINGLE_BRACES):
-        if match[1] not in subject.args or _HAS_OWN_BRACES.search(text.node.value):
+    for match, offset in text.finditer(_PLACEHOLDER):
+        name = match[1] or match[2] or match[3]
+        if name not in subject.args or _HAS_OWN_BRACES.search(text.node.value):
             continue
         if text.is_shell and subject.script(text.node.value).quoting_at(match.start()) == "comment":
             continue
-        advice = _advice(text, f"${match[0]}")
+        advice = _advice(text, f"${{{name}}}")
         yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning")
 
 
@@ -90,7 +93,7 @@ def _translate(subject: Subject, path: list[str]) -> tuple[str | None, bool]:
         return meant, is_declared and len(rest) == 1
     if root in subject.args and not rest:
         return f"${{{root}}}", True
-    if root == "env" and len(rest) == 1:
+    if root in ("env", "secrets") and len(rest) == 1 and root not in subject.outline.names:
         return f"${rest[0]}", False
     name, *fields = rest if root == "steps" and rest else path
     if name not in subject.outline.names:
