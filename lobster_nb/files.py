@@ -23,9 +23,15 @@ def working_folder(start: Path | None = None) -> Path:
     return start
 
 
+def as_path(given: str | Path) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise RequestError(f"A path should be text or a Path, not a {type(given).__name__}.")
+    return Path(os.path.expanduser(given))  # pathlib's own raises for an unknown `~user`
+
+
 def locate(path: str | Path) -> Path:
     """A path as typed in a notebook: from the current folder, else from the working folder."""
-    path = Path(path).expanduser()
+    path = as_path(path)
     return path.absolute() if os.path.exists(path) else working_folder() / path
 
 

@@ -160,3 +160,8 @@ def test_a_failed_export_leaves_both_old_files_whole(project, failing_disk, monk
     with pytest.raises(LobsterError, match=failing_disk(1)):
         export(run(steps("echo 2", name="w")))
     assert {path: path.read_bytes() for path in (project.root / "workflows").iterdir()} == before
+
+
+def test_the_home_of_an_unknown_user_is_a_file_not_found(project):
+    with pytest.raises(LobsterError, match="file not found"):
+        run("~no-such-user/flow.lobster")

@@ -208,6 +208,29 @@ def test_a_mock_that_raises_is_named_and_not_swallowed(script):
         run(steps({"run": script, "on_error": "continue"}))
 
 
+@pytest.mark.parametrize(
+    ("result", "cause"), [({1}, "holds a set"), (Reply(stdout=[1]), "needs str in `stdout=`")]
+)
+def test_a_mock_that_returns_no_reply_is_named_and_not_swallowed(result, cause):
+    mock.command("tool")(lambda call: result)
+    with pytest.raises(LobsterError, match=rf'mock.command\("tool"\).*{cause}'):
+        run(steps({"run": "tool || true", "on_error": "continue"}))
+
+
+@pytest.mark.parametrize(
+    ("misuse", "advice"),
+    [
+        (lambda: mock.llm({"label": "spam"}), "reply as `json=`"),
+        (lambda: mock.step(1), "name as text"),
+        (lambda: mock.allow(["git"]), "by itself"),
+        (lambda: mock.allow("git log"), "by itself"),
+    ],
+)
+def test_a_misused_method_says_how_to_use_it(misuse, advice):
+    with pytest.raises(LobsterError, match=advice):
+        misuse()
+
+
 @pytest.mark.parametrize("script", ["tool", "tool | cat"])
 def test_a_mock_that_hangs_meets_the_time_limit(script):
     released = threading.Event()

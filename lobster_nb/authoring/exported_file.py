@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from lobster_nb import files
 from lobster_nb.authoring.inline import as_workflow
 from lobster_nb.errors import RequestError
 from lobster_nb.language.program import Program
@@ -53,7 +54,7 @@ def body_of(program: Program, path: Path) -> str:
 
 def destination(program: Program, name: str | None, given: str | Path | None, root: Path) -> Path:
     """`workflows/<name>.lobster`, or the given file or folder, from the working folder."""
-    target = root / Path(given or "workflows").expanduser()
+    target = root / files.as_path(given or "workflows")
     if given and target.suffix and not target.is_dir():
         if target.suffix.lower() not in _SUFFIXES:
             raise RequestError(

@@ -92,6 +92,8 @@ class Mocks:
 
     def allow(self, *programs: str) -> None:
         """Let these programs really run. `">"` lets steps write files."""
+        if not all(isinstance(each, str) and (" " not in each or "/" in each) for each in programs):
+            raise RequestError('Name each program by itself, as in `mock.allow("git", "make")`.')
         self._allowed.update(map(_tidy, programs))
 
     def clear(self) -> None:
@@ -104,6 +106,8 @@ class Mocks:
         return f"Mocks({', '.join(_spell(key) for key in self._table)})"
 
     def _add(self, key: Key, given: dict[str, Any]) -> _Decorator:
+        if not all(isinstance(name, str) for name in key[1]):
+            raise RequestError(f"mock.{key[0]} takes a name as text, and its reply as `json=`.")
         self._table[key] = _mock_of(f"mock.{_spell(key)}", given)
         return _Decorator(self._table, key)
 
@@ -214,11 +218,6 @@ def _call_function(key: Key, mock: _Mock, call: Call) -> Reply:
     assert mock.function
     try:
         result = mock.function(replace(call, argv=list(call.argv), args=js.plain(call.args)))
-        if isinstance(result, Reply):
-            return result
-        if not call.tool and (result is None or isinstance(result, str)):
-            return mock.reply._replace(stdout=result or "")
-        return mock.reply._replace(stdout=json_text(to_value(result, "Its result")))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)[1:2]
         is_ours = isinstance(error, LobsterError) or not frames
@@ -227,6 +226,18 @@ def _call_function(key: Key, mock: _Mock, call: Call) -> Reply:
             f"The function of mock.{_spell(key)} raised {type(error).__name__}: {error}{where}\n"
             "To make a tool fail on purpose, return `Reply(exit_code=1)`."
         ) from error
+    try:
+        return _reply_of(result, mock.reply, call, f"the function of mock.{_spell(key)}")
+    except RequestError as error:
+        raise MockRaised(error.message) from None
+
+
+def _reply_of(result: object, declared: Reply, call: Call, name: str) -> Reply:
+    if isinstance(result, Reply):
+        return _mock_of(f"The `Reply` from {name}", result._asdict()).reply
+    if not call.tool and (result is None or isinstance(result, str)):
+        return declared._replace(stdout=result or "")
+    return declared._replace(stdout=json_text(to_value(result, f"The result of {name}")))
 
 
 def _as_llm(reply: Reply, key: Key, call: Call) -> Reply:
