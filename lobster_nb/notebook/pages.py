@@ -115,9 +115,10 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
         lines += filter(None, [gate.prompt, gate.approver])
         lines += [line for label, data in gate.data for line in _text_block(label, data)]
         lines += [f"Next: {name}: {command}" for name, command in gate.next]
-        name = view.driver.name or "run"
+        name = view.driver.name or "NAME"
         go_on = "approve()" if view.status == "needs_approval" else "respond(…)"
-        lines.append(f"Answer with {name}.{go_on} or {name}.reject().")
+        which = "" if view.driver.name else ", where NAME holds the run, as in `%%lobster NAME`"
+        lines.append(f"Answer with {name}.{go_on} or {name}.reject(){which}.")
     lines += _text_block("Output", output) if (output := view.output) else []
     return "\n".join([*lines, view.error] if with_error and view.error else lines)
 

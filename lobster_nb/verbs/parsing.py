@@ -110,20 +110,12 @@ def add_run_options(parser: Parser) -> None:
 
 def _add_limits(parser: Parser, timeout_ms: int | None, max_bytes: int | None) -> None:
     add = parser.add_argument
-    add(
-        "--timeout-ms",
-        metavar="N",
-        type=int,
-        default=timeout_ms,
-        help="the time for one call; waiting at a gate is free (%(default)s)",
-    )
-    add(
-        "--max-stdout-bytes",
-        metavar="N",
-        type=int,
-        default=max_bytes,
-        help="the size of the result (%(default)s)",
-    )
+    for flag, default, meaning in (
+        ("--timeout-ms", timeout_ms, "the time for one call; waiting at a gate is free"),
+        ("--max-stdout-bytes", max_bytes, "the size of the result"),
+    ):
+        shown = f"{meaning} ({default})" if default else meaning
+        add(flag, metavar="N", type=int, default=default, help=shown)
     if not parser.prog.endswith("resume"):
         add("--cwd", metavar="FOLDER", help="where steps run, inside the working folder")
 
