@@ -132,9 +132,8 @@ class Replay:
             return before, after
 
         def likeness(stored: StoredCall) -> tuple[float, bool, int]:
-            ratio = difflib.SequenceMatcher(
-                None, heading(stored.call)[:500], heading(call)[:500]
-            ).ratio()
+            headings = heading(stored.call)[:500], heading(call)[:500]
+            ratio = difflib.SequenceMatcher(None, *headings).ratio()
             shared = len(os.path.commonprefix(shown(stored)))
             return ratio + (stored.step == call.step) / 10, stored in self.unused.values(), shared
 

@@ -75,9 +75,8 @@ def _unknown_in_braces(subject: Subject, text: Text) -> Iterator[Fault]:
             continue
         meant = closest(name, subject.args)
         if _in_shell_text(text, match.start()):
-            is_foreign = text.is_shell and subject.script(text.node.value).quoting_at(
-                match.start()
-            ) not in ("bare", "double")
+            quoting = subject.script(text.node.value).quoting_at(match.start())
+            is_foreign = text.is_shell and quoting not in ("bare", "double")
             may_be_ambient = re.search(
                 r"(?m)^\s*(\.|source|eval) |_proxy\}|\w-\w*\}", text.node.value
             )
