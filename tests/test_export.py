@@ -257,5 +257,17 @@ def test_verification_stays_out_of_what_nbval_compares(shell, lobster, monkeypat
 @pytest.mark.parametrize("sample", sorted((REPOSITORY / "tests/formats").glob("export-v*")))
 def test_every_released_export_format_replays_and_is_known_as_ours(sample, no_lobster):
     shutil.copytree(sample, "workflows", dirs_exist_ok=True)
-    assert command("lobster-nb", "test", "workflows").stdout == "5 passed, 0 failed\n"
+    assert command("lobster-nb", "test", "workflows").stdout == "9 passed, 0 failed\n"
     assert len(yaml.safe_load(exported_prune()[1].read_text())["scenarios"]) == 5
+
+
+@pytest.mark.parametrize("show", ["jq 'map(.id)'", "jq -r '\"Mail \\(.[].id)\"'"])
+def test_a_change_in_what_the_approver_sees_fails_here_and_on_lobster(lobster, show):
+    mock.command("inbox", json=[{"id": 1, "size": 2}])
+    gate = {"run": show, "stdin": "$a.stdout", "approval": True}
+    path = export(run(steps("inbox list", gate, "inbox clear", name="w")))
+    assert path.with_name("w.scenarios.yaml").read_text().count("shows: &") == 1
+    path.write_text(path.read_text().replace(".id", ".size"))
+    for options in ([], ["--on", "lobster"]):
+        done = command("lobster-nb", "test", *options, str(path))
+        assert done.returncode == 1 and "The gates differ" in done.stdout

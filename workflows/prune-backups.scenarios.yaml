@@ -4,10 +4,16 @@ version: 1
 workflow: prune-backups.lobster
 scenarios:
   - name: approve review
-    generated: x5779491
+    generated: xb7cec5b
     args: {keepDays: 14}
     answers:
-      - {gate: review, prompt: 'Delete these backups?', answer: approve}
+      - gate: review
+        prompt: Delete these backups?
+        shows: &items
+          items:
+            - {id: '2026-01-03', gigabytes: 41, pinned: false}
+            - {id: '2026-01-17', gigabytes: 44, pinned: false}
+        answer: approve
     calls:
       - &scan
         step: scan
@@ -28,10 +34,13 @@ scenarios:
         - deleted: ['2026-01-03', '2026-01-17']
 
   - name: reject review
-    generated: x63249e2
+    generated: x5ceff5e
     args: {keepDays: 14}
     answers:
-      - {gate: review, prompt: 'Delete these backups?', answer: reject}
+      - gate: review
+        prompt: Delete these backups?
+        shows: *items
+        answer: reject
     calls:
       - *scan
     expect:
@@ -50,10 +59,13 @@ scenarios:
       status: error
 
   - name: approve review, delete fails
-    generated: x025a202
+    generated: x33696ca
     args: {keepDays: 14}
     answers:
-      - {gate: review, prompt: 'Delete these backups?', answer: approve}
+      - gate: review
+        prompt: Delete these backups?
+        shows: *items
+        answer: approve
     calls:
       - *scan
       - step: delete

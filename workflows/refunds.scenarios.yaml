@@ -4,10 +4,13 @@ version: 1
 workflow: refunds.lobster
 scenarios:
   - name: approve 1
-    generated: x5d4b318
+    generated: x253764f
     answers:
       - gate: '1'
         prompt: Pay these refunds?
+        shows: &items
+          items:
+            - {order: 1042, amount: 30}
         answer: approve
     calls:
       - &stage1
@@ -26,10 +29,11 @@ scenarios:
         - {paid: 1}
 
   - name: reject 1
-    generated: x9395a6e
+    generated: x0159099
     answers:
       - gate: '1'
         prompt: Pay these refunds?
+        shows: *items
         answer: reject
     calls:
       - *stage1
@@ -48,10 +52,11 @@ scenarios:
       status: error
 
   - name: approve 1, stage4 fails
-    generated: x5a0d5bb
+    generated: xc8d61e7
     answers:
       - gate: '1'
         prompt: Pay these refunds?
+        shows: *items
         answer: approve
     calls:
       - *stage1

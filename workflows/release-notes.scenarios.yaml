@@ -4,9 +4,15 @@ version: 1
 workflow: release-notes.lobster
 scenarios:
   - name: approve review
-    generated: xdc4f56c
+    generated: xc7abbb1
     answers:
-      - {gate: review, prompt: 'Tag this release?', answer: approve}
+      - gate: review
+        prompt: Tag this release?
+        shows: &preview
+          preview: |-
+            - Add a dark theme
+            - Fix the user's export
+        answer: approve
     calls:
       - &changes
         step: changes
@@ -36,9 +42,12 @@ scenarios:
           - Fix the user's export
 
   - name: reject review
-    generated: x4bb89ae
+    generated: xe2b2f1f
     answers:
-      - {gate: review, prompt: 'Tag this release?', answer: reject}
+      - gate: review
+        prompt: Tag this release?
+        shows: *preview
+        answer: reject
     calls:
       - *changes
     expect:
@@ -56,9 +65,12 @@ scenarios:
       status: error
 
   - name: approve review, tag fails
-    generated: x24cb49a
+    generated: xc4f6d47
     answers:
-      - {gate: review, prompt: 'Tag this release?', answer: approve}
+      - gate: review
+        prompt: Tag this release?
+        shows: *preview
+        answer: approve
     calls:
       - *changes
       - step: tag
@@ -70,9 +82,12 @@ scenarios:
       status: error
 
   - name: approve review, notes fails
-    generated: xfe687e9
+    generated: x66002b5
     answers:
-      - {gate: review, prompt: 'Tag this release?', answer: approve}
+      - gate: review
+        prompt: Tag this release?
+        shows: *preview
+        answer: approve
     calls:
       - *changes
       - *tag

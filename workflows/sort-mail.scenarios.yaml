@@ -4,9 +4,15 @@ version: 1
 workflow: sort-mail.lobster
 scenarios:
   - name: approve review
-    generated: xf825ebf
+    generated: x0520b58
     answers:
-      - {gate: review, prompt: 'Archive this spam?', answer: approve}
+      - gate: review
+        prompt: Archive this spam?
+        shows: &items
+          items:
+            - {id: 1, subject: You have won a cruise, label: spam}
+            - {id: 3, subject: You have won again, label: spam}
+        answer: approve
     calls:
       - &fetch
         step: fetch
@@ -45,9 +51,12 @@ scenarios:
         - {archived: 2}
 
   - name: reject review
-    generated: xcc424ff
+    generated: x21766f0
     answers:
-      - {gate: review, prompt: 'Archive this spam?', answer: reject}
+      - gate: review
+        prompt: Archive this spam?
+        shows: *items
+        answer: reject
     calls:
       - *fetch
       - *label
@@ -90,9 +99,12 @@ scenarios:
       status: error
 
   - name: approve review, archive fails
-    generated: x3589fb3
+    generated: xaaeb6d3
     answers:
-      - {gate: review, prompt: 'Archive this spam?', answer: approve}
+      - gate: review
+        prompt: Archive this spam?
+        shows: *items
+        answer: approve
     calls:
       - *fetch
       - *label

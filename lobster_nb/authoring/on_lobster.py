@@ -100,7 +100,7 @@ class _Stage:
             for reply in self.case.scenario.answers:
                 if not (gate := envelope.get("requiresApproval") or envelope.get("requiresInput")):
                     break
-                seen.prompts.append(gate["prompt"])
+                seen.gates.append(gate)
                 words = ["resume", "--token", gate["resumeToken"], *_flags(reply.as_answer)]
                 envelope = self._lobster(words, env | {APPROVER_VARIABLE: reply.by})
         seen.status, seen.output = envelope.get("status", "error"), envelope.get("output")

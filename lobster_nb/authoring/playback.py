@@ -43,7 +43,7 @@ class Seen:
 
     status: str = "error"
     output: js.Value = None
-    prompts: list[js.Value] = field(default_factory=list)
+    gates: list[dict[str, js.Value]] = field(default_factory=list)  # each one's request
     error: LobsterError | None = None
 
 
@@ -81,14 +81,11 @@ def play(execution: Execution, scenario: Scenario) -> Seen:
     for reply in scenario.answers:
         if execution.pause is None:
             break
-        seen.prompts.append(execution.pause.request["prompt"])
+        seen.gates.append(execution.pause.request)
         check_answer(execution.pause, reply.as_answer)
         execution.answer(reply.as_answer)
-    seen.status, seen.output, seen.error = (
-        execution.status,
-        js.plain(execution.output),
-        execution.error,
-    )
+    seen.status, seen.error = execution.status, execution.error
+    seen.output = js.plain(execution.output)
     return seen
 
 
@@ -117,22 +114,33 @@ def _changes(scenario: Scenario, replay: Replay, seen: Seen) -> Iterator[str]:
     if made != needed:
         lists = ("\n".join(describe(calls[i].call) for i in each) for each in (needed, made))
         yield "The calls differ:\n" + difference(*lists, labels=("expected", "this run"))
-    pairs = zip(scenario.answers, seen.prompts, strict=False)
-    asked = [(js.to_text(js.coalesce(reply.prompt, got)), js.to_text(got)) for reply, got in pairs]
-    asked += [(f"(gate {reply.gate})", "(no gate)") for reply in scenario.answers[len(asked) :]]
+    asked = list(_gate_texts(scenario, seen))
     if not all(fits(*pair) for pair in asked):
         lists = ("\n".join(side) for side in zip(*asked, strict=True))
         yield "The gates differ:\n" + difference(*lists, labels=("expected", "this run"))
     expected = scenario.expect
     before, after = f"status: {expected.status}", f"status: {seen.status}"
     if expected.output is not None and seen.status == expected.status:
-        before, after = (
-            js.stringify(js.parse(js.stringify_sorted(each)), 2)
-            for each in (expected.output, seen.output)
-        )
+        before, after = _comparable(expected.output), _comparable(seen.output)
     if not fits(before, after):
         yield "The result differs:\n" + difference(before, after, labels=("expected", "this run"))
         yield from [str(seen.error)] if seen.error else []
+
+
+def _comparable(value: js.Value) -> str:
+    return js.stringify(js.parse(js.stringify_sorted(value)), 2)
+
+
+def _gate_texts(scenario: Scenario, seen: Seen) -> Iterator[tuple[str, str]]:
+    """What the scenario expects of each gate, beside what the gate did."""
+    for answer, gate in zip(scenario.answers, seen.gates, strict=False):
+        yield js.to_text(js.coalesce(answer.prompt, gate["prompt"])), js.to_text(gate["prompt"])
+        if answer.shows.items is not None:
+            yield _comparable(answer.shows.items), _comparable(gate.get("items", []))
+        if answer.shows.preview is not None:
+            yield js.to_text(answer.shows.preview), js.to_text(gate.get("preview"))
+    for answer in scenario.answers[len(seen.gates) :]:
+        yield f"(gate {answer.gate})", "(no gate)"
 
 
 def _settled(order: list[int], scenario: Scenario) -> list[int]:

@@ -14,7 +14,7 @@ from pydantic import Field, field_validator
 
 from lobster_nb import files
 from lobster_nb.authoring import report
-from lobster_nb.engine.gates import Answer
+from lobster_nb.engine.gates import PREVIEW_LENGTH, Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js, splice
 from lobster_nb.language.document import read_document
@@ -40,11 +40,17 @@ _HEADER = """\
 """
 
 
+class Shown(Stored):
+    items: list[Any] | None = None
+    preview: Any = None
+
+
 class GateAnswer(Stored):
-    """The answer to one gate. The prompt is checked if it is given."""
+    """The answer to one gate. What it asks and shows is checked if it is given."""
 
     gate: str = ""
     prompt: Any = None
+    shows: Shown = Field(default_factory=Shown)
     answer: Literal["approve", "reject", "respond", "cancel"] = "respond"
     response: Any = None
     by: str = ""
@@ -116,6 +122,9 @@ def scenarios_of(paths: Iterable[report.Path]) -> list[Block]:
             continue
         scenario = _scenario_of(path._execution)
         scenario["calls"] = [shared.setdefault(js.stringify(c), c) for c in scenario["calls"]]
+        for answer in scenario.get("answers", []):
+            if shows := answer.get("shows"):
+                answer["shows"] = shared.setdefault(js.stringify(shows), Block(shows))
         name = base = path._execution.redactor().text(path.name)
         while name in names:
             name = f"{base} ({len(names) + 1})"
@@ -157,7 +166,16 @@ def _store_decision(decision: Decision) -> dict[str, js.Value]:
     pause, answer, _ = decision
     said = {"response": answer.response} if answer.kind == "respond" else {"answer": answer.kind}
     by = {"by": answer.by} if answer.by else {}
-    return {"gate": pause.gate, "prompt": pause.request["prompt"], **said, **by}
+    return {"gate": pause.gate, "prompt": pause.request["prompt"], **_shown(pause), **said, **by}
+
+
+def _shown(pause: Pause) -> dict[str, js.Value]:
+    items, preview = pause.request.get("items"), pause.request.get("preview")
+    if items and isinstance(items, list):
+        return {"shows": {"items": items}}
+    # An inline gate's preview changes in export, and one that was cut may end in half a secret.
+    is_stable = pause.stage is None and len(js.units(js.to_text(preview))) < PREVIEW_LENGTH
+    return {"shows": {"preview": preview}} if preview and is_stable else {}
 
 
 def _fingerprint(scenario: dict[str, js.Value]) -> str:

@@ -65,7 +65,7 @@ class _Dumper(yaml.SafeDumper):
 
     def generate_anchor(self, node: Any) -> str:
         step = next((value.value for key, value in node.value if key.value == "step"), "")
-        name = re.sub(r"[^A-Za-z0-9_]", "", step)[:40] or "call"
+        name = re.sub(r"[^A-Za-z0-9_]", "", step)[:40] or node.value[0][0].value
         self._anchor_counts[name] += 1
         return name if self._anchor_counts[name] == 1 else f"{name}-{self._anchor_counts[name]}"
 
