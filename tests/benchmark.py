@@ -115,7 +115,7 @@ def measure_alone(kind, size):
             "cold": process("lobster-nb", "run", path),
         }[kind]
     work()
-    taken = median(seconds(work) for _ in range(5))
+    taken = median(seconds(work) for _ in range(3))
     # `ru_maxrss` would start from the parent's peak.
     own = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     print(
@@ -124,16 +124,19 @@ def measure_alone(kind, size):
     )
 
 
+def in_a_process(kind, size):
+    if kind == "items":
+        write_items(size)
+    env = os.environ | {"LOBSTER_MAX_OUTPUT_BYTES": str(2**28)}
+    printed = subprocess.check_output([sys.executable, __file__, kind, str(size)], env=env)
+    return list(map(float, printed.split()))
+
+
 def scaling():
     for kind, size in {"real": 100, "items": 100_000, "mocked": 10, "cold": 10}.items():
-        figures = []
-        for count in (size, size * 10):
-            if kind == "items":
-                write_items(count)
-            argv = [sys.executable, __file__, kind, str(count)]
-            env = os.environ | {"LOBSTER_MAX_OUTPUT_BYTES": str(2**28)}
-            figures.append(map(float, subprocess.check_output(argv, env=env).split()))
-        (small, few), (large, many) = figures
+        # The sizes take turns, since the machine's speed drifts.
+        turns = [in_a_process(kind, size) + in_a_process(kind, size * 10) for _ in range(3)]
+        small, few, large, many = map(median, zip(*turns, strict=True))
         print(
             f"{kind} at {size * 10:,}: time {large / small:.1f}x ({large:.3f} s), memory {many / few:.1f}x ({many:.0f} MB)"
         )

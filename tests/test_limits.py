@@ -165,3 +165,10 @@ def test_a_failed_export_leaves_both_old_files_whole(project, failing_disk, monk
 def test_the_home_of_an_unknown_user_is_a_file_not_found(project):
     with pytest.raises(LobsterError, match="file not found"):
         run("~no-such-user/flow.lobster")
+
+
+@pytest.mark.parametrize("setting", [{}, {"PYDANTIC_DISABLE_PLUGINS": "theirs"}])
+def test_a_step_inherits_nothing_from_the_commands_own_start_up(project, setting):
+    path = project.write("w.lobster", steps('echo "$PYDANTIC_DISABLE_PLUGINS"'))
+    done = command("lobster-nb", "run", str(path), env=os.environ | setting)
+    assert json.loads(done.stdout) == [f"{''.join(setting.values())}\n"]

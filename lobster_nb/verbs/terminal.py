@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lobster_nb import files
@@ -42,7 +44,8 @@ def run(options: Namespace) -> None:
         replay=options.replay and Path(options.replay),
         write=None if is_tool else write,
     )
-    driver = launch.prepare(target, settings)
+    with _without_pydantic_plugins():
+        driver = launch.prepare(target, settings)
     _report(driver)
     if options.dry_run:
         return _dry_run(driver, is_tool)
@@ -55,6 +58,19 @@ def run(options: Namespace) -> None:
         print_json(driver.envelope)
     elif not printed or driver.execution.pause:
         _print_for_a_person(driver)
+
+
+@contextmanager
+def _without_pydantic_plugins() -> Iterator[None]:
+    """Searching every installed package for them is a tenth of a short run."""
+    name = "PYDANTIC_DISABLE_PLUGINS"
+    is_ours = name not in os.environ
+    os.environ.setdefault(name, "1")
+    try:
+        yield
+    finally:
+        if is_ours:
+            del os.environ[name]  # steps must not inherit it
 
 
 def _report(driver: Driver) -> None:
