@@ -237,6 +237,14 @@ def test_from_never_reuses_a_real_approval(shell, project):
     assert (project.root / "log").read_text() == "a\nc\nd\n"
 
 
+def test_a_step_that_ran_an_allowed_program_is_marked_real(shell):
+    mock.command("tool")
+    mock.allow("uname")
+    card = shell.run(f"%%lobster\n{steps('uname', 'uname | tool', 'tool')}")
+    rows = card.text.splitlines()[1:4]
+    assert [row[row.index("[") :] for row in rows] == ["[real]", "[mocked + real]", "[mocked]"]
+
+
 def test_pending_has_working_buttons_for_another_processes_gate(shell, project):
     command(
         "lobster-nb",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from lobster_nb.authoring.interference import CallKey, Change, Interference, emptied, quoted
@@ -129,7 +130,7 @@ class _Search:
         while execution.pause and (answer := self._choose(plan, execution, execution.pause)):
             execution.answer(answer)
         self.reached |= execution.rows.reached
-        for program in sorted(execution.journal.let_through):
+        for program in sorted(chain.from_iterable(execution.journal.let_through.values())):
             text = f"`{program}` is allowed, so it really ran and was never made to fail."
             self._add(self.report.warnings, text)
         path = _describe(execution, plan, responder)

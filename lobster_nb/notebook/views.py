@@ -181,8 +181,12 @@ class RunView:
     def _origin(self, path: StepPath, row: Row) -> str:
         if row.reused:
             return "reused"
-        origins = sorted({each.origin for each in self._calls[path]})
-        return " + ".join(origins) or ("real" if self.mode == "real" and row.command else "")
+        origins = {each.origin for each in self._calls[path]}
+        if any(each[: len(path)] == path for each in list(self.execution.journal.let_through)):
+            origins.add("real")
+        return " + ".join(sorted(origins)) or (
+            "real" if self.mode == "real" and row.command else ""
+        )
 
     def _notes(self, row: Row) -> Iterator[str]:
         if row.reason:

@@ -99,7 +99,8 @@ class Journal:
     # What the state and the cache held when the run first looked, which a replay starts from.
     found: dict[Entry, str | None] = field(default_factory=dict)
     is_partial: bool = False  # the run began in another process
-    let_through: set[str] = field(default_factory=set)  # programs that really ran among mocks
+    # The programs that really ran among mocks, by the path of their step.
+    let_through: dict[tuple[str, ...], set[str]] = field(default_factory=dict)
 
     def open(self, call: Call, site: Site, origin: Origin) -> Exchange:
         exchange = Exchange(call, site.path, site.declared, origin)

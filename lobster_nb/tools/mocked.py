@@ -117,7 +117,8 @@ class MockedTools:
         )
         script, before = command.script or shlex.join(command.argv), len(self._journal.exchanges)
         reply = shell.run(script, command)
-        self._journal.let_through |= shell.let_through
+        if shell.let_through:
+            self._journal.let_through.setdefault(site.path, set()).update(shell.let_through)
         inside = [each for each in self._journal.exchanges[before:] if each.path == site.path]
         for exchange in inside:
             exchange.concurrent = _BACKGROUND.search(script) is not None
