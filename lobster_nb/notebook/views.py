@@ -182,11 +182,10 @@ class RunView:
         if row.reused:
             return "reused"
         origins = {each.origin for each in self._calls[path]}
-        if any(each[: len(path)] == path for each in list(self.execution.journal.let_through)):
+        let_through = any(p[: len(path)] == path for p in list(self.execution.journal.let_through))
+        if let_through or (not origins and self.mode == "real" and row.command):
             origins.add("real")
-        return " + ".join(sorted(origins)) or (
-            "real" if self.mode == "real" and row.command else ""
-        )
+        return " + ".join(sorted(origins))
 
     def _notes(self, row: Row) -> Iterator[str]:
         if row.reason:

@@ -16,7 +16,7 @@ from lobster_nb.language.outline import Outline, StepOutline
 from lobster_nb.language.pasted import find_damage
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import try_workflow
-from lobster_nb.language.shell import Script
+from lobster_nb.language.shell import Quoting, Script
 from lobster_nb.language.shell_texts import ShellText, shell_texts, stages_of
 from lobster_nb.language.short_forms import ShortForm, find_short_forms
 from lobster_nb.language.short_forms.stages import without_comments
@@ -87,6 +87,10 @@ class Subject:
 
     def script(self, text: str) -> Script:
         return self._scripts.get(text) or self._scripts.setdefault(text, Script(text))
+
+    def quoting_at(self, text: Text, index: int) -> Quoting | None:
+        """How the shell reads this place, or None if the text is no shell's."""
+        return self.script(text.node.value).quoting_at(index) if text.is_shell else None
 
     @cached_property
     def shells(self) -> list[tuple[ShellText, Script]]:

@@ -75,8 +75,7 @@ def _unknown_in_braces(subject: Subject, text: Text) -> Iterator[Fault]:
             continue
         meant = closest(name, subject.args)
         if _in_shell_text(text, match.start()):
-            quoting = subject.script(text.node.value).quoting_at(match.start())
-            is_foreign = text.is_shell and quoting not in ("bare", "double")
+            is_foreign = subject.quoting_at(text, match.start()) not in ("bare", "double", None)
             may_be_ambient = re.search(
                 r"(?m)^\s*(\.|source|eval) |_proxy\}|\w-\w*\}", text.node.value
             )

@@ -153,7 +153,7 @@ def lost_shell_state(subject: Subject) -> Iterator[Fault]:
                     "is empty here. Print the value there, and read it through `env:` or `stdin:`.",
                 )
         read = {use.name for use in script.variables}
-        # A script that reads its own variable has a use for it, and may well inherit that name.
+        # A name in capitals that the script also reads, such as PATH, may be inherited later too.
         set_by |= {n: shell.step.id for n in script.assignments if n.islower() or n not in read}
         last = script.commands[-1] if script.commands else None
         if last and last.name == "cd" and number < len(subject.shells) and _ends(script, last):

@@ -63,7 +63,7 @@ def _doubtful(subject: Subject, text: Text) -> Iterator[Fault]:
         name = match[1] or match[2] or match[3]
         if name not in subject.args or _HAS_OWN_BRACES.search(text.node.value):
             continue
-        if text.is_shell and subject.script(text.node.value).quoting_at(match.start()) == "comment":
+        if subject.quoting_at(text, match.start()) == "comment":
             continue
         advice = _advice(text, f"${{{name}}}")
         yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning")
@@ -121,7 +121,7 @@ def _is_another_programs(
             return True
     if not (text.is_shell or text.key == "pipeline"):
         return False
-    if text.is_shell and subject.script(value).quoting_at(match.start()) == "comment":
+    if subject.quoting_at(text, match.start()) == "comment":
         return True
     if is_plainly_ours and (path[1] in subject.args or path[1] in subject.outline.names):
         return False
