@@ -208,8 +208,14 @@ def test_a_mock_that_raises_is_named_and_not_swallowed(script):
         run(steps({"run": script, "on_error": "continue"}))
 
 
+class BrokenFrame:
+    def to_dicts(self):
+        raise KeyError("size")
+
+
 @pytest.mark.parametrize(
-    ("result", "cause"), [({1}, "holds a set"), (Reply(stdout=[1]), "needs str in `stdout=`")]
+    ("result", "cause"),
+    [({1}, "holds a set"), (Reply(stdout=[1]), "needs str in `stdout=`"), (BrokenFrame(), "size")],
 )
 def test_a_mock_that_returns_no_reply_is_named_and_not_swallowed(result, cause):
     mock.command("tool")(lambda call: result)

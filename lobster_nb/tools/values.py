@@ -18,7 +18,7 @@ _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
 def to_value(thing: object, what: str) -> js.Value:
     try:
         text = json.dumps(thing, default=_convert, ensure_ascii=False)
-    except (TypeError, ValueError, RecursionError) as error:
+    except Exception as error:  # an object's own `to_dicts` or `tolist` may raise anything
         raise RequestError(f"{what} cannot be JSON: {error}.") from None
     if "NaN" in text or "Infinity" in text:
         text = _STRING_OR_NOT_FINITE.sub(lambda match: match[1] or "null", text)
