@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from lobster_nb.authoring.exploration import explore
-    from lobster_nb.authoring.exporting import export
-    from lobster_nb.authoring.lint import Finding, lint
-    from lobster_nb.authoring.report import Report
     from lobster_nb.engine.ports import Reply
     from lobster_nb.errors import LobsterError
+    from lobster_nb.explorer.report import Report
+    from lobster_nb.explorer.search import explore
+    from lobster_nb.exporter.export import export
+    from lobster_nb.linter import Finding, lint
+    from lobster_nb.openclaw.requests import invoke
     from lobster_nb.runs.api import resume, run
-    from lobster_nb.runs.protocol import invoke
     from lobster_nb.runs.run import Run
     from lobster_nb.tools.calls import Call
-    from lobster_nb.tools.mocks import Mocks, mock
+    from lobster_nb.tools.mocked.mocks import Mocks, mock
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,17 +43,17 @@ __all__ = [
 
 # Each name is imported on first use, so that loading the extension and the command stay quick.
 _HOMES = {
-    "authoring.exploration": ("explore",),
-    "authoring.report": ("Report",),
-    "authoring.exporting": ("export",),
-    "authoring.lint": ("Finding", "lint"),
+    "explorer.search": ("explore",),
+    "explorer.report": ("Report",),
+    "exporter.export": ("export",),
+    "linter": ("Finding", "lint"),
     "engine.ports": ("Reply",),
     "errors": ("LobsterError",),
     "runs.api": ("resume", "run"),
-    "runs.protocol": ("invoke",),
+    "openclaw.requests": ("invoke",),
     "runs.run": ("Run",),
     "tools.calls": ("Call",),
-    "tools.mocks": ("Mocks", "mock"),
+    "tools.mocked.mocks": ("Mocks", "mock"),
 }
 
 

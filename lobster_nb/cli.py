@@ -13,9 +13,9 @@ from pathlib import Path
 from types import FrameType
 
 from lobster_nb import __version__
+from lobster_nb.commands import parsing
 from lobster_nb.errors import LobsterError, RequestError, require_posix
 from lobster_nb.phrases import INTERRUPTED
-from lobster_nb.verbs import parsing
 
 _RUN_FLAGS = (
     "--mode",
@@ -65,8 +65,8 @@ def main() -> int:
 def _fail(words: list[str], error: LobsterError, code: int) -> int:
     is_tool_mode = "--mode=tool" in words or ("--mode", "tool") in pairwise(words)
     if is_tool_mode or words[:1] == ["resume"]:
+        from lobster_nb.commands.terminal import print_json
         from lobster_nb.engine.gates import error_envelope
-        from lobster_nb.verbs.terminal import print_json
 
         print_json(error_envelope(error))
     else:
@@ -86,7 +86,7 @@ def _dispatch(words: list[str]) -> int:
     if verb not in ("lint", "graph", "export"):
         require_posix()
     if verb in ("run", "resume", "graph"):
-        from lobster_nb.verbs import terminal
+        from lobster_nb.commands import terminal
 
         getattr(terminal, verb)(options)
         return 0
@@ -120,7 +120,7 @@ def _joined(words: list[str]) -> list[str]:
 
 
 def _check(verb: str, options: Namespace) -> int:
-    from lobster_nb.verbs import checking
+    from lobster_nb.commands import checking
 
     paths = list(map(Path, getattr(options, "targets", [])))
     if verb == "lint":

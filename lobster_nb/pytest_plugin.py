@@ -11,7 +11,7 @@ import pytest
 from lobster_nb.errors import LobsterError
 
 if TYPE_CHECKING:
-    from lobster_nb.authoring.playback import Case
+    from lobster_nb.scenarios.replay import Case
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -22,7 +22,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from lobster_nb.authoring.playback import cases_in
+        from lobster_nb.scenarios.replay import cases_in
 
         try:
             cases = cases_in(self.path)
@@ -38,7 +38,7 @@ class ScenarioItem(pytest.Item):
         self.case = case
 
     def runtest(self) -> None:
-        from lobster_nb.authoring.playback import replay_here
+        from lobster_nb.scenarios.replay import replay_here
 
         verdict = replay_here(self.case)
         if verdict.result != "passed":

@@ -17,15 +17,15 @@ import yaml
 from support import PRUNE
 
 from lobster_nb import Call, LobsterError, resume
-from lobster_nb.authoring.lint import fix, lint_source
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import conditions
 from lobster_nb.language.program import load_program
 from lobster_nb.language.references import Scope
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
-from lobster_nb.tools.guard import Policy, guard
-from lobster_nb.tools.recording import Replay, read_recording
+from lobster_nb.linter import fix, lint_source
+from lobster_nb.tools.mocked.shell.rewrite import Policy, guard
+from lobster_nb.tools.recorded.recording import Replay, read_recording
 
 HERE = Path(__file__).absolute().parent
 PIECES = [

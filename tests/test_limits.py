@@ -116,7 +116,7 @@ def test_a_tool_that_only_the_notebook_finds_is_explained(project):
 
 
 def test_a_system_with_no_posix_shell_is_told_so(monkeypatch):
-    monkeypatch.setattr("lobster_nb.tools.processes.SHELL", "/no/such/sh")
+    monkeypatch.setattr("lobster_nb.tools.real.processes.SHELL", "/no/such/sh")
     with pytest.raises(LobsterError, match="POSIX shell"):
         run("exec true", real=True)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from lobster_nb.language import js
-from lobster_nb.language.nodes import Node
+from lobster_nb.language.yaml.nodes import Node
 
 
 def is_approval(value: js.Value) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
-from lobster_nb.language.dates import format_date
+from lobster_nb.language.js.dates import format_date
 from lobster_nb.phrases import did_you_mean
 
 _FREE_SIZE = 2**18

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from lobster_nb.errors import Place
 from lobster_nb.language import js, schema
-from lobster_nb.language.nodes import Node
 from lobster_nb.language.outline import Outline, is_approval
 from lobster_nb.language.source import SourceError
+from lobster_nb.language.yaml.nodes import Node
 
 Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Timeout = Annotated[int, Field(ge=1, le=2**31 - 1)]

@@ -7,17 +7,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from lobster_nb import files
-from lobster_nb.authoring.lint import lint_source
+from lobster_nb.commands import parsing
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.source import normalize
+from lobster_nb.linter import lint_source
 from lobster_nb.notebook.workspace import Workspace
-from lobster_nb.runs import launch, protocol
+from lobster_nb.openclaw import requests
+from lobster_nb.runs import launch
 from lobster_nb.runs.api import source_of
 from lobster_nb.runs.driver import Driver
 from lobster_nb.runs.run import raise_if_failed, run_of
-from lobster_nb.verbs import parsing
 
 _MAGIC_LINE = Place("cell", 1)
 
@@ -32,10 +33,10 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
     request = js.parse_or_undefined(body) if body.lstrip().startswith("{") else None
     if not (isinstance(request, dict) and "action" in request and "steps" not in request):
         driver = launch.prepare(source_of(body, "cell", first_line), settings)
-    elif (parsed := protocol.read_request(request)).action == "run":
-        driver = protocol.prepare_request(parsed, settings)
+    elif (parsed := requests.read_request(request)).action == "run":
+        driver = requests.prepare_request(parsed, settings)
     else:
-        return resume(workspace, *protocol.prepare_resume(parsed, settings), options)
+        return resume(workspace, *requests.prepare_resume(parsed, settings), options)
     if error_before_start := driver.execution.error:
         error_before_start.located(_MAGIC_LINE)
     start(workspace, driver)

@@ -8,14 +8,13 @@ from typing import Any
 
 from IPython.core.completer import SimpleCompletion
 
-from lobster_nb.authoring import keys
+from lobster_nb.commands import parsing
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.language import js
+from lobster_nb.language import js, known_keys
 from lobster_nb.language.references import FIELDS, arg_variable
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import FILTERS
 from lobster_nb.runs.run import Run
-from lobster_nb.verbs import parsing
 
 _VALUES = {
     "on_error": ("stop", "continue", "skip_rest"),
@@ -76,7 +75,7 @@ def _in_body(
     is_blank_start = is_inline and not "".join([*above[1:], before]).strip()
     if is_inline or (own_key[2] if own_key else next(iter(parents), "")) == "pipeline":
         text = "\n".join([*above[1:], before]).rpartition("pipeline:")[2]
-        return [*_in_pipeline(text), *(f"{key}:" for key in keys.WORKFLOW if is_blank_start)]
+        return [*_in_pipeline(text), *(f"{key}:" for key in known_keys.WORKFLOW if is_blank_start)]
     if own_key:
         return _VALUES.get(own_key[2], ())
     return [f"{key}:" for key in _keys_under(parents)]
@@ -95,16 +94,16 @@ def _parents(above: list[str], column: int) -> list[str]:
 def _keys_under(parents: list[str]) -> Iterable[str]:
     match parents:
         case []:
-            return keys.WORKFLOW
+            return known_keys.WORKFLOW
         case ["steps"]:
-            return (*keys.STEP, *keys.TOOL_STEP)
+            return (*known_keys.STEP, *known_keys.TOOL_STEP)
         case ["steps", *_]:
-            return keys.BODY_STEP
+            return known_keys.BODY_STEP
         case ["branches", *_]:
-            return keys.BRANCH
+            return known_keys.BRANCH
         case [_, "args"]:
-            return keys.ARG
-    return keys.NESTED.get(parents[0], ())
+            return known_keys.ARG
+    return known_keys.NESTED.get(parents[0], ())
 
 
 def _in_pipeline(text: str) -> Iterable[str]:

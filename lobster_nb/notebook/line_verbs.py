@@ -8,24 +8,24 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from lobster_nb import files
-from lobster_nb.authoring import graph
-from lobster_nb.authoring.exploration import explore_driver
-from lobster_nb.authoring.exported_file import split_header
-from lobster_nb.authoring.exporting import export_driver, verify_driver
-from lobster_nb.authoring.lint import fix, lint_source
+from lobster_nb import files, graph
+from lobster_nb.commands import checking, parsing, running
 from lobster_nb.engine.dry_run import plan
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.explorer.search import explore_driver
+from lobster_nb.exporter.export import export_driver, verify_driver
+from lobster_nb.exporter.header import split_header
 from lobster_nb.language.program import load_program
-from lobster_nb.notebook import cells, pages
+from lobster_nb.linter import fix, lint_source
+from lobster_nb.notebook import cells
+from lobster_nb.notebook.card import render
 from lobster_nb.notebook.workspace import Workspace
 from lobster_nb.phrases import counted
 from lobster_nb.runs import launch
+from lobster_nb.runs.pending.store import GateStore
 from lobster_nb.runs.run import raise_if_failed, run_of
-from lobster_nb.runs.store import GateStore
 from lobster_nb.tools.secrets import Redactor
-from lobster_nb.verbs import checking, parsing, running
 
 
 def run_verb(workspace: Workspace, line: str) -> None:
@@ -97,7 +97,7 @@ def _lint(workspace: Workspace, options: Namespace) -> None:
     text = checking.lint_outcome(findings, repaired, options.format).text
     is_page = workspace.is_rich and options.format == "text"
     summary = checking.lint_summary(findings, repaired)
-    pages.show(pages.redacted(text), pages.findings_html(findings, summary) if is_page else None)
+    render.show(render.redacted(text), render.findings_html(findings, summary) if is_page else None)
 
 
 def _test(workspace: Workspace, options: Namespace) -> None:
@@ -129,7 +129,7 @@ def _graph(workspace: Workspace, options: Namespace) -> None:
     drawn = graph.graph_of(program, args, all_flow=True, clean=redactor.text)
     if options.format != "mermaid":
         return print(graph.FORMATS[options.format](drawn))
-    pages.show_mermaid(graph.as_coloured_mermaid(drawn, statuses), graph.as_ascii(drawn))
+    render.show_mermaid(graph.as_coloured_mermaid(drawn, statuses), graph.as_ascii(drawn))
 
 
 def _export(workspace: Workspace, options: Namespace) -> None:
@@ -154,8 +154,8 @@ def _export(workspace: Workspace, options: Namespace) -> None:
     tested = f" with {counted(done.scenario_count, 'scenario')}" if done.scenario_count else ""
     headline = f"Exported {files.shown(done.path)}{tested}."
     text = "\n".join([headline, *done.notes, "OpenClaw runs it with:", done.request])
-    html = pages.export_html(headline, done.notes, done.request) if workspace.is_rich else None
-    pages.show(text, html, {"verification": done.verification})
+    html = render.export_html(headline, done.notes, done.request) if workspace.is_rich else None
+    render.show(text, html, {"verification": done.verification})
     workspace.new_line().keep(done.verification)
 
 

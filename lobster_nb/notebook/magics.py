@@ -10,9 +10,9 @@ from IPython.core.completer import context_matcher
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import no_var_expand
 
+from lobster_nb.commands import parsing
 from lobster_nb.errors import LobsterError, require_posix
 from lobster_nb.phrases import INTERRUPTED
-from lobster_nb.verbs import parsing
 
 if TYPE_CHECKING:
     from lobster_nb.notebook.workspace import Workspace
@@ -125,7 +125,7 @@ def register(shell: Any) -> None:
         "lobster_nb.runs.run", "Run", lambda run: extension.workspace.show_run(run)
     )
     displays.for_type_by_name(
-        "lobster_nb.authoring.report",
+        "lobster_nb.explorer.report",
         "Report",
         lambda report: extension.workspace.show_report(report),
     )

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import ExecutionInfo
 
-from lobster_nb.authoring.lint import Finding
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.notebook import pages
-from lobster_nb.notebook.cards import Card
+from lobster_nb.linter import Finding
+from lobster_nb.notebook.card import render
+from lobster_nb.notebook.card.plain import Card
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.driver import Driver
 from lobster_nb.runs.run import Run, driver_of
 
 if TYPE_CHECKING:
-    from lobster_nb.authoring.report import Report
-    from lobster_nb.notebook.live import LiveLine
+    from lobster_nb.explorer.report import Report
+    from lobster_nb.notebook.card.live import LiveLine
 
 
 class Workspace:
@@ -86,7 +86,7 @@ class Workspace:
     def new_card(self, driver: Driver, findings: Sequence[Finding] = (), note: str = "") -> Card:
         if not self.is_rich:
             return Card(driver, findings, note)
-        from lobster_nb.notebook.live import LiveCard
+        from lobster_nb.notebook.card.live import LiveCard
 
         key = self.cell_key, driver.token or id(driver)
         if earlier := self._cards.get(key):
@@ -97,7 +97,7 @@ class Workspace:
 
     def new_line(self) -> LiveLine:
         """A line for what depends on the machine or the moment. A cell has at most one."""
-        from lobster_nb.notebook.live import LiveLine
+        from lobster_nb.notebook.card.live import LiveLine
 
         if earlier := self._lines.pop(self.cell_key, None):
             earlier.close()
@@ -108,4 +108,4 @@ class Workspace:
         self.new_card(driver_of(run)).show()
 
     def show_report(self, report: Report) -> None:
-        pages.show(repr(report), pages.report_html(report) if self.is_rich else None)
+        render.show(repr(report), render.report_html(report) if self.is_rich else None)

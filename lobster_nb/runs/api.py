@@ -11,11 +11,11 @@ from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language.source import Source
 from lobster_nb.runs import launch
 from lobster_nb.runs.driver import approver
+from lobster_nb.runs.options import MAX_STDOUT_BYTES, TIMEOUT_MS
 from lobster_nb.runs.run import Run, raise_if_failed, run_of
-from lobster_nb.runs.setup import MAX_STDOUT_BYTES, TIMEOUT_MS
 
 if TYPE_CHECKING:
-    from lobster_nb.tools.mocks import Mocks
+    from lobster_nb.tools.mocked.mocks import Mocks
 
 
 def source_of(given: str | Path, label: str = "source", first_line: int = 1) -> Source | Path:

@@ -14,11 +14,11 @@ from lobster_nb.engine import gates
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js, schema
-from lobster_nb.runs import tokens
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.pending import tokens
 
 if TYPE_CHECKING:
-    from lobster_nb.runs.store import GateStore
+    from lobster_nb.runs.pending.store import GateStore
 
 # By approval id. The gate of a run with mocks lives only here; a real one is stored too.
 UNSTORED_GATES: MutableMapping[str, Driver] = {}
@@ -58,7 +58,7 @@ class Driver:
 
     @cached_property
     def store(self) -> GateStore:
-        from lobster_nb.runs.store import GateStore
+        from lobster_nb.runs.pending.store import GateStore
 
         return GateStore()
 

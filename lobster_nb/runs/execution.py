@@ -21,10 +21,10 @@ from lobster_nb.language.program import Program, stage_id
 from lobster_nb.language.references import Result
 from lobster_nb.phrases import INTERRUPTED
 from lobster_nb.runs.children import Children, short_form_warning
-from lobster_nb.runs.rows import Row, Rows, StepPath
-from lobster_nb.runs.setup import Setup
+from lobster_nb.runs.history import Row, Rows, StepPath
+from lobster_nb.runs.options import Setup
 from lobster_nb.tools.calls import Exchange, Journal
-from lobster_nb.tools.processes import Processes
+from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.secrets import Redactor
 
 

@@ -15,14 +15,14 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.runs import tokens
 from lobster_nb.runs.driver import STORED_GATES, UNSTORED_GATES, Driver
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.setup import MAX_STDOUT_BYTES, TIMEOUT_MS, Limits, Setup, folder_inside
+from lobster_nb.runs.options import MAX_STDOUT_BYTES, TIMEOUT_MS, Limits, Setup, folder_inside
+from lobster_nb.runs.pending import tokens
 from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
-    from lobster_nb.tools.mocks import Mocks
+    from lobster_nb.tools.mocked.mocks import Mocks
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _setup(options: Options) -> Setup:
         return _replaying(setup, options.replay, options)
     if options.real and options.mocks is None:
         return setup
-    from lobster_nb.tools.mocks import MockResponder, Mocks, mock
+    from lobster_nb.tools.mocked.mocks import MockResponder, Mocks, mock
 
     if not isinstance(mocks := mock if options.mocks is None else options.mocks, Mocks):
         raise RequestError(f"The mocks should be a `Mocks`, not a {type(mocks).__name__}.")
@@ -91,8 +91,8 @@ def _setup(options: Options) -> Setup:
 
 
 def _replaying(setup: Setup, path: Path, options: Options) -> Setup:
-    from lobster_nb.tools.call_format import read_entries
-    from lobster_nb.tools.recording import Replay, read_recording
+    from lobster_nb.tools.recorded.call_format import read_entries
+    from lobster_nb.tools.recorded.recording import Replay, read_recording
 
     if options.real or options.mocks is not None:
         raise RequestError("`--replay` serves every call itself. Leave out `--real` and `--mocks`.")
@@ -102,7 +102,7 @@ def _replaying(setup: Setup, path: Path, options: Options) -> Setup:
 
 
 def _record_to(path: Path, execution: Execution, driver: Driver) -> None:
-    from lobster_nb.tools.recording import check_replaceable, write_recording
+    from lobster_nb.tools.recorded.recording import check_replaceable, write_recording
 
     def write() -> None:
         try:
@@ -141,7 +141,7 @@ def start(driver: Driver) -> Driver:
 
 def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple[Driver, str]:
     """The run that waits at a gate, from this process or from the store, and the gate's token."""
-    from lobster_nb.runs.store import ALREADY_ANSWERED, GateStore
+    from lobster_nb.runs.pending.store import ALREADY_ANSWERED, GateStore
 
     if approval_id:
         token = None

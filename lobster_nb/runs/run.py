@@ -14,7 +14,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.driver import Driver, approver
-from lobster_nb.runs.rows import Row
+from lobster_nb.runs.history import Row
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.values import to_value
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from lobster_nb.engine.ports import Command, Entry, Reply, Request, Site
 from lobster_nb.language import js
-from lobster_nb.language.shell import plain_command
+from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools.secrets import Redactor
 
 Origin = Literal["real", "mocked", "replayed"]

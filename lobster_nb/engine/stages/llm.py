@@ -12,7 +12,7 @@ from lobster_nb.engine.stages.llm_providers import Provider, choose_provider, re
 from lobster_nb.engine.stages.registry import Flag, Items, Use, stage, switch
 from lobster_nb.engine.stages.state import state_entry, stored_text
 from lobster_nb.language import js, schema
-from lobster_nb.language.dates import iso
+from lobster_nb.language.js.dates import iso
 
 _FLAGS = (
     Flag("prompt", "The instruction"),

@@ -8,16 +8,16 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from lobster_nb.language import splice
-from lobster_nb.language.document import read_document
-from lobster_nb.language.nodes import Node
 from lobster_nb.language.outline import Outline
 from lobster_nb.language.short_forms.args import bare_args
 from lobster_nb.language.short_forms.form import ShortForm
 from lobster_nb.language.short_forms.prompts import prompts_beside_approval
 from lobster_nb.language.short_forms.stages import bare_programs, portable_pipeline
 from lobster_nb.language.short_forms.tool_steps import tool_steps
-from lobster_nb.language.splice import Edit
+from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.document import read_document
+from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.splice import Edit
 
 __all__ = ["Rewrite", "ShortForm", "find_short_forms", "portable_pipeline"]
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lobster_nb.language import splice
 from lobster_nb.language.outline import Outline, StepOutline
 from lobster_nb.language.references import ARG, REFERENCE, arg_variable
-from lobster_nb.language.shell import Script, Variable, read_script
-from lobster_nb.language.shell_texts import shell_texts
+from lobster_nb.language.shell.script import Script, Variable, read_script
+from lobster_nb.language.shell.texts import shell_texts
 from lobster_nb.language.short_forms.form import ShortForm
-from lobster_nb.language.splice import Edit
+from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.splice import Edit
 
 
 def bare_args(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lobster_nb.language.splice import Edit
+from lobster_nb.language.yaml.splice import Edit
 
 
 class ShortForm(NamedTuple):

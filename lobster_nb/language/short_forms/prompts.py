@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lobster_nb.language import splice
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.short_forms.form import ShortForm
+from lobster_nb.language.yaml import splice
 
 
 def prompts_beside_approval(step: StepOutline) -> Iterator[ShortForm]:

@@ -6,12 +6,12 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 
-from lobster_nb.language import splice
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.pipeline import QUOTED, Stage, parse_pipeline, quote
 from lobster_nb.language.short_forms.form import ShortForm
 from lobster_nb.language.source import SourceError
-from lobster_nb.language.splice import Edit
+from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.splice import Edit
 
 _COMMENT_OR_QUOTED = re.compile(rf"(^[ \t]*#.*)|(?s:{QUOTED})", re.MULTILINE)
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lobster_nb.language import js, splice
+from lobster_nb.language import js
 from lobster_nb.language.outline import Outline, StepOutline
 from lobster_nb.language.pipeline import quote
 from lobster_nb.language.references import ARG, REFERENCE, whole_reference
 from lobster_nb.language.short_forms.form import ShortForm
+from lobster_nb.language.yaml import splice
 
 # One item in; its JSON out, fit to stand between single quotes.
 _AS_JSON = "template --text " + quote("""{{. | json | replace "'" "\\\\u0027"}}""")

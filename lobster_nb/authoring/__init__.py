@@ -1,1 +1,0 @@
-"""Lint, path exploration, scenarios, export and graphs."""

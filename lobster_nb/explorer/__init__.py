@@ -1,0 +1,1 @@
+"""Trying every path of a run, and reporting what is unsafe."""

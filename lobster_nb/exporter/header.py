@@ -1,0 +1,69 @@
+"""An exported workflow's name, place and header."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from lobster_nb import files
+from lobster_nb.errors import RequestError
+from lobster_nb.exporter.inline import as_workflow
+from lobster_nb.language.program import Program
+from lobster_nb.language.source import normalize
+
+VERSION = 1
+_SUFFIXES = (".lobster", ".yaml", ".yml")
+_HEADER = re.compile(
+    r"# Exported by lobster-nb \(format \d+, checksum (\w+)\)\..*\n# (?:Tested|UNTESTED).*\n"
+)
+
+
+class Exported(NamedTuple):
+    body: str
+    is_ours: bool  # exported by us, and not edited since
+
+
+def _checksum(body: str) -> str:
+    return hashlib.sha256(body.encode()).hexdigest()[:12]
+
+
+def with_header(body: str, scenarios: str | None) -> str:
+    first = f"# Exported by lobster-nb (format {VERSION}, checksum {_checksum(body)})."
+    second = f"Tested by {scenarios}." if scenarios else "UNTESTED: exported with --untested."
+    return f"{first} Edit the cell, not this file.\n# {second}\n{body}"
+
+
+def has_header(text: str) -> bool:
+    return _HEADER.match(normalize(text)) is not None
+
+
+def split_header(text: str) -> Exported:
+    text = normalize(text)
+    header = _HEADER.match(text)
+    body = text[header.end() :] if header else text
+    return Exported(body, header is not None and header[1] == _checksum(body))
+
+
+def body_of(program: Program, path: Path) -> str:
+    """The portable text, the same whether it is read from a running cell or a saved notebook."""
+    text = as_workflow(program, path.stem) if program.stages else split_header(program.text).body
+    return re.sub(r"\A(?:[ \t]*\n)+|(?<=\n)\s+\Z", "", text + "\n")
+
+
+def destination(program: Program, name: str | None, given: str | Path | None, root: Path) -> Path:
+    """`workflows/<name>.lobster`, or the given file or folder, from the working folder."""
+    target = root / files.as_path(given or "workflows")
+    if given and target.suffix and not target.is_dir():
+        if target.suffix.lower() not in _SUFFIXES:
+            raise RequestError(
+                f"An export must end in {', '.join(_SUFFIXES)}, not {target.suffix}."
+            )
+        return target
+    source = program.source.path
+    title = program.name or name or (source.stem if source else "")
+    stem = re.sub(r"[^\w.-]+", "-", title).strip("-.")
+    if not stem:
+        raise RequestError("The export needs a name. Add `name:` to the workflow, or give a path.")
+    return target / f"{stem.removesuffix('.lobster')[:80]}.lobster"

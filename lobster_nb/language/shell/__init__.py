@@ -1,0 +1,1 @@
+"""Shell text, as the linter and the short forms read it."""

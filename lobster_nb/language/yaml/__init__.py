@@ -1,0 +1,1 @@
+"""YAML with positions: reading it as Lobster does, and editing it in place."""

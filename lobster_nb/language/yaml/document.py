@@ -1,0 +1,253 @@
+"""YAML 1.2 and JSON text to nodes, accepting what Lobster's parser accepts.
+
+The tree is built from libyaml's events with no recursion, so depth and aliases can be limited
+before they cost anything.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+
+from lobster_nb.language import js
+from lobster_nb.language.pasted import explain_syntax_error
+from lobster_nb.language.source import SourceError
+from lobster_nb.language.yaml.nodes import Node
+
+MAX_DEPTH = 100
+MAX_ALIAS_GROWTH = 16 * 2**20
+
+_WORDS: dict[str, js.Value] = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+    **dict.fromkeys([".nan", ".NaN", ".NAN"], math.nan),
+    **{s + w: float(s + "inf") for s in ("", "+", "-") for w in (".inf", ".Inf", ".INF")},
+}
+_NUMBER = re.compile(
+    r"0o[0-7]+|0x[0-9a-fA-F]+|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
+)
+_TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
+_PROPERTIES = re.compile(r"(?:[&!][^\s,\]}]*(?:\s+#.*)*\s*)+")
+
+# libyaml refuses these, or reads them as line breaks. Private-use characters stand in for them.
+_AWKWARD = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff-\uffff]")
+_SURROGATE_ESCAPE = re.compile(r"\\\\|\\(?=u[dD][89a-fA-F][0-9a-fA-F]{2})")
+_MASK = 0x100000
+_MASKED = re.compile("[\U00100000-\U0010ffff]")
+_MASKED_ESCAPE = re.compile(chr(_MASK + ord("\\")) + "u(....)")
+
+
+def resolve_plain(text: str) -> js.Value:
+    """The value of an unquoted scalar in YAML 1.2."""
+    if text in _WORDS:
+        return _WORDS[text]
+    return js.to_number(text) if _NUMBER.fullmatch(text) else text
+
+
+def read_document(text: str, *, is_json: bool = False, max_growth: int = MAX_ALIAS_GROWTH) -> Node:
+    if is_json:
+        _check_json(text)
+    elif (stray := text.find("\r")) >= 0:
+        raise SourceError(
+            "Lobster does not read a bare CR as a line end. Save with LF or CRLF.", stray
+        )
+    masked = _AWKWARD.sub(_mask, _SURROGATE_ESCAPE.sub(_mask, text))
+    # For Lobster a block at the very end of a file still ends in a line break.
+    text, masked = (each if each.endswith("\n") else f"{each}\n" for each in (text, masked))
+    builder = _Builder(text, is_json, max_growth, unmask=masked != text)
+    try:
+        for event in yaml.parse(masked.replace("\t", " ") if is_json else masked, yaml.CSafeLoader):
+            builder.take(event)
+    except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may object first
+            raise _too_deep(builder.open[-1].node.start if builder.open else 0) from None
+        raise explain_syntax_error(text, error) from None
+    return builder.root
+
+
+def _mask(match: re.Match[str]) -> str:
+    return match[0] if len(match[0]) > 1 else chr(_MASK + ord(match[0]))
+
+
+def _check_json(text: str) -> None:
+    try:
+        js.parse(text)
+    except json.JSONDecodeError as error:
+        raise SourceError(f"This is not valid JSON: {error.msg}.", error.pos) from None
+    except ValueError as error:
+        raise SourceError(f"{error}.", 0) from None
+    except RecursionError:
+        raise _too_deep(0) from None
+
+
+def _too_deep(offset: int) -> SourceError:
+    return SourceError(f"The nesting is over the limit of {MAX_DEPTH} levels. Flatten it.", offset)
+
+
+@dataclass(slots=True)
+class _Open:
+    node: Node
+    name: str | None  # its anchor
+    indent: int  # the column of the nearest block collection
+    key: Node | None = None
+
+
+class _Builder:
+    def __init__(self, text: str, is_json: bool, max_growth: int, unmask: bool) -> None:
+        self.text = text
+        self.is_json = is_json
+        self.unmask = unmask
+        self.root = Node(text, None, 0, 0)
+        self.open: list[_Open] = []
+        self.anchors: dict[str, Node] = {}
+        self.documents = 0
+        self.max_growth = max_growth
+        self.alias_growth = 0
+
+    def take(self, event: Any) -> None:
+        if isinstance(event, yaml.ScalarEvent):
+            self._attach(self._scalar(event), event.anchor)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self._begin(event)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            self._finish(event)
+        elif isinstance(event, yaml.AliasEvent):
+            self._attach(self._alias(event), None)
+        elif isinstance(event, yaml.DocumentStartEvent):
+            self._count_document(event)
+
+    def _count_document(self, event: Any) -> None:
+        self.documents += 1
+        if self.documents > 1:
+            raise SourceError(
+                "A second YAML document starts here, and Lobster reads only files with one. "
+                "Remove the `---`, or move the rest to its own file.",
+                event.start_mark.index,
+            )
+
+    def _node(self, event: Any, value: js.Value, style: str) -> Node:
+        start, end = event.start_mark.index, event.end_mark.index
+        if (event.anchor or event.tag) and (properties := _PROPERTIES.match(self.text, start)):
+            start = min(properties.end(), end)
+        in_flow = bool(self.open) and self.open[-1].node.style == "flow"
+        return Node(self.text, value, start, end, style, in_flow, event.tag)
+
+    def _scalar(self, event: Any) -> Node:
+        value, style = event.value, event.style or ""
+        if self.unmask:
+            if style == '"':
+                value = _MASKED_ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+            value = js.join_units(_MASKED.sub(lambda match: chr(ord(match[0]) - _MASK), value))
+        is_typed = event.tag in _TYPED_TAGS or not (style or event.tag)
+        node = self._node(event, resolve_plain(value) if is_typed else value, style)
+        node.weight += len(value)
+        if style in ("|", ">"):
+            node.end = node.start + len(node.written.rstrip())
+            is_outdented = self.open and node.column <= self.open[-1].indent
+            if is_outdented or re.match(r"[|>][\d+-]*#", node.written):
+                message = f"Lobster needs `{style}` after its key, and a space before a comment."
+                raise SourceError(message, node.start)
+        elif style:
+            self._check_enclosed(node)
+        elif node.in_flow and value == "-":
+            raise SourceError("Lobster refuses a bare `-` inside brackets. Quote it.", node.start)
+        return node
+
+    def _begin(self, event: Any) -> None:
+        if len(self.open) >= MAX_DEPTH:
+            raise _too_deep(event.start_mark.index)
+        empty: js.Value = {} if isinstance(event, yaml.MappingStartEvent) else []
+        node = self._node(event, empty, "flow" if event.flow_style else "block")
+        if event.flow_style:
+            indent = self.open[-1].indent if self.open else -1
+        else:
+            if self.text[node.start - 1 : node.start] == "-":  # an anchored list with no indent
+                node.start -= 1
+            indent = node.column
+        self.open.append(_Open(node, event.anchor, indent))
+
+    def _finish(self, event: Any) -> None:
+        closed = self.open.pop()
+        node = closed.node
+        if node.fields:
+            node.value = js.ordered(node.value)
+        if node.style == "flow":
+            node.end = event.end_mark.index
+            if not node.in_flow:
+                self._check_enclosed(node)
+        self._attach(node, closed.name)
+
+    def _alias(self, event: Any) -> Node:
+        start, end = event.start_mark.index, event.end_mark.index
+        anchor = self.anchors.get(event.anchor)
+        if anchor is None:
+            message = (
+                f"`*{event.anchor}` names no earlier `&{event.anchor}`. Quote it if it is text."
+            )
+            raise SourceError(message, start)
+        self.alias_growth += anchor.weight
+        if self.alias_growth > self.max_growth:
+            limit = self.max_growth // 2**20
+            raise SourceError(
+                f"The aliases expand past the limit of {limit} MiB. Repeat less.", start
+            )
+        if anchor.depth + len(self.open) > MAX_DEPTH:
+            raise _too_deep(start)
+        return replace(anchor, start=start, end=end, anchor=anchor)
+
+    def _attach(self, node: Node, name: str | None) -> None:
+        if name:
+            self.anchors[name] = node
+        if not self.open:
+            self.root = node
+            return
+        holder = self.open[-1]
+        parent = holder.node
+        parent.end = max(parent.end, node.end)
+        parent.weight += node.weight + 8
+        parent.depth = max(parent.depth, node.depth + 1)
+        if isinstance(parent.value, list):
+            parent.items.append(node)
+            parent.value.append(node.value)
+        elif holder.key is None:
+            holder.key = node
+        else:
+            self._add_field(parent, holder.key, node)
+            holder.key = None
+
+    def _add_field(self, parent: Node, key: Node, node: Node) -> None:
+        name = js.to_text(key.value)
+        if isinstance(key.value, list | dict):  # `{{ x }}` is a mapping whose key is a mapping
+            name = re.sub(r"(?s)^([\[{])\s*(\S.*?)\s*([\]}])$", r"\1 \2 \3", key.written)
+        earlier = parent.keys.get(name)
+        if earlier and js.same(earlier.value, key.value) and not self.is_json:
+            raise SourceError(
+                f"`{name}` stands twice in this mapping. Remove one, or restore the indentation "
+                "if it belongs to a step.",
+                key.start,
+            )
+        parent.keys[name], parent.fields[name], parent.value[name] = key, node, node.value
+
+    def _check_enclosed(self, node: Node) -> None:
+        """Refuse quoted and bracketed text that libyaml lets pass but Lobster does not."""
+        if self.text[node.end : node.end + 1] == "#":
+            raise SourceError("Lobster needs a space before a comment. Add one.", node.end)
+        indent = self.open[-1].indent if self.open else -1
+        if indent < 0 or "\n" not in node.written:
+            return
+        for line in re.finditer(r"\n( *+)\t*+(\S)", node.written):
+            closes = node.style == "flow" and line.end() == len(node.written)
+            is_comment = node.style == "flow" and line[2] == "#"
+            if len(line[1]) + closes <= indent and not is_comment:
+                raise SourceError(
+                    "This line continues multi-line quoted or bracketed text, but is not indented "
+                    "past its key. PyYAML accepts that; Lobster refuses the file. Indent it, or "
+                    "put the value in a `|` block.",
+                    node.start + line.start(2),
+                )

@@ -1,0 +1,173 @@
+"""Edits to YAML text that leave its comments and layout alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from lobster_nb.language import js
+from lobster_nb.language.yaml.document import resolve_plain
+from lobster_nb.language.yaml.nodes import Node
+
+_LONG_PIPELINE = 60
+_NEEDS_QUOTES = re.compile(r"""^[\s\-?:,\[\]{}#&*!|>'"%@`]|:\s|\s#|[\s:]$""")
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def apply(text: str, edits: Iterable[Edit]) -> str:
+    pieces, at = [], 0
+    for edit in in_order(edits):
+        pieces += [text[at : edit.start], edit.text]
+        at = edit.end
+    return "".join([*pieces, text[at:]])
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    return sorted(edits, key=lambda edit: (edit.start, edit.end))
+
+
+def compatible(groups: Iterable[Sequence[Edit]]) -> list[Edit]:
+    """The edits of as many groups as can be applied together. The rest must wait a round."""
+    chosen: list[Edit] = []
+    reached = -1
+    for group in sorted(filter(None, groups), key=min):
+        if min(group).start > reached:
+            chosen += group
+            reached = max(edit.end for edit in group)
+    return in_order(chosen)
+
+
+def offset_before(edits: Sequence[Edit], offset: int) -> int:
+    """Where an offset into the edited text was before these ordered edits."""
+    growth = 0
+    for edit in edits:
+        if offset - growth < edit.start + len(edit.text):
+            return min(offset - growth, edit.start)
+        growth += len(edit.text) - (edit.end - edit.start)
+    return offset - growth
+
+
+def spell(value: js.Value, *, in_flow: bool = False) -> str:
+    """The value as one line of YAML."""
+    if in_flow or not isinstance(value, str) or not value.isprintable():
+        return js.stringify(value)
+    if not _NEEDS_QUOTES.search(value) and isinstance(resolve_plain(value), str):
+        return value
+    return _single_quoted(value) if '"' in value or "\\" in value else js.stringify(value)
+
+
+def _single_quoted(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def set_value(node: Node, value: js.Value) -> Edit:
+    text = spell(value, in_flow=node.in_flow or node.style == '"')
+    return Edit(node.start, node.end, text if node.written else f" {text}")
+
+
+def edit_string(node: Node, edits: Sequence[Edit]) -> list[Edit]:
+    """Turn edits of a string's value into edits of the document."""
+    node = node.anchor or node
+    if node.style not in ("|", ">"):
+        return [set_value(node, apply(node.value, edits))]
+    first = node.offset_of(len(node.value) - len(node.value.lstrip()))
+    margin = "\n" + " " * (first - node.text.rfind("\n", 0, first) - 1)
+    line_break = margin if node.style == "|" else "\n" + margin
+    return [
+        Edit(
+            node.offset_of(start),
+            node.offset_of(end - 1) + 1 if end > start else node.offset_of(start),
+            text.replace("\n", line_break),
+        )
+        for start, end, text in edits
+    ]
+
+
+def _spell_fields(fields: Mapping[str, js.Value], column: int) -> str:
+    margin = "\n" + " " * column
+    lines = []
+    for key, value in fields.items():
+        if isinstance(value, dict) and value:
+            lines.append(f"{spell(key)}:{margin}  {_spell_fields(value, column + 2)}")
+        elif key == "pipeline" and value.isprintable() and len(value) > _LONG_PIPELINE:
+            folded = re.sub(r"(?<=\S) (?=\| |--args-json )", f"{margin}  ", value)
+            lines.append(f"{key}: >-{margin}  {folded}")
+        else:
+            lines.append(f"{spell(key)}: {spell(value)}")
+    return margin.join(lines)
+
+
+def spell_step(fields: Mapping[str, js.Value], column: int) -> str:
+    return f"- {_spell_fields(fields, column + 2)}"
+
+
+def add_fields(mapping: Node, before: str, fields: Mapping[str, js.Value]) -> Edit:
+    key = mapping.keys[before]
+    if mapping.style == "flow":
+        return Edit(key.start, key.start, js.stringify(fields)[1:-1] + ", ")
+    text = _spell_fields(fields, key.column) + "\n" + " " * key.column
+    return Edit(key.start, key.start, text)
+
+
+def replace_fields(mapping: Node, old: Sequence[str], new: Mapping[str, js.Value]) -> list[Edit]:
+    """Put `new` where the first of the `old` fields stands, and keep the comments of them all."""
+    names = [name for name in mapping.keys if name in old]
+    if mapping.style == "flow":
+        kept = [
+            mapping.text[key.start : mapping.fields[name].end]
+            if name not in names
+            else js.stringify(new)[1:-1] * (name == names[0])
+            for name, key in mapping.keys.items()
+        ]
+        whole = mapping.anchor or mapping
+        return [Edit(whole.start, whole.end, "{" + ", ".join(filter(None, kept)) + "}")]
+    return [_replace_field(mapping, name, new if name == names[0] else {}) for name in names]
+
+
+def _replace_field(mapping: Node, name: str, new: Mapping[str, js.Value]) -> Edit:
+    text, key, node = mapping.text, mapping.keys[name], mapping.fields[name]
+    line_end = text.find("\n", node.end)
+    end = line_end if line_end >= 0 else len(text)
+    lines = _comments(key, node, end) + ([_spell_fields(new, key.column)] if new else [])
+    line_start = key.start - key.column
+    if lines or text[line_start : key.start].strip():
+        return Edit(key.start, end, ("\n" + " " * key.column).join(lines))
+    return Edit(line_start - 1, end, "")
+
+
+def _comments(key: Node, node: Node, end: int) -> list[str]:
+    parts = [part for child in node.walk() for part in (child, *child.keys.values())]
+    scalars = [p for p in parts if p.style not in ("flow", "block") and p.start >= key.start]
+    spans = sorted([(key.start, key.end), *((p.start, p.end) for p in scalars), (end, end)])
+    gaps = (key.text[left[1] : right[0]] for left, right in pairwise(spans))
+    return [comment for gap in gaps for comment in re.findall("#.*", gap)]
+
+
+def add_steps(before: Node, steps: Sequence[Mapping[str, js.Value]]) -> Edit:
+    dash = re.compile(r"^ *(-)(?=\s)", re.MULTILINE)
+    if before.in_flow:
+        return Edit(before.start, before.start, "".join(f"{js.stringify(s)}, " for s in steps))
+    line_start = before.start - before.column
+    while not (match := dash.match(before.text, line_start)) and line_start:
+        line_start = before.text.rfind("\n", 0, line_start - 1) + 1
+    at = match.start(1) if match else line_start
+    margin = "\n" + " " * (at - line_start)
+    return Edit(at, at, "".join(spell_step(step, at - line_start) + margin for step in steps))
+
+
+def add_env(step: Node, variables: Mapping[str, str]) -> Edit | None:
+    """Add to a step's `env:`, unless that is shared with other steps or is not a mapping."""
+    env = step.fields.get("env")
+    if env is None:
+        action = next(key for key in step.keys if key in ("run", "command", "pipeline"))
+        return add_fields(step, action, {"env": dict(variables)})
+    if env.anchor or not env.fields:
+        return None
+    return add_fields(env, next(iter(env.keys)), variables)

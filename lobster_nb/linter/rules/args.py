@@ -1,0 +1,195 @@
+"""Args and variables that do not arrive as the author expects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.language.references import ARG, arg_variable
+from lobster_nb.language.shell.texts import stages_of
+from lobster_nb.language.yaml import splice
+from lobster_nb.linter.linted_text import Subject, Text
+from lobster_nb.linter.registry import Fault, rule
+from lobster_nb.phrases import closest
+
+_VARIABLE = re.compile(r"(?<![\\$])\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*+)(\.\w)?)", re.ASCII)
+_ARG_VARIABLE = re.compile(r"\bLOBSTER_ARG_\w+", re.ASCII)
+_STEP_VARIABLE = re.compile(
+    r"\bLOBSTER_(?:STEPS?|PREV|PREVIOUS|OUTPUT|STDIN|STDOUT|RESULT|ITEM)(?:_\w+)?\b"
+)
+_AMBIENT = {"HOME", "USER", "PATH", "PWD", "SHELL", "LANG", "TMPDIR", "TZ", "HOSTNAME", "TERM"}
+
+
+def _by_variable(subject: Subject) -> dict[str, str]:
+    return {variable: name for name in subject.args if (variable := arg_variable(name))}
+
+
+def _is_set(subject: Subject, text: Text, name: str) -> bool:
+    env = subject.outline.env_of(text.step) if text.step else {}
+    word, binders = re.escape(name), "read|for|getopts|let|const|local"
+    sets_it = rf"(?<![\w$]){word}\s*=|\b(?:{binders})\b[^;\n|]*(?<![${{])\b{word}\b"
+    return name in env or re.search(sets_it, text.node.value) is not None
+
+
+def _in_shell_text(text: Text, index: int) -> bool:
+    for stage in stages_of(text.step) if text.key == "pipeline" and text.step else ():
+        span = stage.shell_word or (stage if stage.name not in BUILT_IN else None)
+        if span and span.start <= index < span.end:
+            return True
+    return text.is_shell
+
+
+@rule("unknown-arg", "error")
+def unknown_arg(subject: Subject) -> Iterator[Fault]:
+    """A name is used as an arg, but no such arg is declared, so it is empty."""
+    variables = _by_variable(subject)
+    for text in subject.texts:
+        for match, offset in text.finditer(_ARG_VARIABLE):
+            if match[0] not in variables and not _is_set(subject, text, match[0]):
+                suffixes = [variable.removeprefix("LOBSTER_ARG_") for variable in variables]
+                meant = closest(match[0].removeprefix("LOBSTER_ARG_"), suffixes)
+                yield _undeclared(offset, f"${match[0]}", meant and f"$LOBSTER_ARG_{meant}")
+        if text.key not in ("when", "env"):
+            yield from _unknown_in_braces(subject, text)
+    for name, offset in _unset_variables(subject):
+        full = "LOBSTER_ARG_" + re.sub("^(LOBSTER_)?(ARGS?_)?", "", name)
+        if full in variables and name not in (full, *_AMBIENT, *subject.args, "LOBSTER_ARGS_JSON"):
+            message = f'Lobster sets no `${name}`. For the arg, write `"${full}"`.'
+            yield Fault(offset, message, severity="warning")
+
+
+def _unset_variables(subject: Subject) -> Iterator[tuple[str, int]]:
+    """The variables that shell text reads, with no default, and that the workflow never sets."""
+    for shell, script in subject.shells:
+        for use in script.variables:
+            is_plain = not re.compile(r":-|\.\w|-\w").match(shell.text, use.end)
+            if is_plain and not _is_set(subject, Text(shell.step, "run", shell.node), use.name):
+                yield use.name, shell.offset_of(use.start - 1)
+
+
+def _unknown_in_braces(subject: Subject, text: Text) -> Iterator[Fault]:
+    for match, offset in text.finditer(ARG):
+        name = match[1]
+        if name in subject.args or not re.search("[a-z]", name) or _is_set(subject, text, name):
+            continue
+        meant = closest(name, subject.args)
+        if _in_shell_text(text, match.start()):
+            is_foreign = subject.quoting_at(text, match.start()) not in ("bare", "double", None)
+            may_be_ambient = re.search(
+                r"(?m)^\s*(\.|source|eval) |_proxy\}|\w-\w*\}", text.node.value
+            )
+            if not meant and (is_foreign or may_be_ambient):
+                continue
+        yield _undeclared(offset, match[0], meant and f"${{{meant}}}")
+
+
+def _undeclared(offset: int, written: str, meant: str | None) -> Fault:
+    if meant:
+        return Fault(offset, f"No arg gives `{written}` a value. Did you mean `{meant}`?")
+    message = f"`{written}` has no value unless the caller passes one. Declare it under `args`."
+    return Fault(offset, message, severity="warning")
+
+
+@rule("arg-value", "warning")
+def arg_value(subject: Subject) -> Iterator[Fault]:
+    """An arg has no default, or one that does not survive being turned into text."""
+    variables, used = _by_variable(subject), set()
+    for text in subject.texts:
+        used |= set(ARG.findall(text.node.value))
+        used |= {variables.get(variable) for variable in _ARG_VARIABLE.findall(text.node.value)}
+    for name, node in subject.args.items():
+        default = node.fields.get("default")
+        if name not in used or not isinstance(node.value, dict | None):
+            continue
+        if default is None:
+            message = f"If the caller leaves `{name}` out, the run goes on with it empty. Add a `default`."
+            yield Fault(
+                subject.outline.root.fields["args"].keys[name].start, message, severity="hint"
+            )
+        elif default.value is None:
+            yield Fault(
+                default.start, f'`{name}` arrives as the text "null". For nothing, write `""`.'
+            )
+        elif any(isinstance(part.value, dict) for part in default.walk()):
+            message = f'`{name}` arrives as "[object Object]". Read it from `$LOBSTER_ARGS_JSON`.'
+            yield Fault(default.start, message)
+
+
+@rule("invented-variable", "error")
+def invented_variable(subject: Subject) -> Iterator[Fault]:
+    """Shell text reads a step's result from a variable that Lobster does not set."""
+    for text in subject.texts:
+        for match, offset in text.finditer(_STEP_VARIABLE):
+            if not _is_set(subject, text, match[0]):
+                yield Fault(
+                    offset,
+                    f"Lobster never sets `{match[0]}`, so it is empty. "
+                    "Pass a result in with `stdin: $step.stdout`, or through `env:`.",
+                )
+    for name, offset in _unset_variables(subject):
+        guess = re.fullmatch(r"(?:STEPS?_)?(\w+)_(?:STDOUT|JSON|OUTPUT)", name)
+        step = name if not guess else guess[1].lower()
+        if step in subject.outline.by_id and name not in subject.args:
+            message = f"Lobster sets no `${name}`. Pass the result in with `stdin: ${step}.stdout`."
+            yield Fault(offset, message, severity="warning")
+
+
+@rule("dropped-env", "error")
+def dropped_env(subject: Subject) -> Iterator[Fault]:
+    """An `env:` value is not text, so Lobster leaves the variable unset."""
+    for holder in (subject.outline.root, *(step.node for step in subject.steps)):
+        env = holder.fields.get("env")
+        if env and env.value and not isinstance(env.value, dict):
+            yield Fault(env.start, "Lobster reads `env` only as a mapping. Write `NAME: value`.")
+        for name, node in holder.entries("env").items():
+            if not isinstance(node.value, str) and name != "<<":
+                written = (node.anchor or node).written
+                is_certain = isinstance(node.value, int | float)
+                advice = f'Write `"{written}"`.' if is_certain else "Put it in quotes."
+                yield Fault(
+                    node.start,
+                    f"Lobster drops values that are not text, so `{name}` is not set. {advice}",
+                    [splice.set_value(node, written)] if is_certain else [],
+                )
+
+
+@rule("variable-not-expanded", "error")
+def variable_not_expanded(subject: Subject) -> Iterator[Fault]:
+    """A `$VARIABLE` stands where no shell reads it, so it stays as typed."""
+    variables = _by_variable(subject)
+    holders = (subject.outline.root, *(step.node for step in subject.steps))
+    folders = [Text(None, "cwd", node) for holder in holders if (node := holder.string("cwd"))]
+    for text in (*subject.texts, *folders):
+        if text.is_shell or text.key == "when":
+            continue
+        if text.key == "cwd" and text.node.value.startswith("~"):
+            yield Fault(
+                text.node.start, "Lobster does not expand `~` in `cwd`. Write the full path."
+            )
+        if text.key == "env" and re.fullmatch(r"\$\([a-z].*\)", text.node.value):
+            yield Fault(text.node.start, "No shell runs this `$(…)`. Move it into the command.")
+        for match, offset in text.finditer(_VARIABLE):
+            name = match[1] or match[2]
+            is_lobsters = match[1] in subject.args or (match[3] and name in subject.outline.names)
+            if not (is_lobsters or _in_shell_text(text, match.start())):
+                arg = variables.get(name, name if name in subject.args else None)
+                yield from _unexpanded(text, match, offset, arg)
+
+
+def _unexpanded(text: Text, match: re.Match[str], offset: int, arg: str | None) -> Iterator[Fault]:
+    name, value = match[1] or match[2], text.node.value
+    # A pipeline may hand `$name` to a program that has variables of its own.
+    is_foreign = text.key == "pipeline" and re.search(r"\b(jq|awk|sh|bash|perl)\b", value)
+    is_prose = text.key in ("stdin", "args") and value.strip() != match[0]
+    if is_foreign:
+        return
+    if arg:
+        is_certain = ARG.fullmatch(f"${{{arg}}}")
+        edits = text.replace(match, f"${{{arg}}}{match[3] or ''}") if is_certain else []
+        yield Fault(offset, f"Lobster leaves `${name}` as typed here. Write `${{{arg}}}`.", edits)
+    elif name.isupper() and not is_prose and not value[: match.start()][-1:].isalnum():
+        yield Fault(
+            offset,
+            f"Lobster leaves `${name}` as typed here. Read it in shell text, which inherits it.",
+        )

@@ -1,0 +1,100 @@
+"""Files that do not load, or that YAML reads differently from how they look."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from lobster_nb.language.shell.script import ShellWord
+from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.splice import Edit
+from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.registry import Fault, rule
+from lobster_nb.tools.secrets import is_secret, literal_secrets
+
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")
+_CURLY_QUOTE = re.compile(r"(?<![^\s=])[“‘]")
+_LONG_DASH = re.compile(r"(?<=\s)[–—](?=[a-z])")
+
+
+@rule("syntax", "error")
+def syntax(subject: Subject) -> Iterator[Fault]:
+    """The file is not YAML or JSON that Lobster's parser accepts."""
+    if subject.syntax_error:
+        yield Fault(subject.syntax_error.offset, subject.syntax_error.message)
+    if subject.source.is_json and subject.source.had_bom:
+        yield Fault(0, "Lobster cannot read JSON that starts with a BOM. Save it without one.")
+
+
+@rule("invalid", "error")
+def invalid(subject: Subject) -> Iterator[Fault]:
+    """Lobster refuses to load the workflow."""
+    for error in subject.load_errors:
+        yield Fault(error.offset, f"Lobster refuses the file. {error.message}")
+
+
+@rule("pasted-character", "warning")
+def pasted_character(subject: Subject) -> Iterator[Fault]:
+    """A curly quote, a long dash or a non-breaking space stands where the shell needs a plain one."""
+    messages = {
+        _ODD_SPACE: "This non-breaking or full-width space does not separate words. Type a plain one.",
+        _CURLY_QUOTE: "Curly quotes do not quote; they are passed on as text. Type straight ones.",
+        _LONG_DASH: "This long dash does not start an option. Type `--`.",
+    }
+    for text in subject.texts:
+        if text.node.value.isascii() or not (text.is_shell or text.key == "pipeline"):
+            continue
+        for pattern, message in messages.items():
+            for match, offset in text.finditer(pattern):
+                if subject.script(text.node.value).quoting_at(match.start()) == "bare":
+                    yield Fault(offset, message)
+                    break
+
+
+@rule("yaml-tag", "error")
+def yaml_tag(subject: Subject) -> Iterator[Fault]:
+    """An unquoted value starts with `!`, which YAML takes as a tag and removes."""
+    for text in subject.texts:
+        node = text.node
+        if node.tag and node.tag.startswith("!") and not node.anchor:
+            start = node.text.rfind(node.tag[:2], 0, node.start)
+            start = start if start >= 0 else node.text.rfind("!", 0, node.start)
+            whole = splice.spell(node.text[start : node.end].strip(), in_flow=True)
+            is_certain = not node.style and "\n" not in node.text[start : node.end]
+            yield Fault(
+                start,
+                f"YAML reads this `!` as a tag, so Lobster gets `{node.value}`. Write {whole}.",
+                [Edit(start, node.end, whole)] if is_certain else [],
+            )
+
+
+@rule("cut-by-comment", "error")
+def cut_by_comment(subject: Subject) -> Iterator[Fault]:
+    """A ` #` inside shell quotes starts a YAML comment, which cuts the command short."""
+    for text in subject.texts:
+        node = text.node
+        comment = re.compile(r" +#").match(node.text, node.end)
+        if comment and not node.style and (text.is_shell or text.key == "pipeline"):
+            without_expansions = re.sub(r"[$`*?~]", "", node.value)
+            if ShellWord(without_expansions, 0, 0).literal is None:
+                yield Fault(
+                    comment.end() - 1,
+                    "YAML ends the value at this `#`, leaving a quote open. Put it in a `|` block.",
+                )
+
+
+@rule("secret-in-file", "warning")
+def secret_in_file(subject: Subject) -> Iterator[Fault]:
+    """A token or password is written out, so it goes wherever the file goes."""
+    message = "This secret is saved with the file. Set it in the gateway's environment instead."
+    for holder in (subject.outline.root, *(step.node for step in subject.steps)):
+        for name, node in holder.entries("env").items():
+            if (
+                isinstance(node.value, str)
+                and "$" not in node.value
+                and is_secret(name, node.value)
+            ):
+                yield Fault(node.start, message)
+    for text in subject.texts:
+        for index in literal_secrets(text.node.value):
+            yield Fault(text.node.offset_of(index), message)

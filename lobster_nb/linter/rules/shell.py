@@ -1,0 +1,182 @@
+"""Shell text that `sh` will not run as meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.engine.stages.gateway import INVOKE_STAGES
+from lobster_nb.language.pipeline import parse_pipeline
+from lobster_nb.language.shell.script import Script, ShellCommand, ancestors
+from lobster_nb.language.shell.texts import ShellText
+from lobster_nb.language.source import SourceError
+from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.splice import Edit
+from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.registry import Fault, rule
+
+# Stages that are also programs, and the flags that give the stage away.
+_ALSO_PROGRAMS = {"exec": "--(json|shell|stdin)", "head": "--n$|--n=", "sort": "--desc"}
+_MAY_BE_PROGRAMS = ("json", "table", "pick", "map", "ask", "template", "where", "dedupe")
+_START = r"(?:^|[;&|({!]|\b(?:if|then|do|else|elif|while|until))[ \t]*+"
+_BASHISMS = [
+    (re.compile(pattern, re.MULTILINE), advice)
+    for pattern, advice in {
+        rf"{_START}(\[\[)\s": "Write `[ … ]`",
+        rf"{_START}(source)\s": "Write `.`",
+        rf"{_START}(function) \w": "Write `name() { … }`",
+        rf"{_START}(declare|typeset|let|shopt|mapfile|readarray|pushd|popd)\s": "Use plain variables",
+        rf"(?:{_START}|\bfor *)(\(\()[^()]*\)\)": "Write `[ … ]` or `$((…))`",
+        rf"{_START}set\s[^\n;]*?(pipefail)": "Split the pipe into steps",
+        rf"{_START}(echo -[nE]*e)\w*\s": "Write `printf`",
+        rf"{_START}(read -\w*[ad])\s": "Use plain `read -r`",
+        r"\[ [^]\n]*? (==) ": "Write `=`",
+        r"(<<<)": "Write `printf %s … |`",
+        r"\s([<>]\()": "Use a pipe",
+        r"(&>|\|&)": "Write `2>&1`",
+        r"\b\w+(\+?=\(|\+=)": "Use plain variables",
+        r"(?<!\$)(\{\w+\.\.\w+\})": "Write `$(seq …)`",
+        r"(?<!\$)(\{[\w./-]*+(?:,[\w./-]*+)++\})": "Write each word out",
+        r"(?<![\w'\"\\])(\$)'": "Write `$(printf …)`",
+        r"(\$\{!\w|\$\{#?\w+(?:/|\^|,|\[|:(?:\d| -)))": "Use `sed`, `cut` or `tr`",
+        r"(\$\{?(?:RANDOM|PIPESTATUS|BASH_\w+))\b": "Use a program for it",
+    }.items()
+]
+
+
+@rule("stage-in-shell", "error")
+def stage_in_shell(subject: Subject) -> Iterator[Fault]:
+    """One of Lobster's stages is used as a shell command."""
+    for shell, script in subject.shells:
+        for command in script.commands:
+            name = command.words[0].text
+            if name not in BUILT_IN or name in (*INVOKE_STAGES, *script.functions):
+                continue
+            flags = [word.text for word in command.words[1 : 2 if name == "exec" else None]]
+            if name in _ALSO_PROGRAMS and not any(re.match(_ALSO_PROGRAMS[name], f) for f in flags):
+                continue
+            edits = _as_stages(shell, command)
+            place = "a step with `approval:`" if name == "approve" else "`pipeline:`"
+            yield Fault(
+                shell.offset_of(command.words[0].start),
+                f"This `{name}` is a Lobster stage, which the shell does not have. Use {place}.",
+                [] if name in _MAY_BE_PROGRAMS else edits,
+                "warning" if name in _MAY_BE_PROGRAMS else None,
+            )
+
+
+def _as_stages(shell: ShellText, command: ShellCommand) -> list[Edit]:
+    step = shell.step
+    try:
+        stages = parse_pipeline(shell.text)
+    except SourceError:
+        return []
+    words = [shell.text[word.start : word.end] for stage in stages for word in stage.words]
+    needs_a_shell = any(
+        re.match(r"[^'\"]*[;&<>`\\]|\$[(A-Z]|\"[^\"]*\$[(A-Z]", word) for word in words
+    )
+    if (
+        shell.word
+        or needs_a_shell
+        or command.words[0].start != stages[0].start
+        or "\n" in shell.text.strip()
+    ):
+        return []
+    key = "run" if "run" in step.node.fields else "command"
+    names = [stage.name for stage in stages]
+    if names == ["approve"] and step.role == "step" and not step.is_gate:
+        prompt = stages[0].option("prompt")
+        gate = {"approval": {"prompt": prompt} if isinstance(prompt, str) else "required"}
+        return splice.replace_fields(step.node, [key, "approval"], gate)
+    if all(name in BUILT_IN and name != "approve" for name in names):
+        return [splice.set_value(step.node.keys[key], "pipeline")]
+    return []
+
+
+def _is_piped_into(command: ShellCommand) -> bool:
+    pipelines = (node for node in ancestors(command.node) if node.type == "pipeline")
+    return any(node.start_byte < command.node.start_byte for node in pipelines)
+
+
+@rule("invoke-in-shell", "warning")
+def invoke_in_shell(subject: Subject) -> Iterator[Fault]:
+    """`openclaw.invoke` runs as a program, which behaves differently from the stage."""
+    for shell, script in subject.shells:
+        for command in script.commands:
+            if (name := command.words[0].text) in INVOKE_STAGES:
+                has_input = shell.step.get("stdin") is not None and len(script.commands) == 1
+                loses_input = has_input or _is_piped_into(command)
+                yield Fault(
+                    shell.offset_of(command.words[0].start),
+                    f"As a program, `{name}` drops its input, wraps its result in a list, and is "
+                    "often not on PATH. Use it under `pipeline:`, with `--each` for input.",
+                    severity="error" if loses_input else None,
+                )
+
+
+@rule("bash-syntax", "warning")
+def bash_syntax(subject: Subject) -> Iterator[Fault]:
+    """The text needs Bash, and Lobster runs `/bin/sh`, which on Debian and Ubuntu is not Bash."""
+    for shell, script in subject.shells:
+        if "LOBSTER_SHELL" in subject.outline.env_of(shell.step):
+            continue
+        for pattern, advice in _BASHISMS:
+            for match in pattern.finditer(shell.text):
+                if _is_code(script, match):
+                    yield Fault(
+                        shell.offset_of(match.start(1)),
+                        f"`{match[1]}` needs Bash, and fails where /bin/sh is not Bash, as on "
+                        f"Debian. {advice}, or wrap the text in `bash -c`.",
+                    )
+
+
+def _is_code(script: Script, match: re.Match[str]) -> bool:
+    if match[1] == "$":
+        return any(node.start_byte == match.start(1) for node in script.nodes("ansi_c_string"))
+    allowed = ("bare", "double") if match[1].startswith("$") else ("bare",)
+    is_escaped = script.text[: match.start(1)].endswith("\\")
+    return script.quoting_at(match.start(1)) in allowed and not is_escaped
+
+
+@rule("lost-shell-state", "warning")
+def lost_shell_state(subject: Subject) -> Iterator[Fault]:
+    """A step counts on a variable or a `cd` of an earlier step, whose shell has ended."""
+    set_by: dict[str, str] = {}
+    for number, (shell, script) in enumerate(subject.shells, 1):
+        given = {*subject.outline.env_of(shell.step), *subject.args, *script.assignments}
+        for use in script.variables:
+            if use.name in set_by and use.name not in given and not _may_set(script, use.name):
+                yield Fault(
+                    shell.offset_of(use.start - 1),
+                    f"Each step has a shell of its own, so `{use.name}` from `{set_by[use.name]}` "
+                    "is empty here. Print the value there, and read it through `env:` or `stdin:`.",
+                )
+        read = {use.name for use in script.variables}
+        # A name in capitals that the script also reads, such as PATH, may be inherited later too.
+        set_by |= {n: shell.step.id for n in script.assignments if n.islower() or n not in read}
+        last = script.commands[-1] if script.commands else None
+        if last and last.name == "cd" and number < len(subject.shells) and _ends(script, last):
+            message = "Each step has a shell of its own, so this `cd` is lost. Write `cwd:`."
+            yield Fault(shell.offset_of(last.words[0].start), message)
+
+
+def _may_set(script: Script, name: str) -> bool:
+    loads_more = any(command.name in (".", "source", "eval") for command in script.commands)
+    return loads_more or re.search(rf"\b{name}=|\{{{name}:?[-=?]", script.text) is not None
+
+
+def _ends(script: Script, command: ShellCommand) -> bool:
+    return not script.text[command.node.end_byte :].strip()
+
+
+@rule("stream-by-path", "warning")
+def stream_by_path(subject: Subject) -> Iterator[Fault]:
+    """A step opens `/dev/stdin` or `/dev/stderr`, which Linux refuses for Lobster's sockets."""
+    for shell, script in subject.shells:
+        for match in re.finditer(r"(?<=[\s<>])/dev/std(in|out|err)\b", shell.text):
+            in_a_pipe = match[1] != "err" and re.search(r"[|`]|\$\(|<<", shell.text)
+            if script.quoting_at(match.start()) == "bare" and not in_a_pipe:
+                instead = {"in": "`-`", "out": "`>&1`", "err": "`>&2`"}[match[1]]
+                message = f'On Linux this fails with "No such device or address". Write {instead}.'
+                yield Fault(shell.offset_of(match.start()), message)

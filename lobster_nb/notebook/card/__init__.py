@@ -1,0 +1,1 @@
+"""What a cell shows: a run's card, its buttons, reports and findings."""

@@ -1,0 +1,200 @@
+"""Output that changes: a widget while the run is alive, and a static twin for the saved notebook.
+
+They are two outputs because a bundle that holds a dead widget hides its own HTML. The static
+card's CSS hides whichever of the two should not be seen.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import ipywidgets
+from IPython.display import DisplayHandle
+
+from lobster_nb.engine.gates import Answer
+from lobster_nb.errors import LobsterError
+from lobster_nb.linter import Finding
+from lobster_nb.notebook.card import render
+from lobster_nb.notebook.card.controls import Controls, close_widget
+from lobster_nb.notebook.card.model import RunView
+from lobster_nb.notebook.card.plain import Card
+from lobster_nb.runs.driver import Driver
+
+_REFRESH_SECONDS = 0.1
+_DOUBLE_CLICK_SECONDS = 0.7
+
+
+def _display_widget(widget: Any) -> DisplayHandle:
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    handle = DisplayHandle()
+    handle.display({"application/vnd.jupyter.widget-view+json": view}, raw=True)
+    return handle
+
+
+class LiveCard(Card):
+    def __init__(self, driver: Driver, findings: Sequence[Finding], note: str) -> None:
+        super().__init__(driver, findings, note)
+        self._box: Any = None
+        self._controls: Controls | None = None
+        self._is_moving = False  # whether this card, and no other, is moving the run
+        self._timer: threading.Timer | None = None
+        self._drawing = threading.RLock()
+        self._clicking = threading.Lock()
+
+    def watch(self, move: Callable[[], None]) -> None:
+        self._open()
+        try:
+            self._follow(move)
+        finally:
+            self.show(with_error=False)
+
+    def show(self, *, with_error: bool = True) -> None:
+        if self.driver.token:
+            self._open()
+        seconds = {"/".join(path): row.seconds for path, row in self.driver.execution.rows.items()}
+        timings = {
+            "seconds": {name: round(each, 3) for name, each in list(seconds.items())[:200] if each}
+        }
+        self._static = render.show(*self._saved_form(with_error), timings)
+        self._settle()
+
+    def retire(self) -> None:
+        if self.is_live:
+            self.is_live = False
+            self.driver.after_stop.remove(self._on_stop)
+            self._widget_output.update({}, raw=True)
+            close_widget(self._box)
+
+    def _open(self) -> None:
+        if not self.is_live:
+            self.is_live = True
+            self._page = ipywidgets.HTML()
+            self._box = ipywidgets.VBox([self._page])
+            self._box.add_class("lnb-live")
+            self._draw()
+            self._widget_output = _display_widget(self._box)
+            self.driver.after_stop.append(self._on_stop)
+
+    def _on_stop(self) -> None:
+        # Answered from Python: the result shows there, and this cell's saved output must not change.
+        if not self._is_moving:
+            self.retire()
+
+    def _saved_form(self, with_error: bool) -> tuple[str, str]:
+        text = render.card_text(
+            RunView(self.driver, with_details=False), self.findings, with_error=with_error
+        )
+        return text, render.card_html(
+            RunView(self.driver), self.findings, self.note, live=False, with_error=with_error
+        )
+
+    def _draw(self) -> None:
+        with self._drawing:
+            self._timer = None
+            view = RunView(self.driver, with_details=self.driver.execution.status != "running")
+            self._page.value = render.card_html(
+                view, self.findings, self.note, live=True, with_error=True
+            )
+
+    def _draw_soon(self) -> None:
+        with self._drawing:
+            if self._timer is None:
+                self._timer = threading.Timer(_REFRESH_SECONDS, self._draw)
+                self._timer.start()
+
+    def _follow(self, move: Callable[[], None]) -> None:
+        listeners = self.driver.execution.listeners
+        self._is_moving = True
+        listeners.append(self._draw_soon)
+        try:
+            move()
+        finally:
+            listeners.remove(self._draw_soon)
+            with self._drawing:
+                timer, self._timer = self._timer, None
+            if timer:
+                timer.cancel()
+                timer.join()
+            self._is_moving = False
+
+    def _settle(self, enable_at: float = 0) -> None:
+        """Show the buttons of the gate that the run has reached, or end the widget."""
+        pause, token = self.driver.execution.pause, self.driver.token
+        if not (pause and token):
+            return self.retire()
+        old, is_real = self._controls, self.driver.execution.setup.real
+        # The token stays in this closure: widget state can be saved with the notebook.
+        self._controls = Controls(pause, is_real, lambda answer: self._click(token, answer))
+        self._controls.enable(enable_at == 0)
+        self._draw()
+        self._box.children = [self._page, self._controls.box]
+        if old:
+            close_widget(old.box)
+        # The second half of a double click would land on the next gate's button.
+        time.sleep(max(0, enable_at - time.monotonic()))
+        self._controls.enable(True)
+
+    def _click(self, token: str, answer: Answer) -> None:
+        if not self._clicking.acquire(blocking=False):
+            return
+        try:
+            if self._controls and token == self.driver.token:
+                self._answer(self._controls, token, answer)
+        finally:
+            self._clicking.release()
+
+    def _answer(self, controls: Controls, token: str, answer: Answer) -> None:
+        clicked = time.monotonic()
+        controls.enable(False)
+        try:
+            # Blocking here is what lets Interrupt reach the steps.
+            self._follow(lambda: self.driver.answer(token, answer))
+        except (
+            Exception,
+            KeyboardInterrupt,
+        ) as error:  # nothing that is raised would reach the cell
+            if self.driver.token == token:
+                controls.complain(error.message if isinstance(error, LobsterError) else repr(error))
+                return controls.enable(True)
+        self.note = ""
+        self._static.update(render.bundle(*self._saved_form(with_error=True)), raw=True)
+        self._settle(clicked + _DOUBLE_CLICK_SECONDS)
+
+
+class LiveLine:
+    """One line of progress that nbval does not compare. It goes away unless some text is kept."""
+
+    def __init__(self, is_rich: bool) -> None:
+        self.is_open = is_rich
+        self._is_kept = False
+        self._drawn = 0.0
+        if is_rich:
+            self._widget = ipywidgets.HTML()
+            self._output = _display_widget(self._widget)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._is_kept:
+            self.close()
+
+    def progress(self, text: str) -> None:
+        if self.is_open and time.monotonic() - self._drawn > _REFRESH_SECONDS:
+            self._widget.value, self._drawn = render.line_html(text), time.monotonic()
+
+    def keep(self, text: str) -> None:
+        self._is_kept = bool(text)
+        if self.is_open:
+            self._widget.value = render.line_html(text)
+        elif text:
+            print(text)
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._output.update({}, raw=True)
+            close_widget(self._widget)

@@ -1,0 +1,1 @@
+"""What OpenClaw adds around Lobster: its requests, its config and its checks."""

@@ -1,0 +1,79 @@
+"""Whether this machine and an OpenClaw config are ready for an export."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from lobster_nb import files
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Request
+from lobster_nb.engine.stages.gateway import TOKEN_VARIABLES, URL_VARIABLES, WHAT_TO_CHECK, endpoint
+from lobster_nb.errors import LobsterError
+from lobster_nb.openclaw import config as openclaw_config
+from lobster_nb.openclaw.installed_lobster import find_lobster
+from lobster_nb.tools.real import gateway
+
+_TOOLS = ("lobster", "llm-task")
+_GATEWAY_WAIT_MS = 5000
+
+
+class Check(NamedTuple):
+    result: Literal["ok", "absent", "problem"]  # what is absent is not needed for writing workflows
+    text: str
+
+
+def examine(config: Path | None, agent: str | None) -> Iterator[Check]:
+    try:
+        yield Check("ok", f"Real Lobster {find_lobster().version} is installed.")
+    except LobsterError as error:
+        yield Check("absent", str(error))
+    for check in (_gateway, lambda: _config(config, agent)):
+        try:
+            yield from check()
+        except LobsterError as error:
+            yield Check("problem", str(error))
+
+
+def _first_set(names: tuple[str, ...]) -> str:
+    return next((os.environ[name].strip() for name in names if name in os.environ), "")
+
+
+def _gateway() -> Iterator[Check]:
+    if not (url := _first_set(URL_VARIABLES)):
+        yield Check("absent", "No gateway is configured. Set OPENCLAW_URL and OPENCLAW_TOKEN.")
+        return
+    # No tool has this name, so the request runs nothing and still tries the token.
+    body = {"tool": "lobster-nb-doctor", "action": "check", "args": {}}
+    request = Request(
+        endpoint(url, "/tools/invoke"), body, "gateway", _first_set(TOKEN_VARIABLES), True
+    )
+    where = f"The gateway at {gateway.origin_of(url)}"
+    silence = LobsterError(f"{where} does not answer. Check that it has finished starting.")
+    status = gateway.post(request, Cancel().after(_GATEWAY_WAIT_MS, silence)).status
+    if status in (200, 400, 404):
+        yield Check("ok", f"{where} answers.")
+    else:
+        yield Check("problem", f"{where} answers HTTP {status}. {WHAT_TO_CHECK.get(status, '')}")
+
+
+def _config(given: Path | None, agent: str | None) -> Iterator[Check]:
+    default = Path(
+        os.environ.get("OPENCLAW_CONFIG_PATH") or Path.home() / ".openclaw/openclaw.json"
+    )
+    if given is None and not default.exists():
+        yield Check("absent", f"There is no {default}. Name an OpenClaw config with `--config`.")
+        return
+    config = openclaw_config.read_config(path := given or default)
+    scope = f"for the agent `{agent}`" if agent else "globally"
+    refused = {tool: openclaw_config.why_refused(config, tool, agent) for tool in _TOOLS}
+    file = files.shown(path)
+    for tool, refusal in refused.items():
+        if refusal:
+            yield Check("problem", f"{file} does not allow `{tool}` {scope}: {refusal.cause}")
+        else:
+            yield Check("ok", f"{file} allows `{tool}` {scope}.")
+    if missing := [tool for tool, refusal in refused.items() if refusal and refusal.is_unlisted]:
+        yield Check("problem", f"Merge in: {openclaw_config.snippet(config, missing, agent)}")

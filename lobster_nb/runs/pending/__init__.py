@@ -1,0 +1,1 @@
+"""Gates that wait for an answer, in this process or on disk."""

@@ -1,0 +1,1 @@
+"""Stored paths of a workflow, and replaying them here or on real Lobster."""

@@ -1,0 +1,198 @@
+"""Replaying scenarios on real Lobster, with our shim as its shell and a stand-in gateway.
+
+A scenario is first replayed on our engine. It goes to Lobster only if that passed and every call
+can be intercepted, so that no real tool is reached.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.gates import APPROVER_VARIABLE, Answer
+from lobster_nb.engine.ports import Command, Reply, Request, Response, Site
+from lobster_nb.errors import FatalError, LobsterError
+from lobster_nb.language import js
+from lobster_nb.openclaw.installed_lobster import Lobster
+from lobster_nb.runs.execution import Execution
+from lobster_nb.scenarios.rehearsal import Survey
+from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Seen, Verdict, judge, play, prepare
+from lobster_nb.tools.mocked.shell.shim import Asked, Bridge, Serve
+from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
+from lobster_nb.tools.real.tools import entry_path
+
+_SHELL_NAME = "lobster-nb-shell"
+_FLAGS = {"approve": ["--approve", "yes"], "reject": ["--approve", "no"], "cancel": ["--cancel"]}
+
+
+class _NoResult(LobsterError):
+    """Lobster itself broke down, which says nothing about the workflow."""
+
+
+def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdict]:
+    cancel = Cancel()
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        try:
+            yield from pool.map(lambda case: _verdict(case, lobster, cancel), cases)
+        finally:
+            cancel.stop(FatalError("The test was stopped."))
+
+
+def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
+    try:
+        cancel.check()
+        surveyed, replay = prepare(case)
+        survey = surveyed.tools = Survey(surveyed.tools)
+        verdict = judge(case.scenario, replay, play(surveyed, case.scenario))
+        if verdict.result == "failed":
+            return verdict
+        if obstacle := next(_obstacles(case, surveyed, survey), None):
+            return Verdict("not verified", obstacle)
+        fresh, replay = prepare(case)
+        seen = _Stage(case, fresh, lobster, cancel).perform(surveyed, survey)
+        return judge(case.scenario, replay, seen)
+    except _NoResult as error:
+        return Verdict("not verified", error.message)
+    except LobsterError as error:
+        return Verdict("failed", str(error))
+
+
+def _obstacles(case: Case, surveyed: Execution, survey: Survey) -> Iterator[str]:
+    yield from survey.obstacles
+    if any(call.failure for call in case.scenario.calls):
+        yield "one of its calls could not start when it was recorded"
+    if case.scenario.cwd and (survey.files or survey.folders - {surveyed.setup.cwd}):
+        yield "Lobster's command line cannot set a `cwd` apart from its own folder"
+
+
+class _Stage:
+    """A temporary folder in which Lobster sees the project's layout, but none of its tools."""
+
+    def __init__(self, case: Case, execution: Execution, lobster: Lobster, cancel: Cancel) -> None:
+        self.case = case
+        self.execution = execution  # only its tools and setup are used
+        self.lobster = lobster
+        timeout = FatalError("Real Lobster did not finish in time.")
+        self.bridge = Bridge(self._decide, cancel.after(TIME_LIMIT_MS, timeout))
+        self.mirror = self.bridge.folder.resolve() / "files"
+        self.env = execution.environment()
+
+    def _mirrored(self, path: Path) -> Path:
+        return self.mirror / os.path.abspath(path).lstrip("/")
+
+    def perform(self, surveyed: Execution, survey: Survey) -> Seen:
+        with self.bridge, _gateway(self._post, self.bridge) as url:
+            env = self._environment(url, survey)
+            workflow = self._lay_out(surveyed, survey, env)
+            start = ["run", "--mode", "tool", "--file", str(workflow)]
+            envelope = self._lobster(
+                [*start, "--args-json", js.stringify(self.case.scenario.args)], env
+            )
+            seen = Seen()
+            for reply in self.case.scenario.answers:
+                if not (gate := envelope.get("requiresApproval") or envelope.get("requiresInput")):
+                    break
+                seen.gates.append(gate)
+                words = ["resume", "--token", gate["resumeToken"], *_flags(reply.as_answer)]
+                envelope = self._lobster(words, env | {APPROVER_VARIABLE: reply.by})
+        seen.status, seen.output = envelope.get("status", "error"), envelope.get("output")
+        if "error" in envelope:
+            seen.error = LobsterError(f"Lobster said: {envelope['error']['message']}")
+        return seen
+
+    def _environment(self, url: str, survey: Survey) -> dict[str, str]:
+        shims = self.bridge.put_on_path("bin", [_SHELL_NAME, *survey.programs])
+        return {
+            **{name: url if value == MOCK_GATEWAY else value for name, value in self.env.items()},
+            **({} if MOCK_GATEWAY in self.env.values() else {"OPENCLAW_URL": url}),
+            "PATH": f"{shims}:{self.env.get('PATH', '')}" if self.lobster.needs_path else shims,
+            "LOBSTER_SHELL": f"{shims}/{_SHELL_NAME}",
+            "LOBSTER_STATE_DIR": str(self.bridge.folder / "state"),
+            "LOBSTER_CACHE_DIR": str(self.bridge.folder / "cache"),
+        }
+
+    def _lay_out(self, surveyed: Execution, survey: Survey, env: dict[str, str]) -> Path:
+        setup, source = self.execution.setup, self.case.source
+        assert source.path
+        texts = {path: child.text for path, child in surveyed.children.seen.items()}
+        texts |= {**survey.files, source.path: source.text}
+        contents = {self._mirrored(path): text for path, text in texts.items()}
+        contents |= {
+            entry_path(entry, env, self.mirror): text for entry, text in setup.state.items()
+        }
+        files.write_atomically(contents)
+        for folder in (setup.cwd, *survey.folders):
+            self._mirrored(folder).mkdir(parents=True, exist_ok=True)
+        return self._mirrored(source.path)
+
+    def _lobster(self, words: list[str], env: dict[str, str]) -> dict[str, js.Value]:
+        folder = self._mirrored(self.execution.setup.cwd)
+        site = Site(("lobster",), env, {}, folder, self.bridge.cancel)
+        reply = self.execution.processes.run([*self.lobster.argv, *words], site)
+        if not isinstance(envelope := js.parse_or_undefined(reply.stdout), dict):
+            raise _NoResult(f"Real Lobster gave no result: {(reply.stderr or reply.stdout)[-500:]}")
+        return envelope
+
+    def _site(self, env: dict[str, str], cwd: Path) -> Site:
+        # Filters such as `cat` read the real project, as they do on our engine.
+        if cwd.is_relative_to(self.mirror):
+            cwd = "/" / cwd.relative_to(self.mirror)
+        ours = {
+            name: value
+            for name, value in self.env.items()
+            if name == "PATH" or value == MOCK_GATEWAY
+        }
+        env = {name: value for name, value in env.items() if name != "LOBSTER_SHELL"} | ours
+        return Site(("on Lobster",), env, {}, cwd, self.bridge.cancel)
+
+    def _decide(self, asked: Asked) -> Serve:
+        def answer(stdin: str, env: dict[str, str]) -> Reply:
+            is_shell = asked.argv[0] == _SHELL_NAME
+            command = Command(script=asked.argv[-1]) if is_shell else Command(asked.argv)
+            return self.execution.tools.execute(
+                command._replace(stdin=stdin), self._site(env, asked.cwd)
+            )
+
+        return Serve(answer)
+
+    def _post(self, path: str, body: js.Value) -> Response:
+        request = Request(
+            MOCK_GATEWAY + path, body, "gateway" if path == "/tools/invoke" else "adapter"
+        )
+        return self.execution.tools.post(request, self._site({}, self.mirror))
+
+
+def _flags(answer: Answer) -> list[str]:
+    return _FLAGS.get(answer.kind) or [f"--response-json={js.stringify(answer.response)}"]
+
+
+@contextmanager
+def _gateway(post: Callable[[str, js.Value], Response], bridge: Bridge) -> Iterator[str]:
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = js.parse(self.rfile.read(int(self.headers["content-length"])).decode())
+            try:
+                status, text = post(self.path, body)
+            except (LobsterError, InterruptedError) as error:
+                return bridge.cancel.stop(error)
+            with suppress(OSError):  # Lobster may have timed the step out
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(text.encode())
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Requests are judged afterwards, not logged."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -1,0 +1,149 @@
+"""Replaying a scenario on our own engine, and judging any replay."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from lobster_nb import files
+from lobster_nb.engine.gates import check_answer
+from lobster_nb.errors import LobsterError, UnmockedError
+from lobster_nb.language import js
+from lobster_nb.language.program import load_program
+from lobster_nb.language.source import Source
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.options import Limits, Setup, folder_inside
+from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
+from lobster_nb.tools.calls import describe
+from lobster_nb.tools.recorded.call_format import fits, read_entries
+from lobster_nb.tools.recorded.recording import Replay, difference
+from lobster_nb.tools.secrets import Redactor
+
+TIME_LIMIT_MS = 120_000
+
+
+class Case(NamedTuple):
+    source: Source
+    scenario: Scenario
+    root: Path
+
+
+class Verdict(NamedTuple):
+    result: Literal["passed", "failed", "not verified"]
+    detail: str = ""
+
+
+@dataclass
+class Seen:
+    """What a replay did."""
+
+    status: str = "error"
+    output: js.Value = None
+    gates: list[dict[str, js.Value]] = field(default_factory=list)  # each one's request
+    error: LobsterError | None = None
+
+
+def cases_in(path: Path) -> list[Case]:
+    stored = read_scenarios(path)
+    source = files.read_workflow(path.parent / stored.workflow)
+    root = files.working_folder(path.absolute().parent)
+    return [Case(source, scenario, root) for scenario in stored.scenarios]
+
+
+def environment_for(scenario: Scenario, replay: Replay) -> dict[str, str | None]:
+    """Changes to this process's environment: None removes a variable."""
+    return {**dict.fromkeys(filter(SETTINGS.match, os.environ)), **replay.secrets, **scenario.env}
+
+
+def prepare(case: Case) -> tuple[Execution, Replay]:
+    scenario = case.scenario
+    replay = Replay(scenario.calls, scenario.allow)
+    setup = Setup(
+        case.root,
+        folder_inside(case.root, scenario.cwd),
+        scenario.args,
+        Limits(TIME_LIMIT_MS),
+        responder=replay,
+        state=read_entries(scenario.state),
+        env=environment_for(scenario, replay),
+        accepts_short_forms=False,  # the file must work as OpenClaw reads it
+    )
+    return Execution(load_program(case.source, None), setup), replay
+
+
+def play(execution: Execution, scenario: Scenario) -> Seen:
+    seen = Seen()
+    execution.start()
+    for reply in scenario.answers:
+        if execution.pause is None:
+            break
+        seen.gates.append(execution.pause.request)
+        check_answer(execution.pause, reply.as_answer)
+        execution.answer(reply.as_answer)
+    seen.status, seen.error = execution.status, execution.error
+    seen.output = js.plain(execution.output)
+    return seen
+
+
+def replay_here(case: Case) -> Verdict:
+    try:
+        execution, replay = prepare(case)
+        return judge(case.scenario, replay, play(execution, case.scenario))
+    except LobsterError as error:
+        return Verdict("failed", str(error))
+
+
+def judge(scenario: Scenario, replay: Replay, seen: Seen) -> Verdict:
+    changes = (
+        [str(seen.error)]
+        if isinstance(seen.error, UnmockedError)
+        else _changes(scenario, replay, seen)
+    )
+    detail = Redactor().text("\n".join(changes))
+    return Verdict("failed", detail) if detail else Verdict("passed")
+
+
+def _changes(scenario: Scenario, replay: Replay, seen: Seen) -> Iterator[str]:
+    calls = scenario.calls
+    needed = [index for index, call in enumerate(calls) if not call.unfinished]
+    made = _settled([index for index in replay.order if not calls[index].unfinished], scenario)
+    if made != needed:
+        lists = ("\n".join(describe(calls[i].call) for i in each) for each in (needed, made))
+        yield "The calls differ:\n" + difference(*lists, labels=("expected", "this run"))
+    asked = list(_gate_texts(scenario, seen))
+    if not all(fits(*pair) for pair in asked):
+        lists = ("\n".join(side) for side in zip(*asked, strict=True))
+        yield "The gates differ:\n" + difference(*lists, labels=("expected", "this run"))
+    expected = scenario.expect
+    before, after = f"status: {expected.status}", f"status: {seen.status}"
+    if expected.output is not None and seen.status == expected.status:
+        before, after = _comparable(expected.output), _comparable(seen.output)
+    if not fits(before, after):
+        yield "The result differs:\n" + difference(before, after, labels=("expected", "this run"))
+        yield from [str(seen.error)] if seen.error else []
+
+
+def _comparable(value: js.Value) -> str:
+    return js.stringify(js.parse(js.stringify_sorted(value)), 2)
+
+
+def _gate_texts(scenario: Scenario, seen: Seen) -> Iterator[tuple[str, str]]:
+    """What the scenario expects of each gate, beside what the gate did."""
+    for answer, gate in zip(scenario.answers, seen.gates, strict=False):
+        yield js.to_text(js.coalesce(answer.prompt, gate["prompt"])), js.to_text(gate["prompt"])
+        if answer.shows.items is not None:
+            yield _comparable(answer.shows.items), _comparable(gate.get("items", []))
+        if answer.shows.preview is not None:
+            yield js.to_text(answer.shows.preview), js.to_text(gate.get("preview"))
+    for answer in scenario.answers[len(seen.gates) :]:
+        yield f"(gate {answer.gate})", "(no gate)"
+
+
+def _settled(order: list[int], scenario: Scenario) -> list[int]:
+    """The order of calls, with each stretch of concurrent ones put in the scenario's order."""
+    stretches = groupby(order, lambda index: scenario.calls[index].concurrent)
+    return [index for free, group in stretches for index in (sorted(group) if free else group)]

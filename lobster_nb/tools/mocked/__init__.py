@@ -1,0 +1,1 @@
+"""Tools whose calls are answered by mocks, or by recorded calls."""

@@ -1,0 +1,87 @@
+"""Rewriting shell text so that every program in it is started through our shim."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.splice import Edit
+from lobster_nb.tools.mocked.shell.harmless import STREAMS
+from lobster_nb.tools.mocked.shell.scan import SimpleCommand, scan_shell
+
+# The shim's path goes where this stands, so that a rewrite can be cached.
+SHIM = "\0"
+KEEP_STDIN = "--keep-stdin"
+GUARD_TEXT = "--guard-text"
+# These are the shell's own, but reach outside it.
+RISKY_BUILTINS = frozenset({".", "source", "kill"})
+_ALSO_PROGRAMS = frozenset({"echo", "printf", "test", "true", "false", "pwd"})
+
+
+class Guarded(NamedTuple):
+    text: str
+    programs: frozenset[str]  # those named outright
+    writes: tuple[str, ...]  # the redirections to files
+
+
+class Policy(NamedTuple):
+    mocked: frozenset[str] = frozenset()
+    allowed: frozenset[str] = frozenset()
+    is_bash: bool = False
+    functions: frozenset[str] = frozenset()
+
+    def stays_in_the_shell(self, name: str | None) -> bool:
+        if name in RISKY_BUILTINS:
+            return name in self.allowed
+        return name in BUILTINS and name not in self.mocked & _ALSO_PROGRAMS
+
+
+@lru_cache(maxsize=256)
+def guard(text: str, policy: Policy, in_read_loop: bool = False) -> Guarded:
+    scan = scan_shell(text, is_bash=policy.is_bash, in_read_loop=in_read_loop)
+    policy = policy._replace(functions=policy.functions | scan.functions)
+    edits = [edit for command in scan.commands for edit in _divert(command, policy)]
+    programs = {name for command in scan.commands if (name := command.words[0].literal)}
+    writes = [
+        f"{sign} {target.text}" for sign, target in scan.outputs if _is_file(sign, target.literal)
+    ]
+    for start, end, in_double_quotes, shares_loop_input in scan.backticks:
+        special = '\\\\`"' if in_double_quotes else "\\\\`"
+        inner = guard(
+            re.sub(rf"\\([${special}])", r"\1", text[start:end]), policy, shares_loop_input
+        )
+        edits.append(Edit(start, end, re.sub(f"[{special}]", r"\\\g<0>", inner.text)))
+        programs |= inner.programs
+        writes += inner.writes
+    return Guarded(splice.apply(text, edits), frozenset(programs - policy.functions), tuple(writes))
+
+
+def _is_file(operator: str, target: str | None) -> bool:
+    is_descriptor = operator == ">&" and re.fullmatch(r"\d+|-", target or "")
+    return not (is_descriptor or STREAMS.fullmatch(target or ""))
+
+
+def _divert(command: SimpleCommand, policy: Policy) -> Iterator[Edit]:
+    words = command.words
+    functions: Collection[str] = policy.functions
+    while words and words[0].literal in ("command", "exec", "builtin"):
+        if len(words) > 1 and words[1].text in ("-v", "-V"):
+            return
+        words, functions = words[1:], ()
+        while words and words[0].text in ("-p", "--"):
+            words = words[1:]
+    if not words:
+        return
+    name = words[0].literal
+    if name in ("eval", "trap") and len(words) > 1:
+        code = words[1:] if name == "eval" else words[1 + (words[1].text == "--") :][:1]
+        if code:
+            yield Edit(code[0].start, code[0].start, f'"$({SHIM} {GUARD_TEXT} ')
+            yield Edit(code[-1].end, code[-1].end, ')"')
+    elif name not in functions and not policy.stays_in_the_shell(name):
+        option = f" {KEEP_STDIN}" if command.shares_loop_input else ""
+        yield Edit(words[0].start, words[0].start, f"{SHIM}{option} ")

@@ -1,0 +1,208 @@
+"""One shell script of a mocked run: real shell logic, with every program decided in Python."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from lobster_nb import files
+from lobster_nb.engine.ports import Command, Reply, Site
+from lobster_nb.engine.stages.gateway import INVOKE_STAGES
+from lobster_nb.errors import UnmockedError
+from lobster_nb.language import js
+from lobster_nb.language.shell.script import BUILTINS, plain_command
+from lobster_nb.tools.calls import Call, step_call
+from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.mocked.shell.rewrite import (
+    GUARD_TEXT,
+    KEEP_STDIN,
+    RISKY_BUILTINS,
+    SHIM,
+    Guarded,
+    Policy,
+    guard,
+)
+from lobster_nb.tools.mocked.shell.shim import Asked, Bridge, Launch, Serve, system_program
+from lobster_nb.tools.real import watchdog
+from lobster_nb.tools.real.processes import SHELL, Processes
+from lobster_nb.tools.real.tools import login_shell
+from lobster_nb.tools.responder import WRITE_FILES, Responder
+
+Server = Callable[[Call, Site], Reply]
+_BACKGROUND_SECONDS = 1.0
+
+
+def is_allowed(program: str, responder: Responder) -> bool:
+    return not {program.removeprefix("./"), os.path.basename(program)}.isdisjoint(responder.allowed)
+
+
+class MockedShell:
+    def __init__(
+        self,
+        responder: Responder,
+        find_server: Callable[[Call], Server | None],
+        processes: Processes,
+        site: Site,
+        *,
+        is_real: bool,
+    ) -> None:
+        self._responder = responder
+        self._find_server = find_server
+        self._processes = processes
+        self._site = site
+        self._is_real = is_real  # whether what is not mocked runs for real
+        self._writes_files = False
+        self.let_through: set[str] = set()
+
+    @property
+    def did_real_work(self) -> bool:
+        return self._writes_files or bool(self.let_through)
+
+    def run(self, script: str, command: Command) -> Reply:
+        guarded = self._guard(script, _plain_shell(self._site))
+        if not self._is_real and plain_command(script, {}) and SHIM not in guarded.text:
+            argv = [_plain_shell(self._site), "-c", script]  # one of the shell's own commands
+            return self._processes.run(argv, self._site, command.stdin, command.max_bytes)
+        with Bridge(self._decide, self._site.cancel) as self._bridge:
+            stdin = self._bridge.folder / "stdin"
+            with files.explained("write", stdin):
+                stdin.write_bytes(js.well_formed(command.stdin).encode())
+            with stdin.open("rb", buffering=0) as self._stdin:
+                return self._run_bridged(guarded, command.max_bytes)
+
+    def _run_bridged(self, guarded: Guarded, max_bytes: int) -> Reply:
+        bridge, site = self._bridge, self._site._replace(cancel=self._bridge.cancel)
+        names = [*self._responder.programs, *INVOKE_STAGES]
+        self._mocked_folder = bridge.put_on_path("mocked", names)
+        text = self._install(guarded)
+        if self._is_real:
+            argv = login_shell(f"PATH={shlex.quote(self._mocked_folder)}:$PATH; {text}", site.env)
+        else:
+            # No login shell: its profile would put the real programs back on PATH.
+            argv = [_plain_shell(site), "-c", text]
+            path = os.pathsep.join([self._mocked_folder, self._net_folder])
+            declared = {name: value for name, value in site.declared.items() if name != "PATH"}
+            site = site._replace(env={**site.env, "PATH": path}, declared=declared)
+        processes = Processes()
+        try:
+            reply = processes.run(argv, site, self._stdin, max_bytes)
+            # A call in the background must still be seen before the bridge closes.
+            deadline = time.monotonic() + _BACKGROUND_SECONDS
+            while any(map(watchdog.members, processes.left_behind)) and time.monotonic() < deadline:
+                site.cancel.sleep(0.01)
+        finally:
+            if self._is_real:
+                self._processes.left_behind += processes.left_behind
+            else:
+                processes.end_all()
+        return reply
+
+    def _guard(self, text: str, shell: str) -> Guarded:
+        if SHIM in text:
+            raise UnmockedError("The command holds a NUL character, which no shell can take.")
+        responder = self._responder
+        allowed = RISKY_BUILTINS if self._is_real else frozenset(responder.allowed)
+        guarded = guard(text, Policy(frozenset(responder.programs), allowed, _is_bash(shell)))
+        if self._is_real:
+            self._writes_files |= bool(guarded.writes)
+        elif guarded.writes and WRITE_FILES not in responder.allowed:
+            raise UnmockedError(
+                f"`{guarded.writes[0]}` would write a real file, so the step was not run. Add:\n"
+                f'    mock.step({js.stringify(self._site.path[-1])}, stdout="")\n'
+                'or let steps write files with `mock.allow(">")`.'
+            )
+        return guarded
+
+    def _install(self, guarded: Guarded) -> str:
+        """Put on PATH what the script names, for `command -v` and for filters that start programs."""
+        words = set(re.findall(r"[\w.+-]+", guarded.text))
+        installed = [] if self._is_real else _installed(words, self._site.env.get("PATH", ""))
+        self._net_folder = self._bridge.put_on_path(
+            "net", [*guarded.programs - BUILTINS, *installed]
+        )
+        return guarded.text.replace(SHIM, shlex.join(self._bridge.shim_argv))
+
+    def _decide(self, asked: Asked) -> Launch | Serve:
+        keeps_stdin = asked.argv[0] == KEEP_STDIN
+        argv = asked.argv[keeps_stdin:]
+        if not argv or argv[0] == GUARD_TEXT:
+            text = " ".join(argv[1:])
+            text = (
+                self._install(self._guard(text, _plain_shell(self._site)))
+                if re.search("[A-Za-z]", text)
+                else text
+            )
+            return Serve(lambda *_: Reply(text), reads_stdin=False)
+        call = step_call(self._site, argv=argv)
+        if server := self._find_server(call):
+            site = self._site._replace(cwd=asked.cwd, cancel=self._bridge.cancel)
+
+            def answer(stdin: str, env: dict[str, str]) -> Reply:
+                if asked.has_step_stdin and not keeps_stdin:
+                    stdin = self._unread_stdin()
+                return server(replace(call, stdin=stdin, env=env), site._replace(env=env))
+
+            return Serve(answer, reads_stdin=not (keeps_stdin or asked.has_step_stdin))
+        return self._launch(call, asked, [KEEP_STDIN] * keeps_stdin)
+
+    def _unread_stdin(self) -> str:
+        """The step's input is shown to a mock but not taken, since the real tool may not read it."""
+        descriptor = self._stdin.fileno()
+        data = os.pread(descriptor, os.fstat(descriptor).st_size, self._stdin.tell())
+        return data.decode(errors="replace")
+
+    def _launch(self, call: Call, asked: Asked, options: list[str]) -> Launch | Serve:
+        argv = list(call.argv)
+        if (index := harmless.wrapped_command_index(argv)) is not None:
+            argv[index:index] = [*self._bridge.shim_argv, *options] if index < len(argv) else []
+        elif (index := harmless.inline_script_index(argv)) is not None:
+            argv[index] = self._install(self._guard(argv[index], argv[0]))
+            argv[1:index] = [each for each in map(self._without_login, argv[1:index]) if each]
+        elif self._is_real or is_allowed(argv[0], self._responder):
+            return self._launch_real(argv, asked)
+        elif not harmless.is_filter(argv):
+            raise UnmockedError(self._responder.advise(call))
+        program = system_program(argv[0])
+        if program is None:
+            raise UnmockedError(f"`{argv[0]}` is not installed. {self._responder.advise(call)}")
+        return Launch([program, *argv[1:]])
+
+    def _without_login(self, option: str) -> str:
+        if self._is_real or not re.fullmatch(r"-\w+|--login", option):
+            return option
+        return "" if option in ("-l", "--login") else option.replace("l", "")
+
+    def _launch_real(self, argv: list[str], asked: Asked) -> Launch | Serve:
+        if not harmless.is_filter(argv):
+            self.let_through.add(argv[0])
+        real_path = self._site.env.get("PATH", os.defpath)
+        folders = asked.path.replace(self._net_folder, real_path).split(os.pathsep)
+        path = os.pathsep.join(folder for folder in folders if folder != self._mocked_folder)
+        program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=path)
+        if program is None:
+            return Serve(lambda *_: Reply("", f"{argv[0]}: not found\n", 127), reads_stdin=False)
+        # What the program itself starts is real too, unless it is mocked.
+        return Launch([program, *argv[1:]], f"{self._mocked_folder}{os.pathsep}{path}")
+
+
+def _plain_shell(site: Site) -> str:
+    chosen = site.env.get("LOBSTER_SHELL", "").strip()
+    is_known = harmless.inline_script_index([chosen, "-c", ""]) is not None
+    return (is_known and system_program(chosen)) or SHELL
+
+
+def _installed(words: set[str], path: str) -> list[str]:
+    folders = path.split(os.pathsep)
+    return [w for w in words if any(os.path.isfile(f"{folder}/{w}") for folder in folders)]
+
+
+def _is_bash(shell: str) -> bool:
+    # On macOS, /bin/sh is Bash under another name.
+    name = os.path.basename(os.path.realpath(system_program(shell) or shell))
+    return name == "bash" or (name == "sh" and sys.platform == "darwin")

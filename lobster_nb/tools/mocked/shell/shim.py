@@ -1,0 +1,175 @@
+"""The shim: a small shell script through which a running shell asks Python about each program."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import NamedTuple, Self
+
+from lobster_nb import files
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply
+from lobster_nb.language import js
+from lobster_nb.tools.real.processes import SHELL
+
+# `ask` sends our process id, waits, and runs the few lines that Python wrote for us. Data only
+# ever travels in files.
+_SHIM = """#!{shell}
+[ $# -gt 0 ] || exit 0
+box={folder}/$$
+ask() {{ echo $$ >{folder}/requests && read -r _ <&9 && . "$box.do"; }}
+[ -p "$box" ] || {mkfifo} "$box" || exit 126
+exec 9<>"$box"
+if [ /dev/fd/0 -ef {folder}/stdin ]; then input=step; else input=own; fi
+printf '%s\\0' "$input" "$PWD" "$PATH" "$@" >"$box.argv"
+ask "$@"
+"""
+
+
+class Asked(NamedTuple):
+    argv: list[str]
+    cwd: Path
+    path: str
+    has_step_stdin: bool
+
+
+class Launch(NamedTuple):
+    """Let the shim become this program."""
+
+    argv: Sequence[str]
+    path: str | None = None
+
+
+class Serve(NamedTuple):
+    """Answer in Python, given the shim's stdin and environment."""
+
+    answer: Callable[[str, dict[str, str]], Reply]
+    reads_stdin: bool = True
+
+
+def system_program(name: str) -> str | None:
+    folders = [each for each in os.get_exec_path() if os.path.isabs(each)]
+    return shutil.which(name, path=os.pathsep.join([*folders, os.defpath]))
+
+
+def _utility(name: str) -> str:
+    return shlex.quote(shutil.which(name, path=os.defpath) or system_program(name) or name)
+
+
+class Bridge:
+    """Serves shims while it is open. The first error cancels the scope, and is raised on exit."""
+
+    def __init__(self, decide: Callable[[Asked], Launch | Serve], cancel: Cancel) -> None:
+        self._decide = decide
+        self.cancel = Cancel(cancel)
+        self._waiting: dict[str, Serve] = {}
+        self._threads: list[threading.Thread] = []
+        self._errors: list[BaseException] = []
+        with files.explained("write", Path(tempfile.gettempdir())):
+            self.folder = Path(tempfile.mkdtemp(prefix="lobster-nb-"))
+        self.shim = self.folder / "shim"
+
+    def __enter__(self) -> Self:
+        names = {"folder": shlex.quote(str(self.folder)), "mkfifo": _utility("mkfifo")}
+        try:
+            self.script("shim", _SHIM.format(shell=SHELL, **names))
+        except BaseException:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            raise
+        os.mkfifo(self.folder / "requests")
+        self._requests = os.open(self.folder / "requests", os.O_RDWR)
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        errors = list(self._errors)
+        self.cancel.stop(InterruptedError())
+        os.write(self._requests, b"\n")
+        self._listener.join()
+        for thread in self._threads:
+            thread.join()
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if errors and error is None:
+            raise errors[0]
+
+    @property
+    def shim_argv(self) -> list[str]:
+        return [SHELL, str(self.shim)]
+
+    def script(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        with files.explained("write", path):
+            path.write_text(text, "utf-8")
+            path.chmod(0o700)
+        return path
+
+    def put_on_path(self, folder_name: str, programs: Iterable[str]) -> str:
+        """Make a folder for PATH in which each of these programs is the shim."""
+        folder = self.folder / folder_name
+        if not folder.exists():
+            folder.mkdir()
+            self.script(
+                f"{folder_name}.sh",
+                f'#!{SHELL}\nset -- "${{0##*/}}" "$@"\n. {shlex.quote(str(self.shim))}\n',
+            )
+        for name in programs:
+            with suppress(OSError, ValueError):  # there already, or no possible file name
+                (folder / os.path.basename(name)).symlink_to(f"{folder}.sh")
+        return str(folder)
+
+    def _listen(self) -> None:
+        with open(self._requests) as requests:
+            while pid := requests.readline().strip():
+                thread = threading.Thread(target=self._handle, args=(pid,), daemon=True)
+                self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+                thread.start()
+
+    def _handle(self, pid: str) -> None:
+        box = self.folder / pid
+        try:
+            serve = self._waiting.pop(pid, None)
+            orders = self._answer(box, serve) if serve else self._first_orders(box)
+            box.with_suffix(".do").write_bytes(os.fsencode(orders))
+        except BaseException as error:  # raised again by the thread that runs the shell
+            self._errors.append(error)
+            self.cancel.stop(error)
+            return
+        with suppress(OSError), open(os.open(box, os.O_WRONLY | os.O_NONBLOCK), "w") as wake:
+            wake.write("\n")
+
+    def _first_orders(self, box: Path) -> str:
+        source, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
+        decision = self._decide(Asked(argv, Path(cwd), path, source == "step"))
+        if isinstance(decision, Launch):
+            setting = f"export PATH={shlex.quote(decision.path)}; " if decision.path else ""
+            return f"{setting}exec {shlex.join(decision.argv)} 9>&-"
+        self._waiting[box.name] = decision
+        read = f"{_utility('head')} -c {MAX_OUTPUT_BYTES}" if decision.reads_stdin else ":"
+        return f'{read} >"$box.in"; {_utility("env")} -0 >"$box.env"; ask'
+
+    def _answer(self, box: Path, serve: Serve) -> str:
+        pairs = (word.partition("=") for word in _read_words(box.with_suffix(".env")))
+        stdin = box.with_suffix(".in").read_bytes().decode(errors="replace")
+        reply = serve.answer(stdin, {name: value for name, _, value in pairs})
+        orders = []
+        for suffix, text, stream in ((".out", reply.stdout, 1), (".err", reply.stderr, 2)):
+            if text:
+                box.with_suffix(suffix).write_bytes(js.well_formed(text).encode())
+                orders.append(f'{_utility("cat")} "$box{suffix}" >&{stream}')
+        if reply.exit_code < 0:
+            orders.append(f"kill {reply.exit_code:d} $$")
+        return "; ".join([*orders, f"exit {abs(reply.exit_code):d}"])
+
+
+def _read_words(path: Path) -> list[str]:
+    return os.fsdecode(path.read_bytes()).split("\0")[:-1]

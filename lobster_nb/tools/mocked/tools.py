@@ -1,0 +1,202 @@
+"""Tools whose calls go to a responder. With `real` behind them, the rest go through."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.context import Context, Effects, World
+from lobster_nb.engine.cost import Meter
+from lobster_nb.engine.pipeline import run_stage
+from lobster_nb.engine.ports import Command, Entry, Reply, Request, Response, Site
+from lobster_nb.engine.stages.gateway import INVOKE_STAGES
+from lobster_nb.errors import FatalError, LobsterError, UnmockedError
+from lobster_nb.language import js
+from lobster_nb.language.pipeline import Word, stage_of
+from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.tools import gateway_format
+from lobster_nb.tools.calls import Call, Journal, command_call, request_call, script_of, step_call
+from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.mocked.shell.script import MockedShell, Server, is_allowed
+from lobster_nb.tools.mocked.shell.shim import system_program
+from lobster_nb.tools.real.processes import Processes, check_size
+from lobster_nb.tools.real.tools import RealTools
+from lobster_nb.tools.responder import Responder
+
+MOCK_GATEWAY = "http://gateway.invalid"
+_BACKGROUND = re.compile(r"(?<![&>|<])&(?=\s|\)|$)")
+_FIXED_TIME = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+class MockedTools:
+    def __init__(
+        self,
+        responder: Responder,
+        journal: Journal,
+        processes: Processes,
+        state: dict[Entry, str],
+        clock: dict[tuple[str, ...], Reply],
+        real: RealTools | None = None,
+    ) -> None:
+        self._responder = responder
+        self._journal = journal
+        self._processes = processes
+        self._state = state
+        self._clock = clock
+        self._cache: dict[Entry, str] = {}  # a run's own, or it would hide a changed mock
+        self._real = real
+        self.gateway_url = MOCK_GATEWAY
+        # Mocks answer at once, so without this a race would be won by luck.
+        self.tie_seconds = 0.0 if real else 0.1
+
+    def execute(self, command: Command, site: Site) -> Reply:
+        call = command_call(command, site)
+        is_script = command.script is not None and script_of(call) == command.script
+        if self._responder.replaces(call):
+            server: Server | None = self._serve
+        else:
+            server = None if is_script else self._find_server(call)
+        if server:
+            reply = server(call, site)
+            check_size(len(js.well_formed(reply.stdout).encode()), command.max_bytes)
+            return reply
+        starts_others = harmless.wrapped_command_index(call.argv) or harmless.inline_script_index(
+            call.argv
+        )
+        invokes = any(name in (command.script or "") for name in INVOKE_STAGES)
+        if self._real and not (starts_others and (self._responder.programs or invokes)):
+            return self._real.execute(command, site)
+        if starts_others or is_allowed(call.argv[0], self._responder):
+            return self._run_script(call, command, site)
+        if command.script is not None and call.argv[0] in BUILTINS:
+            return self._run_script(call, command, site)
+        if not harmless.is_filter(call.argv):
+            raise UnmockedError(self._responder.advise(call))
+        return self._run_filter(call, site, command.max_bytes)
+
+    def _find_server(self, call: Call) -> Server | None:
+        if self._responder.claims(call):
+            return self._serve
+        if os.path.basename(call.argv[0]) in INVOKE_STAGES:
+            if not self._real or self._responder.claims(_tool_named_by(call)):
+                return self._invoke_as_program
+        elif harmless.reads_the_clock(call.argv) and not self._real:
+            return self._read_clock
+        return None
+
+    def _serve(self, call: Call, site: Site) -> Reply:
+        exchange = self._journal.open(call, site, self._responder.origin)
+        exchange.reply = self._responder.answer(exchange, site.cancel)
+        return exchange.reply
+
+    def _read_clock(self, call: Call, site: Site) -> Reply:
+        # Time stands still for a run and its explorations, and a scenario keeps it as a call.
+        exchange = self._journal.open(call, site, self._responder.origin)
+        key = *call.argv, call.env.get("TZ", "")
+        exchange.reply = self._clock[key] = self._clock.get(key) or self._run_filter(
+            call, site, 2**20
+        )
+        return exchange.reply
+
+    def _run_filter(self, call: Call, site: Site, max_bytes: int) -> Reply:
+        program = system_program(call.argv[0])
+        if program is None:
+            raise UnmockedError(
+                f"`{call.argv[0]}` is not installed. {self._responder.advise(call)}"
+            )
+        return self._processes.run([program, *call.argv[1:]], site, call.stdin, max_bytes)
+
+    def _run_script(self, call: Call, command: Command, site: Site) -> Reply:
+        is_real = self._real is not None
+        shell = MockedShell(
+            self._responder, self._find_server, self._processes, site, is_real=is_real
+        )
+        script, before = command.script or shlex.join(command.argv), len(self._journal.exchanges)
+        reply = shell.run(script, command)
+        if shell.let_through:
+            self._journal.let_through.setdefault(site.path, set()).update(shell.let_through)
+        inside = [each for each in self._journal.exchanges[before:] if each.path == site.path]
+        for exchange in inside:
+            exchange.concurrent = _BACKGROUND.search(script) is not None
+            exchange.nested = is_real and shell.did_real_work
+        if is_real and shell.did_real_work:
+            whole = self._journal.open(call, site, "real")
+            whole.reply, whole.guarded = reply, any(each.guarded for each in inside)
+        return reply
+
+    def _invoke_as_program(self, call: Call, site: Site) -> Reply:
+        """Lobster's `openclaw.invoke` program: its stage with no input, printed as a JSON list."""
+        world = World(self, site.cwd, lambda *_: None, lambda program, _: program)
+        context = Context(world, site, Meter(site.env, lambda _: None), Effects())
+        try:
+            items = run_stage(stage_of(_words_of(call)), [], context, None)
+        except LobsterError as error:
+            site.cancel.check()
+            if isinstance(error, FatalError):
+                raise
+            return Reply(stderr=f"Error: {error.as_data}\n", exit_code=1)
+        return Reply(js.stringify(items, 2) + "\n")
+
+    def post(self, request: Request, site: Site) -> Response:
+        call = request_call(request, site)
+        if self._responder.claims(call):
+            return gateway_format.as_response(self._serve(call, site))
+        if not self._real:
+            raise UnmockedError(self._responder.advise(call))
+        if request.url.startswith(self.gateway_url):
+            raise LobsterError(
+                f"`{call.tool}` has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN."
+            )
+        return self._real.post(request, site)
+
+    def stand_in(self, stdin: str, site: Site) -> Reply | None:
+        call = step_call(site, stdin)
+        return self._serve(call, site) if self._responder.replaces(call) else None
+
+    def _is_real(self, entry: Entry) -> bool:
+        # A mocked answer must never reach the real cache.
+        return self._real is not None and entry.store == "state"
+
+    def load(self, entry: Entry, site: Site) -> str | None:
+        if self._real and self._is_real(entry):
+            return self._real.load(entry, site)
+        text = self._cache.get(entry, self._state.get(entry))
+        self._journal.found.setdefault(entry, text)
+        return text
+
+    def save(self, entry: Entry, text: str, site: Site) -> None:
+        if self._real and self._is_real(entry):
+            return self._real.save(entry, text, site)
+        self._journal.found.setdefault(entry, None)
+        (self._state if entry.store == "state" else self._cache)[entry] = text
+        return None
+
+    def swap(self, entry: Entry, text: str, site: Site) -> str | None:
+        if self._real:
+            return self._real.swap(entry, text, site)
+        before = self.load(entry, site)
+        self.save(entry, text, site)
+        return before
+
+    def read_file(self, path: Path) -> str:
+        return files.read_text(path)
+
+    def sleep(self, seconds: float, cancel: Cancel) -> None:
+        cancel.sleep(seconds if self._real else 0)
+
+    def now(self) -> datetime:
+        return self._real.now() if self._real else _FIXED_TIME
+
+
+def _words_of(call: Call) -> list[Word]:
+    return [Word(word, 0, 0) for word in (os.path.basename(call.argv[0]), *call.argv[1:])]
+
+
+def _tool_named_by(call: Call) -> Call:
+    stage = stage_of(_words_of(call))
+    return Call(call.step, tool=str(stage.option("tool")), action=str(stage.option("action")))

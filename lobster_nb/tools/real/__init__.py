@@ -1,0 +1,1 @@
+"""Tools that reach the world: processes, the gateway and Lobster's state."""

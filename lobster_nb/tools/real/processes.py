@@ -1,0 +1,200 @@
+"""Starting programs and collecting their output, within limits."""
+
+from __future__ import annotations
+
+import errno
+import os
+import select
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import IO
+
+from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
+from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply, Site
+from lobster_nb.errors import FatalError, LobsterError
+from lobster_nb.language import js
+from lobster_nb.tools.real import watchdog
+
+SHELL = "/bin/sh"
+
+
+class _Watchdog:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def start(self) -> IO[bytes]:
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-I", "-S", watchdog.__file__],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                    cwd="/",
+                    start_new_session=True,
+                )
+            assert self._process.stdin
+            return self._process.stdin
+
+    def tell(self, session: int) -> None:
+        with suppress(BrokenPipeError):
+            self.start().write(b"%+d\n" % session)
+
+
+_WATCHDOG = _Watchdog()
+
+
+class Processes:
+    """The processes of one run."""
+
+    def __init__(self) -> None:
+        self.left_behind: list[int] = []  # sessions whose step ended with something still running
+
+    def run(
+        self,
+        argv: Sequence[str],
+        site: Site,
+        stdin: str | IO[bytes] = "",
+        max_bytes: int = MAX_OUTPUT_BYTES,
+    ) -> Reply:
+        if not os.path.exists(SHELL):
+            raise FatalError("Steps need a POSIX shell at /bin/sh. On Windows, work inside WSL.")
+        _WATCHDOG.start()
+        with ExitStack() as stack:
+            # Sockets, as Node gives its children: a step that opens /dev/stdin fails here too.
+            pairs = [[stack.enter_context(end) for end in socket.socketpair()] for _ in range(3)]
+            ours, theirs = zip(*pairs, strict=True)
+            source = theirs[0] if isinstance(stdin, str) else stdin
+            process = _start(argv, site, [end.fileno() for end in (source, *theirs[1:])])
+            try:
+                _WATCHDOG.tell(process.pid)
+                for end in theirs:
+                    end.close()
+                data = js.well_formed(stdin).encode() if isinstance(stdin, str) else b""
+                stdout, stderr = _exchange(ours, data, max_bytes, site.cancel)
+                code = _wait(process, site.cancel)
+            except BaseException:
+                watchdog.end_session(process.pid)
+                process.wait()
+                raise
+            finally:
+                self._settle(process.pid)
+        return Reply(stdout.decode(errors="replace"), stderr.decode(errors="replace"), code)
+
+    def _settle(self, session: int) -> None:
+        if watchdog.group_is_alive(session):
+            self.left_behind.append(session)
+        else:
+            _WATCHDOG.tell(-session)
+
+    def end_all(self) -> None:
+        for session in self.left_behind:
+            watchdog.end_session(session)
+        self.release()
+
+    def release(self) -> None:
+        """Let what the steps started in the background outlive this Python."""
+        while self.left_behind:
+            _WATCHDOG.tell(-self.left_behind.pop())
+
+
+def _start(argv: Sequence[str], site: Site, streams: list[int]) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            list(map(js.well_formed, argv)),
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[2],
+            cwd=site.cwd,
+            env={**site.env, **{k: js.well_formed(v) for k, v in site.declared.items()}},
+            start_new_session=True,
+        )
+    except ValueError as error:
+        raise LobsterError(
+            f"The command or its environment cannot be passed on: {error}."
+        ) from None
+    except OSError as error:
+        if not os.path.isdir(site.cwd):
+            raise LobsterError(f"The folder {site.cwd} does not exist. Check `cwd`.") from None
+        if error.errno == errno.ENOEXEC:  # a script with no `#!`, which Node gives to the shell
+            return _start([SHELL, "-c", '"$@"', "sh", *argv], site, streams)
+        if error.errno == errno.ENOENT:
+            message = f"The program `{argv[0]}` is not found. Install it, or check PATH."
+            raise LobsterError(message, as_data=f"exec command not found: {argv[0]}") from None
+        advice = " Pass large data through `stdin`." if error.errno == errno.E2BIG else ""
+        raise LobsterError(f"Cannot start `{argv[0]}`: {error.strerror}.{advice}") from None
+
+
+def _exchange(
+    ends: Sequence[socket.socket], data: bytes, max_bytes: int, cancel: Cancel
+) -> list[bytearray]:
+    feed, unsent = ends[0], memoryview(data)
+    received = {end.fileno(): bytearray() for end in ends[1:]}
+    waiting = select.poll()
+    for descriptor in received:
+        waiting.register(descriptor, select.POLLIN)
+    if data:
+        feed.setblocking(False)
+        waiting.register(feed, select.POLLOUT)
+    else:
+        feed.close()
+    open_streams = len(received)
+    while open_streams:
+        cancel.check()
+        for descriptor, _ in waiting.poll(POLL_SECONDS * 1000):
+            if descriptor not in received:
+                if not (unsent := _send(feed, unsent)):
+                    waiting.unregister(feed)
+                    feed.close()
+            elif chunk := os.read(descriptor, 2**17):
+                received[descriptor] += chunk
+                check_size(len(received[descriptor]), max_bytes)
+            else:
+                waiting.unregister(descriptor)
+                open_streams -= 1
+    if feed.fileno() >= 0:
+        _finish_sending(feed, unsent, cancel)
+    return list(received.values())
+
+
+def _send(feed: socket.socket, unsent: memoryview) -> memoryview:
+    try:
+        return unsent[feed.send(unsent) :]
+    except BlockingIOError:
+        return unsent
+    except OSError:  # the program does not want the rest
+        return unsent[:0]
+
+
+def _finish_sending(feed: socket.socket, unsent: memoryview, cancel: Cancel) -> None:
+    """Go on feeding a program that has closed its output, as `exec cat >file 2>&1` does."""
+    waiting = select.poll()
+    waiting.register(feed, select.POLLOUT)
+    while unsent := _send(feed, unsent):
+        cancel.check()
+        waiting.poll(POLL_SECONDS * 1000)
+    feed.close()
+
+
+def check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise LobsterError(
+            f"The output is over the limit of {max_bytes:,} bytes. "
+            "Print less, or raise LOBSTER_MAX_OUTPUT_BYTES.",
+            as_data=f"Process output exceeded {max_bytes} bytes",
+        )
+
+
+def _wait(process: subprocess.Popen[bytes], cancel: Cancel) -> int:
+    # The output closes just before the exit, and `Popen.wait` would sleep far longer than that.
+    delay = 0.00005
+    while (code := process.poll()) is None:
+        cancel.sleep(delay)
+        delay = min(delay * 2, POLL_SECONDS)
+    return code

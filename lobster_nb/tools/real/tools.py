@@ -1,0 +1,116 @@
+"""Real processes, a real gateway and Lobster's real state."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Command, Entry, Reply, Request, Response, Site
+from lobster_nb.errors import LobsterError
+from lobster_nb.language.short_forms.tool_steps import AS_ONE_ITEM
+from lobster_nb.tools import gateway_format
+from lobster_nb.tools.calls import Exchange, Journal, command_call, request_call
+from lobster_nb.tools.real.processes import SHELL, Processes
+
+# These only print what they are given, so they are no tool calls.
+_NOT_CALLS = ("echo", "printf", "true", "false", "exit", ":")
+
+
+def state_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("LOBSTER_STATE_DIR", "").strip() or Path.home() / ".lobster" / "state")
+
+
+def entry_path(entry: Entry, env: Mapping[str, str], root: Path) -> Path:
+    cache = env.get("LOBSTER_CACHE_DIR") or ".lobster-cache"
+    return root / (state_folder(env) if entry.store == "state" else cache) / entry.name
+
+
+def login_shell(script: str, env: Mapping[str, str]) -> list[str]:
+    return [env.get("LOBSTER_SHELL", "").strip() or SHELL, "-lc", script]
+
+
+class RealTools:
+    gateway_url = ""
+    tie_seconds = 0.0
+
+    def __init__(self, root: Path, journal: Journal, processes: Processes) -> None:
+        self._root = root
+        self._journal = journal
+        self._processes = processes
+
+    def execute(self, command: Command, site: Site) -> Reply:
+        argv = command.argv if command.script is None else login_shell(command.script, site.env)
+        call = command_call(command, site)
+        if call.argv[0] in _NOT_CALLS or call.argv == ["cat"] or command.script == AS_ONE_ITEM:
+            return self._processes.run(argv, site, command.stdin, command.max_bytes)
+        with _noting(self._journal.open(call, site, "real"), site.cancel) as exchange:
+            exchange.reply = self._processes.run(argv, site, command.stdin, command.max_bytes)
+        return exchange.reply
+
+    def post(self, request: Request, site: Site) -> Response:
+        from lobster_nb.tools.real import gateway
+
+        call = request_call(request, site)
+        with _noting(self._journal.open(call, site, "real"), site.cancel) as exchange:
+            response = gateway.post(request, site.cancel)
+        reply = gateway_format.as_reply(response)
+        exchange.reply = gateway_format.checked(call, reply)
+        return response if exchange.reply is reply else gateway_format.as_response(exchange.reply)
+
+    def stand_in(self, stdin: str, site: Site) -> Reply | None:
+        return None
+
+    def load(self, entry: Entry, site: Site) -> str | None:
+        path = entry_path(entry, site.env, self._root)
+        text = files.read_text(path) if os.path.exists(path) else None
+        self._journal.found.setdefault(entry, text)
+        return text
+
+    def save(self, entry: Entry, text: str, site: Site) -> None:
+        self._journal.found.setdefault(entry, None)
+        files.write_atomically({entry_path(entry, site.env, self._root): text}, private=True)
+
+    def swap(self, entry: Entry, text: str, site: Site) -> str | None:
+        with _locked(entry_path(entry, site.env, self._root).parent):
+            before = self.load(entry, site)
+            self.save(entry, text, site)
+        return before
+
+    def read_file(self, path: Path) -> str:
+        return files.read_text(path)
+
+    def sleep(self, seconds: float, cancel: Cancel) -> None:
+        cancel.sleep(seconds)
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+
+@contextmanager
+def _noting(exchange: Exchange, cancel: Cancel) -> Iterator[Exchange]:
+    """Note why a call could not be made, so that a replay fails in the same way."""
+    try:
+        yield exchange
+    except LobsterError as error:
+        cancel.check()
+        exchange.failure = error.as_data
+        raise
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    import fcntl
+
+    with files.explained("write", folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

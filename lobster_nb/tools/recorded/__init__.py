@@ -1,0 +1,1 @@
+"""Calls as they are stored in recordings and scenarios, and served back."""

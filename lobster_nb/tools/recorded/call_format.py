@@ -1,0 +1,179 @@
+"""A call and its reply as recordings and scenarios store them."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from lobster_nb.engine.ports import Entry, Reply
+from lobster_nb.language import js
+from lobster_nb.tools import gateway_format
+from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, script_argv, script_of
+from lobster_nb.tools.recorded.stored_yaml import Block, Stored
+from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
+
+_MAX_STRUCTURED_BYTES = 20_000
+_CREATED_AT = re.compile(r"(createdAt[\\\"': ]+)\d{4}-\d\d-\d\dT[\d:.]+Z")
+_STORED_ENTRY = re.compile(r"(state)/([\w.-]+\.json)|(cache)/(llm\w*\.invoke/\w+\.json)")
+
+
+class StoredCall(Stored):
+    step: str = ""
+    command: str | None = None
+    shell: str | None = None
+    tool: str | None = None
+    action: str | None = None
+    args: Any = None
+    env: dict[str, str] = {}
+    stdin: str = ""
+    stdout: str = ""
+    value: Any = Field(default=js.UNDEFINED, alias="json")
+    answer: Any = js.UNDEFINED
+    stderr: str = ""
+    exit_code: int = Field(default=0, ge=-64, lt=600)
+    failure: str | None = None
+    unfinished: bool = False
+    concurrent: bool = False
+    guarded: bool = False
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        named = [part for part in (self.command, self.shell, self.tool) if part is not None]
+        if len(named) > 1 or not any([*named, self.step]):
+            raise ValueError("A call needs one of `command`, `shell` and `tool`, or else a `step`.")
+        try:
+            shlex.split(self.command or "")
+        except ValueError:
+            raise ValueError("A quote in `command` is never closed.") from None
+        return self
+
+    @cached_property
+    def call(self) -> Call:
+        argv = script_argv(self.shell) if self.shell else shlex.split(self.command or "")
+        args = {} if self.tool and "args" not in self.model_fields_set else self.args
+        return Call(self.step, argv, self.stdin, self.env, self.tool, self.action, args)
+
+    @property
+    def reply(self) -> Reply:
+        value = self.value
+        if self.answer is not js.UNDEFINED:
+            value = gateway_format.llm_result(self.answer, self.action)
+        stdout = self.stdout if value is js.UNDEFINED else gateway_format.json_text(value)
+        return Reply(stdout, self.stderr, self.exit_code)
+
+    def matches(self, call: Call) -> bool:
+        return fits(request_text(self.call, self.env), request_text(call, self.env))
+
+
+def heading(call: Call) -> str:
+    """What is called, without its input. Words are not quoted, so that secrets can be found."""
+    return (
+        f"{call.tool} {call.action}" if call.tool else "\x1f".join(call.argv) or f"step {call.step}"
+    )
+
+
+def request_text(call: Call, variables: Iterable[str] = ()) -> str:
+    """All that a tool is given, as text to compare."""
+    lines = [heading(call)]
+    if call.tool:
+        lines.append(f"args: {js.stringify_sorted(call.args)}")
+    elif call.stdin:
+        lines.append(f"stdin: {call.stdin}")
+    lines += [f"env: {name}={call.env.get(name, '')}" for name in variables]
+    return "\n".join(lines)
+
+
+def fits(stored: str, actual: str) -> bool:
+    """Whether the texts agree, apart from redacted secrets and the times of LLM answers."""
+    if stored == actual:
+        return True
+    first, *rest = PLACEHOLDER.split(_CREATED_AT.sub(r"\1", stored))[::2]
+    actual = _CREATED_AT.sub(r"\1", actual)
+    if not rest or not actual.startswith(first):
+        return first == actual and not rest
+    # Each secret stands for a stretch of one word.
+    at = len(first)
+    for index, piece in enumerate(rest, 1):
+        found = len(actual) - len(piece) if index == len(rest) else actual.find(piece, at)
+        if (
+            found < at
+            or not actual.startswith(piece, found)
+            or re.search("[\n\x1f]", actual[at:found])
+        ):
+            return False
+        at = found + len(piece)
+    return True
+
+
+def store_call(exchange: Exchange, redactor: Redactor) -> Block:
+    call = exchange.call
+    script = script_of(call)
+    fields: dict[str, js.Value] = {"step": call.step}
+    if call.tool:
+        fields |= {"tool": call.tool, "action": call.action, "args": redactor.value(call.args)}
+    else:
+        argv = _redact_words(call.argv, redactor)
+        extras = {
+            "shell" if script else "command": argv[2] if script else shlex.join(argv),
+            "env": redactor.value(_relevant_env(exchange, script or "")),
+            "stdin": redactor.text(call.stdin),
+        }
+        fields |= {name: value for name, value in extras.items() if value}
+    if exchange.failure and not exchange.lost:
+        fields["failure"] = redactor.text(exchange.failure)
+    elif exchange.reply is None or exchange.lost:
+        fields["unfinished"] = True
+    else:
+        fields |= _store_reply(exchange.reply, call, redactor)
+    marks = {"concurrent": exchange.concurrent, "guarded": exchange.guarded}
+    return Block(fields | {name: True for name, is_set in marks.items() if is_set})
+
+
+def _redact_words(argv: list[str], redactor: Redactor) -> list[str]:
+    return [
+        redactor.text(f"--token {word}").removeprefix("--token ")
+        if before == "--token"
+        else redactor.text(word)
+        for before, word in zip(["", *argv], argv, strict=False)
+    ]
+
+
+def _relevant_env(exchange: Exchange, script: str) -> dict[str, str]:
+    """What the workflow set, and the args that a script reads."""
+    names = [*exchange.declared, *re.findall(r"LOBSTER_ARGS?_\w+", script)]
+    env = exchange.call.env
+    return {name: env[name] for name in names if name in env and name != "PATH"}
+
+
+def _store_reply(reply: Reply, call: Call, redactor: Redactor) -> dict[str, js.Value]:
+    stdout = redactor.text(reply.stdout)
+    fields: dict[str, js.Value] = {"stdout": stdout} if stdout else {}
+    value = js.parse_or_undefined(stdout) if len(stdout) < _MAX_STRUCTURED_BYTES else js.UNDEFINED
+    if value is not js.UNDEFINED and gateway_format.json_text(value) == stdout:
+        answer = gateway_format.answer_in(value)
+        is_plain_answer = call.tool == LLM_TOOL and value == gateway_format.llm_result(
+            answer, call.action
+        )
+        fields = {"answer": answer} if is_plain_answer else {"json": value}
+    rest = {"stderr": redactor.text(reply.stderr), "exit_code": reply.exit_code}
+    return fields | {name: value for name, value in rest.items() if value}
+
+
+def store_entries(entries: Mapping[Entry, str], redactor: Redactor) -> Block:
+    return Block({"/".join(entry): redactor.text(text) for entry, text in sorted(entries.items())})
+
+
+def read_entries(stored: Mapping[str, str]) -> dict[Entry, str]:
+    """The state and cache files that a replay starts from. Raises ValueError."""
+    entries = {}
+    for name, text in stored.items():
+        if not _STORED_ENTRY.fullmatch(name):
+            raise ValueError(f"`{name}` should name a state file, as in `state/inbox.json`.")
+        store, _, file = name.partition("/")
+        entries[Entry("state" if store == "state" else "cache", file)] = text
+    return entries

@@ -1,0 +1,164 @@
+"""Recordings of a real run's calls, and serving them back."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import threading
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from lobster_nb import files
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Reply
+from lobster_nb.errors import LobsterError, UnmockedError
+from lobster_nb.tools.calls import Call, Exchange, Journal, Origin
+from lobster_nb.tools.recorded.call_format import (
+    StoredCall,
+    fits,
+    heading,
+    read_entries,
+    request_text,
+    store_call,
+    store_entries,
+)
+from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
+from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
+
+VERSION = 1
+_HEADER = "# Tool calls recorded by lobster-nb.\n"
+_SHOWN_LINES = 30
+_SHOWN_WIDTH = 300
+_LONGEST_WAIT_SECONDS = 3600
+
+
+class Calls(Stored):
+    """Tool calls, with the state that they started from."""
+
+    calls: list[StoredCall] = []
+    state: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _state_is_named_well(self) -> Self:
+        read_entries(self.state)
+        return self
+
+
+class Recording(Calls):
+    version: Literal[1]
+
+
+def read_recording(path: Path) -> Recording:
+    return read_stored(path, Recording, VERSION)[0]
+
+
+def check_replaceable(path: Path) -> None:
+    """A mistyped name must not cost anyone a file."""
+    if (
+        os.path.exists(path)
+        and os.path.getsize(path)
+        and not files.read_text(path).startswith(_HEADER)
+    ):
+        try:
+            read_recording(path)
+        except LobsterError:
+            raise LobsterError(
+                f"{files.shown(path)} is no recording. Choose another name."
+            ) from None
+
+
+def store_journal(journal: Journal, redactor: Redactor) -> Block:
+    calls = [store_call(each, redactor) for each in journal.exchanges if not each.nested]
+    state = {"state": store_entries(journal.initial, redactor)} if journal.initial else {}
+    return Block(**state, calls=calls)
+
+
+def write_recording(path: Path, journal: Journal, redactor: Redactor) -> None:
+    text = dump(Block(version=VERSION, **store_journal(journal, redactor)))
+    files.write_atomically({path: _HEADER + text})
+
+
+class Replay:
+    """Answers each call with the first recorded one like it that is not used up."""
+
+    origin: Origin = "replayed"
+
+    def __init__(self, calls: Sequence[StoredCall], allowed: Collection[str] = ()) -> None:
+        self.calls = calls
+        self.allowed = allowed
+        self.programs = {each.call.argv[0] for each in calls if each.command}
+        self.unused = dict(enumerate(calls))
+        self.order: list[int] = []  # the index of each call as it was used
+        self._headings = {heading(each.call) for each in calls}
+        self._redactor = Redactor()
+        self._lock = threading.Lock()
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """Stand-ins for redacted variables, so that commands are built as they were recorded."""
+        texts = (request_text(each.call, each.env) for each in self.calls)
+        found = (match for text in texts for match in PLACEHOLDER.finditer(text))
+        return {match[1]: match[0] for match in found}
+
+    def replaces(self, call: Call) -> bool:
+        return self.claims(call)
+
+    def claims(self, call: Call) -> bool:
+        text = heading(call)
+        return text in self._headings or any(fits(known, text) for known in self._headings)
+
+    def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
+        with self._lock:
+            found = (i for i, each in self.unused.items() if each.matches(exchange.call))
+            if (index := next(found, None)) is None:
+                raise UnmockedError(self.advise(exchange.call))
+            stored = self.unused.pop(index)
+            self.order.append(index)
+        exchange.guarded = stored.guarded
+        if stored.unfinished:
+            cancel.sleep(_LONGEST_WAIT_SECONDS)
+        if stored.failure:
+            exchange.failure = stored.failure
+            raise LobsterError(stored.failure)
+        return stored.reply
+
+    def advise(self, call: Call) -> str:
+        def shown(stored: StoredCall) -> tuple[str, str]:
+            texts = request_text(stored.call, stored.env), request_text(call, stored.env)
+            before, after = (self._redactor.text(text).replace("\x1f", " ") for text in texts)
+            return before, after
+
+        def likeness(stored: StoredCall) -> tuple[float, bool, int]:
+            headings = heading(stored.call)[:500], heading(call)[:500]
+            ratio = difflib.SequenceMatcher(None, *headings).ratio()
+            shared = len(os.path.commonprefix(shown(stored)))
+            return ratio + (stored.step == call.step) / 10, stored in self.unused.values(), shared
+
+        name = self._redactor.text(heading(call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
+        if any(each.matches(call) for each in self.calls):
+            return f"`{name}` is called more often than it was recorded, so it was not run."
+        if not self.calls:
+            return f"`{name}` was not run: no calls are recorded."
+        nearest = max(self.calls, key=likeness)
+        changes = difference(*shown(nearest), labels=("recorded", "this run"))
+        return f"This call is not recorded, so it was not run. The nearest is:\n{changes}"
+
+
+def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
+    lines = list(difflib.unified_diff(before.split("\n"), after.split("\n"), *labels, lineterm=""))
+    kept = list(_around_first_change([line for line in lines if not line.startswith("@@")]))
+    more = [f"… and {len(kept) - _SHOWN_LINES} more lines"] if len(kept) > _SHOWN_LINES else []
+    return "\n".join(kept[:_SHOWN_LINES] + more)
+
+
+def _around_first_change(lines: list[str]) -> Iterable[str]:
+    long_lines = [line[1:] for line in lines if len(line) > _SHOWN_WIDTH and line[0] in "+-"]
+    shared = len(os.path.commonprefix(long_lines)) if len(long_lines) > 1 else 0
+    skip = max(0, shared - _SHOWN_WIDTH // 3)
+    for line in lines:
+        if len(line) > _SHOWN_WIDTH:
+            line = f"{line[0]}{'…' * bool(skip)}{line[1 + skip :][:_SHOWN_WIDTH]}…"
+        yield line

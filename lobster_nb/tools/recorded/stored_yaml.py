@@ -1,0 +1,91 @@
+"""Reading and writing our own versioned YAML files."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from lobster_nb import files
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import js
+from lobster_nb.language.source import Source, SourceError
+from lobster_nb.language.workflow import describe_invalid
+from lobster_nb.language.yaml.document import read_document, resolve_plain
+from lobster_nb.language.yaml.nodes import Node
+
+# Scenarios share their calls through aliases, so they may repeat far more than a workflow.
+_MAX_ALIAS_GROWTH = 256 * 2**20
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
+
+
+Model = TypeVar("Model", bound=Stored)
+
+
+def read_stored(path: Path, model: type[Model], version: int) -> tuple[Model, Node]:
+    files.require_file(path)
+    source = Source.of_file(files.read_text(path), path, files.shown(path))
+    try:
+        root = read_document(source.text, max_growth=_MAX_ALIAS_GROWTH)
+        found = js.field(root.value, "version")
+        if js.is_number(found) and found > version:
+            message = (
+                f"This is format {found}, and this release reads {version}. Upgrade lobster-nb."
+            )
+            raise LobsterError(message, place=source.place(root.keys["version"].start))
+        try:
+            return model.model_validate(root.value), root
+        except ValidationError as error:
+            raise describe_invalid(root, error.errors()[0]) from None
+    except SourceError as error:
+        raise error.located(source.place(error.offset)) from None
+
+
+class Block(dict[str, js.Value]):
+    """A mapping that is written one key a line. One that appears twice gets an anchor."""
+
+
+class _Dumper(yaml.SafeDumper):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._anchor_counts: Counter[str] = Counter()
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return not isinstance(data, Block)
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def generate_anchor(self, node: Any) -> str:
+        step = next((value.value for key, value in node.value if key.value == "step"), "")
+        name = re.sub(r"[^A-Za-z0-9_]", "", step)[:40] or node.value[0][0].value
+        self._anchor_counts[name] += 1
+        return name if self._anchor_counts[name] == 1 else f"{name}-{self._anchor_counts[name]}"
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    if not text.replace("\n", "").isprintable() or text.endswith("\n\n") or not text.strip():
+        style: str | None = '"'
+    elif "\n" in text:
+        style = "|"
+    else:
+        style = None if isinstance(resolve_plain(text), str) else "'"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(
+    Block, lambda dumper, data: dumper.represent_mapping("tag:yaml.org,2002:map", data, False)
+)
+
+
+def dump(value: js.Value) -> str:
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 2**30}
+    return str(yaml.dump(value, Dumper=_Dumper, default_flow_style=None, **options))
