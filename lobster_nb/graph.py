@@ -98,8 +98,8 @@ def graph_of(
 def _inputs(step: Step, all_flow: bool) -> Iterator[tuple[str, js.Value]]:
     yield "stdin", step.stdin
     yield "for_each", step.loop and step.loop.for_each
-    if isinstance(step.guard, str):
-        yield _cut(f"when: {js.trim(step.guard)}", 70), step.guard
+    if isinstance(step.runs_when, str):
+        yield _cut(f"when: {js.trim(step.runs_when)}", 70), step.runs_when
     parts: Sequence[Action] = [step, *step.children] if all_flow else []
     for part in parts:
         yield "data", [part.shell, part.pipeline, part.env, None if part is step else part.stdin]

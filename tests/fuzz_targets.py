@@ -24,7 +24,7 @@ from lobster_nb.language.references import Scope
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
 from lobster_nb.linter import fix, lint_source
-from lobster_nb.tools.mocked.shell.rewrite import Policy, guard
+from lobster_nb.tools.mocked.shell.rewrite import Policy, rewrite_script
 from lobster_nb.tools.recorded.recording import Replay, read_recording
 
 HERE = Path(__file__).absolute().parent
@@ -78,7 +78,7 @@ def _pipeline(text):
     lint_source(source)
     for stage in load_program(source, BUILT_IN).stages:
         if stage.shell_word:
-            guard(stage.shell_word.value, Policy(is_bash=len(text) % 2 == 0))
+            rewrite_script(stage.shell_word.value, Policy(is_bash=len(text) % 2 == 0))
 
 
 def _rewrite(text):

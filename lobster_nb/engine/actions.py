@@ -26,9 +26,9 @@ def blamed(context: Context, *ids: str) -> Iterator[None]:
 
 
 def is_skipped(action: Action, scope: Scope, context: Context) -> bool:
-    if conditions.holds(action.guard, scope):
+    if conditions.holds(action.runs_when, scope):
         return False
-    context.emit(Skipped(conditions.explain(action.guard, scope)))
+    context.emit(Skipped(conditions.explain(action.runs_when, scope)))
     scope.results[action.id] = {"id": action.id, "skipped": True}
     return True
 
@@ -38,20 +38,20 @@ def configured(
 ) -> Context:
     """The context with the args, an `env:` mapping and a `cwd:` applied."""
     declared = scope.expand_each(variables)
-    folder = context.site.cwd
+    folder = context.caller.cwd
     if js.truthy(cwd):
         if not isinstance(cwd, str):
             raise LobsterError("`cwd` should be text. Put it in quotes.")
-        folder = context.world.root / scope.with_args(cwd)
+        folder = context.root / scope.with_args(cwd)
     return context.at(
         env={**context.env, **scope.arg_variables, **declared},
-        declared={**context.site.declared, **declared},
+        declared={**context.caller.declared, **declared},
         cwd=folder,
     )
 
 
 def stand_in(action: Action, stdin: str, context: Context) -> Result | None:
-    reply = context.tools.stand_in(stdin, context.site)
+    reply = context.tools.stand_in(stdin, context.caller)
     if reply is None:
         return None
     return _printed(context.accept(reply, Command([action.id]), "workflow command"))

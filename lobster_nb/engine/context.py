@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.events import Event, Stderr
-from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Command, Reply, Site, Tools
+from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Command, Reply, Tools
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
@@ -19,14 +19,6 @@ _LOGIN_PATH_ADVICE = (
     "Steps run in a login shell, which may reset PATH, as it will on OpenClaw. "
     "Name the tool by its full path, or set PATH in the command."
 )
-
-
-@dataclass(frozen=True)
-class World:
-    tools: Tools
-    root: Path  # Lobster's own folder, from which relative paths start
-    observe: Callable[[tuple[str, ...], Event], None]
-    load_child: Callable[[Program, str], Program]
 
 
 @dataclass
@@ -43,28 +35,27 @@ class Effects:
 
 
 class Context(NamedTuple):
-    world: World
-    site: Site
+    tools: Tools
+    root: Path  # Lobster's own folder, from which relative paths start
+    observe: Callable[[tuple[str, ...], Event], None]
+    load_child: Callable[[Program, str], Program]
+    caller: Caller
     meter: Meter
     effects: Effects
     programs: tuple[Program, ...] = ()  # the running workflow, after those that hold it
 
     @property
-    def tools(self) -> Tools:
-        return self.world.tools
-
-    @property
     def env(self) -> Mapping[str, str]:
-        return self.site.env
+        return self.caller.env
 
     def at(self, **changes: Any) -> Context:
-        return self._replace(site=self.site._replace(**changes))
+        return self._replace(caller=self.caller._replace(**changes))
 
     def inside(self, step_id: str) -> Context:
-        return self.at(path=(*self.site.path, step_id))
+        return self.at(path=(*self.caller.path, step_id))
 
     def emit(self, event: Event) -> None:
-        self.world.observe(self.site.path, event)
+        self.observe(self.caller.path, event)
 
     def byte_limit(self, variable: str) -> int:
         text = js.trim(self.env.get(variable, ""))
@@ -74,11 +65,11 @@ class Context(NamedTuple):
 
     def execute(self, command: Command, kind: str = "exec") -> str:
         """Run a command that must succeed, and return its output."""
-        self.site.cancel.check()
+        self.caller.cancel.check()
         limit = self.byte_limit("LOBSTER_MAX_OUTPUT_BYTES")
         if command.max_bytes != MAX_OUTPUT_BYTES:
             limit = min(limit, command.max_bytes)
-        reply = self.tools.execute(command._replace(max_bytes=limit), self.site)
+        reply = self.tools.execute(command._replace(max_bytes=limit), self.caller)
         return self.accept(reply, command, kind)
 
     def accept(self, reply: Reply, command: Command, kind: str) -> str:

@@ -27,8 +27,8 @@ def _plan(
         label = f"{'  ' * len(holder)}{action.id}:"
         result: Result = {"id": action.id}
         try:
-            if not isinstance(action, Branch) and not conditions.holds(action.guard, scope):
-                yield f"{label} skipped ({conditions.explain(action.guard, scope)})"
+            if not isinstance(action, Branch) and not conditions.holds(action.runs_when, scope):
+                yield f"{label} skipped ({conditions.explain(action.runs_when, scope)})"
                 scope.results[action.id] = result | {"skipped": True}
                 continue
             yield f"{label} {', '.join(_describe(action, scope))}"

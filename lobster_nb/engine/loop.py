@@ -21,7 +21,7 @@ def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: 
     for index, item in enumerate(items):
         context.emit(Progress(index, len(items)))
         if loop.pause_ms and index and index % loop.batch_size == 0:
-            context.tools.sleep(loop.pause_ms / 1000, context.site.cancel)
+            context.tools.sleep(loop.pause_ms / 1000, context.caller.cancel)
         inner.results.clear()
         inner.results.update(scope.results)
         for name, value in ((loop.item_var, item), (loop.index_var, index)):

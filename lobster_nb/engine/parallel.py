@@ -22,7 +22,7 @@ Outcomes = dict[str, Result | BaseException]
 def run_parallel(
     step: Step, parallel: Parallel, workflow: Workflow, scope: Scope, context: Context
 ) -> Result:
-    cancel = context.site.cancel
+    cancel = context.caller.cancel
     if limit := parallel.timeout_ms:
         error = LobsterError(
             f"The branches took over {limit} ms. Raise `parallel.timeout_ms`.",
@@ -70,7 +70,7 @@ class _Race:
                 counted, lost = counted[:1], [name for name in ids if name != counted[0]]
             return {name: arrived[name] for name in counted}
         finally:
-            self.context.site.cancel.stop(LobsterError("The branch was stopped."))
+            self.context.caller.cancel.stop(LobsterError("The branch was stopped."))
             for thread in threads:
                 thread.join()
             self.context.emit(Joined(ids, lost))
@@ -82,10 +82,10 @@ class _Race:
             try:
                 name, outcome = self.finished.get(timeout=POLL_SECONDS)
             except Empty:
-                self.context.site.cancel.check()
+                self.context.caller.cancel.check()
                 continue
             if isinstance(outcome, BaseException):
-                self.context.site.cancel.check()
+                self.context.caller.cancel.check()
                 if isinstance(outcome, FatalError) or not isinstance(outcome, LobsterError):
                     raise outcome
             arrived[name] = outcome

@@ -9,7 +9,7 @@ from lobster_nb.engine import stages
 from lobster_nb.engine.context import Context
 from lobster_nb.engine.events import Failed, Finished, Resolved, Started
 from lobster_nb.engine.gates import Answer, Pause
-from lobster_nb.engine.stages.registry import Halt, Items, Use
+from lobster_nb.engine.stages.registry import Halt, Items, StageCall
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage, parse_pipeline
@@ -24,14 +24,14 @@ _MAX_HELD_BYTES = 2**20
 def run_stage(
     stage: Stage, items: Items, context: Context, write: Callable[[str], object] | None
 ) -> Items | Halt:
-    context.site.cancel.check()
+    context.caller.cancel.check()
     spec = stages.BUILT_IN.get(stage.name)
     if spec is None:
         advice = did_you_mean(stage.name, stages.BUILT_IN) or " To run a program, use `exec`."
         raise LobsterError(
             f"There is no stage `{stage.name}`.{advice}", as_data=f"Unknown command: {stage.name}"
         )
-    return spec.run(Use(stage, items, context, write))
+    return spec.run(StageCall(stage, items, context, write))
 
 
 def run_inline(

@@ -13,7 +13,7 @@ from lobster_nb.language import js
 MAX_OUTPUT_BYTES = 64 * 2**20
 
 
-class Site(NamedTuple):
+class Caller(NamedTuple):
     """The step that is asking, and what it passes on."""
 
     path: tuple[str, ...]  # its id, after the ids of the steps that hold it
@@ -64,18 +64,18 @@ class Tools(Protocol):
     gateway_url: str  # used when the environment names no gateway
     tie_seconds: float  # racing branches that finish this close together are tied
 
-    def execute(self, command: Command, site: Site) -> Reply: ...
+    def execute(self, command: Command, caller: Caller) -> Reply: ...
 
-    def post(self, request: Request, site: Site) -> Response: ...
+    def post(self, request: Request, caller: Caller) -> Response: ...
 
-    def stand_in(self, stdin: str, site: Site) -> Reply | None:
+    def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         """The reply that replaces a whole step that is no shell command, if there is one."""
 
-    def load(self, entry: Entry, site: Site) -> str | None: ...
+    def load(self, entry: Entry, caller: Caller) -> str | None: ...
 
-    def save(self, entry: Entry, text: str, site: Site) -> None: ...
+    def save(self, entry: Entry, text: str, caller: Caller) -> None: ...
 
-    def swap(self, entry: Entry, text: str, site: Site) -> str | None:
+    def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
         """Save, and return what was there, with nobody in between."""
 
     def read_file(self, path: Path) -> str: ...

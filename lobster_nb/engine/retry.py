@@ -17,7 +17,7 @@ def attempt(
     step: Step, work: Callable[[Context], Result], context: Context, cost_limit: CostLimit
 ) -> Result:
     for number in count(1):
-        context.site.cancel.check()
+        context.caller.cancel.check()
         context.emit(Started(number, step.retry.max))
         effects = Effects(context.effects)
         try:
@@ -25,15 +25,15 @@ def attempt(
         except LobsterError as error:
             if isinstance(error, FatalError) or effects.happened or number == step.retry.max:
                 raise
-            context.site.cancel.check()
+            context.caller.cancel.check()
             if cost_limit.action == "stop":
                 context.meter.enforce(cost_limit)
-        context.tools.sleep(_delay_ms(step.retry, number) / 1000, context.site.cancel)
+        context.tools.sleep(_delay_ms(step.retry, number) / 1000, context.caller.cancel)
     raise AssertionError("count() never ends")
 
 
 def _for_attempt(step: Step, number: int, context: Context) -> Context:
-    cancel = context.site.cancel
+    cancel = context.caller.cancel
     if step.timeout_ms:
         error = LobsterError(
             f"The step took over {step.timeout_ms} ms. Raise its `timeout_ms`.",

@@ -69,7 +69,7 @@ class WorkflowRunner:
         return js.as_items(output)
 
     def _step(self, index: int, step: Step, context: Context) -> Pause | None:
-        context.site.cancel.check()
+        context.caller.cancel.check()
         if actions.is_skipped(step, self.scope, context):
             return None
         if step.input:
@@ -108,7 +108,7 @@ class WorkflowRunner:
                 work = partial(self._work, step)
                 result = retry.attempt(step, work, context, self.workflow.cost_limit)
         except LobsterError as error:
-            context.site.cancel.check()
+            context.caller.cancel.check()
             if isinstance(error, FatalError) or step.on_error == "stop":
                 raise
             failure = {"id": step.id, "error": True, "errorMessage": error.as_data}
@@ -135,7 +135,7 @@ class WorkflowRunner:
     def _child(self, step: Step, context: Context) -> Result:
         reference = self.scope.expand(step.workflow)
         context.emit(Resolved(reference, ""))
-        child = context.world.load_child(context.programs[-1], reference)
+        child = context.load_child(context.programs[-1], reference)
         running = [program.source.path for program in context.programs]
         if child.source.path in running or len(running) > MAX_NESTING:
             raise LobsterError(

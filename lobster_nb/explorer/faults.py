@@ -43,7 +43,7 @@ def quoted(value: js.Value) -> js.Value:
     return value
 
 
-class Interference:
+class FaultInjector:
     def __init__(self, inner: Responder, targets: Mapping[CallKey, Change | None]) -> None:
         self._inner = inner
         self._targets = targets  # None makes the call fail

@@ -15,7 +15,7 @@ _CALL_WIDTH = 48
 
 
 @dataclass(frozen=True)
-class Path:
+class ExploredPath:
     """One way through the workflow."""
 
     decisions: list[str]  # such as "collect fails" and "approve review", in order
@@ -52,7 +52,7 @@ class Report:
     title: str
     max_paths: int
     _redactor: Redactor
-    paths: list[Path] = field(default_factory=list)
+    paths: list[ExploredPath] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unreached: list[str] = field(default_factory=list)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from lobster_nb.engine.gates import Answer, Pause, needs_approver
 from lobster_nb.errors import LobsterError, RequestError, UnmockedError
-from lobster_nb.explorer.faults import CallKey, Change, Interference, emptied, quoted
+from lobster_nb.explorer.faults import CallKey, Change, FaultInjector, emptied, quoted
 from lobster_nb.explorer.input_samples import responses_for
-from lobster_nb.explorer.report import Path, Report, brief
+from lobster_nb.explorer.report import ExploredPath, Report, brief
 from lobster_nb.language import js
 from lobster_nb.language.references import REFERENCE
 from lobster_nb.phrases import counted
@@ -115,7 +115,7 @@ class _Search:
 
     def _follow(self, plan: _Plan) -> None:
         original, inner = self.original, self.new_responder()
-        responder = Interference(inner, plan.targets)
+        responder = FaultInjector(inner, plan.targets)
         found = original.setup.state | original.journal.found
         setup = replace(
             original.setup,
@@ -175,7 +175,7 @@ class _Search:
         yield Answer("cancel")
 
     def _variations(
-        self, plan: _Plan, execution: Execution, responder: Interference
+        self, plan: _Plan, execution: Execution, responder: FaultInjector
     ) -> Iterator[_Plan]:
         for index, exchange in enumerate(execution.journal.exchanges):
             key = responder.keys.get(id(exchange))
@@ -184,8 +184,8 @@ class _Search:
             answers = tuple(d.answer for d in execution.decisions if d.calls_before <= index)
             # In a loop the arguments change from round to round.
             words = exchange.call.argv[: 1 if len(key.path) > 1 else 3]
-            site = key.path, exchange.call.tool, *words
-            is_new_site = self._is_new("site", site)
+            call_site = key.path, exchange.call.tool, *words
+            is_new_site = self._is_new("site", call_site)
             # A further failure is added only for a call that the first one brought about, or to
             # get past one more gate unasked.
             is_wanted = not plan.targets or (not answers and key.path[0] in self.open_gates)
@@ -197,7 +197,7 @@ class _Search:
                     repeats_another=not (is_new_site or plan.targets),
                 )
             is_sound = execution.status == "ok" and not plan.targets
-            if is_sound and self._feeds_a_step(exchange) and self._is_new("probe", site):
+            if is_sound and self._feeds_a_step(exchange) and self._is_new("probe", call_site):
                 answers = tuple(decision.answer for decision in execution.decisions)
                 yield from (_Plan(answers, {key: each}, name) for name, each in _PROBES.items())
 
@@ -211,7 +211,7 @@ class _Search:
         if self._is_new("note", *(key or [text])):
             notes.append(self.report._redactor.text(text))
 
-    def _check_guards(self, path: Path, execution: Execution) -> None:
+    def _check_guards(self, path: ExploredPath, execution: Execution) -> None:
         approvals = (d.calls_before for d in execution.decisions if d.answer.kind == "approve")
         for exchange in execution.journal.exchanges[: next(approvals, None)]:
             if exchange.guarded:
@@ -221,7 +221,7 @@ class _Search:
                 )
                 self._add(self.report.problems, text, "guard", exchange.path)
 
-    def _judge(self, plan: _Plan, path: Path, execution: Execution) -> bool:
+    def _judge(self, plan: _Plan, path: ExploredPath, execution: Execution) -> bool:
         """Note what is wrong with the path. Return whether it counts as one."""
         error = execution.error
         if error is None or (plan.targets and not isinstance(error, UnmockedError | MockRaised)):
@@ -257,7 +257,7 @@ class _Search:
             self._add(self.report.warnings, text)
 
 
-def _describe(execution: Execution, plan: _Plan, responder: Interference) -> Path:
+def _describe(execution: Execution, plan: _Plan, responder: FaultInjector) -> ExploredPath:
     exchanges = execution.journal.exchanges
     events = [
         (decision.calls_before, 0, _spell(decision.pause, decision.answer))
@@ -275,7 +275,9 @@ def _describe(execution: Execution, plan: _Plan, responder: Interference) -> Pat
     outcome = f"stops at {error.step}" if error and error.step else execution.status
     decisions = [text for *_, text in sorted(events, key=lambda event: event[:2])]
     calls = [each.call for each in exchanges]
-    return Path(decisions, calls, execution.status, outcome, execution, plan.repeats_another)
+    return ExploredPath(
+        decisions, calls, execution.status, outcome, execution, plan.repeats_another
+    )
 
 
 def _spell(pause: Pause, answer: Answer) -> str:

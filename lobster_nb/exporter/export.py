@@ -17,7 +17,7 @@ from lobster_nb.exporter import header
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.linter import lint_source
-from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.rules.gates import named_children
 from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
@@ -183,7 +183,7 @@ def _tested(
 def _lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
     program = execution.program
     sources = [(program.source, True)]
-    waiting = [path for _, path in named_children(Subject(exported))]
+    waiting = [path for _, path in named_children(LintedText(exported))]
     waiting += execution.children.seen
     seen = set()
     while waiting:
@@ -192,7 +192,7 @@ def _lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
         seen.add(path)
         if path.is_file():
             sources.append((read_child(path), False))
-            waiting += [each for _, each in named_children(Subject(sources[-1][0]))]
+            waiting += [each for _, each in named_children(LintedText(sources[-1][0]))]
         else:
             yield f"The sub-workflow {files.shown(path)} is missing. Its path starts beside the export."
     for source, as_cell in sources:

@@ -41,7 +41,7 @@ class Action(_Model):
         return self.run if "run" in self.model_fields_set else self.command
 
     @property
-    def guard(self) -> js.Value:
+    def runs_when(self) -> js.Value:
         return self.condition if self.when is None else self.when
 
 

@@ -13,7 +13,7 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.yaml import splice
 from lobster_nb.linter import rules
 from lobster_nb.linter.findings import Finding, is_silenced
-from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import RULES, Fault, Rule
 from lobster_nb.runs.api import source_of
 
@@ -37,16 +37,16 @@ def lint(source: str | Path) -> list[Finding]:
 def lint_source(source: Source, *, as_cell: bool = False) -> list[Finding]:
     findings = {
         Finding.at(source, fault.offset, rule.name, fault.severity or rule.severity, fault.message)
-        for rule, fault in _faults(Subject(source))
+        for rule, fault in _faults(LintedText(source))
         if not is_silenced(source, rule.name, fault.offset) and not (as_cell and rule.is_short_form)
     }
     return sorted(findings, key=lambda each: (each.line, each.column, each.rule, each.message))
 
 
-def _faults(subject: Subject) -> Iterator[tuple[Rule, Fault]]:
+def _faults(linted: LintedText) -> Iterator[tuple[Rule, Fault]]:
     for rule in RULES.values():
-        if subject.is_readable or rule.name == "syntax":
-            yield from ((rule, fault) for fault in rule.check(subject))
+        if linted.is_readable or rule.name == "syntax":
+            yield from ((rule, fault) for fault in rule.check(linted))
 
 
 def fix(source: Source) -> str:
@@ -60,8 +60,8 @@ def fix(source: Source) -> str:
 
 
 def _fix_once(source: Source) -> Source | None:
-    subject = Subject(source)
-    found = [(rule, fault) for rule, fault in _faults(subject) if fault.edits]
+    linted = LintedText(source)
+    found = [(rule, fault) for rule, fault in _faults(linted) if fault.edits]
     kept = {tuple(f.edits) for rule, f in found if is_silenced(source, rule.name, f.offset)}
     # Short forms come last, since rewriting one hides what is inside it from the other rules.
     for short_forms in (False, True):
@@ -69,10 +69,10 @@ def _fix_once(source: Source) -> Source | None:
         groups = [group for group in dict.fromkeys(groups) if group not in kept]
         for edits in (splice.compatible(groups), *groups):
             repaired = replace(source, text=splice.apply(source.text, edits))
-            if repaired.text != source.text and _loads_as_well(Subject(repaired), subject):
+            if repaired.text != source.text and _loads_as_well(LintedText(repaired), linted):
                 return repaired
     return None
 
 
-def _loads_as_well(new: Subject, old: Subject) -> bool:
+def _loads_as_well(new: LintedText, old: LintedText) -> bool:
     return new.is_readable and len(new.load_errors) <= len(old.load_errors)

@@ -50,7 +50,7 @@ class UsedStage(NamedTuple):
     before: Stage | None
 
 
-class Subject:
+class LintedText:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.syntax_error: SourceError | None = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.linter.findings import Severity
-from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.linted_text import LintedText
 
 
 class Fault(NamedTuple):
@@ -17,7 +17,7 @@ class Fault(NamedTuple):
     severity: Severity | None = None  # in place of the rule's
 
 
-Check = Callable[[Subject], Iterable[Fault]]
+Check = Callable[[LintedText], Iterable[Fault]]
 
 
 class Rule(NamedTuple):

@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lobster_nb.engine import events, gates
-from lobster_nb.engine.context import Context, Effects, World
+from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.pipeline import run_inline
-from lobster_nb.engine.ports import Site, Tools
+from lobster_nb.engine.ports import Caller, Tools
 from lobster_nb.engine.workflow import WorkflowRunner
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
@@ -23,7 +23,7 @@ from lobster_nb.phrases import INTERRUPTED
 from lobster_nb.runs.children import Children, short_form_warning
 from lobster_nb.runs.history import Row, Rows, StepPath
 from lobster_nb.runs.options import Setup
-from lobster_nb.tools.calls import Exchange, Journal
+from lobster_nb.tools.calls import CallLog, Exchange
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.secrets import Redactor
 
@@ -62,7 +62,7 @@ class Execution:
         self.earlier_calls: list[Exchange] = []  # of the steps whose results are reused
         self.reused: Mapping[str, Result] = {}
         self.rows = Rows(program.text)
-        self.journal = Journal()
+        self.journal = CallLog()
         self.processes = Processes()
         self.children = Children(setup.root, setup.accepts_short_forms, self.warnings.add)
         self.tools: Tools = setup.tools(self.journal, self.processes)
@@ -141,9 +141,16 @@ class Execution:
 
     def _run(self, resumed: tuple[Pause, Answer] | None) -> list[js.Value] | Pause:
         setup, env = self.setup, self.environment()
-        world = World(self.tools, setup.root, self._observe, self.children.load)
-        site = Site((), env, {}, setup.cwd, setup.limits.start_clock())
-        context = Context(world, site, Meter(env, self.warnings.add), Effects())
+        caller = Caller((), env, {}, setup.cwd, setup.limits.start_clock())
+        context = Context(
+            self.tools,
+            setup.root,
+            self._observe,
+            self.children.load,
+            caller,
+            Meter(env, self.warnings.add),
+            Effects(),
+        )
         if self.program.workflow is None:
             return run_inline(self.program, context, resumed, self.reused, setup.write)
         runner = WorkflowRunner(self.program, setup.args, context, self.reused)

@@ -12,7 +12,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Entry, Reply, Tools
 from lobster_nb.errors import FatalError, RequestError
 from lobster_nb.language import js
-from lobster_nb.tools.calls import Journal
+from lobster_nb.tools.calls import CallLog
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.tools import RealTools
 
@@ -95,7 +95,7 @@ class Setup:
     def is_wholly_real(self) -> bool:
         return self.responder is None
 
-    def tools(self, journal: Journal, processes: Processes) -> Tools:
+    def tools(self, journal: CallLog, processes: Processes) -> Tools:
         real = RealTools(self.root, journal, processes)
         if self.responder is None:
             return real

@@ -113,7 +113,7 @@ def find_scenario_files(paths: Iterable[Path]) -> Iterator[Path]:
         yield from found
 
 
-def scenarios_of(paths: Iterable[report.Path]) -> list[Block]:
+def scenarios_of(paths: Iterable[report.ExploredPath]) -> list[Block]:
     """One scenario a path. A call that fails in every round of a loop is kept for the first."""
     shared: dict[str, Block] = {}
     names: set[str] = set()

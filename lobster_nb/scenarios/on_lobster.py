@@ -17,14 +17,14 @@ from pathlib import Path
 from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import APPROVER_VARIABLE, Answer
-from lobster_nb.engine.ports import Command, Reply, Request, Response, Site
+from lobster_nb.engine.ports import Caller, Command, Reply, Request, Response
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.openclaw.installed_lobster import Lobster
 from lobster_nb.runs.execution import Execution
-from lobster_nb.scenarios.rehearsal import Survey
-from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Seen, Verdict, judge, play, prepare
-from lobster_nb.tools.mocked.shell.shim import Asked, Bridge, Serve
+from lobster_nb.scenarios.rehearsal import Rehearsal
+from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Observed, Verdict, judge, play, prepare
+from lobster_nb.tools.mocked.shell.shim import Serve, ShimRequest, ShimServer
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
 from lobster_nb.tools.real.tools import entry_path
 
@@ -48,27 +48,27 @@ def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdi
 def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
     try:
         cancel.check()
-        surveyed, replay = prepare(case)
-        survey = surveyed.tools = Survey(surveyed.tools)
-        verdict = judge(case.scenario, replay, play(surveyed, case.scenario))
+        rehearsed, replay = prepare(case)
+        rehearsal = rehearsed.tools = Rehearsal(rehearsed.tools)
+        verdict = judge(case.scenario, replay, play(rehearsed, case.scenario))
         if verdict.result == "failed":
             return verdict
-        if obstacle := next(_obstacles(case, surveyed, survey), None):
+        if obstacle := next(_obstacles(case, rehearsed, rehearsal), None):
             return Verdict("not verified", obstacle)
         fresh, replay = prepare(case)
-        seen = _Stage(case, fresh, lobster, cancel).perform(surveyed, survey)
-        return judge(case.scenario, replay, seen)
+        observed = _Stage(case, fresh, lobster, cancel).perform(rehearsed, rehearsal)
+        return judge(case.scenario, replay, observed)
     except _NoResult as error:
         return Verdict("not verified", error.message)
     except LobsterError as error:
         return Verdict("failed", str(error))
 
 
-def _obstacles(case: Case, surveyed: Execution, survey: Survey) -> Iterator[str]:
-    yield from survey.obstacles
+def _obstacles(case: Case, rehearsed: Execution, rehearsal: Rehearsal) -> Iterator[str]:
+    yield from rehearsal.obstacles
     if any(call.failure for call in case.scenario.calls):
         yield "one of its calls could not start when it was recorded"
-    if case.scenario.cwd and (survey.files or survey.folders - {surveyed.setup.cwd}):
+    if case.scenario.cwd and (rehearsal.files or rehearsal.folders - {rehearsed.setup.cwd}):
         yield "Lobster's command line cannot set a `cwd` apart from its own folder"
 
 
@@ -80,67 +80,67 @@ class _Stage:
         self.execution = execution  # only its tools and setup are used
         self.lobster = lobster
         timeout = FatalError("Real Lobster did not finish in time.")
-        self.bridge = Bridge(self._decide, cancel.after(TIME_LIMIT_MS, timeout))
-        self.mirror = self.bridge.folder.resolve() / "files"
+        self.shims = ShimServer(self._decide, cancel.after(TIME_LIMIT_MS, timeout))
+        self.mirror = self.shims.folder.resolve() / "files"
         self.env = execution.environment()
 
     def _mirrored(self, path: Path) -> Path:
         return self.mirror / os.path.abspath(path).lstrip("/")
 
-    def perform(self, surveyed: Execution, survey: Survey) -> Seen:
-        with self.bridge, _gateway(self._post, self.bridge) as url:
-            env = self._environment(url, survey)
-            workflow = self._lay_out(surveyed, survey, env)
+    def perform(self, rehearsed: Execution, rehearsal: Rehearsal) -> Observed:
+        with self.shims, _gateway(self._post, self.shims) as url:
+            env = self._environment(url, rehearsal)
+            workflow = self._lay_out(rehearsed, rehearsal, env)
             start = ["run", "--mode", "tool", "--file", str(workflow)]
             envelope = self._lobster(
                 [*start, "--args-json", js.stringify(self.case.scenario.args)], env
             )
-            seen = Seen()
+            observed = Observed()
             for reply in self.case.scenario.answers:
                 if not (gate := envelope.get("requiresApproval") or envelope.get("requiresInput")):
                     break
-                seen.gates.append(gate)
+                observed.gates.append(gate)
                 words = ["resume", "--token", gate["resumeToken"], *_flags(reply.as_answer)]
                 envelope = self._lobster(words, env | {APPROVER_VARIABLE: reply.by})
-        seen.status, seen.output = envelope.get("status", "error"), envelope.get("output")
+        observed.status, observed.output = envelope.get("status", "error"), envelope.get("output")
         if "error" in envelope:
-            seen.error = LobsterError(f"Lobster said: {envelope['error']['message']}")
-        return seen
+            observed.error = LobsterError(f"Lobster said: {envelope['error']['message']}")
+        return observed
 
-    def _environment(self, url: str, survey: Survey) -> dict[str, str]:
-        shims = self.bridge.put_on_path("bin", [_SHELL_NAME, *survey.programs])
+    def _environment(self, url: str, rehearsal: Rehearsal) -> dict[str, str]:
+        shims = self.shims.put_on_path("bin", [_SHELL_NAME, *rehearsal.programs])
         return {
             **{name: url if value == MOCK_GATEWAY else value for name, value in self.env.items()},
             **({} if MOCK_GATEWAY in self.env.values() else {"OPENCLAW_URL": url}),
             "PATH": f"{shims}:{self.env.get('PATH', '')}" if self.lobster.needs_path else shims,
             "LOBSTER_SHELL": f"{shims}/{_SHELL_NAME}",
-            "LOBSTER_STATE_DIR": str(self.bridge.folder / "state"),
-            "LOBSTER_CACHE_DIR": str(self.bridge.folder / "cache"),
+            "LOBSTER_STATE_DIR": str(self.shims.folder / "state"),
+            "LOBSTER_CACHE_DIR": str(self.shims.folder / "cache"),
         }
 
-    def _lay_out(self, surveyed: Execution, survey: Survey, env: dict[str, str]) -> Path:
+    def _lay_out(self, rehearsed: Execution, rehearsal: Rehearsal, env: dict[str, str]) -> Path:
         setup, source = self.execution.setup, self.case.source
         assert source.path
-        texts = {path: child.text for path, child in surveyed.children.seen.items()}
-        texts |= {**survey.files, source.path: source.text}
+        texts = {path: child.text for path, child in rehearsed.children.seen.items()}
+        texts |= {**rehearsal.files, source.path: source.text}
         contents = {self._mirrored(path): text for path, text in texts.items()}
         contents |= {
             entry_path(entry, env, self.mirror): text for entry, text in setup.state.items()
         }
         files.write_atomically(contents)
-        for folder in (setup.cwd, *survey.folders):
+        for folder in (setup.cwd, *rehearsal.folders):
             self._mirrored(folder).mkdir(parents=True, exist_ok=True)
         return self._mirrored(source.path)
 
     def _lobster(self, words: list[str], env: dict[str, str]) -> dict[str, js.Value]:
         folder = self._mirrored(self.execution.setup.cwd)
-        site = Site(("lobster",), env, {}, folder, self.bridge.cancel)
-        reply = self.execution.processes.run([*self.lobster.argv, *words], site)
+        caller = Caller(("lobster",), env, {}, folder, self.shims.cancel)
+        reply = self.execution.processes.run([*self.lobster.argv, *words], caller)
         if not isinstance(envelope := js.parse_or_undefined(reply.stdout), dict):
             raise _NoResult(f"Real Lobster gave no result: {(reply.stderr or reply.stdout)[-500:]}")
         return envelope
 
-    def _site(self, env: dict[str, str], cwd: Path) -> Site:
+    def _caller(self, env: dict[str, str], cwd: Path) -> Caller:
         # Filters such as `cat` read the real project, as they do on our engine.
         if cwd.is_relative_to(self.mirror):
             cwd = "/" / cwd.relative_to(self.mirror)
@@ -150,14 +150,14 @@ class _Stage:
             if name == "PATH" or value == MOCK_GATEWAY
         }
         env = {name: value for name, value in env.items() if name != "LOBSTER_SHELL"} | ours
-        return Site(("on Lobster",), env, {}, cwd, self.bridge.cancel)
+        return Caller(("on Lobster",), env, {}, cwd, self.shims.cancel)
 
-    def _decide(self, asked: Asked) -> Serve:
+    def _decide(self, request: ShimRequest) -> Serve:
         def answer(stdin: str, env: dict[str, str]) -> Reply:
-            is_shell = asked.argv[0] == _SHELL_NAME
-            command = Command(script=asked.argv[-1]) if is_shell else Command(asked.argv)
+            is_shell = request.argv[0] == _SHELL_NAME
+            command = Command(script=request.argv[-1]) if is_shell else Command(request.argv)
             return self.execution.tools.execute(
-                command._replace(stdin=stdin), self._site(env, asked.cwd)
+                command._replace(stdin=stdin), self._caller(env, request.cwd)
             )
 
         return Serve(answer)
@@ -166,7 +166,7 @@ class _Stage:
         request = Request(
             MOCK_GATEWAY + path, body, "gateway" if path == "/tools/invoke" else "adapter"
         )
-        return self.execution.tools.post(request, self._site({}, self.mirror))
+        return self.execution.tools.post(request, self._caller({}, self.mirror))
 
 
 def _flags(answer: Answer) -> list[str]:
@@ -174,14 +174,14 @@ def _flags(answer: Answer) -> list[str]:
 
 
 @contextmanager
-def _gateway(post: Callable[[str, js.Value], Response], bridge: Bridge) -> Iterator[str]:
+def _gateway(post: Callable[[str, js.Value], Response], shims: ShimServer) -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             body = js.parse(self.rfile.read(int(self.headers["content-length"])).decode())
             try:
                 status, text = post(self.path, body)
             except (LobsterError, InterruptedError) as error:
-                return bridge.cancel.stop(error)
+                return shims.cancel.stop(error)
             with suppress(OSError):  # Lobster may have timed the step out
                 self.send_response(status)
                 self.end_headers()

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Command, Entry, Reply, Request, Response, Site, Tools
+from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response, Tools
 from lobster_nb.engine.stages.triage import PROMPT as TRIAGE_PROMPT
 from lobster_nb.scenarios.format import LOCATIONS
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
@@ -14,7 +14,7 @@ from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
 _MAX_WAIT_SECONDS = 15
 
 
-class Survey:
+class Rehearsal:
     """Tools that note what Lobster would need, and what we could not intercept there."""
 
     def __init__(self, inner: Tools) -> None:
@@ -27,46 +27,46 @@ class Survey:
         self.obstacles: list[str] = []
         self._waited = 0.0
 
-    def _note(self, site: Site, *variables: str) -> None:
-        self.folders.add(site.cwd)
-        for name in site.declared:
+    def _note(self, caller: Caller, *variables: str) -> None:
+        self.folders.add(caller.cwd)
+        for name in caller.declared:
             if name in variables or LOCATIONS.fullmatch(name):
-                self.obstacles.append(f"step `{site.path[-1]}` sets {name}")
+                self.obstacles.append(f"step `{caller.path[-1]}` sets {name}")
 
-    def execute(self, command: Command, site: Site) -> Reply:
-        self._note(site, *(["PATH"] if command.argv else []))
+    def execute(self, command: Command, caller: Caller) -> Reply:
+        self._note(caller, *(["PATH"] if command.argv else []))
         self.programs.update(command.argv[:1])
         is_node_script = command.argv[:1] == ["node"] and command.argv[2:3] == ["gmail"]
         if is_node_script or "/" in "".join(command.argv[:1]):
             self.obstacles.append(f"`{command.argv[0]}` is started by its path, with no shell")
-        return self._inner.execute(command, site)
+        return self._inner.execute(command, caller)
 
-    def post(self, request: Request, site: Site) -> Response:
-        self._note(site)
+    def post(self, request: Request, caller: Caller) -> Response:
+        self._note(caller)
         if not request.url.startswith(f"{MOCK_GATEWAY}/"):
-            self.obstacles.append(f"step `{site.path[-1]}` names its own gateway")
+            self.obstacles.append(f"step `{caller.path[-1]}` names its own gateway")
         if TRIAGE_PROMPT in str(request.body):
             self.obstacles.append("`email.triage --llm` words its prompt differently there")
-        return self._inner.post(request, site)
+        return self._inner.post(request, caller)
 
-    def stand_in(self, stdin: str, site: Site) -> Reply | None:
-        if (reply := self._inner.stand_in(stdin, site)) is not None:
+    def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
+        if (reply := self._inner.stand_in(stdin, caller)) is not None:
             self.obstacles.append(
-                f"step `{site.path[-1]}` is mocked whole, and is no shell command"
+                f"step `{caller.path[-1]}` is mocked whole, and is no shell command"
             )
         return reply
 
-    def load(self, entry: Entry, site: Site) -> str | None:
-        self._note(site)
-        return self._inner.load(entry, site)
+    def load(self, entry: Entry, caller: Caller) -> str | None:
+        self._note(caller)
+        return self._inner.load(entry, caller)
 
-    def save(self, entry: Entry, text: str, site: Site) -> None:
-        self._note(site)
-        self._inner.save(entry, text, site)
+    def save(self, entry: Entry, text: str, caller: Caller) -> None:
+        self._note(caller)
+        self._inner.save(entry, text, caller)
 
-    def swap(self, entry: Entry, text: str, site: Site) -> str | None:
-        self._note(site)
-        return self._inner.swap(entry, text, site)
+    def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
+        self._note(caller)
+        return self._inner.swap(entry, text, caller)
 
     def read_file(self, path: Path) -> str:
         self.files[path] = self._inner.read_file(path)

@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass
-class Seen:
+class Observed:
     """What a replay did."""
 
     status: str = "error"
@@ -75,18 +75,18 @@ def prepare(case: Case) -> tuple[Execution, Replay]:
     return Execution(load_program(case.source, None), setup), replay
 
 
-def play(execution: Execution, scenario: Scenario) -> Seen:
-    seen = Seen()
+def play(execution: Execution, scenario: Scenario) -> Observed:
+    observed = Observed()
     execution.start()
     for reply in scenario.answers:
         if execution.pause is None:
             break
-        seen.gates.append(execution.pause.request)
+        observed.gates.append(execution.pause.request)
         check_answer(execution.pause, reply.as_answer)
         execution.answer(reply.as_answer)
-    seen.status, seen.error = execution.status, execution.error
-    seen.output = js.plain(execution.output)
-    return seen
+    observed.status, observed.error = execution.status, execution.error
+    observed.output = js.plain(execution.output)
+    return observed
 
 
 def replay_here(case: Case) -> Verdict:
@@ -97,49 +97,49 @@ def replay_here(case: Case) -> Verdict:
         return Verdict("failed", str(error))
 
 
-def judge(scenario: Scenario, replay: Replay, seen: Seen) -> Verdict:
+def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:
     changes = (
-        [str(seen.error)]
-        if isinstance(seen.error, UnmockedError)
-        else _changes(scenario, replay, seen)
+        [str(observed.error)]
+        if isinstance(observed.error, UnmockedError)
+        else _changes(scenario, replay, observed)
     )
     detail = Redactor().text("\n".join(changes))
     return Verdict("failed", detail) if detail else Verdict("passed")
 
 
-def _changes(scenario: Scenario, replay: Replay, seen: Seen) -> Iterator[str]:
+def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator[str]:
     calls = scenario.calls
     needed = [index for index, call in enumerate(calls) if not call.unfinished]
     made = _settled([index for index in replay.order if not calls[index].unfinished], scenario)
     if made != needed:
         lists = ("\n".join(describe(calls[i].call) for i in each) for each in (needed, made))
         yield "The calls differ:\n" + difference(*lists, labels=("expected", "this run"))
-    asked = list(_gate_texts(scenario, seen))
+    asked = list(_gate_texts(scenario, observed))
     if not all(fits(*pair) for pair in asked):
         lists = ("\n".join(side) for side in zip(*asked, strict=True))
         yield "The gates differ:\n" + difference(*lists, labels=("expected", "this run"))
     expected = scenario.expect
-    before, after = f"status: {expected.status}", f"status: {seen.status}"
-    if expected.output is not None and seen.status == expected.status:
-        before, after = _comparable(expected.output), _comparable(seen.output)
+    before, after = f"status: {expected.status}", f"status: {observed.status}"
+    if expected.output is not None and observed.status == expected.status:
+        before, after = _comparable(expected.output), _comparable(observed.output)
     if not fits(before, after):
         yield "The result differs:\n" + difference(before, after, labels=("expected", "this run"))
-        yield from [str(seen.error)] if seen.error else []
+        yield from [str(observed.error)] if observed.error else []
 
 
 def _comparable(value: js.Value) -> str:
     return js.stringify(js.parse(js.stringify_sorted(value)), 2)
 
 
-def _gate_texts(scenario: Scenario, seen: Seen) -> Iterator[tuple[str, str]]:
+def _gate_texts(scenario: Scenario, observed: Observed) -> Iterator[tuple[str, str]]:
     """What the scenario expects of each gate, beside what the gate did."""
-    for answer, gate in zip(scenario.answers, seen.gates, strict=False):
+    for answer, gate in zip(scenario.answers, observed.gates, strict=False):
         yield js.to_text(js.coalesce(answer.prompt, gate["prompt"])), js.to_text(gate["prompt"])
         if answer.shows.items is not None:
             yield _comparable(answer.shows.items), _comparable(gate.get("items", []))
         if answer.shows.preview is not None:
             yield js.to_text(answer.shows.preview), js.to_text(gate.get("preview"))
-    for answer in scenario.answers[len(seen.gates) :]:
+    for answer in scenario.answers[len(observed.gates) :]:
         yield f"(gate {answer.gate})", "(no gate)"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lobster_nb.engine.ports import Command, Entry, Reply, Request, Site
+from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools.secrets import Redactor
@@ -54,25 +54,25 @@ def describe(call: Call) -> str:
     return script_of(call) or shlex.join(call.argv) or f"step {call.step}"
 
 
-def step_call(site: Site, stdin: str = "", argv: Sequence[str] = ()) -> Call:
-    return Call(site.path[-1], list(argv), stdin, site.env, attempt=site.attempt)
+def step_call(caller: Caller, stdin: str = "", argv: Sequence[str] = ()) -> Call:
+    return Call(caller.path[-1], list(argv), stdin, caller.env, attempt=caller.attempt)
 
 
-def command_call(command: Command, site: Site) -> Call:
+def command_call(command: Command, caller: Caller) -> Call:
     """The command as one call: its words if it is a single program, or else the whole script."""
     argv = command.argv
     if command.script is not None:
-        argv = plain_command(command.script, site.env) or script_argv(command.script)
-    return step_call(site, command.stdin, argv)
+        argv = plain_command(command.script, caller.env) or script_argv(command.script)
+    return step_call(caller, command.stdin, argv)
 
 
-def request_call(request: Request, site: Site) -> Call:
+def request_call(request: Request, caller: Caller) -> Call:
     body = js.plain(request.body)
     if request.service == "adapter":
         body = {"tool": LLM_TOOL, "action": ADAPTER_ACTION, "args": body}
     given = js.coalesce(js.field(body["args"], "input"), js.field(body["args"], "artifacts"))
     names = {key: body[key] for key in ("tool", "action", "args")}
-    return Call(site.path[-1], [], js.render(given), site.env, **names, attempt=site.attempt)
+    return Call(caller.path[-1], [], js.render(given), caller.env, **names, attempt=caller.attempt)
 
 
 @dataclass
@@ -94,7 +94,7 @@ class Exchange:
 
 
 @dataclass
-class Journal:
+class CallLog:
     exchanges: list[Exchange] = field(default_factory=list)
     # What the state and the cache held when the run first looked, which a replay starts from.
     found: dict[Entry, str | None] = field(default_factory=dict)
@@ -102,8 +102,8 @@ class Journal:
     # The programs that really ran among mocks, by the path of their step.
     let_through: dict[tuple[str, ...], set[str]] = field(default_factory=dict)
 
-    def open(self, call: Call, site: Site, origin: Origin) -> Exchange:
-        exchange = Exchange(call, site.path, site.declared, origin)
+    def open(self, call: Call, caller: Caller, origin: Origin) -> Exchange:
+        exchange = Exchange(call, caller.path, caller.declared, origin)
         self.exchanges.append(exchange)
         return exchange
 

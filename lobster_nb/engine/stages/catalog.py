@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from lobster_nb.engine.stages.registry import SPECS, Items, Spec, Use, stage
+from lobster_nb.engine.stages.registry import SPECS, Items, Spec, StageCall, stage
 from lobster_nb.language import js
 
 
 @stage("commands.list", "List the stages.")
-def list_stages(use: Use) -> Items:
+def list_stages(call: StageCall) -> Items:
     return [_describe(SPECS[name]) for name in sorted(SPECS)]
 
 

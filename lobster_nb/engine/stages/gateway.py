@@ -5,7 +5,7 @@ from __future__ import annotations
 from urllib.parse import urlsplit
 
 from lobster_nb.engine.ports import Request, Response
-from lobster_nb.engine.stages.registry import Flag, Items, Use, stage, switch
+from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, switch
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 
@@ -39,27 +39,27 @@ def endpoint(url: str, path: str, *, keep_path: bool = False) -> str:
     return parts._replace(path=path if parts.path in ("", "/") else parts.path).geturl()
 
 
-def gateway_request(use: Use, url: str, body: dict[str, js.Value]) -> Request:
-    token = use.setting("token", *TOKEN_VARIABLES)
+def gateway_request(call: StageCall, url: str, body: dict[str, js.Value]) -> Request:
+    token = call.setting("token", *TOKEN_VARIABLES)
     return Request(
-        endpoint(url, "/tools/invoke"), body, "gateway", token, use.flag("token") is None
+        endpoint(url, "/tools/invoke"), body, "gateway", token, call.flag("token") is None
     )
 
 
-def send(use: Use, request: Request) -> js.Value:
+def send(call: StageCall, request: Request) -> js.Value:
     """The reply's JSON. Any kind of failure is raised."""
-    context = use.context
-    context.site.cancel.check()
+    context = call.context
+    context.caller.cancel.check()
     limit = context.byte_limit("LOBSTER_MAX_HTTP_RESPONSE_BYTES")
-    response = context.tools.post(request._replace(max_bytes=limit), context.site)
+    response = context.tools.post(request._replace(max_bytes=limit), context.caller)
     if not 200 <= response.status < 300:
-        raise _refusal(use, request, response)
+        raise _refusal(call, request, response)
     if (reply := js.parse_or_undefined(response.text or "null")) is js.UNDEFINED:
-        raise use.error("got a reply that is not JSON. Check that the URL is the gateway's")
+        raise call.error("got a reply that is not JSON. Check that the URL is the gateway's")
     if isinstance(reply, dict) and reply.get("ok", True) is not True:
         cause = _cause(reply) or "Unknown error"
         raise LobsterError(
-            f"The tool failed: {cause}", as_data=f"{use.stage.name} tool error: {cause}"
+            f"The tool failed: {cause}", as_data=f"{call.stage.name} tool error: {cause}"
         )
     return reply
 
@@ -68,7 +68,7 @@ def _cause(reply: js.Value) -> str:
     return js.to_text(js.field(js.field(reply, "error"), "message"))
 
 
-def _refusal(use: Use, request: Request, response: Response) -> LobsterError:
+def _refusal(call: StageCall, request: Request, response: Response) -> LobsterError:
     status, text = response.status, js.cut(response.text, 400)
     reply = js.parse_or_undefined(response.text)
     is_mocked = js.field(js.field(reply, "error"), "type") == "mocked"
@@ -76,7 +76,7 @@ def _refusal(use: Use, request: Request, response: Response) -> LobsterError:
     said = f"`{request.body.get('tool', 'the LLM adapter')}` got HTTP {status}: {_cause(reply) or text}"
     return LobsterError(
         f"{said}\n{advice}" if advice else said,
-        as_data=f"{use.stage.name} failed ({status}): {text}",
+        as_data=f"{call.stage.name} failed ({status}): {text}",
     )
 
 
@@ -95,28 +95,28 @@ _FLAGS = (
 
 @stage("openclaw.invoke", "Call a gateway tool.", *_FLAGS, effect="calls_clawd_tool")
 @stage("clawd.invoke", "An older name of `openclaw.invoke`.", *_FLAGS, effect="calls_clawd_tool")
-def invoke(use: Use) -> Items:
-    url = use.setting("url", *URL_VARIABLES) or use.context.tools.gateway_url
+def invoke(call: StageCall) -> Items:
+    url = call.setting("url", *URL_VARIABLES) or call.context.tools.gateway_url
     if not url:
-        raise use.error("has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN")
-    if not (use.flag("tool") and use.flag("action")):
-        raise use.error("needs `--tool` and `--action`")
-    args = use.json("args-json", dict if use.flag("each") else None)
+        raise call.error("has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN")
+    if not (call.flag("tool") and call.flag("action")):
+        raise call.error("needs `--tool` and `--action`")
+    args = call.json("args-json", dict if call.flag("each") else None)
     calls = [{} if args is js.UNDEFINED else args]
-    if use.flag("each"):
-        key = js.to_string(js.coalesce(use.flag("item-key"), "item"))
-        calls = [js.ordered({**calls[0], key: item}) for item in use.items]
-    head = {name: js.to_string(use.flag(name)) for name in ("tool", "action")}
+    if call.flag("each"):
+        key = js.to_string(js.coalesce(call.flag("item-key"), "item"))
+        calls = [js.ordered({**calls[0], key: item}) for item in call.items]
+    head = {name: js.to_string(call.flag(name)) for name in ("tool", "action")}
     tail: dict[str, js.Value] = {}
-    if use.flag("session-key"):
-        tail["sessionKey"] = js.to_string(use.flag("session-key"))
-    if use.flag("dry-run") is not None:
-        tail["dryRun"] = bool(use.flag("dry-run"))
+    if call.flag("session-key"):
+        tail["sessionKey"] = js.to_string(call.flag("session-key"))
+    if call.flag("dry-run") is not None:
+        tail["dryRun"] = bool(call.flag("dry-run"))
     items = []
-    for call in calls:
-        request = gateway_request(use, url, {**head, "args": call, **tail})
-        use.context.effects.mark()
-        reply = send(use, request)
+    for args in calls:
+        request = gateway_request(call, url, {**head, "args": args, **tail})
+        call.context.effects.mark()
+        reply = send(call, request)
         is_wrapped = isinstance(reply, dict) and "ok" in reply
         items += js.as_items(js.field(reply, "result") if is_wrapped else reply)
     return items

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from lobster_nb.engine.ports import Command
 from lobster_nb.engine.stages.programs import read_json
-from lobster_nb.engine.stages.registry import Flag, Items, Use, stage, switch
+from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, switch
 from lobster_nb.language import js
 
 
-def _gog(use: Use, *words: str) -> str:
-    program = use.context.env.get("GOG_BIN", "gog")
+def _gog(call: StageCall, *words: str) -> str:
+    program = call.context.env.get("GOG_BIN", "gog")
     interpreter = ["node"] if program.lower().endswith((".js", ".mjs", ".cjs", ".ts")) else []
-    context = use.context.at(cwd=use.context.world.root)
-    return context.execute(Command([*interpreter, program, "gmail", *words]), use.stage.name)
+    context = call.context.at(cwd=call.context.root)
+    return context.execute(Command([*interpreter, program, "gmail", *words]), call.stage.name)
 
 
 @stage(
@@ -22,11 +22,11 @@ def _gog(use: Use, *words: str) -> str:
     Flag("limit", "The most threads; 20 by default", "number", ["max"]),
     effect="reads_email",
 )
-def search(use: Use) -> Items:
-    query = js.to_string(js.coalesce(use.flag("query"), "newer_than:1d"))
-    limit = js.to_string(js.to_number(js.coalesce(use.flag("limit"), 20)))
+def search(call: StageCall) -> Items:
+    query = js.to_string(js.coalesce(call.flag("query"), "newer_than:1d"))
+    limit = js.to_string(js.to_number(js.coalesce(call.flag("limit"), 20)))
     found = []
-    for page in js.as_items(read_json(use, _gog(use, "search", query, "--json", "--max", limit))):
+    for page in js.as_items(read_json(call, _gog(call, "search", query, "--json", "--max", limit))):
         threads = js.field(page, "threads")
         found += threads if isinstance(threads, list) else [page]
     return found
@@ -38,18 +38,18 @@ def search(use: Use) -> Items:
     switch("dry-run", "Send nothing", "dryRun"),
     effect="sends_email",
 )
-def send(use: Use) -> Items:
-    return [_send(use, item) for item in use.items]
+def send(call: StageCall) -> Items:
+    return [_send(call, item) for item in call.items]
 
 
-def _send(use: Use, item: js.Value) -> js.Value:
+def _send(call: StageCall, item: js.Value) -> js.Value:
     draft = {key: js.trim(js.to_text(js.field(item, key))) for key in ("to", "subject", "body")}
     if not draft["to"]:
-        raise use.error("needs items with a `to` address")
-    if use.flag("dry-run"):
+        raise call.error("needs items with a `to` address")
+    if call.flag("dry-run"):
         return {"ok": True, "dryRun": True, **draft}
-    use.context.effects.mark()
+    call.context.effects.mark()
     flags = [word for key, value in draft.items() if value for word in (f"--{key}", value)]
-    stdout = _gog(use, "send", *flags, "--json")
+    stdout = _gog(call, "send", *flags, "--json")
     reply = js.parse_or_undefined(stdout or '{"ok":true}')
     return {"ok": True, "raw": stdout} if reply is js.UNDEFINED else reply

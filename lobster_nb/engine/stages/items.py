@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Hashable
 from functools import cmp_to_key
 
-from lobster_nb.engine.stages.registry import Flag, Items, Use, stage, switch
+from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, switch
 from lobster_nb.language import js
 from lobster_nb.language.templates import compile_template, path_reader
 
@@ -17,17 +17,17 @@ PREDICATE = re.compile(
 
 
 @stage("where", "Keep the items that pass a test.", word="A test, such as `size>=10`")
-def where(use: Use) -> Items:
-    match = PREDICATE.fullmatch(use.words[0] if use.words else "")
+def where(call: StageCall) -> Items:
+    match = PREDICATE.fullmatch(call.words[0] if call.words else "")
     if not match:
-        raise use.error("needs one test such as `size>=10`, in quotes if it holds spaces")
+        raise call.error("needs one test such as `size>=10`, in quotes if it holds spaces")
     names, passes = match[1].split("."), _test(match[2], _operand(match[3]))
-    values = use.items
+    values = call.items
     for name in names:
         values = [
             v.get(name, js.UNDEFINED) if type(v) is dict else js.field(v, name) for v in values
         ]
-    return [item for item, value in zip(use.items, values, strict=True) if passes(value)]
+    return [item for item, value in zip(call.items, values, strict=True) if passes(value)]
 
 
 def _operand(text: str) -> js.Value:
@@ -53,26 +53,26 @@ def _test(sign: str, right: js.Value) -> Callable[[js.Value], bool]:
 
 
 @stage("pick", "Keep only some fields of each item.", word="Field names, joined by commas")
-def pick(use: Use) -> Items:
-    if not (use.words and use.words[0]):
-        raise use.error("needs field names, as in `pick id,subject`")
-    names = js.ordered(dict.fromkeys(filter(None, map(js.trim, use.words[0].split(",")))))
+def pick(call: StageCall) -> Items:
+    if not (call.words and call.words[0]):
+        raise call.error("needs field names, as in `pick id,subject`")
+    names = js.ordered(dict.fromkeys(filter(None, map(js.trim, call.words[0].split(",")))))
     return [
         {name: js.member(item, name) for name in names} if isinstance(item, dict | list) else item
-        for item in use.items
+        for item in call.items
     ]
 
 
 @stage("head", "Keep the first items.", Flag("n", "How many; 10 by default", "number"))
-def head(use: Use) -> Items:
-    count = js.to_number(js.coalesce(use.flag("n"), 10))
+def head(call: StageCall) -> Items:
+    count = js.to_number(js.coalesce(call.flag("n"), 10))
     if not 0 <= count < math.inf:
-        raise use.error("needs a number that is not negative in `--n`")
-    return use.items[: math.ceil(count)]
+        raise call.error("needs a number that is not negative in `--n`")
+    return call.items[: math.ceil(count)]
 
 
-def _keys(use: Use, path: str | None) -> Items:
-    return list(map(path_reader(path), use.items)) if path else use.items
+def _keys(call: StageCall, path: str | None) -> Items:
+    return list(map(path_reader(path), call.items)) if path else call.items
 
 
 @stage(
@@ -81,21 +81,21 @@ def _keys(use: Use, path: str | None) -> Items:
     Flag("key", "The path to order by"),
     switch("desc", "Reverse the order"),
 )
-def sort(use: Use) -> Items:
-    keys = _keys(use, use.text("key"))
-    descending = bool(use.flag("desc"))
+def sort(call: StageCall) -> Items:
+    keys = _keys(call, call.text("key"))
+    descending = bool(call.flag("desc"))
     missing = [index for index, key in enumerate(keys) if key is None or key is js.UNDEFINED]
     present = [index for index, key in enumerate(keys) if not (key is None or key is js.UNDEFINED)]
     kinds = set(map(type, keys)) - {type(None), type(js.UNDEFINED)}
     if kinds & {int, float} and kinds - {int, float}:
         sign = -1 if descending else 1
         by_key = cmp_to_key(lambda a, b: sign * _compare(a, b))
-        pairs = sorted(zip(keys, use.items, strict=True), key=lambda pair: by_key(pair[0]))
+        pairs = sorted(zip(keys, call.items, strict=True), key=lambda pair: by_key(pair[0]))
         return [item for _, item in pairs]
     if kinds - {int, float}:
         keys = [js.units(js.to_string(key)) for key in keys]
     present.sort(key=keys.__getitem__, reverse=descending)
-    return [use.items[index] for index in (missing + present if descending else present + missing)]
+    return [call.items[index] for index in (missing + present if descending else present + missing)]
 
 
 def _compare(left: js.Value, right: js.Value) -> int:
@@ -115,9 +115,9 @@ def _identity(value: js.Value) -> Hashable:
 
 
 @stage("dedupe", "Drop repeated items.", Flag("key", "The path that identifies an item"))
-def dedupe(use: Use) -> Items:
+def dedupe(call: StageCall) -> Items:
     first: dict[Hashable, js.Value] = {}
-    for item, key in zip(use.items, _keys(use, use.text("key")), strict=True):
+    for item, key in zip(call.items, _keys(call, call.text("key")), strict=True):
         first.setdefault(_identity(key), item)
     return list(first.values())
 
@@ -127,11 +127,11 @@ def dedupe(use: Use) -> Items:
     "Gather items into `{key, items, count}`.",
     Flag("key", "The path to group by", required=True),
 )
-def group_by(use: Use) -> Items:
-    if not use.setting("key"):
-        raise use.error("needs `--key`")
+def group_by(call: StageCall) -> Items:
+    if not call.setting("key"):
+        raise call.error("needs `--key`")
     groups: dict[Hashable, tuple[js.Value, Items]] = {}
-    for item, key in zip(use.items, _keys(use, use.setting("key")), strict=True):
+    for item, key in zip(call.items, _keys(call, call.setting("key")), strict=True):
         identity = key if type(key) is str else _identity(key)
         if identity not in groups:
             groups[identity] = key, []
@@ -146,18 +146,18 @@ def group_by(use: Use) -> Items:
     Flag("unwrap", "Replace each item by this field"),
     words="Fields to set, such as `label={{id}}`",
 )
-def map_items(use: Use) -> Items:
-    wrap, unwrap = use.text("wrap"), use.text("unwrap")
+def map_items(call: StageCall) -> Items:
+    wrap, unwrap = call.text("wrap"), call.text("unwrap")
     if wrap and unwrap:
-        raise use.error("takes `--wrap` or `--unwrap`, not both")
+        raise call.error("takes `--wrap` or `--unwrap`, not both")
     if unwrap:
-        return [js.field(item, unwrap) for item in use.items]
+        return [js.field(item, unwrap) for item in call.items]
     assignments = [
         (js.trim(name), compile_template(text, with_filters=False))
-        for name, equals, text in (word.partition("=") for word in use.words)
+        for name, equals, text in (word.partition("=") for word in call.words)
         if equals and js.trim(name)
     ]
-    return [_assign(item, {wrap: item} if wrap else item, assignments) for item in use.items]
+    return [_assign(item, {wrap: item} if wrap else item, assignments) for item in call.items]
 
 
 def _assign(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lobster_nb.engine.ports import Request
 from lobster_nb.engine.stages.gateway import URL_VARIABLES, endpoint, gateway_request, send
-from lobster_nb.engine.stages.registry import Use
+from lobster_nb.engine.stages.registry import StageCall
 from lobster_nb.language import js
 from lobster_nb.language.schema import Violation
 
@@ -26,13 +26,13 @@ _COUNTED = {"Length": "characters", "Items": "items", "Properties": "properties"
 
 
 class Provider(NamedTuple):
-    use: Use
+    call: StageCall
     name: str
     url: str
 
     @property
     def source(self) -> str:
-        return "clawd" if self.use.stage.name == "llm_task.invoke" else self.name
+        return "clawd" if self.call.stage.name == "llm_task.invoke" else self.name
 
     def ask(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
         return (self._ask_gateway if self.name == "openclaw" else self._ask_adapter)(payload)
@@ -49,12 +49,12 @@ class Provider(NamedTuple):
         args = {"prompt": "\n\n".join([payload["prompt"], *extra]), "input": payload["artifacts"]}
         args |= {name: payload[key] for name, key in names.items() if key in payload}
         body = {"tool": "llm-task", "action": "invoke", "args": args}
-        reply = send(self.use, gateway_request(self.use, self.url, body))
+        reply = send(self.call, gateway_request(self.call, self.url, body))
         result = js.field(reply, "result") if js.field(reply, "ok") else None
         details = js.field(result, "details")
         answer, model = js.field(details, "json"), js.field(details, "model")
         if answer is js.UNDEFINED or js.truthy(js.field(result, "isError")):
-            raise self.use.error("got no `details.json` from `llm-task`. Check the gateway's log")
+            raise self.call.error("got no `details.json` from `llm-task`. Check the gateway's log")
         return {
             "prompt": payload["prompt"],
             "model": model if isinstance(model, str) else None,
@@ -62,34 +62,34 @@ class Provider(NamedTuple):
         }
 
     def _ask_adapter(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
-        token = self.use.setting("token", PROVIDER_URLS[self.name][0].replace("_URL", "_TOKEN"))
+        token = self.call.setting("token", PROVIDER_URLS[self.name][0].replace("_URL", "_TOKEN"))
         url = endpoint(self.url, "/invoke", keep_path=True)
-        reply = send(self.use, Request(url, payload, "adapter", token))
+        reply = send(self.call, Request(url, payload, "adapter", token))
         result = reply.get("result", {"output": {}}) if js.field(reply, "ok") else reply
         if not (isinstance(result, dict) and "output" in result):
-            raise self.use.error("got a reply with no `output` from the adapter")
+            raise self.call.error("got a reply with no `output` from the adapter")
         for name, kind in _RESULT_SHAPE.items():
             if not isinstance(result.get(name, kind()), kind):
-                raise self.use.error(f"got the wrong kind of value in the adapter's `{name}`")
+                raise self.call.error(f"got the wrong kind of value in the adapter's `{name}`")
         return result
 
 
-def configured_provider(use: Use) -> str | None:
-    found = (name for name, variables in PROVIDER_URLS.items() if use.setting(None, *variables))
-    return next(found, "openclaw" if use.context.tools.gateway_url else None)
+def configured_provider(call: StageCall) -> str | None:
+    found = (name for name, variables in PROVIDER_URLS.items() if call.setting(None, *variables))
+    return next(found, "openclaw" if call.context.tools.gateway_url else None)
 
 
-def choose_provider(use: Use) -> Provider:
-    default = "openclaw" if use.stage.name == "llm_task.invoke" else configured_provider(use)
-    name = use.setting("provider", "LOBSTER_LLM_PROVIDER").lower() or default
+def choose_provider(call: StageCall) -> Provider:
+    default = "openclaw" if call.stage.name == "llm_task.invoke" else configured_provider(call)
+    name = call.setting("provider", "LOBSTER_LLM_PROVIDER").lower() or default
     if name is None:
-        raise use.error("has no provider. Set OPENCLAW_URL and OPENCLAW_TOKEN")
+        raise call.error("has no provider. Set OPENCLAW_URL and OPENCLAW_TOKEN")
     if name not in PROVIDER_URLS:
-        raise use.error(f"knows no provider `{name}`. Use one of {', '.join(PROVIDER_URLS)}")
-    url = use.setting(None, *PROVIDER_URLS[name]) or use.context.tools.gateway_url
+        raise call.error(f"knows no provider `{name}`. Use one of {', '.join(PROVIDER_URLS)}")
+    url = call.setting(None, *PROVIDER_URLS[name]) or call.context.tools.gateway_url
     if not url:
-        raise use.error(f"needs {PROVIDER_URLS[name][0]} for the provider `{name}`")
-    return Provider(use, name, url)
+        raise call.error(f"needs {PROVIDER_URLS[name][0]} for the provider `{name}`")
+    return Provider(call, name, url)
 
 
 def retry_note(fault: Violation) -> list[str]:

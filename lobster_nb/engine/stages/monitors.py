@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from lobster_nb.engine.ports import Command
 from lobster_nb.engine.stages.programs import read_json
-from lobster_nb.engine.stages.registry import Flag, Items, Use, stage
+from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage
 from lobster_nb.engine.stages.state import replace_state
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
@@ -30,14 +30,14 @@ _MONITOR_ARGS = _COMMON_ARGS | {
 }
 
 
-def _monitor(use: Use, args: Record) -> Record:
+def _monitor(call: StageCall, args: Record) -> Record:
     if not (js.truthy(args.get("repo")) and js.truthy(args.get("pr"))):
-        raise use.error("needs `repo` and `pr` in `--args-json`")
+        raise call.error("needs `repo` and `pr` in `--args-json`")
     repo, number = js.to_string(args["repo"]), js.to_string(args["pr"])
     command = Command(["gh", "pr", "view", number, "--repo", repo, "--json", _FETCHED])
-    now = read_json(use, js.trim(use.context.at(cwd=use.context.world.root).execute(command, "gh")))
+    now = read_json(call, js.trim(call.context.at(cwd=call.context.root).execute(command, "gh")))
     key = js.coalesce(args.get("key"), f"github.pr:{repo}#{number}")
-    before, changed = replace_state(key, now, use.context)
+    before, changed = replace_state(key, now, call.context)
     report = {
         "kind": "github.pr.monitor",
         "repo": args["repo"],
@@ -62,8 +62,8 @@ def _summary(before: js.Value, now: js.Value) -> Record:
     return {"changedFields": list(changes), "changes": changes}
 
 
-def _notify(use: Use, args: Record) -> Record:
-    seen = _monitor(use, args | {"changesOnly": True, "summaryOnly": True})
+def _notify(call: StageCall, args: Record) -> Record:
+    seen = _monitor(call, args | {"changesOnly": True, "summaryOnly": True})
     kind = {"kind": "github.pr.monitor.notify"}
     if seen.get("suppressed"):
         return kind | {"suppressed": True}
@@ -78,7 +78,9 @@ def _notify(use: Use, args: Record) -> Record:
     )
 
 
-_WORKFLOWS: dict[str, tuple[Callable[[Use, Record], Record], str, dict[str, tuple[str, str]]]] = {
+_WORKFLOWS: dict[
+    str, tuple[Callable[[StageCall, Record], Record], str, dict[str, tuple[str, str]]]
+] = {
     "github.pr.monitor": (_monitor, "Report how a pull request changed.", _MONITOR_ARGS),
     "github.pr.monitor.notify": (_notify, "Say in one line that it changed.", _COMMON_ARGS),
 }
@@ -91,17 +93,17 @@ _WORKFLOWS: dict[str, tuple[Callable[[Use, Record], Record], str, dict[str, tupl
     Flag("args-json", "Its arguments, as JSON"),
     word="The name",
 )
-def run_named(use: Use) -> Items:
-    name = js.to_string(js.coalesce(use.flag("name"), "".join(use.words[:1])))
+def run_named(call: StageCall) -> Items:
+    name = js.to_string(js.coalesce(call.flag("name"), "".join(call.words[:1])))
     if name not in _WORKFLOWS:
         raise LobsterError(
             f"There is no ready-made workflow `{name}`.{did_you_mean(name, _WORKFLOWS)}"
         )
-    return [_WORKFLOWS[name][0](use, use.json("args-json", dict) or {})]
+    return [_WORKFLOWS[name][0](call, call.json("args-json", dict) or {})]
 
 
 @stage("workflows.list", "List the ready-made workflows.")
-def list_workflows(use: Use) -> Items:
+def list_workflows(call: StageCall) -> Items:
     return [
         {
             "name": name,

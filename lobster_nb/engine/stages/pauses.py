@@ -6,7 +6,7 @@ import math
 
 from lobster_nb.engine.gates import PREVIEW_LENGTH
 from lobster_nb.engine.stages.programs import raw_text
-from lobster_nb.engine.stages.registry import Flag, Halt, Use, stage, switch
+from lobster_nb.engine.stages.registry import Flag, Halt, StageCall, stage, switch
 from lobster_nb.language import js, schema
 
 _EMIT = switch("emit", "Pause even at a terminal")
@@ -30,12 +30,12 @@ _DEFAULT_SCHEMA = {
     ),
     _EMIT,
 )
-def approve(use: Use) -> Halt:
-    prompt = js.coalesce(use.flag("prompt"), "Approve?")
-    request = {"type": "approval_request", "prompt": prompt, "items": use.items}
-    limit = js.to_number(js.coalesce(use.flag("preview-limit"), 5))
-    shown = use.items[: max(0, int(limit)) if math.isfinite(limit) else 5]
-    if use.flag("preview-from-stdin"):
+def approve(call: StageCall) -> Halt:
+    prompt = js.coalesce(call.flag("prompt"), "Approve?")
+    request = {"type": "approval_request", "prompt": prompt, "items": call.items}
+    limit = js.to_number(js.coalesce(call.flag("preview-limit"), 5))
+    shown = call.items[: max(0, int(limit)) if math.isfinite(limit) else 5]
+    if call.flag("preview-from-stdin"):
         is_text = all(isinstance(item, str) for item in shown)
         if preview := ("\n".join(shown) if is_text else js.stringify(shown, 2)):
             request["preview"] = preview
@@ -50,14 +50,14 @@ def approve(use: Use) -> Halt:
     switch("subject-from-stdin", "Show the items as the subject", "subjectFromStdin"),
     _EMIT,
 )
-def ask(use: Use) -> Halt:
-    wanted = use.json("schema", dict) if use.text("schema") else js.plain(_DEFAULT_SCHEMA)
+def ask(call: StageCall) -> Halt:
+    wanted = call.json("schema", dict) if call.text("schema") else js.plain(_DEFAULT_SCHEMA)
     if fault := schema.fault_in(wanted):
-        raise use.error(f"cannot use its `--schema`: {fault}")
-    prompt = js.coalesce(use.text("prompt"), "Input required")
-    if not prompt and not use.flag("emit"):
-        raise use.error("needs text in `--prompt`")
+        raise call.error(f"cannot use its `--schema`: {fault}")
+    prompt = js.coalesce(call.text("prompt"), "Input required")
+    if not prompt and not call.flag("emit"):
+        raise call.error("needs text in `--prompt`")
     request = {"type": "input_request", "prompt": prompt, "responseSchema": wanted}
-    if use.flag("subject-from-stdin") and use.items:
-        request["subject"] = {"text": js.cut("\n".join(map(raw_text, use.items)), PREVIEW_LENGTH)}
+    if call.flag("subject-from-stdin") and call.items:
+        request["subject"] = {"text": js.cut("\n".join(map(raw_text, call.items)), PREVIEW_LENGTH)}
     return Halt(request)

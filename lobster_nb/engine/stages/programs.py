@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from lobster_nb.engine.ports import Command
-from lobster_nb.engine.stages.registry import Flag, Items, Use, stage, switch
+from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, switch
 from lobster_nb.language import js
 
 _MAX_AGENT_BYTES = 10 * 2**20
@@ -20,28 +20,28 @@ _MAX_AGENT_BYTES = 10 * 2**20
     words="The program and its arguments",
     effect="local_exec",
 )
-def execute(use: Use) -> Items:
-    if not (use.words or use.text("shell")):
-        raise use.error("needs a program or `--shell`")
-    line, stdin = use.stage.shell_word, _encode(use)
-    command = Command(script=line.value, stdin=stdin) if line else Command(use.words, stdin=stdin)
-    stdout = use.context.execute(command)
-    if use.flag("json"):
-        return js.as_items(read_json(use, js.trim(stdout) or "null"))
+def execute(call: StageCall) -> Items:
+    if not (call.words or call.text("shell")):
+        raise call.error("needs a program or `--shell`")
+    line, stdin = call.stage.shell_word, _encode(call)
+    command = Command(script=line.value, stdin=stdin) if line else Command(call.words, stdin=stdin)
+    stdout = call.context.execute(command)
+    if call.flag("json"):
+        return js.as_items(read_json(call, js.trim(stdout) or "null"))
     return list(filter(None, re.split(r"\r?\n", stdout)))
 
 
-def _encode(use: Use) -> str:
-    match (use.text("stdin") or "").lower():
+def _encode(call: StageCall) -> str:
+    match (call.text("stdin") or "").lower():
         case "":
             return ""
         case "json":
-            return js.stringify(use.items)
+            return js.stringify(call.items)
         case "jsonl":
-            return "".join(f"{_line(item)}\n" for item in use.items)
+            return "".join(f"{_line(item)}\n" for item in call.items)
         case "raw":
-            return "\n".join(map(raw_text, use.items))
-    raise use.error("takes `raw`, `json` or `jsonl` in `--stdin`")
+            return "\n".join(map(raw_text, call.items))
+    raise call.error("takes `raw`, `json` or `jsonl` in `--stdin`")
 
 
 def _line(item: js.Value) -> str:
@@ -52,11 +52,11 @@ def raw_text(item: js.Value) -> str:
     return item if isinstance(item, str) else _line(item)
 
 
-def read_json(use: Use, stdout: str) -> js.Value:
+def read_json(call: StageCall, stdout: str) -> js.Value:
     try:
         return js.parse(stdout)
     except ValueError as error:
-        raise use.error(f"expected JSON ({error}), and got: {stdout[:200]!r}") from None
+        raise call.error(f"expected JSON ({error}), and got: {stdout[:200]!r}") from None
 
 
 @stage(
@@ -73,26 +73,26 @@ def read_json(use: Use, stdout: str) -> js.Value:
     words="The prompt",
     effect="calls_openclaw_agent",
 )
-def agent(use: Use) -> Items:
-    message = use.setting("message") or js.trim(" ".join(use.words))
-    if not message or not any(map(use.setting, ("agent", "session-key", "session-id"))):
-        raise use.error(
+def agent(call: StageCall) -> Items:
+    message = call.setting("message") or js.trim(" ".join(call.words))
+    if not message or not any(map(call.setting, ("agent", "session-key", "session-id"))):
+        raise call.error(
             "needs `--prompt`, and one of `--agent`, `--session-key` and `--session-id`"
         )
-    if use.items:
-        message += "\n\nPipeline input (JSONL):\n" + "\n".join(map(_line, use.items))
-    argv = [use.setting(None, "LOBSTER_OPENCLAW_BIN") or "openclaw", "agent", "--json"]
+    if call.items:
+        message += "\n\nPipeline input (JSONL):\n" + "\n".join(map(_line, call.items))
+    argv = [call.setting(None, "LOBSTER_OPENCLAW_BIN") or "openclaw", "agent", "--json"]
     argv += ["--message", message]
     for name in ("agent", "model", "session-key", "session-id", "thinking"):
-        argv += [f"--{name}", use.setting(name)] if use.setting(name) else []
-    if use.flag("timeout") is not None:
-        seconds = js.to_number(use.flag("timeout"))
+        argv += [f"--{name}", call.setting(name)] if call.setting(name) else []
+    if call.flag("timeout") is not None:
+        seconds = js.to_number(call.flag("timeout"))
         if not isinstance(seconds, int) or seconds < 0:
-            raise use.error("needs whole seconds in `--timeout`")
+            raise call.error("needs whole seconds in `--timeout`")
         argv += ["--timeout", str(seconds)]
-    argv += ["--local"] if use.flag("local") is True else []
-    use.context.effects.mark()
-    stdout = use.context.execute(Command(argv, max_bytes=_MAX_AGENT_BYTES), use.stage.name)
-    if not isinstance(reply := read_json(use, js.trim(stdout)), dict):
-        raise use.error("expected a JSON object from `openclaw agent`")
+    argv += ["--local"] if call.flag("local") is True else []
+    call.context.effects.mark()
+    stdout = call.context.execute(Command(argv, max_bytes=_MAX_AGENT_BYTES), call.stage.name)
+    if not isinstance(reply := read_json(call, js.trim(stdout)), dict):
+        raise call.error("expected a JSON object from `openclaw agent`")
     return [reply]

@@ -29,7 +29,7 @@ def switch(name: str, help: str, *aliases: str) -> Flag:
     return Flag(name, help, "boolean", aliases)
 
 
-class Use(NamedTuple):
+class StageCall(NamedTuple):
     """One stage, about to run."""
 
     stage: Stage
@@ -70,7 +70,7 @@ class Use(NamedTuple):
         return LobsterError(f"`{self.stage.name}` {complaint}.")
 
 
-Runner: TypeAlias = Callable[[Use], Items | Halt]
+Runner: TypeAlias = Callable[[StageCall], Items | Halt]
 
 
 class Spec(NamedTuple):

@@ -6,7 +6,7 @@ import re
 
 from lobster_nb.engine.context import Context
 from lobster_nb.engine.ports import Entry
-from lobster_nb.engine.stages.registry import Flag, Items, Use, stage
+from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 
@@ -24,7 +24,7 @@ def stored_text(value: js.Value) -> str:
 
 def replace_state(key: js.Value, value: js.Value, context: Context) -> tuple[js.Value, bool]:
     """Store the value. Return the one before, and whether it differs."""
-    text = context.tools.swap(state_entry(key), stored_text(value), context.site)
+    text = context.tools.swap(state_entry(key), stored_text(value), context.caller)
     before = js.coalesce(js.parse_or_undefined(text or ""), None)
     return before, js.stringify_sorted(before) != js.stringify_sorted(value)
 
@@ -32,19 +32,19 @@ def replace_state(key: js.Value, value: js.Value, context: Context) -> tuple[js.
 @stage(
     "state.get", "Read a stored value; null if there is none.", word="The key", effect="reads_state"
 )
-def get(use: Use) -> Items:
-    entry = state_entry("".join(use.words[:1]))
-    text = use.context.tools.load(entry, use.context.site)
+def get(call: StageCall) -> Items:
+    entry = state_entry("".join(call.words[:1]))
+    text = call.context.tools.load(entry, call.context.caller)
     if (value := js.parse_or_undefined("null" if text is None else text)) is js.UNDEFINED:
-        raise use.error(f"found no JSON in {entry.name}. Delete that file from the state folder")
+        raise call.error(f"found no JSON in {entry.name}. Delete that file from the state folder")
     return [value]
 
 
 @stage("state.set", "Store the items as one value.", word="The key", effect="writes_state")
-def put(use: Use) -> Items:
-    value = js.as_one(use.items)
-    use.context.tools.save(
-        state_entry("".join(use.words[:1])), stored_text(value), use.context.site
+def put(call: StageCall) -> Items:
+    value = js.as_one(call.items)
+    call.context.tools.save(
+        state_entry("".join(call.words[:1])), stored_text(value), call.context.caller
     )
     return [value]
 
@@ -56,7 +56,7 @@ def put(use: Use) -> Items:
     word="The key",
     effect="writes_state",
 )
-def diff_last(use: Use) -> Items:
-    key, after = js.coalesce(use.flag("key"), "".join(use.words[:1])), js.as_one(use.items)
-    before, changed = replace_state(key, after, use.context)
+def diff_last(call: StageCall) -> Items:
+    key, after = js.coalesce(call.flag("key"), "".join(call.words[:1])), js.as_one(call.items)
+    before, changed = replace_state(key, after, call.context)
     return [{"kind": "diff.last", "key": key, "changed": changed, "before": before, "after": after}]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lobster_nb.engine.stages.registry import Flag, Items, Use, stage
+from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage
 from lobster_nb.language import js
 from lobster_nb.language.templates import compile_template
 
@@ -16,28 +16,28 @@ _SAMPLED_ROWS = 20
     Flag("file", "A file that holds the template"),
     words="The template",
 )
-def template(use: Use) -> Items:
-    text, file = use.text("text"), use.text("file")
+def template(call: StageCall) -> Items:
+    text, file = call.text("text"), call.text("file")
     if file and not text:
-        text = use.context.tools.read_file(use.context.world.root / file)
-    if not (text := text or " ".join(use.words)):
-        raise use.error("needs `--text` or `--file`")
-    return list(map(compile_template(text, with_filters=True), use.items))
+        text = call.context.tools.read_file(call.context.root / file)
+    if not (text := text or " ".join(call.words)):
+        raise call.error("needs `--text` or `--file`")
+    return list(map(compile_template(text, with_filters=True), call.items))
 
 
 @stage("json", "Print the items as one JSON list. Inline, in a tool call, it passes them on.")
-def json(use: Use) -> Items:
-    if use.write is None:
-        return use.items
-    use.write(js.stringify(use.items, 2) + "\n")
+def json(call: StageCall) -> Items:
+    if call.write is None:
+        return call.items
+    call.write(js.stringify(call.items, 2) + "\n")
     return []
 
 
 @stage("table", "Print the items as a table. Inline, in a tool call, it passes them on.")
-def table(use: Use) -> Items:
-    if use.write is None:
-        return use.items
-    use.write("".join(f"{line}\n" for line in _table_lines(use.items)))
+def table(call: StageCall) -> Items:
+    if call.write is None:
+        return call.items
+    call.write("".join(f"{line}\n" for line in _table_lines(call.items)))
     return []
 
 

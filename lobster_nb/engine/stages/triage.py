@@ -7,7 +7,7 @@ import re
 
 from lobster_nb.engine.stages.gateway import TOKEN_FLAG
 from lobster_nb.engine.stages.llm_providers import configured_provider
-from lobster_nb.engine.stages.registry import SPECS, Flag, Items, Use, stage, switch
+from lobster_nb.engine.stages.registry import SPECS, Flag, Items, StageCall, stage, switch
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Word, stage_of
 
@@ -52,16 +52,16 @@ _ANSWER = _record(["decisions"], decisions={"type": "array", "items": _DECISION}
     Flag("url", "Accepted and not used"),
     TOKEN_FLAG,
 )
-def triage(use: Use) -> Items:
-    limit = js.to_number(js.coalesce(use.flag("limit"), 20))
+def triage(call: StageCall) -> Items:
+    limit = js.to_number(js.coalesce(call.flag("limit"), 20))
     count = math.ceil(max(limit, 1)) if limit < math.inf else None
-    mails = list(map(_mail, use.items[:count]))
-    wants_drafts = use.setting("emit") == "drafts"
-    has_model = configured_provider(use) or use.setting(None, "LOBSTER_LLM_PROVIDER")
-    if not (use.flag("llm") and has_model):
+    mails = list(map(_mail, call.items[:count]))
+    wants_drafts = call.setting("emit") == "drafts"
+    has_model = configured_provider(call) or call.setting(None, "LOBSTER_LLM_PROVIDER")
+    if not (call.flag("llm") and has_model):
         decisions = [{"id": mail["id"], "category": _by_rule(mail)} for mail in mails]
         return [] if wants_drafts else [_report(decisions, mails) | {"mode": "deterministic"}]
-    decisions = _by_model(use, mails)
+    decisions = _by_model(call, mails)
     by_id = {mail["id"]: mail for mail in mails}
     drafts = [draft for each in decisions if (draft := _draft(each, by_id.get(each["id"])))]
     if wants_drafts:
@@ -94,14 +94,14 @@ def _by_rule(mail: Mail) -> str:
     return "needs_reply" if is_unread and not _AUTOMATED.search(mail["from"]) else "fyi"
 
 
-def _by_model(use: Use, mails: list[Mail]) -> list[dict[str, js.Value]]:
+def _by_model(call: StageCall, mails: list[Mail]) -> list[dict[str, js.Value]]:
     flags = {
-        name: js.to_string(use.flag(name)) for name in _PASSED_ON if use.flag(name) is not None
+        name: js.to_string(call.flag(name)) for name in _PASSED_ON if call.flag(name) is not None
     }
     flags |= {"prompt": PROMPT, "output-schema": js.stringify(_ANSWER)}
     flags |= {"schema-version": "email_triage.v1"}
     words = ["llm.invoke", *(f"--{name}={value}" for name, value in flags.items())]
-    question = use._replace(stage=stage_of([Word(word, 0, 0) for word in words]), items=mails)
+    question = call._replace(stage=stage_of([Word(word, 0, 0) for word in words]), items=mails)
     answer: js.Value = SPECS["llm.invoke"].run(question)[0]
     return [
         {

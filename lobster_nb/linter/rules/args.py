@@ -9,7 +9,7 @@ from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language.references import ARG, arg_variable
 from lobster_nb.language.shell.texts import stages_of
 from lobster_nb.language.yaml import splice
-from lobster_nb.linter.linted_text import Subject, Text
+from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.phrases import closest
 
@@ -21,12 +21,12 @@ _STEP_VARIABLE = re.compile(
 _AMBIENT = {"HOME", "USER", "PATH", "PWD", "SHELL", "LANG", "TMPDIR", "TZ", "HOSTNAME", "TERM"}
 
 
-def _by_variable(subject: Subject) -> dict[str, str]:
-    return {variable: name for name in subject.args if (variable := arg_variable(name))}
+def _by_variable(linted: LintedText) -> dict[str, str]:
+    return {variable: name for name in linted.args if (variable := arg_variable(name))}
 
 
-def _is_set(subject: Subject, text: Text, name: str) -> bool:
-    env = subject.outline.env_of(text.step) if text.step else {}
+def _is_set(linted: LintedText, text: Text, name: str) -> bool:
+    env = linted.outline.env_of(text.step) if text.step else {}
     word, binders = re.escape(name), "read|for|getopts|let|const|local"
     sets_it = rf"(?<![\w$]){word}\s*=|\b(?:{binders})\b[^;\n|]*(?<![${{])\b{word}\b"
     return name in env or re.search(sets_it, text.node.value) is not None
@@ -41,41 +41,41 @@ def _in_shell_text(text: Text, index: int) -> bool:
 
 
 @rule("unknown-arg", "error")
-def unknown_arg(subject: Subject) -> Iterator[Fault]:
+def unknown_arg(linted: LintedText) -> Iterator[Fault]:
     """A name is used as an arg, but no such arg is declared, so it is empty."""
-    variables = _by_variable(subject)
-    for text in subject.texts:
+    variables = _by_variable(linted)
+    for text in linted.texts:
         for match, offset in text.finditer(_ARG_VARIABLE):
-            if match[0] not in variables and not _is_set(subject, text, match[0]):
+            if match[0] not in variables and not _is_set(linted, text, match[0]):
                 suffixes = [variable.removeprefix("LOBSTER_ARG_") for variable in variables]
                 meant = closest(match[0].removeprefix("LOBSTER_ARG_"), suffixes)
                 yield _undeclared(offset, f"${match[0]}", meant and f"$LOBSTER_ARG_{meant}")
         if text.key not in ("when", "env"):
-            yield from _unknown_in_braces(subject, text)
-    for name, offset in _unset_variables(subject):
+            yield from _unknown_in_braces(linted, text)
+    for name, offset in _unset_variables(linted):
         full = "LOBSTER_ARG_" + re.sub("^(LOBSTER_)?(ARGS?_)?", "", name)
-        if full in variables and name not in (full, *_AMBIENT, *subject.args, "LOBSTER_ARGS_JSON"):
+        if full in variables and name not in (full, *_AMBIENT, *linted.args, "LOBSTER_ARGS_JSON"):
             message = f'Lobster sets no `${name}`. For the arg, write `"${full}"`.'
             yield Fault(offset, message, severity="warning")
 
 
-def _unset_variables(subject: Subject) -> Iterator[tuple[str, int]]:
+def _unset_variables(linted: LintedText) -> Iterator[tuple[str, int]]:
     """The variables that shell text reads, with no default, and that the workflow never sets."""
-    for shell, script in subject.shells:
+    for shell, script in linted.shells:
         for use in script.variables:
             is_plain = not re.compile(r":-|\.\w|-\w").match(shell.text, use.end)
-            if is_plain and not _is_set(subject, Text(shell.step, "run", shell.node), use.name):
+            if is_plain and not _is_set(linted, Text(shell.step, "run", shell.node), use.name):
                 yield use.name, shell.offset_of(use.start - 1)
 
 
-def _unknown_in_braces(subject: Subject, text: Text) -> Iterator[Fault]:
+def _unknown_in_braces(linted: LintedText, text: Text) -> Iterator[Fault]:
     for match, offset in text.finditer(ARG):
         name = match[1]
-        if name in subject.args or not re.search("[a-z]", name) or _is_set(subject, text, name):
+        if name in linted.args or not re.search("[a-z]", name) or _is_set(linted, text, name):
             continue
-        meant = closest(name, subject.args)
+        meant = closest(name, linted.args)
         if _in_shell_text(text, match.start()):
-            is_foreign = subject.quoting_at(text, match.start()) not in ("bare", "double", None)
+            is_foreign = linted.quoting_at(text, match.start()) not in ("bare", "double", None)
             may_be_ambient = re.search(
                 r"(?m)^\s*(\.|source|eval) |_proxy\}|\w-\w*\}", text.node.value
             )
@@ -92,20 +92,20 @@ def _undeclared(offset: int, written: str, meant: str | None) -> Fault:
 
 
 @rule("arg-value", "warning")
-def arg_value(subject: Subject) -> Iterator[Fault]:
+def arg_value(linted: LintedText) -> Iterator[Fault]:
     """An arg has no default, or one that does not survive being turned into text."""
-    variables, used = _by_variable(subject), set()
-    for text in subject.texts:
+    variables, used = _by_variable(linted), set()
+    for text in linted.texts:
         used |= set(ARG.findall(text.node.value))
         used |= {variables.get(variable) for variable in _ARG_VARIABLE.findall(text.node.value)}
-    for name, node in subject.args.items():
+    for name, node in linted.args.items():
         default = node.fields.get("default")
         if name not in used or not isinstance(node.value, dict | None):
             continue
         if default is None:
             message = f"If the caller leaves `{name}` out, the run goes on with it empty. Add a `default`."
             yield Fault(
-                subject.outline.root.fields["args"].keys[name].start, message, severity="hint"
+                linted.outline.root.fields["args"].keys[name].start, message, severity="hint"
             )
         elif default.value is None:
             yield Fault(
@@ -117,28 +117,28 @@ def arg_value(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("invented-variable", "error")
-def invented_variable(subject: Subject) -> Iterator[Fault]:
+def invented_variable(linted: LintedText) -> Iterator[Fault]:
     """Shell text reads a step's result from a variable that Lobster does not set."""
-    for text in subject.texts:
+    for text in linted.texts:
         for match, offset in text.finditer(_STEP_VARIABLE):
-            if not _is_set(subject, text, match[0]):
+            if not _is_set(linted, text, match[0]):
                 yield Fault(
                     offset,
                     f"Lobster never sets `{match[0]}`, so it is empty. "
                     "Pass a result in with `stdin: $step.stdout`, or through `env:`.",
                 )
-    for name, offset in _unset_variables(subject):
+    for name, offset in _unset_variables(linted):
         guess = re.fullmatch(r"(?:STEPS?_)?(\w+)_(?:STDOUT|JSON|OUTPUT)", name)
         step = name if not guess else guess[1].lower()
-        if step in subject.outline.by_id and name not in subject.args:
+        if step in linted.outline.by_id and name not in linted.args:
             message = f"Lobster sets no `${name}`. Pass the result in with `stdin: ${step}.stdout`."
             yield Fault(offset, message, severity="warning")
 
 
 @rule("dropped-env", "error")
-def dropped_env(subject: Subject) -> Iterator[Fault]:
+def dropped_env(linted: LintedText) -> Iterator[Fault]:
     """An `env:` value is not text, so Lobster leaves the variable unset."""
-    for holder in (subject.outline.root, *(step.node for step in subject.steps)):
+    for holder in (linted.outline.root, *(step.node for step in linted.steps)):
         env = holder.fields.get("env")
         if env and env.value and not isinstance(env.value, dict):
             yield Fault(env.start, "Lobster reads `env` only as a mapping. Write `NAME: value`.")
@@ -155,12 +155,12 @@ def dropped_env(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("variable-not-expanded", "error")
-def variable_not_expanded(subject: Subject) -> Iterator[Fault]:
+def variable_not_expanded(linted: LintedText) -> Iterator[Fault]:
     """A `$VARIABLE` stands where no shell reads it, so it stays as typed."""
-    variables = _by_variable(subject)
-    holders = (subject.outline.root, *(step.node for step in subject.steps))
+    variables = _by_variable(linted)
+    holders = (linted.outline.root, *(step.node for step in linted.steps))
     folders = [Text(None, "cwd", node) for holder in holders if (node := holder.string("cwd"))]
-    for text in (*subject.texts, *folders):
+    for text in (*linted.texts, *folders):
         if text.is_shell or text.key == "when":
             continue
         if text.key == "cwd" and text.node.value.startswith("~"):
@@ -171,9 +171,9 @@ def variable_not_expanded(subject: Subject) -> Iterator[Fault]:
             yield Fault(text.node.start, "No shell runs this `$(…)`. Move it into the command.")
         for match, offset in text.finditer(_VARIABLE):
             name = match[1] or match[2]
-            is_lobsters = match[1] in subject.args or (match[3] and name in subject.outline.names)
+            is_lobsters = match[1] in linted.args or (match[3] and name in linted.outline.names)
             if not (is_lobsters or _in_shell_text(text, match.start())):
-                arg = variables.get(name, name if name in subject.args else None)
+                arg = variables.get(name, name if name in linted.args else None)
                 yield from _unexpanded(text, match, offset, arg)
 
 

@@ -18,7 +18,7 @@ from lobster_nb.language.conditions import (
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.source import SourceError
-from lobster_nb.linter.linted_text import Subject, Text
+from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
 
 _FLAGS = ("approved", "skipped", "error")
@@ -27,14 +27,14 @@ _ENDS_WITH_ECHO = re.compile(r"\becho [^|\n]*(\s*(fi|esac|done))*\s*$")
 
 
 @rule("bad-condition", "error")
-def bad_condition(subject: Subject) -> Iterator[Fault]:
+def bad_condition(linted: LintedText) -> Iterator[Fault]:
     """A condition is outside Lobster's grammar, so the run fails when it gets there."""
-    for step in subject.steps:
+    for step in linted.steps:
         if step.condition and not isinstance(step.condition.value, str | bool | None):
             yield Fault(
                 step.condition.start, "The run fails here. A condition is text, true or false."
             )
-    for text, parsed in subject.conditions:
+    for text, parsed in linted.conditions:
         if isinstance(parsed, SourceError) and not text.node.tag:
             offset = text.node.offset_of(parsed.offset)
             if not re.compile(r"\[\d+\]").match(text.node.value, parsed.offset):  # its own rule
@@ -57,17 +57,17 @@ def _conjuncts(expression: Expression) -> Iterator[Expression]:
         yield expression
 
 
-def _readable(subject: Subject) -> Iterator[tuple[Text, Expression]]:
-    return ((text, each) for text, each in subject.conditions if not isinstance(each, SourceError))
+def _readable(linted: LintedText) -> Iterator[tuple[Text, Expression]]:
+    return ((text, each) for text, each in linted.conditions if not isinstance(each, SourceError))
 
 
 @rule("constant-condition", "error")
-def constant_condition(subject: Subject) -> Iterator[Fault]:
+def constant_condition(linted: LintedText) -> Iterator[Fault]:
     """A comparison comes out the same whatever the steps do."""
-    for text, expression in _readable(subject):
+    for text, expression in _readable(linted):
         for reference, sign, value in _comparisons(expression):
-            owner = subject.resolve(reference.step, text.step)
-            if owner and (fault := _why_constant(subject, owner, reference, sign, value)):
+            owner = linted.resolve(reference.step, text.step)
+            if owner and (fault := _why_constant(linted, owner, reference, sign, value)):
                 yield fault._replace(offset=text.node.offset_of(reference.offset))
         wanted: dict[tuple[str, str], js.Value] = {}
         for part in _conjuncts(expression):
@@ -79,19 +79,19 @@ def constant_condition(subject: Subject) -> Iterator[Fault]:
                     )
                     yield Fault(text.node.offset_of(reference.offset), message)
         if isinstance(expression, Reference) and expression.path == "stdout":
-            owner = subject.resolve(expression.step, text.step)
+            owner = linted.resolve(expression.step, text.step)
             if owner and owner.shell and re.search(r"""echo ["']?(false|0)\b""", owner.shell.value):
                 message = f'Any text counts as true, "false" too. Test `${owner.id}.json`.'
                 yield Fault(text.node.start, message)
 
 
 def _why_constant(
-    subject: Subject, owner: StepOutline, reference: Reference, sign: str, value: js.Value
+    linted: LintedText, owner: StepOutline, reference: Reference, sign: str, value: js.Value
 ) -> Fault | None:
     name = f"${reference.step}.{reference.path}"
     if isinstance(value, str):
         inner = ARG.search(value) or REFERENCE.search(value)
-        if inner and (inner[1] in subject.args or inner[1] in subject.outline.names):
+        if inner and (inner[1] in linted.args or inner[1] in linted.outline.names):
             return Fault(
                 0, f"`{inner[0]}` is not expanded inside a condition's quotes. Compare two steps."
             )
@@ -150,12 +150,12 @@ def _denied(part: Expression) -> Reference | None:
 
 
 @rule("rejection-branch", "error")
-def rejection_branch(subject: Subject) -> Iterator[Fault]:
+def rejection_branch(linted: LintedText) -> Iterator[Fault]:
     """A step waits for a rejection, but a rejection ends the run."""
-    for text, expression in _readable(subject):
+    for text, expression in _readable(linted):
         for part in _conjuncts(expression):
             reference = _denied(part)
-            gate = subject.resolve(reference.step, text.step) if reference else None
+            gate = linted.resolve(reference.step, text.step) if reference else None
             if not (reference and reference.path == "approved" and gate and gate.is_gate):
                 continue
             wants_false = isinstance(part, Operation) and part.sign == "=="
@@ -168,9 +168,9 @@ def rejection_branch(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("loop-over-text", "error")
-def loop_over_text(subject: Subject) -> Iterator[Fault]:
+def loop_over_text(linted: LintedText) -> Iterator[Fault]:
     """`for_each` is given text, and it takes only a list."""
-    for text in subject.texts:
+    for text in linted.texts:
         reference = REFERENCE.fullmatch(text.node.value.strip())
         if text.key == "for_each" and not (reference and reference[2] != "stdout"):
             source = reference[1] if reference else "step"

@@ -12,7 +12,7 @@ from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.nodes import Node
-from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.runs.children import child_path, read_child
 from lobster_nb.tools.mocked.shell.harmless import is_filter
@@ -22,9 +22,9 @@ _MEANS_YES = ("yes", "on", "true", "y", "always", "manual", "require", "Required
 
 
 @rule("approval-value", "error")
-def approval_value(subject: Subject) -> Iterator[Fault]:
+def approval_value(linted: LintedText) -> Iterator[Fault]:
     """`approval` has a value that does not mean what it says."""
-    for step in subject.steps:
+    for step in linted.steps:
         node = step.node.fields.get("approval")
         if node is None or isinstance(node.value, bool | dict):
             continue
@@ -42,12 +42,12 @@ def approval_value(subject: Subject) -> Iterator[Fault]:
             yield Fault(node.start, message, severity="warning")
 
 
-def _unguarded_after(subject: Subject, gate: StepOutline) -> StepOutline | None:
+def _unguarded_after(linted: LintedText, gate: StepOutline) -> StepOutline | None:
     """The first step that acts whether or not this gate was approved."""
     guard = re.compile(
         rf"(?<!!)\${re.escape(gate.id)}\.(approved|error|skipped)\b|!\${re.escape(gate.id)}\.(error|skipped)"
     )
-    for step in subject.steps_after(gate):
+    for step in linted.steps_after(gate):
         condition = str(step.condition.value) if step.condition else ""
         shares_condition = gate.condition and condition == str(gate.condition.value)
         if (
@@ -62,11 +62,11 @@ def _unguarded_after(subject: Subject, gate: StepOutline) -> StepOutline | None:
 
 
 @rule("gate-fails-open", "error")
-def gate_fails_open(subject: Subject) -> Iterator[Fault]:
+def gate_fails_open(linted: LintedText) -> Iterator[Fault]:
     """A gate can be passed without anyone being asked, and a later step does not check."""
-    for gate in subject.steps:
+    for gate in linted.steps:
         may_be_passed = gate.is_gate and (gate.condition or gate.get("on_error") == "continue")
-        if not may_be_passed or not (step := _unguarded_after(subject, gate)):
+        if not may_be_passed or not (step := _unguarded_after(linted, gate)):
             continue
         outcome = (
             f"nobody is asked and `{step.id}` still runs. Give it `when: ${gate.id}.approved`."
@@ -83,12 +83,12 @@ def gate_fails_open(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("gate-after-the-act", "warning")
-def gate_after_the_act(subject: Subject) -> Iterator[Fault]:
+def gate_after_the_act(linted: LintedText) -> Iterator[Fault]:
     """The last step runs a program and then asks, when there is nothing left to stop."""
-    last = next((step for step in reversed(subject.steps) if step.role == "step"), None)
+    last = next((step for step in reversed(linted.steps) if step.role == "step"), None)
     if last is None or not (last.is_gate and last.shell):
         return
-    commands = subject.script(last.shell.value).commands
+    commands = linted.script(last.shell.value).commands
     words = ([word.literal or word.text for word in command.words] for command in commands)
     if acts := [argv[0] for argv in words if argv[0] not in BUILTINS and not is_filter(argv)]:
         yield Fault(
@@ -99,10 +99,10 @@ def gate_after_the_act(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("gate-shows-nothing", "hint")
-def gate_shows_nothing(subject: Subject) -> Iterator[Fault]:
+def gate_shows_nothing(linted: LintedText) -> Iterator[Fault]:
     """The approver gets a prompt and no data."""
     source = None
-    for step in subject.steps:
+    for step in linted.steps:
         has_data = "stdin" in step.node.fields or step.node.entries("approval").keys() & {
             "items",
             "preview",
@@ -117,9 +117,9 @@ def gate_shows_nothing(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("gate-in-pipeline", "error")
-def gate_in_pipeline(subject: Subject) -> Iterator[Fault]:
+def gate_in_pipeline(linted: LintedText) -> Iterator[Fault]:
     """`approve` is inside a step, or `ask` inside a loop or a branch, where neither can pause."""
-    for step, node, stage, _ in [] if subject.source.is_pipeline else subject.stages:
+    for step, node, stage, _ in [] if linted.source.is_pipeline else linted.stages:
         if stage.name == "approve" or (stage.name == "ask" and step.role != "step"):
             key = "approval" if stage.name == "approve" else "input"
             message = (
@@ -129,25 +129,25 @@ def gate_in_pipeline(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("needs-input", "warning")
-def needs_input(subject: Subject) -> Iterator[Fault]:
+def needs_input(linted: LintedText) -> Iterator[Fault]:
     """The run pauses for input, which some versions of OpenClaw's `lobster` tool cannot answer."""
     message = (
         "Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. "
         "There, use `approval`, or take the value as an arg."
     )
-    for step in subject.steps:
+    for step in linted.steps:
         if isinstance(step.get("input"), dict):
             yield Fault(step.node.keys["input"].start, message)
-    for _, node, stage, _ in subject.stages:
+    for _, node, stage, _ in linted.stages:
         if stage.name == "ask":
             yield Fault(node.offset_of(stage.start), message)
 
 
-def named_children(subject: Subject) -> Iterator[tuple[Node, Path]]:
-    for step in subject.steps:
+def named_children(linted: LintedText) -> Iterator[tuple[Node, Path]]:
+    for step in linted.steps:
         node = step.node.string("workflow")
         if node and node.value.strip() and "$" not in node.value:
-            yield node, child_path(subject.source, node.value, files.working_folder())
+            yield node, child_path(linted.source, node.value, files.working_folder())
 
 
 def _trouble_in(path: Path, holders: tuple[Source, ...], cleared: set[Path]) -> str | None:
@@ -156,7 +156,7 @@ def _trouble_in(path: Path, holders: tuple[Source, ...], cleared: set[Path]) -> 
     if path in cleared:
         return None
     try:
-        child = Subject(read_child(path))
+        child = LintedText(read_child(path))
     except LobsterError as error:
         return error.message
     if faults := child.load_errors:
@@ -174,9 +174,9 @@ def _trouble_in(path: Path, holders: tuple[Source, ...], cleared: set[Path]) -> 
 
 
 @rule("sub-workflow", "error")
-def sub_workflow(subject: Subject) -> Iterator[Fault]:
+def sub_workflow(linted: LintedText) -> Iterator[Fault]:
     """A sub-workflow is missing, does not load, runs itself, or holds a gate."""
     cleared: set[Path] = set()
-    for node, path in named_children(subject):
-        if trouble := _trouble_in(path, (subject.source,), cleared):
+    for node, path in named_children(linted):
+        if trouble := _trouble_in(path, (linted.source,), cleared):
             yield Fault(node.start, f"The run fails here: {trouble}")

@@ -10,7 +10,7 @@ from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.phrases import closest
 
@@ -76,18 +76,18 @@ def _unknown(mapping: Node, known: Collection[str], skip: Collection[str] = ()) 
 
 
 @rule("unknown-key", "error")
-def unknown_key(subject: Subject) -> Iterator[Fault]:
+def unknown_key(linted: LintedText) -> Iterator[Fault]:
     """Lobster does not know the key, so it has no effect."""
-    root = subject.outline.root
+    root = linted.outline.root
     yield from _unknown(root, known_keys.WORKFLOW)
-    for node in subject.args.values():
+    for node in linted.args.values():
         yield from _unknown(node, known_keys.ARG)
-    for holder in (root, *(step.node for step in subject.steps)):
+    for holder in (root, *(step.node for step in linted.steps)):
         for key in known_keys.NESTED.keys() & holder.fields:
             yield from _unknown(holder.fields[key], known_keys.NESTED[key])
         if "<<" in holder.entries("env"):
             yield from _unknown(holder.fields["env"], (), holder.entries("env").keys() - {"<<"})
-    for step in subject.steps:
+    for step in linted.steps:
         skip = [*known_keys.STEP, *(known_keys.TOOL_STEP if "tool" in step.node.fields else ())]
         has_own_prompt = "prompt" in step.node.entries("approval")
         skip += ["prompt"] if step.is_gate and not has_own_prompt else []
@@ -95,9 +95,9 @@ def unknown_key(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("misplaced-key", "error")
-def misplaced_key(subject: Subject) -> Iterator[Fault]:
+def misplaced_key(linted: LintedText) -> Iterator[Fault]:
     """The key is Lobster's, but has no effect where it stands."""
-    for step in subject.steps:
+    for step in linted.steps:
         for key, node in step.node.keys.items():
             if key in known_keys.STEP and (reason := _why_ignored(key, step)):
                 yield Fault(node.start, f"Lobster ignores `{key}` {reason}")
@@ -125,15 +125,15 @@ def _why_ignored(key: str, step: StepOutline) -> str | None:
 
 
 @rule("arg-without-default-key", "error")
-def arg_without_default_key(subject: Subject) -> Iterator[Fault]:
+def arg_without_default_key(linted: LintedText) -> Iterator[Fault]:
     """An arg's value is not under `default:`, so Lobster does not use it."""
-    declared = subject.outline.root.fields.get("args")
+    declared = linted.outline.root.fields.get("args")
     if declared and declared.value and not isinstance(declared.value, dict):
         yield Fault(declared.start, "Lobster reads `args` only as a mapping: `name: {default: …}`.")
-    for name, node in subject.args.items():
+    for name, node in linted.args.items():
         if node.value is not None and not isinstance(node.value, dict):
             value = splice.spell(node.value, in_flow=True)
-            fixed = f'{{"default": {value}}}' if subject.source.is_json else f"{{default: {value}}}"
+            fixed = f'{{"default": {value}}}' if linted.source.is_json else f"{{default: {value}}}"
             yield Fault(
                 node.start,
                 f"Lobster ignores this value, so `{name}` arrives empty. Write `{fixed}`.",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from lobster_nb.language.shell.script import ShellWord
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.tools.secrets import is_secret, literal_secrets
 
@@ -18,43 +18,43 @@ _LONG_DASH = re.compile(r"(?<=\s)[–—](?=[a-z])")
 
 
 @rule("syntax", "error")
-def syntax(subject: Subject) -> Iterator[Fault]:
+def syntax(linted: LintedText) -> Iterator[Fault]:
     """The file is not YAML or JSON that Lobster's parser accepts."""
-    if subject.syntax_error:
-        yield Fault(subject.syntax_error.offset, subject.syntax_error.message)
-    if subject.source.is_json and subject.source.had_bom:
+    if linted.syntax_error:
+        yield Fault(linted.syntax_error.offset, linted.syntax_error.message)
+    if linted.source.is_json and linted.source.had_bom:
         yield Fault(0, "Lobster cannot read JSON that starts with a BOM. Save it without one.")
 
 
 @rule("invalid", "error")
-def invalid(subject: Subject) -> Iterator[Fault]:
+def invalid(linted: LintedText) -> Iterator[Fault]:
     """Lobster refuses to load the workflow."""
-    for error in subject.load_errors:
+    for error in linted.load_errors:
         yield Fault(error.offset, f"Lobster refuses the file. {error.message}")
 
 
 @rule("pasted-character", "warning")
-def pasted_character(subject: Subject) -> Iterator[Fault]:
+def pasted_character(linted: LintedText) -> Iterator[Fault]:
     """A curly quote, a long dash or a non-breaking space stands where the shell needs a plain one."""
     messages = {
         _ODD_SPACE: "This non-breaking or full-width space does not separate words. Type a plain one.",
         _CURLY_QUOTE: "Curly quotes do not quote; they are passed on as text. Type straight ones.",
         _LONG_DASH: "This long dash does not start an option. Type `--`.",
     }
-    for text in subject.texts:
+    for text in linted.texts:
         if text.node.value.isascii() or not (text.is_shell or text.key == "pipeline"):
             continue
         for pattern, message in messages.items():
             for match, offset in text.finditer(pattern):
-                if subject.script(text.node.value).quoting_at(match.start()) == "bare":
+                if linted.script(text.node.value).quoting_at(match.start()) == "bare":
                     yield Fault(offset, message)
                     break
 
 
 @rule("yaml-tag", "error")
-def yaml_tag(subject: Subject) -> Iterator[Fault]:
+def yaml_tag(linted: LintedText) -> Iterator[Fault]:
     """An unquoted value starts with `!`, which YAML takes as a tag and removes."""
-    for text in subject.texts:
+    for text in linted.texts:
         node = text.node
         if node.tag and node.tag.startswith("!") and not node.anchor:
             start = node.text.rfind(node.tag[:2], 0, node.start)
@@ -69,9 +69,9 @@ def yaml_tag(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("cut-by-comment", "error")
-def cut_by_comment(subject: Subject) -> Iterator[Fault]:
+def cut_by_comment(linted: LintedText) -> Iterator[Fault]:
     """A ` #` inside shell quotes starts a YAML comment, which cuts the command short."""
-    for text in subject.texts:
+    for text in linted.texts:
         node = text.node
         comment = re.compile(r" +#").match(node.text, node.end)
         if comment and not node.style and (text.is_shell or text.key == "pipeline"):
@@ -84,10 +84,10 @@ def cut_by_comment(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("secret-in-file", "warning")
-def secret_in_file(subject: Subject) -> Iterator[Fault]:
+def secret_in_file(linted: LintedText) -> Iterator[Fault]:
     """A token or password is written out, so it goes wherever the file goes."""
     message = "This secret is saved with the file. Set it in the gateway's environment instead."
-    for holder in (subject.outline.root, *(step.node for step in subject.steps)):
+    for holder in (linted.outline.root, *(step.node for step in linted.steps)):
         for name, node in holder.entries("env").items():
             if (
                 isinstance(node.value, str)
@@ -95,6 +95,6 @@ def secret_in_file(subject: Subject) -> Iterator[Fault]:
                 and is_secret(name, node.value)
             ):
                 yield Fault(node.start, message)
-    for text in subject.texts:
+    for text in linted.texts:
         for index in literal_secrets(text.node.value):
             yield Fault(text.node.offset_of(index), message)

@@ -14,7 +14,7 @@ from lobster_nb.language.shell.script import Script
 from lobster_nb.language.shell.texts import ShellText
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 
 _DATA_FIELDS = FIELDS - {"id", "approved", "skipped", "error"}
@@ -34,15 +34,15 @@ class Paste(NamedTuple):
         return isinstance(self.default, int | float)
 
 
-def _pastes(subject: Subject, step: StepOutline, text: str) -> Iterator[Paste]:
+def _pastes(linted: LintedText, step: StepOutline, text: str) -> Iterator[Paste]:
     for match in ARG.finditer(text):
-        if match[1] in subject.args:
-            variables = [arg_variable(name) for name in subject.args]
+        if match[1] in linted.args:
+            variables = [arg_variable(name) for name in linted.args]
             variable = arg_variable(match[1])
-            default = js.field(subject.args[match[1]].value, "default")
+            default = js.field(linted.args[match[1]].value, "default")
             yield Paste(match, variable if variables.count(variable) == 1 else None, default)
     for match in REFERENCE.finditer(text):
-        owner = subject.resolve(match[1], step)
+        owner = linted.resolve(match[1], step)
         if owner is None or match[2].partition(".")[0] not in _DATA_FIELDS:
             continue
         is_index = owner.id != match[1] and owner.loop_variables[1:] == (match[1],)
@@ -50,21 +50,21 @@ def _pastes(subject: Subject, step: StepOutline, text: str) -> Iterator[Paste]:
         if not (is_index or is_escaped):
             name = re.sub(r"\W+", "_", f"{match[1]}_{match[2]}".replace("json.", "")).upper()
             name = f"STEP_{name}" if name[0].isdigit() else name
-            held = subject.outline.env_of(step).get(name)
+            held = linted.outline.env_of(step).get(name)
             is_free = held.value == match[0] if held else not re.search(rf"\b{name}\b", text)
             yield Paste(match, name if is_free and not text.startswith("[", match.end()) else None)
 
 
 @rule("pasted-into-shell", "warning")
-def pasted_into_shell(subject: Subject) -> Iterator[Fault]:
+def pasted_into_shell(linted: LintedText) -> Iterator[Fault]:
     """An arg or a result is pasted into shell text, where a quote breaks it and `$(…)` runs."""
-    for shell, script in subject.shells:
+    for shell, script in linted.shells:
         pastes = [
             paste
-            for paste in _pastes(subject, shell.step, shell.text)
+            for paste in _pastes(linted, shell.step, shell.text)
             if script.quoting_at(paste.match.start()) not in ("verbatim", "comment")
         ]
-        edits = _through_variables(subject, shell, script, pastes)
+        edits = _through_variables(linted, shell, script, pastes)
         for paste in pastes:
             name = paste.variable or "VALUE"
             way = (
@@ -82,7 +82,7 @@ def pasted_into_shell(subject: Subject) -> Iterator[Fault]:
 
 
 def _through_variables(
-    subject: Subject, shell: ShellText, script: Script, pastes: list[Paste]
+    linted: LintedText, shell: ShellText, script: Script, pastes: list[Paste]
 ) -> list[Edit]:
     edits = []
     wanted: dict[str, str] = {}
@@ -92,7 +92,7 @@ def _through_variables(
             paste.is_arg or wanted.setdefault(name, written) == written
         ):
             edits.append(edit)
-    missing = {k: v for k, v in wanted.items() if k not in subject.outline.env_of(shell.step)}
+    missing = {k: v for k, v in wanted.items() if k not in linted.outline.env_of(shell.step)}
     entry = splice.add_env(shell.step.node, missing) if missing else None
     if not edits or (missing and not entry):
         return []
@@ -135,11 +135,11 @@ def _without_empty_quotes(script: Script, edits: list[Edit]) -> list[Edit]:
 
 
 @rule("pasted-into-pipeline", "warning")
-def pasted_into_pipeline(subject: Subject) -> Iterator[Fault]:
+def pasted_into_pipeline(linted: LintedText) -> Iterator[Fault]:
     """An arg or a result is pasted into a stage's text, where a quote or a `|` breaks it."""
-    for step, node, stage, _ in subject.stages:
+    for step, node, stage, _ in linted.stages:
         shell = stage.shell_word
-        for paste in _pastes(subject, step, node.value[stage.start : stage.end]):
+        for paste in _pastes(linted, step, node.value[stage.start : stage.end]):
             at = stage.start + paste.match.start()
             if not (paste.is_tame or (shell and shell.start <= at < shell.end)):
                 is_program = stage.name == "exec" or stage.name not in BUILT_IN

@@ -16,7 +16,7 @@ from lobster_nb.language.source import SourceError
 from lobster_nb.language.templates import FILTERS, placeholders, split_filters
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.linted_text import Subject, UsedStage
+from lobster_nb.linter.linted_text import LintedText, UsedStage
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.phrases import closest, did_you_mean
 
@@ -50,14 +50,14 @@ _NEED_OBJECTS = (
 _SHELL_SIGNS = ("&&", ";", ">", ">>", "<", "2>&1", "2>/dev/null", ">/dev/null")
 
 
-def _known(subject: Subject) -> Iterator[UsedStage]:
-    return (used for used in subject.stages if used.stage.name in BUILT_IN)
+def _known(linted: LintedText) -> Iterator[UsedStage]:
+    return (used for used in linted.stages if used.stage.name in BUILT_IN)
 
 
 @rule("bad-stage", "error")
-def bad_stage(subject: Subject) -> Iterator[Fault]:
+def bad_stage(linted: LintedText) -> Iterator[Fault]:
     """A pipeline cannot be read, or a stage lacks what it needs."""
-    for step in subject.steps:
+    for step in linted.steps:
         try:
             if step.pipeline and js.trim(step.pipeline.value):
                 parse_pipeline(step.pipeline.value)
@@ -66,7 +66,7 @@ def bad_stage(subject: Subject) -> Iterator[Fault]:
             yield Fault(
                 step.pipeline.offset_of(error.offset), f"The pipeline fails. {error.message}"
             )
-    for _, node, stage, _ in _known(subject):
+    for _, node, stage, _ in _known(linted):
         for index, complaint in _complaints(stage):
             yield Fault(node.offset_of(index), f"`{stage.name}` fails: {complaint}")
 
@@ -109,9 +109,9 @@ def meant_stage(stage: Stage) -> str | None:
 
 
 @rule("misspelt-stage", "warning")
-def misspelt_stage(subject: Subject) -> Iterator[Fault]:
+def misspelt_stage(linted: LintedText) -> Iterator[Fault]:
     """A name that is close to a stage's is taken for a program."""
-    for _, node, stage, _ in subject.stages:
+    for _, node, stage, _ in linted.stages:
         if meant := meant_stage(stage):
             message = (
                 f"`{stage.name}` is no stage. Did you mean `{meant}`? For a program, use `exec`."
@@ -120,9 +120,9 @@ def misspelt_stage(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("ignored-flag", "error")
-def ignored_flag(subject: Subject) -> Iterator[Fault]:
+def ignored_flag(linted: LintedText) -> Iterator[Fault]:
     """A stage passes over a flag that it does not know."""
-    for _, node, stage, _ in _known(subject):
+    for _, node, stage, _ in _known(linted):
         spec = BUILT_IN[stage.name]
         for name, (word, value) in stage.flags.items():
             flag, offset = spec.flag_named(name), node.offset_of(word.start)
@@ -159,9 +159,9 @@ def ignored_flag(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("ignored-word", "error")
-def ignored_word(subject: Subject) -> Iterator[Fault]:
+def ignored_word(linted: LintedText) -> Iterator[Fault]:
     """A stage passes over a word that has no flag before it."""
-    for _, node, stage, _ in _known(subject):
+    for _, node, stage, _ in _known(linted):
         if not (extra := _unread_words(stage)):
             continue
         offset, flag = node.offset_of(extra[0].start), _MAIN_FLAGS.get(stage.name)
@@ -202,9 +202,9 @@ def _unread_words(stage: Stage) -> list[Word]:
 
 
 @rule("dropped-input", "error")
-def dropped_input(subject: Subject) -> Iterator[Fault]:
+def dropped_input(linted: LintedText) -> Iterator[Fault]:
     """A stage is given items that it never reads."""
-    for step, node, stage, before in _known(subject):
+    for step, node, stage, before in _known(linted):
         is_fed = before.name not in GATE_STAGES if before else step.get("stdin") is not None
         if stage.name in INVOKE_STAGES and not stage.option("each"):
             advice = "Add `--each --item-key input`."
@@ -221,11 +221,11 @@ def dropped_input(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("text-as-items", "warning")
-def text_as_items(subject: Subject) -> Iterator[Fault]:
+def text_as_items(linted: LintedText) -> Iterator[Fault]:
     """A stage that works on a list is given `stdout`, which is a single item of text."""
-    for step, _, stage, before in subject.stages:
+    for step, _, stage, before in linted.stages:
         reference = whole_reference(step.get("stdin"))
-        is_output = reference and reference[2] == "stdout" and reference[1] in subject.outline.by_id
+        is_output = reference and reference[2] == "stdout" and reference[1] in linted.outline.by_id
         if reference and is_output and not before and stage.name in _NEED_OBJECTS:
             message = (
                 f"`{stage.name}` gets the whole output as one item. Write `${reference[1]}.json`."

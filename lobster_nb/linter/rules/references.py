@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.references import ARG, FIELDS, REFERENCE, whole_reference
 from lobster_nb.language.yaml.nodes import Node
-from lobster_nb.linter.linted_text import Subject, Text
+from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.phrases import did_you_mean
 
@@ -30,28 +30,28 @@ def _must_resolve(text: Text) -> bool:
     )
 
 
-def _belongs_to_another_program(subject: Subject, text: Text, name: str) -> bool:
-    env = subject.outline.env_of(text.step) if text.step else {}
+def _belongs_to_another_program(linted: LintedText, text: Text, name: str) -> bool:
+    env = linted.outline.env_of(text.step) if text.step else {}
     word = re.escape(name)
     binds = rf"\b{word}=|\b(?:for|read|as|arg|argjson|\w+file)\b[^;\n|]*?[ $]{word}\b(?!\.)"
     is_bound = re.search(binds, text.node.value)
-    return bool(is_bound) or name in env or name in subject.args or name.isupper() or name.isdigit()
+    return bool(is_bound) or name in env or name in linted.args or name.isupper() or name.isdigit()
 
 
 @rule("unknown-step", "error")
-def unknown_step(subject: Subject) -> Iterator[Fault]:
+def unknown_step(linted: LintedText) -> Iterator[Fault]:
     """A reference names a step that does not exist, has not run yet, or is out of reach."""
-    for text in subject.texts:
+    for text in linted.texts:
         is_strict = _must_resolve(text)
         for match, offset in text.finditer(REFERENCE):
             name, field = match[1], match[2].partition(".")[0]
-            if subject.resolve(name, text.step) or (name in ("args", "steps") and not is_strict):
+            if linted.resolve(name, text.step) or (name in ("args", "steps") and not is_strict):
                 continue
             if is_strict or (
-                field in FIELDS and not _belongs_to_another_program(subject, text, name)
+                field in FIELDS and not _belongs_to_another_program(linted, text, name)
             ):
                 effect = "The run fails here" if is_strict else "Lobster leaves this unexpanded"
-                yield Fault(offset, f"{effect}: {_why_unknown(subject, name, text.step)}")
+                yield Fault(offset, f"{effect}: {_why_unknown(linted, name, text.step)}")
         lone = (
             _NO_DOLLAR.fullmatch(text.node.value.strip())
             if text.key in ("stdin", "for_each")
@@ -59,21 +59,21 @@ def unknown_step(subject: Subject) -> Iterator[Fault]:
         )
         if (
             lone
-            and subject.resolve(name := lone[1] or lone[2], text.step)
-            and name not in subject.args
+            and linted.resolve(name := lone[1] or lone[2], text.step)
+            and name not in linted.args
         ):
             meant = f"${lone[0]}" if lone[1] else f"${name}.json"
             yield Fault(text.node.start, f"Lobster takes this as plain text. Write `{meant}`.")
 
 
-def _why_unknown(subject: Subject, name: str, user: StepOutline | None) -> str:
-    owner = subject.outline.by_id.get(name)
-    if owner is None and name in subject.outline.names:
+def _why_unknown(linted: LintedText, name: str, user: StepOutline | None) -> str:
+    owner = linted.outline.by_id.get(name)
+    if owner is None and name in linted.outline.names:
         return f"`${name}` exists only in the steps of its loop."
     if owner is None and name == "args":
         return "there is no `$args`. Write `${name}`; in a condition, test a step that prints it."
     if owner is None:
-        return f"there is no step `{name}`.{did_you_mean(name, subject.outline.names)}"
+        return f"there is no step `{name}`.{did_you_mean(name, linted.outline.names)}"
     if owner.parent and owner.role == "body" and not (user and user.parent is owner.parent):
         return f"`{name}` is inside a loop. Read the list in `${owner.parent.id}.json`."
     if owner.role == "branch" and user and user.parent is owner.parent:
@@ -82,16 +82,16 @@ def _why_unknown(subject: Subject, name: str, user: StepOutline | None) -> str:
 
 
 @rule("unknown-field", "error")
-def unknown_field(subject: Subject) -> Iterator[Fault]:
+def unknown_field(linted: LintedText) -> Iterator[Fault]:
     """A reference reads a field that the step's result never has."""
-    for text in subject.texts:
+    for text in linted.texts:
         for match, offset in text.finditer(REFERENCE):
-            owner = subject.resolve(match[1], text.step)
+            owner = linted.resolve(match[1], text.step)
             field, *rest = match[2].split(".")
             if owner is None:
                 continue
             if cause := _why_missing(owner, match[1], field, rest):
-                if _belongs_to_another_program(subject, text, match[1]) and field not in FIELDS:
+                if _belongs_to_another_program(linted, text, match[1]) and field not in FIELDS:
                     cause = (
                         "a step has this name, so Lobster replaces it first. Rename one of them."
                     )
@@ -134,11 +134,11 @@ def _why_not_this_step(owner: StepOutline, field: str) -> str | None:
 
 
 @rule("unreadable-name", "error")
-def unreadable_name(subject: Subject) -> Iterator[Fault]:
+def unreadable_name(linted: LintedText) -> Iterator[Fault]:
     """A step or an arg has a name that no reference can spell, such as one in Chinese."""
-    uses = [rf"\${re.escape(name)}\.[a-z]" for name in subject.outline.names if _is_odd(name)]
-    uses += [rf"\$\{{{re.escape(name)}\}}" for name in subject.args if _is_odd(name)]
-    for text in subject.texts if uses else ():
+    uses = [rf"\${re.escape(name)}\.[a-z]" for name in linted.outline.names if _is_odd(name)]
+    uses += [rf"\$\{{{re.escape(name)}\}}" for name in linted.args if _is_odd(name)]
+    for text in linted.texts if uses else ():
         for _, offset in text.finditer(re.compile("|".join(uses))):
             yield Fault(
                 offset,
@@ -152,11 +152,11 @@ def _is_odd(name: str) -> bool:
 
 
 @rule("bracket-index", "error")
-def bracket_index(subject: Subject) -> Iterator[Fault]:
+def bracket_index(linted: LintedText) -> Iterator[Fault]:
     """A reference uses `[0]`, which Lobster does not read."""
-    for text in subject.texts:
+    for text in linted.texts:
         for match, offset in text.finditer(_INDEXED):
-            if match[1] in subject.outline.names:
+            if match[1] in linted.outline.names:
                 index = match[3] or match[4]
                 meant = f"${match[1]}.{match[2]}.{index}"
                 effect = "cannot be read" if text.key == "when" else "is left after the whole value"
@@ -168,11 +168,11 @@ def bracket_index(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("braced-reference", "error")
-def braced_reference(subject: Subject) -> Iterator[Fault]:
+def braced_reference(linted: LintedText) -> Iterator[Fault]:
     """A step's result is written as `${step.field}`, a form that is only for args."""
-    for text in subject.texts:
+    for text in linted.texts:
         for match, offset in text.finditer(_BRACED):
-            if match[1] in subject.outline.names:
+            if match[1] in linted.outline.names:
                 meant = match[0].replace("{", "").replace("}", "")
                 runs_on = re.match(r"\.?\w", text.node.value[match.end() :], re.ASCII)
                 effect = (
@@ -188,14 +188,14 @@ def braced_reference(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("reference-not-expanded", "error")
-def reference_not_expanded(subject: Subject) -> Iterator[Fault]:
+def reference_not_expanded(linted: LintedText) -> Iterator[Fault]:
     """A reference stands in a prompt, a mapping or another place where Lobster expands none."""
-    for holder, advice, expands_args in _literal_places(subject):
+    for holder, advice, expands_args in _literal_places(linted):
         for node in holder.walk():
             text = Text(None, "", node)
             known = [
-                (REFERENCE, subject.outline.names),
-                (ARG, () if expands_args else subject.args),
+                (REFERENCE, linted.outline.names),
+                (ARG, () if expands_args else linted.args),
             ]
             for pattern, names in known if isinstance(node.value, str) else ():
                 for match, offset in text.finditer(pattern):
@@ -203,11 +203,11 @@ def reference_not_expanded(subject: Subject) -> Iterator[Fault]:
                         yield Fault(offset, f"Lobster leaves `{match[0]}` as typed here. {advice}")
 
 
-def _literal_places(subject: Subject) -> Iterator[tuple[Node, str, bool]]:
-    for arg in subject.args.values():
+def _literal_places(linted: LintedText) -> Iterator[tuple[Node, str, bool]]:
+    for arg in linted.args.values():
         if "default" in arg.fields:
             yield arg.fields["default"], "Combine the values where they are used.", False
-    for step in subject.steps:
+    for step in linted.steps:
         fields = step.node.fields
         for key in fields.keys() & {"approval", "input", *(["prompt"] if step.is_gate else [])}:
             computed = ' For a computed prompt, have the step print `{"prompt": …}`.'

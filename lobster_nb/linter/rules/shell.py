@@ -13,7 +13,7 @@ from lobster_nb.language.shell.texts import ShellText
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.linted_text import Subject
+from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 
 # Stages that are also programs, and the flags that give the stage away.
@@ -46,9 +46,9 @@ _BASHISMS = [
 
 
 @rule("stage-in-shell", "error")
-def stage_in_shell(subject: Subject) -> Iterator[Fault]:
+def stage_in_shell(linted: LintedText) -> Iterator[Fault]:
     """One of Lobster's stages is used as a shell command."""
-    for shell, script in subject.shells:
+    for shell, script in linted.shells:
         for command in script.commands:
             name = command.words[0].text
             if name not in BUILT_IN or name in (*INVOKE_STAGES, *script.functions):
@@ -100,9 +100,9 @@ def _is_piped_into(command: ShellCommand) -> bool:
 
 
 @rule("invoke-in-shell", "warning")
-def invoke_in_shell(subject: Subject) -> Iterator[Fault]:
+def invoke_in_shell(linted: LintedText) -> Iterator[Fault]:
     """`openclaw.invoke` runs as a program, which behaves differently from the stage."""
-    for shell, script in subject.shells:
+    for shell, script in linted.shells:
         for command in script.commands:
             if (name := command.words[0].text) in INVOKE_STAGES:
                 has_input = shell.step.get("stdin") is not None and len(script.commands) == 1
@@ -116,10 +116,10 @@ def invoke_in_shell(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("bash-syntax", "warning")
-def bash_syntax(subject: Subject) -> Iterator[Fault]:
+def bash_syntax(linted: LintedText) -> Iterator[Fault]:
     """The text needs Bash, and Lobster runs `/bin/sh`, which on Debian and Ubuntu is not Bash."""
-    for shell, script in subject.shells:
-        if "LOBSTER_SHELL" in subject.outline.env_of(shell.step):
+    for shell, script in linted.shells:
+        if "LOBSTER_SHELL" in linted.outline.env_of(shell.step):
             continue
         for pattern, advice in _BASHISMS:
             for match in pattern.finditer(shell.text):
@@ -140,11 +140,11 @@ def _is_code(script: Script, match: re.Match[str]) -> bool:
 
 
 @rule("lost-shell-state", "warning")
-def lost_shell_state(subject: Subject) -> Iterator[Fault]:
+def lost_shell_state(linted: LintedText) -> Iterator[Fault]:
     """A step counts on a variable or a `cd` of an earlier step, whose shell has ended."""
     set_by: dict[str, str] = {}
-    for number, (shell, script) in enumerate(subject.shells, 1):
-        given = {*subject.outline.env_of(shell.step), *subject.args, *script.assignments}
+    for number, (shell, script) in enumerate(linted.shells, 1):
+        given = {*linted.outline.env_of(shell.step), *linted.args, *script.assignments}
         for use in script.variables:
             if use.name in set_by and use.name not in given and not _may_set(script, use.name):
                 yield Fault(
@@ -156,7 +156,7 @@ def lost_shell_state(subject: Subject) -> Iterator[Fault]:
         # A name in capitals that the script also reads, such as PATH, may be inherited later too.
         set_by |= {n: shell.step.id for n in script.assignments if n.islower() or n not in read}
         last = script.commands[-1] if script.commands else None
-        if last and last.name == "cd" and number < len(subject.shells) and _ends(script, last):
+        if last and last.name == "cd" and number < len(linted.shells) and _ends(script, last):
             message = "Each step has a shell of its own, so this `cd` is lost. Write `cwd:`."
             yield Fault(shell.offset_of(last.words[0].start), message)
 
@@ -171,9 +171,9 @@ def _ends(script: Script, command: ShellCommand) -> bool:
 
 
 @rule("stream-by-path", "warning")
-def stream_by_path(subject: Subject) -> Iterator[Fault]:
+def stream_by_path(linted: LintedText) -> Iterator[Fault]:
     """A step opens `/dev/stdin` or `/dev/stderr`, which Linux refuses for Lobster's sockets."""
-    for shell, script in subject.shells:
+    for shell, script in linted.shells:
         for match in re.finditer(r"(?<=[\s<>])/dev/std(in|out|err)\b", shell.text):
             in_a_pipe = match[1] != "err" and re.search(r"[|`]|\$\(|<<", shell.text)
             if script.quoting_at(match.start()) == "bare" and not in_a_pipe:

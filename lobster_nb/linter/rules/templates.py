@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from lobster_nb.language.references import FIELDS
 from lobster_nb.language.shell.texts import stages_of
-from lobster_nb.linter.linted_text import Subject, Text
+from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
 
 _FOREIGN = re.compile(
@@ -31,21 +31,21 @@ _HAS_OWN_BRACES = re.compile(r"\b(xargs|parallel|find|fd|rg|ruby|php|gojq|jaq|ga
 
 
 @rule("foreign-template", "error")
-def foreign_template(subject: Subject) -> Iterator[Fault]:
+def foreign_template(linted: LintedText) -> Iterator[Fault]:
     """An arg or a result is written in the syntax of Jinja, GitHub Actions or the like."""
-    for text in [*subject.texts, *_prompts(subject)]:
+    for text in [*linted.texts, *_prompts(linted)]:
         for match, offset in text.finditer(_FOREIGN):
             path = (match["a"] or match["b"] or match["c"] or match["d"]).lstrip("$.").split(".")
-            meant, is_certain = _translate(subject, path)
-            if meant is None or _is_another_programs(subject, text, match, path):
+            meant, is_certain = _translate(linted, path)
+            if meant is None or _is_another_programs(linted, text, match, path):
                 continue
             runs_on = "{" not in meant and re.match(r"\.?\w", text.node.value[match.end() :])
             fixes = is_certain and _can_hold(text, meant) and not (match["filter"] or runs_on)
             message = f"Lobster does not fill in `{match[0]}`. {_advice(text, meant)}"
             yield Fault(offset, message, text.replace(match, meant) if fixes else [])
         if not ("<<" in text.node.value or _HAS_OWN_TEMPLATES.search(text.node.value)):
-            yield from _doubtful(subject, text)
-    for step in subject.steps:
+            yield from _doubtful(linted, text)
+    for step in linted.steps:
         for node in step.node.walk() if "{{" in step.node.written else ():
             if node.style == "flow" and node.written.startswith("{{"):
                 message = (
@@ -54,16 +54,16 @@ def foreign_template(subject: Subject) -> Iterator[Fault]:
                 yield Fault(node.start, message)
 
 
-def _doubtful(subject: Subject, text: Text) -> Iterator[Fault]:
+def _doubtful(linted: LintedText, text: Text) -> Iterator[Fault]:
     """Forms that a program unknown to us may well read itself."""
     for _, offset in text.finditer(_STATEMENT):
         message = "Lobster has no `{% %}`. Use `when:` or `for_each:`."
         yield Fault(offset, message, severity="warning")
     for match, offset in text.finditer(_PLACEHOLDER):
         name = match[1] or match[2] or match[3]
-        if name not in subject.args or _HAS_OWN_BRACES.search(text.node.value):
+        if name not in linted.args or _HAS_OWN_BRACES.search(text.node.value):
             continue
-        if subject.quoting_at(text, match.start()) == "comment":
+        if linted.quoting_at(text, match.start()) == "comment":
             continue
         advice = _advice(text, f"${{{name}}}")
         yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning")
@@ -77,40 +77,40 @@ def _advice(text: Text, meant: str) -> str:
     return f"Write `{meant}`." if _can_hold(text, meant) else "Nothing can be filled in here."
 
 
-def _prompts(subject: Subject) -> Iterator[Text]:
-    for step in subject.steps:
+def _prompts(linted: LintedText) -> Iterator[Text]:
+    for step in linted.steps:
         for key in step.node.fields.keys() & {"approval", "prompt", "input", "cwd"}:
             nodes = (node for node in step.node.fields[key].walk() if isinstance(node.value, str))
             yield from (Text(step, "cwd" if key == "cwd" else "prompt", node) for node in nodes)
 
 
-def _translate(subject: Subject, path: list[str]) -> tuple[str | None, bool]:
+def _translate(linted: LintedText, path: list[str]) -> tuple[str | None, bool]:
     """Lobster's spelling, if the path is about this workflow, and whether it is certain."""
     root, *rest = path
-    if root in _ARG_ROOTS and rest and root not in subject.outline.names:
-        is_declared = rest[0] in subject.args
+    if root in _ARG_ROOTS and rest and root not in linted.outline.names:
+        is_declared = rest[0] in linted.args
         meant = f"${{{rest[0]}}}" if is_declared or root == "args" else None
         return meant, is_declared and len(rest) == 1
-    if root in subject.args and not rest:
+    if root in linted.args and not rest:
         return f"${{{root}}}", True
-    if root in ("env", "secrets") and len(rest) == 1 and root not in subject.outline.names:
+    if root in ("env", "secrets") and len(rest) == 1 and root not in linted.outline.names:
         return f"${rest[0]}", False
     name, *fields = rest if root == "steps" and rest else path
-    if name not in subject.outline.names:
+    if name not in linted.outline.names:
         return None, False
     if fields and fields[0] in FIELDS:
         return f"${name}.{'.'.join(fields)}", True
-    is_loop_variable = name not in subject.outline.by_id
+    is_loop_variable = name not in linted.outline.by_id
     if is_loop_variable:
         return ".".join([f"${name}.json", *fields]), False
     return (f"${name}.stdout" if fields or root == "steps" else None), False
 
 
 def _is_another_programs(
-    subject: Subject, text: Text, match: re.Match[str], path: list[str]
+    linted: LintedText, text: Text, match: re.Match[str], path: list[str]
 ) -> bool:
     value = text.node.value
-    if match["c"] and path[0] in subject.outline.names:
+    if match["c"] and path[0] in linted.outline.names:
         return True
     if match["c"] and re.search(rf"(--\w+|\bas) \$?{path[0]}\b(?!\.)", value):
         return True
@@ -121,9 +121,9 @@ def _is_another_programs(
             return True
     if not (text.is_shell or text.key == "pipeline"):
         return False
-    if subject.quoting_at(text, match.start()) == "comment":
+    if linted.quoting_at(text, match.start()) == "comment":
         return True
-    if is_plainly_ours and (path[1] in subject.args or path[1] in subject.outline.names):
+    if is_plainly_ours and (path[1] in linted.args or path[1] in linted.outline.names):
         return False
     in_heredoc = "<<" in value[: value.rfind("\n", 0, match.start()) + 1]
     command = re.split(r"[\n;]|&&", value[: match.start()])[-1]

@@ -261,10 +261,10 @@ class RunView:
         for path in (path for path in program.places if path[0] in later):
             step = self._steps.get(path)
             plan = self._plan(path)
-            if step and step.guard not in (None, f"${pause.gate}.approved"):
-                plan += f"  (when {step.guard})"
+            if step and step.runs_when not in (None, f"${pause.gate}.approved"):
+                plan += f"  (when {step.runs_when})"
             found.append((self.excerpts.line(path[-1], 40), self.excerpts.line(plan, 300)))
-            if isinstance(step, Step) and (step.is_gate or step.input) and step.guard is None:
+            if isinstance(step, Step) and (step.is_gate or step.input) and step.runs_when is None:
                 break
         more = [("…", f"and {len(found) - _MAX_NEXT} more")] if len(found) > _MAX_NEXT else []
         return found[:_MAX_NEXT] + more

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.context import Context, Effects, World
+from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.pipeline import run_stage
-from lobster_nb.engine.ports import Command, Entry, Reply, Request, Response, Site
+from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import FatalError, LobsterError, UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Word, stage_of
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools import gateway_format
-from lobster_nb.tools.calls import Call, Journal, command_call, request_call, script_of, step_call
+from lobster_nb.tools.calls import Call, CallLog, command_call, request_call, script_of, step_call
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.script import MockedShell, Server, is_allowed
 from lobster_nb.tools.mocked.shell.shim import system_program
@@ -37,7 +37,7 @@ class MockedTools:
     def __init__(
         self,
         responder: Responder,
-        journal: Journal,
+        journal: CallLog,
         processes: Processes,
         state: dict[Entry, str],
         clock: dict[tuple[str, ...], Reply],
@@ -54,15 +54,15 @@ class MockedTools:
         # Mocks answer at once, so without this a race would be won by luck.
         self.tie_seconds = 0.0 if real else 0.1
 
-    def execute(self, command: Command, site: Site) -> Reply:
-        call = command_call(command, site)
+    def execute(self, command: Command, caller: Caller) -> Reply:
+        call = command_call(command, caller)
         is_script = command.script is not None and script_of(call) == command.script
         if self._responder.replaces(call):
             server: Server | None = self._serve
         else:
             server = None if is_script else self._find_server(call)
         if server:
-            reply = server(call, site)
+            reply = server(call, caller)
             check_size(len(js.well_formed(reply.stdout).encode()), command.max_bytes)
             return reply
         starts_others = harmless.wrapped_command_index(call.argv) or harmless.inline_script_index(
@@ -70,14 +70,14 @@ class MockedTools:
         )
         invokes = any(name in (command.script or "") for name in INVOKE_STAGES)
         if self._real and not (starts_others and (self._responder.programs or invokes)):
-            return self._real.execute(command, site)
+            return self._real.execute(command, caller)
         if starts_others or is_allowed(call.argv[0], self._responder):
-            return self._run_script(call, command, site)
+            return self._run_script(call, command, caller)
         if command.script is not None and call.argv[0] in BUILTINS:
-            return self._run_script(call, command, site)
+            return self._run_script(call, command, caller)
         if not harmless.is_filter(call.argv):
             raise UnmockedError(self._responder.advise(call))
-        return self._run_filter(call, site, command.max_bytes)
+        return self._run_filter(call, caller, command.max_bytes)
 
     def _find_server(self, call: Call) -> Server | None:
         if self._responder.claims(call):
@@ -89,98 +89,105 @@ class MockedTools:
             return self._read_clock
         return None
 
-    def _serve(self, call: Call, site: Site) -> Reply:
-        exchange = self._journal.open(call, site, self._responder.origin)
-        exchange.reply = self._responder.answer(exchange, site.cancel)
+    def _serve(self, call: Call, caller: Caller) -> Reply:
+        exchange = self._journal.open(call, caller, self._responder.origin)
+        exchange.reply = self._responder.answer(exchange, caller.cancel)
         return exchange.reply
 
-    def _read_clock(self, call: Call, site: Site) -> Reply:
+    def _read_clock(self, call: Call, caller: Caller) -> Reply:
         # Time stands still for a run and its explorations, and a scenario keeps it as a call.
-        exchange = self._journal.open(call, site, self._responder.origin)
+        exchange = self._journal.open(call, caller, self._responder.origin)
         key = *call.argv, call.env.get("TZ", "")
         exchange.reply = self._clock[key] = self._clock.get(key) or self._run_filter(
-            call, site, 2**20
+            call, caller, 2**20
         )
         return exchange.reply
 
-    def _run_filter(self, call: Call, site: Site, max_bytes: int) -> Reply:
+    def _run_filter(self, call: Call, caller: Caller, max_bytes: int) -> Reply:
         program = system_program(call.argv[0])
         if program is None:
             raise UnmockedError(
                 f"`{call.argv[0]}` is not installed. {self._responder.advise(call)}"
             )
-        return self._processes.run([program, *call.argv[1:]], site, call.stdin, max_bytes)
+        return self._processes.run([program, *call.argv[1:]], caller, call.stdin, max_bytes)
 
-    def _run_script(self, call: Call, command: Command, site: Site) -> Reply:
+    def _run_script(self, call: Call, command: Command, caller: Caller) -> Reply:
         is_real = self._real is not None
         shell = MockedShell(
-            self._responder, self._find_server, self._processes, site, is_real=is_real
+            self._responder, self._find_server, self._processes, caller, is_real=is_real
         )
         script, before = command.script or shlex.join(command.argv), len(self._journal.exchanges)
         reply = shell.run(script, command)
         if shell.let_through:
-            self._journal.let_through.setdefault(site.path, set()).update(shell.let_through)
-        inside = [each for each in self._journal.exchanges[before:] if each.path == site.path]
+            self._journal.let_through.setdefault(caller.path, set()).update(shell.let_through)
+        inside = [each for each in self._journal.exchanges[before:] if each.path == caller.path]
         for exchange in inside:
             exchange.concurrent = _BACKGROUND.search(script) is not None
             exchange.nested = is_real and shell.did_real_work
         if is_real and shell.did_real_work:
-            whole = self._journal.open(call, site, "real")
+            whole = self._journal.open(call, caller, "real")
             whole.reply, whole.guarded = reply, any(each.guarded for each in inside)
         return reply
 
-    def _invoke_as_program(self, call: Call, site: Site) -> Reply:
+    def _invoke_as_program(self, call: Call, caller: Caller) -> Reply:
         """Lobster's `openclaw.invoke` program: its stage with no input, printed as a JSON list."""
-        world = World(self, site.cwd, lambda *_: None, lambda program, _: program)
-        context = Context(world, site, Meter(site.env, lambda _: None), Effects())
+        context = Context(
+            self,
+            caller.cwd,
+            lambda *_: None,
+            lambda program, _: program,
+            caller,
+            Meter(caller.env, lambda _: None),
+            Effects(),
+        )
         try:
             items = run_stage(stage_of(_words_of(call)), [], context, None)
         except LobsterError as error:
-            site.cancel.check()
+            caller.cancel.check()
             if isinstance(error, FatalError):
                 raise
             return Reply(stderr=f"Error: {error.as_data}\n", exit_code=1)
         return Reply(js.stringify(items, 2) + "\n")
 
-    def post(self, request: Request, site: Site) -> Response:
-        call = request_call(request, site)
+    def post(self, request: Request, caller: Caller) -> Response:
+        call = request_call(request, caller)
         if self._responder.claims(call):
-            return gateway_format.as_response(self._serve(call, site))
+            return gateway_format.as_response(self._serve(call, caller))
         if not self._real:
             raise UnmockedError(self._responder.advise(call))
         if request.url.startswith(self.gateway_url):
             raise LobsterError(
                 f"`{call.tool}` has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN."
             )
-        return self._real.post(request, site)
+        return self._real.post(request, caller)
 
-    def stand_in(self, stdin: str, site: Site) -> Reply | None:
-        call = step_call(site, stdin)
-        return self._serve(call, site) if self._responder.replaces(call) else None
+    def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
+        call = step_call(caller, stdin)
+        return self._serve(call, caller) if self._responder.replaces(call) else None
 
     def _is_real(self, entry: Entry) -> bool:
         # A mocked answer must never reach the real cache.
         return self._real is not None and entry.store == "state"
 
-    def load(self, entry: Entry, site: Site) -> str | None:
+    def load(self, entry: Entry, caller: Caller) -> str | None:
         if self._real and self._is_real(entry):
-            return self._real.load(entry, site)
+            return self._real.load(entry, caller)
         text = self._cache.get(entry, self._state.get(entry))
         self._journal.found.setdefault(entry, text)
         return text
 
-    def save(self, entry: Entry, text: str, site: Site) -> None:
+    def save(self, entry: Entry, text: str, caller: Caller) -> None:
         if self._real and self._is_real(entry):
-            return self._real.save(entry, text, site)
+            return self._real.save(entry, text, caller)
         self._journal.found.setdefault(entry, None)
         (self._state if entry.store == "state" else self._cache)[entry] = text
         return None
 
-    def swap(self, entry: Entry, text: str, site: Site) -> str | None:
+    def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
         if self._real:
-            return self._real.swap(entry, text, site)
-        before = self.load(entry, site)
-        self.save(entry, text, site)
+            return self._real.swap(entry, text, caller)
+        before = self.load(entry, caller)
+        self.save(entry, text, caller)
         return before
 
     def read_file(self, path: Path) -> str:

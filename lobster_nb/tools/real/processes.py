@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from typing import IO
 
 from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
-from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply, Site
+from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Reply
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.tools.real import watchdog
@@ -59,7 +59,7 @@ class Processes:
     def run(
         self,
         argv: Sequence[str],
-        site: Site,
+        caller: Caller,
         stdin: str | IO[bytes] = "",
         max_bytes: int = MAX_OUTPUT_BYTES,
     ) -> Reply:
@@ -71,14 +71,14 @@ class Processes:
             pairs = [[stack.enter_context(end) for end in socket.socketpair()] for _ in range(3)]
             ours, theirs = zip(*pairs, strict=True)
             source = theirs[0] if isinstance(stdin, str) else stdin
-            process = _start(argv, site, [end.fileno() for end in (source, *theirs[1:])])
+            process = _start(argv, caller, [end.fileno() for end in (source, *theirs[1:])])
             try:
                 _WATCHDOG.tell(process.pid)
                 for end in theirs:
                     end.close()
                 data = js.well_formed(stdin).encode() if isinstance(stdin, str) else b""
-                stdout, stderr = _exchange(ours, data, max_bytes, site.cancel)
-                code = _wait(process, site.cancel)
+                stdout, stderr = _exchange(ours, data, max_bytes, caller.cancel)
+                code = _wait(process, caller.cancel)
             except BaseException:
                 watchdog.end_session(process.pid)
                 process.wait()
@@ -104,15 +104,15 @@ class Processes:
             _WATCHDOG.tell(-self.left_behind.pop())
 
 
-def _start(argv: Sequence[str], site: Site, streams: list[int]) -> subprocess.Popen[bytes]:
+def _start(argv: Sequence[str], caller: Caller, streams: list[int]) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
             list(map(js.well_formed, argv)),
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],
-            cwd=site.cwd,
-            env={**site.env, **{k: js.well_formed(v) for k, v in site.declared.items()}},
+            cwd=caller.cwd,
+            env={**caller.env, **{k: js.well_formed(v) for k, v in caller.declared.items()}},
             start_new_session=True,
         )
     except ValueError as error:
@@ -120,10 +120,10 @@ def _start(argv: Sequence[str], site: Site, streams: list[int]) -> subprocess.Po
             f"The command or its environment cannot be passed on: {error}."
         ) from None
     except OSError as error:
-        if not os.path.isdir(site.cwd):
-            raise LobsterError(f"The folder {site.cwd} does not exist. Check `cwd`.") from None
+        if not os.path.isdir(caller.cwd):
+            raise LobsterError(f"The folder {caller.cwd} does not exist. Check `cwd`.") from None
         if error.errno == errno.ENOEXEC:  # a script with no `#!`, which Node gives to the shell
-            return _start([SHELL, "-c", '"$@"', "sh", *argv], site, streams)
+            return _start([SHELL, "-c", '"$@"', "sh", *argv], caller, streams)
         if error.errno == errno.ENOENT:
             message = f"The program `{argv[0]}` is not found. Install it, or check PATH."
             raise LobsterError(message, as_data=f"exec command not found: {argv[0]}") from None

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Command, Entry, Reply, Request, Response, Site
+from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.short_forms.tool_steps import AS_ONE_ITEM
 from lobster_nb.tools import gateway_format
-from lobster_nb.tools.calls import Exchange, Journal, command_call, request_call
+from lobster_nb.tools.calls import CallLog, Exchange, command_call, request_call
 from lobster_nb.tools.real.processes import SHELL, Processes
 
 # These only print what they are given, so they are no tool calls.
@@ -38,47 +38,47 @@ class RealTools:
     gateway_url = ""
     tie_seconds = 0.0
 
-    def __init__(self, root: Path, journal: Journal, processes: Processes) -> None:
+    def __init__(self, root: Path, journal: CallLog, processes: Processes) -> None:
         self._root = root
         self._journal = journal
         self._processes = processes
 
-    def execute(self, command: Command, site: Site) -> Reply:
-        argv = command.argv if command.script is None else login_shell(command.script, site.env)
-        call = command_call(command, site)
+    def execute(self, command: Command, caller: Caller) -> Reply:
+        argv = command.argv if command.script is None else login_shell(command.script, caller.env)
+        call = command_call(command, caller)
         if call.argv[0] in _NOT_CALLS or call.argv == ["cat"] or command.script == AS_ONE_ITEM:
-            return self._processes.run(argv, site, command.stdin, command.max_bytes)
-        with _noting(self._journal.open(call, site, "real"), site.cancel) as exchange:
-            exchange.reply = self._processes.run(argv, site, command.stdin, command.max_bytes)
+            return self._processes.run(argv, caller, command.stdin, command.max_bytes)
+        with _noting(self._journal.open(call, caller, "real"), caller.cancel) as exchange:
+            exchange.reply = self._processes.run(argv, caller, command.stdin, command.max_bytes)
         return exchange.reply
 
-    def post(self, request: Request, site: Site) -> Response:
+    def post(self, request: Request, caller: Caller) -> Response:
         from lobster_nb.tools.real import gateway
 
-        call = request_call(request, site)
-        with _noting(self._journal.open(call, site, "real"), site.cancel) as exchange:
-            response = gateway.post(request, site.cancel)
+        call = request_call(request, caller)
+        with _noting(self._journal.open(call, caller, "real"), caller.cancel) as exchange:
+            response = gateway.post(request, caller.cancel)
         reply = gateway_format.as_reply(response)
         exchange.reply = gateway_format.checked(call, reply)
         return response if exchange.reply is reply else gateway_format.as_response(exchange.reply)
 
-    def stand_in(self, stdin: str, site: Site) -> Reply | None:
+    def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         return None
 
-    def load(self, entry: Entry, site: Site) -> str | None:
-        path = entry_path(entry, site.env, self._root)
+    def load(self, entry: Entry, caller: Caller) -> str | None:
+        path = entry_path(entry, caller.env, self._root)
         text = files.read_text(path) if os.path.exists(path) else None
         self._journal.found.setdefault(entry, text)
         return text
 
-    def save(self, entry: Entry, text: str, site: Site) -> None:
+    def save(self, entry: Entry, text: str, caller: Caller) -> None:
         self._journal.found.setdefault(entry, None)
-        files.write_atomically({entry_path(entry, site.env, self._root): text}, private=True)
+        files.write_atomically({entry_path(entry, caller.env, self._root): text}, private=True)
 
-    def swap(self, entry: Entry, text: str, site: Site) -> str | None:
-        with _locked(entry_path(entry, site.env, self._root).parent):
-            before = self.load(entry, site)
-            self.save(entry, text, site)
+    def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
+        with _locked(entry_path(entry, caller.env, self._root).parent):
+            before = self.load(entry, caller)
+            self.save(entry, text, caller)
         return before
 
     def read_file(self, path: Path) -> str:

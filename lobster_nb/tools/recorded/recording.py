@@ -15,7 +15,7 @@ from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import LobsterError, UnmockedError
-from lobster_nb.tools.calls import Call, Exchange, Journal, Origin
+from lobster_nb.tools.calls import Call, CallLog, Exchange, Origin
 from lobster_nb.tools.recorded.call_format import (
     StoredCall,
     fits,
@@ -70,13 +70,13 @@ def check_replaceable(path: Path) -> None:
             ) from None
 
 
-def store_journal(journal: Journal, redactor: Redactor) -> Block:
+def store_journal(journal: CallLog, redactor: Redactor) -> Block:
     calls = [store_call(each, redactor) for each in journal.exchanges if not each.nested]
     state = {"state": store_entries(journal.initial, redactor)} if journal.initial else {}
     return Block(**state, calls=calls)
 
 
-def write_recording(path: Path, journal: Journal, redactor: Redactor) -> None:
+def write_recording(path: Path, journal: CallLog, redactor: Redactor) -> None:
     text = dump(Block(version=VERSION, **store_journal(journal, redactor)))
     files.write_atomically({path: _HEADER + text})
 

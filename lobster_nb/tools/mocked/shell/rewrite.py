@@ -16,13 +16,13 @@ from lobster_nb.tools.mocked.shell.scan import SimpleCommand, scan_shell
 # The shim's path goes where this stands, so that a rewrite can be cached.
 SHIM = "\0"
 KEEP_STDIN = "--keep-stdin"
-GUARD_TEXT = "--guard-text"
+REWRITE_TEXT = "--rewrite-text"
 # These are the shell's own, but reach outside it.
 RISKY_BUILTINS = frozenset({".", "source", "kill"})
 _ALSO_PROGRAMS = frozenset({"echo", "printf", "test", "true", "false", "pwd"})
 
 
-class Guarded(NamedTuple):
+class Rewritten(NamedTuple):
     text: str
     programs: frozenset[str]  # those named outright
     writes: tuple[str, ...]  # the redirections to files
@@ -41,7 +41,7 @@ class Policy(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def guard(text: str, policy: Policy, in_read_loop: bool = False) -> Guarded:
+def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rewritten:
     scan = scan_shell(text, is_bash=policy.is_bash, in_read_loop=in_read_loop)
     policy = policy._replace(functions=policy.functions | scan.functions)
     edits = [edit for command in scan.commands for edit in _divert(command, policy)]
@@ -51,13 +51,15 @@ def guard(text: str, policy: Policy, in_read_loop: bool = False) -> Guarded:
     ]
     for start, end, in_double_quotes, shares_loop_input in scan.backticks:
         special = '\\\\`"' if in_double_quotes else "\\\\`"
-        inner = guard(
+        inner = rewrite_script(
             re.sub(rf"\\([${special}])", r"\1", text[start:end]), policy, shares_loop_input
         )
         edits.append(Edit(start, end, re.sub(f"[{special}]", r"\\\g<0>", inner.text)))
         programs |= inner.programs
         writes += inner.writes
-    return Guarded(splice.apply(text, edits), frozenset(programs - policy.functions), tuple(writes))
+    return Rewritten(
+        splice.apply(text, edits), frozenset(programs - policy.functions), tuple(writes)
+    )
 
 
 def _is_file(operator: str, target: str | None) -> bool:
@@ -80,7 +82,7 @@ def _divert(command: SimpleCommand, policy: Policy) -> Iterator[Edit]:
     if name in ("eval", "trap") and len(words) > 1:
         code = words[1:] if name == "eval" else words[1 + (words[1].text == "--") :][:1]
         if code:
-            yield Edit(code[0].start, code[0].start, f'"$({SHIM} {GUARD_TEXT} ')
+            yield Edit(code[0].start, code[0].start, f'"$({SHIM} {REWRITE_TEXT} ')
             yield Edit(code[-1].end, code[-1].end, ')"')
     elif name not in functions and not policy.stays_in_the_shell(name):
         option = f" {KEEP_STDIN}" if command.shares_loop_input else ""

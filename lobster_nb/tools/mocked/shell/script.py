@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lobster_nb import files
-from lobster_nb.engine.ports import Command, Reply, Site
+from lobster_nb.engine.ports import Caller, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language import js
@@ -20,21 +20,27 @@ from lobster_nb.language.shell.script import BUILTINS, plain_command
 from lobster_nb.tools.calls import Call, step_call
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.rewrite import (
-    GUARD_TEXT,
     KEEP_STDIN,
+    REWRITE_TEXT,
     RISKY_BUILTINS,
     SHIM,
-    Guarded,
     Policy,
-    guard,
+    Rewritten,
+    rewrite_script,
 )
-from lobster_nb.tools.mocked.shell.shim import Asked, Bridge, Launch, Serve, system_program
+from lobster_nb.tools.mocked.shell.shim import (
+    Launch,
+    Serve,
+    ShimRequest,
+    ShimServer,
+    system_program,
+)
 from lobster_nb.tools.real import watchdog
 from lobster_nb.tools.real.processes import SHELL, Processes
 from lobster_nb.tools.real.tools import login_shell
 from lobster_nb.tools.responder import WRITE_FILES, Responder
 
-Server = Callable[[Call, Site], Reply]
+Server = Callable[[Call, Caller], Reply]
 _BACKGROUND_SECONDS = 1.0
 
 
@@ -48,14 +54,14 @@ class MockedShell:
         responder: Responder,
         find_server: Callable[[Call], Server | None],
         processes: Processes,
-        site: Site,
+        caller: Caller,
         *,
         is_real: bool,
     ) -> None:
         self._responder = responder
         self._find_server = find_server
         self._processes = processes
-        self._site = site
+        self._caller = caller
         self._is_real = is_real  # whether what is not mocked runs for real
         self._writes_files = False
         self.let_through: set[str] = set()
@@ -65,37 +71,37 @@ class MockedShell:
         return self._writes_files or bool(self.let_through)
 
     def run(self, script: str, command: Command) -> Reply:
-        guarded = self._guard(script, _plain_shell(self._site))
-        if not self._is_real and plain_command(script, {}) and SHIM not in guarded.text:
-            argv = [_plain_shell(self._site), "-c", script]  # one of the shell's own commands
-            return self._processes.run(argv, self._site, command.stdin, command.max_bytes)
-        with Bridge(self._decide, self._site.cancel) as self._bridge:
-            stdin = self._bridge.folder / "stdin"
+        rewritten = self._rewrite(script, _plain_shell(self._caller))
+        if not self._is_real and plain_command(script, {}) and SHIM not in rewritten.text:
+            argv = [_plain_shell(self._caller), "-c", script]  # one of the shell's own commands
+            return self._processes.run(argv, self._caller, command.stdin, command.max_bytes)
+        with ShimServer(self._decide, self._caller.cancel) as self._shims:
+            stdin = self._shims.folder / "stdin"
             with files.explained("write", stdin):
                 stdin.write_bytes(js.well_formed(command.stdin).encode())
             with stdin.open("rb", buffering=0) as self._stdin:
-                return self._run_bridged(guarded, command.max_bytes)
+                return self._run_bridged(rewritten, command.max_bytes)
 
-    def _run_bridged(self, guarded: Guarded, max_bytes: int) -> Reply:
-        bridge, site = self._bridge, self._site._replace(cancel=self._bridge.cancel)
+    def _run_bridged(self, rewritten: Rewritten, max_bytes: int) -> Reply:
+        shims, caller = self._shims, self._caller._replace(cancel=self._shims.cancel)
         names = [*self._responder.programs, *INVOKE_STAGES]
-        self._mocked_folder = bridge.put_on_path("mocked", names)
-        text = self._install(guarded)
+        self._mocked_folder = shims.put_on_path("mocked", names)
+        text = self._install(rewritten)
         if self._is_real:
-            argv = login_shell(f"PATH={shlex.quote(self._mocked_folder)}:$PATH; {text}", site.env)
+            argv = login_shell(f"PATH={shlex.quote(self._mocked_folder)}:$PATH; {text}", caller.env)
         else:
             # No login shell: its profile would put the real programs back on PATH.
-            argv = [_plain_shell(site), "-c", text]
+            argv = [_plain_shell(caller), "-c", text]
             path = os.pathsep.join([self._mocked_folder, self._net_folder])
-            declared = {name: value for name, value in site.declared.items() if name != "PATH"}
-            site = site._replace(env={**site.env, "PATH": path}, declared=declared)
+            declared = {name: value for name, value in caller.declared.items() if name != "PATH"}
+            caller = caller._replace(env={**caller.env, "PATH": path}, declared=declared)
         processes = Processes()
         try:
-            reply = processes.run(argv, site, self._stdin, max_bytes)
+            reply = processes.run(argv, caller, self._stdin, max_bytes)
             # A call in the background must still be seen before the bridge closes.
             deadline = time.monotonic() + _BACKGROUND_SECONDS
             while any(map(watchdog.members, processes.left_behind)) and time.monotonic() < deadline:
-                site.cancel.sleep(0.01)
+                caller.cancel.sleep(0.01)
         finally:
             if self._is_real:
                 self._processes.left_behind += processes.left_behind
@@ -103,53 +109,55 @@ class MockedShell:
                 processes.end_all()
         return reply
 
-    def _guard(self, text: str, shell: str) -> Guarded:
+    def _rewrite(self, text: str, shell: str) -> Rewritten:
         if SHIM in text:
             raise UnmockedError("The command holds a NUL character, which no shell can take.")
         responder = self._responder
         allowed = RISKY_BUILTINS if self._is_real else frozenset(responder.allowed)
-        guarded = guard(text, Policy(frozenset(responder.programs), allowed, _is_bash(shell)))
+        rewritten = rewrite_script(
+            text, Policy(frozenset(responder.programs), allowed, _is_bash(shell))
+        )
         if self._is_real:
-            self._writes_files |= bool(guarded.writes)
-        elif guarded.writes and WRITE_FILES not in responder.allowed:
+            self._writes_files |= bool(rewritten.writes)
+        elif rewritten.writes and WRITE_FILES not in responder.allowed:
             raise UnmockedError(
-                f"`{guarded.writes[0]}` would write a real file, so the step was not run. Add:\n"
-                f'    mock.step({js.stringify(self._site.path[-1])}, stdout="")\n'
+                f"`{rewritten.writes[0]}` would write a real file, so the step was not run. Add:\n"
+                f'    mock.step({js.stringify(self._caller.path[-1])}, stdout="")\n'
                 'or let steps write files with `mock.allow(">")`.'
             )
-        return guarded
+        return rewritten
 
-    def _install(self, guarded: Guarded) -> str:
+    def _install(self, rewritten: Rewritten) -> str:
         """Put on PATH what the script names, for `command -v` and for filters that start programs."""
-        words = set(re.findall(r"[\w.+-]+", guarded.text))
-        installed = [] if self._is_real else _installed(words, self._site.env.get("PATH", ""))
-        self._net_folder = self._bridge.put_on_path(
-            "net", [*guarded.programs - BUILTINS, *installed]
+        words = set(re.findall(r"[\w.+-]+", rewritten.text))
+        installed = [] if self._is_real else _installed(words, self._caller.env.get("PATH", ""))
+        self._net_folder = self._shims.put_on_path(
+            "net", [*rewritten.programs - BUILTINS, *installed]
         )
-        return guarded.text.replace(SHIM, shlex.join(self._bridge.shim_argv))
+        return rewritten.text.replace(SHIM, shlex.join(self._shims.shim_argv))
 
-    def _decide(self, asked: Asked) -> Launch | Serve:
-        keeps_stdin = asked.argv[0] == KEEP_STDIN
-        argv = asked.argv[keeps_stdin:]
-        if not argv or argv[0] == GUARD_TEXT:
+    def _decide(self, request: ShimRequest) -> Launch | Serve:
+        keeps_stdin = request.argv[0] == KEEP_STDIN
+        argv = request.argv[keeps_stdin:]
+        if not argv or argv[0] == REWRITE_TEXT:
             text = " ".join(argv[1:])
             text = (
-                self._install(self._guard(text, _plain_shell(self._site)))
+                self._install(self._rewrite(text, _plain_shell(self._caller)))
                 if re.search("[A-Za-z]", text)
                 else text
             )
             return Serve(lambda *_: Reply(text), reads_stdin=False)
-        call = step_call(self._site, argv=argv)
+        call = step_call(self._caller, argv=argv)
         if server := self._find_server(call):
-            site = self._site._replace(cwd=asked.cwd, cancel=self._bridge.cancel)
+            caller = self._caller._replace(cwd=request.cwd, cancel=self._shims.cancel)
 
             def answer(stdin: str, env: dict[str, str]) -> Reply:
-                if asked.has_step_stdin and not keeps_stdin:
+                if request.has_step_stdin and not keeps_stdin:
                     stdin = self._unread_stdin()
-                return server(replace(call, stdin=stdin, env=env), site._replace(env=env))
+                return server(replace(call, stdin=stdin, env=env), caller._replace(env=env))
 
-            return Serve(answer, reads_stdin=not (keeps_stdin or asked.has_step_stdin))
-        return self._launch(call, asked, [KEEP_STDIN] * keeps_stdin)
+            return Serve(answer, reads_stdin=not (keeps_stdin or request.has_step_stdin))
+        return self._launch(call, request, [KEEP_STDIN] * keeps_stdin)
 
     def _unread_stdin(self) -> str:
         """The step's input is shown to a mock but not taken, since the real tool may not read it."""
@@ -157,15 +165,15 @@ class MockedShell:
         data = os.pread(descriptor, os.fstat(descriptor).st_size, self._stdin.tell())
         return data.decode(errors="replace")
 
-    def _launch(self, call: Call, asked: Asked, options: list[str]) -> Launch | Serve:
+    def _launch(self, call: Call, request: ShimRequest, options: list[str]) -> Launch | Serve:
         argv = list(call.argv)
         if (index := harmless.wrapped_command_index(argv)) is not None:
-            argv[index:index] = [*self._bridge.shim_argv, *options] if index < len(argv) else []
+            argv[index:index] = [*self._shims.shim_argv, *options] if index < len(argv) else []
         elif (index := harmless.inline_script_index(argv)) is not None:
-            argv[index] = self._install(self._guard(argv[index], argv[0]))
+            argv[index] = self._install(self._rewrite(argv[index], argv[0]))
             argv[1:index] = [each for each in map(self._without_login, argv[1:index]) if each]
         elif self._is_real or is_allowed(argv[0], self._responder):
-            return self._launch_real(argv, asked)
+            return self._launch_real(argv, request)
         elif not harmless.is_filter(argv):
             raise UnmockedError(self._responder.advise(call))
         program = system_program(argv[0])
@@ -178,11 +186,11 @@ class MockedShell:
             return option
         return "" if option in ("-l", "--login") else option.replace("l", "")
 
-    def _launch_real(self, argv: list[str], asked: Asked) -> Launch | Serve:
+    def _launch_real(self, argv: list[str], request: ShimRequest) -> Launch | Serve:
         if not harmless.is_filter(argv):
             self.let_through.add(argv[0])
-        real_path = self._site.env.get("PATH", os.defpath)
-        folders = asked.path.replace(self._net_folder, real_path).split(os.pathsep)
+        real_path = self._caller.env.get("PATH", os.defpath)
+        folders = request.path.replace(self._net_folder, real_path).split(os.pathsep)
         path = os.pathsep.join(folder for folder in folders if folder != self._mocked_folder)
         program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=path)
         if program is None:
@@ -191,8 +199,8 @@ class MockedShell:
         return Launch([program, *argv[1:]], f"{self._mocked_folder}{os.pathsep}{path}")
 
 
-def _plain_shell(site: Site) -> str:
-    chosen = site.env.get("LOBSTER_SHELL", "").strip()
+def _plain_shell(caller: Caller) -> str:
+    chosen = caller.env.get("LOBSTER_SHELL", "").strip()
     is_known = harmless.inline_script_index([chosen, "-c", ""]) is not None
     return (is_known and system_program(chosen)) or SHELL
 

@@ -33,7 +33,7 @@ ask "$@"
 """
 
 
-class Asked(NamedTuple):
+class ShimRequest(NamedTuple):
     argv: list[str]
     cwd: Path
     path: str
@@ -63,10 +63,10 @@ def _utility(name: str) -> str:
     return shlex.quote(shutil.which(name, path=os.defpath) or system_program(name) or name)
 
 
-class Bridge:
+class ShimServer:
     """Serves shims while it is open. The first error cancels the scope, and is raised on exit."""
 
-    def __init__(self, decide: Callable[[Asked], Launch | Serve], cancel: Cancel) -> None:
+    def __init__(self, decide: Callable[[ShimRequest], Launch | Serve], cancel: Cancel) -> None:
         self._decide = decide
         self.cancel = Cancel(cancel)
         self._waiting: dict[str, Serve] = {}
@@ -149,7 +149,7 @@ class Bridge:
 
     def _first_orders(self, box: Path) -> str:
         source, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
-        decision = self._decide(Asked(argv, Path(cwd), path, source == "step"))
+        decision = self._decide(ShimRequest(argv, Path(cwd), path, source == "step"))
         if isinstance(decision, Launch):
             setting = f"export PATH={shlex.quote(decision.path)}; " if decision.path else ""
             return f"{setting}exec {shlex.join(decision.argv)} 9>&-"
