@@ -20,14 +20,14 @@ test: .venv/.dev
 	$(BIN)/pytest --nbval --nbval-current-env notebooks
 
 notebooks: .venv/.dev
-	$(BIN)/python tests/refresh.py notebooks
+	PYTHONPATH=tests $(BIN)/python scripts/refresh.py notebooks
 
 docs: .venv/.dev
-	$(BIN)/python tests/refresh.py docs
+	PYTHONPATH=tests $(BIN)/python scripts/refresh.py docs
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q lobster_nb
-	$(BIN)/python tests/benchmark.py
+	PYTHONPATH=tests $(BIN)/python scripts/benchmark.py
 
 # Real Lobster and OpenClaw, for the tests that compare with them. Node 24 comes from conda-forge
 # if micromamba is installed, and otherwise must be on PATH.

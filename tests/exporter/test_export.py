@@ -254,7 +254,7 @@ def test_verification_stays_out_of_what_nbval_compares(shell, lobster, monkeypat
     assert '{"action": "run", "pipeline": "workflows/job.lobster"}' in verified.text
 
 
-@pytest.mark.parametrize("sample", sorted((REPOSITORY / "tests/formats").glob("export-v*")))
+@pytest.mark.parametrize("sample", sorted((REPOSITORY / "tests/data/formats").glob("export-v*")))
 def test_every_released_export_format_replays_and_is_known_as_ours(sample, no_lobster):
     shutil.copytree(sample, "workflows", dirs_exist_ok=True)
     assert command("lobster-nb", "test", "workflows").stdout == "9 passed, 0 failed\n"

@@ -9,7 +9,7 @@ from pathlib import Path
 class Reference:
     def __init__(self, lobster):
         core = Path(lobster).resolve().parent.parent / "dist/src/core/index.js"
-        server = Path(__file__).with_name("reference_server.mjs")
+        server = Path(__file__).with_name("lobster_server.mjs")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._node = subprocess.Popen(["node", server, core.as_uri()], **pipes)
         self.seconds = 0.0  # of the last request

@@ -107,7 +107,7 @@ def test_a_mocked_run_changes_nothing_and_fails_even_if_told_to_go_on(project, s
     assert victim.read_text() == "whole"
 
 
-SCRIPTS = (REPOSITORY / "tests/shell_scripts.txt").read_text().rstrip().split("\n\n")
+SCRIPTS = (REPOSITORY / "tests/data/shell_scripts.txt").read_text().rstrip().split("\n\n")
 
 
 @pytest.mark.parametrize("script", SCRIPTS)

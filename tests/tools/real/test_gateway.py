@@ -2,8 +2,8 @@ import json
 import socket
 
 import pytest
-from reference import Reference
 from support import BACKUPS, PRUNE, command, http_server, steps
+from support.lobster_server import Reference
 
 from lobster_nb import LobsterError, invoke, mock, run
 

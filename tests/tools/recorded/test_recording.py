@@ -68,7 +68,9 @@ def test_state_that_a_run_read_is_recorded(shell):
     assert shell.variables["job"].output == [{"changed": False}]
 
 
-@pytest.mark.parametrize("sample", sorted((REPOSITORY / "tests/formats").glob("recording-v*.yaml")))
+@pytest.mark.parametrize(
+    "sample", sorted((REPOSITORY / "tests/data/formats").glob("recording-v*.yaml"))
+)
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_every_released_recording_format_replays(shell, project, sample, line_end):
     (project.root / "calls.yaml").write_bytes(

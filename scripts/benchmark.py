@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from jupyter_client.manager import run_kernel
-from reference import Reference
+from support.lobster_server import Reference
 
 from lobster_nb import Mocks, explore, lint, run
 

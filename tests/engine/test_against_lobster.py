@@ -6,12 +6,12 @@
 import json
 import re
 
-import generators as make
 import pytest
 from conformance.runner import mask
 from hypothesis import assume, given
-from reference import Reference
 from support import command, steps
+from support import generators as make
+from support.lobster_server import Reference
 
 from lobster_nb import LobsterError, run
 

@@ -41,7 +41,7 @@ def rerun(path):
 
 
 def lint_rules():
-    cases = yaml.safe_load((REPOSITORY / "tests/lint_cases.yaml").read_text())
+    cases = yaml.safe_load((REPOSITORY / "tests/data/lint_cases.yaml").read_text())
     for name, (case, *_) in cases.items():
         text = (case["text"] if isinstance(case, dict) else case).replace("  # here", "")
         with tempfile.TemporaryDirectory() as folder, chdir(folder):

@@ -157,7 +157,7 @@ def test_a_damaged_record_harms_no_other(project, damage, complaint):
     assert approve("lobster-nb", sound)["output"] == [1]
 
 
-@pytest.mark.parametrize("sample", sorted((REPOSITORY / "tests/formats").glob("gate-v*.json")))
+@pytest.mark.parametrize("sample", sorted((REPOSITORY / "tests/data/formats").glob("gate-v*.json")))
 def test_every_released_record_format_resumes(project, sample):
     token = json.loads(sample.read_text())["token"]
     (project.state / "lobster-nb-gates").mkdir(parents=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from textwrap import dedent
 from types import SimpleNamespace
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parent.parent.parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
 HOW_TO_GET = {
     "node": "run `make reference`, or install Node 24",

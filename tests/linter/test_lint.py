@@ -9,8 +9,8 @@ from lobster_nb.commands.checking import lint_files
 from lobster_nb.linter import RULES
 
 pytestmark = pytest.mark.usefixtures("project")
-MISTAKES = yaml.safe_load((REPOSITORY / "tests/mistakes.yaml").read_text())
-CASES = yaml.safe_load((REPOSITORY / "tests/lint_cases.yaml").read_text())
+MISTAKES = yaml.safe_load((REPOSITORY / "tests/data/mistakes.yaml").read_text())
+CASES = yaml.safe_load((REPOSITORY / "tests/data/lint_cases.yaml").read_text())
 EXAMPLES = [
     pytest.param(rule, case if isinstance(case, dict) else {"text": case}, id=f"{rule}-{number}")
     for rule, cases in CASES.items()

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import httpx
 import nbformat
 from playwright.sync_api import expect, sync_playwright
+
 from support import eventually
 
 TOKEN = "made-up-test-token"

@@ -1,6 +1,6 @@
 """A seeded mutation fuzzer and its targets, which run no command.
 
-For a long run: `python tests/fuzz_targets.py TARGET SECONDS`.
+For a long run: `python tests/fuzz.py TARGET SECONDS`.
 """
 
 import faulthandler
@@ -27,7 +27,7 @@ from lobster_nb.linter import fix, lint_source
 from lobster_nb.tools.mocked.shell.rewrite import Policy, rewrite_script
 from lobster_nb.tools.recorded.recording import Replay, read_recording
 
-HERE = Path(__file__).absolute().parent
+DATA = Path(__file__).absolute().parent.parent / "tests/data"
 PIECES = [
     *"'\"\\|&!$.:,#*-?[]{}()<>=`%@~\t\n\r\0 ",
     *(
@@ -65,11 +65,11 @@ ITEM = {"a": [1, "x", None], "n": 2.5, "s": "🦞 b", "t": "2026-01-02"}
 
 
 def _workflows():
-    cases = yaml.safe_load((HERE / "lint_cases.yaml").read_text())
+    cases = yaml.safe_load((DATA / "lint_cases.yaml").read_text())
     texts = [
         case["text"] if isinstance(case, dict) else case for each in cases.values() for case in each
     ]
-    mistakes = yaml.safe_load((HERE / "mistakes.yaml").read_text())
+    mistakes = yaml.safe_load((DATA / "mistakes.yaml").read_text())
     return [PRUNE, *texts, *(case["workflow"] for case in mistakes.values())]
 
 
@@ -120,7 +120,7 @@ TARGETS = {
         ],
     ),
     "rewrite": (_rewrite, _workflows),
-    "recording": (_recording, lambda: [(HERE / "formats/recording-v1.yaml").read_text()]),
+    "recording": (_recording, lambda: [(DATA / "formats/recording-v1.yaml").read_text()]),
     "token": (_token, lambda: ["lnb1r_" + "0a" * 16, "lnb1m_" + "0a" * 16]),
 }
 

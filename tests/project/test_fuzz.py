@@ -1,7 +1,7 @@
 """Any input gives a result or a LobsterError."""
 
 import pytest
-from fuzz_targets import TARGETS, fuzz
+from fuzz import TARGETS, fuzz
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -1,7 +1,7 @@
 import pytest
-from lab import running_lab
 from playwright.sync_api import expect
 from support import PRUNE, eventually, is_alive, pid_in, steps
+from support.lab import running_lab
 
 pytestmark = pytest.mark.xdist_group("browser")
 SETUP = """\
