@@ -66,9 +66,7 @@ ITEM = {"a": [1, "x", None], "n": 2.5, "s": "🦞 b", "t": "2026-01-02"}
 
 def _workflows():
     cases = yaml.safe_load((DATA / "lint_cases.yaml").read_text())
-    texts = [
-        case["text"] if isinstance(case, dict) else case for each in cases.values() for case in each
-    ]
+    texts = [case["text"] for each in cases.values() for case in each]
     mistakes = yaml.safe_load((DATA / "mistakes.yaml").read_text())
     return [PRUNE, *texts, *(case["workflow"] for case in mistakes.values())]
 

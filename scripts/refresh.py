@@ -43,11 +43,13 @@ def rerun(path):
 def lint_rules():
     cases = yaml.safe_load((REPOSITORY / "tests/data/lint_cases.yaml").read_text())
     for name, (case, *_) in cases.items():
-        text = (case["text"] if isinstance(case, dict) else case).replace("  # here", "")
+        text = case["text"].replace("  # here", "")
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             Path("flow.lobster").write_text(text)
             finding = next(each for each in lint(Path("flow.lobster")) if each.rule == name)
-        fixes = " `--fix` repairs it where the intent is certain." * isinstance(case, dict)
+        fixes = ""
+        if "fixed" in case:
+            fixes = " `--fix` repairs it where the intent is certain."
         yield f"## {name}\n\n{RULES[name].check.__doc__}{fixes}\n"
         yield f"```yaml\n{text}```\n\n> Line {finding.line}, {finding.severity}: {finding.message}\n"
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("project")
 MISTAKES = yaml.safe_load((REPOSITORY / "tests/data/mistakes.yaml").read_text())
 CASES = yaml.safe_load((REPOSITORY / "tests/data/lint_cases.yaml").read_text())
 EXAMPLES = [
-    pytest.param(rule, case if isinstance(case, dict) else {"text": case}, id=f"{rule}-{number}")
+    pytest.param(rule, case, id=f"{rule}-{number}")
     for rule, cases in CASES.items()
     for number, case in enumerate(cases)
 ]
@@ -24,6 +24,14 @@ def line_with(text, part):
 
 def serious(source):
     return [finding for finding in lint(source) if finding.severity != "hint"]
+
+
+def said(source):
+    """Every finding, written as under `says` in the data files."""
+    return "".join(
+        f"{each.line}:{each.column} {each.severity} [{each.rule}] {each.message}\n"
+        for each in lint(source)
+    )
 
 
 def repair(path):
@@ -40,7 +48,9 @@ def test_every_rule_has_cases():
 @pytest.mark.parametrize(("rule", "case"), EXAMPLES)
 def test_rules(project, rule, case):
     project.write("gated.lobster", steps({"approval": True}))
+    project.write("broken.lobster", "steps: []")
     path = project.write("flow.lobster", case["text"])
+    assert said(path) == case["says"]
     assert (rule, line_with(case["text"], "# here")) in [
         (each.rule, each.line) for each in lint(path)
     ]
@@ -50,10 +60,14 @@ def test_rules(project, rule, case):
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_mistakes_of_public_workflows_are_reported_on_their_line(name):
+def test_mistakes_of_public_workflows_are_reported_on_their_line(project, name):
     case = MISTAKES[name]
+    assert said(project.write("flow.lobster", case["workflow"])) == case.get("says", "")
     lines = [finding.line for finding in serious(case["workflow"])]
-    assert line_with(case["workflow"], case["at"]) in lines if "at" in case else lines == []
+    if "at" in case:
+        assert line_with(case["workflow"], case["at"]) in lines
+    else:
+        assert lines == []
 
 
 @pytest.mark.parametrize(
@@ -170,6 +184,14 @@ def test_a_comment_silences_one_rule_on_one_line(project, layout):
     assert "A: 1" in repair(path) and lint(path) == []
 
 
+def test_json_that_starts_with_a_bom_is_an_error(project):
+    path = project.root / "w.json"
+    path.write_text(steps("true"), encoding="utf-8-sig")
+    assert said(path) == (
+        "1:1 error [syntax] Lobster cannot read JSON that starts with a BOM. Save it without one.\n"
+    )
+
+
 def test_a_repair_keeps_the_bom_line_ends_and_json(project):
     text = "\ufeff# 注释\r\nenv:\r\n  A: 1\r\nsteps: [{id: a, run: x}]\r\n"
     (path := project.root / "w.lobster").write_bytes(text.encode())
@@ -200,6 +222,6 @@ def test_the_command_reads_folders_and_prints_text_or_json(project):
 
 
 def test_inline_pipelines_are_linted():
-    assert [(each.rule, each.line) for each in lint("exec seq 3\n| approve\n| head 2")] == [
-        ("ignored-word", 3)
-    ]
+    assert said("exec seq 3\n| approve\n| head 2") == (
+        "3:8 error [ignored-word] `head` ignores `2`. Write `--n 2`.\n"
+    )
