@@ -1,4 +1,9 @@
-"""Finding, and where it is certain repairing, what Lobster silently gets wrong. Nothing is run."""
+"""Finding, and where it is certain repairing, what Lobster silently gets wrong. Nothing is run.
+
+A source is read once into a `LintedText`. Each rule in `rules/` takes that and yields `Fault`s: an
+offset, a message, and perhaps the edits that repair it. `lint_source` turns the faults into
+findings, and `fix` applies their edits to the text, so the author's comments and layout stay.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +24,10 @@ from lobster_nb.runs.api import source_of
 
 __all__ = ["RULES", "Finding", "fix", "lint", "lint_source"]
 
+# One repair can uncover the next, so `fix` goes in rounds. The limit ends a cycle of repairs.
 _MAX_FIX_ROUNDS = 20
 
+# Importing a module of rules registers them, so a new family needs no entry here.
 for _module in pkgutil.iter_modules(rules.__path__):
     importlib.import_module(f"{rules.__name__}.{_module.name}")
 
@@ -31,27 +38,35 @@ def lint(source: str | Path) -> list[Finding]:
     It is judged as real Lobster would read it, so short forms are errors.
     """
     located = source_of(source)
-    return lint_source(files.read_workflow(located) if isinstance(located, Path) else located)
+    if isinstance(located, Path):
+        return lint_source(files.read_workflow(located))
+    return lint_source(located)
 
 
 def lint_source(source: Source, *, as_cell: bool = False) -> list[Finding]:
-    findings = {
-        Finding.at(source, fault.offset, rule.name, fault.severity or rule.severity, fault.message)
-        for rule, fault in _faults(LintedText(source))
-        if not is_silenced(source, rule.name, fault.offset) and not (as_cell and rule.is_short_form)
-    }
+    """Every finding that no comment silences, in order. A cell may use the short forms."""
+    findings = set()  # a rule can reach one place twice, as through a YAML alias
+    for rule, fault in _faults(LintedText(source)):
+        if is_silenced(source, rule.name, fault.offset) or (as_cell and rule.is_short_form):
+            continue
+        severity = fault.severity or rule.severity
+        findings.add(Finding.at(source, fault.offset, rule.name, severity, fault.message))
     return sorted(findings, key=lambda each: (each.line, each.column, each.rule, each.message))
 
 
 def _faults(linted: LintedText) -> Iterator[tuple[Rule, Fault]]:
+    """What each rule reports. Text that cannot be read gets only its syntax error."""
     for rule in RULES.values():
         if linted.is_readable or rule.name == "syntax":
-            yield from ((rule, fault) for fault in rule.check(linted))
+            for fault in rule.check(linted):
+                yield rule, fault
 
 
 def fix(source: Source) -> str:
     """The text with every certain repair made."""
-    for _ in range(0 if source.is_pipeline else _MAX_FIX_ROUNDS):
+    if source.is_pipeline:
+        return source.text
+    for _ in range(_MAX_FIX_ROUNDS):
         repaired = _fix_once(source)
         if repaired is None:
             break
@@ -60,14 +75,23 @@ def fix(source: Source) -> str:
 
 
 def _fix_once(source: Source) -> Source | None:
+    """The source after one round of repairs, or None if no repair can be made.
+
+    A repair is a group of edits that is made whole or not at all. All the repairs that do not
+    overlap are tried together first. If the result loads worse than before, each is tried alone,
+    so that one bad repair does not hold back the others.
+    """
     linted = LintedText(source)
     found = [(rule, fault) for rule, fault in _faults(linted) if fault.edits]
-    kept = {tuple(f.edits) for rule, f in found if is_silenced(source, rule.name, f.offset)}
+    # Several faults can share one repair, and silencing any of them holds it back.
+    silenced = {
+        tuple(fault.edits) for rule, fault in found if is_silenced(source, rule.name, fault.offset)
+    }
     # Short forms come last, since rewriting one hides what is inside it from the other rules.
     for short_forms in (False, True):
-        groups = [tuple(f.edits) for rule, f in found if rule.is_short_form == short_forms]
-        groups = [group for group in dict.fromkeys(groups) if group not in kept]
-        for edits in (splice.compatible(groups), *groups):
+        offered = [tuple(fault.edits) for rule, fault in found if rule.is_short_form == short_forms]
+        repairs = [repair for repair in dict.fromkeys(offered) if repair not in silenced]
+        for edits in (splice.compatible(repairs), *repairs):
             repaired = replace(source, text=splice.apply(source.text, edits))
             if repaired.text != source.text and _loads_as_well(LintedText(repaired), linted):
                 return repaired
@@ -75,4 +99,5 @@ def _fix_once(source: Source) -> Source | None:
 
 
 def _loads_as_well(new: LintedText, old: LintedText) -> bool:
+    """Whether a repair did no harm. Renaming `timeoutMs: soon` would stop the file loading."""
     return new.is_readable and len(new.load_errors) <= len(old.load_errors)

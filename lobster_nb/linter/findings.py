@@ -13,7 +13,7 @@ from lobster_nb.phrases import printable
 Severity = Literal["error", "warning", "hint"]
 
 _SILENCER = re.compile(r"#\s*lobster-nb:\s*ignore[ =\[]([\w, -]+)")
-_CONTEXT_WIDTH = 100
+_CONTEXT_WIDTH = 100  # how much of a long line is shown on each side of the column
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,13 @@ class Finding:
     rule: str
     severity: Severity
     message: str
-    _text: str = field(default="", repr=False)
+    _text: str = field(default="", repr=False)  # the whole line, for the excerpt
 
     @classmethod
     def at(
         cls, source: Source, offset: int, rule: str, severity: Severity, message: str
     ) -> Finding:
+        """The finding for an offset into the source's text."""
         return cls(*source.place(offset), rule, severity, message, source.line_at(offset))
 
     def __str__(self) -> str:
@@ -45,16 +46,28 @@ def excerpt(finding: Finding) -> list[str]:
     """The finding's line, and a caret under its column."""
     start = max(0, finding.column - _CONTEXT_WIDTH)
     text = printable(finding._text[start:][: 2 * _CONTEXT_WIDTH], " ")
+    if not text.strip():
+        return []
     before = text[: finding.column - 1 - start]
-    width = sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in before)
-    return [text.rstrip(), " " * width + "^"] if text.strip() else []
+    return [text.rstrip(), " " * _columns_filled(before) + "^"]
+
+
+def _columns_filled(text: str) -> int:
+    """The text's width in a terminal, where a wide character, as in Chinese, takes two columns."""
+    wide = [character for character in text if unicodedata.east_asian_width(character) in "WF"]
+    return len(text) + len(wide)
 
 
 def is_silenced(source: Source, rule: str, offset: int) -> bool:
     """Whether a comment on this line, or alone on the line above, names the rule."""
-    start = source.text.rfind("\n", 0, offset)
-    above = source.line_at(start) if start > 0 else ""
-    for line in (source.line_at(offset), above if above.lstrip().startswith("#") else ""):
-        if (match := _SILENCER.search(line)) and rule in re.split("[, ]+", match[1]):
+    lines = [source.line_at(offset)]
+    end_of_line_above = source.text.rfind("\n", 0, offset)
+    if end_of_line_above > 0:
+        above = source.line_at(end_of_line_above)
+        if above.lstrip().startswith("#"):
+            lines.append(above)
+    for line in lines:
+        match = _SILENCER.search(line)
+        if match and rule in re.split("[, ]+", match[1]):
             return True
     return False

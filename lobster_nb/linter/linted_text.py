@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,14 +28,16 @@ class Text(NamedTuple):
     """A string in which Lobster expands references, or a condition."""
 
     step: StepOutline | None  # None for the workflow's own `env`
-    key: str
+    key: str  # the key that it stands under; a condition is `when` in either spelling
     node: Node
 
     def finditer(self, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], int]]:
+        """Each match in the string, with its offset in the file."""
         for match in pattern.finditer(self.node.value):
             yield match, self.node.offset_of(match.start())
 
     def replace(self, match: re.Match[str], new: str) -> list[Edit]:
+        """The edits that put `new` in the match's place, quoted as the file needs."""
         return splice.edit_string(self.node, [Edit(*match.span(), new)])
 
     @property
@@ -44,30 +46,39 @@ class Text(NamedTuple):
 
 
 class UsedStage(NamedTuple):
+    """A stage, with where it stands in the workflow."""
+
     step: StepOutline
-    node: Node
+    node: Node  # the step's `pipeline`
     stage: Stage
-    before: Stage | None
+    before: Stage | None  # the stage that feeds it
 
 
 class LintedText:
+    """A workflow or a pipeline, as every rule receives it.
+
+    Rules work on the outline, which takes any YAML, and not on the loaded workflow. So a file that
+    Lobster refuses still gets its other findings. Each view is worked out once, when first used.
+    """
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.syntax_error: SourceError | None = None
         root = Node(source.text, None, 0, 0)
         try:
-            root = (
-                _as_workflow(source.text)
-                if source.is_pipeline
-                else read_document(source.text, is_json=source.is_json)
-            )
+            if source.is_pipeline:
+                root = _as_workflow(source.text)
+            else:
+                root = read_document(source.text, is_json=source.is_json)
         except SourceError as error:
             self.syntax_error = error
         self.outline = Outline(root)
         self.steps = self.outline.steps
         self.args = self.outline.args
         self._scripts: dict[str, Script] = {}
-        if self.is_readable and self.load_errors:  # pasted text would set off many other rules
+        # Text damaged by pasting can still be YAML. If that is why it does not load, the damage
+        # counts as a syntax error, since it would set off many other rules.
+        if self.is_readable and self.load_errors:
             self.syntax_error = find_damage(source.text)
 
     @property
@@ -76,46 +87,77 @@ class LintedText:
 
     @cached_property
     def load_errors(self) -> list[SourceError]:
-        root = self.outline.root if self.is_readable else None
-        loaded = [] if self.source.is_pipeline else try_workflow(self.source, BUILT_IN, root)
-        return loaded if isinstance(loaded, list) else []
+        """Every reason for which Lobster would refuse to load the workflow."""
+        if self.source.is_pipeline:
+            return []
+        root = None
+        if self.is_readable:
+            root = self.outline.root
+        loaded = try_workflow(self.source, BUILT_IN, root)
+        if isinstance(loaded, list):
+            return loaded
+        return []
 
     @cached_property
     def short_forms(self) -> list[ShortForm]:
         # Its own outline, since finding them reserves ids.
+        """The spellings used here that a cell accepts and real Lobster does not."""
         return list(find_short_forms(Outline(self.outline.root), BUILT_IN))
 
     def script(self, text: str) -> Script:
-        return self._scripts.get(text) or self._scripts.setdefault(text, Script(text))
+        """The text parsed as shell. Many rules ask for the same one, so it is kept."""
+        if text not in self._scripts:
+            self._scripts[text] = Script(text)
+        return self._scripts[text]
 
     def quoting_at(self, text: Text, index: int) -> Quoting | None:
         """How the shell reads this place, or None if the text is no shell's."""
-        return self.script(text.node.value).quoting_at(index) if text.is_shell else None
+        if not text.is_shell:
+            return None
+        return self.script(text.node.value).quoting_at(index)
+
+    def env_of(self, text: Text) -> Mapping[str, Node]:
+        """The variables that `env:` gives to the text's step."""
+        if text.step is None:
+            return {}
+        return self.outline.env_of(text.step)
+
+    @cached_property
+    def workflow_and_steps(self) -> list[Node]:
+        """The mappings that can hold keys such as `env` and `cwd`."""
+        return [self.outline.root, *(step.node for step in self.steps)]
 
     @cached_property
     def shells(self) -> list[tuple[ShellText, Script]]:
+        """Every text that a shell will run, those inside pipelines too, with its parse."""
         texts = (shell for step in self.steps for shell in shell_texts(step))
         return [(shell, self.script(shell.text)) for shell in texts]
 
     @cached_property
     def stages(self) -> list[UsedStage]:
-        return [
-            UsedStage(step, step.pipeline, stage, before)
-            for step in self.steps
-            if step.pipeline and (stages := stages_of(step))
-            for before, stage in zip([None, *stages], stages, strict=False)
-        ]
+        """Every stage of every pipeline that can be read, in order."""
+        found = []
+        for step in self.steps:
+            if not step.pipeline:
+                continue
+            before = None
+            for stage in stages_of(step):
+                found.append(UsedStage(step, step.pipeline, stage, before))
+                before = stage
+        return found
 
     @cached_property
     def texts(self) -> list[Text]:
+        """Every string in which Lobster expands references, and every condition."""
         found = [Text(None, "env", node) for node in self.outline.root.entries("env").values()]
         for step in self.steps:
             fields = step.node.fields
             for key in ("run", "command", "pipeline", "stdin", "for_each", "workflow"):
-                found += [Text(step, key, fields[key])] if key in fields else []
+                if key in fields:
+                    found.append(Text(step, key, fields[key]))
             for key in ("env", "workflow_args"):
                 found += [Text(step, key, node) for node in step.node.entries(key).values()]
-            if step.condition and step.role != "branch":
+            if step.condition and step.role != "branch":  # Lobster ignores a branch's condition
                 found.append(Text(step, "when", step.condition))
             if "tool" in fields and "args" in fields:
                 found += [Text(step, "args", node) for node in fields["args"].walk()]
@@ -123,33 +165,45 @@ class LintedText:
 
     @cached_property
     def conditions(self) -> list[tuple[Text, Expression | SourceError]]:
+        """Each condition with its parse, or with the reason why it has none."""
         return [(text, _parse(text.node.value)) for text in self.texts if text.key == "when"]
 
     @cached_property
     def _order(self) -> dict[StepOutline, int]:
+        """Each step's place in the file, which tells which of two steps runs first."""
         return {step: index for index, step in enumerate(self.steps)}
 
     @cached_property
     def _owners(self) -> dict[str, list[StepOutline]]:
+        """The steps that have each id. There can be several, as in two loops."""
         owners: dict[str, list[StepOutline]] = {}
         for step in self.steps:
             owners.setdefault(step.id, []).append(step)
         return owners
 
     def resolve(self, name: str, user: StepOutline | None) -> StepOutline | None:
-        """The step whose result `$name` means here. For a loop's variable, that is the loop."""
+        """The step whose result `$name` means in the step `user`, or None if there is none.
+
+        For a loop's variable, that is the loop. Otherwise it is the latest step of that name that
+        has ended before `user` starts. A step in a loop is seen only by the rest of that loop. A
+        parallel branch is the reverse: the other branches, which run beside it, cannot see it.
+        """
         if user and user.parent and name in user.parent.loop_variables:
             return user.parent
         for owner in reversed(self._owners.get(name, [])):
             if user is None:  # the workflow's `env` is expanded anew for each step
                 return owner
             shares_holder = owner.parent is not None and owner.parent is user.parent
-            in_reach = shares_holder if owner.role == "body" else not shares_holder
-            if in_reach and owner is not user.parent and self._order[owner] < self._order[user]:
+            if owner.role == "body" and not shares_holder:
+                continue
+            if owner.role == "branch" and shares_holder:
+                continue
+            if owner is not user.parent and self._order[owner] < self._order[user]:
                 return owner
         return None
 
     def steps_after(self, step: StepOutline) -> list[StepOutline]:
+        """The later steps of the workflow itself, without those inside loops and branches."""
         return [each for each in self.steps[self._order[step] + 1 :] if each.role == "step"]
 
 
@@ -163,6 +217,7 @@ def _parse(condition: str) -> Expression | SourceError:
 def _as_workflow(pipeline: str) -> Node:
     """An inline pipeline as a workflow of one step, so that the same rules apply."""
     text = without_comments(pipeline)
+    # Every node spans the whole text, so an offset in the step is an offset in the source.
     field = Node(text, text, 0, len(text))
     step = Node(
         text, {"pipeline": text}, 0, len(text), keys={"pipeline": field}, fields={"pipeline": field}

@@ -11,7 +11,9 @@ from lobster_nb.linter.linted_text import LintedText
 
 
 class Fault(NamedTuple):
-    offset: int
+    """What a rule reports. The linter adds the rule's name and the line to make a `Finding`."""
+
+    offset: int  # into the text of the whole file
     message: str  # what Lobster will really do, and what to write instead
     edits: Sequence[Edit] = ()  # only for a repair that is certain
     severity: Severity | None = None  # in place of the rule's
@@ -21,16 +23,20 @@ Check = Callable[[LintedText], Iterable[Fault]]
 
 
 class Rule(NamedTuple):
+    """A named check. Its severity is that of each fault that gives none of its own."""
+
     name: str
     severity: Severity
     check: Check
-    is_short_form: bool
+    is_short_form: bool  # it reports a spelling that a cell accepts and real Lobster does not
 
 
 RULES: dict[str, Rule] = {}
 
 
 def rule(name: str, severity: Severity, *, short_form: bool = False) -> Callable[[Check], Check]:
+    """Register the decorated function as the rule of this name."""
+
     def register(check: Check) -> Check:
         RULES[name] = Rule(name, severity, check, short_form)
         return check

@@ -1,4 +1,8 @@
-"""Conditions that cannot be read, or that always come out the same."""
+"""Conditions that cannot be read, or that always come out the same.
+
+Lobster reads a condition only when the run reaches its step, and skips the step in silence if it
+is false. `==` converts nothing, so the text "0" is not the number 0, and missing is not false.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +24,11 @@ from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.source import SourceError
 from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
+from lobster_nb.linter.rules.gates import can_be_passed
 
+# The fields of a result that are either true or missing.
 _FLAGS = ("approved", "skipped", "error")
+# Signs that a command's output does not end with a newline, and the sign that it surely does.
 _NO_NEWLINE = re.compile(r"""\bprintf\b(?!.*\\n)|echo -n|\btr -d|jq -\w*j|head -c|\.write\(|end=""")
 _ENDS_WITH_ECHO = re.compile(r"\becho [^|\n]*(\s*(fi|esac|done))*\s*$")
 
@@ -35,13 +42,15 @@ def bad_condition(linted: LintedText) -> Iterator[Fault]:
                 step.condition.start, "The run fails here. A condition is text, true or false."
             )
     for text, parsed in linted.conditions:
+        # A tag and an index have rules of their own, `yaml-tag` and `bracket-index`.
         if isinstance(parsed, SourceError) and not text.node.tag:
             offset = text.node.offset_of(parsed.offset)
-            if not re.compile(r"\[\d+\]").match(text.node.value, parsed.offset):  # its own rule
+            if not re.compile(r"\[\d+\]").match(text.node.value, parsed.offset):
                 yield Fault(offset, f"The run fails here. {parsed.message}")
 
 
 def _comparisons(expression: Expression) -> Iterator[tuple[Reference, str, js.Value]]:
+    """Each comparison of a reference with a constant, whichever of them comes first."""
     for part in walk(expression):
         if isinstance(part, Operation) and part.sign in COMPARISONS:
             for left, right in (part.operands, part.operands[::-1]):
@@ -50,6 +59,7 @@ def _comparisons(expression: Expression) -> Iterator[tuple[Reference, str, js.Va
 
 
 def _conjuncts(expression: Expression) -> Iterator[Expression]:
+    """The parts joined by `&&`, each of which must hold for the step to run."""
     if isinstance(expression, Operation) and expression.sign == "&&":
         for operand in expression.operands:
             yield from _conjuncts(operand)
@@ -58,6 +68,7 @@ def _conjuncts(expression: Expression) -> Iterator[Expression]:
 
 
 def _readable(linted: LintedText) -> Iterator[tuple[Text, Expression]]:
+    """The conditions that parse. `bad-condition` reports the others."""
     return ((text, each) for text, each in linted.conditions if not isinstance(each, SourceError))
 
 
@@ -67,17 +78,12 @@ def constant_condition(linted: LintedText) -> Iterator[Fault]:
     for text, expression in _readable(linted):
         for reference, sign, value in _comparisons(expression):
             owner = linted.resolve(reference.step, text.step)
-            if owner and (fault := _why_constant(linted, owner, reference, sign, value)):
+            if owner is None:
+                continue
+            fault = _why_constant(linted, owner, reference, sign, value)
+            if fault:
                 yield fault._replace(offset=text.node.offset_of(reference.offset))
-        wanted: dict[tuple[str, str], js.Value] = {}
-        for part in _conjuncts(expression):
-            is_equality = isinstance(part, Operation) and part.sign == "=="
-            for reference, _, value in _comparisons(part) if is_equality else ():
-                if not js.same(wanted.setdefault(reference[:2], value), value):
-                    message = (
-                        "One value cannot equal both, so the step never runs. Did you mean `||`?"
-                    )
-                    yield Fault(text.node.offset_of(reference.offset), message)
+        yield from _contradictions(text, expression)
         if isinstance(expression, Reference) and expression.path == "stdout":
             owner = linted.resolve(expression.step, text.step)
             if owner and owner.shell and re.search(r"""echo ["']?(false|0)\b""", owner.shell.value):
@@ -85,9 +91,29 @@ def constant_condition(linted: LintedText) -> Iterator[Fault]:
                 yield Fault(text.node.start, message)
 
 
+def _is_equality(part: Expression) -> bool:
+    return isinstance(part, Operation) and part.sign == "=="
+
+
+def _contradictions(text: Text, expression: Expression) -> Iterator[Fault]:
+    """Each place where `&&` needs a reference to equal a second, different value."""
+    wanted: dict[tuple[str, str], js.Value] = {}
+    for part in _conjuncts(expression):
+        if not _is_equality(part):
+            continue
+        for reference, _, value in _comparisons(part):
+            first_value = wanted.setdefault((reference.step, reference.path), value)
+            if not js.same(first_value, value):
+                message = "One value cannot equal both, so the step never runs. Did you mean `||`?"
+                yield Fault(text.node.offset_of(reference.offset), message)
+
+
 def _why_constant(
     linted: LintedText, owner: StepOutline, reference: Reference, sign: str, value: js.Value
 ) -> Fault | None:
+    """The fault, if what the reference can hold settles the comparison. The caller sets its offset."""
+    # The field's name tells its type: `stdout` is text, and the flags are true or missing.
+    # `json` can hold anything, so there only a constant that suits no value is reported.
     name = f"${reference.step}.{reference.path}"
     if isinstance(value, str):
         inner = ARG.search(value) or REFERENCE.search(value)
@@ -99,16 +125,11 @@ def _why_constant(
         is_number = js.is_number(value) or (
             isinstance(value, str) and not math.isnan(js.to_number(value))
         )
-        return (
-            None
-            if is_number
-            else Fault(0, f"`{sign}` holds only between numbers. Use `==` or `jq`.")
-        )
-    if (
-        reference.path in _FLAGS
-        and value is not True
-        and (reference.path, value) != ("approved", False)
-    ):
+        if is_number:
+            return None
+        return Fault(0, f"`{sign}` holds only between numbers. Use `==` or `jq`.")
+    waits_for_rejection = (reference.path, value) == ("approved", False)  # see `rejection-branch`
+    if reference.path in _FLAGS and value is not True and not waits_for_rejection:
         return Fault(
             0,
             f'`{name}` is true or missing, never {js.stringify(value)}. Write `{name}` or "!{name}".',
@@ -124,28 +145,45 @@ def _why_constant(
 
 
 def _trailing_newline(owner: StepOutline, name: str) -> Fault | None:
+    """The fault of comparing a command's output with text that has no newline.
+
+    Lobster does not trim `stdout`. Most programs end with a newline, but only of `echo` do we
+    know it, so for any other this is a warning.
+    """
     if owner.shell is None or _NO_NEWLINE.search(owner.shell.value):
         return None
-    return Fault(
-        0,
+    message = (
         f"`{name}` keeps the newline at its end, so it never equals this text. "
-        f"Print with `printf %s`, or print JSON and compare `${owner.id}.json`.",
-        severity="error" if _ENDS_WITH_ECHO.search(owner.shell.value) else "warning",
+        f"Print with `printf %s`, or print JSON and compare `${owner.id}.json`."
     )
+    if _ENDS_WITH_ECHO.search(owner.shell.value):
+        return Fault(0, message)
+    return Fault(0, message, severity="warning")
 
 
 def _denied(part: Expression) -> Reference | None:
-    """The reference that this part needs to be false."""
-    if isinstance(part, Operation) and part.sign == "!":
+    """The reference that this part needs to be false.
+
+    There are four ways to say so: `!$x`, `!($x == true)`, `$x == false` and `$x != true`.
+    """
+    if not isinstance(part, Operation):
+        return None
+    if part.sign == "!":
         inner = part.operands[0]
-        found = (ref for ref, *test in _comparisons(inner) if test == ["==", True])
-        is_comparison = isinstance(inner, Operation) and inner.sign == "=="
-        return (
-            inner if isinstance(inner, Reference) else next(found, None) if is_comparison else None
-        )
-    if isinstance(part, Operation) and part.sign in COMPARISONS:
-        tests = (["==", False], ["!=", True])
-        return next((ref for ref, *test in _comparisons(part) if test in tests), None)
+        if isinstance(inner, Reference):
+            return inner
+        if _is_equality(inner):
+            return _first_tested(inner, [("==", True)])
+    if part.sign in COMPARISONS:
+        return _first_tested(part, [("==", False), ("!=", True)])
+    return None
+
+
+def _first_tested(part: Expression, tests: list[tuple[str, bool]]) -> Reference | None:
+    """The first reference that is compared by one of these pairs of sign and value."""
+    for reference, sign, value in _comparisons(part):
+        if (sign, value) in tests:
+            return reference
     return None
 
 
@@ -155,11 +193,14 @@ def rejection_branch(linted: LintedText) -> Iterator[Fault]:
     for text, expression in _readable(linted):
         for part in _conjuncts(expression):
             reference = _denied(part)
-            gate = linted.resolve(reference.step, text.step) if reference else None
-            if not (reference and reference.path == "approved" and gate and gate.is_gate):
+            if reference is None or reference.path != "approved":
                 continue
-            wants_false = isinstance(part, Operation) and part.sign == "=="
-            if wants_false or not (gate.condition or gate.get("on_error") == "continue"):
+            gate = linted.resolve(reference.step, text.step)
+            if gate is None or not gate.is_gate:
+                continue
+            # A gate that was skipped or failed leaves `approved` missing, so testing for "not
+            # true" makes sense after such a gate. `== false` never holds, even then.
+            if _is_equality(part) or not can_be_passed(gate):
                 yield Fault(
                     text.node.offset_of(reference.offset),
                     f"Rejecting `{gate.id}` cancels the whole run, so this step never runs. "
@@ -171,10 +212,14 @@ def rejection_branch(linted: LintedText) -> Iterator[Fault]:
 def loop_over_text(linted: LintedText) -> Iterator[Fault]:
     """`for_each` is given text, and it takes only a list."""
     for text in linted.texts:
+        if text.key != "for_each":
+            continue
         reference = REFERENCE.fullmatch(text.node.value.strip())
-        if text.key == "for_each" and not (reference and reference[2] != "stdout"):
-            source = reference[1] if reference else "step"
-            yield Fault(
-                text.node.start,
-                f"This is text, so the loop fails. Name a list, as in `${source}.json`.",
-            )
+        if reference is None:
+            source = "step"
+        elif reference[2] == "stdout":
+            source = reference[1]
+        else:
+            continue
+        message = f"This is text, so the loop fails. Name a list, as in `${source}.json`."
+        yield Fault(text.node.start, message)

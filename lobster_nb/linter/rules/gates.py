@@ -1,4 +1,9 @@
-"""Gates that do not stop what they seem to stop."""
+"""Gates that do not stop what they seem to stop.
+
+A step with `approval` does its own work first and asks afterwards. Rejecting ends the run, but a
+gate that is skipped, or that fails under `on_error: continue`, asks nobody and the run goes on.
+Only a step of the outermost workflow can pause.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +22,7 @@ from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.runs.children import child_path, read_child
 from lobster_nb.tools.mocked.shell.harmless import is_filter
 
+# Lobster takes any text but `required` as the gate's prompt, whatever the word means.
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")
 _MEANS_YES = ("yes", "on", "true", "y", "always", "manual", "require", "Required", "REQUIRED")
 
@@ -42,21 +48,33 @@ def approval_value(linted: LintedText) -> Iterator[Fault]:
             yield Fault(node.start, message, severity="warning")
 
 
-def _unguarded_after(linted: LintedText, gate: StepOutline) -> StepOutline | None:
-    """The first step that acts whether or not this gate was approved."""
-    guard = re.compile(
-        rf"(?<!!)\${re.escape(gate.id)}\.(approved|error|skipped)\b|!\${re.escape(gate.id)}\.(error|skipped)"
+def can_be_passed(gate: StepOutline) -> bool:
+    """Whether the run can go on past this gate with nobody asked: by skipping it, or by failing."""
+    return bool(gate.condition) or gate.get("on_error") == "continue"
+
+
+def _first_unchecked_step(linted: LintedText, gate: StepOutline) -> StepOutline | None:
+    """The first step that acts whether or not this gate was approved.
+
+    A later step is safe if its condition looks at how the gate went. It is also safe if it has
+    the gate's own condition, as both are then skipped together, unless the gate may fail and
+    go on. The search ends at the next gate that always asks, which covers all that follows it.
+    """
+    name = re.escape(gate.id)
+    # `!$gate.approved` is no check: it holds exactly when nobody was asked.
+    checks_gate = re.compile(
+        rf"(?<!!)\${name}\.(approved|error|skipped)\b|!\${name}\.(error|skipped)"
     )
+    may_fail = gate.get("on_error") == "continue"
     for step in linted.steps_after(gate):
-        condition = str(step.condition.value) if step.condition else ""
+        condition = ""
+        if step.condition:
+            condition = str(step.condition.value)
         shares_condition = gate.condition and condition == str(gate.condition.value)
-        if (
-            step.does_work
-            and not guard.search(condition)
-            and not (shares_condition and gate.get("on_error") != "continue")
-        ):
+        is_safe = checks_gate.search(condition) or (shares_condition and not may_fail)
+        if step.does_work and not is_safe:
             return step
-        if step.is_gate and not step.condition and step.get("on_error") != "continue":
+        if step.is_gate and not can_be_passed(step):
             break
     return None
 
@@ -65,19 +83,19 @@ def _unguarded_after(linted: LintedText, gate: StepOutline) -> StepOutline | Non
 def gate_fails_open(linted: LintedText) -> Iterator[Fault]:
     """A gate can be passed without anyone being asked, and a later step does not check."""
     for gate in linted.steps:
-        may_be_passed = gate.is_gate and (gate.condition or gate.get("on_error") == "continue")
-        if not may_be_passed or not (step := _unguarded_after(linted, gate)):
+        if not (gate.is_gate and can_be_passed(gate)):
+            continue
+        step = _first_unchecked_step(linted, gate)
+        if step is None:
             continue
         outcome = (
             f"nobody is asked and `{step.id}` still runs. Give it `when: ${gate.id}.approved`."
         )
         if gate.get("on_error") == "continue":
-            offset = gate.node.keys["on_error"].start
-            yield Fault(
-                offset,
-                f"If this step fails, {outcome}",
-                severity=None if gate.does_work else "warning",
-            )
+            fault = Fault(gate.node.keys["on_error"].start, f"If this step fails, {outcome}")
+            if not gate.does_work:  # a gate that runs nothing seldom fails
+                fault = fault._replace(severity="warning")
+            yield fault
         elif gate.condition:
             yield Fault(gate.condition.start, f"If this is false, {outcome}", severity="warning")
 
@@ -88,44 +106,52 @@ def gate_after_the_act(linted: LintedText) -> Iterator[Fault]:
     last = next((step for step in reversed(linted.steps) if step.role == "step"), None)
     if last is None or not (last.is_gate and last.shell):
         return
-    commands = linted.script(last.shell.value).commands
-    words = ([word.literal or word.text for word in command.words] for command in commands)
-    if acts := [argv[0] for argv in words if argv[0] not in BUILTINS and not is_filter(argv)]:
-        yield Fault(
-            last.node.keys["approval"].start,
-            f"Lobster runs `{acts[0]}` first and asks afterwards, so rejecting stops nothing. "
-            "Put the gate in a step before this one.",
-        )
+    for command in linted.script(last.shell.value).commands:
+        argv = [word.literal or word.text for word in command.words]
+        # Builtins and filters are taken to prepare what the approver is shown.
+        if argv[0] not in BUILTINS and not is_filter(argv):
+            yield Fault(
+                last.node.keys["approval"].start,
+                f"Lobster runs `{argv[0]}` first and asks afterwards, so rejecting stops nothing. "
+                "Put the gate in a step before this one.",
+            )
+            return
 
 
 @rule("gate-shows-nothing", "hint")
 def gate_shows_nothing(linted: LintedText) -> Iterator[Fault]:
     """The approver gets a prompt and no data."""
-    source = None
+    latest_result = None
     for step in linted.steps:
-        has_data = "stdin" in step.node.fields or step.node.entries("approval").keys() & {
-            "items",
-            "preview",
-        }
+        approval = step.node.entries("approval")
+        has_data = "stdin" in step.node.fields or "items" in approval or "preview" in approval
         if step.is_gate and not (has_data or step.does_work):
-            advice = f"`stdin: ${source}.json`" if source else "`items` under `approval`"
+            advice = "`items` under `approval`"
+            if latest_result:
+                advice = f"`stdin: ${latest_result}.json`"
             yield Fault(
                 step.node.keys["approval"].start,
                 f"On OpenClaw the approver sees only the prompt. Add {advice}.",
             )
-        source = step.id if step.does_work and step.role == "step" else source
+        # The latest result is most likely what the next gate is about.
+        if step.does_work and step.role == "step":
+            latest_result = step.id
 
 
 @rule("gate-in-pipeline", "error")
 def gate_in_pipeline(linted: LintedText) -> Iterator[Fault]:
     """`approve` is inside a step, or `ask` inside a loop or a branch, where neither can pause."""
-    for step, node, stage, _ in [] if linted.source.is_pipeline else linted.stages:
-        if stage.name == "approve" or (stage.name == "ask" and step.role != "step"):
-            key = "approval" if stage.name == "approve" else "input"
-            message = (
-                f"`{stage.name}` cannot pause here, so the run fails. Use a step with `{key}:`."
-            )
-            yield Fault(node.offset_of(stage.start), message)
+    if linted.source.is_pipeline:  # a pipeline that is in no workflow can pause
+        return
+    for step, node, stage, _ in linted.stages:
+        if stage.name == "approve":
+            key = "approval"
+        elif stage.name == "ask" and step.role != "step":
+            key = "input"
+        else:
+            continue
+        message = f"`{stage.name}` cannot pause here, so the run fails. Use a step with `{key}:`."
+        yield Fault(node.offset_of(stage.start), message)
 
 
 @rule("needs-input", "warning")
@@ -144,6 +170,7 @@ def needs_input(linted: LintedText) -> Iterator[Fault]:
 
 
 def named_children(linted: LintedText) -> Iterator[tuple[Node, Path]]:
+    """Each `workflow:` value whose file is known without a run, with that file's path."""
     for step in linted.steps:
         node = step.node.string("workflow")
         if node and node.value.strip() and "$" not in node.value:
@@ -151,6 +178,11 @@ def named_children(linted: LintedText) -> Iterator[tuple[Node, Path]]:
 
 
 def _trouble_in(path: Path, holders: tuple[Source, ...], cleared: set[Path]) -> str | None:
+    """Why this sub-workflow, or one below it, would fail the run. None if none would.
+
+    `holders` are the workflows that lead here, so finding the path among them is a cycle.
+    `cleared` collects the files that passed, so that one used many times is read once.
+    """
     if path in (holder.path for holder in holders):
         return f"{files.shown(path)} would run inside itself."
     if path in cleared:
@@ -159,18 +191,19 @@ def _trouble_in(path: Path, holders: tuple[Source, ...], cleared: set[Path]) -> 
         child = LintedText(read_child(path))
     except LobsterError as error:
         return error.message
-    if faults := child.load_errors:
-        return str(faults[0])
+    if child.load_errors:
+        return str(child.load_errors[0])
     asks = any(used.stage.name == "ask" for used in child.stages)
     if asks or any(step.is_gate or "input" in step.node.fields for step in child.steps):
         return (
             f"{child.source.label} has a gate, and a sub-workflow cannot pause. Move the gate here."
         )
     cleared.add(path)
-    deeper = (
-        _trouble_in(each, (*holders, child.source), cleared) for _, each in named_children(child)
-    )
-    return next(filter(None, deeper), None)
+    for _, grandchild in named_children(child):
+        trouble = _trouble_in(grandchild, (*holders, child.source), cleared)
+        if trouble:
+            return trouble
+    return None
 
 
 @rule("sub-workflow", "error")

@@ -1,4 +1,8 @@
-"""Keys that Lobster passes over without a word."""
+"""Keys that Lobster passes over without a word.
+
+Lobster checks the values of the keys that it knows and ignores all others, so a misspelt `when`
+or `approval` gives a workflow that loads and runs with no condition or no gate.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.phrases import closest
 
+# Keys that are written for the reader, who expects no effect from them.
 _HARMLESS = ("description", "name", "version")
 # What people write, coming from other tools, for each of Lobster's keys.
 _SYNONYMS = {
@@ -34,27 +39,40 @@ _SYNONYMS = {
     "responseSchema": "schema",
     "default": "value",
 }
+_MOST_KEYS_LISTED = 8  # in a message
+# The keys that work in a step, by where it stands, and the key that holds each inner kind.
 _ROLES = {"step": known_keys.STEP, "body": known_keys.BODY_STEP, "branch": known_keys.BRANCH}
+_HOLDERS = {"body": "for_each", "branch": "parallel"}
+# Keys that work only beside another key, and keys that another key overrides.
+_NEEDS = {"workflow_args": "workflow"} | dict.fromkeys(known_keys.LOOP, "for_each")
+_LOSES_TO = {"command": "run", "condition": "when"}
 
 
 def _squeezed(key: str) -> str:
+    """The key without case or separators, so that `timeoutMs` equals `timeout_ms`."""
     return re.sub(r"[\W_]", "", key).lower()
 
 
 def _intended(key: str, known: Collection[str]) -> tuple[str | None, bool]:
     """The key that was meant, and whether that is certain."""
     plain = _squeezed(key)
-    if same := [name for name in known if _squeezed(name) == plain]:
-        return same[0], True
-    if synonyms := [name for name in known if plain in _SYNONYMS.get(name, "").split()]:
-        return synonyms[0], key == "if"
+    for name in known:
+        if _squeezed(name) == plain:
+            return name, True
+    for name in known:
+        if plain in _SYNONYMS.get(name, "").split():
+            # Other synonyms may take another kind of value, such as a `timeout` in seconds.
+            return name, key == "if"
     return closest(key, known), False
 
 
 def _unknown(mapping: Node, known: Collection[str], skip: Collection[str] = ()) -> Iterator[Fault]:
+    """A fault for each key of the mapping that is neither known nor to be skipped."""
     for key, node in mapping.keys.items():
         if key in known or key in skip or key in _HARMLESS or key.startswith("x-"):
             continue
+        # A key close to a known one is an error. One that resembles none may be a note for the
+        # reader, and gets a warning.
         meant, is_certain = _intended(key, known)
         if key == "<<":
             yield Fault(node.start, "Lobster does not merge `<<`. Write the keys out.")
@@ -63,16 +81,22 @@ def _unknown(mapping: Node, known: Collection[str], skip: Collection[str] = ()) 
                 node.start, "This key holds a non-breaking space, so it is ignored. Retype it."
             )
         elif meant:
-            renames = is_certain and meant not in mapping.keys
-            edits = [splice.set_value(node, meant)] if renames else []
+            edits = []
+            if is_certain and meant not in mapping.keys:
+                edits.append(splice.set_value(node, meant))
             yield Fault(node.start, f"Lobster ignores `{key}`. Did you mean `{meant}`?", edits)
-        elif not re.search(r"&\S+\s*$", mapping.text[node.end : mapping.fields[key].start]):
-            advice = (
-                f"It reads {', '.join(known)}."
-                if len(known) < 9
-                else "Remove it, or make it a comment."
-            )
+        elif not _holds_anchor(mapping, key):
+            if len(known) <= _MOST_KEYS_LISTED:
+                advice = f"It reads {', '.join(known)}."
+            else:
+                advice = "Remove it, or make it a comment."
             yield Fault(node.start, f"Lobster ignores `{key}` here. {advice}", severity="warning")
+
+
+def _holds_anchor(mapping: Node, key: str) -> bool:
+    """Whether the key's value has an `&anchor`, which gives the key a use of its own."""
+    between = mapping.text[mapping.keys[key].end : mapping.fields[key].start]
+    return re.search(r"&\S+\s*$", between) is not None
 
 
 @rule("unknown-key", "error")
@@ -82,15 +106,19 @@ def unknown_key(linted: LintedText) -> Iterator[Fault]:
     yield from _unknown(root, known_keys.WORKFLOW)
     for node in linted.args.values():
         yield from _unknown(node, known_keys.ARG)
-    for holder in (root, *(step.node for step in linted.steps)):
+    for holder in linted.workflow_and_steps:
         for key in known_keys.NESTED.keys() & holder.fields:
             yield from _unknown(holder.fields[key], known_keys.NESTED[key])
+        # Under `env` any name is good, except YAML's merge key.
         if "<<" in holder.entries("env"):
             yield from _unknown(holder.fields["env"], (), holder.entries("env").keys() - {"<<"})
     for step in linted.steps:
-        skip = [*known_keys.STEP, *(known_keys.TOOL_STEP if "tool" in step.node.fields else ())]
-        has_own_prompt = "prompt" in step.node.entries("approval")
-        skip += ["prompt"] if step.is_gate and not has_own_prompt else []
+        # These are left to `misplaced-key`, `tool-step` and `prompt-beside-approval`.
+        skip = list(known_keys.STEP)
+        if "tool" in step.node.fields:
+            skip.extend(known_keys.TOOL_STEP)
+        if step.is_gate and "prompt" not in step.node.entries("approval"):
+            skip.append("prompt")
         yield from _unknown(step.node, _ROLES[step.role], skip)
 
 
@@ -104,21 +132,20 @@ def misplaced_key(linted: LintedText) -> Iterator[Fault]:
 
 
 def _why_ignored(key: str, step: StepOutline) -> str | None:
+    """The end of the sentence "Lobster ignores this key…", or None if the key has its effect."""
     fields = step.node.fields
-    if key not in _ROLES[step.role]:
-        holder = "parallel" if step.role == "branch" else "for_each"
-        return f"inside `{holder}`. Put it on the step that holds this one."
-    needs = "for_each" if key in known_keys.LOOP else "workflow" if key == "workflow_args" else key
-    if needs not in fields:
-        return f"without `{needs}`. Add that, or remove this."
-    winner = {"command": "run", "condition": "when"}.get(key)
+    if step.role in _HOLDERS and key not in _ROLES[step.role]:
+        return f"inside `{_HOLDERS[step.role]}`. Put it on the step that holds this one."
+    needed = _NEEDS.get(key)
+    if needed and needed not in fields:
+        return f"without `{needed}`. Add that, or remove this."
+    winner = _LOSES_TO.get(key)
     if winner and step.get(winner) is not None:
         return f"beside `{winner}`. Keep one of them."
-    if key == "stdin" and (
-        holder := next((k for k in ("parallel", "workflow") if k in fields), "")
-    ):
-        way = "Give it to each branch." if holder == "parallel" else "Use `workflow_args`."
-        return f"beside `{holder}`. {way}"
+    if key == "stdin" and "parallel" in fields:
+        return "beside `parallel`. Give it to each branch."
+    if key == "stdin" and "workflow" in fields:
+        return "beside `workflow`. Use `workflow_args`."
     if key in ("timeout_ms", "retry") and "input" in fields:
         return "on an `input` step, which waits for as long as it takes. Remove it."
     return None
@@ -131,11 +158,14 @@ def arg_without_default_key(linted: LintedText) -> Iterator[Fault]:
     if declared and declared.value and not isinstance(declared.value, dict):
         yield Fault(declared.start, "Lobster reads `args` only as a mapping: `name: {default: …}`.")
     for name, node in linted.args.items():
-        if node.value is not None and not isinstance(node.value, dict):
-            value = splice.spell(node.value, in_flow=True)
-            fixed = f'{{"default": {value}}}' if linted.source.is_json else f"{{default: {value}}}"
-            yield Fault(
-                node.start,
-                f"Lobster ignores this value, so `{name}` arrives empty. Write `{fixed}`.",
-                [] if node.style == "block" else [Edit(node.start, node.end, fixed)],
-            )
+        if node.value is None or isinstance(node.value, dict):
+            continue
+        value = splice.spell(node.value, in_flow=True)
+        fixed = f"{{default: {value}}}"
+        if linted.source.is_json:
+            fixed = f'{{"default": {value}}}'
+        edits = []
+        if node.style != "block":  # rewriting a block on one line would lose its comments
+            edits.append(Edit(node.start, node.end, fixed))
+        message = f"Lobster ignores this value, so `{name}` arrives empty. Write `{fixed}`."
+        yield Fault(node.start, message, edits)

@@ -1,4 +1,8 @@
-"""Files that do not load, or that YAML reads differently from how they look."""
+"""Files that do not load, or that YAML reads differently from how they look.
+
+Shell text and conditions use `!` and `#`, which YAML acts on first in an unquoted value. The file
+then loads, but with a part of the value gone, so those rules look at the text around the node.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.tools.secrets import is_secret, literal_secrets
 
+# What word processors and chat programs put in place of a space, an opening quote and `--`.
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")
 _CURLY_QUOTE = re.compile(r"(?<![^\s=])[“‘]")
 _LONG_DASH = re.compile(r"(?<=\s)[–—](?=[a-z])")
@@ -48,7 +53,7 @@ def pasted_character(linted: LintedText) -> Iterator[Fault]:
             for match, offset in text.finditer(pattern):
                 if linted.script(text.node.value).quoting_at(match.start()) == "bare":
                     yield Fault(offset, message)
-                    break
+                    break  # one of each kind is enough for a text
 
 
 @rule("yaml-tag", "error")
@@ -56,16 +61,19 @@ def yaml_tag(linted: LintedText) -> Iterator[Fault]:
     """An unquoted value starts with `!`, which YAML takes as a tag and removes."""
     for text in linted.texts:
         node = text.node
-        if node.tag and node.tag.startswith("!") and not node.anchor:
-            start = node.text.rfind(node.tag[:2], 0, node.start)
-            start = start if start >= 0 else node.text.rfind("!", 0, node.start)
-            whole = splice.spell(node.text[start : node.end].strip(), in_flow=True)
-            is_certain = not node.style and "\n" not in node.text[start : node.end]
-            yield Fault(
-                start,
-                f"YAML reads this `!` as a tag, so Lobster gets `{node.value}`. Write {whole}.",
-                [Edit(start, node.end, whole)] if is_certain else [],
-            )
+        if not (node.tag and node.tag.startswith("!")) or node.anchor:
+            continue
+        # A node starts after its tag, so the `!` has to be found in the text before it.
+        start = node.text.rfind(node.tag[:2], 0, node.start)
+        if start < 0:
+            start = node.text.rfind("!", 0, node.start)
+        written = node.text[start : node.end]
+        quoted = splice.spell(written.strip(), in_flow=True)
+        edits = []
+        if not node.style and "\n" not in written:
+            edits.append(Edit(start, node.end, quoted))
+        message = f"YAML reads this `!` as a tag, so Lobster gets `{node.value}`. Write {quoted}."
+        yield Fault(start, message, edits)
 
 
 @rule("cut-by-comment", "error")
@@ -75,6 +83,7 @@ def cut_by_comment(linted: LintedText) -> Iterator[Fault]:
         node = text.node
         comment = re.compile(r" +#").match(node.text, node.end)
         if comment and not node.style and (text.is_shell or text.key == "pipeline"):
+            # With nothing left to expand, only an open quote keeps the text from being literal.
             without_expansions = re.sub(r"[$`*?~]", "", node.value)
             if ShellWord(without_expansions, 0, 0).literal is None:
                 yield Fault(
@@ -87,7 +96,7 @@ def cut_by_comment(linted: LintedText) -> Iterator[Fault]:
 def secret_in_file(linted: LintedText) -> Iterator[Fault]:
     """A token or password is written out, so it goes wherever the file goes."""
     message = "This secret is saved with the file. Set it in the gateway's environment instead."
-    for holder in (linted.outline.root, *(step.node for step in linted.steps)):
+    for holder in linted.workflow_and_steps:
         for name, node in holder.entries("env").items():
             if (
                 isinstance(node.value, str)

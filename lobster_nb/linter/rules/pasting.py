@@ -1,4 +1,8 @@
-"""Data that Lobster pastes, unescaped, into text that is then parsed."""
+"""Data that Lobster pastes, unescaped, into text that is then parsed.
+
+Lobster replaces `${arg}` and `$step.field` before the shell or the pipeline's parser sees the
+text. It knows nothing of quotes, so no quoting by the author makes an arbitrary value safe.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +21,13 @@ from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 
+# The fields of a result that can hold any text.
 _DATA_FIELDS = FIELDS - {"id", "approved", "skipped", "error"}
 
 
 class Paste(NamedTuple):
+    """An `${arg}` or a `$step.field` that Lobster replaces with its value."""
+
     match: re.Match[str]
     variable: str | None  # one that can carry the value instead
     default: js.Value = js.UNDEFINED
@@ -31,28 +38,48 @@ class Paste(NamedTuple):
 
     @property
     def is_tame(self) -> bool:
+        """Whether the default is a number or a boolean, which suggests that no quote will come."""
         return isinstance(self.default, int | float)
 
 
 def _pastes(linted: LintedText, step: StepOutline, text: str) -> Iterator[Paste]:
+    """The args, and then the results, that Lobster pastes into this text of the step."""
+    variables = [arg_variable(name) for name in linted.args]
     for match in ARG.finditer(text):
-        if match[1] in linted.args:
-            variables = [arg_variable(name) for name in linted.args]
-            variable = arg_variable(match[1])
-            default = js.field(linted.args[match[1]].value, "default")
-            yield Paste(match, variable if variables.count(variable) == 1 else None, default)
+        if match[1] not in linted.args:
+            continue
+        variable = arg_variable(match[1])
+        default = js.field(linted.args[match[1]].value, "default")
+        if variables.count(variable) == 1:
+            yield Paste(match, variable, default)
+        else:  # args such as `a_b` and `A_B` share a variable, so it may hold the other one
+            yield Paste(match, None, default)
     for match in REFERENCE.finditer(text):
         owner = linted.resolve(match[1], step)
         if owner is None or match[2].partition(".")[0] not in _DATA_FIELDS:
             continue
+        # A loop's second variable is its index, which is always a number.
         is_index = owner.id != match[1] and owner.loop_variables[1:] == (match[1],)
+        # A pipeline that spells a quote as `\u0027` is taken to have escaped its output.
         is_escaped = owner.pipeline and "u0027" in owner.pipeline.value
         if not (is_index or is_escaped):
-            name = re.sub(r"\W+", "_", f"{match[1]}_{match[2]}".replace("json.", "")).upper()
-            name = f"STEP_{name}" if name[0].isdigit() else name
-            held = linted.outline.env_of(step).get(name)
-            is_free = held.value == match[0] if held else not re.search(rf"\b{name}\b", text)
-            yield Paste(match, name if is_free and not text.startswith("[", match.end()) else None)
+            yield Paste(match, _variable_for_result(linted, step, match))
+
+
+def _variable_for_result(linted: LintedText, step: StepOutline, match: re.Match[str]) -> str | None:
+    """A free name to carry the reference, such as `MAIL_SUBJECT` for `$mail.json.subject`."""
+    text = match.string
+    if text.startswith("[", match.end()):  # the reference is cut short: see `bracket-index`
+        return None
+    name = re.sub(r"\W+", "_", f"{match[1]}_{match[2]}".replace("json.", "")).upper()
+    if name[0].isdigit():
+        name = f"STEP_{name}"
+    held = linted.outline.env_of(step).get(name)
+    if held and held.value != match[0]:  # `env:` has the name for something else
+        return None
+    if not held and re.search(rf"\b{name}\b", text):  # the script uses the name already
+        return None
+    return name
 
 
 @rule("pasted-into-shell", "warning")
@@ -67,36 +94,51 @@ def pasted_into_shell(linted: LintedText) -> Iterator[Fault]:
         edits = _through_variables(linted, shell, script, pastes)
         for paste in pastes:
             name = paste.variable or "VALUE"
-            way = (
-                f'Write `"${name}"`.'
-                if paste.is_arg
-                else f'Set `env: {{{name}: {paste.match[0]}}}` and write `"${name}"`.'
-            )
-            yield Fault(
+            if paste.is_arg:
+                way = f'Write `"${name}"`.'
+            else:
+                way = f'Set `env: {{{name}: {paste.match[0]}}}` and write `"${name}"`.'
+            fault = Fault(
                 shell.offset_of(paste.match.start()),
                 f"`{paste.match[0]}` is pasted in as code, so a quote in it breaks the step and "
                 f"`$(…)` in it runs. {way}",
                 edits,
-                "hint" if paste.is_tame else None,
             )
+            if paste.is_tame:
+                fault = fault._replace(severity="hint")
+            yield fault
 
 
 def _through_variables(
     linted: LintedText, shell: ShellText, script: Script, pastes: list[Paste]
 ) -> list[Edit]:
+    """One repair for all the pastes of a shell text, which reads each value from a variable.
+
+    The shell never parses a variable's value as code. Lobster already sets a variable for each
+    arg. A result needs a new entry under the step's `env:`, and if that cannot be added, nothing
+    is changed, since the text would read a variable that is not set.
+    """
     edits = []
-    wanted: dict[str, str] = {}
+    wanted: dict[str, str] = {}  # each variable, and the reference that it is to carry
     for paste in pastes:
+        edit = _read_variable(script, paste)
+        if edit is None:
+            continue
         name, written = str(paste.variable), paste.match[0]
-        if (edit := _read_variable(script, paste)) and (
-            paste.is_arg or wanted.setdefault(name, written) == written
-        ):
+        # When two references come to the same name, the first gets it and the second stays.
+        if paste.is_arg or wanted.setdefault(name, written) == written:
             edits.append(edit)
-    missing = {k: v for k, v in wanted.items() if k not in linted.outline.env_of(shell.step)}
-    entry = splice.add_env(shell.step.node, missing) if missing else None
-    if not edits or (missing and not entry):
+    if not edits:
         return []
-    return [*shell.edit(_without_empty_quotes(script, edits)), *filter(None, [entry])]
+    repair = list(shell.edit(_without_empty_quotes(script, edits)))
+    env = linted.outline.env_of(shell.step)
+    missing = {name: written for name, written in wanted.items() if name not in env}
+    if missing:
+        entry = splice.add_env(shell.step.node, missing)
+        if not entry:
+            return []
+        repair.append(entry)
+    return repair
 
 
 def _read_variable(script: Script, paste: Paste) -> Edit | None:
@@ -105,23 +147,33 @@ def _read_variable(script: Script, paste: Paste) -> Edit | None:
     quoting, default = script.quoting_at(start), js.to_text(paste.default)
     if paste.variable is None or script.text[:start].endswith("\\"):
         return None
-    if quoting == "single":
+    if quoting == "single":  # no variable is read in there, so close the quotes and reopen them
         return Edit(start, end, f"'\"${paste.variable}\"'")
-    if re.search(r"[$`\\]", default):
+    if re.search(r"[$`\\]", default):  # the default counts on being expanded
         return None
     if quoting == "double":
         runs_on = re.match(r"\w", script.text[end:], re.ASCII)
-        return Edit(start, end, f"${{{paste.variable}}}" if runs_on else f"${paste.variable}")
+        if runs_on:
+            return Edit(start, end, f"${{{paste.variable}}}")
+        return Edit(start, end, f"${paste.variable}")
+    # Outside quotes, a value such as `-a -b` is split into words, and our quotes would stop that.
     is_program = any(command.words[0].start == start for command in script.commands)
-    is_one_word = (
-        paste.default is js.UNDEFINED or re.fullmatch(r"[\w@%+=:,./-]+", default)
-        if paste.is_arg
-        else "." in paste.match[2]
-    )
-    return Edit(start, end, f'"${paste.variable}"') if is_one_word and not is_program else None
+    if _is_one_word(paste) and not is_program:
+        return Edit(start, end, f'"${paste.variable}"')
+    return None
+
+
+def _is_one_word(paste: Paste) -> bool:
+    """Whether the value seems meant as one word. A part of a result is, and a whole one is not."""
+    if not paste.is_arg:
+        return "." in paste.match[2]
+    if paste.default is js.UNDEFINED:
+        return True
+    return re.fullmatch(r"[\w@%+=:,./-]+", js.to_text(paste.default)) is not None
 
 
 def _without_empty_quotes(script: Script, edits: list[Edit]) -> list[Edit]:
+    """The edits, without the `''` that one leaves at either end of a single-quoted string."""
     quoted = script.nodes("raw_string")
     opens, closes = {node.start_byte for node in quoted}, {node.end_byte for node in quoted}
     tidy = []
@@ -141,14 +193,14 @@ def pasted_into_pipeline(linted: LintedText) -> Iterator[Fault]:
         shell = stage.shell_word
         for paste in _pastes(linted, step, node.value[stage.start : stage.end]):
             at = stage.start + paste.match.start()
-            if not (paste.is_tame or (shell and shell.start <= at < shell.end)):
-                is_program = stage.name == "exec" or stage.name not in BUILT_IN
-                way = (
-                    "Read it from a variable in `exec --shell`."
-                    if is_program
-                    else "Pass it in `stdin:`."
-                )
-                yield Fault(
-                    node.offset_of(at),
-                    f"`{paste.match[0]}` is pasted in unescaped, so a quote in it breaks the stage. {way}",
-                )
+            is_in_shell_text = shell and shell.start <= at < shell.end  # see `pasted-into-shell`
+            if paste.is_tame or is_in_shell_text:
+                continue
+            if stage.name == "exec" or stage.name not in BUILT_IN:
+                way = "Read it from a variable in `exec --shell`."
+            else:
+                way = "Pass it in `stdin:`."
+            yield Fault(
+                node.offset_of(at),
+                f"`{paste.match[0]}` is pasted in unescaped, so a quote in it breaks the stage. {way}",
+            )

@@ -1,4 +1,8 @@
-"""Stages that fail, or that ignore what they are given."""
+"""Stages that fail, or that ignore what they are given.
+
+Lobster's stages read the flags and words that they know and drop the rest without an error, so
+`head 2` runs and keeps ten items. These rules compare each use with the stage's declaration.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +34,7 @@ _MAIN_FLAGS = {
     "ask": "prompt",
 }
 _JSON_FLAGS = ("args-json", "schema", "output-schema", "artifacts-json", "metadata-json")
+# Stages that start a stream of their own.
 _TAKE_NO_ITEMS = (
     "state.get",
     "gog.gmail.search",
@@ -37,6 +42,7 @@ _TAKE_NO_ITEMS = (
     "workflows.list",
     "commands.list",
 )
+# Stages that are of no use on a single item of text.
 _NEED_OBJECTS = (
     "where",
     "pick",
@@ -47,10 +53,12 @@ _NEED_OBJECTS = (
     "email.triage",
     "gog.gmail.send",
 )
+# Words that only a shell would act on.
 _SHELL_SIGNS = ("&&", ";", ">", ">>", "<", "2>&1", "2>/dev/null", ">/dev/null")
 
 
 def _known(linted: LintedText) -> Iterator[UsedStage]:
+    """The uses of Lobster's own stages, whose flags and words we know."""
     return (used for used in linted.stages if used.stage.name in BUILT_IN)
 
 
@@ -58,11 +66,11 @@ def _known(linted: LintedText) -> Iterator[UsedStage]:
 def bad_stage(linted: LintedText) -> Iterator[Fault]:
     """A pipeline cannot be read, or a stage lacks what it needs."""
     for step in linted.steps:
+        if not (step.pipeline and js.trim(step.pipeline.value)):
+            continue
         try:
-            if step.pipeline and js.trim(step.pipeline.value):
-                parse_pipeline(step.pipeline.value)
+            parse_pipeline(step.pipeline.value)
         except SourceError as error:
-            assert step.pipeline
             yield Fault(
                 step.pipeline.offset_of(error.offset), f"The pipeline fails. {error.message}"
             )
@@ -72,6 +80,10 @@ def bad_stage(linted: LintedText) -> Iterator[Fault]:
 
 
 def _complaints(stage: Stage) -> Iterator[tuple[int, str]]:
+    """Each reason why the stage would fail, with its index in the pipeline's text.
+
+    A value that holds a `$` is not judged, since Lobster may replace a part of it first.
+    """
     for flag in BUILT_IN[stage.name].flags:
         if flag.required and not stage.option(flag.name):
             yield stage.start, f"it needs `--{flag.name}`."
@@ -83,29 +95,41 @@ def _complaints(stage: Stage) -> Iterator[tuple[int, str]]:
             and js.parse_or_undefined(text) is js.UNDEFINED
         ):
             yield stage.flags[name].word.start, f"`--{name}` is not JSON. Put it in single quotes."
-    first = stage.positional[0].value if stage.positional else ""
+    first = ""
+    if stage.positional:
+        first = stage.positional[0].value
     if stage.name == "where" and "$" not in first and not PREDICATE.fullmatch(first):
         yield stage.start, "it needs one word such as `size>=10`. Put a test with spaces in quotes."
     if stage.name in ("pick", "state.get", "state.set") and not first:
         yield stage.start, f"it needs a word after it. {BUILT_IN[stage.name].words}."
-    for word in stage.words if stage.name == "template" else ():
-        used = (
-            each[0]
-            for part in placeholders(word.value)
-            for each in split_filters(part.expression)[1]
-        )
-        for name in sorted(set(used) - FILTERS.keys()):
-            yield word.start, f"there is no filter `{name}`.{did_you_mean(name, FILTERS)}"
+    if stage.name == "template":
+        for word in stage.words:
+            for name in _unknown_filters(word.value):
+                yield word.start, f"there is no filter `{name}`.{did_you_mean(name, FILTERS)}"
+
+
+def _unknown_filters(template: str) -> list[str]:
+    used = set()
+    for placeholder in placeholders(template):
+        _, filters = split_filters(placeholder.expression)
+        for name, *_ in filters:
+            used.add(name)
+    return sorted(used - FILTERS.keys())
 
 
 def meant_stage(stage: Stage) -> str | None:
     """The built-in stage that this one resembles, in its name and in what it is given."""
-    name = None if stage.name in BUILT_IN else closest(stage.name, BUILT_IN)
+    if stage.name in BUILT_IN:
+        return None
+    name = closest(stage.name, BUILT_IN)
     if name is None:
         return None
     spec = BUILT_IN[name]
     takes_the_words = spec.max_words is None or len(stage.positional) <= spec.max_words
-    return name if takes_the_words and all(map(spec.flag_named, stage.flags)) else None
+    takes_the_flags = all(spec.flag_named(flag) for flag in stage.flags)
+    if takes_the_words and takes_the_flags:
+        return name
+    return None
 
 
 @rule("misspelt-stage", "warning")
@@ -123,53 +147,60 @@ def misspelt_stage(linted: LintedText) -> Iterator[Fault]:
 def ignored_flag(linted: LintedText) -> Iterator[Fault]:
     """A stage passes over a flag that it does not know."""
     for _, node, stage, _ in _known(linted):
-        spec = BUILT_IN[stage.name]
         for name, (word, value) in stage.flags.items():
-            flag, offset = spec.flag_named(name), node.offset_of(word.start)
+            flag = BUILT_IN[stage.name].flag_named(name)
+            offset = node.offset_of(word.start)
+            # `exec` takes every flag for itself, even one written after the program's name.
             follows_program = stage.name == "exec" and any(
-                w.start < word.start for w in stage.positional
+                other.start < word.start for other in stage.positional
             )
             if flag is None and follows_program:
-                yield Fault(
-                    offset, f"`exec` keeps `--{name}` from the program. Use `exec --shell '…'`."
-                )
+                message = f"`exec` keeps `--{name}` from the program. Use `exec --shell '…'`."
+                yield Fault(offset, message)
             elif flag is None:
-                names = [each.name for each in spec.flags]
-                meant = closest(name, names) or (names[0] if len(names) == 1 else None)
-                takes = f"It takes {', '.join(f'--{each}' for each in names) or 'no flags'}."
-                advice = f"Did you mean `--{meant}`?" if meant else takes
-                yield Fault(offset, f"`{stage.name}` ignores `--{name}`. {advice}")
+                yield Fault(
+                    offset, f"`{stage.name}` ignores `--{name}`. {_flag_advice(stage, name)}"
+                )
             elif follows_program and name == "json" and not stage.shell_word:
                 message = "`exec` takes this `--json` for itself. For the program, use `exec --shell '…'`."
                 yield Fault(offset, message, severity="warning")
             elif stage.name in INVOKE_STAGES and flag.name == "dry-run":
-                yield Fault(
-                    offset, "The gateway ignores `--dry-run` and runs the tool. Remove the step."
+                message = "The gateway ignores `--dry-run` and runs the tool. Remove the step."
+                yield Fault(offset, message)
+            elif flag.kind == "boolean" and value and value.value != "true":
+                if "llm" in stage.name:  # these stages do read a switch's value
+                    continue
+                message = (
+                    f"`--{name}` is on whatever follows, and `{value.value}` is lost. Remove it."
                 )
-            elif (
-                flag.kind == "boolean"
-                and value
-                and value.value != "true"
-                and "llm" not in stage.name
-            ):
-                yield Fault(
-                    offset,
-                    f"`--{name}` is on whatever follows, and `{value.value}` is lost. Remove it.",
-                )
+                yield Fault(offset, message)
+
+
+def _flag_advice(stage: Stage, unknown: str) -> str:
+    """The flag that was probably meant, or else all that the stage takes."""
+    names = [flag.name for flag in BUILT_IN[stage.name].flags]
+    if not names:
+        return "It takes no flags."
+    if len(names) == 1:
+        return f"Did you mean `--{names[0]}`?"
+    meant = closest(unknown, names)
+    if meant:
+        return f"Did you mean `--{meant}`?"
+    listed = ", ".join(f"--{name}" for name in names)
+    return f"It takes {listed}."
 
 
 @rule("ignored-word", "error")
 def ignored_word(linted: LintedText) -> Iterator[Fault]:
     """A stage passes over a word that has no flag before it."""
     for _, node, stage, _ in _known(linted):
-        if not (extra := _unread_words(stage)):
+        extra = _unread_words(stage)
+        if not extra:
             continue
-        offset, flag = node.offset_of(extra[0].start), _MAIN_FLAGS.get(stage.name)
+        offset = node.offset_of(extra[0].start)
         values = " ".join(word.value for word in extra)
-        count = re.fullmatch(r"(?:-n ?|-)?(\d+)", values) if stage.name == "head" else None
-        is_value = len(extra) == 1 and stage.name != "head" and not values.startswith("-")
-        if flag and flag not in stage.flags and (count or is_value):
-            meant = f"--{flag} {count[1] if count else node.value[extra[0].start : extra[0].end]}"
+        meant = _as_main_flag(stage, extra, node.value)
+        if meant:
             edits = splice.edit_string(node, [Edit(extra[0].start, extra[-1].end, meant)])
             yield Fault(offset, f"`{stage.name}` ignores `{values}`. Write `{meant}`.", edits)
         elif all(word.value == "\\" for word in extra):
@@ -184,40 +215,72 @@ def ignored_word(linted: LintedText) -> Iterator[Fault]:
             )
 
 
+def _as_main_flag(stage: Stage, extra: list[Word], pipeline: str) -> str | None:
+    """The unread words as the flag that they were meant for, if that is certain."""
+    flag = _MAIN_FLAGS.get(stage.name)
+    if flag is None or flag in stage.flags:
+        return None
+    values = " ".join(word.value for word in extra)
+    if stage.name == "head":  # written as for the program: `head 3`, `head -3` or `head -n 3`
+        count = re.fullmatch(r"(?:-n ?|-)?(\d+)", values)
+        if count:
+            return f"--{flag} {count[1]}"
+    elif len(extra) == 1 and not values.startswith("-"):
+        return f"--{flag} {pipeline[extra[0].start : extra[0].end]}"
+    return None
+
+
 def _unread_words(stage: Stage) -> list[Word]:
-    words, limit = stage.positional, BUILT_IN[stage.name].max_words
-    if stage.name == "exec" and not stage.shell_word:
-        if words and words[0].value == "find":
-            return []
-        unquoted = (word for word in words if word.end - word.start == len(word.value))
-        return [word for word in unquoted if word.value in _SHELL_SIGNS][:1]
+    """The words without a flag that do not have the effect that their author expects."""
+    words = stage.positional
     if stage.name == "exec":
-        return [word for word in words if word is not stage.shell_word]
+        return _unread_by_exec(stage)
     if stage.name == "map":
         return [word for word in words if "=" not in word.value or stage.option("unwrap")]
     if stage.name == "where" and words and not PREDICATE.fullmatch(words[0].value):
+        return []  # `bad-stage` reports it
+    limit = BUILT_IN[stage.name].max_words
+    if limit is not None:
+        return words[limit:]
+    # A stage that joins its words into a text drops them when a flag gives that text.
+    if stage.option("text", "file", "prompt", "message"):
+        return words
+    return []
+
+
+def _unread_by_exec(stage: Stage) -> list[Word]:
+    """With a shell, the words beside its text. Without one, the first that needs a shell."""
+    words = stage.positional
+    if stage.shell_word:
+        return [word for word in words if word is not stage.shell_word]
+    if words and words[0].value == "find":  # its `-exec` ends with a `;` of its own
         return []
-    given_by_flag = limit is None and stage.option("text", "file", "prompt", "message")
-    return words if given_by_flag else words[limit:] if limit is not None else []
+    for word in words:
+        is_unquoted = word.end - word.start == len(word.value)
+        if is_unquoted and word.value in _SHELL_SIGNS:
+            return [word]
+    return []
 
 
 @rule("dropped-input", "error")
 def dropped_input(linted: LintedText) -> Iterator[Fault]:
     """A stage is given items that it never reads."""
     for step, node, stage, before in _known(linted):
-        is_fed = before.name not in GATE_STAGES if before else step.get("stdin") is not None
         if stage.name in INVOKE_STAGES and not stage.option("each"):
             advice = "Add `--each --item-key input`."
         elif stage.name == "exec" and not stage.option("stdin"):
             advice = "Add `--stdin json` or `--stdin raw`."
+        elif stage.name in _TAKE_NO_ITEMS:
+            advice = "Remove what feeds it."
         else:
-            advice = "Remove what feeds it." * (stage.name in _TAKE_NO_ITEMS)
-        if is_fed and advice:
+            continue
+        offset = node.offset_of(stage.start)
+        message = f"`{stage.name}` drops its input. {advice}"
+        if before is None and step.get("stdin") is not None:
+            yield Fault(offset, message)
+        elif before and before.name not in GATE_STAGES:
             # After another stage, the author may only want things to happen in order.
-            message = f"`{stage.name}` drops its input. {advice}"
-            yield Fault(
-                node.offset_of(stage.start), message, severity="warning" if before else None
-            )
+            yield Fault(offset, message, severity="warning")
 
 
 @rule("text-as-items", "warning")

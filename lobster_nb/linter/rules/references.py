@@ -1,4 +1,9 @@
-"""`$step.field` that points at nothing, or stands where it is not expanded."""
+"""`$step.field` that points at nothing, or stands where it is not expanded.
+
+A wrong reference fails the run only in a condition, or as the whole of `stdin` or `for_each`.
+Anywhere else, one to an unknown step stays as typed, and one to a missing field becomes empty.
+In `REFERENCE`, the first group is the step's name and the second is the path after it.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +17,11 @@ from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.phrases import did_you_mean
 
+# Three near misses: `$a.json[0]`, `${a.json}`, and `a.json` or `$a` with its other half left out.
 _INDEXED = re.compile(rf"""{REFERENCE.pattern}\[(?:(-?\d+)|["'](\w+)["'])\]""", re.ASCII)
 _BRACED = re.compile(r"\$\{([\w-]+)\.([\w.\[\]-]+)\}", re.ASCII)
 _NO_DOLLAR = re.compile(r"([\w-]+)\.(?:stdout|json)[\w.]*|\$([\w-]+)", re.ASCII)
+# The names that other tools give to the parts of a result, and what to do in Lobster.
 _OTHER_TOOLS_FIELDS = {
     "output outputs result out text value data content body": "Use `stdout` or `json`.",
     "exitcode exit_code code status success ok failed rc": (
@@ -22,17 +29,23 @@ _OTHER_TOOLS_FIELDS = {
     ),
     "stderr": "A step that fails with `on_error: continue` has it in `errorMessage`.",
 }
+_ADVICE_FOR_A_PROMPT = (
+    'Show data with `stdin:`. For a computed prompt, have the step print `{"prompt": …}`.'
+)
 
 
 def _must_resolve(text: Text) -> bool:
+    """Whether an unknown step fails the run here. Elsewhere Lobster leaves the text as it is."""
     return text.key == "when" or (
         text.key in ("stdin", "for_each") and bool(whole_reference(text.node.value))
     )
 
 
 def _belongs_to_another_program(linted: LintedText, text: Text, name: str) -> bool:
-    env = linted.outline.env_of(text.step) if text.step else {}
+    """Whether `$name` may be a variable of the shell, jq or the like, as in `"$file.json"`."""
+    env = linted.env_of(text)
     word = re.escape(name)
+    # A name is bound by `name=`, or by a word such as `for`, `read`, `as` or jq's `--arg`.
     binds = rf"\b{word}=|\b(?:for|read|as|arg|argjson|\w+file)\b[^;\n|]*?[ $]{word}\b(?!\.)"
     is_bound = re.search(binds, text.node.value)
     return bool(is_bound) or name in env or name in linted.args or name.isupper() or name.isdigit()
@@ -42,31 +55,39 @@ def _belongs_to_another_program(linted: LintedText, text: Text, name: str) -> bo
 def unknown_step(linted: LintedText) -> Iterator[Fault]:
     """A reference names a step that does not exist, has not run yet, or is out of reach."""
     for text in linted.texts:
-        is_strict = _must_resolve(text)
+        must_resolve = _must_resolve(text)
         for match, offset in text.finditer(REFERENCE):
             name, field = match[1], match[2].partition(".")[0]
-            if linted.resolve(name, text.step) or (name in ("args", "steps") and not is_strict):
+            if linted.resolve(name, text.step):
                 continue
-            if is_strict or (
-                field in FIELDS and not _belongs_to_another_program(linted, text, name)
-            ):
-                effect = "The run fails here" if is_strict else "Lobster leaves this unexpanded"
-                yield Fault(offset, f"{effect}: {_why_unknown(linted, name, text.step)}")
-        lone = (
-            _NO_DOLLAR.fullmatch(text.node.value.strip())
-            if text.key in ("stdin", "for_each")
-            else None
-        )
-        if (
-            lone
-            and linted.resolve(name := lone[1] or lone[2], text.step)
-            and name not in linted.args
-        ):
-            meant = f"${lone[0]}" if lone[1] else f"${name}.json"
-            yield Fault(text.node.start, f"Lobster takes this as plain text. Write `{meant}`.")
+            if must_resolve:
+                effect = "The run fails here"
+            elif name in ("args", "steps"):  # `foreign-template` reports these
+                continue
+            elif field in FIELDS and not _belongs_to_another_program(linted, text, name):
+                effect = "Lobster leaves this unexpanded"
+            else:
+                continue
+            yield Fault(offset, f"{effect}: {_why_unknown(linted, name, text.step)}")
+        if text.key in ("stdin", "for_each"):
+            yield from _half_a_reference(linted, text)
+
+
+def _half_a_reference(linted: LintedText, text: Text) -> Iterator[Fault]:
+    """A whole value that names a step, but lacks the `$` or the field."""
+    match = _NO_DOLLAR.fullmatch(text.node.value.strip())
+    if match is None:
+        return
+    if match[1]:
+        name, meant = match[1], f"${match[0]}"
+    else:
+        name, meant = match[2], f"{match[0]}.json"
+    if linted.resolve(name, text.step) and name not in linted.args:
+        yield Fault(text.node.start, f"Lobster takes this as plain text. Write `{meant}`.")
 
 
 def _why_unknown(linted: LintedText, name: str, user: StepOutline | None) -> str:
+    """Why the step `user` cannot see a result of this name, and the way out."""
     owner = linted.outline.by_id.get(name)
     if owner is None and name in linted.outline.names:
         return f"`${name}` exists only in the steps of its loop."
@@ -90,7 +111,8 @@ def unknown_field(linted: LintedText) -> Iterator[Fault]:
             field, *rest = match[2].split(".")
             if owner is None:
                 continue
-            if cause := _why_missing(owner, match[1], field, rest):
+            cause = _why_missing(owner, match[1], field, rest)
+            if cause:
                 if _belongs_to_another_program(linted, text, match[1]) and field not in FIELDS:
                     cause = (
                         "a step has this name, so Lobster replaces it first. Rename one of them."
@@ -104,21 +126,29 @@ def unknown_field(linted: LintedText) -> Iterator[Fault]:
 
 
 def _why_missing(owner: StepOutline, name: str, field: str, rest: list[str]) -> str | None:
-    is_variable = name != owner.id
-    if field not in FIELDS or (is_variable and field not in ("id", "json", "stdout")):
-        known = (
-            advice
-            for names, advice in _OTHER_TOOLS_FIELDS.items()
-            if field.lower() in names.split()
-        )
-        fallback = did_you_mean(field, FIELDS).strip() or f"Did you mean `${name}.json.{field}`?"
-        return f"a result has no `{field}`. {fallback if is_variable else next(known, fallback)}"
+    """Why `$name.field.rest` never has a value, or None if it can have one."""
+    is_loop_variable = name != owner.id
+    if is_loop_variable and field not in ("id", "json", "stdout"):
+        return f"a result has no `{field}`. {_guess_field(name, field)}"
+    if field not in FIELDS:
+        for names, advice in _OTHER_TOOLS_FIELDS.items():
+            if field.lower() in names.split():
+                return f"a result has no `{field}`. {advice}"
+        return f"a result has no `{field}`. {_guess_field(name, field)}"
     if rest and field not in ("json", "response", "subject"):
         return f"`{field}` has no parts. Did you mean `${name}.json.{'.'.join(rest)}`?"
-    return None if is_variable else _why_not_this_step(owner, field)
+    if is_loop_variable:
+        return None
+    return _why_not_this_step(owner, field)
+
+
+def _guess_field(name: str, field: str) -> str:
+    """A field with a similar name. Failing that, the author probably left out `.json`."""
+    return did_you_mean(field, FIELDS).strip() or f"Did you mean `${name}.json.{field}`?"
 
 
 def _why_not_this_step(owner: StepOutline, field: str) -> str | None:
+    """Why this step's result lacks a field that other kinds of step have."""
     fields = owner.node.fields
     if field in ("approved", "approvedBy", "initiatedBy") and not owner.is_gate:
         return f"`{owner.id}` is no gate. Give it `approval:`, or name the gate."
@@ -136,9 +166,12 @@ def _why_not_this_step(owner: StepOutline, field: str) -> str | None:
 @rule("unreadable-name", "error")
 def unreadable_name(linted: LintedText) -> Iterator[Fault]:
     """A step or an arg has a name that no reference can spell, such as one in Chinese."""
+    # `REFERENCE` and `ARG` do not match such a name, so its uses need patterns of their own.
     uses = [rf"\${re.escape(name)}\.[a-z]" for name in linted.outline.names if _is_odd(name)]
     uses += [rf"\$\{{{re.escape(name)}\}}" for name in linted.args if _is_odd(name)]
-    for text in linted.texts if uses else ():
+    if not uses:
+        return
+    for text in linted.texts:
         for _, offset in text.finditer(re.compile("|".join(uses))):
             yield Fault(
                 offset,
@@ -148,6 +181,7 @@ def unreadable_name(linted: LintedText) -> Iterator[Fault]:
 
 
 def _is_odd(name: str) -> bool:
+    """Whether the name has a character that ends a reference."""
     return bool(name) and not ARG.fullmatch(f"${{{name}}}")
 
 
@@ -156,15 +190,18 @@ def bracket_index(linted: LintedText) -> Iterator[Fault]:
     """A reference uses `[0]`, which Lobster does not read."""
     for text in linted.texts:
         for match, offset in text.finditer(_INDEXED):
-            if match[1] in linted.outline.names:
-                index = match[3] or match[4]
+            if match[1] not in linted.outline.names:
+                continue
+            if text.key == "when":
+                effect = "The `[…]` cannot be read."
+            else:
+                effect = "The `[…]` is left after the whole value."
+            index = match[3] or match[4]
+            if index.startswith("-"):  # Lobster cannot count from the end, so there is no repair
+                yield Fault(offset, f"{effect} Count from the start, as in `.0`.")
+            else:
                 meant = f"${match[1]}.{match[2]}.{index}"
-                effect = "cannot be read" if text.key == "when" else "is left after the whole value"
-                advice = (
-                    "Count from the start, as in `.0`." if "-" in index else f"Write `{meant}`."
-                )
-                edits = [] if "-" in index else text.replace(match, meant)
-                yield Fault(offset, f"The `[…]` {effect}. {advice}", edits)
+                yield Fault(offset, f"{effect} Write `{meant}`.", text.replace(match, meant))
 
 
 @rule("braced-reference", "error")
@@ -172,19 +209,18 @@ def braced_reference(linted: LintedText) -> Iterator[Fault]:
     """A step's result is written as `${step.field}`, a form that is only for args."""
     for text in linted.texts:
         for match, offset in text.finditer(_BRACED):
-            if match[1] in linted.outline.names:
-                meant = match[0].replace("{", "").replace("}", "")
-                runs_on = re.match(r"\.?\w", text.node.value[match.end() :], re.ASCII)
-                effect = (
-                    'the shell fails with "Bad substitution"'
-                    if text.is_shell
-                    else "it stays as typed"
-                )
-                yield Fault(
-                    offset,
-                    f"Lobster expands only args in braces, so {effect}. Write `{meant}`.",
-                    [] if runs_on else text.replace(match, meant),
-                )
+            if match[1] not in linted.outline.names:
+                continue
+            effect = "it stays as typed"
+            if text.is_shell:
+                effect = 'the shell fails with "Bad substitution"'
+            meant = match[0].replace("{", "").replace("}", "")
+            edits = []
+            # Without the braces, a word that follows would become a part of the reference.
+            if not re.match(r"\.?\w", text.node.value[match.end() :], re.ASCII):
+                edits = text.replace(match, meant)
+            message = f"Lobster expands only args in braces, so {effect}. Write `{meant}`."
+            yield Fault(offset, message, edits)
 
 
 @rule("reference-not-expanded", "error")
@@ -192,26 +228,34 @@ def reference_not_expanded(linted: LintedText) -> Iterator[Fault]:
     """A reference stands in a prompt, a mapping or another place where Lobster expands none."""
     for holder, advice, expands_args in _literal_places(linted):
         for node in holder.walk():
+            if not isinstance(node.value, str):
+                continue
             text = Text(None, "", node)
-            known = [
-                (REFERENCE, linted.outline.names),
-                (ARG, () if expands_args else linted.args),
-            ]
-            for pattern, names in known if isinstance(node.value, str) else ():
-                for match, offset in text.finditer(pattern):
-                    if match[1] in names:
-                        yield Fault(offset, f"Lobster leaves `{match[0]}` as typed here. {advice}")
+            for match, offset in text.finditer(REFERENCE):
+                if match[1] in linted.outline.names:
+                    yield _left_as_typed(offset, match[0], advice)
+            for match, offset in text.finditer(ARG):
+                if match[1] in linted.args and not expands_args:
+                    yield _left_as_typed(offset, match[0], advice)
+
+
+def _left_as_typed(offset: int, written: str, advice: str) -> Fault:
+    return Fault(offset, f"Lobster leaves `{written}` as typed here. {advice}")
 
 
 def _literal_places(linted: LintedText) -> Iterator[tuple[Node, str, bool]]:
+    """Each value in which no result is expanded, with advice, and whether args are expanded."""
     for arg in linted.args.values():
         if "default" in arg.fields:
             yield arg.fields["default"], "Combine the values where they are used.", False
     for step in linted.steps:
         fields = step.node.fields
-        for key in fields.keys() & {"approval", "input", *(["prompt"] if step.is_gate else [])}:
-            computed = ' For a computed prompt, have the step print `{"prompt": …}`.'
-            yield fields[key], f"Show data with `stdin:`.{computed * (key != 'input')}", False
+        if "approval" in fields:
+            yield fields["approval"], _ADVICE_FOR_A_PROMPT, False
+        if "prompt" in fields and step.is_gate:
+            yield fields["prompt"], _ADVICE_FOR_A_PROMPT, False
+        if "input" in fields:
+            yield fields["input"], "Show data with `stdin:`.", False
         if isinstance(step.get("stdin"), dict | list) and "tool" not in fields:
             yield fields["stdin"], "Only a `stdin` that is text is expanded.", False
         for node in step.node.entries("workflow_args").values():

@@ -1,4 +1,8 @@
-"""Shell text that `sh` will not run as meant."""
+"""Shell text that `sh` will not run as meant.
+
+Lobster starts a new `/bin/sh` for each shell text. That shell has none of Lobster's stages, may
+not be Bash, and keeps nothing from the step before.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +22,12 @@ from lobster_nb.linter.registry import Fault, rule
 
 # Stages that are also programs, and the flags that give the stage away.
 _ALSO_PROGRAMS = {"exec": "--(json|shell|stdin)", "head": "--n$|--n=", "sort": "--desc"}
+# Stages with names so common that the user may have such a program.
 _MAY_BE_PROGRAMS = ("json", "table", "pick", "map", "ask", "template", "where", "dedupe")
+# What comes before the first word of a command.
 _START = r"(?:^|[;&|({!]|\b(?:if|then|do|else|elif|while|until))[ \t]*+"
+# Each piece of Bash, and what to write for `sh`. A pattern's first group is what the message
+# shows. The patterns take no notice of quotes: `_is_code` then drops a match that is only text.
 _BASHISMS = [
     (re.compile(pattern, re.MULTILINE), advice)
     for pattern, advice in {
@@ -50,23 +58,40 @@ def stage_in_shell(linted: LintedText) -> Iterator[Fault]:
     """One of Lobster's stages is used as a shell command."""
     for shell, script in linted.shells:
         for command in script.commands:
+            if not _is_stage(script, command):
+                continue
             name = command.words[0].text
-            if name not in BUILT_IN or name in (*INVOKE_STAGES, *script.functions):
-                continue
-            flags = [word.text for word in command.words[1 : 2 if name == "exec" else None]]
-            if name in _ALSO_PROGRAMS and not any(re.match(_ALSO_PROGRAMS[name], f) for f in flags):
-                continue
-            edits = _as_stages(shell, command)
-            place = "a step with `approval:`" if name == "approve" else "`pipeline:`"
-            yield Fault(
-                shell.offset_of(command.words[0].start),
-                f"This `{name}` is a Lobster stage, which the shell does not have. Use {place}.",
-                [] if name in _MAY_BE_PROGRAMS else edits,
-                "warning" if name in _MAY_BE_PROGRAMS else None,
+            place = "`pipeline:`"
+            if name == "approve":
+                place = "a step with `approval:`"
+            offset = shell.offset_of(command.words[0].start)
+            message = (
+                f"This `{name}` is a Lobster stage, which the shell does not have. Use {place}."
             )
+            if name in _MAY_BE_PROGRAMS:
+                yield Fault(offset, message, severity="warning")
+            else:
+                yield Fault(offset, message, _as_stages(shell, command))
+
+
+def _is_stage(script: Script, command: ShellCommand) -> bool:
+    """Whether the command means a stage, and not a program or a function of the same name."""
+    name, *arguments = [word.text for word in command.words]
+    if name not in BUILT_IN or name in INVOKE_STAGES or name in script.functions:
+        return False
+    if name not in _ALSO_PROGRAMS:
+        return True
+    if name == "exec":  # later flags are those of the program that the shell's `exec` starts
+        arguments = arguments[:1]
+    return any(re.match(_ALSO_PROGRAMS[name], argument) for argument in arguments)
 
 
 def _as_stages(shell: ShellText, command: ShellCommand) -> list[Edit]:
+    """The repair that turns a shell step into a pipeline step, or a lone `approve` into a gate.
+
+    It is certain only if the whole text is one line of stages that uses nothing of the shell:
+    no redirection, `;` or `&` outside quotes, and no `$(…)` or `$VARIABLE`.
+    """
     step = shell.step
     try:
         stages = parse_pipeline(shell.text)
@@ -83,18 +108,23 @@ def _as_stages(shell: ShellText, command: ShellCommand) -> list[Edit]:
         or "\n" in shell.text.strip()
     ):
         return []
-    key = "run" if "run" in step.node.fields else "command"
+    key = "command"
+    if "run" in step.node.fields:
+        key = "run"
     names = [stage.name for stage in stages]
     if names == ["approve"] and step.role == "step" and not step.is_gate:
         prompt = stages[0].option("prompt")
-        gate = {"approval": {"prompt": prompt} if isinstance(prompt, str) else "required"}
-        return splice.replace_fields(step.node, [key, "approval"], gate)
+        approval: str | dict[str, str] = "required"
+        if isinstance(prompt, str):
+            approval = {"prompt": prompt}
+        return splice.replace_fields(step.node, [key, "approval"], {"approval": approval})
     if all(name in BUILT_IN and name != "approve" for name in names):
         return [splice.set_value(step.node.keys[key], "pipeline")]
     return []
 
 
 def _is_piped_into(command: ShellCommand) -> bool:
+    """Whether the command stands after a `|`, perhaps inside a group or a loop."""
     pipelines = (node for node in ancestors(command.node) if node.type == "pipeline")
     return any(node.start_byte < command.node.start_byte for node in pipelines)
 
@@ -104,21 +134,26 @@ def invoke_in_shell(linted: LintedText) -> Iterator[Fault]:
     """`openclaw.invoke` runs as a program, which behaves differently from the stage."""
     for shell, script in linted.shells:
         for command in script.commands:
-            if (name := command.words[0].text) in INVOKE_STAGES:
-                has_input = shell.step.get("stdin") is not None and len(script.commands) == 1
-                loses_input = has_input or _is_piped_into(command)
-                yield Fault(
-                    shell.offset_of(command.words[0].start),
-                    f"As a program, `{name}` drops its input, wraps its result in a list, and is "
-                    "often not on PATH. Use it under `pipeline:`, with `--each` for input.",
-                    severity="error" if loses_input else None,
-                )
+            name = command.words[0].text
+            if name not in INVOKE_STAGES:
+                continue
+            fault = Fault(
+                shell.offset_of(command.words[0].start),
+                f"As a program, `{name}` drops its input, wraps its result in a list, and is "
+                "often not on PATH. Use it under `pipeline:`, with `--each` for input.",
+            )
+            # Among several commands, the step's `stdin` may be meant for another one.
+            has_input = shell.step.get("stdin") is not None and len(script.commands) == 1
+            if has_input or _is_piped_into(command):
+                fault = fault._replace(severity="error")
+            yield fault
 
 
 @rule("bash-syntax", "warning")
 def bash_syntax(linted: LintedText) -> Iterator[Fault]:
     """The text needs Bash, and Lobster runs `/bin/sh`, which on Debian and Ubuntu is not Bash."""
     for shell, script in linted.shells:
+        # With this variable, the author has chosen the shell.
         if "LOBSTER_SHELL" in linted.outline.env_of(shell.step):
             continue
         for pattern, advice in _BASHISMS:
@@ -132,17 +167,22 @@ def bash_syntax(linted: LintedText) -> Iterator[Fault]:
 
 
 def _is_code(script: Script, match: re.Match[str]) -> bool:
-    if match[1] == "$":
-        return any(node.start_byte == match.start(1) for node in script.nodes("ansi_c_string"))
-    allowed = ("bare", "double") if match[1].startswith("$") else ("bare",)
-    is_escaped = script.text[: match.start(1)].endswith("\\")
-    return script.quoting_at(match.start(1)) in allowed and not is_escaped
+    """Whether the shell acts on the match, which it does not in a comment or most quotes."""
+    start = match.start(1)
+    if match[1] == "$":  # the start of `$'…'`
+        return any(node.start_byte == start for node in script.nodes("ansi_c_string"))
+    if script.text[:start].endswith("\\"):
+        return False
+    quoting = script.quoting_at(start)
+    return quoting == "bare" or (quoting == "double" and match[1].startswith("$"))
 
 
 @rule("lost-shell-state", "warning")
 def lost_shell_state(linted: LintedText) -> Iterator[Fault]:
     """A step counts on a variable or a `cd` of an earlier step, whose shell has ended."""
-    set_by: dict[str, str] = {}
+    # Go through the shell texts in order, noting what each one sets. A later text that reads such
+    # a variable, and has no other way to get it, expects the earlier shell to be still there.
+    set_by: dict[str, str] = {}  # each variable so far, and the last step that set it
     for number, (shell, script) in enumerate(linted.shells, 1):
         given = {*linted.outline.env_of(shell.step), *linted.args, *script.assignments}
         for use in script.variables:
@@ -154,20 +194,26 @@ def lost_shell_state(linted: LintedText) -> Iterator[Fault]:
                 )
         read = {use.name for use in script.variables}
         # A name in capitals that the script also reads, such as PATH, may be inherited later too.
-        set_by |= {n: shell.step.id for n in script.assignments if n.islower() or n not in read}
-        last = script.commands[-1] if script.commands else None
-        if last and last.name == "cd" and number < len(linted.shells) and _ends(script, last):
+        for name in script.assignments:
+            if name.islower() or name not in read:
+                set_by[name] = shell.step.id
+        if number < len(linted.shells) and _ends_with_cd(script):
             message = "Each step has a shell of its own, so this `cd` is lost. Write `cwd:`."
-            yield Fault(shell.offset_of(last.words[0].start), message)
+            yield Fault(shell.offset_of(script.commands[-1].words[0].start), message)
 
 
 def _may_set(script: Script, name: str) -> bool:
+    """Whether the script may give the variable a value or a default in some less plain way."""
     loads_more = any(command.name in (".", "source", "eval") for command in script.commands)
     return loads_more or re.search(rf"\b{name}=|\{{{name}:?[-=?]", script.text) is not None
 
 
-def _ends(script: Script, command: ShellCommand) -> bool:
-    return not script.text[command.node.end_byte :].strip()
+def _ends_with_cd(script: Script) -> bool:
+    """Whether nothing follows a `cd`, so that it can only be meant for a later step."""
+    if not script.commands:
+        return False
+    last = script.commands[-1]
+    return last.name == "cd" and not script.text[last.node.end_byte :].strip()
 
 
 @rule("stream-by-path", "warning")
@@ -175,6 +221,7 @@ def stream_by_path(linted: LintedText) -> Iterator[Fault]:
     """A step opens `/dev/stdin` or `/dev/stderr`, which Linux refuses for Lobster's sockets."""
     for shell, script in linted.shells:
         for match in re.finditer(r"(?<=[\s<>])/dev/std(in|out|err)\b", shell.text):
+            # Where the shell has made a pipe of its own, the path may name that pipe, which opens.
             in_a_pipe = match[1] != "err" and re.search(r"[|`]|\$\(|<<", shell.text)
             if script.quoting_at(match.start()) == "bare" and not in_a_pipe:
                 instead = {"in": "`-`", "out": "`>&1`", "err": "`>&2`"}[match[1]]

@@ -1,4 +1,7 @@
-"""The tutorial's spellings, which a cell accepts and real Lobster does not."""
+"""The tutorial's spellings, which a cell accepts and real Lobster does not.
+
+These rules are off for a cell, since export rewrites the forms. In a file they are errors.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,10 @@ from lobster_nb.linter.rules.pipelines import meant_stage
 
 
 def _uses(linted: LintedText, name: str) -> Iterator[Fault]:
-    return (Fault(*form[1:]) for form in linted.short_forms if form.name == name)
+    """The places that use this short form. The language finds them, with message and repair."""
+    for form in linted.short_forms:
+        if form.name == name:
+            yield Fault(form.offset, form.message, form.edits)
 
 
 @rule("program-as-stage", "error", short_form=True)
@@ -19,8 +25,10 @@ def program_as_stage(linted: LintedText) -> Iterator[Fault]:
     typos = [used.node for used in linted.stages if meant_stage(used.stage)]
     for fault in _uses(linted, "program-as-stage"):
         # Rewriting would turn a mistyped stage into a missing program.
-        is_certain = not any(node.start <= fault.offset < node.end for node in typos)
-        yield fault if is_certain else fault._replace(edits=())
+        if any(node.start <= fault.offset < node.end for node in typos):
+            yield fault._replace(edits=())
+        else:
+            yield fault
 
 
 @rule("bare-arg", "error", short_form=True)

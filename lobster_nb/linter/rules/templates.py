@@ -1,4 +1,8 @@
-"""Other tools' template syntax."""
+"""Other tools' template syntax.
+
+Braces alone prove nothing, since many programs read templates of their own. So a form is reported
+only if it names something in this workflow, and no program near it is known to read that form.
+"""
 
 from __future__ import annotations
 
@@ -10,23 +14,27 @@ from lobster_nb.language.shell.texts import stages_of
 from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
 
+# Four spellings of a path: `{{ args.x }}`, `${args.x}`, `$args.x` and `$(args.x)`.
 _FOREIGN = re.compile(
-    r"\$?\{\{-?\s*(?P<a>\$?\.?[\w.\[\]-]+)\s*(?P<filter>\|[^{}]*)?\}\}"
-    r"|\$\{(?P<b>(?:args|inputs|params|steps|env|secrets)\.[\w.-]+)\}"
-    r"|\$(?P<c>(?:args|inputs|params|steps)\.\w+(?:[.-]\w+)*|(?:env|secrets)\.[A-Z][A-Z\d_]+\b)"
-    r"|\$\((?P<d>(?:args|inputs|params|steps)\.[\w.-]+|[\w-]+\.(?:stdout|json)(?:\.[\w.]+)?)\)",
+    r"\$?\{\{-?\s*(?P<mustache>\$?\.?[\w.\[\]-]+)\s*(?P<filter>\|[^{}]*)?\}\}"
+    r"|\$\{(?P<braced>(?:args|inputs|params|steps|env|secrets)\.[\w.-]+)\}"
+    r"|\$(?P<bare>(?:args|inputs|params|steps)\.\w+(?:[.-]\w+)*|(?:env|secrets)\.[A-Z][A-Z\d_]+\b)"
+    r"|\$\((?P<bracketed>(?:args|inputs|params|steps)\.[\w.-]+|[\w-]+\.(?:stdout|json)(?:\.[\w.]+)?)\)",
     re.ASCII,
 )
+# `{x}`, `<%= x %>` and `%x%`.
 _PLACEHOLDER = re.compile(
     r"(?<![$%#@{\\])\{([\w-]+)\}|<%= *([\w-]+) *%>|(?<![%+])%([\w-]{3,})%", re.ASCII
 )
 _STATEMENT = re.compile(r"\{%-? *(?:if|for) ")
+# What other tools call a workflow's args.
 _ARG_ROOTS = ("args", "arg", "inputs", "input", "params", "parameters", "vars")
 # These take `{{ }}` of their own, or are used to fill it in.
 _HAS_OWN_TEMPLATES = re.compile(
     r"\b(sed|awk|perl|jq|yq|python3?|node|grep|docker|podman|helm|kubectl|gh|go|gomplate|ansible\S*"
     r"|jinja2?|j2|mustache|handlebars|cookiecutter)\b"
 )
+# These give single braces a meaning.
 _HAS_OWN_BRACES = re.compile(r"\b(xargs|parallel|find|fd|rg|ruby|php|gojq|jaq|gawk)\b|(?i:graphql)")
 
 
@@ -34,24 +42,35 @@ _HAS_OWN_BRACES = re.compile(r"\b(xargs|parallel|find|fd|rg|ruby|php|gojq|jaq|ga
 def foreign_template(linted: LintedText) -> Iterator[Fault]:
     """An arg or a result is written in the syntax of Jinja, GitHub Actions or the like."""
     for text in [*linted.texts, *_prompts(linted)]:
-        for match, offset in text.finditer(_FOREIGN):
-            path = (match["a"] or match["b"] or match["c"] or match["d"]).lstrip("$.").split(".")
-            meant, is_certain = _translate(linted, path)
-            if meant is None or _is_another_programs(linted, text, match, path):
-                continue
-            runs_on = "{" not in meant and re.match(r"\.?\w", text.node.value[match.end() :])
-            fixes = is_certain and _can_hold(text, meant) and not (match["filter"] or runs_on)
-            message = f"Lobster does not fill in `{match[0]}`. {_advice(text, meant)}"
-            yield Fault(offset, message, text.replace(match, meant) if fixes else [])
+        yield from _foreign_paths(linted, text)
         if not ("<<" in text.node.value or _HAS_OWN_TEMPLATES.search(text.node.value)):
             yield from _doubtful(linted, text)
+    # An unquoted value that starts with `{{` is no string, so it is not among the texts.
     for step in linted.steps:
-        for node in step.node.walk() if "{{" in step.node.written else ():
+        if "{{" not in step.node.written:
+            continue
+        for node in step.node.walk():
             if node.style == "flow" and node.written.startswith("{{"):
                 message = (
                     "YAML reads this as a mapping. Lobster's forms are `${arg}` and `$step.json`."
                 )
                 yield Fault(node.start, message)
+
+
+def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Fault]:
+    """Each path to an arg or a result that is spelt as in another tool."""
+    for match, offset in text.finditer(_FOREIGN):
+        written = match["mustache"] or match["braced"] or match["bare"] or match["bracketed"]
+        path = written.lstrip("$.").split(".")
+        meant, is_certain = _translate(linted, path)
+        if meant is None or _is_another_programs(linted, text, match, path):
+            continue
+        # A reference has no closing brace, so a word that follows would become a part of it.
+        runs_on = "{" not in meant and re.match(r"\.?\w", text.node.value[match.end() :])
+        edits = []
+        if is_certain and _can_hold(text, meant) and not (match["filter"] or runs_on):
+            edits = text.replace(match, meant)
+        yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {_advice(text, meant)}", edits)
 
 
 def _doubtful(linted: LintedText, text: Text) -> Iterator[Fault]:
@@ -70,32 +89,50 @@ def _doubtful(linted: LintedText, text: Text) -> Iterator[Fault]:
 
 
 def _can_hold(text: Text, reference: str) -> bool:
+    """Whether Lobster would expand this here. A prompt takes nothing, and a condition no arg."""
     return text.key != "prompt" and not (text.key == "when" and reference.startswith("${"))
 
 
 def _advice(text: Text, meant: str) -> str:
-    return f"Write `{meant}`." if _can_hold(text, meant) else "Nothing can be filled in here."
+    if _can_hold(text, meant):
+        return f"Write `{meant}`."
+    return "Nothing can be filled in here."
 
 
 def _prompts(linted: LintedText) -> Iterator[Text]:
+    """The strings beside `linted.texts` in which people write templates: prompts and `cwd`."""
+    kinds = {"approval": "prompt", "prompt": "prompt", "input": "prompt", "cwd": "cwd"}
     for step in linted.steps:
-        for key in step.node.fields.keys() & {"approval", "prompt", "input", "cwd"}:
-            nodes = (node for node in step.node.fields[key].walk() if isinstance(node.value, str))
-            yield from (Text(step, "cwd" if key == "cwd" else "prompt", node) for node in nodes)
+        for key, kind in kinds.items():
+            if key not in step.node.fields:
+                continue
+            for node in step.node.fields[key].walk():
+                if isinstance(node.value, str):
+                    yield Text(step, kind, node)
 
 
 def _translate(linted: LintedText, path: list[str]) -> tuple[str | None, bool]:
     """Lobster's spelling, if the path is about this workflow, and whether it is certain."""
     root, *rest = path
-    if root in _ARG_ROOTS and rest and root not in linted.outline.names:
+    is_step = root in linted.outline.names
+    # `inputs.x` and the like may be anybody's, so they count only if `x` is declared here.
+    if root in _ARG_ROOTS and rest and not is_step:
         is_declared = rest[0] in linted.args
-        meant = f"${{{rest[0]}}}" if is_declared or root == "args" else None
-        return meant, is_declared and len(rest) == 1
+        if not is_declared and root != "args":
+            return None, False
+        return f"${{{rest[0]}}}", is_declared and len(rest) == 1
     if root in linted.args and not rest:
         return f"${{{root}}}", True
-    if root in ("env", "secrets") and len(rest) == 1 and root not in linted.outline.names:
+    if root in ("env", "secrets") and len(rest) == 1 and not is_step:
         return f"${rest[0]}", False
-    name, *fields = rest if root == "steps" and rest else path
+    return _translate_result(linted, path)
+
+
+def _translate_result(linted: LintedText, path: list[str]) -> tuple[str | None, bool]:
+    """As `_translate`, for a path such as `fetch.json.n` or `steps.fetch.output`."""
+    name, *fields = path
+    if name == "steps" and fields:
+        name, *fields = fields
     if name not in linted.outline.names:
         return None, False
     if fields and fields[0] in FIELDS:
@@ -103,16 +140,25 @@ def _translate(linted: LintedText, path: list[str]) -> tuple[str | None, bool]:
     is_loop_variable = name not in linted.outline.by_id
     if is_loop_variable:
         return ".".join([f"${name}.json", *fields]), False
-    return (f"${name}.stdout" if fields or root == "steps" else None), False
+    if fields or path[0] == "steps":
+        return f"${name}.stdout", False
+    return None, False  # a lone word may match a step's id by chance
 
 
 def _is_another_programs(
     linted: LintedText, text: Text, match: re.Match[str], path: list[str]
 ) -> bool:
+    """Whether something will read the match as it stands, so that it is no mistake.
+
+    In a pipeline, the `template` and `map` stages fill in `{{ }}` themselves. In shell text, a
+    here-document, a Go template (`{{.Name}}`) or a program such as sed gets the benefit of the
+    doubt, unless the path plainly names one of this workflow's args or steps.
+    """
     value = text.node.value
-    if match["c"] and path[0] in linted.outline.names:
+    # `$args.x` is a true reference if a step is called `args`, and jq's own if jq binds that name.
+    if match["bare"] and path[0] in linted.outline.names:
         return True
-    if match["c"] and re.search(rf"(--\w+|\bas) \$?{path[0]}\b(?!\.)", value):
+    if match["bare"] and re.search(rf"(--\w+|\bas) \$?{path[0]}\b(?!\.)", value):
         return True
     is_plainly_ours = path[0] in ("args", "steps") and len(path) > 1
     if text.key == "pipeline" and text.step and not is_plainly_ours:
@@ -127,5 +173,5 @@ def _is_another_programs(
         return False
     in_heredoc = "<<" in value[: value.rfind("\n", 0, match.start()) + 1]
     command = re.split(r"[\n;]|&&", value[: match.start()])[-1]
-    is_go = (match["a"] or "").startswith(".")
+    is_go = (match["mustache"] or "").startswith(".")
     return in_heredoc or is_go or _HAS_OWN_TEMPLATES.search(command) is not None
