@@ -27,6 +27,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.ASCII | re.DOTALL,
 )
 _KEYWORDS = {"true": True, "false": False, "null": None}
+# What to say when the parser stops at a habit from another language.
 _ADVICE = {
     "${": "Conditions cannot read args. Print the arg in an earlier step, and test that step.",
     "[": "Write an index with a dot, as in `items.0`.",
@@ -60,10 +61,18 @@ Expression: TypeAlias = Constant | Reference | Operation
 
 @lru_cache(maxsize=1024)
 def parse_condition(text: str) -> Expression:
+    """The condition as a tree. Raises SourceError, with an offset into the text."""
     return _Parser(text).whole()
 
 
 class _Parser:
+    """Recursive descent, with one method for each level of binding.
+
+    From loosest to tightest they are `either` (`||`), `both` (`&&`), `comparison`, `unary` (`!` and
+    brackets) and `atom`. The tokens are kept in reverse, so the next one is the last. A bare word
+    is text only on the right of a comparison, as in `$a.json.state == open`.
+    """
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.tokens = list(_TOKEN.finditer(text))[::-1]
@@ -82,15 +91,20 @@ class _Parser:
         return self.chain("&&", self.comparison)
 
     def chain(self, sign: str, operand: Callable[[], Expression]) -> Expression:
+        """Operands joined by one sign. The result is flat, so a long chain adds no depth."""
         operands = [operand()]
         while self.accept(sign):
             operands.append(operand())
-        return Operation(sign, tuple(operands)) if len(operands) > 1 else operands[0]
+        if len(operands) == 1:
+            return operands[0]
+        return Operation(sign, tuple(operands))
 
     def comparison(self) -> Expression:
         left = self.unary(words_are_text=False)
         sign = self.accept(*COMPARISONS)
-        return Operation(sign, (left, self.unary(words_are_text=True))) if sign else left
+        if sign is None:
+            return left
+        return Operation(sign, (left, self.unary(words_are_text=True)))
 
     def unary(self, words_are_text: bool) -> Expression:
         self.depth += 1
@@ -108,7 +122,9 @@ class _Parser:
         return expression
 
     def atom(self, words_are_text: bool) -> Expression:
-        kind, text = (self.tokens[-1].lastgroup, self.tokens[-1][0]) if self.tokens else (None, "")
+        if not self.tokens:
+            raise self.unexpected()
+        kind, text = self.tokens[-1].lastgroup, self.tokens[-1][0]
         if kind == "reference":
             step, _, path = text[1:].partition(".")
             return Reference(step, path, self.tokens.pop().start())
@@ -124,14 +140,21 @@ class _Parser:
         return Constant(value)
 
     def accept(self, *signs: str) -> str | None:
-        return self.tokens.pop()[0] if self.tokens and self.tokens[-1][0] in signs else None
+        """Take the next token if it is one of these signs."""
+        if self.tokens and self.tokens[-1][0] in signs:
+            return self.tokens.pop()[0]
+        return None
 
     def unexpected(self) -> SourceError:
         if not self.tokens:
-            advice = _GRAMMAR if self.text else "If it starts with `!`, put it in quotes."
+            advice = _GRAMMAR
+            if not self.text:  # YAML reads an unquoted `!$a.b` as a tag with no text
+                advice = "If it starts with `!`, put it in quotes."
             return SourceError(f"The condition ends too early. {advice}", len(self.text))
         token = self.tokens[-1]
-        seen = "${" if self.text.startswith("${", token.start()) else token[0]
+        seen = token[0]
+        if self.text.startswith("${", token.start()):
+            seen = "${"
         advice = _ADVICE.get(seen, _GRAMMAR)
         return SourceError(f"The condition cannot be read at `{seen}`. {advice}", token.start())
 
@@ -144,6 +167,7 @@ def walk(expression: Expression) -> Iterator[Expression]:
 
 
 def holds(condition: js.Value, scope: Scope) -> bool:
+    """Whether a step with this `when:` runs. One with no condition does."""
     if condition is None or isinstance(condition, bool):
         return condition is not False
     if not isinstance(condition, str):
@@ -160,16 +184,22 @@ def evaluate(expression: Expression, scope: Scope) -> js.Value:
     sign, values = expression.sign, [evaluate(part, scope) for part in expression.operands]
     if sign == "!":
         return not js.truthy(values[0])
-    if sign in ("&&", "||"):
-        return (all if sign == "&&" else any)(map(js.truthy, values))
-    if sign in ("==", "!="):
-        return js.same(*values) == (sign == "==")
+    if sign == "&&":
+        return all(map(js.truthy, values))
+    if sign == "||":
+        return any(map(js.truthy, values))
+    if sign == "==":
+        return js.same(*values)
+    if sign == "!=":
+        return not js.same(*values)
     return js.ORDERINGS[sign](*map(_numeric, values))
 
 
 def _numeric(value: js.Value) -> float:
-    is_numeric = js.is_number(value) or (isinstance(value, str) and js.trim(value))
-    return js.to_number(value) if is_numeric else math.nan
+    """An operand of `<` and its kin. Null, booleans and blank text make the comparison false."""
+    if js.is_number(value) or (isinstance(value, str) and js.trim(value)):
+        return js.to_number(value)
+    return math.nan
 
 
 def explain(condition: js.Value, scope: Scope) -> str:
@@ -180,7 +210,11 @@ def explain(condition: js.Value, scope: Scope) -> str:
     for part in walk(parse_condition(condition)):
         if isinstance(part, Reference):
             value = evaluate(part, scope)
-            text = "missing" if value is js.UNDEFINED else js.stringify(value)
+            text = "missing"
+            if value is not js.UNDEFINED:
+                text = js.stringify(value)
             facts[f"${part.step}.{part.path}"] = shortened(text, 80)
+    if not facts:
+        return condition.strip()
     values = ", ".join(f"{name} is {text}" for name, text in facts.items())
-    return f"{condition.strip()}, and {values}" if values else condition.strip()
+    return f"{condition.strip()}, and {values}"

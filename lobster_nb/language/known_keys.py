@@ -1,4 +1,8 @@
-"""The keys that Lobster reads in each part of a workflow."""
+"""The keys that Lobster reads in each part of a workflow.
+
+Lobster ignores every other key in silence, so the linter reports them. The lists come from the
+models, and so cannot drift from what is loaded.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,7 @@ BRANCH = tuple(key for key in BODY_STEP if key not in ("when", "condition"))
 STEP = (*(key for key in Step.model_fields if key not in ("loop", "tool")), *LOOP)
 TOOL_STEP = ("tool", "action", "args")
 ARG = ("default", "description")
+# The keys inside the mapping that each of these keys holds.
 NESTED = {
     "approval": (
         "prompt",

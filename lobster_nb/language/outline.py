@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from lobster_nb.language import js
+from lobster_nb.language import js, step_kinds
 from lobster_nb.language.yaml.nodes import Node
 
 
 def is_approval(value: js.Value) -> bool:
+    """Whether this value of `approval:` makes a gate. False, a number or blank text does not."""
     return (
         value is True
         or isinstance(value, dict)
@@ -21,6 +22,8 @@ def is_approval(value: js.Value) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class StepOutline:
+    """A step, a parallel branch or a loop's step, as written. Any key may be missing or wrong."""
+
     node: Node
     role: Literal["step", "branch", "body"] = "step"
     parent: StepOutline | None = None
@@ -42,8 +45,9 @@ class StepOutline:
 
     @property
     def condition(self) -> Node | None:
-        key = "when" if self.get("when") is not None else "condition"
-        return self.node.fields.get(key)
+        if self.get("when") is not None:
+            return self.node.fields["when"]
+        return self.node.fields.get("condition")
 
     @property
     def is_gate(self) -> bool:
@@ -51,11 +55,11 @@ class StepOutline:
 
     @property
     def does_work(self) -> bool:
-        kinds = ("run", "command", "pipeline", "workflow", "parallel", "for_each", "tool")
-        return any(key in self.node.fields for key in kinds)
+        return any(key in self.node.fields for key in step_kinds.WORKING)
 
     @property
     def loop_variables(self) -> tuple[str, ...]:
+        """The names under which a loop's steps find the item and its index."""
         if "for_each" not in self.node.fields:
             return ()
         return tuple(js.to_text(self.get(f"{name}_var") or name) for name in ("item", "index"))
@@ -69,21 +73,30 @@ class StepOutline:
 
 
 def _mappings(sequence: Node | None) -> list[Node]:
-    return [item for item in sequence.items if isinstance(item.value, dict)] if sequence else []
+    if sequence is None:
+        return []
+    return [item for item in sequence.items if isinstance(item.value, dict)]
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
+    """A whole document's steps and args, whether or not it would load."""
+
     root: Node
 
     @cached_property
     def steps(self) -> list[StepOutline]:
         """Every step in file order, with branches and loop bodies after their holder."""
-        top = [StepOutline(node) for node in _mappings(self.root.fields.get("steps"))]
-        return [step for holder in top for step in (holder, *holder.children())]
+        steps = []
+        for node in _mappings(self.root.fields.get("steps")):
+            holder = StepOutline(node)
+            steps.append(holder)
+            steps.extend(holder.children())
+        return steps
 
     @cached_property
     def by_id(self) -> dict[str, StepOutline]:
+        """The steps by id. Of two with the same id, the first wins."""
         return {step.id: step for step in reversed(self.steps)}
 
     @cached_property
@@ -96,7 +109,11 @@ class Outline:
         return self.root.entries("args")
 
     def env_of(self, step: StepOutline) -> dict[str, Node]:
-        inherited = self.env_of(step.parent) if step.parent else self.root.entries("env")
+        """The `env:` entries that reach the step, the nearest hiding the others."""
+        if step.parent:
+            inherited = self.env_of(step.parent)
+        else:
+            inherited = self.root.entries("env")
         return inherited | step.node.entries("env")
 
     def fresh_id(self, wanted: str) -> str:

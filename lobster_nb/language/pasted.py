@@ -41,11 +41,10 @@ _ON_THE_LINE = {
 
 def find_damage(text: str) -> SourceError | None:
     """The first sign that the text came through a web page, a chat or an input method."""
-    found = [
-        SourceError(message, match.start(1))
-        for pattern, message in _DAMAGE.items()
-        if (match := re.search(pattern, text, re.MULTILINE))
-    ]
+    found = []
+    for pattern, message in _DAMAGE.items():
+        if match := re.search(pattern, text, re.MULTILINE):
+            found.append(SourceError(message, match.start(1)))
     if match := _LOST_INDENT.search(text):
         message = "The indentation is lost: a step's keys must line up under its `id`."
         found.append(SourceError(message, match.end()))
@@ -53,8 +52,18 @@ def find_damage(text: str) -> SourceError | None:
 
 
 def explain_syntax_error(text: str, error: yaml.MarkedYAMLError) -> SourceError:
-    offset = min(error.problem_mark.index if error.problem_mark else 0, len(text))
-    began = error.context_mark.index if error.context_mark else offset
+    """The likely cause of the parser's complaint, and what to do about it.
+
+    The parser stops where it can go no further, which is often after the mistake, and speaks in
+    terms of its grammar. So the text up to that line is searched for known causes, the surest
+    first. The parser's own words are the last resort.
+    """
+    offset = 0
+    if error.problem_mark:
+        offset = min(error.problem_mark.index, len(text))
+    began = offset
+    if error.context_mark:
+        began = error.context_mark.index
     if "quoted scalar" in (error.context or "") and "end of" in (error.problem or ""):
         return SourceError("The quote that opens here is never closed.", began)
     if "simple key" in (error.context or ""):
@@ -80,4 +89,6 @@ def _open_json_before(text: str, end: int) -> int | None:
     if not keys or keys[-1][1] in ("|", ">"):
         return None
     match = _OPEN_JSON.search(text, keys[-1].start(), end)
-    return match.start() if match else None
+    if match is None:
+        return None
+    return match.start()

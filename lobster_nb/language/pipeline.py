@@ -10,6 +10,10 @@ from typing import NamedTuple
 from lobster_nb.language import js
 from lobster_nb.language.source import SourceError
 
+# Lobster reads a pipeline twice, with different rules. When it splits at `|`, a backslash in either
+# kind of quotes hides any next character (QUOTED). When it splits a stage into words, a backslash
+# in single quotes hides only a quote (_SINGLE). The patterns never backtrack, so long text takes
+# linear time. Group 1 of _WORD is a quote that is never closed.
 _DOUBLE = r'"(?:[^"\\]++|\\.)*+"'
 _SINGLE = r"'(?:[^'\\]++|\\'?)*+'"
 QUOTED = rf"{_DOUBLE}|'(?:[^'\\]++|\\.)*+'"
@@ -20,6 +24,8 @@ _ESCAPE = re.compile(r'\\(?:(["\\$`])|\n)')
 
 
 class Word(NamedTuple):
+    """A word without its quotes, and the span in which it is written with them."""
+
     value: str
     start: int
     end: int
@@ -32,6 +38,8 @@ class Flag(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
+    """One command of a pipeline. `words` has all of it, starting with its name."""
+
     words: Sequence[Word]
     flags: dict[str, Flag]
     positional: list[Word]
@@ -51,8 +59,12 @@ class Stage:
     def option(self, *names: str) -> js.Value:
         """The first of these flags that is given: its text, or True if it has none."""
         for name in names:
-            if flag := self.flags.get(name):
-                return flag.value.value if flag.value else True
+            flag = self.flags.get(name)
+            if flag is None:
+                continue
+            if flag.value is None:
+                return True
+            return flag.value.value
         return None
 
     @property
@@ -60,27 +72,34 @@ class Stage:
         """The word that an `exec` stage gives to the shell, if it uses one."""
         if self.name != "exec":
             return None
-        first = self.positional[0] if self.positional else None
-        is_line = len(self.positional) == 1 and first and re.search(r"\s", first.value)
-        if not (self.option("shell") or is_line):
+        if self.option("shell"):
+            return self.flags["shell"].value or next(iter(self.positional), None)
+        # A lone word with a blank in it is taken for a command line, even without the flag.
+        if len(self.positional) != 1 or not re.search(r"\s", self.positional[0].value):
             return None
-        return (self.flags["shell"].value if "shell" in self.flags else None) or first
+        if "shell" in self.flags:
+            return self.flags["shell"].value
+        return self.positional[0]
 
 
 def parse_pipeline(text: str) -> list[Stage]:
+    """The stages. Raises SourceError, with an offset into the text."""
     spans = list(_split(text))
-    if not js.trim(text[slice(*spans[-1])]):
-        spans.pop()
+    last_start, last_end = spans[-1]
+    if not js.trim(text[last_start:last_end]):
+        spans.pop()  # a `|` at the very end is allowed
     if not spans:
         raise SourceError("The pipeline is empty. Write a command or a workflow.", 0)
     return [stage_of(_words(text, *span)) for span in spans]
 
 
 def _split(text: str) -> Iterator[tuple[int, int]]:
+    """The span of each stage: the text between the bars that are outside quotes."""
     start = 0
     while start <= len(text):
         match = _STAGE.match(text, start)
-        end = match.end() if match else start
+        assert match  # the pattern also matches nothing
+        end = match.end()
         if text[end : end + 1] in ("'", '"'):
             raise _unclosed(end)
         yield start, end
@@ -107,10 +126,17 @@ def _words(text: str, start: int, end: int) -> list[Word]:
 
 def _unquote(match: re.Match[str]) -> str:
     inside = match[0][1:-1]
-    return inside.replace("\\'", "'") if match[0][0] == "'" else _ESCAPE.sub(r"\1", inside)
+    if match[0].startswith("'"):
+        return inside.replace("\\'", "'")
+    return _ESCAPE.sub(r"\1", inside)
 
 
 def stage_of(words: Sequence[Word]) -> Stage:
+    """Sort a stage's words into flags and positional words.
+
+    A flag takes the next word as its value, unless that is a flag too. `exec --json` never takes
+    one, since the program's name follows it. Of a repeated flag, the last wins.
+    """
     flags: dict[str, Flag] = {}
     positional = []
     rest = list(reversed(words[1:]))

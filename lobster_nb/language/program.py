@@ -23,6 +23,8 @@ GATE_STAGES: dict[str, Literal["approval", "input"]] = {"approve": "approval", "
 
 @dataclass(frozen=True)
 class Program:
+    """A workflow or an inline pipeline that has loaded. It has either `workflow` or `stages`."""
+
     source: Source
     text: str  # the portable form
     places: Mapping[tuple[str, ...], Place]  # in the source, by path of step ids
@@ -37,23 +39,35 @@ class Program:
     @property
     def gate_ids(self) -> dict[str, Literal["approval", "input"]]:
         """Where a run may pause. Inline gates are numbered from 1."""
-        gates = (stage for stage in self.stages if stage.name in GATE_STAGES)
-        found = {str(n): GATE_STAGES[stage.name] for n, stage in enumerate(gates, 1)}
-        for step in self.workflow.steps if self.workflow else ():
-            if step.is_gate or step.input or re.search(r"(^|\|)\s*ask\b", step.pipeline):
-                found[step.id] = "approval" if step.is_gate else "input"
+        found: dict[str, Literal["approval", "input"]] = {}
+        gates = [stage for stage in self.stages if stage.name in GATE_STAGES]
+        for number, stage in enumerate(gates, 1):
+            found[str(number)] = GATE_STAGES[stage.name]
+        if self.workflow:
+            for step in self.workflow.steps:
+                if step.is_gate:
+                    found[step.id] = "approval"
+                elif step.input or re.search(r"(^|\|)\s*ask\b", step.pipeline):
+                    found[step.id] = "input"
         return found
 
     @property
     def name(self) -> str | None:
-        name = self.workflow.name if self.workflow else None
-        return None if name is None or isinstance(name, list | dict) else str(name)
+        if self.workflow is None:
+            return None
+        name = self.workflow.name
+        if name is None or isinstance(name, list | dict):
+            return None
+        return str(name)
 
     def with_defaults(self, args: Mapping[str, js.Value]) -> dict[str, js.Value]:
-        return {**(self.workflow.defaults if self.workflow else {}), **args}
+        if self.workflow is None:
+            return dict(args)
+        return {**self.workflow.defaults, **args}
 
 
 def stage_id(index: int) -> str:
+    """The id under which an inline pipeline's stage is shown as a step."""
     return f"stage{index + 1}"
 
 
@@ -80,12 +94,14 @@ def try_workflow(
     if isinstance(workflow, Workflow):
         places = step_places(root, lambda offset: source.place(rewrite.original_offset(offset)))
         return Program(source, rewrite.text, places, workflow, short_forms=rewrite.found)
+    # Damage from pasting often still parses, as the wrong thing. It is the cause, so name it alone.
     if damage := find_damage(source.text):
         return [damage.located(source.place(damage.offset))]
     return [_in_source(fault, rewrite, source) for fault in workflow]
 
 
 def _in_source(error: SourceError, rewrite: Rewrite, source: Source) -> SourceError:
+    """Move an error from the rewritten text to its place in what the user wrote."""
     error.offset = rewrite.original_offset(error.offset)
     return error.located(source.place(error.offset))
 
@@ -94,7 +110,9 @@ def _load_pipeline(source: Source, built_in: Collection[str] | None) -> Program:
     written = without_comments(source.text)
     try:
         starts = [stage.start for stage in parse_pipeline(written)]
-        text = splice.apply(written, portable_pipeline(written, built_in) if built_in else [])
+        text = written
+        if built_in:
+            text = splice.apply(written, portable_pipeline(written, built_in))
     except SourceError as error:
         raise RequestError(error.message, place=source.place(error.offset)) from None
     places: dict[tuple[str, ...], Place] = {

@@ -14,6 +14,7 @@ from lobster_nb.phrases import did_you_mean
 ARG = re.compile(r"\$\{([\w-]+)\}", re.ASCII)
 REFERENCE = re.compile(r"\$([\w-]++)\.(\w+(?:\.\w+)*)", re.ASCII)
 
+# What a finished step leaves for later ones, and the fields that it can have.
 Result = dict[str, js.Value]
 FIELDS = frozenset(
     [
@@ -26,11 +27,16 @@ FIELDS = frozenset(
 def arg_variable(name: str) -> str | None:
     """The environment variable that holds an arg."""
     suffix = re.sub("[^A-Z0-9]+", "_", name.upper()).strip("_")
-    return f"LOBSTER_ARG_{suffix}" if suffix else None
+    if not suffix:
+        return None
+    return f"LOBSTER_ARG_{suffix}"
 
 
 def whole_reference(value: js.Value) -> re.Match[str] | None:
-    return REFERENCE.fullmatch(js.trim(value)) if isinstance(value, str) else None
+    """The step and the path, if the value is one reference and nothing else."""
+    if not isinstance(value, str):
+        return None
+    return REFERENCE.fullmatch(js.trim(value))
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,7 @@ class Scope:
     results: dict[str, Result]
 
     def look_up(self, step: str, path: str) -> js.Value:
+        """The value of `$step.path`. An unknown step is an error, but a missing field is UNDEFINED."""
         if step not in self.results:
             raise LobsterError(
                 f"`${step}.{path}` refers to no step that ran before this one."
@@ -48,25 +55,45 @@ class Scope:
             )
         value: js.Value = self.results[step]
         for name in path.split("."):
-            value = _element(value, name) if isinstance(value, list) else js.field(value, name)
+            if isinstance(value, list):
+                value = _element(value, name)
+            else:
+                value = js.field(value, name)
         return value
 
     def with_args(self, text: str) -> str:
-        return ARG.sub(lambda m: js.to_string(self.args[m[1]]) if m[1] in self.args else m[0], text)
+        return ARG.sub(self._paste_arg, text)
 
     def expand(self, text: str) -> str:
-        return REFERENCE.sub(self._paste, self.with_args(text)) if "$" in text else text
+        """The text with its args pasted in, and then its references.
+
+        As in Lobster, nothing is quoted, and a reference inside an arg's value is expanded too. A
+        name that is no arg and no earlier step stays as written, since it may be the shell's.
+        """
+        if "$" not in text:
+            return text
+        return REFERENCE.sub(self._paste, self.with_args(text))
 
     def expand_each(self, values: Mapping[str, js.Value]) -> dict[str, js.Value]:
-        return {k: self.expand(v) if isinstance(v, str) else v for k, v in values.items()}
+        expanded = dict(values)
+        for name, value in values.items():
+            if isinstance(value, str):
+                expanded[name] = self.expand(value)
+        return expanded
+
+    def _paste_arg(self, match: re.Match[str]) -> str:
+        if match[1] not in self.args:
+            return match[0]
+        return js.to_string(self.args[match[1]])
 
     def _paste(self, match: re.Match[str]) -> str:
         step, path = match.groups()
         if step not in self.results:
             return match[0]
         value = self.look_up(step, path)
-        is_unset_flag = value is js.UNDEFINED and path in ("approved", "skipped")
-        return "false" if is_unset_flag else js.render(value)
+        if value is js.UNDEFINED and path in ("approved", "skipped"):
+            return "false"
+        return js.render(value)
 
     def evaluate(self, value: js.Value) -> js.Value:
         """A `stdin` or `for_each`: a lone reference keeps its type, and other text is expanded."""
@@ -74,15 +101,22 @@ class Scope:
             return self.look_up(*reference.groups())
         if isinstance(value, list | dict):
             return js.plain(value)  # stages may change their items
-        return self.expand(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.expand(value)
+        return value
 
     @cached_property
     def arg_variables(self) -> dict[str, str]:
-        named = ((arg_variable(name), value) for name, value in self.args.items())
-        variables = {name: js.well_formed(js.to_string(value)) for name, value in named if name}
-        return {"LOBSTER_ARGS_JSON": js.stringify(self.args), **variables}
+        """The environment variables through which a command gets the args."""
+        variables = {"LOBSTER_ARGS_JSON": js.stringify(self.args)}
+        for name, value in self.args.items():
+            if variable := arg_variable(name):
+                variables[variable] = js.well_formed(js.to_string(value))
+        return variables
 
 
 def _element(items: list[js.Value], name: str) -> js.Value:
     index = js.to_number(name)
-    return items[index] if isinstance(index, int) and index < len(items) else js.UNDEFINED
+    if isinstance(index, int) and index < len(items):
+        return items[index]
+    return js.UNDEFINED

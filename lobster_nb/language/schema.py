@@ -12,6 +12,8 @@ _DRAFT_7 = "http://json-schema.org/draft-07/schema"
 
 
 class Violation(NamedTuple):
+    """One way in which a value does not fit a schema."""
+
     path: str
     message: str
     keyword: str
@@ -19,7 +21,9 @@ class Violation(NamedTuple):
     names: list[str]  # the properties that are missing or not allowed
 
     def __str__(self) -> str:
-        return f"{self.path.lstrip('/')}: {self.message}" if self.path else self.message
+        if self.path:
+            return f"{self.path.lstrip('/')}: {self.message}"
+        return self.message
 
 
 def fault_in(schema: js.Value) -> str | None:
@@ -38,6 +42,8 @@ def fault_in(schema: js.Value) -> str | None:
 
 
 def violations(schema: js.Value, value: js.Value) -> list[Violation]:
+    """Each way in which the value does not fit. The schema must have passed `fault_in`."""
+    # The validator takes neither UNDEFINED nor half an emoji.
     instance = json.loads(js.well_formed(json.dumps(js.plain(value), ensure_ascii=False)))
     errors = _validator(js.stringify(schema)).iter_errors(instance)
     return [_violation(schema, error) for error in errors]
@@ -45,10 +51,13 @@ def violations(schema: js.Value, value: js.Value) -> list[Violation]:
 
 def _violation(schema: js.Value, error: Any) -> Violation:
     steps = [str(part) for part in error.schema_path]
+    keyword = ""
+    if steps:
+        keyword = steps[-1]
     return Violation(
         "".join(f"/{part}" for part in error.instance_path),
         error.message,
-        steps[-1] if steps else "",
+        keyword,
         reduce(js.field, steps, schema),
         getattr(error.kind, "unexpected", None) or [getattr(error.kind, "property", "")],
     )
@@ -59,6 +68,7 @@ def _refuse_to_fetch(uri: str) -> NoReturn:
 
 
 def _with_nullable(schema: dict[str, Any]) -> dict[str, Any]:
+    """Lobster's validator honours OpenAPI's `nullable: true`. Say the same in draft 7."""
     if schema.get("nullable") is True and "type" in schema:
         schema["type"] = [*(kind for kind in js.as_items(schema["type"]) if kind != "null"), "null"]
     return schema
@@ -66,6 +76,7 @@ def _with_nullable(schema: dict[str, Any]) -> dict[str, Any]:
 
 @lru_cache(maxsize=128)
 def _validator(schema: str) -> Any:
+    """The compiled schema. It is given as JSON text, which the cache can hash."""
     import jsonschema_rs
 
     parsed = json.loads(schema, object_hook=_with_nullable)

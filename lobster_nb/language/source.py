@@ -14,16 +14,21 @@ MAX_SOURCE_BYTES = 2**20
 WORKFLOW_SUFFIXES = (".lobster", ".yaml", ".yml", ".json")
 
 _LEADING_COMMENTS = re.compile(r"(?:\s*+#.*)*+\s*+")
+# What a workflow can start with and a pipeline cannot. Damaged starts, such as a Markdown fence or
+# a full-width colon, count too, so that they get the workflow's error message.
 _OPENS_A_DOCUMENT = re.compile(r"""\{|---|%YAML|```|~~~|- |["'“]?[\w.-]++["'”]? *+(?::(?!\S)|：)""")
 _STEPS_KEY = re.compile(r"^[^\S\n]*+steps *[:：]", re.MULTILINE)
 
 
 def normalize(text: str) -> str:
+    """The text without a BOM and with LF line ends, which is what every offset counts in."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 @dataclass(frozen=True)
 class Source:
+    """Normalized text, with what an error needs to name a place in it."""
+
     text: str
     label: str
     is_pipeline: bool = False
@@ -54,13 +59,16 @@ class Source:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
     def place(self, offset: int) -> Place:
+        """The line and column of an offset, as an editor counts them."""
         row = bisect_right(self._line_starts, offset) - 1
         return Place(self.label, row + self.first_line, offset - self._line_starts[row] + 1)
 
     def line_at(self, offset: int) -> str:
         start = self.text.rfind("\n", 0, offset) + 1
         end = self.text.find("\n", offset)
-        return self.text[start : end if end >= 0 else None]
+        if end < 0:
+            return self.text[start:]
+        return self.text[start:end]
 
 
 class SourceError(LobsterError):

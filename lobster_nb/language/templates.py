@@ -15,6 +15,7 @@ from lobster_nb.phrases import did_you_mean
 
 _FREE_SIZE = 2**18
 _MAX_GROWTH = 100
+# Quoted text in a filter. A quote that is never closed runs to the end.
 _OPEN_QUOTED = r""""((?:[^"\\]++|\\.?)*+)"?|'((?:[^'\\]++|\\.?)*+)'?"""
 _QUOTED_OR_BAR = re.compile(rf"{_OPEN_QUOTED}|\|", re.DOTALL)
 _FILTER_WORD = re.compile(rf"{_OPEN_QUOTED}|([^ ]+)", re.DOTALL)
@@ -27,19 +28,27 @@ class Placeholder(NamedTuple):
 
 
 def placeholders(text: str) -> Iterator[Placeholder]:
+    """Each `{{ … }}` that holds something, and no `}` before its end."""
     start = text.find("{{")
-    while start >= 0 and (close := text.find("}", start)) >= 0:
+    while start >= 0:
+        close = text.find("}", start)
+        if close < 0:
+            return
         if close > start + 2 and text.startswith("}}", close):
             yield Placeholder(start, close + 2, js.trim(text[start + 2 : close]))
         start = text.find("{{", close)
 
 
 def path_reader(path: str) -> Callable[[js.Value], js.Value]:
+    """A function that follows a dotted path into a value. An empty path gives the value itself."""
     names = [name for name in path.split(".") if name]
 
     def read(value: js.Value) -> js.Value:
         for name in names:
-            value = value.get(name, js.UNDEFINED) if type(value) is dict else js.member(value, name)
+            if type(value) is dict:  # the usual case, and this runs for every item
+                value = value.get(name, js.UNDEFINED)
+            else:
+                value = js.member(value, name)
         return value
 
     return read
@@ -50,7 +59,12 @@ def split_filters(expression: str) -> tuple[str, list[list[str]]]:
     bars = [match.start() for match in _QUOTED_OR_BAR.finditer(expression) if match[0] == "|"]
     bounds = zip([-1, *bars], [*bars, len(expression)], strict=True)
     path, *filters = (js.trim(expression[start + 1 : end]) for start, end in bounds)
-    return path, [[*map(_filter_word, _FILTER_WORD.finditer(text))] or [""] for text in filters]
+    return path, [_filter_words(text) for text in filters]
+
+
+def _filter_words(text: str) -> list[str]:
+    """An empty filter gets an empty name, to be refused like any unknown one."""
+    return [_filter_word(match) for match in _FILTER_WORD.finditer(text)] or [""]
 
 
 def _filter_word(match: re.Match[str]) -> str:
@@ -58,11 +72,24 @@ def _filter_word(match: re.Match[str]) -> str:
 
 
 def compile_template(text: str, *, with_filters: bool) -> Callable[[js.Value], str]:
+    """A function that fills in the template for one item.
+
+    The text is read once, as a stream may have many items. Filters are looked up only when an item
+    is rendered, so an unknown one does not fail an empty stream.
+    """
     parts, at = [], 0
     for start, end, expression in placeholders(text):
-        path, filters = split_filters(expression) if with_filters else (expression, [])
-        parts.append((text[at:start], path_reader("" if path == "this" else path), filters))
+        path = expression
+        filters: list[list[str]] = []
+        if with_filters:
+            path, filters = split_filters(expression)
+        if path == "this":
+            path = ""
+        parts.append((text[at:start], path_reader(path), filters))
         at = end
+    as_text = js.serialize
+    if with_filters:
+        as_text = js.render
 
     def render(item: js.Value) -> str:
         pieces = []
@@ -70,8 +97,9 @@ def compile_template(text: str, *, with_filters: bool) -> Callable[[js.Value], s
             start = value = read(item)
             for name, *arguments in filters:
                 value = _filter(name)(value, *arguments)
-                _check_growth(len(value) if isinstance(value, str | list) else 0, start)
-            pieces += [before, js.render(value) if with_filters else js.serialize(value)]
+                if isinstance(value, str | list):
+                    _check_growth(len(value), start)
+            pieces += [before, as_text(value)]
         return "".join(pieces) + text[at:]
 
     return render
@@ -84,32 +112,44 @@ def _filter(name: str) -> Callable[..., js.Value]:
 
 
 def _leading_integer(text: str, default: int) -> int:
+    """`parseInt(text)`, or the default where that would be NaN."""
     match = re.match(r"\s*([+-]?[0-9]{1,18})", text)
-    return int(match[1]) if match else default
+    if match is None:
+        return default
+    return int(match[1])
 
 
 def _truncate(value: js.Value, length: str = "", *_: str) -> str:
     text, limit = js.to_text(value), _leading_integer(length, 80)
-    return f"{js.cut(text, limit)}..." if len(js.units(text)) > limit else text
+    if len(js.units(text)) > limit:
+        return f"{js.cut(text, limit)}..."
+    return text
 
 
 def _replace(value: js.Value, old: str = "", new: str = "", *_: str) -> str:
     text, old = js.units(js.to_text(value)), js.units(old)
+    # The size is checked beforehand, because each of these signs may copy the whole text.
     copies = new.count("$`") + new.count("$'")
     _check_growth(text.count(old) * (len(new) + copies * len(text)), text)
 
-    def substitute(found: re.Match[str]) -> str:
-        parts = {
-            "&": slice(*found.span()),
-            "`": slice(found.start()),
-            "'": slice(found.end(), None),
-        }
-        return re.sub(
-            r"\$([$&`'])", lambda sign: text[parts[sign[1]]] if sign[1] in parts else "$", new
-        )
+    if "$" not in new:
+        return js.join_units(text.replace(old, new))
+    return js.join_units(re.sub(re.escape(old), lambda found: _replacement(new, found), text))
 
-    replaced = re.sub(re.escape(old), substitute, text) if "$" in new else text.replace(old, new)
-    return js.join_units(replaced)
+
+def _replacement(new: str, found: re.Match[str]) -> str:
+    """`new` with JavaScript's signs filled in: the match, what is before it, and what is after."""
+
+    def fill_in(sign: re.Match[str]) -> str:
+        if sign[0] == "$&":
+            return found[0]
+        if sign[0] == "$`":
+            return found.string[: found.start()]
+        if sign[0] == "$'":
+            return found.string[found.end() :]
+        return "$"
+
+    return re.sub(r"\$[$&`']", fill_in, new)
 
 
 def _check_growth(size: int, start: js.Value) -> None:
@@ -122,7 +162,9 @@ def _check_growth(size: int, start: js.Value) -> None:
 
 def _split(value: js.Value, separator: str = ",", *_: str) -> list[str]:
     text = js.to_text(value)
-    return text.split(separator) if separator else list(js.units(text))
+    if separator:
+        return text.split(separator)
+    return list(js.units(text))
 
 
 def _join(value: js.Value, separator: str = ", ", *_: str) -> str:
@@ -130,6 +172,7 @@ def _join(value: js.Value, separator: str = ", ", *_: str) -> str:
 
 
 def _round(value: js.Value, places: str = "", *_: str) -> js.Value:
+    """`Number(value.toFixed(places))`. It rounds the double's exact value, so 1.005 gives 1."""
     amount, digits = js.to_number(value), _leading_integer(places, 0)
     if math.isnan(amount):
         return value
@@ -145,16 +188,33 @@ def _end(index: int) -> Callable[..., js.Value]:
     return lambda value, *_: (js.as_items(value) or [js.UNDEFINED])[index]
 
 
+def _json(value: js.Value, *_: str) -> js.Value:
+    if value is js.UNDEFINED:
+        return value
+    return js.stringify(value, 2)
+
+
+def _length(value: js.Value, *_: str) -> js.Value:
+    if isinstance(value, list | str):
+        return js.member(value, "length")
+    return 0
+
+
+def _default(value: js.Value, fallback: js.Value = js.UNDEFINED, *_: str) -> js.Value:
+    if js.is_nullish(value) or value == "":
+        return fallback
+    return value
+
+
+# A filter takes the value and its arguments as text. Like Lobster's, it ignores extra arguments.
 FILTERS: dict[str, Callable[..., js.Value]] = {
     "upper": lambda value, *_: js.to_text(value).upper(),
     "lower": lambda value, *_: js.to_text(value).lower(),
     "trim": lambda value, *_: js.trim(js.to_text(value)),
     "string": lambda value, *_: js.to_text(value),
-    "json": lambda value, *_: value if value is js.UNDEFINED else js.stringify(value, 2),
-    "length": lambda value, *_: js.member(value, "length") if isinstance(value, list | str) else 0,
-    "default": lambda value, fallback=js.UNDEFINED, *_: (
-        fallback if js.is_nullish(value) or value == "" else value
-    ),
+    "json": _json,
+    "length": _length,
+    "default": _default,
     "date": lambda value, pattern="", *_: format_date(value, pattern),
     "first": _end(0),
     "last": _end(-1),

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from lobster_nb.errors import Place
-from lobster_nb.language import js, schema
+from lobster_nb.language import js, schema, step_kinds
+from lobster_nb.language.invalid import describe_invalid
 from lobster_nb.language.outline import Outline, is_approval
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml.nodes import Node
@@ -38,14 +39,21 @@ class Action(_Model):
 
     @property
     def shell(self) -> str:
-        return self.run if "run" in self.model_fields_set else self.command
+        """The shell text. `run` hides `command` even when it is empty."""
+        if "run" in self.model_fields_set:
+            return self.run
+        return self.command
 
     @property
     def runs_when(self) -> js.Value:
-        return self.condition if self.when is None else self.when
+        if self.when is None:
+            return self.condition
+        return self.when
 
 
 class Branch(Action):
+    """One of the things that a `parallel` step does at once."""
+
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
         if bool(self.shell) == bool(self.pipeline):
@@ -54,13 +62,15 @@ class Branch(Action):
 
 
 class BodyStep(Action):
+    """A step inside a `for_each` loop."""
+
     @model_validator(mode="before")
     @classmethod
     def _is_plain(cls, data: Any) -> Any:
         if isinstance(data, dict):
             if is_approval(data.get("approval")) or isinstance(data.get("input"), dict):
                 raise ValueError("A gate cannot sit inside a loop. Put it before or after.")
-            if any(js.truthy(data.get(key)) for key in ("workflow", "parallel", "for_each")):
+            if any(js.truthy(data.get(key)) for key in step_kinds.CONTAINERS):
                 raise ValueError("A loop's step cannot hold `workflow`, `parallel` or `for_each`.")
         return data
 
@@ -78,6 +88,8 @@ class Parallel(_Model):
 
 
 class Loop(_Model):
+    """The keys of a `for_each` step that describe its loop."""
+
     for_each: str
     steps: list[BodyStep] = Field(min_length=1)
     item_var: str = "item"
@@ -94,6 +106,8 @@ class Loop(_Model):
 
 
 class Retry(_Model):
+    """How often a failing step is tried. `max` counts the first attempt."""
+
     max: int = Field(default=1, ge=1)
     backoff: Literal["fixed", "exponential"] = "fixed"
     delay_ms: Milliseconds = 1000
@@ -102,6 +116,8 @@ class Retry(_Model):
 
 
 class Form(_Model):
+    """What an `input` step asks, and the shape that the answer must have."""
+
     prompt: str
     responseSchema: Any
     defaults: Any = js.UNDEFINED
@@ -113,6 +129,7 @@ class Form(_Model):
         return self
 
 
+# The settings of `approval` that say who may answer: each one's other spelling, and its type.
 IDENTITY_KEYS = {
     "initiatedBy": ("initiated_by", str),
     "requiredApprover": ("required_approver", str),
@@ -121,6 +138,8 @@ IDENTITY_KEYS = {
 
 
 class Step(Action):
+    """A step at the top of the workflow. Only these can be gates or hold other steps."""
+
     workflow: str = ""
     workflow_args: dict[str, Any] = {}
     parallel: Parallel | None = None
@@ -138,15 +157,19 @@ class Step(Action):
 
     @property
     def children(self) -> list[Action]:
-        return [
-            *(self.parallel.branches if self.parallel else self.loop.steps if self.loop else [])
-        ]
+        if self.parallel:
+            return list(self.parallel.branches)
+        if self.loop:
+            return list(self.loop.steps)
+        return []
 
     @model_validator(mode="before")
     @classmethod
     def _gather_loop(cls, data: Any) -> Any:
         # The loop's keys stand beside the step's own, and count only next to `for_each`.
-        return {**data, "<loop>": data} if isinstance(data, dict) and "for_each" in data else data
+        if isinstance(data, dict) and "for_each" in data:
+            return {**data, "<loop>": data}
+        return data
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -155,14 +178,16 @@ class Step(Action):
         return self
 
     def _faults(self) -> Iterator[str]:
+        """What is wrong with the keys taken together. Only the first fault is reported."""
         for key in ("parallel", "input", "workflow"):
             if key in self.model_fields_set and not js.trim(str(getattr(self, key) or "")):
                 yield f"`{key}` is empty. Fill it in or remove it."
         parts = [self.shell, self.pipeline, self.workflow, self.parallel, self.loop, self.input]
-        kinds = "`run`, `command`, `pipeline`, `workflow`, `parallel`, `for_each`"
-        if sum(map(bool, parts)) > 1:
+        given = [part for part in parts if part]
+        kinds = ", ".join(f"`{kind}`" for kind in (*step_kinds.ACTIONS, *step_kinds.CONTAINERS))
+        if len(given) > 1:
             yield f"A step takes only one of {kinds} and `input`. Split it in two."
-        if not any(parts) and not self.is_gate:
+        if not given and not self.is_gate:
             if self.tool:
                 yield "A `tool` step needs an `action`, and `args` that are a mapping."
             yield f"This step has nothing to do. Give it one of {kinds}, `approval` and `input`."
@@ -170,11 +195,23 @@ class Step(Action):
             yield "`approval` cannot stand beside `input` or `for_each`. Give it its own step."
         if self.loop and not js.is_nullish(self.stdin):
             yield "A `for_each` step takes no `stdin`. Give it to a step inside the loop."
-        settings = self.approval if isinstance(self.approval, dict) else {}
-        for camel, (snake, kind) in IDENTITY_KEYS.items():
-            for key in settings.keys() & {camel, snake}:
-                if not isinstance(settings[key], kind):
-                    yield f"`approval.{key}` should be {'text' if kind is str else 'true or false'}."
+        yield from _identity_faults(_as_mapping(self.approval))
+
+
+def _identity_faults(settings: dict[str, js.Value]) -> Iterator[str]:
+    """What is wrong with the settings that say who may approve."""
+    expected = {str: "text", bool: "true or false"}
+    for camel, (snake, kind) in IDENTITY_KEYS.items():
+        for key in settings.keys() & {camel, snake}:
+            if not isinstance(settings[key], kind):
+                yield f"`approval.{key}` should be {expected[kind]}."
+
+
+def _as_mapping(value: js.Value) -> dict[str, js.Value]:
+    """Lobster ignores an `env`, `args` or other group of settings that is no mapping."""
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 class CostLimit(_Model):
@@ -198,16 +235,26 @@ class Workflow(_Model):
 
     @property
     def defaults(self) -> dict[str, js.Value]:
-        declared = self.args.items() if isinstance(self.args, dict) else ()
-        return {k: v["default"] for k, v in declared if isinstance(v, dict) and "default" in v}
+        defaults = {}
+        for name, declaration in _as_mapping(self.args).items():
+            if "default" in _as_mapping(declaration):
+                defaults[name] = declaration["default"]
+        return defaults
 
     def variables_for(self, step: Step, child: Action | None = None) -> dict[str, js.Value]:
         """The `env:` that applies. Values that are not text are dropped, and so hide nothing."""
-        layers = [self.env, step.env, child and child.env]
-        flow, own, inner = (layer if isinstance(layer, dict) else {} for layer in layers)
-        # A branch's mapping is merged with its step's before anything is dropped.
-        merged = [flow, own | inner] if isinstance(child, Branch) else [flow, own, inner]
-        return {k: v for layer in merged for k, v in layer.items() if isinstance(v, str)}
+        layers = [_as_mapping(self.env), _as_mapping(step.env)]
+        if isinstance(child, Branch):
+            # A branch's mapping is merged with its step's before anything is dropped.
+            layers[-1] = layers[-1] | _as_mapping(child.env)
+        elif child:
+            layers.append(_as_mapping(child.env))
+        variables = {}
+        for layer in layers:
+            for name, value in layer.items():
+                if isinstance(value, str):
+                    variables[name] = value
+        return variables
 
 
 def read_workflow(root: Node) -> Workflow | list[SourceError]:
@@ -223,53 +270,21 @@ def read_workflow(root: Node) -> Workflow | list[SourceError]:
 
 def step_places(root: Node, place: Callable[[int], Place]) -> dict[tuple[str, ...], Place]:
     """Where each step does its work, by its path of ids."""
-    return {
-        (step.parent.id, step.id) if step.parent else (step.id,): place(
-            (step.shell or step.pipeline or step.node).start
-        )
-        for step in Outline(root).steps
-    }
+    places = {}
+    for step in Outline(root).steps:
+        path: tuple[str, ...] = (step.id,)
+        if step.parent:
+            path = (step.parent.id, step.id)
+        work = step.shell or step.pipeline or step.node
+        places[path] = place(work.start)
+    return places
 
 
 def _repeated_ids(root: Node) -> Iterator[SourceError]:
+    """Steps and branches share one set of ids. A loop checks its own steps."""
     seen = set()
     for step in Outline(root).steps:
         if step.role != "body" and (node := step.node.string("id")):
             if step.id in seen:
                 yield SourceError(f"The id `{step.id}` is already taken. Rename one.", node.start)
             seen.add(step.id)
-
-
-_EXPECTATIONS = {
-    "model_type": "should be a mapping of keys to values",
-    "dict_type": "should be a mapping of keys to values",
-    "list_type": "should be a list",
-    "string_type": "should be text; put it in quotes",
-    "string_too_short": "should not be empty",
-    "too_short": "should not be empty",
-    "int_type": "should be a whole number, without quotes",
-    "float_type": "should be a number, without quotes",
-    "bool_type": "should be true or false",
-    "missing": "is missing",
-    "extra_forbidden": "is not a key of this format",
-}
-
-
-def describe_invalid(root: Node, details: Any) -> SourceError:
-    """One of pydantic's complaints about a document, in the document's own terms."""
-    if root.value is None:
-        return SourceError("The file is empty.", 0)
-    node, offset, step, subject = root, root.start, None, "The file"
-    for part in details["loc"]:
-        if isinstance(part, int) and part < len(node.items):
-            node, subject = node.items[part], f"Each entry of {subject}"
-            offset = node.start
-            step = name.value if (name := node.string("id")) else step
-        elif part != "<loop>":
-            subject = f"`{part}`"
-            offset = node.keys[part].start if part in node.keys else offset
-            node = node.fields.get(part, node)
-    if details["type"] == "value_error":
-        return SourceError(str(details["ctx"]["error"]), offset, step)
-    expectation = _EXPECTATIONS.get(details["type"], details["msg"].removeprefix("Input "))
-    return SourceError(f"{subject} {expectation}.", offset, step)

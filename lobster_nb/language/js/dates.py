@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import product
 
 from lobster_nb.language import js
 
@@ -16,10 +17,12 @@ _ZONES |= {"MDT": -6, "PST": -8, "PDT": -7}
 
 
 def iso(moment: datetime) -> str:
+    """`toISOString()`, for a moment in UTC."""
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def format_date(value: js.Value, pattern: str) -> str:
+    """The date in UTC, with each token filled in once. What is no date stays as it is."""
     try:
         moment = _read(value).astimezone(UTC)
     except (ValueError, OverflowError):
@@ -33,6 +36,7 @@ def format_date(value: js.Value, pattern: str) -> str:
 
 
 def _read(value: js.Value) -> datetime:
+    """Milliseconds since 1970, an ISO date or a written one. Raises ValueError."""
     text = js.trim(js.to_string(value))
     if js.is_number(value) or (isinstance(value, str) and text.isascii() and text.isdigit()):
         return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=int(js.to_number(value)))
@@ -46,12 +50,21 @@ def _read(value: js.Value) -> datetime:
     return _read_written(text)
 
 
+def _zone_as_offset(word: str) -> str:
+    if word in _ZONES:
+        return f"{_ZONES[word]:+03}00"
+    return word
+
+
 def _read_written(text: str) -> datetime:
+    """A date as people and mail headers write it, found by trying each known layout."""
     if len(text) > 80 or not re.search(r"\d{4}", text):
         raise ValueError(text)
+    # Drop what adds nothing: the weekday, a zone's name in brackets, commas, and the GMT of
+    # GMT+0100.
     text = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)\w*|\(.*\)|,|(GMT|UTC)(?=[+-])", " ", text)
-    text = " ".join(f"{_ZONES[word]:+03}00" if word in _ZONES else word for word in text.split())
-    for layout in (day + time + zone for day in _DAYS for time in _TIMES for zone in ("", " %z")):
+    text = " ".join(map(_zone_as_offset, text.split()))
+    for day, time, zone in product(_DAYS, _TIMES, ("", " %z")):
         with suppress(ValueError):
-            return datetime.strptime(text, layout)
+            return datetime.strptime(text, day + time + zone)
     raise ValueError(text)

@@ -19,6 +19,7 @@ from lobster_nb.language.js.values import (
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+# Strings are matched too, so that digits inside them are passed over. Group 1 is a float.
 _STRING_OR_FLOAT = re.compile(r'"(?:[^"\\]++|\\.)*+"|(-?(?:Infinity|NaN|\d++[.e][\d.e+-]++))')
 _PYTHON_FLOAT_SPELLING = re.compile(r"e[+-]\d|\.0(?!\d)|NaN|Infinity")
 
@@ -28,16 +29,25 @@ def _refuse_constant(name: str) -> None:
 
 
 def parse(text: str) -> Value:
-    """`JSON.parse`. Raises ValueError."""
-    # Hooks slow the C parser severalfold, so each is used only if the text might need it.
+    """`JSON.parse`. Raises ValueError.
+
+    Hooks slow the C parser severalfold, so each is used only if the text might need it. The text's
+    shape, with every digit made 0 and no blanks, tells that cheaply. Sixteen digits in a row may be
+    more than a double holds, and a key that ends in a digit may have to move to the front.
+    """
     shape = text.encode("utf-8", "surrogatepass").translate(_DIGITS_TO_ZERO, b" \t\r\n")
-    odd_integers = b"0" * 16 in shape or re.search(r"-0(?![\d.])", text)
+    parse_int = None
+    if b"0" * 16 in shape or re.search(r"-0(?![\d.])", text):
+        parse_int = number
+    object_hook = None
+    if b'0":' in shape:
+        object_hook = ordered
     return json.loads(
         text,
         parse_float=number,
-        parse_int=number if odd_integers else None,
+        parse_int=parse_int,
         parse_constant=_refuse_constant,
-        object_hook=ordered if b'0":' in shape else None,
+        object_hook=object_hook,
     )
 
 
@@ -49,8 +59,15 @@ def parse_or_undefined(text: str) -> Value:
 
 
 def stringify(value: Value, indent: int | None = None) -> str:
-    """`JSON.stringify`, with `null` for a bare UNDEFINED."""
-    separators = (",", ": " if indent else ":")
+    """`JSON.stringify`, with `null` for a bare UNDEFINED.
+
+    Python's encoder does the work, and three differences are mended only when they show: it refuses
+    UNDEFINED, it spells some floats otherwise (`1.0`, `1e-07`, `NaN`), and it leaves half an emoji
+    unescaped.
+    """
+    separators = (",", ":")
+    if indent:
+        separators = (",", ": ")
     try:
         text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
     except TypeError:
@@ -66,15 +83,20 @@ def _respell_float(match: re.Match[str]) -> str:
     if match[1] is None:
         return match[0]
     value = float(match[1])
-    return spell_number(value) if math.isfinite(value) else "null"
+    if math.isfinite(value):
+        return spell_number(value)
+    return "null"
 
 
 def _defined(value: Value) -> Value:
+    """The value without UNDEFINED, which JSON drops from a mapping and makes null in a list."""
     if isinstance(value, dict):
         return {key: _defined(item) for key, item in value.items() if item is not UNDEFINED}
     if isinstance(value, list):
         return [_defined(item) for item in value]
-    return None if value is UNDEFINED else value
+    if value is UNDEFINED:
+        return None
+    return value
 
 
 def stringify_sorted(value: Value) -> str:
@@ -85,7 +107,9 @@ def stringify_sorted(value: Value) -> str:
 def _sorted(value: Value) -> Value:
     if isinstance(value, dict):
         return ordered({key: _sorted(value[key]) for key in sorted(value, key=units)})
-    return [_sorted(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_sorted(item) for item in value]
+    return value
 
 
 def plain(value: Value) -> Value:
@@ -95,9 +119,13 @@ def plain(value: Value) -> Value:
 
 def render(value: Value) -> str:
     """How a value is pasted into text: collections as JSON, nothing for null."""
-    return stringify(value) if isinstance(value, list | dict) else to_text(value)
+    if isinstance(value, list | dict):
+        return stringify(value)
+    return to_text(value)
 
 
 def serialize(value: Value) -> str:
     """How a value becomes a stream's text. Unlike `render`, it spells Infinity as JSON does."""
-    return to_text(value) if isinstance(value, str) or is_nullish(value) else stringify(value)
+    if isinstance(value, str) or is_nullish(value):
+        return to_text(value)
+    return stringify(value)

@@ -9,6 +9,7 @@ WHITESPACE = (
 
 
 def trim(text: str) -> str:
+    """`text.trim()`, whose blanks are not quite those of Python's `strip`."""
     return text.strip(WHITESPACE)
 
 
@@ -20,14 +21,19 @@ def units(text: str) -> str:
 
 
 def join_units(text: str, errors: str = "surrogatepass") -> str:
+    """The reverse of `units`: two halves that stand together become one character again."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", errors)
 
 
 def cut(text: str, end: int) -> str:
     """`text.slice(0, end)`."""
-    return join_units(units(text[:end] if end >= 0 else text)[:end])
+    if end >= 0:
+        text = text[:end]  # a character is at least one unit, so the rest need not be converted
+    return join_units(units(text)[:end])
 
 
 def well_formed(text: str) -> str:
     """The text as it leaves JavaScript: half an emoji becomes U+FFFD."""
-    return text if text.isascii() else join_units(text, "replace")
+    if text.isascii():
+        return text
+    return join_units(text, "replace")

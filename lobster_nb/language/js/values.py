@@ -21,6 +21,8 @@ Value: TypeAlias = Any
 
 
 class _Undefined(enum.Enum):
+    """What a missing member reads as. An enum keeps its identity when it is copied."""
+
     UNDEFINED = "undefined"
 
     def __bool__(self) -> bool:
@@ -49,10 +51,12 @@ def coalesce(*values: Value) -> Value:
 
 
 def is_number(value: Value) -> bool:
+    """Whether `typeof value` is "number". To Python, a bool would be one too."""
     return type(value) in (int, float)
 
 
 def truthy(value: Value) -> bool:
+    """`Boolean(value)`: an empty collection is true, and NaN, which differs from itself, is not."""
     return isinstance(value, list | dict) or (bool(value) and value == value)
 
 
@@ -62,13 +66,17 @@ def number(value: str | float) -> int | float:
         double = float(value)
     except OverflowError:
         return math.inf
-    exact = double.is_integer() and abs(double) <= 2**53
-    return int(double) if exact and (double or math.copysign(1, double) > 0) else double
+    is_exact = double.is_integer() and abs(double) <= 2**53
+    # Only its sign tells negative zero from zero, and an int would lose that.
+    if is_exact and (double != 0 or math.copysign(1, double) > 0):
+        return int(double)
+    return double
 
 
 def to_number(value: Value) -> int | float:
+    """`Number(value)`: blank text is 0, and text that is no number is NaN."""
     if isinstance(value, int | float):
-        return +value
+        return +value  # JavaScript reads true as 1 and false as 0
     if value is None:
         return 0
     text = trim(to_string(value))
@@ -76,45 +84,60 @@ def to_number(value: Value) -> int | float:
         return number(text)
     if _PREFIXED.fullmatch(text):
         return number(int(text, 0))
-    return math.nan if text else 0
+    if text:
+        return math.nan
+    return 0
 
 
 def to_string(value: Value) -> str:
+    """`String(value)`."""
     if isinstance(value, str):
         return value
-    if isinstance(value, bool):
-        return "true" if value else "false"
+    if value is True:
+        return "true"
+    if value is False:
+        return "false"
     if isinstance(value, int | float):
         return spell_number(value)
     if isinstance(value, list):
         return ",".join(map(to_text, value))
     if isinstance(value, dict):
         return "[object Object]"
-    return "null" if value is None else "undefined"
+    if value is None:
+        return "null"
+    return "undefined"
 
 
 def to_text(value: Value) -> str:
     """`String(value ?? "")`."""
-    return "" if is_nullish(value) else to_string(value)
+    if is_nullish(value):
+        return ""
+    return to_string(value)
 
 
 def spell_number(value: float) -> str:
+    """The shortest digits that give the number back, with an exponent only at the extremes."""
     if isinstance(value, int) or value == 0:
         return str(int(value))
     if not math.isfinite(value):
         return json.dumps(value)
     digits = Decimal(repr(value)).normalize()
-    return format(digits, "f" if 1e-6 <= abs(value) < 1e21 else "e")
+    if 1e-6 <= abs(value) < 1e21:
+        return format(digits, "f")
+    return format(digits, "e")
 
 
 def is_index(key: str) -> bool:
+    """Whether JavaScript takes the key for a position in an array."""
     return _INDEX.fullmatch(key) is not None and int(key) < 2**32 - 1
 
 
 def ordered(mapping: dict[str, Value]) -> dict[str, Value]:
     """The mapping in JavaScript's key order: integer-like keys first, ascending."""
     indexes = sorted(filter(is_index, mapping), key=int)
-    return dict.fromkeys(indexes) | mapping if indexes else mapping
+    if not indexes:
+        return mapping
+    return dict.fromkeys(indexes) | mapping
 
 
 def member(value: Value, key: str) -> Value:
@@ -122,25 +145,34 @@ def member(value: Value, key: str) -> Value:
     if isinstance(value, dict):
         return value.get(key, UNDEFINED)
     if isinstance(value, list | str):
-        sequence = units(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            value = units(value)
         if key == "length":
-            return len(sequence)
-        if is_index(key) and int(key) < len(sequence):
-            return sequence[int(key)]
+            return len(value)
+        if is_index(key) and int(key) < len(value):
+            return value[int(key)]
     return UNDEFINED
 
 
 def field(value: Value, key: str) -> Value:
     """Like `member`, but text has no members."""
-    return UNDEFINED if isinstance(value, str) else member(value, key)
+    if isinstance(value, str):
+        return UNDEFINED
+    return member(value, key)
 
 
 def as_items(value: Value) -> list[Value]:
-    return value if isinstance(value, list) else [value]
+    """A value as a stream: a list is spread, and anything else is one item."""
+    if isinstance(value, list):
+        return value
+    return [value]
 
 
 def as_one(items: list[Value]) -> Value:
-    return items[0] if len(items) == 1 else items
+    """A stream as a value: a single item stands for itself."""
+    if len(items) == 1:
+        return items[0]
+    return items
 
 
 def same(left: Value, right: Value) -> bool:
@@ -149,6 +181,7 @@ def same(left: Value, right: Value) -> bool:
         return len(left) == len(right) and all(map(same, left, right))
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    # Comparing spellings makes NaN equal to itself, and keeps 0 apart from -0.
     return type(left) is type(right) and repr(left) == repr(right)
 
 
@@ -160,10 +193,12 @@ def loosely_equal(left: Value, right: Value) -> bool:
 
 
 def loosely_ordered(left: Value, sign: str, right: Value) -> bool:
+    """`left < right` and its kin, for a right side that is no collection."""
     return _relate(left, ORDERINGS[sign], right)
 
 
 def _relate(left: Value, relation: Callable[[Any, Any], bool], right: Value) -> bool:
+    """Compare as text if both sides read as text, and as numbers otherwise."""
     if isinstance(right, str) and isinstance(left, str | list | dict):
         return relation(units(to_string(left)), units(right))
     return relation(to_number(left), to_number(right))

@@ -27,10 +27,13 @@ KEYWORDS = frozenset(
 )
 
 _VARIABLE = r"\$(?:([A-Za-z_][A-Za-z0-9_]*+)|\{([A-Za-z_][A-Za-z0-9_]*+)\})"
+# A piece of a plain word: safe characters (group 1), single quotes (2), or double quotes that hold
+# only text and variables (3). An unquoted variable is not plain, as the shell would split it.
 _PIECE = re.compile(rf"""([\w@%+=:,./-]++)|'([^']*+)'|"((?:[^"\\$`]++|{_VARIABLE})*+)\"""")
 _PLAIN_WORD = re.compile(f"(?:{_PIECE.pattern})++")
 _GAP = re.compile(r"[ \t](?:[ \t]|\\\n)*+")
 _SET_BY_THE_SHELL = re.compile(r"\$\{?(?:PWD|OLDPWD|PPID|IFS|OPTIND|PS\d|RANDOM|LINENO|_)\b")
+# Inside these, the quotes around them no longer count.
 _FRESH_QUOTING = ("command_substitution", "process_substitution")
 # An assignment inside one of these may not have happened for the code after it.
 _CONDITIONAL = frozenset(
@@ -49,8 +52,11 @@ def plain_command(text: str, env: Mapping[str, str]) -> list[str] | None:
     while word := _PLAIN_WORD.match(text, at):
         words.append("".join(_piece_value(piece, env) for piece in _PIECE.finditer(word[0])))
         if word.end() == len(text):
-            return None if "=" in words[0] or words[0] in KEYWORDS else words
-        if not (gap := _GAP.match(text, word.end())):
+            if "=" in words[0] or words[0] in KEYWORDS:
+                return None
+            return words
+        gap = _GAP.match(text, word.end())
+        if gap is None:
             break
         at = gap.end()
     return None
@@ -63,6 +69,8 @@ def _piece_value(piece: re.Match[str], env: Mapping[str, str]) -> str:
 
 
 class ShellWord(NamedTuple):
+    """A word as written, with its quotes, and its span in the script."""
+
     text: str
     start: int
     end: int
@@ -79,6 +87,8 @@ class ShellWord(NamedTuple):
 
 
 class ShellCommand(NamedTuple):
+    """A simple command: its name and arguments, without assignments or redirections."""
+
     words: list[ShellWord]
     node: Node
 
@@ -102,16 +112,21 @@ def _bash() -> Language:
 
 
 def ancestors(node: Node) -> Iterator[Node]:
-    while parent := node.parent:
-        yield (node := parent)
+    parent = node.parent
+    while parent:
+        yield parent
+        parent = parent.parent
 
 
 @lru_cache(maxsize=256)
 def read_script(text: str) -> Script:
+    """The parsed script. It is cached, because many rules ask about the same text."""
     return Script(text)
 
 
 class Script:
+    """Shell text with its syntax tree, whose nodes are indexed by type."""
+
     def __init__(self, text: str) -> None:
         import tree_sitter
 
@@ -148,6 +163,7 @@ class Script:
         return {self.word(name).text for name in names if name}
 
     def quoting_at(self, offset: int) -> Quoting:
+        """How the shell reads the character there. The innermost construct decides."""
         leaf = self.root.descendant_for_byte_range(offset, offset + 1) or self.root
         for node in (leaf, *ancestors(leaf)):
             if node.type in ("raw_string", "ansi_c_string"):
@@ -155,7 +171,9 @@ class Script:
             if node.type == "comment":
                 return "comment"
             if node.type == "heredoc_body":
-                return "double" if self._expands(node) else "verbatim"
+                if self._expands(node):
+                    return "double"
+                return "verbatim"
             if node.type in ("string", "arithmetic_expansion"):
                 return "double"
             if node.type in _FRESH_QUOTING:
@@ -163,7 +181,10 @@ class Script:
         return "bare"
 
     def _expands(self, heredoc_body: Node) -> bool:
-        siblings = heredoc_body.parent.children if heredoc_body.parent else []
+        """Whether a heredoc expands variables. Any quoting in its marker turns that off."""
+        if heredoc_body.parent is None:
+            return True
+        siblings = heredoc_body.parent.children
         markers = (self.word(node).text for node in siblings if node.type == "heredoc_start")
         return not any(re.search(r"""['"\\]""", marker) for marker in markers)
 
@@ -175,6 +196,7 @@ class Script:
         for match in re.finditer(r"\\.|\$\$|\$(?:\{#?)?([A-Za-z_]\w*)", self.text, re.ASCII):
             if match[1] and self.quoting_at(match.start()) in ("bare", "double"):
                 found.append(Variable(match[1], *match.span(1)))
+        # Inside `$(( ))` a variable needs no `$`.
         for node in self.nodes("arithmetic_expansion"):
             for match in re.finditer(r"(?<![\w${#.])[A-Za-z_]\w*", self.word(node).text, re.ASCII):
                 start = node.start_byte + match.start()
@@ -190,8 +212,11 @@ class Script:
         for node in self.nodes("variable_assignment", "for_statement"):
             name = node.child_by_field_name("name") or node.child_by_field_name("variable")
             body = node.child_by_field_name("body")
+            # `NAME=value command` sets the variable for that command alone.
             if name and not (node.parent and node.parent.type == "command"):
-                start = body.start_byte if body else node.end_byte
+                start = node.end_byte
+                if body:  # a loop's variable is set from the start of its body
+                    start = body.start_byte
                 found[self.word(name).text].append(range(start, _reach(node)))
         for command in self.commands:
             if command.name in ("read", "getopts"):
@@ -204,6 +229,7 @@ class Script:
 
 
 def _reach(node: Node) -> int:
+    """Where an assignment stops being certain: the end of the nearest part that may not run."""
     for holder in ancestors(node):
         follows_a_test = holder.type == "list" and holder.start_byte < node.start_byte
         if holder.type in _CONDITIONAL or follows_a_test:

@@ -14,32 +14,44 @@ from lobster_nb.language.yaml.splice import Edit
 
 
 class ShellText(NamedTuple):
+    """A piece of shell text, and the YAML string that holds it."""
+
     step: StepOutline
     node: Node
     word: Word | None = None  # its place in a pipeline
 
     @property
     def text(self) -> str:
-        return self.word.value if self.word else str(self.node.value)
+        if self.word:
+            return self.word.value
+        return str(self.node.value)
 
     def offset_of(self, index: int) -> int:
+        """Where a character of the shell text stands in the document."""
         if self.word:
             inside = self.node.value.find(self.text, self.word.start, self.word.end)
-            index = inside + index if inside >= 0 else self.word.start
+            if inside >= 0:
+                index += inside
+            else:  # escapes have changed the text, so point at the word as a whole
+                index = self.word.start
         return self.node.offset_of(index)
 
     def edit(self, edits: Sequence[Edit]) -> list[Edit]:
         """Turn edits of the shell text into edits of the document."""
         if self.word:
-            flag = "--shell=" if self.node.value.startswith("--shell=", self.word.start) else ""
-            spelt = flag + quote(splice.apply(self.text, edits))
+            spelt = quote(splice.apply(self.text, edits))
+            if self.node.value.startswith("--shell=", self.word.start):
+                spelt = f"--shell={spelt}"
             edits = [Edit(self.word.start, self.word.end, spelt)]
         return splice.edit_string(self.node, edits)
 
 
 def stages_of(step: StepOutline) -> list[Stage]:
+    """The stages of the step's pipeline. One that does not parse has none."""
+    if step.pipeline is None:
+        return []
     try:
-        return parse_pipeline(step.pipeline.value) if step.pipeline else []
+        return parse_pipeline(step.pipeline.value)
     except SourceError:
         return []
 

@@ -35,7 +35,12 @@ def find_short_forms(outline: Outline, built_in: Collection[str]) -> Iterator[Sh
 
 @dataclass
 class Rewrite:
-    """A workflow's text on its way to portable form."""
+    """A workflow's text on its way to portable form.
+
+    Each round reads the text, and applies the edits of the short forms that do not overlap. The
+    others are found again in the next round. The edits are kept, so that an offset in the result
+    can be traced back. `found` has the first round's forms, whose offsets are the user's.
+    """
 
     text: str
     is_json: bool = False
@@ -48,16 +53,20 @@ class Rewrite:
         `root` is the text's document, if the caller has already read it.
         """
         while True:
-            outline, root = Outline(root or read_document(self.text, is_json=self.is_json)), None
-            forms = list(find_short_forms(outline, built_in)) if built_in is not None else []
+            outline = Outline(root or read_document(self.text, is_json=self.is_json))
+            if built_in is None:
+                return outline
+            forms = list(find_short_forms(outline, built_in))
             edits = splice.compatible(form.edits for form in forms)
             if not edits or len(self._rounds) == _MAX_ROUNDS:
                 return outline
             self.found = self.found or forms
             self._rounds.append(edits)
             self.text = splice.apply(self.text, edits)
+            root = None
 
     def original_offset(self, offset: int) -> int:
+        """Where an offset into the rewritten text was in the text as written."""
         for edits in reversed(self._rounds):
             offset = splice.offset_before(edits, offset)
         return offset

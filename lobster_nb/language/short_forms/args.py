@@ -15,6 +15,10 @@ from lobster_nb.language.yaml.splice import Edit
 
 
 def bare_args(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
+    """Each `$name` that means an arg. It is rewritten to the arg's environment variable.
+
+    The value is never pasted into the text, so it cannot be read as shell code.
+    """
     if not outline.args:
         return
     env = outline.env_of(step)
@@ -24,16 +28,20 @@ def bare_args(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
         # Reading a script costs an import, so first see whether it can hold an arg at all.
         words = set(re.findall(r"\w+", ARG.sub("", shell.text)))
         names = (words & outline.args.keys()) - env.keys()
-        uses = list(_uses(read_script(shell.text), names, outline)) if names else []
-        if not uses:
+        if not names:
             continue
         script = read_script(shell.text)
+        uses = list(_uses(script, names, outline))
+        if not uses:
+            continue
         # Two args can share a variable, as `a_b` and `A_B` do. Those go through `env:`.
         variables = [arg_variable(name) for name in outline.args]
         shared = {u.name for u in uses if variables.count(arg_variable(u.name)) > 1}
         if shared:
             entry = splice.add_env(step.node, {name: f"${{{name}}}" for name in sorted(shared)})
-            edits = [entry] if entry else []
+            edits = []
+            if entry:
+                edits.append(entry)
         else:
             edits = shell.edit(_renames(script, uses))
         for use in uses:
@@ -47,6 +55,7 @@ def bare_args(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
 
 
 def _uses(script: Script, names: set[str], outline: Outline) -> Iterator[Variable]:
+    """The variables with an arg's name that neither Lobster fills in nor the script has set."""
     for variable in script.variables:
         reference = REFERENCE.match(script.text, variable.start - 1)
         is_lobsters = ARG.match(script.text, max(variable.start - 2, 0)) or (
@@ -60,9 +69,13 @@ def _uses(script: Script, names: set[str], outline: Outline) -> Iterator[Variabl
 def _renames(script: Script, uses: list[Variable]) -> list[Edit]:
     # A variable that the script may change keeps its name, and starts with the arg's value.
     changed = sorted({use.name for use in uses if use.name in script.assignments})
-    separator = "\n" if "\n" in script.text.strip() else "; "
-    opening = "".join(f'{name}="${arg_variable(name)}"{separator}' for name in changed)
-    edits = [Edit(0, 0, opening)] if changed else []
+    edits = []
+    if changed:
+        separator = "; "
+        if "\n" in script.text.strip():
+            separator = "\n"
+        opening = "".join(f'{name}="${arg_variable(name)}"{separator}' for name in changed)
+        edits.append(Edit(0, 0, opening))
     for use in uses:
         if use.name in changed:
             continue

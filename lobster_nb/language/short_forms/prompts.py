@@ -10,8 +10,11 @@ from lobster_nb.language.yaml import splice
 
 
 def prompts_beside_approval(step: StepOutline) -> Iterator[ShortForm]:
+    """Move a gate's `prompt` into its `approval`, unless that has one of its own."""
     prompt = step.node.string("prompt")
-    settings = step.get("approval") if isinstance(step.get("approval"), dict) else {}
+    settings = step.get("approval")
+    if not isinstance(settings, dict):
+        settings = {}
     if prompt is None or not step.is_gate or "prompt" in settings:
         return
     approval = {"approval": {"prompt": prompt.value, **settings}}

@@ -13,6 +13,7 @@ from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
 
+# Quoted text is matched too, so that a `#` line inside it is passed over. Group 1 is a comment.
 _COMMENT_OR_QUOTED = re.compile(rf"(^[ \t]*#.*)|(?s:{QUOTED})", re.MULTILINE)
 
 
@@ -22,14 +23,22 @@ def comments_in(pipeline: str) -> list[str]:
 
 def without_comments(pipeline: str) -> str:
     """An inline pipeline with its comment lines blanked, so that offsets stay true."""
-    return _COMMENT_OR_QUOTED.sub(lambda m: " " * len(m[0]) if m[1] else m[0], pipeline)
+    return _COMMENT_OR_QUOTED.sub(_blank_comment, pipeline)
+
+
+def _blank_comment(match: re.Match[str]) -> str:
+    if match[1]:
+        return " " * len(match[0])
+    return match[0]
 
 
 def portable_pipeline(text: str, built_in: Collection[str]) -> list[Edit]:
+    """The edits that turn each program of an inline pipeline into an `exec` stage."""
     return [_as_exec(text, stage, is_fed) for stage, is_fed in _programs(text, built_in, False)]
 
 
 def bare_programs(step: StepOutline, built_in: Collection[str]) -> Iterator[ShortForm]:
+    """Each program that stands as a stage in the step's `pipeline`."""
     node = step.pipeline
     if node is None:
         return
@@ -50,6 +59,7 @@ def bare_programs(step: StepOutline, built_in: Collection[str]) -> Iterator[Shor
 
 
 def _programs(text: str, built_in: Collection[str], is_fed: bool) -> Iterator[tuple[Stage, bool]]:
+    """The stages that name a program, each with whether it is given input."""
     for index, stage in enumerate(parse_pipeline(text)):
         is_computed = "$" in stage.name and "/" not in stage.name
         if stage.name not in built_in and not is_computed:
@@ -57,12 +67,21 @@ def _programs(text: str, built_in: Collection[str], is_fed: bool) -> Iterator[tu
 
 
 def _as_exec(text: str, stage: Stage, is_fed: bool) -> Edit:
-    # Words keep their spelling, so that variables work, except for Lobster's own `\'`.
-    spelt = ((text[word.start : word.end], word.value) for word in stage.words)
-    words = [shlex.quote(value) if "\\'" in raw else raw for raw, value in spelt if raw != "\\"]
-    speaks_json = any(word.value == "--json" for word in stage.words)
-    flags = ["--json"] if speaks_json else []
-    flags += ["--stdin", "json" if speaks_json else "raw"] if is_fed else []
-    return Edit(
-        stage.start, stage.end, " ".join(["exec", *flags, "--shell", quote(" ".join(words))])
-    )
+    """The stage as `exec --shell`. A program with `--json` is taken to read and print JSON."""
+    words = []
+    for word in stage.words:
+        # Words keep their spelling, so that variables work, except for Lobster's own `\'`.
+        written = text[word.start : word.end]
+        if "\\'" in written:
+            words.append(shlex.quote(word.value))
+        elif written != "\\":  # a lone backslash only continues the line
+            words.append(written)
+    flags = []
+    stdin_format = "raw"
+    if any(word.value == "--json" for word in stage.words):
+        flags.append("--json")
+        stdin_format = "json"
+    if is_fed:
+        flags += ["--stdin", stdin_format]
+    rewritten = " ".join(["exec", *flags, "--shell", quote(" ".join(words))])
+    return Edit(stage.start, stage.end, rewritten)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lobster_nb.language import js
+from lobster_nb.language import js, step_kinds
 from lobster_nb.language.outline import Outline, StepOutline
 from lobster_nb.language.pipeline import quote
 from lobster_nb.language.references import ARG, REFERENCE, whole_reference
@@ -26,13 +26,14 @@ AS_ONE_ITEM = (
     '"[]") echo "[null]";; *) printf %s "$items";; esac'
 )
 _AS_ONE_ITEM = f"exec --json --stdin raw --shell {quote(AS_ONE_ITEM)}"
-_OTHER_WORK = ("run", "command", "pipeline", "workflow", "parallel", "for_each", "input")
 
 
 def tool_steps(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
     tool, args = step.get("tool"), js.coalesce(step.get("args"), {})
-    action = step.get("action") or ("json" if tool == "llm-task" else None)
-    if not isinstance(tool, str) or any(key in step.node.fields for key in _OTHER_WORK):
+    action = step.get("action") or None
+    if action is None and tool == "llm-task":
+        action = "json"
+    if not isinstance(tool, str) or any(key in step.node.fields for key in step_kinds.IN_LOBSTER):
         return
     if not isinstance(action, str) or not isinstance(args, dict):
         return  # the loader says what is missing
@@ -49,13 +50,24 @@ def tool_steps(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
 
 
 class _Call:
+    """Writes one `tool` step as an `openclaw.invoke` pipeline.
+
+    Args that are known now go into `--args-json` as they are. For each of the others, a helper step
+    prints the value as escaped JSON, and `--args-json` refers to that step's output. `helpers`
+    collects those steps, to be put in front of `holder`.
+    """
+
     def __init__(self, step: StepOutline, outline: Outline) -> None:
         self.step = step
         self.outline = outline
-        self.holder = step.parent if step.parent and step.role == "branch" else step
+        # A branch cannot see its siblings' results, so its helpers go before the parallel step.
+        self.holder = step
+        if step.parent and step.role == "branch":
+            self.holder = step.parent
         self.helpers: list[dict[str, js.Value]] = []
 
     def fields(self, tool: str, action: str, args: dict[str, js.Value]) -> dict[str, js.Value]:
+        """The fields that take the place of `tool`, `action`, `args` and `stdin`."""
         stdin = self.step.get("stdin")
         stages: list[str] = []
         invoke = f"openclaw.invoke --tool {quote(tool)} --action {quote(action)}"
@@ -71,6 +83,7 @@ class _Call:
         return {**fields, "pipeline": " | ".join(stages)}
 
     def _json(self, value: js.Value, name: str) -> str:
+        """The value as JSON text, with a reference to a helper step for each computed part."""
         if isinstance(value, dict):
             pairs = (f"{_literal(key)}:{self._json(item, key)}" for key, item in value.items())
             return "{" + ",".join(pairs) + "}"
@@ -94,6 +107,7 @@ class _Call:
         return f"${items}.stdout\n{reference[0]}", [_AS_ONE_ITEM]
 
     def _is_surely_text(self, step_id: str, path: str) -> bool:
+        """Whether the reference is the output of a command that always runs, and so one item."""
         source = self.outline.by_id.get(step_id)
         if path != "stdout" or source is None or source.role == "branch":
             return False
@@ -101,12 +115,16 @@ class _Call:
         return bool(source.shell or source.pipeline) and not may_not_run
 
     def _helper(self, name: str, stdin: str, pipeline: str) -> str:
+        """Add a helper step that runs only when the call does, and return its id."""
         wanted = re.sub(r"[^\w-]+", "_", f"{self.step.id}_{name}", flags=re.ASCII)
         helper_id = self.outline.fresh_id(wanted)
-        guard = {"when": self.holder.condition.value} if self.holder.condition else {}
-        self.helpers.append({"id": helper_id, **guard, "stdin": stdin, "pipeline": pipeline})
+        helper: dict[str, js.Value] = {"id": helper_id}
+        if self.holder.condition:
+            helper["when"] = self.holder.condition.value
+        self.helpers.append({**helper, "stdin": stdin, "pipeline": pipeline})
         return helper_id
 
 
 def _literal(value: js.Value) -> str:
+    """JSON with no `'` to end the quotes around it, and no `$` for Lobster to expand."""
     return js.stringify(value).replace("'", "\\u0027").replace("$", "\\u0024")

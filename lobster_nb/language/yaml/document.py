@@ -47,32 +47,45 @@ def resolve_plain(text: str) -> js.Value:
     """The value of an unquoted scalar in YAML 1.2."""
     if text in _WORDS:
         return _WORDS[text]
-    return js.to_number(text) if _NUMBER.fullmatch(text) else text
+    if _NUMBER.fullmatch(text):
+        return js.to_number(text)
+    return text
 
 
 def read_document(text: str, *, is_json: bool = False, max_growth: int = MAX_ALIAS_GROWTH) -> Node:
+    """The root node. Raises SourceError for whatever Lobster would not parse.
+
+    Characters that libyaml treats otherwise than Lobster are masked before parsing, and restored in
+    each scalar. A mask is one character for one, so the parser's offsets hold for the real text.
+    JSON is checked strictly first, and then read as YAML for its positions.
+    """
     if is_json:
         _check_json(text)
-    elif (stray := text.find("\r")) >= 0:
-        raise SourceError(
-            "Lobster does not read a bare CR as a line end. Save with LF or CRLF.", stray
-        )
+    elif "\r" in text:
+        message = "Lobster does not read a bare CR as a line end. Save with LF or CRLF."
+        raise SourceError(message, text.index("\r"))
     masked = _AWKWARD.sub(_mask, _SURROGATE_ESCAPE.sub(_mask, text))
     # For Lobster a block at the very end of a file still ends in a line break.
-    text, masked = (each if each.endswith("\n") else f"{each}\n" for each in (text, masked))
+    if not text.endswith("\n"):
+        text += "\n"
+        masked += "\n"
     builder = _Builder(text, is_json, max_growth, unmask=masked != text)
+    if is_json:
+        masked = masked.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
     try:
-        for event in yaml.parse(masked.replace("\t", " ") if is_json else masked, yaml.CSafeLoader):
+        for event in yaml.parse(masked, yaml.CSafeLoader):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may object first
-            raise _too_deep(builder.open[-1].node.start if builder.open else 0) from None
+            raise _too_deep(builder.innermost_start) from None
         raise explain_syntax_error(text, error) from None
     return builder.root
 
 
 def _mask(match: re.Match[str]) -> str:
-    return match[0] if len(match[0]) > 1 else chr(_MASK + ord(match[0]))
+    if len(match[0]) > 1:  # an escaped backslash, matched only to be passed over
+        return match[0]
+    return chr(_MASK + ord(match[0]))
 
 
 def _check_json(text: str) -> None:
@@ -92,6 +105,8 @@ def _too_deep(offset: int) -> SourceError:
 
 @dataclass(slots=True)
 class _Open:
+    """A collection whose end has not been reached. `key` is a key that still awaits its value."""
+
     node: Node
     name: str | None  # its anchor
     indent: int  # the column of the nearest block collection
@@ -99,6 +114,13 @@ class _Open:
 
 
 class _Builder:
+    """Builds the tree from the parser's events.
+
+    `open` is the stack of collections around the current event. A finished node is attached to the
+    innermost one, which adds up its weight and depth. So an alias is known to be too large or too
+    deep without ever being written out.
+    """
+
     def __init__(self, text: str, is_json: bool, max_growth: int, unmask: bool) -> None:
         self.text = text
         self.is_json = is_json
@@ -109,6 +131,19 @@ class _Builder:
         self.documents = 0
         self.max_growth = max_growth
         self.alias_growth = 0
+
+    @property
+    def innermost_start(self) -> int:
+        if not self.open:
+            return 0
+        return self.open[-1].node.start
+
+    @property
+    def _indent(self) -> int:
+        """The column of the nearest block collection, or -1 outside them all."""
+        if not self.open:
+            return -1
+        return self.open[-1].indent
 
     def take(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):
@@ -132,6 +167,7 @@ class _Builder:
             )
 
     def _node(self, event: Any, value: js.Value, style: str) -> Node:
+        """A node for the event. Its span leaves out any anchor or tag, so that edits keep those."""
         start, end = event.start_mark.index, event.end_mark.index
         if (event.anchor or event.tag) and (properties := _PROPERTIES.match(self.text, start)):
             start = min(properties.end(), end)
@@ -144,9 +180,10 @@ class _Builder:
             if style == '"':
                 value = _MASKED_ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
             value = js.join_units(_MASKED.sub(lambda match: chr(ord(match[0]) - _MASK), value))
-        is_typed = event.tag in _TYPED_TAGS or not (style or event.tag)
-        node = self._node(event, resolve_plain(value) if is_typed else value, style)
+        node = self._node(event, value, style)
         node.weight += len(value)
+        if event.tag in _TYPED_TAGS or not (style or event.tag):
+            node.value = resolve_plain(value)
         if style in ("|", ">"):
             node.end = node.start + len(node.written.rstrip())
             is_outdented = self.open and node.column <= self.open[-1].indent
@@ -162,11 +199,14 @@ class _Builder:
     def _begin(self, event: Any) -> None:
         if len(self.open) >= MAX_DEPTH:
             raise _too_deep(event.start_mark.index)
-        empty: js.Value = {} if isinstance(event, yaml.MappingStartEvent) else []
-        node = self._node(event, empty, "flow" if event.flow_style else "block")
+        empty: js.Value = []
+        if isinstance(event, yaml.MappingStartEvent):
+            empty = {}
         if event.flow_style:
-            indent = self.open[-1].indent if self.open else -1
+            node = self._node(event, empty, "flow")
+            indent = self._indent
         else:
+            node = self._node(event, empty, "block")
             if self.text[node.start - 1 : node.start] == "-":  # an anchored list with no indent
                 node.start -= 1
             indent = node.column
@@ -202,6 +242,7 @@ class _Builder:
         return replace(anchor, start=start, end=end, anchor=anchor)
 
     def _attach(self, node: Node, name: str | None) -> None:
+        """Put a finished node into its collection. In a mapping, keys and values take turns."""
         if name:
             self.anchors[name] = node
         if not self.open:
@@ -222,6 +263,7 @@ class _Builder:
             holder.key = None
 
     def _add_field(self, parent: Node, key: Node, node: Node) -> None:
+        """Keys become text, as in JavaScript. Only JSON may repeat one, and there the last wins."""
         name = js.to_text(key.value)
         if isinstance(key.value, list | dict):  # `{{ x }}` is a mapping whose key is a mapping
             name = re.sub(r"(?s)^([\[{])\s*(\S.*?)\s*([\]}])$", r"\1 \2 \3", key.written)
@@ -238,13 +280,16 @@ class _Builder:
         """Refuse quoted and bracketed text that libyaml lets pass but Lobster does not."""
         if self.text[node.end : node.end + 1] == "#":
             raise SourceError("Lobster needs a space before a comment. Add one.", node.end)
-        indent = self.open[-1].indent if self.open else -1
+        indent = self._indent
         if indent < 0 or "\n" not in node.written:
             return
         for line in re.finditer(r"\n( *+)\t*+(\S)", node.written):
             closes = node.style == "flow" and line.end() == len(node.written)
             is_comment = node.style == "flow" and line[2] == "#"
-            if len(line[1]) + closes <= indent and not is_comment:
+            least_indent = indent + 1
+            if closes:  # the last bracket may stand right under its key
+                least_indent = indent
+            if len(line[1]) < least_indent and not is_comment:
                 raise SourceError(
                     "This line continues multi-line quoted or bracketed text, but is not indented "
                     "past its key. PyYAML accepts that; Lobster refuses the file. Indent it, or "

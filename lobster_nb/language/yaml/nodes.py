@@ -16,6 +16,12 @@ _BLANK_UNITS = frozenset([" ", "\t", "\n", "\\n", "\\t", "\\ ", "\\\n"])
 
 @dataclass(slots=True, eq=False)
 class Node:
+    """A scalar, a mapping or a list. `value` is plain data, and the rest says how it is written.
+
+    A mapping has the nodes of its keys in `keys` and those of its values in `fields`, both by name.
+    A list has its nodes in `items`.
+    """
+
     text: str  # the whole document
     value: Value
     start: int
@@ -45,11 +51,15 @@ class Node:
     def string(self, key: str) -> Node | None:
         """The field, if it holds text."""
         node = self.fields.get(key)
-        return node if node and isinstance(node.value, str) else None
+        if node and isinstance(node.value, str):
+            return node
+        return None
 
     def entries(self, key: str) -> dict[str, Node]:
         """The fields of the field, if it holds a mapping."""
-        return self.fields[key].fields if key in self.fields else {}
+        if key not in self.fields:
+            return {}
+        return self.fields[key].fields
 
     def walk(self) -> Iterator[Node]:
         yield self
@@ -65,17 +75,27 @@ class Node:
         return self._offsets[min(index, len(self._offsets) - 1)]
 
     def _align(self) -> list[int]:
-        # Folding and indentation change only blanks, so the other characters pair off in order.
+        """The offset in the document of each character of the value, and of its end.
+
+        The written text is cut into units that each give one character, such as a letter or an
+        escape. Folding and indentation change only blanks, so the other characters pair off with
+        the other units in order. A blank is placed just after the character before it.
+        """
         if self.written == self.value:
             return list(range(self.start, self.end + 1))
-        start = self.start + 1 if self.style in ("'", '"') else self.start
-        if self.style in ("|", ">"):
+        start = self.start
+        if self.style in ("'", '"'):
+            start += 1
+        elif self.style in ("|", ">"):
             start = self.text.find("\n", start, self.end) + 1 or self.end
         unit = {"'": _SINGLE_QUOTED_UNIT, '"': _DOUBLE_QUOTED_UNIT}.get(self.style, _ANY_UNIT)
         matches = unit.finditer(self.text, start, self.end)
         solid = (match.start() for match in matches if match[0] not in _BLANK_UNITS)
         offsets, at = [], start - 1
         for character in self.value:
-            at = at + 1 if character in " \t\n" else next(solid, self.end)
+            if character in " \t\n":
+                at += 1
+            else:
+                at = next(solid, self.end)
             offsets.append(at)
         return [*offsets, at + 1]

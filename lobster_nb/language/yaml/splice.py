@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from lobster_nb.language import js
+from lobster_nb.language import js, step_kinds
 from lobster_nb.language.yaml.document import resolve_plain
 from lobster_nb.language.yaml.nodes import Node
 
@@ -16,12 +16,15 @@ _NEEDS_QUOTES = re.compile(r"""^[\s\-?:,\[\]{}#&*!|>'"%@`]|:\s|\s#|[\s:]$""")
 
 
 class Edit(NamedTuple):
+    """Put `text` in the place of a span. An empty span inserts."""
+
     start: int
     end: int
     text: str
 
 
 def apply(text: str, edits: Iterable[Edit]) -> str:
+    """The text after the edits, which count in the original text and must not overlap."""
     pieces, at = [], 0
     for edit in in_order(edits):
         pieces += [text[at : edit.start], edit.text]
@@ -60,7 +63,9 @@ def spell(value: js.Value, *, in_flow: bool = False) -> str:
         return js.stringify(value)
     if not _NEEDS_QUOTES.search(value) and isinstance(resolve_plain(value), str):
         return value
-    return _single_quoted(value) if '"' in value or "\\" in value else js.stringify(value)
+    if '"' in value or "\\" in value:
+        return _single_quoted(value)
+    return js.stringify(value)
 
 
 def _single_quoted(value: str) -> str:
@@ -69,28 +74,36 @@ def _single_quoted(value: str) -> str:
 
 def set_value(node: Node, value: js.Value) -> Edit:
     text = spell(value, in_flow=node.in_flow or node.style == '"')
-    return Edit(node.start, node.end, text if node.written else f" {text}")
+    if not node.written:  # an empty value starts right after its colon
+        text = f" {text}"
+    return Edit(node.start, node.end, text)
 
 
 def edit_string(node: Node, edits: Sequence[Edit]) -> list[Edit]:
-    """Turn edits of a string's value into edits of the document."""
+    """Turn edits of a string's value into edits of the document.
+
+    A block is edited in place, and keeps its lines. Any other string is spelt anew, since the new
+    text may need other quotes. For an alias, the anchored string is edited.
+    """
     node = node.anchor or node
     if node.style not in ("|", ">"):
         return [set_value(node, apply(node.value, edits))]
     first = node.offset_of(len(node.value) - len(node.value.lstrip()))
     margin = "\n" + " " * (first - node.text.rfind("\n", 0, first) - 1)
-    line_break = margin if node.style == "|" else "\n" + margin
-    return [
-        Edit(
-            node.offset_of(start),
-            node.offset_of(end - 1) + 1 if end > start else node.offset_of(start),
-            text.replace("\n", line_break),
-        )
-        for start, end, text in edits
-    ]
+    line_break = margin
+    if node.style == ">":  # a folded block needs a blank line to keep a line break
+        line_break = "\n" + margin
+    in_document = []
+    for edit in edits:
+        start = end = node.offset_of(edit.start)
+        if edit.end > edit.start:
+            end = node.offset_of(edit.end - 1) + 1
+        in_document.append(Edit(start, end, edit.text.replace("\n", line_break)))
+    return in_document
 
 
 def _spell_fields(fields: Mapping[str, js.Value], column: int) -> str:
+    """Fields as block YAML at a column, with a long pipeline folded at its stages."""
     margin = "\n" + " " * column
     lines = []
     for key, value in fields.items():
@@ -109,6 +122,7 @@ def spell_step(fields: Mapping[str, js.Value], column: int) -> str:
 
 
 def add_fields(mapping: Node, before: str, fields: Mapping[str, js.Value]) -> Edit:
+    """Insert fields in front of the key `before`."""
     key = mapping.keys[before]
     if mapping.style == "flow":
         return Edit(key.start, key.start, js.stringify(fields)[1:-1] + ", ")
@@ -120,22 +134,32 @@ def replace_fields(mapping: Node, old: Sequence[str], new: Mapping[str, js.Value
     """Put `new` where the first of the `old` fields stands, and keep the comments of them all."""
     names = [name for name in mapping.keys if name in old]
     if mapping.style == "flow":
-        kept = [
-            mapping.text[key.start : mapping.fields[name].end]
-            if name not in names
-            else js.stringify(new)[1:-1] * (name == names[0])
-            for name, key in mapping.keys.items()
-        ]
-        whole = mapping.anchor or mapping
-        return [Edit(whole.start, whole.end, "{" + ", ".join(filter(None, kept)) + "}")]
-    return [_replace_field(mapping, name, new if name == names[0] else {}) for name in names]
+        return [_replace_in_flow(mapping, names, new)]
+    edits = [_replace_field(mapping, name, new) for name in names[:1]]
+    return edits + [_replace_field(mapping, name, {}) for name in names[1:]]
+
+
+def _replace_in_flow(mapping: Node, names: Sequence[str], new: Mapping[str, js.Value]) -> Edit:
+    """A mapping in braces is written anew, which keeps its commas right."""
+    entries = []
+    for name, key in mapping.keys.items():
+        if name not in names:
+            entries.append(mapping.text[key.start : mapping.fields[name].end])
+        elif name == names[0]:
+            entries.append(js.stringify(new)[1:-1])
+    whole = mapping.anchor or mapping
+    return Edit(whole.start, whole.end, "{" + ", ".join(filter(None, entries)) + "}")
 
 
 def _replace_field(mapping: Node, name: str, new: Mapping[str, js.Value]) -> Edit:
+    """Replace one field of a block mapping. If nothing is left of it, its line goes too."""
     text, key, node = mapping.text, mapping.keys[name], mapping.fields[name]
-    line_end = text.find("\n", node.end)
-    end = line_end if line_end >= 0 else len(text)
-    lines = _comments(key, node, end) + ([_spell_fields(new, key.column)] if new else [])
+    end = text.find("\n", node.end)
+    if end < 0:
+        end = len(text)
+    lines = _comments(key, node, end)
+    if new:
+        lines.append(_spell_fields(new, key.column))
     line_start = key.start - key.column
     if lines or text[line_start : key.start].strip():
         return Edit(key.start, end, ("\n" + " " * key.column).join(lines))
@@ -143,6 +167,7 @@ def _replace_field(mapping: Node, name: str, new: Mapping[str, js.Value]) -> Edi
 
 
 def _comments(key: Node, node: Node, end: int) -> list[str]:
+    """The comments in a field. They are sought between its scalars, where `#` cannot be text."""
     parts = [part for child in node.walk() for part in (child, *child.keys.values())]
     scalars = [p for p in parts if p.style not in ("flow", "block") and p.start >= key.start]
     spans = sorted([(key.start, key.end), *((p.start, p.end) for p in scalars), (end, end)])
@@ -151,13 +176,17 @@ def _comments(key: Node, node: Node, end: int) -> list[str]:
 
 
 def add_steps(before: Node, steps: Sequence[Mapping[str, js.Value]]) -> Edit:
+    """Insert steps in front of another, in the style of their list."""
     dash = re.compile(r"^ *(-)(?=\s)", re.MULTILINE)
     if before.in_flow:
         return Edit(before.start, before.start, "".join(f"{js.stringify(s)}, " for s in steps))
     line_start = before.start - before.column
-    while not (match := dash.match(before.text, line_start)) and line_start:
+    # The step's dash is on its first line, or alone on a line above.
+    while line_start and not dash.match(before.text, line_start):
         line_start = before.text.rfind("\n", 0, line_start - 1) + 1
-    at = match.start(1) if match else line_start
+    at = line_start
+    if match := dash.match(before.text, line_start):
+        at = match.start(1)
     margin = "\n" + " " * (at - line_start)
     return Edit(at, at, "".join(spell_step(step, at - line_start) + margin for step in steps))
 
@@ -166,7 +195,7 @@ def add_env(step: Node, variables: Mapping[str, str]) -> Edit | None:
     """Add to a step's `env:`, unless that is shared with other steps or is not a mapping."""
     env = step.fields.get("env")
     if env is None:
-        action = next(key for key in step.keys if key in ("run", "command", "pipeline"))
+        action = next(key for key in step.keys if key in step_kinds.ACTIONS)
         return add_fields(step, action, {"env": dict(variables)})
     if env.anchor or not env.fields:
         return None

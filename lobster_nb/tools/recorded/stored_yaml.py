@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from lobster_nb import files
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.language.invalid import describe_invalid
 from lobster_nb.language.source import Source, SourceError
-from lobster_nb.language.workflow import describe_invalid
 from lobster_nb.language.yaml.document import read_document, resolve_plain
 from lobster_nb.language.yaml.nodes import Node
 
