@@ -1,4 +1,8 @@
-"""The grammar and meaning of `when:`."""
+"""The grammar and meaning of `when:`.
+
+A condition is parsed to a tree, which the engine evaluates and the linter and the explorer read.
+Its references are looked up, never pasted, so a step's output cannot change what it says.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,7 @@ from lobster_nb.phrases import shortened
 MAX_DEPTH = 100
 COMPARISONS = ("==", "!=", *js.ORDERINGS)
 
+# `other` takes any character that fits nowhere else, so that the parser can point at it.
 _TOKEN = re.compile(
     rf"""(?P<sign>&&|\|\||[=!<>]=|[<>!()])
       | (?P<reference>{REFERENCE.pattern})
@@ -46,12 +51,16 @@ class Constant(NamedTuple):
 
 
 class Reference(NamedTuple):
+    """`$step.path`, with the offset of its `$` in the condition."""
+
     step: str
     path: str
     offset: int
 
 
 class Operation(NamedTuple):
+    """`!` has one operand, a comparison two, and `&&` and `||` two or more."""
+
     sign: str
     operands: tuple[Expression, ...]
 
@@ -100,6 +109,7 @@ class _Parser:
         return Operation(sign, tuple(operands))
 
     def comparison(self) -> Expression:
+        """At most one comparison: `a < b < c` is an error."""
         left = self.unary(words_are_text=False)
         sign = self.accept(*COMPARISONS)
         if sign is None:
@@ -107,6 +117,7 @@ class _Parser:
         return Operation(sign, (left, self.unary(words_are_text=True)))
 
     def unary(self, words_are_text: bool) -> Expression:
+        """Every nesting passes through here, so this is where depth is limited."""
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise SourceError(f"The condition nests past the limit of {MAX_DEPTH} levels.", 0)
@@ -146,6 +157,7 @@ class _Parser:
         return None
 
     def unexpected(self) -> SourceError:
+        """The error for the next token, or for there being none."""
         if not self.tokens:
             advice = _GRAMMAR
             if not self.text:  # YAML reads an unquoted `!$a.b` as a tag with no text
@@ -160,6 +172,7 @@ class _Parser:
 
 
 def walk(expression: Expression) -> Iterator[Expression]:
+    """The expression and all its parts, from left to right."""
     yield expression
     if isinstance(expression, Operation):
         for operand in expression.operands:
@@ -176,6 +189,7 @@ def holds(condition: js.Value, scope: Scope) -> bool:
 
 
 def evaluate(expression: Expression, scope: Scope) -> js.Value:
+    """The expression's value. `==` converts nothing, so 1 and "1" differ, but `<` reads numbers."""
     if isinstance(expression, Constant):
         return expression.value
     if isinstance(expression, Reference):

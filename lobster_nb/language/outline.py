@@ -1,4 +1,8 @@
-"""A forgiving view of a workflow's steps, for the tools that work on unfinished text."""
+"""A forgiving view of a workflow's steps, for the tools that work on unfinished text.
+
+The models in `workflow.py` exist only for a document that loads, and hold no positions. The linter
+and the short forms need positions, and must work on a document that does not load.
+"""
 
 from __future__ import annotations
 
@@ -45,6 +49,7 @@ class StepOutline:
 
     @property
     def condition(self) -> Node | None:
+        """The node of `when`, or else of `condition`, which is its other name."""
         if self.get("when") is not None:
             return self.node.fields["when"]
         return self.node.fields.get("condition")
@@ -55,6 +60,7 @@ class StepOutline:
 
     @property
     def does_work(self) -> bool:
+        """Whether it does more than ask a person."""
         return any(key in self.node.fields for key in step_kinds.WORKING)
 
     @property
@@ -65,6 +71,7 @@ class StepOutline:
         return tuple(js.to_text(self.get(f"{name}_var") or name) for name in ("item", "index"))
 
     def children(self) -> Iterator[StepOutline]:
+        """Its parallel branches and its loop's steps. Lobster nests no deeper."""
         for node in _mappings(self.node.entries("parallel").get("branches")):
             yield StepOutline(node, "branch", self)
         if "for_each" in self.node.fields:
@@ -73,6 +80,7 @@ class StepOutline:
 
 
 def _mappings(sequence: Node | None) -> list[Node]:
+    """The list's entries that can be steps. The loader reports the others."""
     if sequence is None:
         return []
     return [item for item in sequence.items if isinstance(item.value, dict)]
@@ -111,10 +119,8 @@ class Outline:
     def env_of(self, step: StepOutline) -> dict[str, Node]:
         """The `env:` entries that reach the step, the nearest hiding the others."""
         if step.parent:
-            inherited = self.env_of(step.parent)
-        else:
-            inherited = self.root.entries("env")
-        return inherited | step.node.entries("env")
+            return self.env_of(step.parent) | step.node.entries("env")
+        return self.root.entries("env") | step.node.entries("env")
 
     def fresh_id(self, wanted: str) -> str:
         """An id that no step has, kept from later callers too."""

@@ -21,7 +21,9 @@ _DAMAGE = {
     r"^[ {-]*([“”‘’])[\w-]+[“”‘’] *:": "These are curly quotes. Type straight ones: \" or '.",
     r"^ *([–—•]) +id:": "This is a typographic dash or bullet. Start a step with `- `.",
 }
+# A step's second key stands right under its dash.
 _LOST_INDENT = re.compile(r"^( *)- id:.*\n+\1(?=(?:run|command|pipeline|approval|stdin):)", re.M)
+# A quote that opens JSON, which the same line does not close.
 _OPEN_JSON = re.compile(r"""['"][\[{] *$|'[\[{][^'\n]*$""", re.MULTILINE)
 
 # Mistakes that show on the line where the parser stopped.
@@ -66,6 +68,7 @@ def explain_syntax_error(text: str, error: yaml.MarkedYAMLError) -> SourceError:
         began = error.context_mark.index
     if "quoted scalar" in (error.context or "") and "end of" in (error.problem or ""):
         return SourceError("The quote that opens here is never closed.", began)
+    # The parser misses a key's colon only on a later line. The mistake is where the key began.
     if "simple key" in (error.context or ""):
         offset = began
     start = text.rfind("\n", 0, offset) + 1

@@ -20,6 +20,7 @@ QUOTED = rf"{_DOUBLE}|'(?:[^'\\]++|\\.)*+'"
 _STAGE = re.compile(rf"""(?:[^|"']++|{QUOTED})*+""", re.DOTALL)
 _WORD = re.compile(rf"""(?:[^ \t\r\n"']++|{_DOUBLE}|{_SINGLE})++|(["'])""", re.DOTALL)
 _QUOTED_PART = re.compile(f"{_DOUBLE}|{_SINGLE}", re.DOTALL)
+# In double quotes a backslash escapes only these, and joins lines. Any other one stays.
 _ESCAPE = re.compile(r'\\(?:(["\\$`])|\n)')
 
 
@@ -32,6 +33,8 @@ class Word(NamedTuple):
 
 
 class Flag(NamedTuple):
+    """`word` is the flag as written. In `--name=value`, the value has that same span."""
+
     word: Word
     value: Word | None  # None for a switch
 
@@ -111,6 +114,7 @@ def _unclosed(offset: int) -> SourceError:
 
 
 def _words(text: str, start: int, end: int) -> list[Word]:
+    """The words of one stage. Quoted and bare parts that touch make one word."""
     raw = text[start:end]
     first = end - len(raw.lstrip(js.WHITESPACE))
     words = []
@@ -156,7 +160,7 @@ def stage_of(words: Sequence[Word]) -> Stage:
 
 
 def quote(value: str) -> str:
-    """The value as one word of a pipeline."""
+    """The value as one word of a pipeline, in the plainest quotes that give it back unchanged."""
     if re.fullmatch(r"[\w.,:=/@-]+", value):
         return value
     if "'" not in value and not value.endswith("\\"):

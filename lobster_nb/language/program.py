@@ -18,6 +18,7 @@ from lobster_nb.language.workflow import Workflow, read_workflow, step_places
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.nodes import Node
 
+# The stages that pause a pipeline, and what each one waits for.
 GATE_STAGES: dict[str, Literal["approval", "input"]] = {"approve": "approval", "ask": "input"}
 
 
@@ -34,6 +35,7 @@ class Program:
 
     @property
     def step_ids(self) -> list[str]:
+        """The ids of the top steps, or of an inline pipeline's stages, in order."""
         return [path[0] for path in self.places if len(path) == 1]
 
     @property
@@ -53,6 +55,7 @@ class Program:
 
     @property
     def name(self) -> str | None:
+        """The workflow's `name`, if it has one that can be shown as text."""
         if self.workflow is None:
             return None
         name = self.workflow.name
@@ -61,6 +64,7 @@ class Program:
         return str(name)
 
     def with_defaults(self, args: Mapping[str, js.Value]) -> dict[str, js.Value]:
+        """The given args over the declared defaults. An arg need not be declared."""
         if self.workflow is None:
             return dict(args)
         return {**self.workflow.defaults, **args}
@@ -107,6 +111,11 @@ def _in_source(error: SourceError, rewrite: Rewrite, source: Source) -> SourceEr
 
 
 def _load_pipeline(source: Source, built_in: Collection[str] | None) -> Program:
+    """An inline pipeline is the request itself, so a fault in it is a RequestError.
+
+    The places come from the text as written, and the stages from the portable text. They pair off,
+    because the rewrite turns each stage into exactly one.
+    """
     written = without_comments(source.text)
     try:
         starts = [stage.start for stage in parse_pipeline(written)]

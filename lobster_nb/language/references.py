@@ -25,7 +25,7 @@ FIELDS = frozenset(
 
 
 def arg_variable(name: str) -> str | None:
-    """The environment variable that holds an arg."""
+    """The environment variable that holds an arg. A name with no ASCII letter or digit has none."""
     suffix = re.sub("[^A-Z0-9]+", "_", name.upper()).strip("_")
     if not suffix:
         return None
@@ -55,13 +55,11 @@ class Scope:
             )
         value: js.Value = self.results[step]
         for name in path.split("."):
-            if isinstance(value, list):
-                value = _element(value, name)
-            else:
-                value = js.field(value, name)
+            value = _follow(value, name)
         return value
 
     def with_args(self, text: str) -> str:
+        """The text with each `${arg}` pasted in. References are left alone."""
         return ARG.sub(self._paste_arg, text)
 
     def expand(self, text: str) -> str:
@@ -75,6 +73,7 @@ class Scope:
         return REFERENCE.sub(self._paste, self.with_args(text))
 
     def expand_each(self, values: Mapping[str, js.Value]) -> dict[str, js.Value]:
+        """The mapping with its texts expanded. Texts in nested collections are not."""
         expanded = dict(values)
         for name, value in values.items():
             if isinstance(value, str):
@@ -87,6 +86,7 @@ class Scope:
         return js.to_string(self.args[match[1]])
 
     def _paste(self, match: re.Match[str]) -> str:
+        """A reference as text. A missing field is blank, except the two flags, which read false."""
         step, path = match.groups()
         if step not in self.results:
             return match[0]
@@ -115,8 +115,11 @@ class Scope:
         return variables
 
 
-def _element(items: list[js.Value], name: str) -> js.Value:
+def _follow(value: js.Value, name: str) -> js.Value:
+    """One step along a path. A list has positions only, so `$step.json.length` is missing."""
+    if not isinstance(value, list):
+        return js.field(value, name)
     index = js.to_number(name)
-    if isinstance(index, int) and index < len(items):
-        return items[index]
+    if isinstance(index, int) and index < len(value):
+        return value[index]
     return js.UNDEFINED

@@ -38,6 +38,7 @@ class Source:
 
     @classmethod
     def of_file(cls, text: str, path: Path, label: str) -> Source:
+        """A file is always a workflow. Its BOM is noted, for the linter to judge."""
         return cls(normalize(text), label, path=path, had_bom=text.startswith("\ufeff"))
 
     @classmethod
@@ -72,7 +73,11 @@ class Source:
 
 
 class SourceError(LobsterError):
-    """A fault at an offset of some text. Whoever knows that text's source gives it a place."""
+    """A fault at an offset of some text. Whoever knows that text's source gives it a place.
+
+    The parsers see only a piece of text, such as one condition or the rewritten workflow, so they
+    cannot name a line of the user's file themselves.
+    """
 
     def __init__(self, message: str, offset: int, step: str | None = None) -> None:
         super().__init__(message, step=step)

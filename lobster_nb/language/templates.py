@@ -13,6 +13,7 @@ from lobster_nb.language import js
 from lobster_nb.language.js.dates import format_date
 from lobster_nb.phrases import did_you_mean
 
+# A filter's result may have this size whatever it came from. Past it, its growth is limited.
 _FREE_SIZE = 2**18
 _MAX_GROWTH = 100
 # Quoted text in a filter. A quote that is never closed runs to the end.
@@ -22,6 +23,8 @@ _FILTER_WORD = re.compile(rf"{_OPEN_QUOTED}|([^ ]+)", re.DOTALL)
 
 
 class Placeholder(NamedTuple):
+    """The span of a `{{ … }}` with its braces, and the trimmed text between them."""
+
     start: int
     end: int
     expression: str
@@ -45,10 +48,11 @@ def path_reader(path: str) -> Callable[[js.Value], js.Value]:
 
     def read(value: js.Value) -> js.Value:
         for name in names:
-            if type(value) is dict:  # the usual case, and this runs for every item
+            # A mapping is the usual case, and this runs for every item, so it saves the call.
+            if type(value) is dict:
                 value = value.get(name, js.UNDEFINED)
-            else:
-                value = js.member(value, name)
+                continue
+            value = js.member(value, name)
         return value
 
     return read
@@ -120,6 +124,7 @@ def _leading_integer(text: str, default: int) -> int:
 
 
 def _truncate(value: js.Value, length: str = "", *_: str) -> str:
+    """The first UTF-16 units of the text, 80 by default. The dots come on top of that length."""
     text, limit = js.to_text(value), _leading_integer(length, 80)
     if len(js.units(text)) > limit:
         return f"{js.cut(text, limit)}..."
@@ -127,6 +132,7 @@ def _truncate(value: js.Value, length: str = "", *_: str) -> str:
 
 
 def _replace(value: js.Value, old: str = "", new: str = "", *_: str) -> str:
+    """`text.replaceAll(old, new)`. `old` is plain text, not a pattern."""
     text, old = js.units(js.to_text(value)), js.units(old)
     # The size is checked beforehand, because each of these signs may copy the whole text.
     copies = new.count("$`") + new.count("$'")
@@ -161,6 +167,7 @@ def _check_growth(size: int, start: js.Value) -> None:
 
 
 def _split(value: js.Value, separator: str = ",", *_: str) -> list[str]:
+    """An empty separator splits into UTF-16 units, which `join` puts together again."""
     text = js.to_text(value)
     if separator:
         return text.split(separator)
@@ -178,6 +185,7 @@ def _round(value: js.Value, places: str = "", *_: str) -> js.Value:
         return value
     if not 0 <= digits <= 100:
         raise LobsterError(f"The `round` filter takes 0 to 100 places, not {digits}.")
+    # From here up, `toFixed` does not round.
     if abs(amount) >= 1e21:
         return amount
     exact = Context(prec=200, rounding=ROUND_HALF_UP)
@@ -185,6 +193,7 @@ def _round(value: js.Value, places: str = "", *_: str) -> js.Value:
 
 
 def _end(index: int) -> Callable[..., js.Value]:
+    """The filter for one end of a list. A value that is no list is its own first and last."""
     return lambda value, *_: (js.as_items(value) or [js.UNDEFINED])[index]
 
 
@@ -201,6 +210,7 @@ def _length(value: js.Value, *_: str) -> js.Value:
 
 
 def _default(value: js.Value, fallback: js.Value = js.UNDEFINED, *_: str) -> js.Value:
+    """The fallback for a missing value or empty text. Zero and false are kept."""
     if js.is_nullish(value) or value == "":
         return fallback
     return value

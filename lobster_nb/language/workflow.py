@@ -1,4 +1,8 @@
-"""A workflow as frozen models. Exactly what Lobster refuses to load is refused here."""
+"""A workflow as frozen models. Exactly what Lobster refuses to load is refused here.
+
+A field is `Any` where Lobster checks nothing at load time, and unknown keys are ignored, as they
+are there. Doubts about those are the linter's business.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,7 @@ from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml.nodes import Node
 
 Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+# The upper limit is the longest delay that a JavaScript timer can hold.
 Timeout = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 
@@ -46,6 +51,7 @@ class Action(_Model):
 
     @property
     def runs_when(self) -> js.Value:
+        """The condition. `condition` is another name for `when`, which wins over it."""
         if self.when is None:
             return self.condition
         return self.when
@@ -82,6 +88,8 @@ class BodyStep(Action):
 
 
 class Parallel(_Model):
+    """The `parallel:` mapping. A `timeout_ms` of 0 stands for none."""
+
     branches: list[Branch] = Field(min_length=1)
     wait: Literal["all", "any"] = "all"
     timeout_ms: Timeout = 0
@@ -157,6 +165,7 @@ class Step(Action):
 
     @property
     def children(self) -> list[Action]:
+        """Its parallel branches or its loop's steps."""
         if self.parallel:
             return list(self.parallel.branches)
         if self.loop:
@@ -215,6 +224,8 @@ def _as_mapping(value: js.Value) -> dict[str, js.Value]:
 
 
 class CostLimit(_Model):
+    """What the run's model calls may cost. Lobster takes the amount as a number or as text."""
+
     max_usd: Any
     action: Literal["warn", "stop"] = "warn"
 
@@ -226,6 +237,8 @@ class CostLimit(_Model):
 
 
 class Workflow(_Model):
+    """A whole file. Without `cost_limit`, the limit is one that is never reached."""
+
     steps: list[Step] = Field(min_length=1)
     name: Any = None
     args: Any = None
@@ -235,6 +248,7 @@ class Workflow(_Model):
 
     @property
     def defaults(self) -> dict[str, js.Value]:
+        """The value of each arg that declares a default."""
         defaults = {}
         for name, declaration in _as_mapping(self.args).items():
             if "default" in _as_mapping(declaration):

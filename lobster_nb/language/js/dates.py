@@ -12,6 +12,7 @@ from lobster_nb.language import js
 _ISO = re.compile(r"(\d{4})-(\d\d)(?:-(\d\d))?(?:[Tt ](\d\d:\d\d.*))?", re.ASCII)
 _DAYS = ("%Y/%m/%d", "%Y-%m-%d", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+# The names of zones that JavaScript reads, with their hours from UTC.
 _ZONES = {"GMT": 0, "UTC": 0, "Z": 0, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7}
 _ZONES |= {"MDT": -6, "PST": -8, "PDT": -7}
 

@@ -52,6 +52,7 @@ def parse(text: str) -> Value:
 
 
 def parse_or_undefined(text: str) -> Value:
+    """A command's output as JSON, or UNDEFINED if it is not JSON. None would mean `null`."""
     try:
         return parse(trim(text))
     except ValueError:

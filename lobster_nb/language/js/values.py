@@ -61,7 +61,7 @@ def truthy(value: Value) -> bool:
 
 
 def number(value: str | float) -> int | float:
-    """The nearest double, in this module's representation."""
+    """The nearest double, in this module's representation. Past 2**53 even a whole one is a float."""
     try:
         double = float(value)
     except OverflowError:

@@ -45,7 +45,12 @@ _CONDITIONAL = frozenset(
 
 
 def plain_command(text: str, env: Mapping[str, str]) -> list[str] | None:
-    """The words of a single command that needs no shell to work them out, if this is one."""
+    """The words of a single command that needs no shell to work them out, if this is one.
+
+    Only words of a few plain shapes, with blanks between them, are accepted. Anything else, such as
+    a pipe, a glob, an assignment or a variable that the shell sets itself, gives None. So None is
+    always safe: the caller asks a real shell. The first word may still be one of BUILTINS.
+    """
     text, words, at = text.strip(" \t\n"), [], 0
     if _SET_BY_THE_SHELL.search(text):
         return None
@@ -142,6 +147,7 @@ class Script:
             waiting += reversed(node.children)
 
     def nodes(self, *types: str) -> list[Node]:
+        """The nodes of these types, one type after another, and each type in the text's order."""
         return [node for kind in types for node in self._by_type.get(kind, ())]
 
     def word(self, node: Node) -> ShellWord:
@@ -149,6 +155,7 @@ class Script:
 
     @cached_property
     def commands(self) -> list[ShellCommand]:
+        """Every simple command, at any depth, whether or not it would run."""
         found = []
         for node in self.nodes("command"):
             name = node.child_by_field_name("name")
@@ -159,6 +166,7 @@ class Script:
 
     @cached_property
     def functions(self) -> set[str]:
+        """The names of the functions that the script defines."""
         names = (node.child_by_field_name("name") for node in self.nodes("function_definition"))
         return {self.word(name).text for name in names if name}
 
@@ -225,6 +233,7 @@ class Script:
         return dict(found)
 
     def is_assigned(self, variable: Variable) -> bool:
+        """Whether the script has surely set the variable by the time it is read there."""
         return any(variable.start in span for span in self.assignments.get(variable.name, ()))
 
 

@@ -67,6 +67,10 @@ def _uses(script: Script, names: set[str], outline: Outline) -> Iterator[Variabl
 
 
 def _renames(script: Script, uses: list[Variable]) -> list[Edit]:
+    """Edits of the script that make each use read the arg's variable.
+
+    A bare `$name` also gets double quotes, so that a value with blanks stays one word.
+    """
     # A variable that the script may change keeps its name, and starts with the arg's value.
     changed = sorted({use.name for use in uses if use.name in script.assignments})
     edits = []

@@ -22,6 +22,7 @@ from lobster_nb.language.yaml.nodes import Node
 MAX_DEPTH = 100
 MAX_ALIAS_GROWTH = 16 * 2**20
 
+# The words that have a type in YAML 1.2. PyYAML's own loader follows 1.1, where `no` is false.
 _WORDS: dict[str, js.Value] = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),

@@ -1,4 +1,8 @@
-"""Edits to YAML text that leave its comments and layout alone."""
+"""Edits to YAML text that leave its comments and layout alone.
+
+Dumping a changed document would lose what its author wrote around the values. So a change is a
+list of edits to the text, placed by the positions of the nodes.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ from lobster_nb.language.yaml.document import resolve_plain
 from lobster_nb.language.yaml.nodes import Node
 
 _LONG_PIPELINE = 60
+# Text that YAML would read as structure or a comment, or would trim, if it stood bare.
 _NEEDS_QUOTES = re.compile(r"""^[\s\-?:,\[\]{}#&*!|>'"%@`]|:\s|\s#|[\s:]$""")
 
 
@@ -37,7 +42,11 @@ def in_order(edits: Iterable[Edit]) -> list[Edit]:
 
 
 def compatible(groups: Iterable[Sequence[Edit]]) -> list[Edit]:
-    """The edits of as many groups as can be applied together. The rest must wait a round."""
+    """The edits of as many groups as can be applied together. The rest must wait a round.
+
+    A group is taken whole or not at all. It is taken if it starts after every group taken so far
+    has ended, so that no edit lands in text that another one replaces.
+    """
     chosen: list[Edit] = []
     reached = -1
     for group in sorted(filter(None, groups), key=min):
@@ -48,7 +57,10 @@ def compatible(groups: Iterable[Sequence[Edit]]) -> list[Edit]:
 
 
 def offset_before(edits: Sequence[Edit], offset: int) -> int:
-    """Where an offset into the edited text was before these ordered edits."""
+    """Where an offset into the edited text was before these ordered edits.
+
+    An offset inside new text goes to the start of the edit that wrote it.
+    """
     growth = 0
     for edit in edits:
         if offset - growth < edit.start + len(edit.text):
@@ -58,7 +70,7 @@ def offset_before(edits: Sequence[Edit], offset: int) -> int:
 
 
 def spell(value: js.Value, *, in_flow: bool = False) -> str:
-    """The value as one line of YAML."""
+    """The value as one line of YAML: bare if that reads back the same, and otherwise quoted."""
     if in_flow or not isinstance(value, str) or not value.isprintable():
         return js.stringify(value)
     if not _NEEDS_QUOTES.search(value) and isinstance(resolve_plain(value), str):
@@ -73,6 +85,7 @@ def _single_quoted(value: str) -> str:
 
 
 def set_value(node: Node, value: js.Value) -> Edit:
+    """Replace a node's value. One that had double quotes keeps them."""
     text = spell(value, in_flow=node.in_flow or node.style == '"')
     if not node.written:  # an empty value starts right after its colon
         text = f" {text}"
