@@ -26,10 +26,11 @@ KEYWORDS = frozenset(
     "! { } [[ case do done elif else esac fi for function if in then until while".split()  # noqa: SIM905
 )
 
-_VARIABLE = r"\$(?:([A-Za-z_][A-Za-z0-9_]*+)|\{([A-Za-z_][A-Za-z0-9_]*+)\})"
-# A piece of a plain word: safe characters (group 1), single quotes (2), or double quotes that hold
-# only text and variables (3). An unquoted variable is not plain, as the shell would split it.
-_PIECE = re.compile(rf"""([\w@%+=:,./-]++)|'([^']*+)'|"((?:[^"\\$`]++|{_VARIABLE})*+)\"""")
+# A plain word is made of safe characters, single quotes, and double quotes that hold only text and
+# variables. An unquoted variable is not plain, as the shell would split it. These patterns capture
+# nothing, because Python's `re` can fail on a group inside a possessive repeat.
+_VARIABLE = r"\$(?:[A-Za-z_][A-Za-z0-9_]*+|\{[A-Za-z_][A-Za-z0-9_]*+\})"
+_PIECE = re.compile(rf"""[\w@%+=:,./-]++|'[^']*+'|"(?:[^"\\$`]++|{_VARIABLE})*+\"""")
 _PLAIN_WORD = re.compile(f"(?:{_PIECE.pattern})++")
 _GAP = re.compile(r"[ \t](?:[ \t]|\\\n)*+")
 _SET_BY_THE_SHELL = re.compile(r"\$\{?(?:PWD|OLDPWD|PPID|IFS|OPTIND|PS\d|RANDOM|LINENO|_)\b")
@@ -55,7 +56,7 @@ def plain_command(text: str, env: Mapping[str, str]) -> list[str] | None:
     if _SET_BY_THE_SHELL.search(text):
         return None
     while word := _PLAIN_WORD.match(text, at):
-        words.append("".join(_piece_value(piece, env) for piece in _PIECE.finditer(word[0])))
+        words.append("".join(_piece_value(piece, env) for piece in _PIECE.findall(word[0])))
         if word.end() == len(text):
             if "=" in words[0] or words[0] in KEYWORDS:
                 return None
@@ -67,10 +68,10 @@ def plain_command(text: str, env: Mapping[str, str]) -> list[str] | None:
     return None
 
 
-def _piece_value(piece: re.Match[str], env: Mapping[str, str]) -> str:
-    if piece[3]:
-        return re.sub(_VARIABLE, lambda name: env.get(name[1] or name[2], ""), piece[3])
-    return piece[1] or piece[2] or ""
+def _piece_value(piece: str, env: Mapping[str, str]) -> str:
+    if piece.startswith('"'):
+        return re.sub(_VARIABLE, lambda found: env.get(found[0].strip("${}"), ""), piece[1:-1])
+    return piece.strip("'")
 
 
 class ShellWord(NamedTuple):
