@@ -22,7 +22,8 @@ settings.load_profile("seeded")
 
 REFERENCE = Path(__file__).parent.parent / ".reference"
 FOLDERS = [sysconfig.get_path("scripts"), REFERENCE / "node/bin", REFERENCE / "node_modules/.bin"]
-os.environ["PATH"] = os.pathsep.join([*map(str, FOLDERS), os.environ["PATH"]])
+FULL_PATH = os.pathsep.join([*map(str, FOLDERS), os.environ["PATH"]])
+os.environ["PATH"] = FULL_PATH
 
 
 @pytest.hookimpl(wrapper=True)
@@ -34,7 +35,8 @@ def pytest_runtest_makereport(item, call):
 
 
 def require(program):
-    return shutil.which(program) or pytest.skip(f"needs `{program}`: {HOW_TO_GET[program]}")
+    found = shutil.which(program, path=FULL_PATH)
+    return found or pytest.skip(f"needs `{program}`: {HOW_TO_GET[program]}")
 
 
 @pytest.fixture(scope="session")
@@ -58,9 +60,30 @@ def jq():
     return require("jq")
 
 
+@pytest.fixture(scope="session")
+def path_without_lobster(tmp_path_factory):
+    """PATH, where a folder that holds `lobster` gives way to links to its other programs."""
+    folders = []
+    for folder in map(Path, FULL_PATH.split(os.pathsep)):
+        if os.path.exists(folder / "lobster"):
+            links = tmp_path_factory.mktemp("programs")
+            for program in folder.absolute().iterdir():
+                if program.name != "lobster":
+                    (links / program.name).symlink_to(program)
+            folder = links
+        folders.append(str(folder))
+    return os.pathsep.join(folders)
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    """An empty project as the current folder, with its own home, state and programs."""
+def project(tmp_path, monkeypatch, request, path_without_lobster):
+    """An empty project as the current folder, with its own home, state and programs.
+
+    An export replays its scenarios on real Lobster if it finds one, which is slow. So only a test
+    that asks for the `lobster` fixture has it on PATH.
+    """
+    if "lobster" not in request.fixturenames:
+        monkeypatch.setenv("PATH", path_without_lobster)
     made = Project(tmp_path.resolve() / "项目 one")
     for name in list(os.environ):
         if name.startswith(("LOBSTER_", "OPENCLAW_", "CLAWD_")):

@@ -1,5 +1,6 @@
 """The docs and notebooks say what the product does."""
 
+import os
 import re
 import shutil
 import sys
@@ -25,14 +26,15 @@ def blocks(page):
     [page for page in PAGES if blocks(page) and page.name not in GENERATED],
     ids=lambda page: page.name,
 )
-def test_every_example_runs(page, shell, project, capsys, request):
+def test_every_example_runs(page, shell, project, capsys, request, monkeypatch):
     output = ""
     for kind, text in blocks(page):
         if kind == "text":
             assert text.strip() in output
         elif kind == "sh":
             if "--on lobster" in text:
-                request.getfixturevalue("lobster")
+                folder = os.path.dirname(request.getfixturevalue("lobster"))
+                monkeypatch.setenv("PATH", folder, prepend=os.pathsep)
             done = command("sh", "-ec", text)
             assert done.returncode == 0, done.stdout + done.stderr
             output = done.stdout
