@@ -1,0 +1,104 @@
+# Replay these with `lobster-nb test` or pytest.
+# An export rewrites each scenario that it generated, and keeps those that you add or change.
+version: 1
+workflow: release-notes.lobster
+scenarios:
+  - name: approve review
+    generated: xc7abbb1
+    answers:
+      - gate: review
+        prompt: Tag this release?
+        shows: &preview
+          preview: |-
+            - Add a dark theme
+            - Fix the user's export
+        answer: approve
+    calls:
+      - &changes
+        step: changes
+        command: git -C build/demo log --reverse '--format=- %s' v1.0..HEAD
+        stdout: |
+          - Add a dark theme
+          - Fix the user's export
+      - &tag
+        step: tag
+        command: git -C build/demo tag v1.1
+      - step: notes
+        shell: echo "# $LOBSTER_ARG_VERSION"; cat
+        env: {LOBSTER_ARG_VERSION: v1.1}
+        stdin: |
+          - Add a dark theme
+          - Fix the user's export
+        stdout: |
+          # v1.1
+          - Add a dark theme
+          - Fix the user's export
+    expect:
+      status: ok
+      output:
+        - |
+          # v1.1
+          - Add a dark theme
+          - Fix the user's export
+
+  - name: reject review
+    generated: xe2b2f1f
+    answers:
+      - gate: review
+        prompt: Tag this release?
+        shows: *preview
+        answer: reject
+    calls:
+      - *changes
+    expect:
+      status: cancelled
+
+  - name: changes fails
+    generated: x712ab80
+    calls:
+      - step: changes
+        command: git -C build/demo log --reverse '--format=- %s' v1.0..HEAD
+        stderr: |
+          made to fail by the test
+        exit_code: 1
+    expect:
+      status: error
+
+  - name: approve review, tag fails
+    generated: xc4f6d47
+    answers:
+      - gate: review
+        prompt: Tag this release?
+        shows: *preview
+        answer: approve
+    calls:
+      - *changes
+      - step: tag
+        command: git -C build/demo tag v1.1
+        stderr: |
+          made to fail by the test
+        exit_code: 1
+    expect:
+      status: error
+
+  - name: approve review, notes fails
+    generated: x66002b5
+    answers:
+      - gate: review
+        prompt: Tag this release?
+        shows: *preview
+        answer: approve
+    calls:
+      - *changes
+      - *tag
+      - step: notes
+        shell: echo "# $LOBSTER_ARG_VERSION"; cat
+        env: {LOBSTER_ARG_VERSION: v1.1}
+        stdin: |
+          - Add a dark theme
+          - Fix the user's export
+        stderr: |
+          made to fail by the test
+        exit_code: 1
+    expect:
+      status: error
