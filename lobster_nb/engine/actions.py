@@ -1,4 +1,8 @@
-"""The work of one step, branch or loop body: its environment, and its command or pipeline."""
+"""The work of one step, branch or loop body: its environment, and its command or pipeline.
+
+An action is what those three have in common. Its result is a mapping with `stdout` and `json`,
+which later steps read as `$id.stdout` and `$id.json`.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,11 @@ from lobster_nb.language.workflow import Action
 
 @contextmanager
 def blamed(context: Context, *ids: str) -> Iterator[None]:
-    """Give any error the place of this step, and report the step as failed."""
+    """Give any error the place of this step, and report the step as failed.
+
+    An error keeps the first place that it is given. So a failure in a loop or a sub-workflow points
+    at the innermost step, while every step around it is reported as failed too.
+    """
     try:
         yield
     except LobsterError as error:
@@ -26,6 +34,7 @@ def blamed(context: Context, *ids: str) -> Iterator[None]:
 
 
 def is_skipped(action: Action, scope: Scope, context: Context) -> bool:
+    """Test the `when:`. If it does not hold, report the skip and store it as the result."""
     if conditions.holds(action.runs_when, scope):
         return False
     context.emit(Skipped(conditions.explain(action.runs_when, scope)))
@@ -36,7 +45,11 @@ def is_skipped(action: Action, scope: Scope, context: Context) -> bool:
 def configured(
     context: Context, scope: Scope, variables: Mapping[str, js.Value], cwd: js.Value
 ) -> Context:
-    """The context with the args, an `env:` mapping and a `cwd:` applied."""
+    """The context with the args, an `env:` mapping and a `cwd:` applied.
+
+    Declared variables override those of the args, which override the inherited ones. A relative
+    `cwd` starts from Lobster's own folder, and not from that of the step around this one.
+    """
     declared = scope.expand_each(variables)
     folder = context.caller.cwd
     if js.truthy(cwd):
@@ -51,6 +64,7 @@ def configured(
 
 
 def stand_in(action: Action, stdin: str, context: Context) -> Result | None:
+    """The result that the tools put in place of this whole step, if they have one."""
     reply = context.tools.stand_in(stdin, context.caller)
     if reply is None:
         return None
@@ -65,26 +79,35 @@ def perform(
     may_ask: bool = False,
     answered: tuple[int, js.Value] | None = None,
 ) -> Result:
+    """Fill in the action's references, and run its pipeline or its shell command once.
+
+    `may_ask` lets an `ask` stage pause the step. `answered` is the index of such a stage and its
+    response, when the step goes on after that pause.
+    """
     value = scope.evaluate(action.stdin)
     if js.trim(action.pipeline):
         text, stdin = scope.expand(action.pipeline), js.serialize(value)
         context.emit(Resolved(text, stdin))
-        replaced = None if answered else stand_in(action, stdin, context)
-        return replaced or run_in_step(text, value, context, may_ask=may_ask, answered=answered)
+        # An answered step is already half run, so it is too late to stand in for it.
+        if not answered:
+            replaced = stand_in(action, stdin, context)
+            if replaced:
+                return replaced
+        return run_in_step(text, value, context, may_ask=may_ask, answered=answered)
     if js.trim(action.shell):
         command = Command(script=scope.expand(action.shell), stdin=js.serialize(value))
         context.emit(Resolved(command.script or "", command.stdin))
         return _printed(context.execute(command, "workflow command"))
+    # A gate with no command passes its `stdin` on, for the approver to see.
     if js.is_nullish(value):
         return {}
-    return (
-        _printed(value)
-        if isinstance(value, str)
-        else {"stdout": js.serialize(value), "json": value}
-    )
+    if isinstance(value, str):
+        return _printed(value)
+    return {"stdout": js.serialize(value), "json": value}
 
 
 def perform_child(action: Action, holder: str, scope: Scope, context: Context) -> Result:
+    """Perform and report a branch or a loop's step. `holder` is the id of the step around it."""
     context.emit(Started())
     with blamed(context, holder, action.id):
         result = {"id": action.id, **perform(action, scope, context)}
@@ -93,8 +116,10 @@ def perform_child(action: Action, holder: str, scope: Scope, context: Context) -
 
 
 def _printed(stdout: str) -> Result:
+    """The result of a step that printed this text."""
     return {"stdout": stdout, "json": js.parse_or_undefined(stdout)}
 
 
 def charge(action: Action, result: Result, context: Context) -> None:
+    """Add any model usage in the result to what the run has cost."""
     context.meter.count_output(result.get("json"), from_shell=bool(action.shell))

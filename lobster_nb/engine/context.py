@@ -15,6 +15,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program
 
 _SHOWN_CHARACTERS = 2000
+_COMMAND_NOT_FOUND = 127  # the shell's exit code
 _LOGIN_PATH_ADVICE = (
     "Steps run in a login shell, which may reset PATH, as it will on OpenClaw. "
     "Name the tool by its full path, or set PATH in the command."
@@ -23,7 +24,11 @@ _LOGIN_PATH_ADVICE = (
 
 @dataclass
 class Effects:
-    """Whether an attempt has done something that must not be repeated."""
+    """Whether an attempt has done something that must not be repeated.
+
+    A mark also reaches the attempts around this one, because retrying a step would repeat all that
+    its sub-workflow did.
+    """
 
     parent: Effects | None = field(default=None, repr=False)
     happened: bool = False
@@ -35,6 +40,12 @@ class Effects:
 
 
 class Context(NamedTuple):
+    """All that running a step needs, apart from the results of other steps.
+
+    It never changes. Each step, attempt and branch makes its own copy with `at` or `inside`, so
+    nothing has to be restored afterwards, and threads cannot disturb each other's.
+    """
+
     tools: Tools
     root: Path  # Lobster's own folder, from which relative paths start
     observe: Callable[[tuple[str, ...], Event], None]
@@ -49,15 +60,19 @@ class Context(NamedTuple):
         return self.caller.env
 
     def at(self, **changes: Any) -> Context:
+        """A copy in which these fields of the `Caller` differ."""
         return self._replace(caller=self.caller._replace(**changes))
 
     def inside(self, step_id: str) -> Context:
+        """A copy for a step, branch or stage within the current one."""
         return self.at(path=(*self.caller.path, step_id))
 
     def emit(self, event: Event) -> None:
+        """Report an event of the current step."""
         self.observe(self.caller.path, event)
 
     def byte_limit(self, variable: str) -> int:
+        """The size limit that this environment variable sets, or the default."""
         text = js.trim(self.env.get(variable, ""))
         if text and not (text.isascii() and text.isdigit() and 0 < float(text) < 2**53):
             raise LobsterError(f"{variable} should be a whole number of bytes, not `{text}`.")
@@ -73,6 +88,10 @@ class Context(NamedTuple):
         return self.accept(reply, command, kind)
 
     def accept(self, reply: Reply, command: Command, kind: str) -> str:
+        """Report a reply's stderr, and return its stdout or raise its failure.
+
+        `kind` is what Lobster calls this sort of command in `$step.errorMessage`.
+        """
         if reply.stderr:
             self.emit(Stderr(reply.stderr))
         if reply.exit_code:
@@ -81,12 +100,21 @@ class Context(NamedTuple):
 
 
 def _failure(reply: Reply, command: Command, kind: str) -> LobsterError:
+    """A failed command's error, in our words for people and in Lobster's for later steps."""
     said = js.trim(reply.stderr) or js.trim(reply.stdout)
     name = command.script or "".join(command.argv[:1])
     code = reply.exit_code
-    lines = [f"The command was ended by signal {-code}." if code < 0 else f"Exit code {code}."]
-    lines.append(f"…{said[-_SHOWN_CHARACTERS:]}" if len(said) > _SHOWN_CHARACTERS else said)
-    if code == 127 and command.script:
+    if code < 0:
+        lines = [f"The command was ended by signal {-code}."]
+        code_as_data = "null"
+    else:
+        lines = [f"Exit code {code}."]
+        code_as_data = str(code)
+    if len(said) > _SHOWN_CHARACTERS:
+        lines.append(f"…{said[-_SHOWN_CHARACTERS:]}")
+    elif said:
+        lines.append(said)
+    if code == _COMMAND_NOT_FOUND and command.script:
         lines.append(_LOGIN_PATH_ADVICE)
-    as_data = f"{kind} failed ({'null' if code < 0 else code}): {said or name}"
-    return LobsterError("\n".join(filter(None, lines)), as_data=as_data)
+    as_data = f"{kind} failed ({code_as_data}): {said or name}"
+    return LobsterError("\n".join(lines), as_data=as_data)

@@ -27,6 +27,14 @@ _PRICES_VARIABLE = "LOBSTER_LLM_PRICING_JSON"
 
 
 class Meter:
+    """Adds up the price of the tokens that one workflow has used.
+
+    Usage arrives in two ways. An LLM stage reports each answer as it gets it, so that an answer is
+    paid for even if a later stage drops it. And each step's output is searched for items with
+    `usage`, since a script may call a model by itself. An answer that is also its step's output
+    arrives both ways, so `counted` remembers it and it is charged once.
+    """
+
     def __init__(
         self, env: Mapping[str, str], warn: Callable[[str], None], parent: Meter | None = None
     ) -> None:
@@ -35,26 +43,35 @@ class Meter:
         self._env = env
         self._warn = warn
         self._parent = parent
-        self._unpriced: set[str] = set()
-        self._lock = threading.Lock()
+        self._unpriced: set[str] = set()  # the models that were warned about
+        self._lock = threading.Lock()  # parallel branches share the meter
 
     def count_answer(self, item: js.Value, *, is_live: bool) -> None:
-        """Account for an LLM stage's answer here and in each holding workflow."""
-        if isinstance(usage := js.field(item, "usage"), dict):
-            self.counted.append(usage)
-            if is_live:
-                self._charge(item)
-            if self._parent:
-                self._parent.count_answer(item, is_live=is_live)
+        """Account for an LLM stage's answer here and in each holding workflow.
+
+        An answer from the cache is not live. It is free, but is remembered all the same, so that
+        `count_output` does not charge for it.
+        """
+        usage = js.field(item, "usage")
+        if not isinstance(usage, dict):
+            return
+        self.counted.append(usage)
+        if is_live:
+            self._charge(item)
+        if self._parent:
+            self._parent.count_answer(item, is_live=is_live)
 
     def count_output(self, value: js.Value, *, from_shell: bool) -> None:
         """Any item with `usage` is a charge, unless it is an LLM stage's answer passed along."""
         for item in js.as_items(value):
-            usage = item.get("usage") if type(item) is dict else None
+            if type(item) is not dict:
+                continue
+            usage = item.get("usage")
             if isinstance(usage, dict) and (from_shell or usage not in self.counted):
                 self._charge(item)
 
     def enforce(self, limit: CostLimit) -> None:
+        """Stop the run or warn, as the limit says, if the cost is over it."""
         allowed, spent = js.to_number(limit.max_usd), round(self.spent, 6)
         if spent > allowed:
             message = f"The run has cost ${spent:.4f}, over its `cost_limit` of ${allowed:.2f}."
@@ -77,16 +94,27 @@ class Meter:
 
     @cached_property
     def _prices(self) -> dict[str, tuple[float, float]]:
+        """The known prices and the user's. One bad entry voids the whole of the user's table."""
         table = js.parse_or_undefined(self._env.get(_PRICES_VARIABLE) or "{}")
         if isinstance(table, dict):
-            custom = {k: (js.field(v, "input"), js.field(v, "output")) for k, v in table.items()}
-            rates = (rate for pair in custom.values() for rate in pair)
-            if all(js.is_number(rate) and 0 <= rate < math.inf for rate in rates):
+            custom = {}
+            for model, price in table.items():
+                custom[model] = js.field(price, "input"), js.field(price, "output")
+            if all(
+                _is_rate(rate_in) and _is_rate(rate_out) for rate_in, rate_out in custom.values()
+            ):
                 return _PRICES | custom
         self._warn(f"{_PRICES_VARIABLE} is ignored. It should map models to `input` and `output`.")
         return _PRICES
 
 
 def _tokens(usage: Mapping[str, js.Value], names: Iterable[str]) -> int:
+    """The count under the first of these names that is set. Providers name it differently."""
     count = js.to_number(js.coalesce(*map(usage.get, names)))
-    return int(count) if 0 <= count < math.inf else 0
+    if 0 <= count < math.inf:
+        return int(count)
+    return 0
+
+
+def _is_rate(value: js.Value) -> bool:
+    return js.is_number(value) and 0 <= value < math.inf

@@ -1,4 +1,8 @@
-"""What the engine reports as it goes. Branches report from their own threads."""
+"""What the engine reports as it goes. Branches report from their own threads.
+
+Each event goes to `Context.observe` with the path of its step. The engine keeps no history of its
+own, so all that is shown of a run is built from these.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +13,15 @@ from lobster_nb.language.references import Result
 
 
 class Started(NamedTuple):
+    """A step has begun, or has begun again after a failure."""
+
     attempt: int = 1
     of: int = 1
 
 
 class Resolved(NamedTuple):
+    """What a step is about to run, with its references filled in."""
+
     command: str
     stdin: str
 
@@ -23,6 +31,8 @@ class Stderr(NamedTuple):
 
 
 class Progress(NamedTuple):
+    """How many of a loop's items are done."""
+
     done: int
     of: int
 
@@ -31,23 +41,31 @@ class Joined(NamedTuple):
     """The branches of a parallel step have all stopped."""
 
     branches: list[str]
-    lost: list[str]
+    lost: list[str]  # with `wait: any`, all but the winner
 
 
 class Finished(NamedTuple):
+    """A step has its result, which is `reused` if an earlier run gave it."""
+
     result: Result
     reused: bool = False
 
 
 class Skipped(NamedTuple):
+    """A step's `when:` did not hold."""
+
     reason: str
 
 
 class Failed(NamedTuple):
+    """A step has failed for good. It may be reported more than once as the error travels out."""
+
     error: LobsterError
 
 
 class Notice(NamedTuple):
+    """A warning about the run as a whole."""
+
     text: str
 
 

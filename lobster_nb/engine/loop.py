@@ -1,4 +1,8 @@
-"""`for_each` steps."""
+"""`for_each` steps.
+
+Items are always taken one at a time. `batch_size` only says how many are taken between two waits of
+`pause_ms`.
+"""
 
 from __future__ import annotations
 
@@ -12,20 +16,31 @@ from lobster_nb.language.workflow import Loop, Step, Workflow
 
 
 def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: Context) -> Result:
+    """Run the body for each item in turn. The result has one row for each item.
+
+    The body has a scope of its own, which is reset for each item, so that no result leaks to the
+    next item or to the steps after the loop. The item and its index sit in that scope as if they
+    were the results of steps, which is what makes `$item.json` work.
+    """
     items = scope.evaluate(loop.for_each)
     if not isinstance(items, list):
-        seen = "missing" if items is js.UNDEFINED else js.cut(js.stringify(items), 80)
+        seen = "missing"
+        if items is not js.UNDEFINED:
+            seen = js.cut(js.stringify(items), 80)
         raise LobsterError(f"`for_each` needs a list, but `{loop.for_each}` is {seen}.")
     rows = []
     inner = Scope(scope.args, dict(scope.results))
     for index, item in enumerate(items):
         context.emit(Progress(index, len(items)))
-        if loop.pause_ms and index and index % loop.batch_size == 0:
+        starts_later_batch = index > 0 and index % loop.batch_size == 0
+        if loop.pause_ms and starts_later_batch:
             context.tools.sleep(loop.pause_ms / 1000, context.caller.cancel)
         inner.results.clear()
         inner.results.update(scope.results)
         for name, value in ((loop.item_var, item), (loop.index_var, index)):
-            text = value if isinstance(value, str) else js.stringify(value)
+            text = value
+            if not isinstance(value, str):
+                text = js.stringify(value)
             inner.results[name] = {"id": name, "json": value, "stdout": text}
         row = {loop.item_var: item, loop.index_var: index}
         rows.append(js.ordered(row | _run_body(step, loop, workflow, inner, context)))
@@ -36,6 +51,7 @@ def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: 
 def _run_body(
     step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: Context
 ) -> dict[str, js.Value]:
+    """Run the body for one item. Return what each step gave: its JSON, or else its text."""
     outputs = {}
     for body in loop.steps:
         here = context.inside(body.id)
@@ -46,7 +62,10 @@ def _run_body(
             here = actions.configured(here, scope, workflow.variables_for(step, body), cwd)
         result = scope.results[body.id] = actions.perform_child(body, step.id, scope, here)
         output = result.get("json", js.UNDEFINED)
-        outputs[body.id] = result.get("stdout", output) if output is js.UNDEFINED else output
+        if output is js.UNDEFINED:
+            output = result.get("stdout", js.UNDEFINED)
+        outputs[body.id] = output
+        # The limit is checked after each inner step, so that a long loop cannot run far past it.
         actions.charge(body, result, context)
         context.meter.enforce(workflow.cost_limit)
     return outputs

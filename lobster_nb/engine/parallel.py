@@ -22,13 +22,20 @@ Outcomes = dict[str, Result | BaseException]
 def run_parallel(
     step: Step, parallel: Parallel, workflow: Workflow, scope: Scope, context: Context
 ) -> Result:
+    """Run the branches at once, and merge their JSON by branch id.
+
+    With `wait: all`, every branch runs to its end, and the first failure in the file's order fails
+    the step. With `wait: any`, the first branch to end decides, even if it failed.
+    """
     cancel = context.caller.cancel
-    if limit := parallel.timeout_ms:
+    limit = parallel.timeout_ms
+    if limit:
         error = LobsterError(
             f"The branches took over {limit} ms. Raise `parallel.timeout_ms`.",
             as_data=f"Parallel step {step.id} timed out after {limit}ms",
         )
         cancel = cancel.after(limit, error)
+    # The branches get a scope of their own, so that stopping them does not stop the step.
     race = _Race(step, workflow, scope, context.at(cancel=Cancel(cancel)))
     outcomes = race.run(parallel)
     results = {}
@@ -38,6 +45,7 @@ def run_parallel(
                 outcome.as_data = f"Parallel branch failed: {outcome.as_data}"
             raise outcome
         results[name] = outcome
+    # Only now do the results enter the scope, so no branch has seen another's.
     scope.results.update(results)
     for branch in parallel.branches:
         actions.charge(branch, results.get(branch.id, {}), context)
@@ -48,6 +56,12 @@ def run_parallel(
 
 
 class _Race:
+    """The threads of one parallel step.
+
+    Each branch puts its result or its error on a queue, and the step's own thread reads that queue.
+    However the wait ends, the branches are told to stop and are joined, so none outlives the step.
+    """
+
     def __init__(self, step: Step, workflow: Workflow, scope: Scope, context: Context) -> None:
         self.step = step
         self.workflow = workflow
@@ -61,13 +75,16 @@ class _Race:
         threads, lost = [], []
         try:
             for branch in parallel.branches:
+                # A new thread does not inherit context variables unless it is given a copy.
                 thread = threading.Thread(target=copy_context().run, args=(self._branch, branch))
                 thread.start()
                 threads.append(thread)
             arrived = self._collect(len(ids), parallel.wait == "any")
             counted = [name for name in ids if name in arrived]
             if parallel.wait == "any":
-                counted, lost = counted[:1], [name for name in ids if name != counted[0]]
+                winner = counted[0]
+                counted = [winner]
+                lost = [name for name in ids if name != winner]
             return {name: arrived[name] for name in counted}
         finally:
             self.context.caller.cancel.stop(LobsterError("The branch was stopped."))
@@ -76,6 +93,12 @@ class _Race:
             self.context.emit(Joined(ids, lost))
 
     def _collect(self, count: int, first_wins: bool) -> Outcomes:
+        """Wait for all `count` outcomes, or only for the first and those that tie with it.
+
+        Mocked branches end almost together, in an order that the scheduler picks. So the wait goes
+        on for `tie_seconds` after the first, and the file's order settles the tie. That gives the
+        same winner every time.
+        """
         arrived: Outcomes = {}
         deadline = float("inf")
         while len(arrived) < count and time.monotonic() < deadline:
@@ -85,6 +108,7 @@ class _Race:
                 self.context.caller.cancel.check()
                 continue
             if isinstance(outcome, BaseException):
+                # A timeout, a fatal error or a bug ends the wait. Other failures are outcomes.
                 self.context.caller.cancel.check()
                 if isinstance(outcome, FatalError) or not isinstance(outcome, LobsterError):
                     raise outcome
@@ -94,6 +118,7 @@ class _Race:
         return arrived
 
     def _branch(self, branch: Branch) -> None:
+        """The body of a branch's thread. It always puts exactly one outcome on the queue."""
         outcome: Result | BaseException
         try:
             cwd = js.coalesce(branch.cwd, self.step.cwd, self.workflow.cwd)

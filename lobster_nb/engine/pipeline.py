@@ -1,4 +1,9 @@
-"""Running stages: as an inline pipeline, or inside a workflow's step."""
+"""Running stages: as an inline pipeline, or inside a workflow's step.
+
+A stage takes a whole list of items and gives a whole list, so nothing is streamed. The two ways
+differ at gates. Inline, `approve` and `ask` both pause the run. Inside a step only `ask` may, and
+only where the step can later be entered again at the next stage.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +22,7 @@ from lobster_nb.language.program import GATE_STAGES, Program, stage_id
 from lobster_nb.language.references import Result
 from lobster_nb.phrases import did_you_mean
 
+# Lobster's limits on the input that an `ask` stage keeps while it is paused.
 _MAX_HELD_ITEMS = 1000
 _MAX_HELD_BYTES = 2**20
 
@@ -24,6 +30,7 @@ _MAX_HELD_BYTES = 2**20
 def run_stage(
     stage: Stage, items: Items, context: Context, write: Callable[[str], object] | None
 ) -> Items | Halt:
+    """Run one stage on the items. `write` takes what `json` and `table` print."""
     context.caller.cancel.check()
     spec = stages.BUILT_IN.get(stage.name)
     if spec is None:
@@ -41,11 +48,16 @@ def run_inline(
     reused: Mapping[str, Result],
     write: Callable[[str], object] | None = None,
 ) -> Items | Pause:
+    """Run a program that is one pipeline, up to its end or its next gate.
+
+    Each stage is reported as if it were a step. A gate is known by its number among the gates, from
+    1. It always asks again, even if `reused` has its result.
+    """
     items: Items = []
     first = 0
     if resumed:
         pause, answer = resumed
-        items = pause.request["items"] if pause.is_approval else [answer.response]
+        items = _items_after(pause, answer)
         first = (pause.stage or 0) + 1
         context.inside(stage_id(first - 1)).emit(Finished({"json": items}))
     for index, stage in enumerate(program.stages[first:], first):
@@ -53,23 +65,40 @@ def run_inline(
         here = context.inside(name)
         here.emit(Started())
         here.emit(Resolved(program.text[stage.start : stage.end], ""))
-        is_reused = name in reused and stage.name not in GATE_STAGES
+        if name in reused and stage.name not in GATE_STAGES:
+            items = reused[name]["json"]
+            here.emit(Finished({"json": items}, reused=True))
+            continue
         try:
-            outcome = reused[name]["json"] if is_reused else run_stage(stage, items, here, write)
+            outcome = run_stage(stage, items, here, write)
         except LobsterError as error:
             here.emit(Failed(error.located(program.places[name,], name)))
             raise
         if isinstance(outcome, Halt):
-            number = sum(each.name in GATE_STAGES for each in program.stages[: index + 1])
-            return Pause(str(number), outcome.request, stage=index)
+            gates_so_far = [
+                each for each in program.stages[: index + 1] if each.name in GATE_STAGES
+            ]
+            return Pause(str(len(gates_so_far)), outcome.request, stage=index)
         items = outcome
-        here.emit(Finished({"json": items}, is_reused))
+        here.emit(Finished({"json": items}))
     return items
+
+
+def _items_after(pause: Pause, answer: Answer) -> Items:
+    """What an inline gate gives the next stage: the items that were approved, or the response."""
+    if pause.is_approval:
+        approved: Items = pause.request["items"]
+        return approved
+    return [answer.response]
 
 
 @dataclass
 class Asking(Exception):
-    """An `ask` stage has paused its step."""
+    """An `ask` stage has paused its step.
+
+    It is no `LobsterError`, so it passes through `retry` and `on_error` to the workflow's runner,
+    which turns it into a `Pause`.
+    """
 
     request: dict[str, js.Value]
     stage: int
@@ -83,22 +112,38 @@ def run_in_step(
     may_ask: bool = False,
     answered: tuple[int, js.Value] | None = None,
 ) -> Result:
+    """Run a step's `pipeline:` on the value of its `stdin`, and make the step's result.
+
+    `json` and `table` print their items and pass none on. What they printed is then the step's
+    stdout, and is read back as its JSON if no items are left.
+    """
     parsed = parse_pipeline(text)
-    items = [] if js.is_nullish(value) else js.as_items(value)
-    first, items = (answered[0] + 1, [answered[1]]) if answered else (0, items)
+    first = 0
+    items: Items = []
+    if answered:
+        asking_stage, response = answered
+        first, items = asking_stage + 1, [response]
+    elif not js.is_nullish(value):
+        items = js.as_items(value)
     printed: list[str] = []
     for index, stage in enumerate(parsed[first:], first):
         outcome = run_stage(stage, items, context, printed.append)
         if isinstance(outcome, Halt):
-            _refuse_halt(stage, items if index == 0 else [], may_ask and not printed)
+            # Only the step's own `stdin` counts towards the limits on what is held.
+            held: Items = []
+            if index == 0:
+                held = items
+            _refuse_halt(stage, held, may_ask and not printed)
             raise Asking(outcome.request, index)
         items = outcome
     text = "".join(printed)
-    output = js.as_one(items) if items else js.parse_or_undefined(text)
-    return {"stdout": text or _as_text(items), "json": output}
+    if not items:
+        return {"stdout": text, "json": js.parse_or_undefined(text)}
+    return {"stdout": text or _as_text(items), "json": js.as_one(items)}
 
 
 def _refuse_halt(stage: Stage, held: Items, may_ask: bool) -> None:
+    """Raise if Lobster would not let this stage pause inside a step."""
     if stage.name == "approve":
         raise FatalError("`approve` cannot pause inside a step. Use a step with `approval:`.")
     if stage.option("emit"):
@@ -110,6 +155,7 @@ def _refuse_halt(stage: Stage, held: Items, may_ask: bool) -> None:
 
 
 def _as_text(items: Items) -> str:
+    """The stdout of a pipeline that printed nothing: lines if all items are text, or else JSON."""
     if all(isinstance(item, str) for item in items):
         return "\n".join(items)
     return js.serialize(js.as_one(items))

@@ -14,7 +14,7 @@ MAX_OUTPUT_BYTES = 64 * 2**20
 
 
 class Caller(NamedTuple):
-    """The step that is asking, and what it passes on."""
+    """The step on whose behalf a tool is called, and the surroundings that it gives the call."""
 
     path: tuple[str, ...]  # its id, after the ids of the steps that hold it
     env: Mapping[str, str]
@@ -34,17 +34,21 @@ class Command(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """How a command ended. A negative exit code is the signal that ended it."""
+
     stdout: str = ""
     stderr: str = ""
     exit_code: int = 0
 
 
 class Request(NamedTuple):
+    """JSON to post to OpenClaw's gateway or to an LLM adapter."""
+
     url: str
     body: dict[str, js.Value]
     service: Literal["gateway", "adapter"]
     token: str = ""
-    token_is_ambient: bool = False
+    token_is_ambient: bool = False  # it came from the environment, not from `--token`
     max_bytes: int = MAX_OUTPUT_BYTES
 
 
@@ -61,17 +65,27 @@ class Entry(NamedTuple):
 
 
 class Tools(Protocol):
+    """Everything that the engine cannot do by itself.
+
+    Real, mocked and replayed runs differ only in their tools, which is why a workflow behaves the
+    same in all of them. Parallel branches call these methods from their own threads, and a method
+    that waits must keep checking its `Cancel`.
+    """
+
     gateway_url: str  # used when the environment names no gateway
     tie_seconds: float  # racing branches that finish this close together are tied
 
-    def execute(self, command: Command, caller: Caller) -> Reply: ...
+    def execute(self, command: Command, caller: Caller) -> Reply:
+        """Run a command to its end. A failing exit code is a reply, not an error."""
 
-    def post(self, request: Request, caller: Caller) -> Response: ...
+    def post(self, request: Request, caller: Caller) -> Response:
+        """Send a request. A failing status is a response, not an error."""
 
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         """The reply that replaces a whole step that is no shell command, if there is one."""
 
-    def load(self, entry: Entry, caller: Caller) -> str | None: ...
+    def load(self, entry: Entry, caller: Caller) -> str | None:
+        """The entry's text, or None if it was never saved."""
 
     def save(self, entry: Entry, text: str, caller: Caller) -> None: ...
 

@@ -1,4 +1,10 @@
-"""Running a workflow's steps in order, up to the end or the next gate."""
+"""Running a workflow's steps in order, up to the end or the next gate.
+
+A step is handled in layers. From the outside in, they are: its `when:` and its gate (`_step`), its
+`on_error` (`_execute`), its `retry` and `timeout_ms` (`retry.attempt`), and its work (`_work`). So
+a condition is tested once however often the work is tried, and a gate asks only after the work has
+succeeded.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +30,12 @@ MAX_NESTING = 30
 
 
 class WorkflowRunner:
+    """Runs a workflow from its start or from a gate, to its end or the next gate.
+
+    A runner is used once. All that is needed to go on is in the `Pause`, so a new runner, even
+    in another process, can go on from there. A step that has a result in `reused` is not run again.
+    """
+
     def __init__(
         self,
         program: Program,
@@ -36,24 +48,39 @@ class WorkflowRunner:
         self.scope = Scope(js.ordered(program.with_defaults(args)), {})
         self.context = context._replace(programs=(*context.programs, program))
         self.reused = reused or {}
+        # The latest result of a step that neither failed nor was skipped. It becomes the output.
         self.last: Result = {}
+        # The index of an `ask` stage and its response, while the step around it is being finished.
         self.answered: tuple[int, js.Value] | None = None
 
     def resume(self, pause: Pause, answer: Answer) -> Items | Pause:
+        """Go on after an approval or a response. The caller has checked the answer.
+
+        A gate that is a step has finished: the answer joins its result and the next step runs. A
+        gate that is an `ask` stage paused in the middle of its step, so that step is entered again,
+        at the stage after the `ask`.
+        """
+        # As in Lobster, what crosses a gate has been through JSON. The copy also keeps the pause as
+        # it was.
         self.scope.results.update(js.plain(pause.results))
-        self.context.meter.spent, self.context.meter.counted = pause.spent, list(pause.counted)
+        self.context.meter.spent = pause.spent
+        self.context.meter.counted = list(pause.counted)
         if pause.stage is not None:
             self.answered = pause.stage, answer.response
             return self.run(pause.step)
+        # An `input:` step has no result until it is answered.
         self.last = self.scope.results.setdefault(pause.gate, {"id": pause.gate})
         if pause.is_approval:
-            self.last |= {"approved": True} | ({"approvedBy": answer.by} if answer.by else {})
+            self.last["approved"] = True
+            if answer.by:
+                self.last["approvedBy"] = answer.by
         else:
             self.last |= {"subject": pause.subject, "response": answer.response}
         self.context.inside(pause.gate).emit(Finished(self.last))
         return self.run(pause.step + 1)
 
     def run(self, first: int = 0) -> Items | Pause:
+        """Run from the step with this index. Return the output, or the pause at a gate."""
         for index, step in enumerate(self.workflow.steps[first:], first):
             context = self.context.inside(step.id)
             with actions.blamed(context, step.id):
@@ -63,12 +90,19 @@ class WorkflowRunner:
             self.answered = None
             if step.on_error == "skip_rest" and "error" in self.scope.results[step.id]:
                 break
+        return self._output()
+
+    def _output(self) -> Items:
+        """The workflow's output: the last result's JSON, or else its response or its text."""
         output = _output_of(self.last, "json", "response")
-        if output is js.UNDEFINED:
-            return [self.last["stdout"]] if self.last.get("stdout") else []
-        return js.as_items(output)
+        if output is not js.UNDEFINED:
+            return js.as_items(output)
+        if self.last.get("stdout"):
+            return [self.last["stdout"]]
+        return []
 
     def _step(self, index: int, step: Step, context: Context) -> Pause | None:
+        """Take one step, and return the pause if the run must wait there."""
         context.caller.cancel.check()
         if actions.is_skipped(step, self.scope, context):
             return None
@@ -76,11 +110,12 @@ class WorkflowRunner:
             context.emit(Started())
             return self._ask(index, step, step.input)
         try:
-            succeeded = (self._reuse if step.id in self.reused else self._execute)(step, context)
+            succeeded = self._reuse_or_execute(step, context)
         except Asking as asking:
             request = gates.fit_input_request(asking.request, context.env)
             return self._pause(index, step, request, stage=asking.stage)
         context.meter.enforce(self.workflow.cost_limit)
+        # A gate whose own command failed has nothing to approve, so it does not ask.
         if not (succeeded and step.is_gate):
             return None
         request = gates.approval_request(step, self.last, context.env)
@@ -88,26 +123,44 @@ class WorkflowRunner:
             self.last["initiatedBy"] = request["initiatedBy"]
         return self._pause(index, step, request)
 
+    def _reuse_or_execute(self, step: Step, context: Context) -> bool:
+        """Give the step its result, and say whether it succeeded."""
+        if step.id in self.reused:
+            return self._reuse(step, context)
+        return self._execute(step, context)
+
     def _reuse(self, step: Step, context: Context) -> bool:
+        """Take the step's result from an earlier run, and say whether it had succeeded.
+
+        The result is copied, because gates and the `map` stage change results in place.
+        """
         if "error" in self.reused[step.id]:
             self.scope.results[step.id] = dict(self.reused[step.id])
             context.emit(Finished({}, reused=True))
             context.emit(Failed(LobsterError(self.reused[step.id]["errorMessage"])))
             return False
-        for branch in step.parallel.branches if step.parallel else ():
-            if branch.id in self.reused:
-                self.scope.results[branch.id] = js.plain(self.reused[branch.id])
-                context.inside(branch.id).emit(Finished(self.reused[branch.id], reused=True))
+        if step.parallel:
+            # Later steps may refer to a branch by its own id.
+            for branch in step.parallel.branches:
+                if branch.id in self.reused:
+                    self.scope.results[branch.id] = js.plain(self.reused[branch.id])
+                    context.inside(branch.id).emit(Finished(self.reused[branch.id], reused=True))
         self.last = self.scope.results[step.id] = js.plain(self.reused[step.id])
         context.emit(Finished(self.last, reused=True))
         return True
 
     def _execute(self, step: Step, context: Context) -> bool:
+        """Run the step with its retries. False means a failure that `on_error` let pass.
+
+        Such a failure is still reported, and becomes the step's result so that later steps can test
+        `$step.error`. It never becomes the workflow's output.
+        """
         try:
             with actions.blamed(context, step.id):
                 work = partial(self._work, step)
                 result = retry.attempt(step, work, context, self.workflow.cost_limit)
         except LobsterError as error:
+            # `on_error` covers the step's own timeout, but not the end of the whole run.
             context.caller.cancel.check()
             if isinstance(error, FatalError) or step.on_error == "stop":
                 raise
@@ -120,12 +173,15 @@ class WorkflowRunner:
         return True
 
     def _work(self, step: Step, outer: Context) -> Result:
+        """One attempt at a step of any kind."""
         cwd = js.coalesce(step.cwd, self.workflow.cwd)
         context = actions.configured(outer, self.scope, self.workflow.variables_for(step), cwd)
         if not (step.loop or step.parallel or step.workflow):
             return actions.perform(step, self.scope, context, may_ask=True, answered=self.answered)
-        if replaced := actions.stand_in(step, "", context):
+        replaced = actions.stand_in(step, "", context)
+        if replaced:
             return replaced
+        # Loops and branches get the outer context: each child applies `env` and `cwd` for itself.
         if step.loop:
             return run_loop(step, step.loop, self.workflow, self.scope, outer)
         if step.parallel:
@@ -133,6 +189,11 @@ class WorkflowRunner:
         return self._child(step, context)
 
     def _child(self, step: Step, context: Context) -> Result:
+        """Run the sub-workflow that a `workflow:` step names, to its end.
+
+        The child gets its own args and results, and sees none of this workflow's. It cannot pause,
+        since a `Pause` holds the position and the results of one workflow only.
+        """
         reference = self.scope.expand(step.workflow)
         context.emit(Resolved(reference, ""))
         child = context.load_child(context.programs[-1], reference)
@@ -142,6 +203,7 @@ class WorkflowRunner:
                 f"`{reference}` is already running, or nests over {MAX_NESTING} deep."
             )
         args = self.scope.expand_each(step.workflow_args)
+        # The child has a meter of its own, for its own `cost_limit`.
         meter = Meter(context.env, lambda text: context.emit(Notice(text)), context.meter)
         outcome = WorkflowRunner(child, args, context._replace(meter=meter)).run()
         if isinstance(outcome, Pause):
@@ -150,9 +212,12 @@ class WorkflowRunner:
                 "Move the gate into this workflow."
             )
         output = js.as_one(outcome)
-        return {"stdout": js.serialize(output) if outcome else "", "json": output}
+        if not outcome:
+            return {"stdout": "", "json": output}
+        return {"stdout": js.serialize(output), "json": output}
 
     def _ask(self, index: int, step: Step, form: Form) -> Pause:
+        """Pause at an `input:` step. Its subject is its `stdin`, or else the last output."""
         if step.stdin is js.UNDEFINED:
             subject = js.coalesce(_output_of(self.last, "json", "response", "stdout"), None)
         else:
@@ -169,10 +234,15 @@ class WorkflowRunner:
         stage: int | None = None,
         subject: js.Value = None,
     ) -> Pause:
+        """A pause at this step, with what the run has gathered so far."""
         meter, results = self.context.meter, self.scope.results
         return Pause(step.id, request, index, stage, subject, results, meter.spent, meter.counted)
 
 
 def _output_of(result: Result, *fields: str) -> js.Value:
-    values = (result.get(name, js.UNDEFINED) for name in fields)
-    return next((value for value in values if value is not js.UNDEFINED), js.UNDEFINED)
+    """The first of these fields that the result has. A null counts as a value."""
+    for name in fields:
+        value = result.get(name, js.UNDEFINED)
+        if value is not js.UNDEFINED:
+            return value
+    return js.UNDEFINED

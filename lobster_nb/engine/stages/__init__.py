@@ -1,4 +1,9 @@
-"""The built-in stages. Each module here registers its own."""
+"""The built-in stages. Each module here registers its own.
+
+To add a stage, write a function that takes a `StageCall` and returns items, and declare it with
+`registry.stage`. A new module is found by itself. Look stages up in `BUILT_IN`, because `SPECS`
+holds only those whose modules happen to be imported.
+"""
 
 import importlib
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""`commands.list`."""
+"""`commands.list`, which describes the stages from their own declarations."""
 
 from __future__ import annotations
 
@@ -12,18 +12,21 @@ def list_stages(call: StageCall) -> Items:
 
 
 def _describe(spec: Spec) -> dict[str, js.Value]:
-    properties: dict[str, js.Value] = {
-        name: {"type": flag.kind, "description": flag.help}
-        for flag in spec.flags
-        for name in (flag.name, *flag.aliases)
-    }
+    """A stage in the form that Lobster lists. The property `_` stands for its plain words."""
+    properties: dict[str, js.Value] = {}
+    for flag in spec.flags:
+        for name in (flag.name, *flag.aliases):
+            properties[name] = {"type": flag.kind, "description": flag.help}
     if spec.words:
         properties["_"] = {"type": "array", "items": {"type": "string"}, "description": spec.words}
     required = [flag.name for flag in spec.flags if flag.required]
+    effects = []
+    if spec.effect:
+        effects.append(spec.effect)
     return {
         "name": spec.name,
         "description": spec.help,
         "argsSchema": {"type": "object", "properties": properties, "required": required},
         "examples": None,
-        "sideEffects": [spec.effect] if spec.effect else [],
+        "sideEffects": effects,
     }

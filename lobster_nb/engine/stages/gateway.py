@@ -1,4 +1,9 @@
-"""Calling a tool of OpenClaw's gateway."""
+"""Calling a tool of OpenClaw's gateway.
+
+A call is a POST of `{tool, action, args}` to `/tools/invoke`. The reply is `{ok: true, result}` or
+`{ok: false, error}`. The LLM stages send their requests through this module too, so that every
+request has the same size limit and fails with the same messages.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +14,13 @@ from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, swi
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 
+# The CLAWD names are the older ones, and are read only if the newer are not set.
 URL_VARIABLES = ("OPENCLAW_URL", "CLAWD_URL")
 TOKEN_VARIABLES = ("OPENCLAW_TOKEN", "CLAWD_TOKEN")
 TOKEN_FLAG = Flag("token", "A bearer token, in place of the environment's")
 INVOKE_STAGES = ("openclaw.invoke", "clawd.invoke")
 
+# Advice for each HTTP status with which the gateway refuses a call.
 WHAT_TO_CHECK = {
     401: "Check that OPENCLAW_TOKEN is the gateway's `gateway.auth.token`.",
     403: "Check that the gateway's policy lets this caller use the tool.",
@@ -28,6 +35,7 @@ WHAT_TO_CHECK = {
 
 
 def endpoint(url: str, path: str, *, keep_path: bool = False) -> str:
+    """The URL with this path. With `keep_path`, a path that the URL already has is kept."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -36,10 +44,13 @@ def endpoint(url: str, path: str, *, keep_path: bool = False) -> str:
         raise LobsterError("The gateway's address should be a URL such as http://127.0.0.1:18789.")
     if not keep_path:
         return parts._replace(path=path, query="", fragment="").geturl()
-    return parts._replace(path=path if parts.path in ("", "/") else parts.path).geturl()
+    if parts.path in ("", "/"):
+        parts = parts._replace(path=path)
+    return parts.geturl()
 
 
 def gateway_request(call: StageCall, url: str, body: dict[str, js.Value]) -> Request:
+    """A request for a gateway tool, with the token from `--token` or the environment."""
     token = call.setting("token", *TOKEN_VARIABLES)
     return Request(
         endpoint(url, "/tools/invoke"), body, "gateway", token, call.flag("token") is None
@@ -47,14 +58,19 @@ def gateway_request(call: StageCall, url: str, body: dict[str, js.Value]) -> Req
 
 
 def send(call: StageCall, request: Request) -> js.Value:
-    """The reply's JSON. Any kind of failure is raised."""
+    """The reply's JSON. Any kind of failure is raised.
+
+    A call can fail in three ways: by its HTTP status, by a body that is not JSON, or by an `ok`
+    that is not true in a reply whose status was fine.
+    """
     context = call.context
     context.caller.cancel.check()
     limit = context.byte_limit("LOBSTER_MAX_HTTP_RESPONSE_BYTES")
     response = context.tools.post(request._replace(max_bytes=limit), context.caller)
     if not 200 <= response.status < 300:
         raise _refusal(call, request, response)
-    if (reply := js.parse_or_undefined(response.text or "null")) is js.UNDEFINED:
+    reply = js.parse_or_undefined(response.text or "null")
+    if reply is js.UNDEFINED:
         raise call.error("got a reply that is not JSON. Check that the URL is the gateway's")
     if isinstance(reply, dict) and reply.get("ok", True) is not True:
         cause = _cause(reply) or "Unknown error"
@@ -65,19 +81,20 @@ def send(call: StageCall, request: Request) -> js.Value:
 
 
 def _cause(reply: js.Value) -> str:
+    """The message in a reply's `error`, or empty text if it has none."""
     return js.to_text(js.field(js.field(reply, "error"), "message"))
 
 
 def _refusal(call: StageCall, request: Request, response: Response) -> LobsterError:
+    """The error for a failing status. A mocked failure gets no advice: no gateway is at fault."""
     status, text = response.status, js.cut(response.text, 400)
     reply = js.parse_or_undefined(response.text)
     is_mocked = js.field(js.field(reply, "error"), "type") == "mocked"
-    advice = WHAT_TO_CHECK.get(status) if request.service == "gateway" and not is_mocked else None
-    said = f"`{request.body.get('tool', 'the LLM adapter')}` got HTTP {status}: {_cause(reply) or text}"
-    return LobsterError(
-        f"{said}\n{advice}" if advice else said,
-        as_data=f"{call.stage.name} failed ({status}): {text}",
-    )
+    name = request.body.get("tool", "the LLM adapter")
+    message = f"`{name}` got HTTP {status}: {_cause(reply) or text}"
+    if request.service == "gateway" and not is_mocked and status in WHAT_TO_CHECK:
+        message += f"\n{WHAT_TO_CHECK[status]}"
+    return LobsterError(message, as_data=f"{call.stage.name} failed ({status}): {text}")
 
 
 _FLAGS = (
@@ -96,16 +113,14 @@ _FLAGS = (
 @stage("openclaw.invoke", "Call a gateway tool.", *_FLAGS, effect="calls_clawd_tool")
 @stage("clawd.invoke", "An older name of `openclaw.invoke`.", *_FLAGS, effect="calls_clawd_tool")
 def invoke(call: StageCall) -> Items:
+    """Send the requests one after another, and join their results into one list of items."""
     url = call.setting("url", *URL_VARIABLES) or call.context.tools.gateway_url
     if not url:
         raise call.error("has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN")
     if not (call.flag("tool") and call.flag("action")):
         raise call.error("needs `--tool` and `--action`")
-    args = call.json("args-json", dict if call.flag("each") else None)
-    calls = [{} if args is js.UNDEFINED else args]
-    if call.flag("each"):
-        key = js.to_string(js.coalesce(call.flag("item-key"), "item"))
-        calls = [js.ordered({**calls[0], key: item}) for item in call.items]
+    arguments = _arguments(call)
+    # The fields that every request has before and after its `args`.
     head = {name: js.to_string(call.flag(name)) for name in ("tool", "action")}
     tail: dict[str, js.Value] = {}
     if call.flag("session-key"):
@@ -113,10 +128,26 @@ def invoke(call: StageCall) -> Items:
     if call.flag("dry-run") is not None:
         tail["dryRun"] = bool(call.flag("dry-run"))
     items = []
-    for args in calls:
+    for args in arguments:
         request = gateway_request(call, url, {**head, "args": args, **tail})
+        # The tool may have acted even if the request fails, so the step is not retried.
         call.context.effects.mark()
         reply = send(call, request)
-        is_wrapped = isinstance(reply, dict) and "ok" in reply
-        items += js.as_items(js.field(reply, "result") if is_wrapped else reply)
+        if isinstance(reply, dict) and "ok" in reply:
+            reply = js.field(reply, "result")
+        items += js.as_items(reply)
     return items
+
+
+def _arguments(call: StageCall) -> list[js.Value]:
+    """The tool's arguments for each request: one request, or with `--each` one for each item."""
+    if call.flag("each"):
+        shared = call.json("args-json", dict)
+        if shared is js.UNDEFINED:
+            shared = {}
+        key = js.to_string(js.coalesce(call.flag("item-key"), "item"))
+        return [js.ordered({**shared, key: item}) for item in call.items]
+    args = call.json("args-json")
+    if args is js.UNDEFINED:
+        return [{}]
+    return [args]

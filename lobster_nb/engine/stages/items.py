@@ -1,4 +1,8 @@
-"""Stages that filter, order and reshape items."""
+"""Stages that filter, order and reshape items.
+
+They may be given very many items. So the code that runs for each item tries the common types first,
+with plain Python, and leaves only the rest to the slower rules of JavaScript in `js`.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, swi
 from lobster_nb.language import js
 from lobster_nb.language.templates import compile_template, path_reader
 
+# The test of a `where` stage: a path, a sign and an operand.
 PREDICATE = re.compile(
     rf"([a-zA-Z0-9_.]+)[{js.WHITESPACE}]*(==|=|!=|<=|>=|<|>)[{js.WHITESPACE}]*([^\n\r\u2028\u2029]+)"
 )
@@ -18,12 +23,13 @@ PREDICATE = re.compile(
 
 @stage("where", "Keep the items that pass a test.", word="A test, such as `size>=10`")
 def where(call: StageCall) -> Items:
-    match = PREDICATE.fullmatch(call.words[0] if call.words else "")
+    match = PREDICATE.fullmatch("".join(call.words[:1]))
     if not match:
         raise call.error("needs one test such as `size>=10`, in quotes if it holds spaces")
     names, passes = match[1].split("."), _test(match[2], _operand(match[3]))
     values = call.items
     for name in names:
+        # One level of the path for all items at once, which saves a call for each object.
         values = [
             v.get(name, js.UNDEFINED) if type(v) is dict else js.field(v, name) for v in values
         ]
@@ -31,36 +37,52 @@ def where(call: StageCall) -> Items:
 
 
 def _operand(text: str) -> js.Value:
+    """The right side of a test: true, false, null or a number if it reads as one, or else text."""
     if text in ("true", "false", "null"):
         return js.parse(text)
     number = js.to_number(text)
-    return number if js.trim(text) and not math.isnan(number) else text
+    if js.trim(text) and not math.isnan(number):
+        return number
+    return text
 
 
 def _test(sign: str, right: js.Value) -> Callable[[js.Value], bool]:
+    """A function that compares a value with `right`, as JavaScript's loose operators do."""
     kind = type(right)
     if sign not in js.ORDERINGS:
-        wanted = sign != "!="
-        return lambda left: (
-            wanted == (left == right if type(left) is kind else js.loosely_equal(left, right))
-        )
+        wants_equal = sign != "!="
+
+        def passes_equality(left: js.Value) -> bool:
+            if type(left) is kind:
+                is_equal: bool = left == right
+            else:
+                is_equal = js.loosely_equal(left, right)
+            return is_equal == wants_equal
+
+        return passes_equality
     relation = js.ORDERINGS[sign]
-    return lambda left: (
-        relation(left, right)
-        if type(left) is kind is int
-        else js.loosely_ordered(left, sign, right)
-    )
+
+    def passes_ordering(left: js.Value) -> bool:
+        if kind is int and type(left) is int:
+            return relation(left, right)
+        return js.loosely_ordered(left, sign, right)
+
+    return passes_ordering
 
 
 @stage("pick", "Keep only some fields of each item.", word="Field names, joined by commas")
 def pick(call: StageCall) -> Items:
+    """Keep the named fields. An item that has no fields, such as a number, passes unchanged."""
     if not (call.words and call.words[0]):
         raise call.error("needs field names, as in `pick id,subject`")
     names = js.ordered(dict.fromkeys(filter(None, map(js.trim, call.words[0].split(",")))))
-    return [
-        {name: js.member(item, name) for name in names} if isinstance(item, dict | list) else item
-        for item in call.items
-    ]
+    picked: Items = []
+    for item in call.items:
+        if isinstance(item, dict | list):
+            picked.append({name: js.member(item, name) for name in names})
+        else:
+            picked.append(item)
+    return picked
 
 
 @stage("head", "Keep the first items.", Flag("n", "How many; 10 by default", "number"))
@@ -72,7 +94,10 @@ def head(call: StageCall) -> Items:
 
 
 def _keys(call: StageCall, path: str | None) -> Items:
-    return list(map(path_reader(path), call.items)) if path else call.items
+    """What each item has at this path, or the items themselves if there is no path."""
+    if not path:
+        return call.items
+    return list(map(path_reader(path), call.items))
 
 
 @stage(
@@ -82,28 +107,47 @@ def _keys(call: StageCall, path: str | None) -> Items:
     switch("desc", "Reverse the order"),
 )
 def sort(call: StageCall) -> Items:
+    """Order the items, keeping equal ones as they came.
+
+    Two numbers compare by size and any other pair as text. If the keys are all numbers, or none is,
+    Python's own sort by key does that quickly. Only a mixture needs the slow comparison of each
+    pair.
+    """
     keys = _keys(call, call.text("key"))
     descending = bool(call.flag("desc"))
     missing = [index for index, key in enumerate(keys) if key is None or key is js.UNDEFINED]
     present = [index for index, key in enumerate(keys) if not (key is None or key is js.UNDEFINED)]
     kinds = set(map(type, keys)) - {type(None), type(js.UNDEFINED)}
     if kinds & {int, float} and kinds - {int, float}:
-        sign = -1 if descending else 1
+        sign = 1
+        if descending:
+            sign = -1
         by_key = cmp_to_key(lambda a, b: sign * _compare(a, b))
         pairs = sorted(zip(keys, call.items, strict=True), key=lambda pair: by_key(pair[0]))
         return [item for _, item in pairs]
     if kinds - {int, float}:
         keys = [js.units(js.to_string(key)) for key in keys]
     present.sort(key=keys.__getitem__, reverse=descending)
-    return [call.items[index] for index in (missing + present if descending else present + missing)]
+    if descending:
+        return [call.items[index] for index in missing + present]
+    return [call.items[index] for index in present + missing]
 
 
 def _compare(left: js.Value, right: js.Value) -> int:
-    if js.is_nullish(left) or js.is_nullish(right):
-        return js.is_nullish(left) - js.is_nullish(right)
+    """Negative if `left` comes first, positive if `right` does, and 0 for a tie."""
+    if js.is_nullish(left):
+        if js.is_nullish(right):
+            return 0
+        return 1
+    if js.is_nullish(right):
+        return -1
     if not (js.is_number(left) and js.is_number(right)):
         left, right = js.units(js.to_string(left)), js.units(js.to_string(right))
-    return int(left > right) - int(left < right)
+    if left < right:
+        return -1
+    if left > right:
+        return 1
+    return 0
 
 
 def _identity(value: js.Value) -> Hashable:
@@ -111,11 +155,15 @@ def _identity(value: js.Value) -> Hashable:
     if type(value) in (str, int) or value is js.UNDEFINED:
         identity: Hashable = value
         return identity
-    return 0 if type(value) is float and value == 0 else (js.stringify(value),)
+    if type(value) is float and value == 0:
+        return 0  # JSON writes -0 as 0
+    # In a tuple, so that the list [1] differs from the text "[1]".
+    return (js.stringify(value),)
 
 
 @stage("dedupe", "Drop repeated items.", Flag("key", "The path that identifies an item"))
 def dedupe(call: StageCall) -> Items:
+    """Keep the first item with each key."""
     first: dict[Hashable, js.Value] = {}
     for item, key in zip(call.items, _keys(call, call.text("key")), strict=True):
         first.setdefault(_identity(key), item)
@@ -128,11 +176,14 @@ def dedupe(call: StageCall) -> Items:
     Flag("key", "The path to group by", required=True),
 )
 def group_by(call: StageCall) -> Items:
+    """Group the items, in the order in which each key first appears."""
     if not call.setting("key"):
         raise call.error("needs `--key`")
     groups: dict[Hashable, tuple[js.Value, Items]] = {}
     for item, key in zip(call.items, _keys(call, call.setting("key")), strict=True):
-        identity = key if type(key) is str else _identity(key)
+        identity: Hashable = key
+        if type(key) is not str:
+            identity = _identity(key)
         if identity not in groups:
             groups[identity] = key, []
         groups[identity][1].append(item)
@@ -147,28 +198,33 @@ def group_by(call: StageCall) -> Items:
     words="Fields to set, such as `label={{id}}`",
 )
 def map_items(call: StageCall) -> Items:
+    """Reshape each item. A word with no `=` is ignored, and so is every word with `--unwrap`."""
     wrap, unwrap = call.text("wrap"), call.text("unwrap")
     if wrap and unwrap:
         raise call.error("takes `--wrap` or `--unwrap`, not both")
     if unwrap:
         return [js.field(item, unwrap) for item in call.items]
-    assignments = [
-        (js.trim(name), compile_template(text, with_filters=False))
-        for name, equals, text in (word.partition("=") for word in call.words)
-        if equals and js.trim(name)
-    ]
-    return [_assign(item, {wrap: item} if wrap else item, assignments) for item in call.items]
+    assignments = []
+    for word in call.words:
+        name, equals, text = word.partition("=")
+        if equals and js.trim(name):
+            assignments.append((js.trim(name), compile_template(text, with_filters=False)))
+    if wrap:
+        return [_assign(item, {wrap: item}, assignments) for item in call.items]
+    return [_assign(item, item, assignments) for item in call.items]
 
 
 def _assign(
     item: js.Value, target: js.Value, assignments: list[tuple[str, Callable[[js.Value], str]]]
 ) -> js.Value:
+    """Set fields of `target`, which is the item or its wrapper, from templates about the item."""
     if assignments and not isinstance(target, dict):
         target = {"value": target}
     # As in Lobster the item itself changes, which the step that it came from sees too.
     for name, render in assignments:
         target[name] = render(item)
         if js.is_index(name):
+            # JavaScript keeps keys that are whole numbers first, in rising order.
             for key in js.ordered(target):
                 target[key] = target.pop(key)
     return target

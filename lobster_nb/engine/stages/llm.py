@@ -1,4 +1,9 @@
-"""`llm.invoke`: one question to a model, checked against a schema and cached."""
+"""`llm.invoke`: one question to a model, checked against a schema and cached.
+
+The question is built here as a payload, with the items as its "artifacts". `llm_providers` sends
+it. Whoever answers, the stage gives one item, whose `output.data` is the answer's JSON and whose
+`source` says whether it came from a provider or from a store.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +37,7 @@ _FLAGS = (
     switch("disable-cache", "Neither read nor write the cache"),
     TOKEN_FLAG,
 )
+# The fields of an input item that mean something to the adapter, and so must be text.
 _TEXT_FIELDS = ("kind", "role", "name", "mimeType", "text", "uri")
 
 
@@ -46,13 +52,20 @@ _TEXT_FIELDS = ("kind", "role", "name", "mimeType", "text", "uri")
     effect="calls_llm",
 )
 def ask_model(call: StageCall) -> Items:
+    """Give a stored answer to the same question if there is one, or else ask and store it.
+
+    The question is known by a hash of all that could change its answer. An answer may be kept in
+    two places: the state, under `--state-key`, and the cache. `--refresh` reads neither, but still
+    writes both.
+    """
     provider = choose_provider(call)
     payload = _payload(call)
     key = _cache_key(provider, payload)
     places = dict(_stores(call, key))
     if not _is_on(call.flag("refresh"), *_variables(call, "FORCE_REFRESH")):
         for source, entry in places.items():
-            if (items := _recall(call, entry, key, source)) is not None:
+            items = _recall(call, entry, key, source)
+            if items is not None:
                 return items
     item = _answer(call, provider, payload, key)
     record = {"type": call.stage.name, "version": 1, "cacheKey": key, "items": [item]}
@@ -63,26 +76,36 @@ def ask_model(call: StageCall) -> Items:
 
 
 def _variables(call: StageCall, suffix: str) -> list[str]:
+    """The values that are set for this setting: under its name, then under its older name."""
     values = (call.setting(None, prefix + suffix) for prefix in ("LOBSTER_LLM_", "LLM_TASK_"))
     return list(filter(None, values))
 
 
 def _is_on(*values: js.Value) -> bool:
+    """Whether the first value that is given turns a switch on."""
     value = js.coalesce(*values)
     return bool(value) and js.trim(js.to_string(value)).lower() not in ("false", "0", "no")
 
 
 def _finite(value: js.Value) -> js.Value:
-    return number if value is not None and math.isfinite(number := js.to_number(value)) else None
+    """The value as a number, or None if it is absent or no finite number."""
+    if value is None:
+        return None
+    number = js.to_number(value)
+    if math.isfinite(number):
+        return number
+    return None
 
 
 def _digest(value: js.Value) -> str:
+    """A hash of the value that does not depend on the order of its keys."""
     import hashlib
 
     return hashlib.sha256(js.stringify_sorted(value).encode()).hexdigest()
 
 
 def _artifact(call: StageCall, item: js.Value) -> dict[str, js.Value]:
+    """An item as an input for the model. An object is taken to be in that form already."""
     if isinstance(item, str | int | float):
         return {"kind": "text", "text": js.to_string(item)}
     if not isinstance(item, dict):
@@ -96,20 +119,24 @@ def _artifact(call: StageCall, item: js.Value) -> dict[str, js.Value]:
 
 
 def _payload(call: StageCall) -> dict[str, js.Value]:
+    """The question in the form that an adapter takes, without the fields that are not set."""
     prompt = js.to_text(call.flag("prompt")) or " ".join(call.words)
     if not prompt:
         raise call.error("needs `--prompt`")
     inputs = [*call.items, *(call.json("artifacts-json", list) or [])]
     artifacts = [_artifact(call, item) for item in inputs]
+    model = js.coalesce(call.setting("model") or None, *_variables(call, "MODEL"))
+    version = js.coalesce(
+        call.setting("schema-version") or None, *_variables(call, "SCHEMA_VERSION"), "v1"
+    )
     payload = {
         "prompt": prompt,
-        "model": call.setting("model") or next(iter(_variables(call, "MODEL")), None),
+        "model": model,
         "artifacts": artifacts,
         "artifactHashes": list(map(_digest, artifacts)),
         "metadata": call.json("metadata-json", dict),
         "outputSchema": call.json("output-schema", dict),
-        "schemaVersion": call.setting("schema-version")
-        or [*_variables(call, "SCHEMA_VERSION"), "v1"][0],
+        "schemaVersion": version,
         "maxOutputTokens": _finite(call.flag("max-output-tokens")),
         "temperature": _finite(call.flag("temperature")),
     }
@@ -117,6 +144,11 @@ def _payload(call: StageCall) -> dict[str, js.Value]:
 
 
 def _cache_key(provider: Provider, payload: dict[str, js.Value]) -> str:
+    """The hash by which a stored answer is matched with its question.
+
+    The items count by their hashes. The metadata is left out, so changing it does not miss the
+    cache. The provider is included, since two may give the same name to different models.
+    """
     names = "prompt schemaVersion artifactHashes outputSchema temperature maxOutputTokens"
     identity = {name: payload.get(name) for name in names.split()}
     model = payload.get("model", f"{provider.name}-default")
@@ -124,19 +156,24 @@ def _cache_key(provider: Provider, payload: dict[str, js.Value]) -> str:
 
 
 def _stores(call: StageCall, key: str) -> Iterator[tuple[str, Entry]]:
-    if state_key := call.setting("state-key", "LOBSTER_RUN_STATE_KEY"):
+    """Where answers are kept, in the order of reading, each with the `source` that it reports."""
+    state_key = call.setting("state-key", "LOBSTER_RUN_STATE_KEY")
+    if state_key:
         yield "run_state", state_entry(state_key)
     if not _is_on(call.flag("disable-cache")):
         yield "cache", Entry("cache", f"{call.stage.name}/{key}.json")
 
 
 def _recall(call: StageCall, entry: Entry, key: str, source: str) -> Items | None:
+    """The items stored in this entry, or None if it holds no answer to this very question."""
     record = js.parse_or_undefined(call.context.tools.load(entry, call.context.caller) or "")
     items = js.field(record, "items")
+    # A state key is the user's choice, so something else may have been stored under it.
     is_ours = source == "cache" or js.field(record, "type") == call.stage.name
     if not (is_ours and js.field(record, "cacheKey") == key and isinstance(items, list)):
         return None
     for item in items:
+        # The stored item still has its `usage`, which must not be charged a second time.
         call.context.meter.count_answer(item, is_live=False)
     marks = {"source": source, "cached": True, "replayed": True}
     return [item | marks for item in items if isinstance(item, dict)]
@@ -145,20 +182,30 @@ def _recall(call: StageCall, entry: Entry, key: str, source: str) -> Items | Non
 def _answer(
     call: StageCall, provider: Provider, payload: dict[str, js.Value], key: str
 ) -> js.Value:
+    """Ask until the answer fits the schema or the retries are used up.
+
+    Each retry tells the model what was wrong with its last answer. Every answer is charged, whether
+    it fits or not.
+    """
     wanted = payload.get("outputSchema")
-    if wanted is not None and (fault := schema.fault_in(wanted)):
-        raise call.error(f"cannot use its `--output-schema`: {fault}")
+    if wanted is not None:
+        fault = schema.fault_in(wanted)
+        if fault:
+            raise call.error(f"cannot use its `--output-schema`: {fault}")
     given = js.coalesce(
         call.flag("max-validation-retries"), *_variables(call, "VALIDATION_RETRIES")
     )
+    retries = js.coalesce(_finite(given), 1)
     for attempt in count(1):
         item = _item(call, provider.ask(payload), payload, key)
         item |= {"source": provider.source, "cached": False, "attemptCount": attempt}
         call.context.meter.count_answer(item, is_live=True)
-        faults = schema.violations(wanted, item["output"]["data"]) if wanted else []
+        if not wanted:
+            return item
+        faults = schema.violations(wanted, item["output"]["data"])
         if not faults:
             return item
-        if attempt > js.coalesce(_finite(given), 1):
+        if attempt > retries:
             raise call.error(f"got an answer that does not fit the schema: {faults[0]}")
         notes = [note for fault in faults for note in retry_note(fault)]
         payload = payload | {"retryContext": {"attempt": attempt + 1, "validationErrors": notes}}
@@ -168,8 +215,11 @@ def _answer(
 def _item(
     call: StageCall, result: dict[str, js.Value], payload: dict[str, js.Value], key: str
 ) -> dict[str, js.Value]:
+    """A provider's result as the item that the stage gives."""
     output = result.get("output", {})
-    default_format = "json" if js.truthy(output.get("data")) else "text"
+    default_format = "text"
+    if js.truthy(output.get("data")):
+        default_format = "json"
     return {
         "kind": call.stage.name,
         **{name: result.get(name) for name in ("runId", "prompt", "model")},

@@ -1,4 +1,9 @@
-"""What `llm.invoke` sends to the gateway or to an adapter. The wording is part of the protocol."""
+"""What `llm.invoke` sends to the gateway or to an adapter. The wording is part of the protocol.
+
+There are two protocols. The provider `openclaw` is the gateway's `llm-task` tool, which needs the
+payload turned into its own arguments. The providers `pi` and `http` are adapters: servers that take
+the payload as it is.
+"""
 
 from __future__ import annotations
 
@@ -16,28 +21,39 @@ PROVIDER_URLS = {
     "openclaw": URL_VARIABLES,
     "http": ("LOBSTER_LLM_ADAPTER_URL",),
 }
+# The kind of value that each field of an adapter's result must have, if it is present.
 _RESULT_SHAPE = {
     **dict.fromkeys(("runId", "model", "prompt", "status"), str),
     **dict.fromkeys(("output", "usage", "metadata", "diagnostics"), dict),
     "warnings": list,
 }
 _BOUNDS = {"minimum": ">=", "maximum": "<=", "exclusiveMinimum": ">", "exclusiveMaximum": "<"}
+# What a keyword such as `maxLength` counts, by the part after `min` or `max`.
 _COUNTED = {"Length": "characters", "Items": "items", "Properties": "properties"}
 
 
 class Provider(NamedTuple):
+    """The service that answers one call of an LLM stage."""
+
     call: StageCall
     name: str
     url: str
 
     @property
     def source(self) -> str:
-        return "clawd" if self.call.stage.name == "llm_task.invoke" else self.name
+        """The name that an answer gives as its `source`."""
+        if self.call.stage.name == "llm_task.invoke":
+            return "clawd"
+        return self.name
 
     def ask(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
-        return (self._ask_gateway if self.name == "openclaw" else self._ask_adapter)(payload)
+        """Send the question. Whoever answers, the result has the form of an adapter's."""
+        if self.name == "openclaw":
+            return self._ask_gateway(payload)
+        return self._ask_adapter(payload)
 
     def _ask_gateway(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
+        """Ask the gateway's `llm-task` tool. The schema and any retry notes go in the prompt."""
         additions = {
             "outputSchema": "Return JSON matching this JSON Schema: ",
             "retryContext": "Correct the previous validation failure: ",
@@ -50,22 +66,31 @@ class Provider(NamedTuple):
         args |= {name: payload[key] for name, key in names.items() if key in payload}
         body = {"tool": "llm-task", "action": "invoke", "args": args}
         reply = send(self.call, gateway_request(self.call, self.url, body))
-        result = js.field(reply, "result") if js.field(reply, "ok") else None
+        result = None
+        if js.field(reply, "ok"):
+            result = js.field(reply, "result")
         details = js.field(result, "details")
         answer, model = js.field(details, "json"), js.field(details, "model")
         if answer is js.UNDEFINED or js.truthy(js.field(result, "isError")):
             raise self.call.error("got no `details.json` from `llm-task`. Check the gateway's log")
+        if not isinstance(model, str):
+            model = None
         return {
             "prompt": payload["prompt"],
-            "model": model if isinstance(model, str) else None,
+            "model": model,
             "output": {"format": "json", "text": js.stringify(answer), "data": answer},
         }
 
     def _ask_adapter(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
+        """Post the payload to an adapter, and check the shape of its result."""
+        # The token's variable is named after the URL's, as in LOBSTER_LLM_ADAPTER_TOKEN.
         token = self.call.setting("token", PROVIDER_URLS[self.name][0].replace("_URL", "_TOKEN"))
         url = endpoint(self.url, "/invoke", keep_path=True)
         reply = send(self.call, Request(url, payload, "adapter", token))
-        result = reply.get("result", {"output": {}}) if js.field(reply, "ok") else reply
+        # An adapter may wrap its result in `{ok, result}`, or send it bare.
+        result = reply
+        if js.field(reply, "ok"):
+            result = reply.get("result", {"output": {}})
         if not (isinstance(result, dict) and "output" in result):
             raise self.call.error("got a reply with no `output` from the adapter")
         for name, kind in _RESULT_SHAPE.items():
@@ -75,12 +100,20 @@ class Provider(NamedTuple):
 
 
 def configured_provider(call: StageCall) -> str | None:
-    found = (name for name, variables in PROVIDER_URLS.items() if call.setting(None, *variables))
-    return next(found, "openclaw" if call.context.tools.gateway_url else None)
+    """The first provider that has a URL, if any has."""
+    for name, variables in PROVIDER_URLS.items():
+        if call.setting(None, *variables):
+            return name
+    if call.context.tools.gateway_url:
+        return "openclaw"
+    return None
 
 
 def choose_provider(call: StageCall) -> Provider:
-    default = "openclaw" if call.stage.name == "llm_task.invoke" else configured_provider(call)
+    """The provider that the flag or the environment names, or else the stage's default."""
+    default: str | None = "openclaw"
+    if call.stage.name != "llm_task.invoke":
+        default = configured_provider(call)
     name = call.setting("provider", "LOBSTER_LLM_PROVIDER").lower() or default
     if name is None:
         raise call.error("has no provider. Set OPENCLAW_URL and OPENCLAW_TOKEN")
@@ -93,7 +126,11 @@ def choose_provider(call: StageCall) -> Provider:
 
 
 def retry_note(fault: Violation) -> list[str]:
-    """A schema violation as Lobster reports it to the model."""
+    """A schema violation as Lobster reports it to the model.
+
+    These words become part of the next prompt, so they follow Lobster's and not our own messages.
+    One violation gives several notes if it is about several extra properties.
+    """
     keyword, rule = fault.keyword, fault.rule
     if keyword == "additionalProperties":
         return [f"{fault.path or '/'} must NOT have additional properties"] * len(fault.names)
@@ -102,7 +139,9 @@ def retry_note(fault: Violation) -> list[str]:
     elif keyword in _BOUNDS:
         note = f"must be {_BOUNDS[keyword]} {js.to_string(rule)}"
     elif keyword[3:] in _COUNTED:
-        side = "more" if keyword.startswith("max") else "fewer"
+        side = "fewer"
+        if keyword.startswith("max"):
+            side = "more"
         note = f"must NOT have {side} than {rule} {_COUNTED[keyword[3:]]}"
     else:
         note = {

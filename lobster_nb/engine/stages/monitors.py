@@ -1,8 +1,14 @@
-"""Lobster's two ready-made workflows, which watch a GitHub pull request."""
+"""Lobster's two ready-made workflows, which watch a GitHub pull request.
+
+They are functions and not workflow files. Each run fetches the pull request with `gh`, and swaps it
+for the one that the last run left in the state. So a change is reported once, by the first run that
+sees it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from lobster_nb.engine.ports import Command
 from lobster_nb.engine.stages.programs import read_json
@@ -14,6 +20,7 @@ from lobster_nb.phrases import did_you_mean
 
 Record = dict[str, js.Value]
 
+# The fields that `gh` is asked for, those that a summary compares, and those of a brief report.
 _FETCHED = "number,title,url,state,isDraft,mergeable,reviewDecision,author,baseRefName,headRefName,updatedAt"
 _COMPARED = (
     "number title url state isDraft mergeable reviewDecision updatedAt baseRefName headRefName"
@@ -31,6 +38,7 @@ _MONITOR_ARGS = _COMMON_ARGS | {
 
 
 def _monitor(call: StageCall, args: Record) -> Record:
+    """Fetch the pull request, store it, and report how it differs from the one stored before."""
     if not (js.truthy(args.get("repo")) and js.truthy(args.get("pr"))):
         raise call.error("needs `repo` and `pr` in `--args-json`")
     repo, number = js.to_string(args["repo"]), js.to_string(args["pr"])
@@ -53,36 +61,52 @@ def _monitor(call: StageCall, args: Record) -> Record:
 
 
 def _summary(before: js.Value, now: js.Value) -> Record:
+    """The fields that changed. On the first run, every field has changed from null."""
     changes = {}
-    for name in _COMPARED.split() if isinstance(now, dict | list) else ():
-        is_first = not isinstance(before, dict | list)
-        old, new = None if is_first else js.field(before, name), js.field(now, name)
-        if is_first or js.stringify({name: old}) != js.stringify({name: new}):
-            changes[name] = {"from": old, "to": new}
+    is_first = not isinstance(before, dict | list)
+    if isinstance(now, dict | list):
+        for name in _COMPARED.split():
+            old, new = js.field(before, name), js.field(now, name)
+            if is_first:
+                changes[name] = {"from": None, "to": new}
+            # Within an object, a missing value and a null have different JSON.
+            elif js.stringify({name: old}) != js.stringify({name: new}):
+                changes[name] = {"from": old, "to": new}
     return {"changedFields": list(changes), "changes": changes}
 
 
 def _notify(call: StageCall, args: Record) -> Record:
+    """Monitor the pull request, and put any change into one line for a person."""
     seen = _monitor(call, args | {"changesOnly": True, "summaryOnly": True})
     kind = {"kind": "github.pr.monitor.notify"}
     if seen.get("suppressed"):
         return kind | {"suppressed": True}
     pr, fields = seen["pr"], seen["summary"]["changedFields"]
     message = f"PR updated: {js.to_string(seen['repo'])}#{js.to_string(seen['prNumber'])}"
-    message += f": {js.to_string(pr['title'])}" if pr["title"] else ""
-    message += f" ({', '.join(fields)})." if fields else "."
-    message += f" {js.to_string(pr['url'])}" if pr["url"] else ""
+    if pr["title"]:
+        message += f": {js.to_string(pr['title'])}"
+    if fields:
+        message += f" ({', '.join(fields)})"
+    message += "."
+    if pr["url"]:
+        message += f" {js.to_string(pr['url'])}"
     told = {name: seen[name] for name in ("changed", "repo", "prNumber")}
     return (
         kind | told | {"message": " ".join(message.split()), "pr": pr, "summary": seen["summary"]}
     )
 
 
-_WORKFLOWS: dict[
-    str, tuple[Callable[[StageCall, Record], Record], str, dict[str, tuple[str, str]]]
-] = {
-    "github.pr.monitor": (_monitor, "Report how a pull request changed.", _MONITOR_ARGS),
-    "github.pr.monitor.notify": (_notify, "Say in one line that it changed.", _COMMON_ARGS),
+class _ReadyMade(NamedTuple):
+    run: Callable[[StageCall, Record], Record]
+    description: str
+    args: dict[str, tuple[str, str]]  # the JSON type and the description of each
+
+
+_WORKFLOWS = {
+    "github.pr.monitor": _ReadyMade(_monitor, "Report how a pull request changed.", _MONITOR_ARGS),
+    "github.pr.monitor.notify": _ReadyMade(
+        _notify, "Say in one line that it changed.", _COMMON_ARGS
+    ),
 }
 
 
@@ -99,22 +123,23 @@ def run_named(call: StageCall) -> Items:
         raise LobsterError(
             f"There is no ready-made workflow `{name}`.{did_you_mean(name, _WORKFLOWS)}"
         )
-    return [_WORKFLOWS[name][0](call, call.json("args-json", dict) or {})]
+    return [_WORKFLOWS[name].run(call, call.json("args-json", dict) or {})]
 
 
 @stage("workflows.list", "List the ready-made workflows.")
 def list_workflows(call: StageCall) -> Items:
-    return [
-        {
-            "name": name,
-            "description": description,
-            "argsSchema": {
-                "type": "object",
-                "properties": {k: {"type": t, "description": d} for k, (t, d) in args.items()},
-                "required": ["repo", "pr"],
-            },
-            "examples": [{"args": {"repo": "owner/name", "pr": 1}, "description": description}],
-            "sideEffects": [],
-        }
-        for name, (_, description, args) in _WORKFLOWS.items()
-    ]
+    return [_describe(name, workflow) for name, workflow in _WORKFLOWS.items()]
+
+
+def _describe(name: str, workflow: _ReadyMade) -> Record:
+    properties = {}
+    for arg, (kind, description) in workflow.args.items():
+        properties[arg] = {"type": kind, "description": description}
+    example = {"args": {"repo": "owner/name", "pr": 1}, "description": workflow.description}
+    return {
+        "name": name,
+        "description": workflow.description,
+        "argsSchema": {"type": "object", "properties": properties, "required": ["repo", "pr"]},
+        "examples": [example],
+        "sideEffects": [],
+    }

@@ -1,4 +1,8 @@
-"""Stages that wait for a person."""
+"""Stages that wait for a person.
+
+They only build the request and return it in a `Halt`. `engine.pipeline` decides whether a pause is
+allowed there, and which items the next stage gets once it is answered.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,9 @@ from lobster_nb.engine.stages.programs import raw_text
 from lobster_nb.engine.stages.registry import Flag, Halt, StageCall, stage, switch
 from lobster_nb.language import js, schema
 
+_PREVIEW_ITEMS = 5
 _EMIT = switch("emit", "Pause even at a terminal")
+# The answer that `ask` wants if it has no `--schema`.
 _DEFAULT_SCHEMA = {
     "type": "object",
     "properties": {
@@ -33,13 +39,22 @@ _DEFAULT_SCHEMA = {
 def approve(call: StageCall) -> Halt:
     prompt = js.coalesce(call.flag("prompt"), "Approve?")
     request = {"type": "approval_request", "prompt": prompt, "items": call.items}
-    limit = js.to_number(js.coalesce(call.flag("preview-limit"), 5))
-    shown = call.items[: max(0, int(limit)) if math.isfinite(limit) else 5]
     if call.flag("preview-from-stdin"):
-        is_text = all(isinstance(item, str) for item in shown)
-        if preview := ("\n".join(shown) if is_text else js.stringify(shown, 2)):
+        preview = _preview(call)
+        if preview:
             request["preview"] = preview
     return Halt(request)
+
+
+def _preview(call: StageCall) -> str:
+    """The first few items: as lines if they are all text, or else as JSON."""
+    limit = js.to_number(js.coalesce(call.flag("preview-limit"), _PREVIEW_ITEMS))
+    if not math.isfinite(limit):
+        limit = _PREVIEW_ITEMS
+    shown = call.items[: max(0, int(limit))]
+    if all(isinstance(item, str) for item in shown):
+        return "\n".join(shown)
+    return js.stringify(shown, 2)
 
 
 @stage(
@@ -51,8 +66,11 @@ def approve(call: StageCall) -> Halt:
     _EMIT,
 )
 def ask(call: StageCall) -> Halt:
-    wanted = call.json("schema", dict) if call.text("schema") else js.plain(_DEFAULT_SCHEMA)
-    if fault := schema.fault_in(wanted):
+    wanted = js.plain(_DEFAULT_SCHEMA)
+    if call.text("schema"):
+        wanted = call.json("schema", dict)
+    fault = schema.fault_in(wanted)
+    if fault:
         raise call.error(f"cannot use its `--schema`: {fault}")
     prompt = js.coalesce(call.text("prompt"), "Input required")
     if not prompt and not call.flag("emit"):

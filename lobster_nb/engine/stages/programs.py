@@ -1,4 +1,7 @@
-"""Stages that run a program."""
+"""Stages that run a program.
+
+They go through `Context.execute`, as a shell step does, and so share its limits and its errors.
+"""
 
 from __future__ import annotations
 
@@ -21,17 +24,29 @@ _MAX_AGENT_BYTES = 10 * 2**20
     effect="local_exec",
 )
 def execute(call: StageCall) -> Items:
+    """Run the program once, however many items there are.
+
+    The items reach it only with `--stdin`, and are dropped otherwise. Empty lines of its output
+    give no item.
+    """
     if not (call.words or call.text("shell")):
         raise call.error("needs a program or `--shell`")
-    line, stdin = call.stage.shell_word, _encode(call)
-    command = Command(script=line.value, stdin=stdin) if line else Command(call.words, stdin=stdin)
-    stdout = call.context.execute(command)
+    stdout = call.context.execute(_command(call))
     if call.flag("json"):
         return js.as_items(read_json(call, js.trim(stdout) or "null"))
     return list(filter(None, re.split(r"\r?\n", stdout)))
 
 
+def _command(call: StageCall) -> Command:
+    """A line for the shell if the stage has one, or else its words as a program and arguments."""
+    line, stdin = call.stage.shell_word, _encode(call)
+    if line:
+        return Command(script=line.value, stdin=stdin)
+    return Command(call.words, stdin=stdin)
+
+
 def _encode(call: StageCall) -> str:
+    """The items as the program's input, in the form that `--stdin` names."""
     match (call.text("stdin") or "").lower():
         case "":
             return ""
@@ -45,14 +60,21 @@ def _encode(call: StageCall) -> str:
 
 
 def _line(item: js.Value) -> str:
-    return "" if item is js.UNDEFINED else js.stringify(item)
+    """The item as one line of JSON. An undefined item has no JSON, so its line is empty."""
+    if item is js.UNDEFINED:
+        return ""
+    return js.stringify(item)
 
 
 def raw_text(item: js.Value) -> str:
-    return item if isinstance(item, str) else _line(item)
+    """Text as it is, and any other item as JSON."""
+    if isinstance(item, str):
+        return item
+    return _line(item)
 
 
 def read_json(call: StageCall, stdout: str) -> js.Value:
+    """A program's output as JSON, or else an error that shows how the output starts."""
     try:
         return js.parse(stdout)
     except ValueError as error:
@@ -74,6 +96,7 @@ def read_json(call: StageCall, stdout: str) -> js.Value:
     effect="calls_openclaw_agent",
 )
 def agent(call: StageCall) -> Items:
+    """Run `openclaw agent --json`. Its one JSON object is the only item that comes out."""
     message = call.setting("message") or js.trim(" ".join(call.words))
     if not message or not any(map(call.setting, ("agent", "session-key", "session-id"))):
         raise call.error(
@@ -84,15 +107,19 @@ def agent(call: StageCall) -> Items:
     argv = [call.setting(None, "LOBSTER_OPENCLAW_BIN") or "openclaw", "agent", "--json"]
     argv += ["--message", message]
     for name in ("agent", "model", "session-key", "session-id", "thinking"):
-        argv += [f"--{name}", call.setting(name)] if call.setting(name) else []
+        if call.setting(name):
+            argv += [f"--{name}", call.setting(name)]
     if call.flag("timeout") is not None:
         seconds = js.to_number(call.flag("timeout"))
         if not isinstance(seconds, int) or seconds < 0:
             raise call.error("needs whole seconds in `--timeout`")
         argv += ["--timeout", str(seconds)]
-    argv += ["--local"] if call.flag("local") is True else []
+    if call.flag("local") is True:
+        argv.append("--local")
+    # The agent may have acted even if the command fails, so the step is not retried.
     call.context.effects.mark()
     stdout = call.context.execute(Command(argv, max_bytes=_MAX_AGENT_BYTES), call.stage.name)
-    if not isinstance(reply := read_json(call, js.trim(stdout)), dict):
+    reply = read_json(call, js.trim(stdout))
+    if not isinstance(reply, dict):
         raise call.error("expected a JSON object from `openclaw agent`")
     return [reply]

@@ -14,10 +14,14 @@ Items: TypeAlias = list[js.Value]
 
 
 class Halt(NamedTuple):
+    """What a stage returns in place of items when it must wait for a person."""
+
     request: dict[str, js.Value]
 
 
 class Flag(NamedTuple):
+    """An option of a stage. Its name and aliases are written without the dashes."""
+
     name: str
     help: str
     kind: Literal["string", "number", "boolean"] = "string"
@@ -26,11 +30,12 @@ class Flag(NamedTuple):
 
 
 def switch(name: str, help: str, *aliases: str) -> Flag:
+    """A flag that needs no value."""
     return Flag(name, help, "boolean", aliases)
 
 
 class StageCall(NamedTuple):
-    """One stage, about to run."""
+    """One call of a stage: how it was written, the items that it gets, and where it runs."""
 
     stage: Stage
     items: Items
@@ -39,6 +44,7 @@ class StageCall(NamedTuple):
 
     @property
     def words(self) -> list[str]:
+        """The arguments that are not flags."""
         return [word.value for word in self.stage.positional]
 
     def flag(self, name: str) -> js.Value:
@@ -48,25 +54,37 @@ class StageCall(NamedTuple):
     def text(self, name: str) -> str | None:
         """The flag's value, if it was given one."""
         value = self.flag(name)
-        return value if isinstance(value, str) else None
+        if isinstance(value, str):
+            return value
+        return None
 
     def setting(self, name: str | None, *variables: str) -> str:
-        """The flag, or else the first of these variables that is set."""
+        """The flag, or else the first of these variables that is set.
+
+        The value is trimmed text, which is empty if nothing is set. With None for a name, only the
+        variables are read.
+        """
         values = [name and self.flag(name), *map(self.context.env.get, variables)]
         return js.trim(js.to_text(js.coalesce(*values)))
 
-    def json(self, name: str, kind: type | None = None) -> js.Value:
+    def json(
+        self, name: str, kind: type[Items] | type[dict[str, js.Value]] | None = None
+    ) -> js.Value:
+        """The flag read as JSON, or undefined if it is absent. `kind` demands a list or a dict."""
         if not self.flag(name):
             return js.UNDEFINED
         try:
             value = js.parse(js.to_string(self.flag(name)))
         except ValueError as error:
             raise self.error(f"needs JSON in `--{name}`: {error}") from None
-        if kind and not isinstance(value, kind):
-            raise self.error(f"needs a JSON {'list' if kind is list else 'object'} in `--{name}`")
+        if kind is list and not isinstance(value, list):
+            raise self.error(f"needs a JSON list in `--{name}`")
+        if kind is dict and not isinstance(value, dict):
+            raise self.error(f"needs a JSON object in `--{name}`")
         return value
 
     def error(self, complaint: str) -> LobsterError:
+        """An error whose sentence starts with the stage's name and goes on with the complaint."""
         return LobsterError(f"`{self.stage.name}` {complaint}.")
 
 
@@ -74,18 +92,22 @@ Runner: TypeAlias = Callable[[StageCall], Items | Halt]
 
 
 class Spec(NamedTuple):
+    """A stage's declaration, with the function that runs it."""
+
     name: str
     help: str
     flags: Sequence[Flag]
     words: str | None  # what it makes of words that are no flags, if anything
-    max_words: int | None
-    effect: str | None
+    max_words: int | None  # None for any number
+    effect: str | None  # Lobster's name for its side effect
     run: Runner
 
     def spellings(self, name: str) -> list[str]:
+        """Every way to write the flag that is declared under this name."""
         return next([*flag.aliases, name] for flag in self.flags if flag.name == name)
 
     def flag_named(self, spelling: str) -> Flag | None:
+        """The flag that has this name or alias, if there is one."""
         return next((f for f in self.flags if spelling in (f.name, *f.aliases)), None)
 
 
@@ -100,8 +122,18 @@ def stage(
     words: str | None = None,
     effect: str | None = None,
 ) -> Callable[[Runner], Runner]:
+    """Declare the decorated function as a built-in stage.
+
+    Give `word` if it takes one argument that is not a flag, or `words` if it takes any number.
+    Either is the text that describes them.
+    """
+
     def register(run: Runner) -> Runner:
-        max_words = None if words else 1 if word else 0
+        max_words: int | None = 0
+        if words:
+            max_words = None
+        elif word:
+            max_words = 1
         SPECS[name] = Spec(name, help, flags, word or words, max_words, effect, run)
         return run
 

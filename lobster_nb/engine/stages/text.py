@@ -1,4 +1,9 @@
-"""Stages that turn items into text."""
+"""Stages that turn items into text.
+
+`template` gives its text as items. `json` and `table` print theirs through `StageCall.write`. Where
+nothing can be printed, as in a tool call whose only output is the envelope, those two pass the
+items on unchanged.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +25,8 @@ def template(call: StageCall) -> Items:
     text, file = call.text("text"), call.text("file")
     if file and not text:
         text = call.context.tools.read_file(call.context.root / file)
-    if not (text := text or " ".join(call.words)):
+    text = text or " ".join(call.words)
+    if not text:
         raise call.error("needs `--text` or `--file`")
     return list(map(compile_template(text, with_filters=True), call.items))
 
@@ -42,6 +48,11 @@ def table(call: StageCall) -> Items:
 
 
 def _table_lines(items: Items) -> list[str]:
+    """The items as aligned rows, or one to a line if they are not objects.
+
+    The columns come from the first rows only. Widths are counted in UTF-16 units, as JavaScript
+    counts them, so that the text is the same as Lobster's.
+    """
     sample = items[:_SAMPLED_ROWS]
     if not items:
         return ["(no results)"]

@@ -1,4 +1,9 @@
-"""`email.triage`: sorting mail by rule or by model."""
+"""`email.triage`: sorting mail by rule or by model.
+
+Both ways make a list of decisions, each with a mail's id and its category, and the report is built
+from that list. The model may also write replies. They become drafts in the form that
+`gog.gmail.send` takes, and nothing is sent from here.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +18,10 @@ from lobster_nb.language.pipeline import Word, stage_of
 
 Mail = dict[str, js.Value]
 
+# Each category, with the name of its list in the report.
 _BUCKETS = {"needs_reply": "needsReply", "needs_action": "needsAction", "fyi": "fyi"}
 _AUTOMATED = re.compile("no-?reply|do-not-reply|donotreply", re.IGNORECASE)
+# The flags that are handed on to `llm.invoke`.
 _PASSED_ON = ("model", "token", "temperature", "max-output-tokens", "state-key")
 PROMPT = (
     "File each email in the input under needs_reply, needs_action or fyi. For needs_reply, also "
@@ -24,10 +31,12 @@ PROMPT = (
 
 
 def _record(required: list[str], **properties: js.Value) -> dict[str, js.Value]:
+    """The JSON Schema of an object that has these properties and no others."""
     closed = {"required": required, "additionalProperties": False}
     return {"type": "object", "properties": properties, **closed}
 
 
+# The schema that the model's answer must fit.
 _TEXT = {"type": "string"}
 _DECISION = _record(
     ["id", "category"],
@@ -53,17 +62,26 @@ _ANSWER = _record(["decisions"], decisions={"type": "array", "items": _DECISION}
     TOKEN_FLAG,
 )
 def triage(call: StageCall) -> Items:
+    """Sort by model only if `--llm` is given and a provider is set. The rules write no drafts."""
     limit = js.to_number(js.coalesce(call.flag("limit"), 20))
-    count = math.ceil(max(limit, 1)) if limit < math.inf else None
-    mails = list(map(_mail, call.items[:count]))
+    items = call.items
+    if limit < math.inf:
+        items = items[: math.ceil(max(limit, 1))]
+    mails = list(map(_mail, items))
     wants_drafts = call.setting("emit") == "drafts"
     has_model = configured_provider(call) or call.setting(None, "LOBSTER_LLM_PROVIDER")
     if not (call.flag("llm") and has_model):
         decisions = [{"id": mail["id"], "category": _by_rule(mail)} for mail in mails]
-        return [] if wants_drafts else [_report(decisions, mails) | {"mode": "deterministic"}]
+        if wants_drafts:
+            return []
+        return [_report(decisions, mails) | {"mode": "deterministic"}]
     decisions = _by_model(call, mails)
     by_id = {mail["id"]: mail for mail in mails}
-    drafts = [draft for each in decisions if (draft := _draft(each, by_id.get(each["id"])))]
+    drafts = []
+    for decision in decisions:
+        draft = _draft(decision, by_id.get(decision["id"]))
+        if draft:
+            drafts.append(draft)
     if wants_drafts:
         return [
             {key: draft[key] for key in ("to", "subject", "body", "emailId")} for draft in drafts
@@ -72,10 +90,14 @@ def triage(call: StageCall) -> Items:
 
 
 def _mail(item: js.Value) -> Mail:
+    """An item as a mail whose fields are all present, whichever names its source uses."""
+
     def text(*names: str) -> str:
         return js.trim(js.to_text(js.coalesce(*(js.field(item, name) for name in names))))
 
     labels = js.field(item, "labels")
+    if not isinstance(labels, list):
+        labels = []
     return {
         "id": text("id", "messageId"),
         "threadId": text("threadId", "thread_id") or text("id", "messageId"),
@@ -83,18 +105,22 @@ def _mail(item: js.Value) -> Mail:
         "subject": text("subject"),
         "date": text("date", "internalDate", "timestamp"),
         "snippet": text("snippet", "bodyPreview"),
-        "labels": list(map(js.to_string, labels)) if isinstance(labels, list) else [],
+        "labels": list(map(js.to_string, labels)),
     }
 
 
 def _by_rule(mail: Mail) -> str:
+    """An urgent subject needs action. Unread mail from a person needs a reply."""
     if re.search("action required|urgent", mail["subject"].lower()):
         return "needs_action"
     is_unread = "UNREAD" in map(str.upper, mail["labels"])
-    return "needs_reply" if is_unread and not _AUTOMATED.search(mail["from"]) else "fyi"
+    if is_unread and not _AUTOMATED.search(mail["from"]):
+        return "needs_reply"
+    return "fyi"
 
 
 def _by_model(call: StageCall, mails: list[Mail]) -> list[dict[str, js.Value]]:
+    """The model's decisions. They go through `llm.invoke`, for its cache, checks and costs."""
     flags = {
         name: js.to_string(call.flag(name)) for name in _PASSED_ON if call.flag(name) is not None
     }
@@ -116,6 +142,11 @@ def _by_model(call: StageCall, mails: list[Mail]) -> list[dict[str, js.Value]]:
 
 
 def _draft(decision: dict[str, js.Value], mail: Mail | None) -> dict[str, str] | None:
+    """The reply to send, or None unless the mail needs one and a person's address sent it.
+
+    The address comes from the mail and never from the model, so a reply can go only to the sender.
+    `mail` is None if the model gave an id that no mail has.
+    """
     reply = decision["reply"]
     if not (mail and decision["category"] == "needs_reply" and js.field(reply, "body")):
         return None
@@ -126,7 +157,8 @@ def _draft(decision: dict[str, js.Value], mail: Mail | None) -> dict[str, str] |
     if not address or not address[1].strip() or _AUTOMATED.search(sender):
         return None
     subject = mail["subject"]
-    subject = subject if subject.lower().startswith("re:") else f"Re: {subject}".strip()
+    if not subject.lower().startswith("re:"):
+        subject = f"Re: {subject}".strip()
     return {
         "emailId": decision["id"],
         "to": address[1].strip(),
@@ -136,6 +168,7 @@ def _draft(decision: dict[str, js.Value], mail: Mail | None) -> dict[str, str] |
 
 
 def _report(decisions: list[dict[str, js.Value]], mails: list[Mail]) -> dict[str, js.Value]:
+    """The ids in each category, with a line that counts them."""
     buckets = {
         bucket: [each["id"] for each in decisions if each["category"] == category]
         for category, bucket in _BUCKETS.items()
