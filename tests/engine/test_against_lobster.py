@@ -1,16 +1,17 @@
 """Generated pipelines, conditions and workflows, run here and on real Lobster.
 
-`EXAMPLES=5000 pytest tests/test_against_lobster.py` goes deeper.
+`EXAMPLES=5000 pytest tests/engine/test_against_lobster.py` goes deeper.
 """
 
 import json
 import re
 
 import pytest
-from conformance.runner import mask
 from hypothesis import assume, given
 from support import command, steps
 from support import generators as make
+from support.conformance import mask
+from support.in_process import cli
 from support.lobster_server import Reference
 
 from lobster_nb import LobsterError, run
@@ -36,7 +37,10 @@ def ours(source):
         current = run(source, real=True)
         while current.gate:
             yield comparable(current.envelope)
-            current.respond(RESPONSE) if current.gate.schema is not None else current.approve()
+            if current.gate.schema is None:
+                current.approve()
+            else:
+                current.respond(RESPONSE)
     except LobsterError as error:
         current = error.run
     yield comparable(current.envelope)
@@ -180,7 +184,7 @@ def test_graphs(lobster, project, layout):
         args={"x": {"default": "X"}},
     )
     words = ["graph", "--file", project.write("g.lobster", text), "--format", layout]
-    assert command("lobster-nb", *words).stdout == command(lobster, *words).stdout != ""
+    assert cli(*words).stdout == command(lobster, *words).stdout != ""
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,29 @@
-"""Drives a Lobster-compatible command through the cases. Run it to record real Lobster again."""
+"""Plays a conformance case and notes all that can be observed. See tests/data/conformance/README.md.
+
+A case is played on a `program`: a function of the command's words, folder and environment that
+returns the finished process. Real Lobster and our own command are played in the same way.
+"""
 
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import yaml
 
+from support import REPOSITORY
+from support.in_process import cli
+
 Case = dict[str, Any]
+Program = Callable[[list[str], Path, dict[str, str]], subprocess.CompletedProcess]
 VOLATILE_KEYS = {"resumeToken", "approvalId", "createdAt"}
 DECISIONS = {"approve": ["--approve", "yes"], "reject": ["--approve", "no"], "cancel": ["--cancel"]}
 
@@ -23,14 +32,18 @@ def load_cases(folder: Path) -> dict[str, Case]:
     return {
         f"{path.stem}/{name}": case
         for path in sorted(folder.glob("*.yaml"))
-        for name, case in yaml.safe_load(path.read_text(encoding="utf-8")).items()
+        for name, case in yaml.safe_load(path.read_bytes()).items()
     }
 
 
 def mask(value: Any) -> Any:
+    """The value without the tokens, ids and times that differ in every run."""
     if isinstance(value, dict):
-        return {k: "<masked>" if k in VOLATILE_KEYS and v else mask(v) for k, v in value.items()}
-    return [mask(v) for v in value] if isinstance(value, list) else value
+        masked = {key: mask(item) for key, item in value.items()}
+        return masked | {key: "<masked>" for key in VOLATILE_KEYS if value.get(key)}
+    if isinstance(value, list):
+        return [mask(item) for item in value]
+    return value
 
 
 @contextmanager
@@ -53,24 +66,35 @@ def scripted_gateway(replies: list[Any], seen: list[Any]) -> Iterator[str]:
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.002,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 
 
-def call(argv: list[str], cwd: Path, env: dict[str, str]) -> dict[str, Any]:
+def in_a_new_process(name: str) -> Program:
+    def program(words, cwd, env):
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "encoding": "utf-8"}
+        return subprocess.run([name, *words], cwd=cwd, env=env, timeout=120, **options)
+
+    return program
+
+
+def in_this_process(words, cwd, env):
     try:
-        done = subprocess.run(
-            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30
-        )
-    except subprocess.TimeoutExpired:
-        return {"crash": "no answer in 30 s"}
+        with chdir(cwd), patch.dict(os.environ, env, clear=True):
+            time.tzset()  # the C library reads TZ only when told to
+            return cli(*words)
+    finally:
+        time.tzset()
+
+
+def observe(done: subprocess.CompletedProcess) -> dict[str, Any]:
     try:
         envelope = json.loads(done.stdout)
     except ValueError:
-        return {"crash": (done.stdout + done.stderr).decode(errors="replace")[-400:]}
+        return {"crash": (done.stdout + done.stderr)[-400:]}
     if "error" in envelope:  # the wording of an error is free; its type is not
         envelope["error"] = {"type": envelope["error"].get("type")}
     return {"exit": done.returncode, **envelope}
@@ -86,7 +110,7 @@ def resume_arguments(answer: Case, gate: dict[str, Any]) -> list[str]:
     return ["resume", *handle, *DECISIONS[answer["do"]]]
 
 
-def play(cli: list[str], case: Case) -> dict[str, Any]:
+def play(program: Program, case: Case) -> dict[str, Any]:
     """Run one case in an empty folder and return everything that it let us observe."""
     requests: list[Any] = []
     replies = case.get("gateway", [{"status": 500, "body": {}}])
@@ -100,34 +124,33 @@ def play(cli: list[str], case: Case) -> dict[str, Any]:
             name = case.get("file", "main.lobster")
             files[name] = case["workflow"]
             start = ["run", "--mode", "tool", "--file", name]
-            start += ["--args-json", json.dumps(case["args"])] if "args" in case else []
+            if "args" in case:
+                start += ["--args-json", json.dumps(case["args"])]
         else:
             start = ["run", "--mode", "tool", case["pipeline"]]
         for name, text in files.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_bytes(text.encode())
-            (home / name).chmod(0o755 if text.startswith("#!") else 0o644)
+            if text.startswith("#!"):
+                (home / name).chmod(0o755)
 
-        envelopes = [call(cli + start, home, env) for _ in range(case.get("runs", 1))]
+        envelopes = [observe(program(start, home, env)) for _ in range(case.get("runs", 1))]
         gate: dict[str, Any] = {}
         for answer in case.get("answers", []):
-            answer = {"do": answer} if isinstance(answer, str) else answer
+            if isinstance(answer, str):
+                answer = {"do": answer}
             if not answer.get("stale"):
                 last = envelopes[-1]
                 gate = last.get("requiresApproval") or last.get("requiresInput") or gate
             arguments = resume_arguments(answer, gate)
-            envelopes.append(call(cli + arguments, home, env | answer.get("env", {})))
+            envelopes.append(observe(program(arguments, home, env | answer.get("env", {}))))
 
         log = home / "effects.log"
-        effects = log.read_text(encoding="utf-8") if log.exists() else ""
+        log.touch()
+        effects = log.read_text(encoding="utf-8")
     observed = {"envelopes": mask(envelopes), "effects": effects, "requests": requests}
     return {key: value for key, value in observed.items() if value}
 
 
-HERE = Path(__file__).parent
-CASES = load_cases(HERE / "cases")
-
-if __name__ == "__main__":
-    seen = {name: play([sys.argv[1]], case) for name, case in CASES.items()}
-    rows = (f"{json.dumps(name)}: {json.dumps(result)}" for name, result in seen.items())
-    (HERE / "expected.json").write_text("{\n" + ",\n".join(rows) + "\n}\n")
+FOLDER = REPOSITORY / "tests/data/conformance"
+CASES = load_cases(FOLDER / "cases")
