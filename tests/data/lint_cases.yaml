@@ -203,6 +203,12 @@ unknown-key:
       - {id: a, run: x, retry: {max: 2, colour: red}}  # here
     says: |
       2:35 warning [unknown-key] Lobster ignores `colour` here. It reads max, backoff, delay_ms, max_delay_ms, jitter.
+  - text: |
+      env:
+        <<: {A: x}  # here
+      steps: [{id: a, run: x}]
+    says: |
+      2:3 error [unknown-key] Lobster does not merge `<<`. Write the keys out.
 
 misplaced-key:
   - text: |
@@ -495,6 +501,12 @@ unknown-step:
     says: |
       3:25 error [foreign-template] Lobster does not fill in `$args.n`. Nothing can be filled in here.
       3:25 error [unknown-step] The run fails here: there is no `$args`. Write `${name}`; in a condition, test a step that prints it.
+  - text: |
+      steps:
+      - {id: a, run: x}
+      - {id: b, run: y, stdin: a.json}  # here
+    says: |
+      3:26 error [unknown-step] Lobster takes this as plain text. Write `$a.json`.
 
 unknown-field:
   - text: |
@@ -1165,6 +1177,14 @@ pasted-into-shell:
     says: |
       4:10 error [bracket-index] The `[…]` is left after the whole value. Write `$a.json.0`.
       4:10 warning [pasted-into-shell] `$a.json` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Set `env: {VALUE: $a.json}` and write `"$VALUE"`.
+  - text: |
+      args: {a_b: {default: x}, A_B: {default: y}}
+      steps:
+      - id: a
+        run: echo ${a_b}  # here
+    says: |
+      4:13 warning [pasted-into-shell] `${a_b}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `"$VALUE"`.
+    fixed: ['run: echo ${a_b}']
 
 pasted-into-pipeline:
   - text: |
@@ -1281,6 +1301,12 @@ ignored-flag:
         pipeline: exec x | json --colour red  # here
     says: |
       3:27 error [ignored-flag] `json` ignores `--colour`. It takes no flags.
+  - text: |
+      steps:
+      - id: a
+        pipeline: exec x | sort --keys id  # here
+    says: |
+      3:27 error [ignored-flag] `sort` ignores `--keys`. Did you mean `--key`?
 
 ignored-word:
   - text: |
@@ -1395,6 +1421,13 @@ gate-fails-open:
     says: |
       2:11 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `items` under `approval`.
       2:27 warning [gate-fails-open] If this step fails, nobody is asked and `b` still runs. Give it `when: $g.approved`.
+  - text: |
+      steps:
+      - {id: a, run: x}
+      - {id: g, run: x, approval: true, when: $a.json, on_error: continue}  # here
+      - {id: b, run: y, when: $a.json}
+    says: |
+      3:50 error [gate-fails-open] If this step fails, nobody is asked and `b` still runs. Give it `when: $g.approved`.
 
 gate-after-the-act:
   - text: |
@@ -1469,3 +1502,8 @@ sub-workflow:
       - {id: a, workflow: broken.lobster}  # here
     says: |
       2:21 error [sub-workflow] The run fails here: broken.lobster, line 1: `steps` should not be empty.
+  - text: |
+      steps:
+      - {id: a, workflow: holds-gated.lobster}  # here
+    says: |
+      2:21 error [sub-workflow] The run fails here: gated.lobster has a gate, and a sub-workflow cannot pause. Move the gate here.

@@ -48,6 +48,7 @@ def test_every_rule_has_cases():
 @pytest.mark.parametrize(("rule", "case"), EXAMPLES)
 def test_rules(project, rule, case):
     project.write("gated.lobster", steps({"approval": True}))
+    project.write("holds-gated.lobster", steps({"workflow": "gated.lobster"}))
     project.write("broken.lobster", "steps: []")
     path = project.write("flow.lobster", case["text"])
     assert said(path) == case["says"]
@@ -190,6 +191,28 @@ def test_json_that_starts_with_a_bom_is_an_error(project):
     assert said(path) == (
         "1:1 error [syntax] Lobster cannot read JSON that starts with a BOM. Save it without one.\n"
     )
+
+
+def test_advice_for_a_json_file_is_json(project):
+    path = project.write("w.json", '{"args": {"n": 1}, "steps": [{"id": "a", "run": "x"}]}')
+    assert said(path) == (
+        "1:16 error [arg-without-default-key] Lobster ignores this value, so `n` arrives empty. "
+        'Write `{"default": 1}`.\n'
+    )
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [{"run": "act", "when": "$gate.approved"}],
+        [{"run": "act", "when": "$scan.json"}],
+        [{"approval": True}, {"run": "act"}],
+    ],
+    ids=["checks the gate", "is skipped with the gate", "has a gate of its own"],
+)
+def test_a_gate_may_be_skipped_if_the_later_step_is_safe(later):
+    gate = {"id": "gate", "approval": True, "when": "$scan.json"}
+    assert serious(steps({"id": "scan", "run": "scan"}, gate, *later)) == []
 
 
 def test_a_repair_keeps_the_bom_line_ends_and_json(project):
