@@ -43,3 +43,9 @@ def test_args_as_variables():
         "LOBSTER_ARG_KEEP_DAYS": "5",
         "LOBSTER_ARG_VIA": "$list.json.0",
     }
+
+
+def test_a_stage_that_changes_its_input_cannot_change_the_workflow():
+    written = [{"id": 1}]
+    SCOPE.evaluate(written)[0]["id"] = 2
+    assert written == [{"id": 1}]

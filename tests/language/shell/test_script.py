@@ -57,3 +57,9 @@ def test_a_variable_counts_as_set_only_where_it_surely_is(text, is_set):
 )
 def test_a_word_may_mix_quotes_and_both_spellings_of_a_variable(word, value):
     assert plain_command(f"ls {word}", {"X": "x", "Y": "y"}) == ["ls", value]
+
+
+@pytest.mark.parametrize("sign", ["&&", "||"])
+def test_an_assignment_after_a_test_may_not_have_happened(sign):
+    script = Script(f"a {sign} x=1; echo $x")
+    assert not script.is_assigned(script.variables[0])

@@ -36,3 +36,18 @@ def test_a_computed_arg_gets_a_step_of_its_own_under_the_same_condition():
     )
     assert (helper["id"], helper["when"], helper["stdin"]) == ("s_k", "$x.approved", "${dir}")
     assert call["pipeline"] == INVOKE + """ '{"k":$s_k.stdout}'"""
+
+
+@pytest.mark.parametrize(
+    ("keys", "ids"),
+    [
+        ("", ["a", "s"]),
+        ("on_error: continue", ["a", "s_input_items", "s"]),
+        ("when: $x.approved", ["a", "s_input_items", "s"]),
+    ],
+)
+def test_output_that_may_be_missing_is_made_one_item_so_that_the_tool_is_still_called(keys, ids):
+    steps = portable_steps(
+        f"{{id: a, run: x, {keys}}}", "{id: s, tool: t, action: a, stdin: $a.stdout}"
+    )
+    assert [step["id"] for step in steps] == ids

@@ -47,3 +47,8 @@ def test_replaced_fields_keep_their_comments_and_neighbours(text, edited):
 def test_a_step_is_added_in_any_style_of_list(text):
     edit = splice.add_steps(read_document(text).fields["s"].items[0], [{"id": "a"}])
     assert read_document(splice.apply(text, [edit])).value == {"s": [{"id": "a"}, {"id": "b"}]}
+
+
+def test_a_variable_is_not_added_to_an_env_that_repeats_another_steps():
+    steps = read_document("- {run: a, env: &e {A: x}}\n- {run: b, env: *e}").items
+    assert splice.add_env(steps[1], {"B": "y"}) is None
