@@ -7,13 +7,12 @@ import io
 import os
 import signal
 import sys
-from argparse import Namespace
 from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 
-from lobster_nb import __version__
-from lobster_nb.commands import parsing
+from lobster_nb import __version__, commands
+from lobster_nb.commands.parser import HelpWanted
 from lobster_nb.errors import LobsterError, RequestError, require_posix
 from lobster_nb.phrases import INTERRUPTED
 
@@ -27,6 +26,7 @@ _RUN_FLAGS = (
     "--record",
     "--replay",
 )
+_ONLY_READ_TEXT = ("lint", "graph", "export")  # so they work on Windows too
 
 
 class _Signalled(BaseException):
@@ -48,7 +48,7 @@ def main() -> int:
     gc.set_threshold(100_000)  # start-up makes many objects and little garbage
     try:
         return _dispatch(words)
-    except parsing.HelpWanted as wanted:
+    except HelpWanted as wanted:
         print(wanted, end="")
         return 0
     except LobsterError as error:
@@ -65,7 +65,7 @@ def main() -> int:
 def _fail(words: list[str], error: LobsterError, code: int) -> int:
     is_tool_mode = "--mode=tool" in words or ("--mode", "tool") in pairwise(words)
     if is_tool_mode or words[:1] == ["resume"]:
-        from lobster_nb.commands.terminal import print_json
+        from lobster_nb.commands.front import print_json
         from lobster_nb.engine.gates import error_envelope
 
         print_json(error_envelope(error))
@@ -81,16 +81,12 @@ def _dispatch(words: list[str]) -> int:
         return 0
     if verb.partition("=")[0] in (*_RUN_FLAGS, "--dry-run") or not set(verb).isdisjoint(" |."):
         verb, rest = "run", words  # as in Lobster, `run` may be left out
-    parser = parsing.verb_parser(verb, in_notebook=False)
-    options = parser.read(_pipeline_last(rest) if verb == "run" else _joined(rest))
-    if verb not in ("lint", "graph", "export"):
+    if verb in commands.VERBS and verb not in _ONLY_READ_TEXT:
         require_posix()
-    if verb in ("run", "resume", "graph"):
-        from lobster_nb.commands import terminal
-
-        getattr(terminal, verb)(options)
-        return 0
-    return _check(verb, options)
+    parser = commands.verb_parser(verb, in_notebook=False)
+    if verb == "run":
+        rest = _pipeline_last(rest)
+    return commands.verb_named(verb).in_terminal(parser.read(_joined(rest)))
 
 
 def _pipeline_last(words: list[str]) -> list[str]:
@@ -117,24 +113,3 @@ def _joined(words: list[str]) -> list[str]:
         at = words.index("--response-json")
         return [*words[:at], f"--response-json={words[at + 1]}", *words[at + 2 :]]
     return words
-
-
-def _check(verb: str, options: Namespace) -> int:
-    from lobster_nb.commands import checking
-
-    paths = list(map(Path, getattr(options, "targets", [])))
-    if verb == "lint":
-        outcome = checking.lint_outcome(
-            *checking.lint_files(paths, repair=options.fix), options.format
-        )
-    elif verb == "test":
-        outcome = checking.test_files(paths, on_lobster=bool(options.on))
-    elif verb == "export":
-        outcome = checking.check_notebooks(paths)
-    elif verb == "doctor":
-        config = options.config or options.file
-        outcome = checking.doctor(config and Path(config), options.agent)
-    else:
-        outcome = checking.pending()
-    print(outcome.text)
-    return 0 if outcome.ok else 1

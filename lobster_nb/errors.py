@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, NamedTuple, Self
-
-if TYPE_CHECKING:
-    from lobster_nb.runs.run import Run
+from typing import Any, NamedTuple, Self
 
 
 class Place(NamedTuple):
@@ -37,7 +34,7 @@ class LobsterError(Exception):
         self.step = step
         # What `$step.errorMessage` holds. Later steps can read it, so it follows Lobster's format.
         self.as_data = as_data or message
-        self.run: Run | None = None
+        self.run: Any = None  # the `Run` that failed sets itself here
 
     def located(self, place: Place, step: str | None = None) -> Self:
         """Say where it happened, unless something nearer to the cause already has."""

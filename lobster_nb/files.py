@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -120,3 +121,30 @@ def _write_draft(draft: Path, target: Path, text: str, private: bool) -> None:
         file.write(text.encode())
         file.flush()
         os.fsync(descriptor)
+
+
+def workflow_files(paths: Iterable[Path]) -> list[Path]:
+    """The files themselves, and in folders the `.lobster` files and others that hold steps."""
+    found: list[Path] = []
+    for path in paths:
+        if path.is_dir():
+            found += filter(_is_workflow, walk(path, WORKFLOW_SUFFIXES))
+        else:
+            require_file(path)
+            found.append(path)
+    return found
+
+
+def _is_workflow(path: Path) -> bool:
+    """A folder holds other YAML and JSON too, so only a file with `steps` and an `id` counts."""
+    suffix = path.suffix.lower()
+    if suffix == ".lobster":
+        return True
+    try:
+        text = read_text(path, MAX_SOURCE_BYTES)
+    except LobsterError:
+        return False
+    top_level_steps = r"(?m)^\ufeff?steps:"
+    if suffix == ".json":
+        top_level_steps = r'"steps"\s*:\s*\['
+    return bool(re.search(top_level_steps, text) and re.search(r'\bid"?\s*:', text))

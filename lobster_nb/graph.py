@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lobster_nb.language import js
 from lobster_nb.language.program import GATE_STAGES, Program
 from lobster_nb.language.references import REFERENCE, Scope
+from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Action, Step
 
 _RESERVED = (
@@ -107,15 +108,16 @@ def _inputs(step: Step, all_flow: bool) -> Iterator[tuple[str, js.Value]]:
 
 
 def _box(step: Step, scope: Scope, clean: Callable[[str], str]) -> Box:
-    works = {"for_each": step.loop and step.loop.for_each, "workflow": step.workflow}
-    works |= {"pipeline": step.pipeline, "run": step.shell}
-    if step.parallel:
-        kind, detail = "parallel", f"parallel ({step.parallel.wait})"
-    elif kind := next((name for name, text in works.items() if text), ""):
-        detail = f"{kind}: {scope.with_args(works[kind] or '')}"
-    else:
-        kind, detail = ("approval", "approval gate") if step.is_gate else ("input", "input request")
-    return Box(step.id, kind, _cut(clean(detail), 80), step.is_gate)
+    """The labels are those of Lobster's own `graph`."""
+    work = work_of(step)
+    detail = f"{work.kind}: {scope.with_args(work.text)}"
+    if work.kind == "parallel":
+        detail = f"parallel ({work.text})"
+    elif work.kind == "approval":
+        detail = "approval gate"
+    elif work.kind == "input":
+        detail = "input request"
+    return Box(step.id, work.kind, _cut(clean(detail), 80), step.is_gate)
 
 
 def _mermaid_ids(boxes: Sequence[Box]) -> dict[str, str]:

@@ -10,10 +10,12 @@ from lobster_nb.language import conditions, js
 from lobster_nb.language.pipeline import parse_pipeline
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, Scope
+from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Action, Branch, Step
 
 
 def plan(program: Program, args: Mapping[str, js.Value]) -> list[str]:
+    """One line for each step. A reference or a stage that is sure to fail is raised."""
     if program.workflow is None:
         return [program.text[stage.start : stage.end] for stage in program.stages]
     scope = Scope(program.with_defaults(args), {})
@@ -36,8 +38,10 @@ def _plan(
             raise error.located(program.places[(*holder, action.id)], action.id) from None
         if isinstance(action, Step):
             yield from _plan(program, action.children, _inner_scope(action, scope), (action.id,))
-            result |= {"approved": True} if action.is_gate else {}
-            result |= {"response": {"pending": True}} if action.input else {}
+            if action.is_gate:
+                result["approved"] = True
+            if action.input:
+                result["response"] = {"pending": True}
         scope.results[action.id] = result
 
 
@@ -52,31 +56,36 @@ def _inner_scope(step: Step, scope: Scope) -> Scope:
 
 
 def _describe(action: Action, scope: Scope) -> Iterator[str]:
-    if not isinstance(action, Branch) and not (isinstance(action, Step) and action.input):
-        scope.evaluate(action.stdin)
-    if js.trim(action.pipeline):
-        text = scope.with_args(action.pipeline)
-        for stage in parse_pipeline(text):
-            if stage.name not in BUILT_IN and "$" not in stage.name:
-                raise LobsterError(f"There is no stage `{stage.name}`.")
-        yield f"pipeline {text.strip()}"
-    elif action.shell:
-        yield f"run {scope.with_args(action.shell).strip()}"
+    work = work_of(action)
+    if not isinstance(action, Branch) and work.kind != "input":
+        scope.evaluate(action.stdin)  # only to raise for an unknown step
+    text = scope.with_args(work.text).strip()
+    if work.kind == "for_each":
+        scope.evaluate(work.text)
+    if work.kind == "pipeline" and text:
+        _check_stages(text)
+    if work.kind in ("for_each", "parallel"):
+        yield work.summary
+    elif work.kind == "input":
+        yield "wait for input"
+    elif work.kind != "approval":
+        yield f"{work.kind} {text}"
     if isinstance(action, Step):
-        yield from _describe_step(action, scope)
+        yield from _describe_settings(action)
 
 
-def _describe_step(step: Step, scope: Scope) -> Iterator[str]:
-    if step.loop:
-        scope.evaluate(step.loop.for_each)
-    parts = {
-        f"for each of {step.loop and step.loop.for_each}": step.loop,
-        f"in parallel, waiting for {step.parallel and step.parallel.wait}": step.parallel,
-        f"workflow {scope.with_args(step.workflow)}": step.workflow,
-        "wait for input": step.input,
-        "wait for approval": step.is_gate,
-        f"up to {step.retry.max} attempts": step.retry.max > 1,
-        f"within {step.timeout_ms} ms": step.timeout_ms,
-        f"on error {step.on_error}": step.on_error != "stop",
-    }
-    return (text for text, applies in parts.items() if applies)
+def _check_stages(pipeline: str) -> None:
+    for stage in parse_pipeline(pipeline):
+        if stage.name not in BUILT_IN and "$" not in stage.name:
+            raise LobsterError(f"There is no stage `{stage.name}`.")
+
+
+def _describe_settings(step: Step) -> Iterator[str]:
+    if step.is_gate:
+        yield "wait for approval"
+    if step.retry.max > 1:
+        yield f"up to {step.retry.max} attempts"
+    if step.timeout_ms:
+        yield f"within {step.timeout_ms} ms"
+    if step.on_error != "stop":
+        yield f"on error {step.on_error}"

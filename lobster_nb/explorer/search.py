@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from lobster_nb import progress
+from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.engine.gates import Answer, Pause, needs_approver
 from lobster_nb.errors import LobsterError, RequestError, UnmockedError
 from lobster_nb.explorer.faults import CallKey, Change, FaultInjector, emptied, quoted
@@ -16,17 +19,15 @@ from lobster_nb.explorer.report import ExploredPath, Report, brief
 from lobster_nb.language import js
 from lobster_nb.language.references import REFERENCE
 from lobster_nb.phrases import counted
-from lobster_nb.runs.driver import Driver
-from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.run import Run, driver_of
+from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.run import Run, state_of
 from lobster_nb.tools.calls import Exchange
 from lobster_nb.tools.mocked.mocks import MockRaised, MockResponder
+from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.responder import Responder
 
-Progress = Callable[[str], None]
-MAX_PATHS = 500
 _PROBES = {"is empty": emptied, "holds a quote": quoted}
 
 
@@ -42,44 +43,55 @@ def explore(run: Run, *, max_paths: int = MAX_PATHS) -> Report:
 
     No real tool is used: a real run is explored from the calls that it made.
     """
-    return explore_driver(driver_of(run), max_paths)
-
-
-def explore_driver(
-    driver: Driver, max_paths: int = MAX_PATHS, progress: Progress = lambda _: None
-) -> Report:
-    if not driver.execution.program.places:
-        raise LobsterError(
-            f"There is nothing to test, since the run did not start: {driver.execution.error}"
-        )
+    state = state_of(run)
+    if isinstance(state, NotStarted):
+        raise LobsterError(f"There is nothing to test, since the run did not start: {state.error}")
     if not isinstance(max_paths, int) or max_paths < 1:
         raise RequestError("The bound on paths should be a whole number above zero.")
-    return _Search(driver, max_paths).run(progress)
+    return _Search(state, max_paths).run()
 
 
 def _responders(execution: Execution) -> Callable[[], Responder]:
-    responder = execution.setup.responder
-    if isinstance(responder, MockResponder) and not execution.setup.real:
+    responder = execution.tools.responder
+    if isinstance(responder, MockResponder) and not execution.options.real:
         current = responder.refreshed()
         return lambda: current
     if isinstance(responder, Replay):
         calls = responder.calls
-    elif execution.journal.is_partial:
+    elif execution.history.is_partial:
         raise LobsterError(
             "This run began in another process, so its calls are unknown. Run it again."
         )
     else:
-        redactor, made = execution.redactor(), execution.journal.exchanges
+        redactor, made = execution.redactor(), execution.history.exchanges
         calls = [StoredCall(**store_call(each, redactor)) for each in made if not each.nested]
     return lambda: Replay(calls)
 
 
+def _rerun(original: Execution, responder: Responder, inner: Responder) -> Execution:
+    """The same program with the same args, starting from the state that the original found."""
+    tools, found, clock = original.tools, original.history.state_found, None
+    if isinstance(tools, MockedTools):
+        found, clock = tools.state | found, tools.clock
+    open_tools = partial(
+        MockedTools,
+        root=original.options.root,
+        responder=responder,
+        state={entry: text for entry, text in found.items() if text is not None},
+        clock=clock,
+    )
+    env = {}
+    if isinstance(inner, Replay):
+        env = inner.secrets
+    options = replace(original.options, real=False, env=env, write=None)
+    return Execution(original.program, options, open_tools)
+
+
 class _Search:
-    def __init__(self, driver: Driver, max_paths: int) -> None:
-        self.driver = driver
-        self.original = driver.execution
+    def __init__(self, original: Execution, max_paths: int) -> None:
+        self.original = original
         self.new_responder = _responders(self.original)
-        self.report = Report(driver.title, max_paths, self.original.redactor())
+        self.report = Report(original.title, max_paths, self.original.redactor())
         self.queue = deque([_Plan()])
         self.tried: set[object] = set()
         self.reached: set[tuple[str, ...]] = set()
@@ -89,7 +101,7 @@ class _Search:
         }
         self.read_steps = {match[1] for match in REFERENCE.finditer(self.original.program.text)}
 
-    def run(self, progress: Progress) -> Report:
+    def run(self) -> Report:
         report, done = self.report, 0
         while self.queue:
             plan = self.queue.popleft()
@@ -102,7 +114,7 @@ class _Search:
                 break
             self._follow(plan)
             done += 1
-            progress(f"Exploring: run {done} of {done + len(self.queue)}")
+            progress.report(f"Exploring: run {done} of {done + len(self.queue)}")
         report.unreached = [
             path[-1] for path in self.original.program.places if path not in self.reached
         ]
@@ -116,21 +128,12 @@ class _Search:
     def _follow(self, plan: _Plan) -> None:
         original, inner = self.original, self.new_responder()
         responder = FaultInjector(inner, plan.targets)
-        found = original.setup.state | original.journal.found
-        setup = replace(
-            original.setup,
-            real=False,
-            responder=responder,
-            state={entry: text for entry, text in found.items() if text is not None},
-            env=inner.secrets if isinstance(inner, Replay) else {},
-            write=None,
-        )
-        execution = Execution(original.program, setup)
+        execution = _rerun(original, responder, inner)
         execution.start()
         while execution.pause and (answer := self._choose(plan, execution, execution.pause)):
             execution.answer(answer)
-        self.reached |= execution.rows.reached
-        for program in sorted(chain.from_iterable(execution.journal.let_through.values())):
+        self.reached |= execution.history.reached
+        for program in sorted(chain.from_iterable(execution.history.let_through.values())):
             text = f"`{program}` is allowed, so it really ran and was never made to fail."
             self._add(self.report.warnings, text)
         path = _describe(execution, plan, responder)
@@ -142,7 +145,7 @@ class _Search:
             self.queue += self._variations(plan, execution, responder)
 
     def _choose(self, plan: _Plan, execution: Execution, pause: Pause) -> Answer | None:
-        so_far = tuple(decision.answer for decision in execution.decisions)
+        so_far = tuple(decision.answer for decision in execution.history.decisions)
         options = list(self._options(pause))
         if len(so_far) < len(plan.answers) and plan.answers[len(so_far)] in options:
             return plan.answers[len(so_far)]
@@ -168,20 +171,26 @@ class _Search:
             )
             yield from (Answer("approve", by=by), Answer("reject"))
             return
-        earlier = (d.answer for d in self.original.decisions if d.pause.gate == pause.gate)
+        earlier = (d.answer for d in self.original.history.decisions if d.pause.gate == pause.gate)
         given = [answer.response for answer in earlier if answer.kind == "respond"]
-        given += [self.driver.answers[pause.gate]] if pause.gate in self.driver.answers else []
+        given += (
+            [self.original.options.answers[pause.gate]]
+            if pause.gate in self.original.options.answers
+            else []
+        )
         yield from (Answer("respond", each) for each in responses_for(pause.request, given))
         yield Answer("cancel")
 
     def _variations(
         self, plan: _Plan, execution: Execution, responder: FaultInjector
     ) -> Iterator[_Plan]:
-        for index, exchange in enumerate(execution.journal.exchanges):
+        for index, exchange in enumerate(execution.history.exchanges):
             key = responder.keys.get(id(exchange))
             if key is None or exchange.reply is None or exchange.reply.exit_code or exchange.lost:
                 continue
-            answers = tuple(d.answer for d in execution.decisions if d.calls_before <= index)
+            answers = tuple(
+                d.answer for d in execution.history.decisions if d.calls_before <= index
+            )
             # In a loop the arguments change from round to round.
             words = exchange.call.argv[: 1 if len(key.path) > 1 else 3]
             call_site = key.path, exchange.call.tool, *words
@@ -198,7 +207,7 @@ class _Search:
                 )
             is_sound = execution.status == "ok" and not plan.targets
             if is_sound and self._feeds_a_step(exchange) and self._is_new("probe", call_site):
-                answers = tuple(decision.answer for decision in execution.decisions)
+                answers = tuple(decision.answer for decision in execution.history.decisions)
                 yield from (_Plan(answers, {key: each}, name) for name, each in _PROBES.items())
 
     def _feeds_a_step(self, exchange: Exchange) -> bool:
@@ -212,8 +221,10 @@ class _Search:
             notes.append(self.report._redactor.text(text))
 
     def _check_guards(self, path: ExploredPath, execution: Execution) -> None:
-        approvals = (d.calls_before for d in execution.decisions if d.answer.kind == "approve")
-        for exchange in execution.journal.exchanges[: next(approvals, None)]:
+        approvals = (
+            d.calls_before for d in execution.history.decisions if d.answer.kind == "approve"
+        )
+        for exchange in execution.history.exchanges[: next(approvals, None)]:
             if exchange.guarded:
                 text = (
                     f"`{brief(exchange.call)}` in step `{exchange.call.step}` is guarded, but runs "
@@ -228,8 +239,8 @@ class _Search:
             return True
         is_unrecorded = (
             isinstance(error, UnmockedError)
-            and execution.setup.responder is not None
-            and execution.setup.responder.origin == "replayed"
+            and execution.tools.responder is not None
+            and execution.tools.responder.origin == "replayed"
         )
         if is_unrecorded and plan.targets:
             text = f'The path "{path.name}" is not tested: the real run made no such call in `{error.step}`.'
@@ -258,10 +269,10 @@ class _Search:
 
 
 def _describe(execution: Execution, plan: _Plan, responder: FaultInjector) -> ExploredPath:
-    exchanges = execution.journal.exchanges
+    exchanges = execution.history.exchanges
     events = [
         (decision.calls_before, 0, _spell(decision.pause, decision.answer))
-        for decision in execution.decisions
+        for decision in execution.history.decisions
     ]
     for key in plan.targets:
         same_step = [each for each in exchanges if each.path == key.path and each.call.attempt == 1]

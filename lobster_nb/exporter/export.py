@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lobster_nb import files
+from lobster_nb import files, progress
+from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.report import Report
-from lobster_nb.explorer.search import MAX_PATHS, Progress, explore_driver
+from lobster_nb.explorer.search import explore
 from lobster_nb.exporter import header
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
@@ -22,9 +23,8 @@ from lobster_nb.linter.rules.gates import named_children
 from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
 from lobster_nb.runs.children import read_child
-from lobster_nb.runs.driver import Driver
-from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.run import Run, driver_of
+from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.run import Run, execution_of, state_of
 from lobster_nb.scenarios import format as scenarios
 from lobster_nb.scenarios.on_lobster import replay_on_lobster
 from lobster_nb.scenarios.replay import Case, replay_here
@@ -41,6 +41,13 @@ class Export:
     notes: list[str] = field(default_factory=list)
     verification: str = ""  # this depends on the machine
 
+    @property
+    def headline(self) -> str:
+        text = f"Exported {files.shown(self.path)}"
+        if self.scenario_count:
+            text += f" with {counted(self.scenario_count, 'scenario')}"
+        return f"{text}."
+
 
 def export(
     run: Run, path: str | Path | None = None, *, overwrite: bool = False, untested: bool = False
@@ -50,25 +57,28 @@ def export(
     Nothing is written after a lint error, a problem on some path or a failed run, unless
     `untested` is true. A file that someone else wrote or edited needs `overwrite`.
     """
-    done = export_driver(driver_of(run), path, overwrite=overwrite, untested=untested)
+    done = write_export(run, path, overwrite=overwrite, untested=untested)
     for note in done.notes:
         print(note, file=sys.stderr)
     return done.path
 
 
-def export_driver(
-    driver: Driver,
+def write_export(
+    run: Run,
     given: str | Path | None,
     *,
+    name: str | None = None,
     overwrite: bool,
     untested: bool,
     max_paths: int = MAX_PATHS,
-    progress: Progress = lambda _: None,
 ) -> Export:
-    execution = driver.execution
-    if not execution.program.places:
+    """Do the export, and say what was done. `name` serves if the run has none of its own."""
+    execution = state_of(run)
+    if isinstance(execution, NotStarted):
         raise LobsterError(f"Nothing was exported, since the run did not start: {execution.error}")
-    path = header.destination(execution.program, driver.name, given, execution.setup.root)
+    path = header.destination(
+        execution.program, execution.options.name or name, given, execution.options.root
+    )
     body = header.body_of(execution.program, path)
     _check_secrets(body)
     if not overwrite:
@@ -81,21 +91,22 @@ def export_driver(
     else:
         kept = _kept(beside, overwrite)
         source = Source.of_file(contents[path], path, files.shown(path))
-        generated = _tested(driver, source, done, max_paths, progress)
+        generated = _tested(run, source, done, max_paths)
         contents[beside] = scenarios.scenario_file_text(path, generated, kept)
         done.notes += [f"Kept {counted(len(kept), 'scenario')} written by hand."] if kept else []
     files.write_atomically(contents)
     return done
 
 
-def verify_driver(driver: Driver, max_paths: int, progress: Progress) -> str:
+def verify_on_lobster(run: Run, max_paths: int) -> str:
     """Put the run through an export's checks, real Lobster among them, and write nothing."""
     find_lobster()
-    program, root = driver.execution.program, driver.execution.setup.root
-    path = program.source.path or header.destination(program, driver.title, None, root)
+    execution = execution_of(run)
+    program, root = execution.program, execution.options.root
+    path = program.source.path or header.destination(program, execution.title, None, root)
     done = Export(path)
     source = Source.of_file(header.body_of(program, path), path, files.shown(path))
-    _tested(driver, source, done, max_paths, progress)
+    _tested(run, source, done, max_paths)
     return done.verification
 
 
@@ -127,15 +138,19 @@ def _kept(path: Path, overwrite: bool) -> dict[str, str]:
 
 
 def _request(path: Path, execution: Execution) -> str:
-    setup = execution.setup
-    is_inside = path.is_relative_to(setup.root)
+    options = execution.options
+    is_inside = path.is_relative_to(options.root)
     request = {
         "action": "run",
-        "pipeline": os.path.relpath(path, setup.cwd) if is_inside else str(path),
+        "pipeline": os.path.relpath(path, options.folder) if is_inside else str(path),
     }
-    args = js.stringify(execution.redactor().value(dict(setup.args)))
-    request |= {"argsJson": args} if setup.args and len(args) < 500 else {}
-    request |= {"cwd": str(setup.cwd.relative_to(setup.root))} if setup.cwd != setup.root else {}
+    args = js.stringify(execution.redactor().value(dict(options.args)))
+    request |= {"argsJson": args} if options.args and len(args) < 500 else {}
+    request |= (
+        {"cwd": str(options.folder.relative_to(options.root))}
+        if options.folder != options.root
+        else {}
+    )
     return json.dumps(request, ensure_ascii=False)
 
 
@@ -147,17 +162,15 @@ def _refuse(reasons: list[str]) -> None:
         )
 
 
-def _tested(
-    driver: Driver, source: Source, done: Export, max_paths: int, progress: Progress
-) -> list[Block]:
-    execution = driver.execution
+def _tested(run: Run, source: Source, done: Export, max_paths: int) -> list[Block]:
+    execution = execution_of(run)
     reasons = list(_lint_errors(execution, source))
     if execution.error:
         _refuse([f"The run failed: {execution.error}", *reasons])
-    report = done.report = explore_driver(driver, max_paths, progress)
+    report = done.report = explore(run, max_paths=max_paths)
     _refuse(reasons + report.problems)
     generated = scenarios.scenarios_of(report.paths)
-    root = execution.setup.root
+    root = execution.options.root
     cases = [
         Case(source, scenarios.Scenario.model_validate(js.plain(each)), root) for each in generated
     ]
@@ -165,11 +178,11 @@ def _tested(
     for case in cases:
         if difference := replay_here(case).detail:
             _refuse([f'The file differs on "{case.scenario.name}": {difference}'])
-    done.verification = _verify(cases, progress)
+    done.verification = _verify(cases)
     done.scenario_count = len(cases)
     done.notes += [f"No path reached: {', '.join(report.unreached)}."] if report.unreached else []
     done.notes += [f"Warning: {text}" for text in report.warnings]
-    if any(each.origin != "mocked" for each in execution.journal.exchanges):
+    if any(each.origin != "mocked" for each in execution.history.exchanges):
         done.notes.append(
             "The scenarios hold real data from your tools. Read them before you share them."
         )
@@ -184,7 +197,7 @@ def _lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
     program = execution.program
     sources = [(program.source, True)]
     waiting = [path for _, path in named_children(LintedText(exported))]
-    waiting += execution.children.seen
+    waiting += execution.sub_workflows
     seen = set()
     while waiting:
         if (path := waiting.pop()) in seen:
@@ -201,14 +214,14 @@ def _lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
                 yield f"{finding.path}, line {finding.line}: {finding.message} [{finding.rule}]"
 
 
-def _verify(cases: list[Case], progress: Progress) -> str:
+def _verify(cases: list[Case]) -> str:
     try:
         lobster = find_lobster()
     except LobsterError as error:
         return f"Could not verify it on Lobster. {error}"
     skipped = []
     for index, verdict in enumerate(replay_on_lobster(cases, lobster)):
-        progress(f"On real Lobster: scenario {index + 1} of {len(cases)}")
+        progress.report(f"On real Lobster: scenario {index + 1} of {len(cases)}")
         if verdict.result == "failed":
             name = cases[index].scenario.name
             _refuse([f'Lobster {lobster.version} differs on "{name}": {verdict.detail}'])

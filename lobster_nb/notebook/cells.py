@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from lobster_nb import files
-from lobster_nb.commands import parsing
+from lobster_nb.commands.cell_options import CELL, cell_parser, is_variable_name
+from lobster_nb.commands.parser import split
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError
 from lobster_nb.language import js
@@ -17,99 +19,141 @@ from lobster_nb.notebook.workspace import Workspace
 from lobster_nb.openclaw import requests
 from lobster_nb.runs import launch
 from lobster_nb.runs.api import source_of
-from lobster_nb.runs.driver import Driver
-from lobster_nb.runs.run import raise_if_failed, run_of
+from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
 
 _MAGIC_LINE = Place("cell", 1)
 
 
 def run_cell(workspace: Workspace, line: str, body: str) -> None:
+    """The whole of `%%lobster`."""
     try:
-        options = parsing.cell_parser().read(parsing.split(line))
-        settings = settings_of(workspace, options)
+        typed = cell_parser().read(split(line))
+        options = run_options(workspace, typed, {})
     except LobsterError as error:
         raise error.located(_MAGIC_LINE) from None
     body, first_line = _as_typed(workspace.raw_cell, line, body)
-    request = js.parse_or_undefined(body) if body.lstrip().startswith("{") else None
-    if not (isinstance(request, dict) and "action" in request and "steps" not in request):
-        driver = launch.prepare(source_of(body, "cell", first_line), settings)
-    elif (parsed := requests.read_request(request)).action == "run":
-        driver = requests.prepare_request(parsed, settings)
+    request = _request_in(body)
+    if request is None:
+        run = launch.prepare(source_of(body, "cell", first_line), options)
+    elif request.action == "run":
+        run = requests.prepare_request(request, options)
     else:
-        return resume(workspace, *requests.prepare_resume(parsed, settings), options)
-    if error_before_start := driver.execution.error:
-        error_before_start.located(_MAGIC_LINE)
-    start(workspace, driver)
+        run, token, answer = requests.prepare_resume(request)
+        resume_run(workspace, run, token, answer, typed, request.limits(options.limits))
+        return
+    error_before_start = state_of(run).error
+    if error_before_start:
+        error_before_start.located(_MAGIC_LINE)  # an error with no place is in the options
+    start_run(workspace, run)
 
 
 def _as_typed(raw: str, line: str, body: str) -> tuple[str, int]:
     """The body as it is in the notebook, and its first line. IPython strips `>>>` and blanks."""
-    cell = parsing.CELL.fullmatch(normalize(raw))
+    cell = CELL.fullmatch(normalize(raw))
     if cell is None or cell[1].strip() != line.strip():
         return body, 2
     first_line = cell.string.count("\n", 0, cell.start(2)) + 1
     return cell[2].removesuffix("\n") + "\n", first_line
 
 
+def _request_in(body: str) -> requests.Request | None:
+    """The tool request, if the body is one. A workflow may be JSON too, but it has `steps`."""
+    if not body.lstrip().startswith("{"):
+        return None
+    value = js.parse_or_undefined(body)
+    if isinstance(value, dict) and "action" in value and "steps" not in value:
+        return requests.read_request(value)
+    return None
+
+
+def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any]) -> Options:
+    """The typed options, with the Python variables that they name looked up."""
+    name = typed.name
+    if name and not is_variable_name(name):
+        raise RequestError(f"`{name}` cannot be a Python variable. Use letters, digits and `_`.")
+    args = {**args, **_args_variable(workspace, typed.args)}
+    reuse = None
+    if typed.first:
+        reuse = _earlier_run(workspace, name), typed.first
+    mocks: Any = None
+    if typed.mocks:
+        mocks = workspace.variable(typed.mocks, "--mocks")
+    return Options(
+        name=name,
+        args={**args, **_pairs(typed.arg, "--arg")},
+        answers=_pairs(typed.answer, "--answer"),
+        cwd=typed.cwd,
+        limits=Limits(typed.timeout_ms, typed.max_stdout_bytes),
+        real=typed.real,
+        mocks=mocks,
+        record=_located(typed.record),
+        replay=_located(typed.replay),
+        reuse=reuse,
+    )
+
+
+def _args_variable(workspace: Workspace, variable: str | None) -> Mapping[str, Any]:
+    if not variable:
+        return {}
+    given = workspace.variable(variable, "--args")
+    if not isinstance(given, Mapping):
+        raise RequestError(f"`--args` needs a dict, and `{variable}` is a {type(given).__name__}.")
+    return given
+
+
+def _earlier_run(workspace: Workspace, name: str | None) -> Run:
+    earlier = name and (workspace.last_started.get(name) or workspace.find_run(name))
+    if not earlier:
+        raise RequestError("`--from` needs a NAME that has already run. Run the cell without it.")
+    return earlier
+
+
 def _pairs(words: list[str], option: str) -> dict[str, js.Value]:
+    """Each `NAME=VALUE`, where the value is JSON if it parses and otherwise text."""
     pairs = {}
     for word in words:
         key, equals, text = word.partition("=")
         if not (key and equals):
             raise RequestError(f"`{option}` takes a name, `=` and a value, not `{word}`.")
-        value = js.parse_or_undefined(text)
-        pairs[key] = text if value is js.UNDEFINED else value
+        pairs[key] = js.parse_or_undefined(text)
+        if pairs[key] is js.UNDEFINED:
+            pairs[key] = text
     return pairs
 
 
-def settings_of(
-    workspace: Workspace, options: Namespace, args: Mapping[str, Any] = {}
-) -> launch.Options:
-    name = options.name
-    if name and not parsing.is_variable_name(name):
-        raise RequestError(f"`{name}` cannot be a Python variable. Use letters, digits and `_`.")
-    given = workspace.variable(options.args, "--args") if options.args else {}
-    if not isinstance(given, Mapping):
-        raise RequestError(
-            f"`--args` needs a dict, and `{options.args}` is a {type(given).__name__}."
-        )
-    earlier = (workspace.last_started.get(name) or workspace.find_run(name)) if name else None
-    if options.first and not earlier:
-        raise RequestError("`--from` needs a NAME that has already run. Run the cell without it.")
-    mocks: Any = workspace.variable(options.mocks, "--mocks") if options.mocks else None
-    return launch.Options(
-        name=name,
-        args={**args, **given, **_pairs(options.arg, "--arg")},
-        mocks=mocks,
-        real=options.real,
-        answers=_pairs(options.answer, "--answer"),
-        cwd=options.cwd,
-        timeout_ms=options.timeout_ms,
-        max_stdout_bytes=options.max_stdout_bytes,
-        record=files.locate(options.record) if options.record else None,
-        replay=files.locate(options.replay) if options.replay else None,
-        reuse=(earlier, options.first) if earlier and options.first else None,
-    )
+def _located(text: str | None) -> Path | None:
+    if text:
+        return files.locate(text)
+    return None
 
 
-def start(workspace: Workspace, driver: Driver) -> None:
-    workspace.replace_run(driver)
-    if driver.name:
-        workspace.shell.user_ns[driver.name] = run_of(driver)
-    raise_if_failed(run_of(driver))
-    if driver.name:
-        workspace.last_started[driver.name] = driver
-    findings = lint_source(driver.execution.program.source, as_cell=True)
-    workspace.new_card(driver, findings).watch(driver.start)
-    raise_if_failed(run_of(driver))
+def start_run(workspace: Workspace, run: Run) -> None:
+    """Bind even a run that did not start, so that its name never means an older text."""
+    state = state_of(run)
+    name = state.options.name
+    workspace.replace_run(run)
+    if name:
+        workspace.shell.user_ns[name] = run
+    raise_if_failed(run)
+    if name:
+        workspace.last_started[name] = run
+    findings = lint_source(state.source, as_cell=True)
+    workspace.new_card(run, findings).watch(lambda: start(run))
+    raise_if_failed(run)
 
 
-def resume(
-    workspace: Workspace, driver: Driver, token: str, answer: Answer, options: Namespace
+def resume_run(
+    workspace: Workspace,
+    run: Run,
+    token: str,
+    answer: Answer,
+    typed: Namespace,
+    limits: Limits | None = None,
 ) -> None:
-    if driver.execution.setup.real and not options.real and answer.goes_on:
+    if state_of(run).options.real and not typed.real and answer.goes_on:
         raise RequestError("This gate goes on with real tools. Add `--real` to answer it.")
-    if options.name:
-        workspace.shell.user_ns[options.name] = run_of(driver)
-    workspace.new_card(driver).watch(lambda: driver.answer(token, answer))
-    raise_if_failed(run_of(driver))
+    if typed.name:
+        workspace.shell.user_ns[typed.name] = run
+    workspace.new_card(run).watch(lambda: answer_gate(run, token, answer, limits=limits))
+    raise_if_failed(run)

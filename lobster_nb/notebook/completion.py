@@ -8,7 +8,8 @@ from typing import Any
 
 from IPython.core.completer import SimpleCompletion
 
-from lobster_nb.commands import parsing
+from lobster_nb.commands import VERBS, verb_parser
+from lobster_nb.commands.cell_options import cell_parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import js, known_keys
 from lobster_nb.language.references import FIELDS, arg_variable
@@ -55,11 +56,11 @@ def complete(context: Any, variables: Mapping[str, object]) -> dict[str, Any]:
 def _options(before: str, variables: Mapping[str, object]) -> Iterable[str]:
     magic, *words = before.split()
     if magic == "%%lobster":
-        return parsing.cell_parser().flags
-    if not words or words[0] not in parsing.VERBS:
-        return parsing.VERBS
+        return cell_parser().flags
+    if not words or words[0] not in VERBS:
+        return VERBS
     runs = [name for name, value in variables.items() if isinstance(value, Run) and name[0] != "_"]
-    return [*runs, *parsing.verb_parser(words[0], in_notebook=True).flags]
+    return [*runs, *verb_parser(words[0], in_notebook=True).flags]
 
 
 def _in_body(

@@ -10,7 +10,9 @@ from IPython.core.completer import context_matcher
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import no_var_expand
 
-from lobster_nb.commands import parsing
+from lobster_nb.commands import overview
+from lobster_nb.commands.cell_options import cell_parser
+from lobster_nb.commands.parser import HelpWanted
 from lobster_nb.errors import LobsterError, require_posix
 from lobster_nb.phrases import INTERRUPTED
 
@@ -65,7 +67,7 @@ class _Extension:
         _briefly(lambda: run_cell(self.workspace, line, cell))
 
     def line(self, line: str) -> None:
-        from lobster_nb.notebook.line_verbs import run_verb
+        from lobster_nb.notebook.front import run_verb
 
         _briefly(lambda: run_verb(self.workspace, line))
 
@@ -80,7 +82,7 @@ class _Extension:
 def _briefly(action: Callable[[], None]) -> None:
     try:
         action()
-    except parsing.HelpWanted as wanted:
+    except HelpWanted as wanted:
         print(wanted, end="")
     except KeyboardInterrupt as interrupt:
         lines = [f"KeyboardInterrupt: {INTERRUPTED}"]
@@ -107,8 +109,8 @@ def register(shell: Any) -> None:
     def matcher(context: Any) -> Any:
         return extension.complete(context)
 
-    cell_magic.__doc__ = parsing.cell_parser().format_help() + _CELL_REFERENCE
-    line_magic.__doc__ = parsing.overview(in_notebook=True)
+    cell_magic.__doc__ = cell_parser().format_help() + _CELL_REFERENCE
+    line_magic.__doc__ = overview(in_notebook=True)
     shell.register_magic_function(cell_magic, "cell", "lobster")
     shell.register_magic_function(line_magic, "line", "lobster")
     shell.events.register("pre_run_cell", extension.note_cell)

@@ -15,8 +15,7 @@ from lobster_nb.linter import Finding
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.plain import Card
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.runs.driver import Driver
-from lobster_nb.runs.run import Run, driver_of
+from lobster_nb.runs.run import Run, announce_stop, answer_gate, open_token, state_of
 
 if TYPE_CHECKING:
     from lobster_nb.explorer.report import Report
@@ -27,8 +26,8 @@ class Workspace:
     def __init__(self, shell: Any, running: Callable[[], ExecutionInfo | None]) -> None:
         self.shell = shell
         self._running = running
-        self._latest: dict[object, Driver] = {}  # by name, and by cell
-        self.last_started: dict[str, Driver] = {}  # a cell with a typo must not cost `--from`
+        self._latest: dict[object, Run] = {}  # by name, and by cell
+        self.last_started: dict[str, Run] = {}  # a cell with a typo must not cost `--from`
         self._cards: dict[tuple[object, object], Card] = {}
         self._lines: dict[object, LiveLine] = {}
 
@@ -54,45 +53,45 @@ class Workspace:
             )
         return self.shell.user_ns[name]
 
-    def find_run(self, name: str) -> Driver | None:
+    def find_run(self, name: str) -> Run | None:
         found = self.shell.user_ns.get(name)
-        return driver_of(found) if isinstance(found, Run) else None
+        return found if isinstance(found, Run) else None
 
-    def require_run(self, name: str) -> Driver:
-        if driver := self.find_run(name):
-            return driver
+    def require_run(self, name: str) -> Run:
+        if run := self.find_run(name):
+            return run
         runs = [key for key, value in self.shell.user_ns.items() if isinstance(value, Run)]
         advice = did_you_mean(name, runs) or f" Run a cell that starts with `%%lobster {name}`."
         raise RequestError(f"There is no run named `{name}`.{advice}")
 
-    def replace_run(self, driver: Driver) -> None:
+    def replace_run(self, run: Run) -> None:
         """Cancel the gate of the run that this one replaces, which retires its buttons."""
         cell = self.raw_cell.lstrip()
         # One Python cell may start many runs, and those do not replace each other.
         fills_the_cell = cell.startswith("%%lobster") or re.fullmatch(r"%lobster run .*\s*", cell)
         keys: list[object] = [self.cell_key] if fills_the_cell else []
-        keys += [driver.name] if driver.name else []
-        for key in keys or [("text", driver.execution.program.source.text)]:
+        keys += [state_of(run).options.name] if state_of(run).options.name else []
+        for key in keys or [("text", state_of(run).source.text)]:
             earlier = self._latest.get(key)
-            if earlier and earlier.token:
+            if earlier and open_token(earlier):
                 with suppress(LobsterError):  # answered elsewhere meanwhile
-                    earlier.answer(earlier.token, Answer("cancel"))
-                earlier.announce()
-            self._latest[key] = driver
+                    answer_gate(earlier, open_token(earlier), Answer("cancel"))
+                announce_stop(earlier)
+            self._latest[key] = run
         self._latest = {
-            key: each for key, each in self._latest.items() if each is driver or each.token
+            key: each for key, each in self._latest.items() if each is run or open_token(each)
         }
 
-    def new_card(self, driver: Driver, findings: Sequence[Finding] = (), note: str = "") -> Card:
+    def new_card(self, run: Run, findings: Sequence[Finding] = (), note: str = "") -> Card:
         if not self.is_rich:
-            return Card(driver, findings, note)
+            return Card(run, findings, note)
         from lobster_nb.notebook.card.live import LiveCard
 
-        key = self.cell_key, driver.token or id(driver)
+        key = self.cell_key, open_token(run) or id(run)
         if earlier := self._cards.get(key):
             earlier.retire()
         self._cards = {key: card for key, card in self._cards.items() if card.is_live}
-        card = self._cards[key] = LiveCard(driver, findings, note)
+        card = self._cards[key] = LiveCard(run, findings, note)
         return card
 
     def new_line(self) -> LiveLine:
@@ -105,7 +104,7 @@ class Workspace:
         return self._lines.setdefault(self.cell_key, LiveLine(self.is_rich))
 
     def show_run(self, run: Run) -> None:
-        self.new_card(driver_of(run)).show()
+        self.new_card(run).show()
 
     def show_report(self, report: Report) -> None:
         render.show(repr(report), render.report_html(report) if self.is_rich else None)

@@ -17,8 +17,9 @@ from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw import config as openclaw_config
 from lobster_nb.runs import launch
-from lobster_nb.runs.driver import Driver, approver
-from lobster_nb.runs.options import folder_inside
+from lobster_nb.runs.answers import approval
+from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, Options, folder_inside
+from lobster_nb.runs.run import Run, answer_gate, envelope_of, print_new_warnings, start
 
 
 class Request(BaseModel):
@@ -42,11 +43,11 @@ class Request(BaseModel):
             raise RequestError("`argsJson` should be a JSON object, or the text of one.")
         return dict(args or {})
 
-    def limits(self, options: launch.Options) -> dict[str, Any]:
-        return {
-            "timeout_ms": js.coalesce(self.timeoutMs, options.timeout_ms),
-            "max_stdout_bytes": js.coalesce(self.maxStdoutBytes, options.max_stdout_bytes),
-        }
+    def limits(self, defaults: Limits) -> Limits:
+        return Limits(
+            js.coalesce(self.timeoutMs, defaults.timeout_ms),
+            js.coalesce(self.maxStdoutBytes, defaults.max_stdout_bytes),
+        )
 
 
 def read_request(value: object) -> Request:
@@ -63,7 +64,7 @@ def read_request(value: object) -> Request:
         ) from None
 
 
-def prepare_request(request: Request, options: launch.Options) -> Driver:
+def prepare_request(request: Request, options: Options) -> Run:
     """The run that a `run` request asks for, not yet started."""
     text = (request.pipeline or "").strip()
     if not text:
@@ -72,16 +73,15 @@ def prepare_request(request: Request, options: launch.Options) -> Driver:
         raise RequestError("OpenClaw takes only a relative `cwd`, inside the working folder.")
     cwd = folder_inside(options.root, request.cwd or options.cwd)
     source = files.named_by(text, cwd.joinpath) or Source(text, "pipeline", is_pipeline=True)
-    args = request.args | (options.args if isinstance(options.args, dict) else {})
-    return launch.prepare(source, replace(options, args=args, cwd=cwd, **request.limits(options)))
+    args, limits = {**request.args, **options.args}, request.limits(options.limits)
+    return launch.prepare(source, replace(options, args=args, cwd=cwd, limits=limits))
 
 
-def prepare_resume(request: Request, options: launch.Options) -> tuple[Driver, str, Answer]:
+def prepare_resume(request: Request) -> tuple[Run, str, Answer]:
+    """The run that a `resume` request names, its gate's token, and the answer to give."""
     if request.approve is None or not (request.token or request.approvalId):
         raise RequestError("A `resume` request needs `approve`, and `token` or `approvalId`.")
-    driver, token = launch.find_gate(request.token, request.approvalId)
-    launch.with_limits(driver, request.limits(options))
-    return driver, token, Answer("approve" if request.approve else "reject", by=approver())
+    return *launch.find_gate(request.token, request.approvalId), approval(request.approve)
 
 
 def invoke(
@@ -126,17 +126,16 @@ def _check_access(
 
 
 def _handle(request: Request) -> dict[str, js.Value]:
-    options = launch.Options(real=True)
     if request.action == "run":
-        driver = launch.start(prepare_request(request, options))
+        run = start(prepare_request(request, Options(real=True)))
     else:
-        driver, token, answer = prepare_resume(request, options)
-        driver.answer(token, answer)
-    driver.execution.warnings.print_new()
-    if driver.execution.status == "needs_input":
-        driver.answer(driver.token, Answer("cancel"))
+        run, token, answer = prepare_resume(request)
+        answer_gate(run, token, answer, limits=request.limits(OPENCLAW_LIMITS))
+    print_new_warnings(run)
+    if run.status == "needs_input":
+        run.reject()
         raise LobsterError(
             "The run paused for input (needs_input), which OpenClaw's `lobster` tool cannot answer. "
             "Use an approval gate, or pass the value as an arg."
         )
-    return driver.envelope
+    return envelope_of(run)

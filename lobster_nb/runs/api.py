@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lobster_nb import files
-from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb import defaults, files
+from lobster_nb.engine.gates import Answer
+from lobster_nb.errors import RequestError
+from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.runs import launch
-from lobster_nb.runs.driver import approver
-from lobster_nb.runs.options import MAX_STDOUT_BYTES, TIMEOUT_MS
-from lobster_nb.runs.run import Run, raise_if_failed, run_of
+from lobster_nb.runs.answers import approval
+from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.run import Run, answer_gate, print_new_warnings, raise_if_failed, start
+from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
     from lobster_nb.tools.mocked.mocks import Mocks
@@ -35,35 +38,35 @@ def run(
     real: bool = False,
     answers: Mapping[Any, Any] | None = None,
     cwd: str | Path | None = None,
-    timeout_ms: int | None = TIMEOUT_MS,
-    max_stdout_bytes: int | None = MAX_STDOUT_BYTES,
+    timeout_ms: int | None = defaults.TIMEOUT_MS,
+    max_stdout_bytes: int | None = defaults.MAX_STDOUT_BYTES,
 ) -> Run:
     """Run a workflow or an inline pipeline, up to its end or its first unanswered gate.
 
     Tools are mocked unless `real` is true; then only those in `mocks` are. `answers` maps a gate
     to "approve", "reject" or a response. A failure raises `LobsterError`, which has the `.run`.
     """
-    options = launch.Options(
-        args=args,
+    options = Options(
+        args=js.coalesce(args, {}),
         mocks=mocks,
         real=real,
-        answers=answers,
+        answers=js.coalesce(answers, {}),
         cwd=cwd,
-        timeout_ms=timeout_ms,
-        max_stdout_bytes=max_stdout_bytes,
+        limits=Limits(timeout_ms, max_stdout_bytes),
     )
-    driver = launch.start(launch.prepare(source_of(source), options))
-    driver.execution.warnings.print_new()
-    return raise_if_failed(run_of(driver))
+    started = start(launch.prepare(source_of(source), options))
+    print_new_warnings(started)
+    return raise_if_failed(started)
 
 
 def resume(token: str, *, approve: bool | None = None, response: object = None) -> Run:
     """Answer the gate that a token names. A real run's gate may come from another process."""
-    answer = launch.answer_of(approve, response, response is not None, approver())
-    driver, token = launch.find_gate(token)
-    try:
-        driver.answer(token, answer)
-    except LobsterError as error:
-        error.run = run_of(driver)
-        raise
-    return raise_if_failed(run_of(driver))
+    if isinstance(approve, bool) and response is None:
+        answer = approval(approve)
+    elif approve is None and response is not None:
+        answer = Answer("respond", to_value(response, "The response"))
+    else:
+        raise RequestError("Give either `approve` as true or false, or a `response`.")
+    waiting, token = launch.find_gate(token)
+    answer_gate(waiting, token, answer)
+    return raise_if_failed(waiting)

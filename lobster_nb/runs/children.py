@@ -14,6 +14,9 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.source import MAX_SOURCE_BYTES, Source
+from lobster_nb.runs.options import Options
+
+ChildKey = tuple[str, str]  # the parent's path, and the text by which it names the child
 
 
 def short_form_warning(program: Program) -> str | None:
@@ -30,40 +33,43 @@ def short_form_warning(program: Program) -> str | None:
 
 def child_path(parent: Source, reference: str, root: Path) -> Path:
     """A file's children are beside it. A cell's are where its export will be, or else in the root."""
-    folders = [parent.path.parent] if parent.path else [root / "workflows", root]
+    folders = [root / "workflows", root]
+    if parent.path:
+        folders = [parent.path.parent]
     paths = [Path(os.path.normpath(folder / reference)) for folder in folders]
     return next(filter(os.path.exists, paths), paths[0])
 
 
 def read_child(path: Path) -> Source:
+    """Unlike a workflow that the user names, a sub-workflow may have any suffix."""
     files.require_file(path)
     return Source.of_file(files.read_text(path, MAX_SOURCE_BYTES), path, files.shown(path))
 
 
 class Children:
-    def __init__(self, root: Path, accepts_short_forms: bool, warn: Callable[[str], None]) -> None:
-        self.pinned: dict[tuple[str, str], Source] = {}  # by the parent's path and the reference
-        self.seen: dict[Path, Source] = {}
-        self._root = root
-        self._built_in = BUILT_IN if accepts_short_forms else None
+    """Loads sub-workflows for the engine.
+
+    At a gate, the text of each sub-workflow that may still run is pinned. A resume then runs what
+    was approved, even if the file has been edited meanwhile.
+    """
+
+    def __init__(
+        self, options: Options, pinned: Mapping[ChildKey, Source], warn: Callable[[str], None]
+    ) -> None:
+        self.pinned = dict(pinned)
+        self.loaded: dict[Path, Source] = {}
+        self._options = options
         self._warn = warn
 
     def load(self, parent: Program, reference: str) -> Program:
         source = self._source(parent, reference)
         assert source.path
-        self.seen[source.path] = source
-        child = load_program(source, self._built_in)
-        if warning := short_form_warning(child):
+        self.loaded[source.path] = source
+        child = self._program_of(source)
+        warning = short_form_warning(child)
+        if warning:
             self._warn(warning)
         return child
-
-    def _source(self, parent: Program, reference: str) -> Source:
-        if pinned := self.pinned.get((str(parent.source.path), reference)):
-            return pinned
-        try:
-            return read_child(child_path(parent.source, reference, self._root))
-        except LobsterError as error:
-            raise LobsterError(error.message) from None
 
     def pin(
         self, program: Program, args: Mapping[str, js.Value], results: dict[str, Result], first: int
@@ -73,9 +79,26 @@ class Children:
             return
         scope = Scope(program.with_defaults(args), results)
         for step in program.workflow.steps[first:]:
-            key = str(program.source.path), scope.expand(step.workflow)
-            if step.workflow and key not in self.pinned:
-                with suppress(LobsterError):  # it is reported if the step is reached
-                    self.pinned[key] = self._source(program, key[1])
-                    child = load_program(self.pinned[key], self._built_in)
-                    self.pin(child, scope.expand_each(step.workflow_args), {}, 0)
+            reference = scope.expand(step.workflow)
+            key = str(program.source.path), reference
+            if not step.workflow or key in self.pinned:
+                continue
+            with suppress(LobsterError):  # it is reported if the step is reached
+                self.pinned[key] = self._source(program, reference)
+                child = self._program_of(self.pinned[key])
+                self.pin(child, scope.expand_each(step.workflow_args), {}, 0)
+
+    def _program_of(self, source: Source) -> Program:
+        if self._options.accepts_short_forms:
+            return load_program(source, BUILT_IN)
+        return load_program(source, None)
+
+    def _source(self, parent: Program, reference: str) -> Source:
+        pinned = self.pinned.get((str(parent.source.path), reference))
+        if pinned:
+            return pinned
+        try:
+            return read_child(child_path(parent.source, reference, self._options.root))
+        except LobsterError as error:
+            # A missing sub-workflow is a failure of its step, not a fault in the request.
+            raise LobsterError(error.message) from None

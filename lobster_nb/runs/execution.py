@@ -2,135 +2,201 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from lobster_nb.engine import events, gates
 from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.pipeline import run_inline
-from lobster_nb.engine.ports import Caller, Tools
+from lobster_nb.engine.ports import Caller, Entry
 from lobster_nb.engine.workflow import WorkflowRunner
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, stage_id
 from lobster_nb.language.references import Result
+from lobster_nb.language.source import Source
 from lobster_nb.phrases import INTERRUPTED
-from lobster_nb.runs.children import Children, short_form_warning
-from lobster_nb.runs.history import Row, Rows, StepPath
-from lobster_nb.runs.options import Setup
-from lobster_nb.tools.calls import CallLog, Exchange
-from lobster_nb.tools.real.processes import Processes
+from lobster_nb.runs.children import ChildKey, Children, short_form_warning
+from lobster_nb.runs.history import History, StepRecord
+from lobster_nb.runs.options import Options
+from lobster_nb.tools.calls import Exchange, StepPath
+from lobster_nb.tools.run_tools import OpenTools, RunTools
 from lobster_nb.tools.secrets import Redactor
 
 
-class Decision(NamedTuple):
-    pause: Pause
-    answer: Answer
-    calls_before: int
+@dataclass(frozen=True)
+class Snapshot:
+    """What an execution takes over from an earlier one. A fresh run has an empty snapshot."""
 
-
-class Warnings(list[str]):
-    _printed = 0
-
-    def add(self, text: str) -> None:
-        if text not in self:
-            self.append(text)
-
-    def print_new(self) -> None:
-        for text in self[self._printed :]:
-            print(f"warning: {text}", file=sys.stderr)
-        self._printed = len(self)
+    # From a stored gate: where the run waits, and the sub-workflows that were approved with it.
+    pause: Pause | None = None
+    pinned: Mapping[ChildKey, Source] = field(default_factory=dict)
+    # From `--from`: the results that need not be made again, and the calls that made them.
+    reused: Mapping[str, Result] = field(default_factory=dict)
+    reused_calls: Sequence[Exchange] = ()
+    state_found: Mapping[Entry, str | None] = field(default_factory=dict)
+    is_partial: bool = False  # some earlier calls are unknown
 
 
 class Execution:
-    """Errors of the workflow end up in `error`. Only an interruption is raised."""
+    """Drives the engine, and keeps what it reports.
 
-    def __init__(self, program: Program, setup: Setup) -> None:
-        self.program = program
-        self.setup = setup
-        self.status = "running"
-        self.output: list[js.Value] = []
-        self.pause: Pause | None = None
-        self.error: LobsterError | None = None
-        self.decisions: list[Decision] = []
-        self.warnings = Warnings()
-        self.earlier_calls: list[Exchange] = []  # of the steps whose results are reused
-        self.reused: Mapping[str, Result] = {}
-        self.rows = Rows(program.text)
-        self.journal = CallLog()
-        self.processes = Processes()
-        self.children = Children(setup.root, setup.accepts_short_forms, self.warnings.add)
-        self.tools: Tools = setup.tools(self.journal, self.processes)
-        self.listeners: list[Callable[[], None]] = []
-        if warning := short_form_warning(program):
-            self.warnings.add(warning)
+    It knows nothing of tokens or of the store, so exploration and replay use it bare and leave no
+    gate behind. A failure of the workflow ends up in `error`. Only an interruption is raised.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        options: Options,
+        open_tools: OpenTools,
+        snapshot: Snapshot | None = None,
+    ) -> None:
+        self._program = program
+        self._options = options
+        self._snapshot = snapshot or Snapshot()
+        self._history = History(program.text)
+        self._tools = open_tools(self._history)
+        self._children = Children(options, self._snapshot.pinned, self.warn)
+        self._status = "running"
+        self._output: list[js.Value] = []
+        self._pause: Pause | None = None
+        self._error: LobsterError | None = None
+        self._warnings: list[str] = []
+        self._watchers: list[Callable[[], None]] = []
+        warning = short_form_warning(program)
+        if warning:
+            self.warn(warning)
+        self._restore(self._snapshot)
+
+    # What it was given.
+
+    @property
+    def program(self) -> Program:
+        return self._program
+
+    @property
+    def source(self) -> Source:
+        return self._program.source
+
+    @property
+    def options(self) -> Options:
+        return self._options
+
+    @property
+    def tools(self) -> RunTools:
+        return self._tools
 
     @property
     def args(self) -> dict[str, js.Value]:
-        return self.program.with_defaults(self.setup.args)
+        """The given args over the workflow's defaults."""
+        return self._program.with_defaults(self._options.args)
+
+    @property
+    def title(self) -> str:
+        return self._program.name or default_title(self.source, self._options)
+
+    # Where it stands.
+
+    @property
+    def status(self) -> str:
+        return self._status
+
+    @property
+    def output(self) -> list[js.Value]:
+        return self._output
+
+    @property
+    def pause(self) -> Pause | None:
+        return self._pause
+
+    @property
+    def error(self) -> LobsterError | None:
+        return self._error
+
+    @property
+    def history(self) -> History:
+        return self._history
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return self._warnings
+
+    @property
+    def sub_workflows(self) -> Mapping[Path, Source]:
+        """The files that `workflow:` steps have loaded so far."""
+        return self._children.loaded
+
+    def snapshot(self) -> Snapshot:
+        """What another process needs to go on from the open gate."""
+        return Snapshot(self._pause, self._children.pinned, is_partial=True)
 
     def redactor(self) -> Redactor:
         """One that also knows the secrets among this run's args and `env:` values."""
         args = {name: value for name, value in self.args.items() if isinstance(value, str)}
-        declared = {pair for each in self.journal.exchanges for pair in each.declared.items()}
-        return Redactor(args, *(dict([pair]) for pair in sorted(declared)))
-
-    def environment(self) -> dict[str, str]:
-        merged = {**os.environ, **self.setup.env}
-        return {name: value for name, value in merged.items() if value is not None}
-
-    def start(self) -> None:
-        self._advance(None)
-
-    def answer(self, answer: Answer) -> None:
-        """Go on with an answer that `gates.check_answer` has accepted."""
-        assert self.pause
-        pause, self.pause = self.pause, None
-        self.decisions.append(Decision(pause, answer, len(self.journal.exchanges)))
-        if not answer.goes_on:
-            self.status = self.row_of(pause).status = "cancelled"
-        else:
-            self._advance((pause, answer))
+        declared: set[tuple[str, str]] = set()
+        for exchange in self._history.exchanges:
+            declared.update(exchange.declared.items())
+        # One name may have another value in each step, so each pair is a mapping of its own.
+        return Redactor(args, *({name: value} for name, value in sorted(declared)))
 
     def position_of(self, pause: Pause) -> int:
         """Which of the program's steps or stages the gate is."""
-        return pause.step if self.program.workflow else pause.stage or 0
+        if self._program.workflow:
+            return pause.step
+        return pause.stage or 0
 
-    def row_of(self, pause: Pause) -> Row:
-        name = pause.gate if self.program.workflow else stage_id(self.position_of(pause))
-        return self.rows.setdefault((name,), Row())
+    # Moving it on.
 
-    def wait_at(self, pause: Pause) -> None:
-        self.pause = pause
-        self.status = "needs_approval" if pause.is_approval else "needs_input"
-        self.row_of(pause).end(self.status)
+    def start(self) -> None:
+        """Run to the first gate or to the end."""
+        self._advance(None)
+
+    def answer(self, answer: Answer, options: Options | None = None) -> None:
+        """Go on with an answer that `gates.check_answer` has accepted.
+
+        Limits belong to each request, so whoever answers may bring other options.
+        """
+        assert self._pause
+        pause, self._pause = self._pause, None
+        self._options = options or self._options
+        self._history.note_answer(pause, answer)
+        if answer.goes_on:
+            self._advance((pause, answer))
+        else:
+            self._status = self._record_of(pause).status = "cancelled"
 
     def fail(self, error: LobsterError) -> None:
-        if self.pause:
-            self.row_of(self.pause).status = "error"
+        """End the run with this error, and end every process that it started."""
+        if self._pause:
+            self._record_of(self._pause).status = "error"
         error.message = self.redactor().text(error.message)  # it is saved with the notebook
         error.args = (error.message,)
-        self.status, self.error, self.pause = "error", error, None
-        self.rows.stop()
-        self.processes.end_all()
+        self._status, self._error, self._pause = "error", error, None
+        self._history.fail_running_steps()
+        self._tools.end_processes()
+
+    def warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.append(text)
+
+    @contextmanager
+    def watched_by(self, watcher: Callable[[], None]) -> Iterator[None]:
+        """Call `watcher` after each change inside this block, from any branch's thread."""
+        self._watchers.append(watcher)
+        try:
+            yield
+        finally:
+            self._watchers.remove(watcher)
 
     def _advance(self, resumed: tuple[Pause, Answer] | None) -> None:
-        self.status = "running"
+        self._status = "running"
         try:
-            outcome = self._run(resumed)
-            if isinstance(outcome, Pause):
-                # As in Lobster, what crosses a gate has been through JSON.
-                self.wait_at(replace(outcome, request=js.plain(outcome.request)))
-                self.children.pin(self.program, self.setup.args, outcome.results, outcome.step)
-            else:
-                self.status, self.output = "ok", outcome
-            request = self.pause and self.pause.request
-            self.setup.limits.check_size(gates.envelope(self.status, self.output, request))
+            self._stop_with(self._run_engine(resumed))
         except LobsterError as error:
             self.fail(error)
         except RecursionError:
@@ -139,31 +205,111 @@ class Execution:
             self.fail(LobsterError(INTERRUPTED))
             raise
 
-    def _run(self, resumed: tuple[Pause, Answer] | None) -> list[js.Value] | Pause:
-        setup, env = self.setup, self.environment()
-        caller = Caller((), env, {}, setup.cwd, setup.limits.start_clock())
+    def _run_engine(self, resumed: tuple[Pause, Answer] | None) -> list[js.Value] | Pause:
+        options, reused = self._options, self._snapshot.reused
+        env = options.environment()
         context = Context(
-            self.tools,
-            setup.root,
-            self._observe,
-            self.children.load,
-            caller,
-            Meter(env, self.warnings.add),
-            Effects(),
+            tools=self._tools,
+            root=options.root,
+            observe=self._observe,
+            load_child=self._children.load,
+            caller=Caller((), env, {}, options.folder, options.limits.start_clock()),
+            meter=Meter(env, self.warn),
+            effects=Effects(),
         )
-        if self.program.workflow is None:
-            return run_inline(self.program, context, resumed, self.reused, setup.write)
-        runner = WorkflowRunner(self.program, setup.args, context, self.reused)
-        return runner.resume(*resumed) if resumed else runner.run()
+        if self._program.workflow is None:
+            return run_inline(self._program, context, resumed, reused, options.write)
+        runner = WorkflowRunner(self._program, options.args, context, reused)
+        if resumed:
+            return runner.resume(*resumed)
+        return runner.run()
+
+    def _stop_with(self, outcome: list[js.Value] | Pause) -> None:
+        request = None
+        if isinstance(outcome, Pause):
+            request = js.plain(outcome.request)  # as in Lobster, a gate's data goes through JSON
+            self._wait_at(replace(outcome, request=request))
+            self._children.pin(self._program, self._options.args, outcome.results, outcome.step)
+        else:
+            self._status, self._output = "ok", outcome
+        self._options.limits.check_size(gates.envelope(self._status, self._output, request))
+
+    def _wait_at(self, pause: Pause) -> None:
+        self._pause = pause
+        if pause.is_approval:
+            self._status = "needs_approval"
+        else:
+            self._status = "needs_input"
+        self._record_of(pause).end(self._status)
+
+    def _record_of(self, pause: Pause) -> StepRecord:
+        name = pause.gate
+        if self._program.workflow is None:
+            name = stage_id(self.position_of(pause))
+        return self._history.steps.setdefault((name,), StepRecord())
 
     def _observe(self, path: StepPath, event: events.Event) -> None:
         if isinstance(event, events.Notice):
-            self.warnings.add(event.text)
+            self.warn(event.text)
         else:
-            self.rows.note(path, event)
-        if isinstance(event, events.Joined):
-            self.journal.join(path, event.branches, event.lost)
-        elif isinstance(event, events.Finished) and event.reused:
-            self.journal.exchanges += [each for each in self.earlier_calls if each.path[:1] == path]
-        for listener in self.listeners:
-            listener()
+            self._history.note(path, event)
+        if isinstance(event, events.Finished) and event.reused:
+            earlier = self._snapshot.reused_calls
+            self._history.exchanges.extend(each for each in earlier if each.path[:1] == path)
+        for watcher in self._watchers:
+            watcher()
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        history, pause = self._history, snapshot.pause
+        history.state_found.update(snapshot.state_found)
+        history.is_partial = snapshot.is_partial
+        if pause is None:
+            return
+        # A pause holds only results, which is enough to say how each earlier step ended.
+        for path in self._program.places:
+            result = pause.results.get(path[-1])
+            if result is not None:
+                history.steps[path] = StepRecord(_status_of(result), result=result)
+        if self._program.stages:
+            for name in self._program.step_ids[: self.position_of(pause)]:
+                history.steps[name,] = StepRecord("ok")
+        self._wait_at(pause)
+
+
+class NotStarted:
+    """Stands where the execution would be, when the source did not load or an option is wrong."""
+
+    status = "error"
+    pause = None
+    warnings: Sequence[str] = ()
+
+    def __init__(self, source: Source, options: Options, error: LobsterError) -> None:
+        self.source = source
+        self.options = options
+        self.error = error
+        self.title = default_title(source, options)
+        self.history = History()
+        error.message = self.redactor().text(error.message)
+        error.args = (error.message,)
+
+    def redactor(self) -> Redactor:
+        return Redactor()
+
+
+def default_title(source: Source, options: Options) -> str:
+    """What to call a workflow that has no `name:`."""
+    if options.name:
+        return options.name
+    if source.path:
+        return source.path.stem
+    if source.is_pipeline:
+        return "pipeline"
+    return "workflow"
+
+
+def _status_of(result: Result) -> str:
+    if "skipped" in result:
+        return "skipped"
+    if "error" in result:
+        return "error"
+    return "ok"

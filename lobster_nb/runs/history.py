@@ -1,22 +1,26 @@
-"""What each step has done so far, gathered from the engine's events."""
+"""All that a run has done so far: its steps, its tool calls and the answers at its gates."""
 
 from __future__ import annotations
 
 import re
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lobster_nb.engine import events
+from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.references import Result
+from lobster_nb.tools.calls import CallLog, StepPath
 
-StepPath = tuple[str, ...]
 _CHANGES_ITEMS = re.compile(r"\bmap\b[^|]{0,2000}=")
 
 
 @dataclass
-class Row:
+class StepRecord:
+    """What one step did. For a step inside a loop, this is its latest round."""
+
     status: str = "running"
     command: str = ""
     stdin: str = ""
@@ -32,51 +36,76 @@ class Row:
     seconds: float | None = None
 
     def end(self, status: str) -> None:
+        """A gate ends twice, at the pause and at the answer. Waiting is not part of its time."""
         self.status = status
         if self.seconds is None:
             self.seconds = time.monotonic() - self.started
 
 
-class Rows(dict[StepPath, Row]):
-    """A row for each step that was reached. A loop's steps show their latest round."""
+class Decision(NamedTuple):
+    """A gate and its answer."""
 
-    def __init__(self, program_text: str) -> None:
+    pause: Pause
+    answer: Answer
+    calls_before: int  # its place among the run's calls
+
+
+class History(CallLog):
+    """The tools write the calls, and the execution writes the rest. Everyone else only reads."""
+
+    def __init__(self, program_text: str = "") -> None:
         super().__init__()
-        self.reached: set[StepPath] = set()
-        # `map name=…` changes items in place, and a row must keep what its own step gave.
-        self._must_copy = bool(_CHANGES_ITEMS.search(program_text))
+        self.steps: dict[StepPath, StepRecord] = {}
+        self.decisions: list[Decision] = []
+        self.reached: set[StepPath] = set()  # the steps that began, in any round
+        self.is_partial = False  # the run began in another process, so its first calls are unknown
+        # `map name=…` changes items in place, and a record must keep what its own step gave.
+        self._must_copy_results = bool(_CHANGES_ITEMS.search(program_text))
 
     def note(self, path: StepPath, event: events.Event) -> None:
+        """Take in one of the engine's events."""
         begins = isinstance(event, events.Started) and event.attempt == 1
-        if begins or isinstance(event, events.Skipped) or path not in self:
-            self[path] = Row()
-        row = self[path]
+        if begins or isinstance(event, events.Skipped) or path not in self.steps:
+            self.steps[path] = StepRecord()
+        step = self.steps[path]
         match event:
             case events.Started():
                 self.reached.add(path)
-                row.status, row.seconds = "running", None
-                row.attempt, row.attempts_allowed = event
+                step.status, step.seconds = "running", None
+                step.attempt, step.attempts_allowed = event
             case events.Resolved():
-                row.command, row.stdin = event
+                step.command, step.stdin = event
             case events.Stderr():
-                row.stderr += event.text
+                step.stderr += event.text
             case events.Progress():
-                row.progress = event
+                step.progress = event
             case events.Finished():
-                row.result = js.plain(event.result) if self._must_copy else dict(event.result)
-                row.reused |= event.reused
-                row.end("ok")
+                step.result = self._own_copy(event.result)
+                step.reused |= event.reused
+                step.end("ok")
             case events.Skipped():
-                row.reason = event.reason
-                row.end("skipped")
+                step.reason = event.reason
+                step.end("skipped")
             case events.Failed():
-                row.error = event.error
-                row.end("error")
+                step.error = event.error
+                step.end("error")
             case events.Joined():
-                for name in event.lost:
-                    self[(*path, name)] = Row("cancelled")
+                self._note_joined(path, event)
 
-    def stop(self) -> None:
-        for row in self.values():
-            if row.status == "running":
-                row.end("error")
+    def note_answer(self, pause: Pause, answer: Answer) -> None:
+        self.decisions.append(Decision(pause, answer, len(self.exchanges)))
+
+    def fail_running_steps(self) -> None:
+        for step in self.steps.values():
+            if step.status == "running":
+                step.end("error")
+
+    def _note_joined(self, path: StepPath, event: events.Joined) -> None:
+        self.join(path, event.branches, event.lost)
+        for name in event.lost:
+            self.steps[(*path, name)] = StepRecord("cancelled")
+
+    def _own_copy(self, result: Result) -> Result:
+        if self._must_copy_results:
+            return dict(js.plain(result))
+        return dict(result)

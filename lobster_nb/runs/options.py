@@ -1,26 +1,24 @@
-"""The conditions under which a program runs."""
+"""What the user asks of a run: its args, its folder, its tools and its limits."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from lobster_nb import defaults, files
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Entry, Reply, Tools
+from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import FatalError, RequestError
 from lobster_nb.language import js
-from lobster_nb.tools.calls import CallLog
-from lobster_nb.tools.real.processes import Processes
-from lobster_nb.tools.real.tools import RealTools
+from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
-    from lobster_nb.tools.responder import Responder
-
-TIMEOUT_MS = 20_000
-MAX_STDOUT_BYTES = 512_000
+    from lobster_nb.runs.run import Run
+    from lobster_nb.tools.mocked.mocks import Mocks
 
 
 class Limits(NamedTuple):
@@ -29,13 +27,13 @@ class Limits(NamedTuple):
     timeout_ms: float | None = None
     max_stdout_bytes: float | None = None
 
-    @classmethod
-    def of(cls, timeout_ms: object, max_stdout_bytes: object) -> Limits:
-        return cls(
-            _positive(timeout_ms, "The time limit"), _positive(max_stdout_bytes, "The size limit")
-        )
+    def check(self) -> None:
+        """Refuse a limit that is no positive number."""
+        _check_positive(self.timeout_ms, "The time limit")
+        _check_positive(self.max_stdout_bytes, "The size limit")
 
     def start_clock(self) -> Cancel:
+        """A scope that ends when the time is up. Each stretch between gates gets its own."""
         if self.timeout_ms is None:
             return Cancel()
         message = (
@@ -45,27 +43,76 @@ class Limits(NamedTuple):
         return Cancel().after(self.timeout_ms, FatalError(message))
 
     def check_size(self, envelope: js.Value) -> None:
+        """Refuse a result that is too long. OpenClaw measures it as indented JSON."""
         limit = self.max_stdout_bytes
+        if limit is None:
+            return
         # Compact JSON is far quicker to write, and often too long already.
-        if limit and any(
-            len(js.stringify(envelope, indent).encode()) > limit for indent in (None, 2)
-        ):
-            raise FatalError(
-                f"The result is over {limit:,} bytes, which OpenClaw would refuse. Return less, or "
-                "raise `--max-stdout-bytes` (`max_stdout_bytes` in Python, `maxStdoutBytes` in a "
-                "request)."
+        for indent in (None, 2):
+            if len(js.stringify(envelope, indent).encode()) > limit:
+                raise FatalError(
+                    f"The result is over {limit:,} bytes, which OpenClaw would refuse. Return less, "
+                    "or raise `--max-stdout-bytes` (`max_stdout_bytes` in Python, `maxStdoutBytes` "
+                    "in a request)."
+                )
+
+
+OPENCLAW_LIMITS = Limits(defaults.TIMEOUT_MS, defaults.MAX_STDOUT_BYTES)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The values come straight from the user, so `checked` must see them before a run does."""
+
+    name: str | None = None  # the notebook variable that holds the run
+    args: Mapping[str, js.Value] = field(default_factory=dict)
+    answers: Mapping[str, js.Value] = field(default_factory=dict)  # given in advance, by gate
+    root: Path = field(default_factory=files.working_folder)
+    cwd: str | Path | None = None  # where steps run, from the root
+    limits: Limits = OPENCLAW_LIMITS
+
+    # Which tools the run gets.
+    real: bool = False
+    mocks: Mocks | None = None
+    record: Path | None = None
+    replay: Path | None = None
+    reuse: tuple[Run, str] | None = None  # an earlier run, and the first step to run again
+
+    # Changes to this process's environment. None removes a variable.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    accepts_short_forms: bool = True
+
+    # For the command at a terminal.
+    write: Callable[[str], object] | None = None  # where an inline `json` or `table` prints
+    ask_now: Callable[[Pause], Answer] | None = None  # answers a gate, so the run need not pause
+    exits_at_a_gate: bool = False  # so a gate that cannot be saved is lost
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where steps run."""
+        return self.root / (self.cwd or "")
+
+    def checked(self) -> Options:
+        """These options with Python objects turned into JSON, or an error that names the fault."""
+        self.limits.check()
+        folder = folder_inside(self.root, self.cwd)
+        args = _mapping(self.args, "The args")
+        if self.record and not self.real:
+            raise RequestError("`--record` saves the calls of real tools. Add `--real`.")
+        if self.replay and (self.real or self.mocks is not None):
+            raise RequestError(
+                "`--replay` serves every call itself. Leave out `--real` and `--mocks`."
             )
+        return replace(self, cwd=folder, args=args, answers=_mapping(self.answers, "The answers"))
 
-
-def _positive(value: object, what: str) -> float | None:
-    if value is None or (
-        isinstance(value, int | float) and value is not True and 0 < value < 2**53
-    ):
-        return value
-    raise RequestError(f"{what} should be a number above zero, not {value!r}.")
+    def environment(self) -> dict[str, str]:
+        """The variables that steps inherit, as they are now."""
+        merged = {**os.environ, **self.env}
+        return {name: value for name, value in merged.items() if value is not None}
 
 
 def folder_inside(root: Path, cwd: str | Path | None) -> Path:
+    """The folder that `cwd` names. Like OpenClaw, refuse one that leads out of the root."""
     folder = Path(os.path.realpath(root / str(cwd or "").replace("\0", "")))
     if not folder.is_relative_to(root):
         raise RequestError(
@@ -77,30 +124,15 @@ def folder_inside(root: Path, cwd: str | Path | None) -> Path:
     return folder
 
 
-@dataclass(frozen=True)
-class Setup:
-    root: Path
-    cwd: Path
-    args: Mapping[str, js.Value] = field(default_factory=dict)
-    limits: Limits = Limits()  # noqa: RUF009 - it is immutable
-    real: bool = False
-    responder: Responder | None = None
-    state: dict[Entry, str] = field(default_factory=dict)  # stands in for Lobster's state
-    clock: dict[tuple[str, ...], Reply] = field(default_factory=dict)  # what `date` has said
-    env: Mapping[str, str | None] = field(default_factory=dict)  # changes to this process's own
-    accepts_short_forms: bool = True
-    write: Callable[[str], object] | None = None  # where an inline `json` or `table` prints
+def _check_positive(value: object, what: str) -> None:
+    if value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 2**53:
+        raise RequestError(f"{what} should be a number above zero, not {value!r}.")
 
-    @property
-    def is_wholly_real(self) -> bool:
-        return self.responder is None
 
-    def tools(self, journal: CallLog, processes: Processes) -> Tools:
-        real = RealTools(self.root, journal, processes)
-        if self.responder is None:
-            return real
-        from lobster_nb.tools.mocked.tools import MockedTools
-
-        return MockedTools(
-            self.responder, journal, processes, self.state, self.clock, real if self.real else None
-        )
+def _mapping(given: object, what: str) -> dict[str, js.Value]:
+    value = to_value(given, what)
+    if not isinstance(value, dict):
+        raise RequestError(f"{what} should be a mapping of names to values.")
+    return value

@@ -22,9 +22,10 @@ from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.runs.execution import Decision, Execution
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.history import Decision
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
-from lobster_nb.tools.recorded.recording import Calls, store_journal
+from lobster_nb.tools.recorded.recording import Calls, store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
 
 VERSION = 1
@@ -137,24 +138,26 @@ def scenarios_of(paths: Iterable[report.ExploredPath]) -> list[Block]:
 
 
 def _scenario_of(execution: Execution) -> Block:
-    setup, redactor = execution.setup, execution.redactor()
-    stored = store_journal(execution.journal, redactor)
+    options, redactor = execution.options, execution.redactor()
+    stored = store_calls(execution.history, redactor)
     expect = Block(status=execution.status)
     if execution.status == "ok":
         expect["output"] = redactor.value(js.plain(execution.output))
     optional = {
-        "args": redactor.value(dict(setup.args)),
-        "cwd": "" if setup.cwd == setup.root else str(setup.cwd.relative_to(setup.root)),
+        "args": redactor.value(dict(options.args)),
+        "cwd": ""
+        if options.folder == options.root
+        else str(options.folder.relative_to(options.root)),
         "env": redactor.value(_inherited(execution)),
-        "allow": sorted(setup.responder.allowed) if setup.responder else [],
-        "answers": [redactor.value(_store_decision(each)) for each in execution.decisions],
+        "allow": sorted(execution.tools.responder.allowed) if execution.tools.responder else [],
+        "answers": [redactor.value(_store_decision(each)) for each in execution.history.decisions],
     }
     return Block({key: value for key, value in optional.items() if value}, **stored, expect=expect)
 
 
 def _inherited(execution: Execution) -> dict[str, str]:
     """The variables of this machine that the workflow reads, which a replay elsewhere needs."""
-    texts = [execution.program.text, *(source.text for source in execution.children.seen.values())]
+    texts = [execution.program.text, *(source.text for source in execution.sub_workflows.values())]
     named = set(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(texts))) - {"PATH", "PWD", "_"}
     return {
         name: MOCK_GATEWAY if SETTINGS.match(name) and name.endswith("_URL") else value

@@ -26,7 +26,9 @@ from lobster_nb.scenarios.rehearsal import Rehearsal
 from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Observed, Verdict, judge, play, prepare
 from lobster_nb.tools.mocked.shell.shim import Serve, ShimRequest, ShimServer
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
+from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.tools import entry_path
+from lobster_nb.tools.recorded.call_format import read_entries
 
 _SHELL_NAME = "lobster-nb-shell"
 _FLAGS = {"approve": ["--approve", "yes"], "reject": ["--approve", "no"], "cancel": ["--cancel"]}
@@ -48,8 +50,9 @@ def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdi
 def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
     try:
         cancel.check()
-        rehearsed, replay = prepare(case)
-        rehearsal = rehearsed.tools = Rehearsal(rehearsed.tools)
+        rehearsed, replay = prepare(case, Rehearsal)
+        rehearsal = rehearsed.tools
+        assert isinstance(rehearsal, Rehearsal)
         verdict = judge(case.scenario, replay, play(rehearsed, case.scenario))
         if verdict.result == "failed":
             return verdict
@@ -68,7 +71,7 @@ def _obstacles(case: Case, rehearsed: Execution, rehearsal: Rehearsal) -> Iterat
     yield from rehearsal.obstacles
     if any(call.failure for call in case.scenario.calls):
         yield "one of its calls could not start when it was recorded"
-    if case.scenario.cwd and (rehearsal.files or rehearsal.folders - {rehearsed.setup.cwd}):
+    if case.scenario.cwd and (rehearsal.files or rehearsal.folders - {rehearsed.options.folder}):
         yield "Lobster's command line cannot set a `cwd` apart from its own folder"
 
 
@@ -77,12 +80,12 @@ class _Stage:
 
     def __init__(self, case: Case, execution: Execution, lobster: Lobster, cancel: Cancel) -> None:
         self.case = case
-        self.execution = execution  # only its tools and setup are used
+        self.execution = execution  # only its tools and options are used
         self.lobster = lobster
         timeout = FatalError("Real Lobster did not finish in time.")
         self.shims = ShimServer(self._decide, cancel.after(TIME_LIMIT_MS, timeout))
         self.mirror = self.shims.folder.resolve() / "files"
-        self.env = execution.environment()
+        self.env = execution.options.environment()
 
     def _mirrored(self, path: Path) -> Path:
         return self.mirror / os.path.abspath(path).lstrip("/")
@@ -119,23 +122,22 @@ class _Stage:
         }
 
     def _lay_out(self, rehearsed: Execution, rehearsal: Rehearsal, env: dict[str, str]) -> Path:
-        setup, source = self.execution.setup, self.case.source
+        options, source = self.execution.options, self.case.source
         assert source.path
-        texts = {path: child.text for path, child in rehearsed.children.seen.items()}
+        state = read_entries(self.case.scenario.state)
+        texts = {path: child.text for path, child in rehearsed.sub_workflows.items()}
         texts |= {**rehearsal.files, source.path: source.text}
         contents = {self._mirrored(path): text for path, text in texts.items()}
-        contents |= {
-            entry_path(entry, env, self.mirror): text for entry, text in setup.state.items()
-        }
+        contents |= {entry_path(entry, env, self.mirror): text for entry, text in state.items()}
         files.write_atomically(contents)
-        for folder in (setup.cwd, *rehearsal.folders):
+        for folder in (options.folder, *rehearsal.folders):
             self._mirrored(folder).mkdir(parents=True, exist_ok=True)
         return self._mirrored(source.path)
 
     def _lobster(self, words: list[str], env: dict[str, str]) -> dict[str, js.Value]:
-        folder = self._mirrored(self.execution.setup.cwd)
+        folder = self._mirrored(self.execution.options.folder)
         caller = Caller(("lobster",), env, {}, folder, self.shims.cancel)
-        reply = self.execution.processes.run([*self.lobster.argv, *words], caller)
+        reply = Processes().run([*self.lobster.argv, *words], caller)
         if not isinstance(envelope := js.parse_or_undefined(reply.stdout), dict):
             raise _NoResult(f"Real Lobster gave no result: {(reply.stderr or reply.stdout)[-500:]}")
         return envelope

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response, Tools
+from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
 from lobster_nb.engine.stages.triage import PROMPT as TRIAGE_PROMPT
 from lobster_nb.scenarios.format import LOCATIONS
-from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
+from lobster_nb.tools.calls import CallLog
+from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 
 _MAX_WAIT_SECONDS = 15
 
 
-class Rehearsal:
+class Rehearsal(MockedTools):
     """Tools that note what Lobster would need, and what we could not intercept there."""
 
-    def __init__(self, inner: Tools) -> None:
-        self._inner = inner
-        self.gateway_url = inner.gateway_url
-        self.tie_seconds = inner.tie_seconds
+    def __init__(self, log: CallLog, **settings: Any) -> None:
+        super().__init__(log, **settings)
         self.programs: set[str] = set()  # started with no shell
         self.folders: set[Path] = set()
         self.files: dict[Path, str] = {}
@@ -39,7 +38,7 @@ class Rehearsal:
         is_node_script = command.argv[:1] == ["node"] and command.argv[2:3] == ["gmail"]
         if is_node_script or "/" in "".join(command.argv[:1]):
             self.obstacles.append(f"`{command.argv[0]}` is started by its path, with no shell")
-        return self._inner.execute(command, caller)
+        return super().execute(command, caller)
 
     def post(self, request: Request, caller: Caller) -> Response:
         self._note(caller)
@@ -47,10 +46,10 @@ class Rehearsal:
             self.obstacles.append(f"step `{caller.path[-1]}` names its own gateway")
         if TRIAGE_PROMPT in str(request.body):
             self.obstacles.append("`email.triage --llm` words its prompt differently there")
-        return self._inner.post(request, caller)
+        return super().post(request, caller)
 
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
-        if (reply := self._inner.stand_in(stdin, caller)) is not None:
+        if (reply := super().stand_in(stdin, caller)) is not None:
             self.obstacles.append(
                 f"step `{caller.path[-1]}` is mocked whole, and is no shell command"
             )
@@ -58,24 +57,21 @@ class Rehearsal:
 
     def load(self, entry: Entry, caller: Caller) -> str | None:
         self._note(caller)
-        return self._inner.load(entry, caller)
+        return super().load(entry, caller)
 
     def save(self, entry: Entry, text: str, caller: Caller) -> None:
         self._note(caller)
-        self._inner.save(entry, text, caller)
+        super().save(entry, text, caller)
 
     def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
         self._note(caller)
-        return self._inner.swap(entry, text, caller)
+        return super().swap(entry, text, caller)
 
     def read_file(self, path: Path) -> str:
-        self.files[path] = self._inner.read_file(path)
+        self.files[path] = super().read_file(path)
         return self.files[path]
 
     def sleep(self, seconds: float, cancel: Cancel) -> None:
         self._waited += seconds
         if self._waited > _MAX_WAIT_SECONDS:
             self.obstacles.append(f"it would wait over {_MAX_WAIT_SECONDS} s between attempts")
-
-    def now(self) -> datetime:
-        return self._inner.now()

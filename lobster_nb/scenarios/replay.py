@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,9 +17,10 @@ from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.options import Limits, Setup, folder_inside
+from lobster_nb.runs.options import Limits, Options, folder_inside
 from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
 from lobster_nb.tools.calls import describe
+from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import fits, read_entries
 from lobster_nb.tools.recorded.recording import Replay, difference
 from lobster_nb.tools.secrets import Redactor
@@ -59,20 +61,21 @@ def environment_for(scenario: Scenario, replay: Replay) -> dict[str, str | None]
     return {**dict.fromkeys(filter(SETTINGS.match, os.environ)), **replay.secrets, **scenario.env}
 
 
-def prepare(case: Case) -> tuple[Execution, Replay]:
+def prepare(case: Case, tools: type[MockedTools] = MockedTools) -> tuple[Execution, Replay]:
+    """An execution of the case's workflow whose calls are served from its scenario."""
     scenario = case.scenario
     replay = Replay(scenario.calls, scenario.allow)
-    setup = Setup(
-        case.root,
-        folder_inside(case.root, scenario.cwd),
-        scenario.args,
-        Limits(TIME_LIMIT_MS),
-        responder=replay,
-        state=read_entries(scenario.state),
+    options = Options(
+        args=scenario.args,
+        root=case.root,
+        cwd=folder_inside(case.root, scenario.cwd),
+        limits=Limits(TIME_LIMIT_MS),
         env=environment_for(scenario, replay),
         accepts_short_forms=False,  # the file must work as OpenClaw reads it
     )
-    return Execution(load_program(case.source, None), setup), replay
+    state = read_entries(scenario.state)
+    open_tools = partial(tools, root=case.root, responder=replay, state=state)
+    return Execution(load_program(case.source, None), options, open_tools), replay
 
 
 def play(execution: Execution, scenario: Scenario) -> Observed:

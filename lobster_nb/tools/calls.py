@@ -1,4 +1,4 @@
-"""Tool calls, and the journal that a run keeps of them."""
+"""Tool calls, and the log that a run keeps of them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools.secrets import Redactor
 
 Origin = Literal["real", "mocked", "replayed"]
+StepPath = tuple[str, ...]  # a step's id, after the ids of the steps that hold it
 LLM_TOOL = "llm-task"
 ADAPTER_ACTION = "adapter"
 _SHELL = ["sh", "-c"]
@@ -80,37 +81,38 @@ class Exchange:
     """A call and what came of it."""
 
     call: Call
-    path: tuple[str, ...]
+    path: StepPath
     declared: Mapping[str, str]  # the variables that the workflow set
     origin: Origin
     reply: Reply | None = None  # None if it was stopped, or if it could not start
     failure: str | None = None  # why it could not start
     guarded: bool = False
-    nested: bool = False  # made inside a script that is itself in the journal
+    nested: bool = False  # made inside a script that is itself in the log
     concurrent: bool = False  # so its order is not fixed
     joined: bool = False  # its parallel step has ended
     lost: bool = False  # its branch lost a race
     reused: bool = False  # made by the earlier run that this one starts from
 
 
-@dataclass
 class CallLog:
-    exchanges: list[Exchange] = field(default_factory=list)
-    # What the state and the cache held when the run first looked, which a replay starts from.
-    found: dict[Entry, str | None] = field(default_factory=dict)
-    is_partial: bool = False  # the run began in another process
-    # The programs that really ran among mocks, by the path of their step.
-    let_through: dict[tuple[str, ...], set[str]] = field(default_factory=dict)
+    """What the tools of one run were asked, and what they answered."""
+
+    def __init__(self) -> None:
+        self.exchanges: list[Exchange] = []
+        # What the state and the cache held when the run first looked, which a replay starts from.
+        self.state_found: dict[Entry, str | None] = {}
+        # The programs that really ran among mocks, by the path of their step.
+        self.let_through: dict[StepPath, set[str]] = {}
 
     def open(self, call: Call, caller: Caller, origin: Origin) -> Exchange:
         exchange = Exchange(call, caller.path, caller.declared, origin)
         self.exchanges.append(exchange)
         return exchange
 
-    def under(self, path: tuple[str, ...]) -> list[Exchange]:
+    def under(self, path: StepPath) -> list[Exchange]:
         return [each for each in self.exchanges if each.path[: len(path)] == path]
 
-    def join(self, path: tuple[str, ...], branches: list[str], lost: list[str]) -> None:
+    def join(self, path: StepPath, branches: list[str], lost: list[str]) -> None:
         """Put the calls of a parallel step in file order, so that timing does not show."""
         depth, start = len(path), len(self.exchanges)
         while start and not (last := self.exchanges[start - 1]).joined:
@@ -124,5 +126,5 @@ class CallLog:
             exchange.lost = exchange.path[depth] in lost
 
     @property
-    def initial(self) -> dict[Entry, str]:
-        return {entry: text for entry, text in self.found.items() if text is not None}
+    def initial_state(self) -> dict[Entry, str]:
+        return {entry: text for entry, text in self.state_found.items() if text is not None}

@@ -5,7 +5,7 @@ import yaml
 from support import REPOSITORY, command, run_file, steps
 
 from lobster_nb import lint
-from lobster_nb.commands.checking import lint_files
+from lobster_nb.commands.lint import lint_files
 from lobster_nb.linter import RULES
 
 pytestmark = pytest.mark.usefixtures("project")

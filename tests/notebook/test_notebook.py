@@ -301,7 +301,7 @@ def test_completion(shell, typed, offered):
 
 
 def test_the_help_is_a_reference(shell):
-    from lobster_nb.commands.parsing import cell_parser
+    from lobster_nb.commands.cell_options import cell_parser
 
     text = shell.ipython.object_inspect("%%lobster")["docstring"]
     assert all(flag in text for flag in cell_parser().flags) and "mock.llm" in text

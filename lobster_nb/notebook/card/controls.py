@@ -11,7 +11,7 @@ from lobster_nb.engine.gates import Answer, Pause, needs_approver
 from lobster_nb.errors import LobsterError
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.forms import Form, labelled
-from lobster_nb.runs.driver import approver
+from lobster_nb.runs.answers import approver
 
 
 def close_widget(widget: Any) -> None:

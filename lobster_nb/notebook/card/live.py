@@ -21,7 +21,7 @@ from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.controls import Controls, close_widget
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
-from lobster_nb.runs.driver import Driver
+from lobster_nb.runs.run import Run, answer_gate, execution_of, on_stop, open_token, state_of
 
 _REFRESH_SECONDS = 0.1
 _DOUBLE_CLICK_SECONDS = 0.7
@@ -35,8 +35,8 @@ def _display_widget(widget: Any) -> DisplayHandle:
 
 
 class LiveCard(Card):
-    def __init__(self, driver: Driver, findings: Sequence[Finding], note: str) -> None:
-        super().__init__(driver, findings, note)
+    def __init__(self, run: Run, findings: Sequence[Finding], note: str) -> None:
+        super().__init__(run, findings, note)
         self._box: Any = None
         self._controls: Controls | None = None
         self._is_moving = False  # whether this card, and no other, is moving the run
@@ -44,7 +44,7 @@ class LiveCard(Card):
         self._drawing = threading.RLock()
         self._clicking = threading.Lock()
 
-    def watch(self, move: Callable[[], None]) -> None:
+    def watch(self, move: Callable[[], object]) -> None:
         self._open()
         try:
             self._follow(move)
@@ -52,9 +52,11 @@ class LiveCard(Card):
             self.show(with_error=False)
 
     def show(self, *, with_error: bool = True) -> None:
-        if self.driver.token:
+        if open_token(self.run):
             self._open()
-        seconds = {"/".join(path): row.seconds for path, row in self.driver.execution.rows.items()}
+        seconds = {
+            "/".join(path): row.seconds for path, row in state_of(self.run).history.steps.items()
+        }
         timings = {
             "seconds": {name: round(each, 3) for name, each in list(seconds.items())[:200] if each}
         }
@@ -64,7 +66,7 @@ class LiveCard(Card):
     def retire(self) -> None:
         if self.is_live:
             self.is_live = False
-            self.driver.after_stop.remove(self._on_stop)
+            self._stop_listening()
             self._widget_output.update({}, raw=True)
             close_widget(self._box)
 
@@ -76,7 +78,7 @@ class LiveCard(Card):
             self._box.add_class("lnb-live")
             self._draw()
             self._widget_output = _display_widget(self._box)
-            self.driver.after_stop.append(self._on_stop)
+            self._stop_listening = on_stop(self.run, self._on_stop)
 
     def _on_stop(self) -> None:
         # Answered from Python: the result shows there, and this cell's saved output must not change.
@@ -85,16 +87,16 @@ class LiveCard(Card):
 
     def _saved_form(self, with_error: bool) -> tuple[str, str]:
         text = render.card_text(
-            RunView(self.driver, with_details=False), self.findings, with_error=with_error
+            RunView(self.run, with_details=False), self.findings, with_error=with_error
         )
         return text, render.card_html(
-            RunView(self.driver), self.findings, self.note, live=False, with_error=with_error
+            RunView(self.run), self.findings, self.note, live=False, with_error=with_error
         )
 
     def _draw(self) -> None:
         with self._drawing:
             self._timer = None
-            view = RunView(self.driver, with_details=self.driver.execution.status != "running")
+            view = RunView(self.run, with_details=state_of(self.run).status != "running")
             self._page.value = render.card_html(
                 view, self.findings, self.note, live=True, with_error=True
             )
@@ -105,14 +107,12 @@ class LiveCard(Card):
                 self._timer = threading.Timer(_REFRESH_SECONDS, self._draw)
                 self._timer.start()
 
-    def _follow(self, move: Callable[[], None]) -> None:
-        listeners = self.driver.execution.listeners
+    def _follow(self, move: Callable[[], object]) -> None:
         self._is_moving = True
-        listeners.append(self._draw_soon)
         try:
-            move()
+            with execution_of(self.run).watched_by(self._draw_soon):
+                move()
         finally:
-            listeners.remove(self._draw_soon)
             with self._drawing:
                 timer, self._timer = self._timer, None
             if timer:
@@ -122,10 +122,10 @@ class LiveCard(Card):
 
     def _settle(self, enable_at: float = 0) -> None:
         """Show the buttons of the gate that the run has reached, or end the widget."""
-        pause, token = self.driver.execution.pause, self.driver.token
+        pause, token = state_of(self.run).pause, open_token(self.run)
         if not (pause and token):
             return self.retire()
-        old, is_real = self._controls, self.driver.execution.setup.real
+        old, is_real = self._controls, state_of(self.run).options.real
         # The token stays in this closure: widget state can be saved with the notebook.
         self._controls = Controls(pause, is_real, lambda answer: self._click(token, answer))
         self._controls.enable(enable_at == 0)
@@ -141,7 +141,7 @@ class LiveCard(Card):
         if not self._clicking.acquire(blocking=False):
             return
         try:
-            if self._controls and token == self.driver.token:
+            if self._controls and token == open_token(self.run):
                 self._answer(self._controls, token, answer)
         finally:
             self._clicking.release()
@@ -151,12 +151,12 @@ class LiveCard(Card):
         controls.enable(False)
         try:
             # Blocking here is what lets Interrupt reach the steps.
-            self._follow(lambda: self.driver.answer(token, answer))
+            self._follow(lambda: answer_gate(self.run, token, answer))
         except (
             Exception,
             KeyboardInterrupt,
         ) as error:  # nothing that is raised would reach the cell
-            if self.driver.token == token:
+            if open_token(self.run) == token:
                 controls.complain(error.message if isinstance(error, LobsterError) else repr(error))
                 return controls.enable(True)
         self.note = ""

@@ -13,12 +13,14 @@ from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
 from lobster_nb.language import js
 from lobster_nb.language.references import Scope
 from lobster_nb.language.shell.script import plain_command
+from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Action, Step
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.phrases import counted
-from lobster_nb.runs.driver import Driver
-from lobster_nb.runs.history import Row, StepPath
-from lobster_nb.tools.calls import Exchange, describe
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.history import StepRecord
+from lobster_nb.runs.run import Run, state_of
+from lobster_nb.tools.calls import Exchange, StepPath, describe
 
 STATES = {
     "running": ("◌", "running"),
@@ -65,20 +67,25 @@ class GateView(NamedTuple):
 
 @dataclass
 class RunView:
-    driver: Driver
+    run: Run
     with_details: bool = True
 
     def __post_init__(self) -> None:
-        self.execution = execution = self.driver.execution
+        self.state = execution = state_of(self.run)
         self.status = execution.status
         self.excerpts = Excerpts(execution.redactor())
-        self.title = self.excerpts.line(self.driver.title)
-        self._rows = dict(execution.rows)
+        self.title = self.excerpts.line(execution.title)
+        self._rows = dict(execution.history.steps)
         self._budget = _DETAIL_BUDGET if self.with_details else 0
         self._calls: dict[StepPath, list[Exchange]] = defaultdict(list)
-        for exchange in list(execution.journal.exchanges):
+        for exchange in list(execution.history.exchanges):
             for depth in range(len(exchange.path)):
                 self._calls[exchange.path[: depth + 1]].append(exchange)
+        if isinstance(execution, Execution):
+            self._read_program(execution)
+
+    def _read_program(self, execution: Execution) -> None:
+        self.execution = execution
         workflow = execution.program.workflow
         self._scope = Scope(execution.args, execution.pause.results if execution.pause else {})
         self._steps: dict[StepPath, Action] = {}
@@ -88,16 +95,19 @@ class RunView:
 
     @property
     def mode(self) -> str:
-        setup = self.execution.setup
-        return "real" if setup.real else setup.responder.origin if setup.responder else "mocked"
+        if self.state.options.real:
+            return "real"
+        if self.state.options.replay:
+            return "replayed"
+        return "mocked"
 
     @property
     def warnings(self) -> list[str]:
-        return [self.excerpts.line(text, 600) for text in self.execution.warnings]
+        return [self.excerpts.line(text, 600) for text in self.state.warnings]
 
     @property
     def error(self) -> str:
-        return self.excerpts.text(str(self.execution.error)).text if self.execution.error else ""
+        return self.excerpts.text(str(self.state.error)).text if self.state.error else ""
 
     @property
     def output(self) -> Excerpt | None:
@@ -108,6 +118,8 @@ class RunView:
         return self.excerpts.value(items[0] if is_text else items)
 
     def rows(self) -> list[RowView]:
+        if not isinstance(self.state, Execution):
+            return []
         order = {path: index for index, path in enumerate(self.execution.program.places)}
         inner = [path for path in self._rows if path not in order and path[:1] in order]
         paths = sorted([*order, *inner], key=lambda path: order.get(path, order[path[:1]]))
@@ -141,7 +153,7 @@ class RunView:
             details,
         )
 
-    def _summary(self, path: StepPath, row: Row | None) -> str:
+    def _summary(self, path: StepPath, row: StepRecord | None) -> str:
         is_known = self.execution.program.workflow and row and row.command
         if not (row and is_known) or _TOOL_CALL.search(row.command):
             return self._plan(path)
@@ -163,13 +175,10 @@ class RunView:
             return ""
         if tool := _TOOL_CALL.search(step.pipeline):
             return f"{tool[1]} {tool[2]}"
-        if not isinstance(step, Step) or step.shell or step.pipeline:
-            return self._resolved(self._scope.expand(step.shell or step.pipeline))
-        if step.loop:
-            return f"for each of {step.loop.for_each}"
-        if step.parallel:
-            return f"in parallel, waiting for {step.parallel.wait}"
-        return step.workflow or ("input" if step.input else "approval")
+        work = work_of(step)
+        if work.is_command:
+            return self._resolved(self._scope.expand(work.text))
+        return work.summary
 
     def _resolved(self, command: str) -> str:
         """The command with its args filled in, where that is all that the shell would do."""
@@ -178,16 +187,16 @@ class RunView:
         words = plain_command(command, variables) if names and names <= variables.keys() else None
         return shlex.join(words) if words else command
 
-    def _origin(self, path: StepPath, row: Row) -> str:
+    def _origin(self, path: StepPath, row: StepRecord) -> str:
         if row.reused:
             return "reused"
         origins = {each.origin for each in self._calls[path]}
-        let_through = any(p[: len(path)] == path for p in list(self.execution.journal.let_through))
+        let_through = any(p[: len(path)] == path for p in list(self.execution.history.let_through))
         if let_through or (not origins and self.mode == "real" and row.command):
             origins.add("real")
         return " + ".join(sorted(origins))
 
-    def _notes(self, row: Row) -> Iterator[str]:
+    def _notes(self, row: StepRecord) -> Iterator[str]:
         if row.reason:
             yield f"when: {row.reason}"
         if row.progress:
@@ -203,7 +212,7 @@ class RunView:
         elif isinstance(value := row.result.get("json"), list) and not row.progress:
             yield counted(len(value), "item")
 
-    def _details(self, row: Row) -> Iterator[tuple[str, Excerpt]]:
+    def _details(self, row: StepRecord) -> Iterator[tuple[str, Excerpt]]:
         for label, text in (("Command", self._resolved(row.command)), ("Stdin", row.stdin)):
             if text:
                 yield label, self.excerpts.text(text)
@@ -215,7 +224,7 @@ class RunView:
             yield "Error", self.excerpts.text(row.error.message)
 
     def gate(self) -> GateView | None:
-        pause = self.execution.pause
+        pause = self.state.pause
         if pause is None:
             return None
         request = pause.request

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from lobster_nb.linter import Finding
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.model import RunView
-from lobster_nb.runs.driver import Driver
+from lobster_nb.runs.run import Run
 
 
 class Card:
@@ -15,12 +15,12 @@ class Card:
 
     is_live = False
 
-    def __init__(self, driver: Driver, findings: Sequence[Finding], note: str) -> None:
-        self.driver = driver
+    def __init__(self, run: Run, findings: Sequence[Finding], note: str) -> None:
+        self.run = run
         self.findings = findings
         self.note = note
 
-    def watch(self, move: Callable[[], None]) -> None:
+    def watch(self, move: Callable[[], object]) -> None:
         """Move the run on, and show where it stops. The caller raises its error, if it has one."""
         try:
             move()
@@ -28,9 +28,7 @@ class Card:
             self.show(with_error=False)
 
     def show(self, *, with_error: bool = True) -> None:
-        render.show(
-            render.card_text(RunView(self.driver), self.findings, with_error=with_error), None
-        )
+        render.show(render.card_text(RunView(self.run), self.findings, with_error=with_error), None)
 
     def retire(self) -> None:
         """Take away any buttons."""

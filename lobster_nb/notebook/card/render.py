@@ -69,7 +69,7 @@ def show_mermaid(diagram: str, text: str) -> None:
 def card_html(
     view: RunView, findings: Sequence[Finding], note: str, *, live: bool, with_error: bool
 ) -> str:
-    redactor = view.execution.redactor()
+    redactor = view.state.redactor()
     return _render(
         "card.html",
         redactor,
@@ -98,7 +98,7 @@ def line_html(text: str, *, is_problem: bool = False) -> str:
 
 
 def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -> str:
-    lines = [view.execution.redactor().text(str(finding)) for finding in findings[:_MAX_FINDINGS]]
+    lines = [view.state.redactor().text(str(finding)) for finding in findings[:_MAX_FINDINGS]]
     lines += [f"warning: {text}" for text in view.warnings]
     mode = "REAL TOOLS" if view.mode == "real" else view.mode
     lines.append(f"{view.title} ({mode}): {HEADLINES[view.status].lower()}")
@@ -115,9 +115,11 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
         lines += filter(None, [gate.prompt, gate.approver])
         lines += [line for label, data in gate.data for line in _text_block(label, data)]
         lines += [f"Next: {name}: {command}" for name, command in gate.next]
-        name = view.driver.name or "NAME"
+        name = view.state.options.name or "NAME"
         go_on = "approve()" if view.status == "needs_approval" else "respond(…)"
-        which = "" if view.driver.name else ", where NAME holds the run, as in `%%lobster NAME`"
+        which = (
+            "" if view.state.options.name else ", where NAME holds the run, as in `%%lobster NAME`"
+        )
         lines.append(f"Answer with {name}.{go_on} or {name}.reject(){which}.")
     lines += _text_block("Output", output) if (output := view.output) else []
     return "\n".join([*lines, view.error] if with_error and view.error else lines)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,9 +13,9 @@ from lobster_nb.engine.gates import Pause
 from lobster_nb.errors import Place
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
-from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.history import Row
-from lobster_nb.runs.options import Limits, Setup
+from lobster_nb.runs.execution import Execution, Snapshot
+from lobster_nb.runs.options import Limits, Options
+from lobster_nb.tools.real.tools import RealTools
 
 VERSION = 1
 
@@ -24,6 +25,8 @@ class _Part(BaseModel):
 
 
 class _Text(_Part):
+    """A workflow's text, so that a resume never reads the file again."""
+
     text: str
     label: str
     path: str | None
@@ -31,13 +34,16 @@ class _Text(_Part):
 
     @classmethod
     def of(cls, source: Source, text: str) -> Self:
-        path = str(source.path) if source.path else None
+        path = None
+        if source.path:
+            path = str(source.path)
         return cls(text=text, label=source.label, path=path, is_pipeline=source.is_pipeline)
 
     def source(self) -> Source:
-        return Source(
-            self.text, self.label, self.is_pipeline, Path(self.path) if self.path else None
-        )
+        source = Source(self.text, self.label, self.is_pipeline)
+        if self.path:
+            return replace(source, path=Path(self.path))
+        return source
 
 
 class _Child(_Part):
@@ -47,6 +53,8 @@ class _Child(_Part):
 
 
 class _Line(_Part):
+    """Where a step stood in the text that the author wrote, for error messages."""
+
     step: list[str]
     line: int
 
@@ -63,13 +71,17 @@ class _Pause(_Part):
 
     @model_validator(mode="after")
     def _request_is_whole(self) -> Self:
-        needs = "items" if self.request.get("type") == "approval_request" else "responseSchema"
-        if not {"type", "prompt", needs} <= self.request.keys():
+        needed = {"type", "prompt", "responseSchema"}
+        if self.request.get("type") == "approval_request":
+            needed = {"type", "prompt", "items"}
+        if not needed <= self.request.keys():
             raise ValueError("the request is incomplete")
         return self
 
 
-class Record(_Part):
+class StoredGate(_Part):
+    """The file's format. Its field names are fixed by its version."""
+
     version: Literal[1]
     token: str
     name: str
@@ -85,48 +97,55 @@ class Record(_Part):
     pause: _Pause
 
     def execution(self) -> Execution:
-        """The execution, waiting at its gate."""
+        """The execution, waiting at its gate. Raises ValueError if the parts do not fit."""
         source, pause = self.program.source(), Pause(**dict(self.pause))
-        places = {tuple(each.step): Place(source.label, each.line) for each in self.lines}
         program = load_program(source, None)
-        steps = program.workflow.steps if program.workflow else program.stages
-        index = pause.step if program.workflow else pause.stage
-        if places.keys() != program.places.keys() or index not in range(len(steps)):
+        places = {tuple(each.step): Place(source.label, each.line) for each in self.lines}
+        position = pause.stage
+        if program.workflow:
+            position = pause.step
+        if places.keys() != program.places.keys() or position not in range(len(program.step_ids)):
             raise ValueError("the gate is not one of its workflow's")
-        limits = Limits(*(n and int(n) for n in (self.timeout_ms, self.max_stdout_bytes)))
-        setup = Setup(Path(self.root), Path(self.cwd), self.args, limits, real=True)
-        execution = Execution(replace(program, places=places), setup)
-        for child in self.children:
-            execution.children.pinned[child.parent, child.reference] = child.file.source()
-        for path in places:
-            if (result := pause.results.get(path[-1])) is not None:
-                status = (
-                    "skipped" if "skipped" in result else "error" if "error" in result else "ok"
-                )
-                execution.rows[path] = Row(status, result=result)
-        for name in program.step_ids[:index] if program.stages else ():
-            execution.rows[name,] = Row("ok")
-        execution.journal.is_partial = True
-        execution.wait_at(pause)
-        return execution
+        options = Options(
+            name=self.name,
+            args=self.args,
+            root=Path(self.root),
+            cwd=Path(self.cwd),
+            limits=Limits(_whole(self.timeout_ms), _whole(self.max_stdout_bytes)),
+            real=True,
+        )
+        pinned = {(each.parent, each.reference): each.file.source() for each in self.children}
+        return Execution(
+            replace(program, places=places),
+            options,
+            partial(RealTools, root=options.root),
+            Snapshot(pause, pinned, is_partial=True),
+        )
 
 
-def record_of(execution: Execution, token: str, name: str, created: float) -> dict[str, Any]:
-    program, setup = execution.program, execution.setup
+def _whole(limit: float | None) -> int | None:
+    if limit is None:
+        return None
+    return int(limit)
+
+
+def stored_form(execution: Execution, token: str, created: float) -> dict[str, Any]:
+    """The JSON of a `StoredGate`. It is not validated, which would copy every result."""
+    program, options, snapshot = execution.program, execution.options, execution.snapshot()
     return {
         "version": VERSION,
         "token": token,
-        "name": name,
+        "name": execution.title,
         "created": created,
         "program": dict(_Text.of(program.source, program.text)),
         "lines": [{"step": list(path), "line": at.line} for path, at in program.places.items()],
         "children": [
             {"parent": parent, "reference": reference, "file": dict(_Text.of(source, source.text))}
-            for (parent, reference), source in execution.children.pinned.items()
+            for (parent, reference), source in snapshot.pinned.items()
         ],
-        "args": dict(setup.args),
-        "root": str(setup.root),
-        "cwd": str(setup.cwd),
-        **setup.limits._asdict(),
-        "pause": vars(execution.pause),
+        "args": dict(options.args),
+        "root": str(options.root),
+        "cwd": str(options.folder),
+        **options.limits._asdict(),
+        "pause": vars(snapshot.pause),
     }

@@ -1,7 +1,11 @@
 """The pending gates of real runs, one private file each.
 
-A gate is claimed by renaming its file, which only one process can do. The claimer holds a lock on
-the file until the run stops, so a claimed file with no lock is a run that died.
+How a gate is claimed: a waiting gate is `ID.json`. Whoever answers it takes a lock on that file
+and renames it to `ID.claimed`. Only one process can do that, so a gate is answered at most once.
+The claimer holds the lock until the run stops again, and then removes the file.
+
+The system drops a lock when its process dies. So a claimed file with no lock is a run that died
+in the middle of a step. It is reported as interrupted, and is never run again.
 """
 
 from __future__ import annotations
@@ -19,7 +23,7 @@ from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.pending import tokens
-from lobster_nb.runs.pending.snapshot import VERSION, Record, record_of
+from lobster_nb.runs.pending.snapshot import VERSION, StoredGate, stored_form
 from lobster_nb.tools.real.tools import state_folder
 
 ALREADY_ANSWERED = "This gate is already answered, or was never here. Run the workflow again."
@@ -27,9 +31,11 @@ _MAX_RECORD_BYTES = 2**30
 
 
 class Pending(NamedTuple):
+    """One file of the store, for a listing."""
+
     id: str
     state: Literal["waiting", "running", "interrupted", "damaged"]
-    record: Record | None
+    stored: StoredGate | None  # None if it is damaged
     problem: str = ""
 
 
@@ -49,33 +55,35 @@ class GateStore:
             raise LobsterError(f"{error.message} {outcome} {advice}") from None
 
     def check_writable(self) -> None:
+        """Raise if a gate could not be saved now."""
         probe = self._path(os.urandom(8).hex(), ".probe")
         with self._writing("A gate could not be saved, so nothing was run."):
             files.write_atomically({probe: "\n"}, private=True)
         probe.unlink(missing_ok=True)
 
-    def save(self, execution: Execution, name: str) -> str:
-        while any(
-            self.folder.glob(f"{tokens.approval_id(token := tokens.new_token(is_stored=True))}.*")
-        ):
-            pass
-        text = js.stringify(record_of(execution, token, name, time.time()))
+    def save(self, execution: Execution) -> str:
+        """Store the execution's open gate, and return its token."""
+        token = tokens.new_token(is_stored=True)
+        while any(self.folder.glob(f"{tokens.approval_id(token)}.*")):  # an id is short
+            token = tokens.new_token(is_stored=True)
+        text = js.stringify(stored_form(execution, token, time.time()))
         with self._writing("The gate was not saved, and nothing after it has run."):
             files.write_atomically({self._path(tokens.approval_id(token)): text}, private=True)
         self._sync()
         return token
 
-    def open(self, approval_id: str, token: str | None) -> tuple[Record, Execution]:
+    def open(self, approval_id: str, token: str | None) -> tuple[StoredGate, Execution]:
+        """The gate and its execution. A token, if given, must be the whole of the gate's own."""
         path = self._path(approval_id)
         try:
-            record, execution = _read(path)
+            stored, execution = _read(path)
         except LobsterError:
             if os.path.exists(path):
                 raise
             raise self._why_gone(approval_id, by_token=bool(token)) from None
-        if token not in (None, record.token):
+        if token not in (None, stored.token):
             raise LobsterError(ALREADY_ANSWERED)
-        return record, execution
+        return stored, execution
 
     @contextmanager
     def claimed(self, token: str) -> Iterator[None]:
@@ -115,14 +123,19 @@ class GateStore:
         return True
 
     def pending(self) -> list[Pending]:
+        """Every gate in the store, the oldest first. Others may be answering them meanwhile."""
         found = []
         for path in [*self.folder.glob("*.json"), *self.folder.glob("*.claimed")]:
+            state: Literal["waiting", "running", "interrupted"] | None = "waiting"
+            if path.suffix == ".claimed":
+                state = _claim_state(path)
             try:
-                state = "waiting" if path.suffix == ".json" else _claim_state(path)
-                found += [Pending(path.stem, state, _read(path)[0])] if state else []
+                if state:
+                    found.append(Pending(path.stem, state, _read(path)[0]))
             except LobsterError as error:
-                found += [Pending(path.stem, "damaged", None, str(error))] if path.exists() else []
-        return sorted(found, key=lambda each: each.record.created if each.record else 0)
+                if path.exists():
+                    found.append(Pending(path.stem, "damaged", None, str(error)))
+        return sorted(found, key=_created)
 
     def _why_gone(self, approval_id: str, *, by_token: bool) -> LobsterError:
         if _claim_state(self._path(approval_id, ".claimed")) == "interrupted":
@@ -131,7 +144,10 @@ class GateStore:
                 "It is not run again: check what it had done. To forget it, use "
                 f"`lobster-nb resume --id {approval_id} --cancel`."
             )
-        return (LobsterError if by_token else RequestError)(ALREADY_ANSWERED)
+        # Lobster gives these two cases different error types, and so different exit codes.
+        if by_token:
+            return LobsterError(ALREADY_ANSWERED)
+        return RequestError(ALREADY_ANSWERED)
 
     def _sync(self) -> None:
         """Make a new or renamed file survive a power cut."""
@@ -144,26 +160,35 @@ class GateStore:
 
 
 def _claim_state(path: Path) -> Literal["running", "interrupted"] | None:
+    """Whether the claimer of this file is still alive. None if there is no such file."""
     try:
         with path.open() as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            return "interrupted" if path.exists() else None
+            if not path.exists():  # its run ended while we were opening it
+                return None
+            return "interrupted"
     except BlockingIOError:
         return "running"
     except OSError:
         return None
 
 
-def _read(path: Path) -> tuple[Record, Execution]:
+def _created(gate: Pending) -> float:
+    if gate.stored is None:
+        return 0
+    return gate.stored.created
+
+
+def _read(path: Path) -> tuple[StoredGate, Execution]:
     text = files.read_text(path, _MAX_RECORD_BYTES)
-    try:
+    is_later_format = False
+    with suppress(ValueError, RecursionError, LobsterError):
         data = js.parse(text)
-        if not (js.is_number(version := js.field(data, "version")) and version > VERSION):
-            record = Record.model_validate(data)
-            if tokens.approval_id(record.token) == path.stem:
-                return record, record.execution()
-    except (ValueError, RecursionError, LobsterError):
-        version = None
-    if version not in (None, VERSION):
+        version = js.field(data, "version")
+        is_later_format = js.is_number(version) and version > VERSION
+        stored = StoredGate.model_validate(data)
+        if tokens.approval_id(stored.token) == path.stem:
+            return stored, stored.execution()
+    if is_later_format:
         raise LobsterError(f"{path} is from a later release of lobster-nb. Upgrade to answer it.")
     raise LobsterError(f"The gate record {path} is damaged. Delete it and run the workflow again.")

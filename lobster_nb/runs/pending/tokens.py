@@ -12,7 +12,10 @@ APPROVAL_ID = re.compile(r"[0-9a-f]{8}")
 
 
 def new_token(is_stored: bool) -> str:
-    return f"lnb1{'r' if is_stored else 'm'}_{os.urandom(16).hex()}"
+    """`lnb1`, then `r` for a stored gate or `m` for one in memory, then 128 random bits."""
+    if is_stored:
+        return f"lnb1r_{os.urandom(16).hex()}"
+    return f"lnb1m_{os.urandom(16).hex()}"
 
 
 def _parts(token: object) -> re.Match[str]:

@@ -36,28 +36,38 @@ _FIXED_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 class MockedTools:
     def __init__(
         self,
+        log: CallLog,
+        *,
+        root: Path,
         responder: Responder,
-        journal: CallLog,
-        processes: Processes,
         state: dict[Entry, str],
-        clock: dict[tuple[str, ...], Reply],
-        real: RealTools | None = None,
+        clock: dict[tuple[str, ...], Reply] | None = None,
+        rest_is_real: bool = False,
     ) -> None:
-        self._responder = responder
-        self._journal = journal
-        self._processes = processes
-        self._state = state
-        self._clock = clock
-        self._cache: dict[Entry, str] = {}  # a run's own, or it would hide a changed mock
-        self._real = real
+        self.responder = responder
+        self.state = state  # stands in for Lobster's state folder
+        self.clock = js.coalesce(clock, {})  # what `date` has said
         self.gateway_url = MOCK_GATEWAY
         # Mocks answer at once, so without this a race would be won by luck.
-        self.tie_seconds = 0.0 if real else 0.1
+        self.tie_seconds = 0.1
+        self._log = log
+        self._processes = Processes()
+        self._cache: dict[Entry, str] = {}  # a run's own, or it would hide a changed mock
+        self._real: RealTools | None = None
+        if rest_is_real:
+            self._real = RealTools(log, root=root, processes=self._processes)
+            self.tie_seconds = 0.0
+
+    def end_processes(self) -> None:
+        self._processes.end_all()
+
+    def release_processes(self) -> None:
+        self._processes.release()
 
     def execute(self, command: Command, caller: Caller) -> Reply:
         call = command_call(command, caller)
         is_script = command.script is not None and script_of(call) == command.script
-        if self._responder.replaces(call):
+        if self.responder.replaces(call):
             server: Server | None = self._serve
         else:
             server = None if is_script else self._find_server(call)
@@ -69,36 +79,36 @@ class MockedTools:
             call.argv
         )
         invokes = any(name in (command.script or "") for name in INVOKE_STAGES)
-        if self._real and not (starts_others and (self._responder.programs or invokes)):
+        if self._real and not (starts_others and (self.responder.programs or invokes)):
             return self._real.execute(command, caller)
-        if starts_others or is_allowed(call.argv[0], self._responder):
+        if starts_others or is_allowed(call.argv[0], self.responder):
             return self._run_script(call, command, caller)
         if command.script is not None and call.argv[0] in BUILTINS:
             return self._run_script(call, command, caller)
         if not harmless.is_filter(call.argv):
-            raise UnmockedError(self._responder.advise(call))
+            raise UnmockedError(self.responder.advise(call))
         return self._run_filter(call, caller, command.max_bytes)
 
     def _find_server(self, call: Call) -> Server | None:
-        if self._responder.claims(call):
+        if self.responder.claims(call):
             return self._serve
         if os.path.basename(call.argv[0]) in INVOKE_STAGES:
-            if not self._real or self._responder.claims(_tool_named_by(call)):
+            if not self._real or self.responder.claims(_tool_named_by(call)):
                 return self._invoke_as_program
         elif harmless.reads_the_clock(call.argv) and not self._real:
             return self._read_clock
         return None
 
     def _serve(self, call: Call, caller: Caller) -> Reply:
-        exchange = self._journal.open(call, caller, self._responder.origin)
-        exchange.reply = self._responder.answer(exchange, caller.cancel)
+        exchange = self._log.open(call, caller, self.responder.origin)
+        exchange.reply = self.responder.answer(exchange, caller.cancel)
         return exchange.reply
 
     def _read_clock(self, call: Call, caller: Caller) -> Reply:
         # Time stands still for a run and its explorations, and a scenario keeps it as a call.
-        exchange = self._journal.open(call, caller, self._responder.origin)
+        exchange = self._log.open(call, caller, self.responder.origin)
         key = *call.argv, call.env.get("TZ", "")
-        exchange.reply = self._clock[key] = self._clock.get(key) or self._run_filter(
+        exchange.reply = self.clock[key] = self.clock.get(key) or self._run_filter(
             call, caller, 2**20
         )
         return exchange.reply
@@ -106,26 +116,24 @@ class MockedTools:
     def _run_filter(self, call: Call, caller: Caller, max_bytes: int) -> Reply:
         program = system_program(call.argv[0])
         if program is None:
-            raise UnmockedError(
-                f"`{call.argv[0]}` is not installed. {self._responder.advise(call)}"
-            )
+            raise UnmockedError(f"`{call.argv[0]}` is not installed. {self.responder.advise(call)}")
         return self._processes.run([program, *call.argv[1:]], caller, call.stdin, max_bytes)
 
     def _run_script(self, call: Call, command: Command, caller: Caller) -> Reply:
         is_real = self._real is not None
         shell = MockedShell(
-            self._responder, self._find_server, self._processes, caller, is_real=is_real
+            self.responder, self._find_server, self._processes, caller, is_real=is_real
         )
-        script, before = command.script or shlex.join(command.argv), len(self._journal.exchanges)
+        script, before = command.script or shlex.join(command.argv), len(self._log.exchanges)
         reply = shell.run(script, command)
         if shell.let_through:
-            self._journal.let_through.setdefault(caller.path, set()).update(shell.let_through)
-        inside = [each for each in self._journal.exchanges[before:] if each.path == caller.path]
+            self._log.let_through.setdefault(caller.path, set()).update(shell.let_through)
+        inside = [each for each in self._log.exchanges[before:] if each.path == caller.path]
         for exchange in inside:
             exchange.concurrent = _BACKGROUND.search(script) is not None
             exchange.nested = is_real and shell.did_real_work
         if is_real and shell.did_real_work:
-            whole = self._journal.open(call, caller, "real")
+            whole = self._log.open(call, caller, "real")
             whole.reply, whole.guarded = reply, any(each.guarded for each in inside)
         return reply
 
@@ -151,10 +159,10 @@ class MockedTools:
 
     def post(self, request: Request, caller: Caller) -> Response:
         call = request_call(request, caller)
-        if self._responder.claims(call):
+        if self.responder.claims(call):
             return gateway_format.as_response(self._serve(call, caller))
         if not self._real:
-            raise UnmockedError(self._responder.advise(call))
+            raise UnmockedError(self.responder.advise(call))
         if request.url.startswith(self.gateway_url):
             raise LobsterError(
                 f"`{call.tool}` has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN."
@@ -163,7 +171,7 @@ class MockedTools:
 
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         call = step_call(caller, stdin)
-        return self._serve(call, caller) if self._responder.replaces(call) else None
+        return self._serve(call, caller) if self.responder.replaces(call) else None
 
     def _is_real(self, entry: Entry) -> bool:
         # A mocked answer must never reach the real cache.
@@ -172,15 +180,15 @@ class MockedTools:
     def load(self, entry: Entry, caller: Caller) -> str | None:
         if self._real and self._is_real(entry):
             return self._real.load(entry, caller)
-        text = self._cache.get(entry, self._state.get(entry))
-        self._journal.found.setdefault(entry, text)
+        text = self._cache.get(entry, self.state.get(entry))
+        self._log.state_found.setdefault(entry, text)
         return text
 
     def save(self, entry: Entry, text: str, caller: Caller) -> None:
         if self._real and self._is_real(entry):
             return self._real.save(entry, text, caller)
-        self._journal.found.setdefault(entry, None)
-        (self._state if entry.store == "state" else self._cache)[entry] = text
+        self._log.state_found.setdefault(entry, None)
+        (self.state if entry.store == "state" else self._cache)[entry] = text
         return None
 
     def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:

@@ -37,18 +37,25 @@ def login_shell(script: str, env: Mapping[str, str]) -> list[str]:
 class RealTools:
     gateway_url = ""
     tie_seconds = 0.0
+    responder = None
 
-    def __init__(self, root: Path, journal: CallLog, processes: Processes) -> None:
+    def __init__(self, log: CallLog, *, root: Path, processes: Processes | None = None) -> None:
         self._root = root
-        self._journal = journal
-        self._processes = processes
+        self._log = log
+        self._processes = processes or Processes()
+
+    def end_processes(self) -> None:
+        self._processes.end_all()
+
+    def release_processes(self) -> None:
+        self._processes.release()
 
     def execute(self, command: Command, caller: Caller) -> Reply:
         argv = command.argv if command.script is None else login_shell(command.script, caller.env)
         call = command_call(command, caller)
         if call.argv[0] in _NOT_CALLS or call.argv == ["cat"] or command.script == AS_ONE_ITEM:
             return self._processes.run(argv, caller, command.stdin, command.max_bytes)
-        with _noting(self._journal.open(call, caller, "real"), caller.cancel) as exchange:
+        with _noting(self._log.open(call, caller, "real"), caller.cancel) as exchange:
             exchange.reply = self._processes.run(argv, caller, command.stdin, command.max_bytes)
         return exchange.reply
 
@@ -56,7 +63,7 @@ class RealTools:
         from lobster_nb.tools.real import gateway
 
         call = request_call(request, caller)
-        with _noting(self._journal.open(call, caller, "real"), caller.cancel) as exchange:
+        with _noting(self._log.open(call, caller, "real"), caller.cancel) as exchange:
             response = gateway.post(request, caller.cancel)
         reply = gateway_format.as_reply(response)
         exchange.reply = gateway_format.checked(call, reply)
@@ -68,11 +75,11 @@ class RealTools:
     def load(self, entry: Entry, caller: Caller) -> str | None:
         path = entry_path(entry, caller.env, self._root)
         text = files.read_text(path) if os.path.exists(path) else None
-        self._journal.found.setdefault(entry, text)
+        self._log.state_found.setdefault(entry, text)
         return text
 
     def save(self, entry: Entry, text: str, caller: Caller) -> None:
-        self._journal.found.setdefault(entry, None)
+        self._log.state_found.setdefault(entry, None)
         files.write_atomically({entry_path(entry, caller.env, self._root): text}, private=True)
 
     def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:

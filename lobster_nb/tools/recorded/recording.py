@@ -70,14 +70,14 @@ def check_replaceable(path: Path) -> None:
             ) from None
 
 
-def store_journal(journal: CallLog, redactor: Redactor) -> Block:
-    calls = [store_call(each, redactor) for each in journal.exchanges if not each.nested]
-    state = {"state": store_entries(journal.initial, redactor)} if journal.initial else {}
+def store_calls(log: CallLog, redactor: Redactor) -> Block:
+    calls = [store_call(each, redactor) for each in log.exchanges if not each.nested]
+    state = {"state": store_entries(log.initial_state, redactor)} if log.initial_state else {}
     return Block(**state, calls=calls)
 
 
-def write_recording(path: Path, journal: CallLog, redactor: Redactor) -> None:
-    text = dump(Block(version=VERSION, **store_journal(journal, redactor)))
+def write_recording(path: Path, log: CallLog, redactor: Redactor) -> None:
+    text = dump(Block(version=VERSION, **store_calls(log, redactor)))
     files.write_atomically({path: _HEADER + text})
 
 

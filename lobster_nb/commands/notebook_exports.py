@@ -1,4 +1,4 @@
-"""Whether a notebook's cells still say what their exported files say. Nothing is run."""
+"""Reading a saved notebook for the cells that it exports. Nothing is run."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.commands import parsing
+from lobster_nb.commands import verb_parser
+from lobster_nb.commands.cell_options import CELL, cell_parser
+from lobster_nb.commands.parser import HelpWanted, split
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import header
+from lobster_nb.exporter.drift import ExportedCell
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source, normalize
-from lobster_nb.tools.recorded.recording import difference
 
 _EXPORT = re.compile(
     r"^\s*(?:\w+ *= *)?%lobster +export +(.*)"
@@ -24,48 +26,27 @@ _EXPORT = re.compile(
 )
 
 
-def exports_of(notebook: Path) -> Iterator[str | None]:
-    """For each file that the notebook exports: how it has drifted, or None."""
-    root = files.working_folder(notebook.absolute().parent)
-    wanted: dict[Path, str] = {}
-    for name, source, given in _exports(notebook):
-        try:
-            program = load_program(source, BUILT_IN)
-            path = header.destination(program, name, given, root)
-            wanted[path] = header.body_of(program, path)
-        except LobsterError as error:
-            yield str(error)
-    for path, body in wanted.items():
-        label = files.shown(path)
-        if not path.exists():
-            yield f"{label} is missing. Run {files.shown(notebook)} to export it."
-        elif (actual := header.split_header(files.read_text(path)).body) != body:
-            changes = difference(actual, body, labels=(label, files.shown(notebook)))
-            yield f"{label} has drifted from its cell:\n{changes}"
-        else:
-            yield None
-
-
-def _exports(notebook: Path) -> Iterator[tuple[str, Source, str | None]]:
+def exports_in(notebook: Path) -> Iterator[ExportedCell]:
+    """Each export, with the cell that was the latest of its name at that point."""
     cells: dict[str, Source] = {}
     exported = set()
     for number, text in _code_cells(notebook):
-        if cell := parsing.CELL.fullmatch(text):
-            with suppress(LobsterError, parsing.HelpWanted):
-                name = parsing.cell_parser().read(parsing.split(cell[1])).name
+        if cell := CELL.fullmatch(text):
+            with suppress(LobsterError, HelpWanted):
+                name = cell_parser().read(split(cell[1])).name
                 cells[name] = Source.of_text(cell[2], f"{files.shown(notebook)}, cell {number}", 2)
             continue
         for name, given in _export_calls(text):
             if name in cells:
                 exported.add(name)
-                yield name, cells[name], given
+                yield ExportedCell(name, cells[name], given)
     # The export line may have been deleted once it had run.
     root = files.working_folder(notebook.absolute().parent)
     taken = {_default_path(name, cells[name], root) for name in exported}
     for name, source in cells.items():
         path = _default_path(name, source, root)
         if name and name not in exported and path and path not in taken and _was_exported(path):
-            yield name, source, None
+            yield ExportedCell(name, source, None)
 
 
 def _default_path(name: str, source: Source, root: Path) -> Path | None:
@@ -84,8 +65,8 @@ def _export_calls(text: str) -> Iterator[tuple[str, str | None]]:
         if match[2]:
             yield match[2], match[3]
             continue
-        with suppress(LobsterError, parsing.HelpWanted):
-            options = parsing.verb_parser("export", in_notebook=True).read(parsing.split(match[1]))
+        with suppress(LobsterError, HelpWanted):
+            options = verb_parser("export", in_notebook=True).read(split(match[1]))
             if not options.check:
                 yield options.targets[0], next(iter(options.targets[1:]), None)
 

@@ -1,0 +1,87 @@
+"""The options of `%%lobster`, which `%lobster run` shares, and those that several verbs take."""
+
+from __future__ import annotations
+
+import keyword
+import re
+
+from lobster_nb import defaults
+from lobster_nb.commands.parser import Parser
+
+# A whole cell: the rest of the magic's line, and the body.
+CELL = re.compile(r"\s*%%lobster(?!\S)(.*)\n?((?s:.*))")
+
+
+def cell_parser() -> Parser:
+    parser = Parser(
+        "%%lobster", "Run the cell as a workflow, an inline pipeline or a tool request."
+    )
+    parser.add_argument("name", metavar="NAME", nargs="?", help="the variable that gets the Run")
+    add_run_options(parser)
+    return parser
+
+
+def add_run_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--real", action="store_true", help="use real tools; without this, all are mocked")
+    add(
+        "--mocks",
+        metavar="VAR",
+        help="a Mocks other than lobster_nb.mock; with --real, only these are mocked",
+    )
+    add(
+        "--arg",
+        metavar="K=V",
+        action="append",
+        default=[],
+        help="one arg: JSON if it parses, else text",
+    )
+    add("--args", metavar="VAR", help="a dict of args")
+    add(
+        "--answer",
+        metavar="STEP=VALUE",
+        action="append",
+        default=[],
+        help="decide a gate: approve, reject or JSON; inline gates are 1, 2, ...",
+    )
+    add("--record", metavar="FILE", help="save the tool calls of a real run")
+    add("--replay", metavar="FILE", help="serve recorded calls in place of the tools")
+    add(
+        "--from",
+        metavar="STEP",
+        dest="first",
+        help="reuse the last run's results, and run from this step",
+    )
+    add_limits(parser, are_on=True)
+    add_cwd(parser)
+
+
+def add_limits(parser: Parser, *, are_on: bool) -> None:
+    """OpenClaw's limits. Lobster's own command has none, so there they are off unless given."""
+    for flag, default, meaning in (
+        ("--timeout-ms", defaults.TIMEOUT_MS, "the time for one call; waiting at a gate is free"),
+        ("--max-stdout-bytes", defaults.MAX_STDOUT_BYTES, "the size of the result"),
+    ):
+        option = parser.add_argument(flag, metavar="N", type=int, help=meaning)
+        if are_on:
+            option.default, option.help = default, f"{meaning} ({default})"
+
+
+def add_cwd(parser: Parser) -> None:
+    parser.add_argument(
+        "--cwd", metavar="FOLDER", help="where steps run, inside the working folder"
+    )
+
+
+def add_max_paths(parser: Parser) -> None:
+    parser.add_argument(
+        "--max-paths",
+        metavar="N",
+        type=int,
+        default=defaults.MAX_PATHS,
+        help="the most paths to explore (%(default)s)",
+    )
+
+
+def is_variable_name(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name)

@@ -1,0 +1,37 @@
+"""`doctor`: whether this machine and an OpenClaw config are ready."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.commands.front import Notebook, Outcome
+from lobster_nb.commands.parser import Parser
+from lobster_nb.openclaw.doctor import examine
+
+
+def add_options(parser: Parser, in_notebook: bool) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", nargs="?", help="the same as --config")
+    add("--config", metavar="FILE", help="an openclaw.json (~/.openclaw/openclaw.json)")
+    add("--agent", metavar="ID", help="check for this agent")
+
+
+def in_notebook(options: Namespace, notebook: Notebook) -> None:
+    # A problem is not raised: it depends on the machine, and should not stop Run All.
+    print(_examine(options, files.locate).text)
+
+
+def in_terminal(options: Namespace) -> int:
+    return _examine(options, Path).to_terminal()
+
+
+def _examine(options: Namespace, locate: Callable[[str], Path]) -> Outcome:
+    config = None
+    if options.config or options.file:
+        config = locate(options.config or options.file)
+    checks = list(examine(config, options.agent))
+    text = "\n".join(f"{check.result:8} {check.text}" for check in checks)
+    return Outcome(text, all(check.result != "problem" for check in checks))

@@ -1,0 +1,89 @@
+"""`export`: writing a run's workflow and scenarios, or checking notebooks for drift."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.commands import cell_options
+from lobster_nb.commands.front import Notebook, Outcome
+from lobster_nb.commands.parser import Parser
+from lobster_nb.errors import RequestError
+from lobster_nb.phrases import counted
+
+
+def add_options(parser: Parser, in_notebook: bool) -> None:
+    add = parser.add_argument
+    what = "notebooks or folders"
+    if in_notebook:
+        what = "NAME [PATH], or with --check, notebooks"
+    add("targets", metavar="TARGET", nargs="+", help=what)
+    add(
+        "--check",
+        action="store_true",
+        required=not in_notebook,  # the command has no run to export
+        help="fail if a cell and its exported file have drifted apart",
+    )
+    if in_notebook:
+        add(
+            "--overwrite",
+            action="store_true",
+            help="replace a file that someone else wrote or edited",
+        )
+        add(
+            "--untested",
+            action="store_true",
+            help="export without the checks, and say so in the file",
+        )
+        cell_options.add_max_paths(parser)
+
+
+def in_notebook(options: Namespace, notebook: Notebook) -> None:
+    from lobster_nb.exporter.export import write_export
+
+    if options.check:
+        _check_notebooks(list(map(files.locate, options.targets))).to_notebook()
+        return
+    name, *given = options.targets
+    if len(given) > 1:
+        raise RequestError(
+            "Export takes a run's name and at most one path. Quote a path with spaces."
+        )
+    run = notebook.require_run(name)
+    with notebook.showing_progress():
+        done = write_export(
+            run,
+            next(iter(given), None),
+            name=name,
+            overwrite=options.overwrite,
+            untested=options.untested,
+            max_paths=options.max_paths,
+        )
+    notebook.show_export(done)
+    notebook.show_aside(done.verification)
+
+
+def in_terminal(options: Namespace) -> int:
+    return _check_notebooks(list(map(Path, options.targets))).to_terminal()
+
+
+def _check_notebooks(paths: Sequence[Path]) -> Outcome:
+    from lobster_nb.commands.notebook_exports import exports_in
+    from lobster_nb.exporter.drift import drift_of
+
+    notebooks: list[Path] = []
+    for path in paths:
+        if path.is_dir():
+            notebooks += files.walk(path, (".ipynb",))
+        else:
+            notebooks.append(path)
+    if not notebooks:
+        raise RequestError("There are no notebooks to check.")
+    drifts: list[str | None] = []
+    for notebook in notebooks:
+        drifts += drift_of(notebook, exports_in(notebook))
+    changed = list(filter(None, drifts))
+    total = f"{counted(len(drifts), 'export')} checked, {len(changed) or 'none'} drifted."
+    return Outcome("\n".join([*changed, total]), not changed)

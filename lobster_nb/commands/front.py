@@ -1,0 +1,88 @@
+"""The two places where a verb acts: a terminal, and a notebook."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import js
+
+if TYPE_CHECKING:
+    from lobster_nb.engine.gates import Answer
+    from lobster_nb.explorer.report import Report
+    from lobster_nb.exporter.export import Export
+    from lobster_nb.linter import Finding
+    from lobster_nb.runs.options import Options
+    from lobster_nb.runs.run import Run
+
+
+class Outcome(NamedTuple):
+    """What a check has to say, and whether it passed."""
+
+    text: str
+    ok: bool = True
+
+    def to_terminal(self) -> int:
+        """Print it, and return the exit code."""
+        print(self.text)
+        if self.ok:
+            return 0
+        return 1
+
+    def to_notebook(self) -> None:
+        """A failure is raised, so that Run All and nbval stop at it."""
+        if not self.ok:
+            raise LobsterError(self.text)
+        print(self.text)
+
+
+def print_json(value: js.Value) -> None:
+    print(js.stringify(value, 2))
+
+
+class Notebook(Protocol):
+    """What a verb can ask of a notebook. Through this, no verb needs to know IPython."""
+
+    @property
+    def is_rich(self) -> bool:
+        """Whether HTML and buttons can be shown. In a terminal's IPython they cannot."""
+
+    def find_run(self, name: str) -> Run | None: ...
+
+    def require_run(self, name: str) -> Run: ...
+
+    def paths_among(self, targets: Sequence[str]) -> list[Path]:
+        """The targets that are no runs, as paths."""
+
+    def run_options(self, options: Namespace, args: Mapping[str, js.Value]) -> Options:
+        """The cell's options, with the Python variables that they name looked up."""
+
+    def start(self, run: Run) -> None:
+        """Bind the run to its name, start it and show its card."""
+
+    def resume(self, run: Run, token: str, answer: Answer, options: Namespace) -> None: ...
+
+    def show_run(self, run: Run, note: str = "") -> None: ...
+
+    def show_findings(self, findings: Sequence[Finding], summary: str, text: str) -> None: ...
+
+    def show_text(self, text: str) -> None:
+        """Plain text as the cell's output, with secrets hidden."""
+
+    def show_report(self, report: Report) -> None: ...
+
+    def show_graph(self, mermaid: str, text: str) -> None: ...
+
+    def show_export(self, export: Export) -> None: ...
+
+    def show_aside(self, text: str) -> None:
+        """A line that depends on the machine, which is therefore kept from nbval."""
+
+    def showing_progress(self) -> AbstractContextManager[None]: ...
+
+    def write_cell(self, text: str, *, replace: bool = False) -> None:
+        """Put text in a new cell, or in place of the running one."""

@@ -1,0 +1,92 @@
+"""`lint`: findings for files, folders and the cells of runs."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.commands import targets
+from lobster_nb.commands.front import Notebook, Outcome
+from lobster_nb.commands.parser import Parser
+from lobster_nb.errors import LobsterError
+from lobster_nb.language.source import Source
+from lobster_nb.linter import Finding, fix, lint_source
+from lobster_nb.phrases import counted
+from lobster_nb.runs.run import state_of
+
+_JSON_FIELDS = ("path", "line", "column", "rule", "severity", "message")
+
+
+def add_options(parser: Parser, in_notebook: bool) -> None:
+    targets.add_paths(parser, "files or folders", in_notebook)
+    parser.add_argument("--fix", action="store_true", help="repair what is certain")
+    parser.add_argument("--format", choices=["text", "json"], default="text")
+
+
+def in_notebook(options: Namespace, notebook: Notebook) -> None:
+    findings, repaired = lint_files(notebook.paths_among(options.targets), repair=options.fix)
+    for name in options.targets:
+        run = notebook.find_run(name)
+        if run is None:
+            continue
+        source = state_of(run).source
+        findings += lint_source(source, as_cell=source.path is None)
+        if options.fix and (text := fix(source)) != source.text:
+            notebook.write_cell(f"%%lobster {name}\n{text.rstrip()}")
+            repaired.append(f"`{name}` in a new cell")
+    text = _outcome(findings, repaired, options.format).text
+    if options.format == "json":
+        notebook.show_text(text)
+    else:
+        notebook.show_findings(findings, _summary(findings, repaired), text)
+
+
+def in_terminal(options: Namespace) -> int:
+    findings, repaired = lint_files(list(map(Path, options.targets)), repair=options.fix)
+    return _outcome(findings, repaired, options.format).to_terminal()
+
+
+def lint_files(paths: Sequence[Path], *, repair: bool) -> tuple[list[Finding], list[str]]:
+    """The findings that remain, and the files that were repaired."""
+    findings, repaired = [], []
+    for path in files.workflow_files(paths):
+        try:
+            source = files.read_workflow(path)
+        except LobsterError as error:  # one unreadable file must not hide the others' findings
+            findings.append(Finding(files.shown(path), 1, 1, "syntax", "error", error.message))
+            continue
+        if repair and (text := fix(source)) != source.text:
+            _rewrite(path, source, text)
+            source = replace(source, text=text)
+            repaired.append(source.label)
+        findings += lint_source(source)
+    return findings, repaired
+
+
+def _rewrite(path: Path, source: Source, text: str) -> None:
+    """Keep the file's own line ends and BOM, so that its diff shows only the repair."""
+    if "\r\n" in files.read_text(path):
+        text = text.replace("\n", "\r\n")
+    if source.had_bom:
+        text = "\ufeff" + text
+    files.write_atomically({path: text})
+
+
+def _summary(findings: Sequence[Finding], repaired: Sequence[str]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    parts = [counted(counts[kind], kind) for kind in ("error", "warning", "hint") if counts[kind]]
+    repairs = "".join(f"Repaired {name}. " for name in repaired)
+    return f"{repairs}{', '.join(parts) or 'No findings'}."
+
+
+def _outcome(findings: Sequence[Finding], repaired: Sequence[str], format: str) -> Outcome:
+    ok = all(finding.severity != "error" for finding in findings)
+    if format == "json":
+        rows = [{name: getattr(finding, name) for name in _JSON_FIELDS} for finding in findings]
+        return Outcome(json.dumps(rows, indent=2, ensure_ascii=False), ok)
+    return Outcome("\n".join([*map(str, findings), _summary(findings, repaired)]), ok)

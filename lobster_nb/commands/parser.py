@@ -1,0 +1,68 @@
+"""Reading options, from the command's words or from a magic's line."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import shlex
+from typing import Any, NoReturn
+
+from lobster_nb.errors import RequestError
+from lobster_nb.phrases import did_you_mean
+
+# Quoted text, which is passed over; an `=` before JSON; the start of a comment.
+_NOTABLE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|=(?=[\[{])|(?<!\S)#""")
+
+
+class HelpWanted(Exception):
+    """Its text is the help."""
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises where argparse would print and exit, since a kernel must live on."""
+
+    def __init__(self, prog: str, description: str) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise RequestError(f"{self.prog}: {message}. See `{self.prog} --help`.")
+
+    def print_help(self, file: Any = None) -> NoReturn:
+        raise HelpWanted(self.format_help())
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag for flag in self._option_string_actions if flag.startswith("--")]
+
+    def read(self, words: list[str]) -> argparse.Namespace:
+        """The options, which may stand before, between or after the targets."""
+        options, extra = self.parse_known_intermixed_args(words)
+        if extra:
+            advice = did_you_mean(extra[0].partition("=")[0], self.flags)
+            raise RequestError(
+                f"{self.prog} does not take `{extra[0]}`.{advice} See `{self.prog} --help`."
+            )
+        return options
+
+
+def split(line: str) -> list[str]:
+    """A magic's line as words. JSON after `=` needs no quotes around it."""
+    pieces, done = [], 0
+    for match in _NOTABLE.finditer(line):
+        if match.start() < done:  # inside JSON that is already quoted
+            continue
+        if match[0] == "#":
+            line = line[: match.start()]
+            break
+        if match[0] == "=":
+            try:
+                end = json.JSONDecoder().raw_decode(line, match.end())[1]
+            except ValueError:
+                continue
+            pieces += [line[done : match.end()], shlex.quote(line[match.end() : end])]
+            done = end
+    try:
+        return shlex.split("".join([*pieces, line[done:]]))
+    except ValueError:
+        raise RequestError("A quote in the options is never closed.") from None

@@ -1,0 +1,158 @@
+"""`run`. At a terminal it takes Lobster's flags, and gives its output and exit codes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.commands import cell_options, targets
+from lobster_nb.commands.front import Notebook, print_json
+from lobster_nb.commands.parser import Parser
+from lobster_nb.commands.terminal_gate import ask_at_terminal
+from lobster_nb.engine import gates
+from lobster_nb.language import js
+from lobster_nb.language.source import Source
+from lobster_nb.runs import launch
+from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.run import (
+    Run,
+    envelope_of,
+    execution_of,
+    print_new_warnings,
+    raise_if_failed,
+    start,
+    state_of,
+)
+
+
+def add_options(parser: Parser, in_notebook: bool) -> None:
+    add = parser.add_argument
+    targets.add_workflow(parser, "a workflow file or a pipeline", in_notebook)
+    add("--dry-run", action="store_true", help="print the plan, and run nothing")
+    if in_notebook:
+        add("--name", help="the variable that gets the Run")
+        cell_options.add_run_options(parser)
+    else:
+        add("--mode", default="human", help="`tool` prints one JSON envelope")
+        add("--record", metavar="FILE", help="save the tool calls")
+        add("--replay", metavar="FILE", help="serve recorded calls in place of the tools")
+        cell_options.add_limits(parser, are_on=False)
+        cell_options.add_cwd(parser)
+
+
+def in_notebook(options: Namespace, notebook: Notebook) -> None:
+    earlier = notebook.find_run(" ".join(options.words))
+    if earlier:
+        target: Source | Path = state_of(earlier).source
+        options.name = options.name or options.words[0]
+    else:
+        target = _target_of(options, files.locate)
+    run = launch.prepare(target, notebook.run_options(options, targets.args_of(options)))
+    if options.dry_run:
+        print(*_plan(run), sep="\n")
+    else:
+        notebook.start(run)
+
+
+def in_terminal(options: Namespace) -> int:
+    is_tool_mode = options.mode == "tool"
+    printed: list[str] = []
+
+    def write(text: str) -> None:
+        printed.append(text)
+        print(js.well_formed(text), end="")
+
+    target = _target_of(options, Path)
+    wanted = _terminal_options(options, target)
+    if not is_tool_mode:
+        wanted = replace(wanted, write=write)
+        if sys.stdin and sys.stdin.isatty():
+            wanted = replace(wanted, ask_now=ask_at_terminal)
+    with _without_pydantic_plugins():
+        run = launch.prepare(target, wanted)
+    print_new_warnings(run)
+    if options.dry_run:
+        print("[DRY RUN] Nothing is run. The plan:", *_plan(run), sep="\n  ", file=sys.stderr)
+        if is_tool_mode:
+            print_json(gates.envelope("ok"))
+        return 0
+    finish_in_terminal(start(run))
+    if is_tool_mode:
+        print_json(envelope_of(run))
+    elif not printed or state_of(run).pause:
+        _print_for_a_person(run)
+    return 0
+
+
+def finish_in_terminal(run: Run) -> None:
+    """Get ready for this process to exit, and raise the run's error if it has one."""
+    print_new_warnings(run)
+    execution_of(run).tools.release_processes()  # as with Lobster, a step may leave a daemon
+    raise_if_failed(run)
+
+
+def _target_of(options: Namespace, locate: Callable[[str], Path]) -> Source | Path:
+    if options.file:
+        return locate(options.file)
+    text = " ".join(options.words).strip()
+    return files.named_by(text, locate) or Source(text, "pipeline", is_pipeline=True)
+
+
+def _terminal_options(options: Namespace, target: Source | Path) -> Options:
+    args = {}
+    if isinstance(target, Path):  # Lobster ignores the args of a pipeline
+        args = targets.args_of(options)
+    return Options(
+        args=args,
+        real=not options.replay,
+        root=Path.cwd(),
+        cwd=options.cwd,
+        limits=Limits(options.timeout_ms, options.max_stdout_bytes),
+        record=_path_or_none(options.record),
+        replay=_path_or_none(options.replay),
+        exits_at_a_gate=True,
+    )
+
+
+def _path_or_none(text: str | None) -> Path | None:
+    if text:
+        return Path(text)
+    return None
+
+
+@contextmanager
+def _without_pydantic_plugins() -> Iterator[None]:
+    """Searching every installed package for them is a tenth of a short run."""
+    name = "PYDANTIC_DISABLE_PLUGINS"
+    is_ours = name not in os.environ
+    os.environ.setdefault(name, "1")
+    try:
+        yield
+    finally:
+        if is_ours:
+            del os.environ[name]  # steps must not inherit it
+
+
+def _plan(run: Run) -> list[str]:
+    from lobster_nb.engine.dry_run import plan
+
+    execution = execution_of(run)
+    return plan(execution.program, execution.options.args)
+
+
+def _print_for_a_person(run: Run) -> None:
+    """What Lobster prints outside tool mode."""
+    execution, envelope = execution_of(run), envelope_of(run)
+    if execution.pause and execution.program.stages:
+        print_json([envelope["requiresApproval"] or envelope["requiresInput"]])
+    elif execution.pause:
+        keys = "status", "output", "requiresApproval", "requiresInput"
+        print_json({key: envelope[key] for key in keys})
+    elif execution.output or execution.program.stages:
+        print_json(execution.output)

@@ -1,0 +1,47 @@
+"""Whether a notebook's cells still say what their exported files say. Nothing is run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from lobster_nb import files
+from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.errors import LobsterError
+from lobster_nb.exporter import header
+from lobster_nb.language.program import load_program
+from lobster_nb.language.source import Source
+from lobster_nb.tools.recorded.recording import difference
+
+
+class ExportedCell(NamedTuple):
+    name: str
+    source: Source
+    given_path: str | None  # None if the export names no path
+
+
+def drift_of(notebook: Path, cells: Iterable[ExportedCell]) -> Iterator[str | None]:
+    """For each file that these cells export: how it has drifted, or None."""
+    root = files.working_folder(notebook.absolute().parent)
+    wanted: dict[Path, str] = {}  # of two exports to one file, the later wins
+    for name, source, given_path in cells:
+        try:
+            program = load_program(source, BUILT_IN)
+            path = header.destination(program, name, given_path, root)
+            wanted[path] = header.body_of(program, path)
+        except LobsterError as error:
+            yield str(error)
+    for path, body in wanted.items():
+        yield _drift(notebook, path, body)
+
+
+def _drift(notebook: Path, path: Path, body: str) -> str | None:
+    label = files.shown(path)
+    if not path.exists():
+        return f"{label} is missing. Run {files.shown(notebook)} to export it."
+    actual = header.split_header(files.read_text(path)).body
+    if actual == body:
+        return None
+    changes = difference(actual, body, labels=(label, files.shown(notebook)))
+    return f"{label} has drifted from its cell:\n{changes}"
