@@ -1,0 +1,12 @@
+"""Where the repository is, and how to get the programs that some tests need."""
+
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parent.parent.parent
+HOW_TO_GET = {
+    "node": "run `make reference`, or install Node 24",
+    "lobster": "run `make reference`, or `npm install -g @clawdbot/lobster@2026.9.16`",
+    "openclaw": "run `make reference`, or `npm install -g openclaw@2026.9.6`",
+    "chromium": "install it, for example with `apt-get install chromium`",
+    "jq": "install it, for example with `apt-get install jq`",
+}
