@@ -1,12 +1,11 @@
 import json
 import os
 import shutil
-import sys
 
 import nbformat
 import pytest
 import yaml
-from support import PRUNE, REPOSITORY, approve, command, mock_backups, run_file, steps
+from support import PRUNE, REPOSITORY, approve, cli, command, mock_backups, run_file, steps
 
 from lobster_nb import LobsterError, export, mock, run
 
@@ -27,11 +26,6 @@ BY_HAND = """
 """
 
 
-@pytest.fixture
-def no_lobster(project, monkeypatch):
-    monkeypatch.setenv("PATH", os.pathsep.join([os.path.dirname(sys.executable), os.defpath]))
-
-
 def exported_prune():
     mock_backups(mock)
     path = export(run(PRUNE))
@@ -43,9 +37,7 @@ def save_notebook(project, *cells):
     return project.write("notebooks/n.ipynb", nbformat.writes(notebook))
 
 
-def test_an_export_lands_in_the_project_and_twice_gives_the_same_bytes(
-    project, monkeypatch, no_lobster
-):
+def test_an_export_lands_in_the_project_and_twice_gives_the_same_bytes(project, monkeypatch):
     (project.root / "notebooks").mkdir()
     monkeypatch.chdir("notebooks")
     first = [path.read_bytes() for path in exported_prune()]
@@ -54,7 +46,7 @@ def test_an_export_lands_in_the_project_and_twice_gives_the_same_bytes(
 
 
 @pytest.mark.parametrize("theirs", [lambda text: "steps: []", lambda text: text + "# my note\n"])
-def test_someone_elses_file_needs_overwrite(no_lobster, theirs):
+def test_someone_elses_file_needs_overwrite(theirs):
     path, _ = exported_prune()
     path.write_text(text := theirs(path.read_text()))
     with pytest.raises(LobsterError, match="--overwrite"):
@@ -92,25 +84,35 @@ def test_a_refused_export_writes_nothing_and_untested_says_so(project, fields, r
     assert "# UNTESTED" in export(done, untested=True).read_text()
 
 
+def test_a_file_that_would_not_do_what_the_cell_did_is_refused(project):
+    # The cell finds its sub-workflow in workflows/, but the export finds the one beside it.
+    project.write("workflows/child.lobster", steps("echo tested"))
+    project.write("other/child.lobster", steps("echo never tested"))
+    done = run(steps({"workflow": "child.lobster"}, name="w"))
+    with pytest.raises(LobsterError, match="The file differs"):
+        export(done, "other/w.lobster")
+    assert os.listdir("other") == ["child.lobster"]
+
+
 def test_a_secret_in_the_text_is_never_exported(monkeypatch):
     monkeypatch.setenv("API_TOKEN", "abc123456")
     with pytest.raises(LobsterError, match="value of API_TOKEN"):
         export(run(steps("echo abc123456", name="w")), untested=True)
 
 
-def test_scenarios_that_people_add_or_change_survive(no_lobster):
+def test_scenarios_that_people_add_or_change_survive():
     _, scenarios = exported_prune()
     scenarios.write_text(
         scenarios.read_text().replace("name: reject review", "name: my own") + BY_HAND
     )
-    assert command("lobster-nb", "test", "workflows").stdout == "7 passed, 0 failed\n"
+    assert cli("test", "workflows").stdout == "7 passed, 0 failed\n"
     exported_prune()
     text = scenarios.read_text()
     names = [each["name"] for each in yaml.safe_load(text)["scenarios"]]
     assert (
         names[-3:] == ["my own", "an empty vault", "only the scan"] and "# Nothing is old" in text
     )
-    assert command("lobster-nb", "test", "workflows").stdout == "8 passed, 0 failed\n"
+    assert cli("test", "workflows").stdout == "8 passed, 0 failed\n"
     assert exported_prune()[1].read_text() == text
 
 
@@ -144,24 +146,21 @@ def test_changing_one_command_fails_all_four_checks(project, lobster):
         ('"$LOBSTER_ARG_KEEPDAYS"', "$keepDays", "--older-than 30"),
     ],
 )
-def test_other_changes_fail_too(no_lobster, old, new, expected):
+def test_other_changes_fail_too(old, new, expected):
     path, _ = exported_prune()
     path.write_text(path.read_text().replace(old, new))
-    done = command("lobster-nb", "test", path)
+    done = cli("test", path)
     assert done.returncode == 1 and expected in done.stdout
 
 
-def test_drift_is_judged_on_the_cell_as_typed(shell, project, no_lobster):
+def test_drift_is_judged_on_the_cell_as_typed(shell, project):
     cell = "\n%%lobster job\n\nsteps:\n  - id: a\n    run: |\n      cat <<E\n         \n      >>> x\n      E\n\n"
     shell.ipython.run_cell(cell)
     shell.run("%lobster export job other/place.lobster")
     notebook = save_notebook(project, cell, "%lobster export job other/place.lobster")
-    assert (
-        command("lobster-nb", "export", "--check", notebook).stdout
-        == "1 export checked, none drifted.\n"
-    )
+    assert cli("export", "--check", notebook).stdout == "1 export checked, none drifted.\n"
     (project.root / "other/place.lobster").unlink()
-    assert "is missing" in command("lobster-nb", "export", "--check", "notebooks").stdout
+    assert "is missing" in cli("export", "--check", "notebooks").stdout
 
 
 @pytest.mark.parametrize(
@@ -212,7 +211,7 @@ def test_scenarios_replay_on_real_lobster_without_touching_a_tool(project, lobst
     project.write("data.txt", "data")
     project.write("workflows/child.lobster", steps("tool child"))
     export(run(source), "workflows/w.lobster")
-    done = command("lobster-nb", "test", "--on", "lobster", "workflows")
+    done = cli("test", "--on", "lobster", "workflows")
     assert done.stdout.endswith(" passed, 0 failed on Lobster 2026.9.16\n"), done.stdout
     assert project.take_log() == [] and not project.state.exists()
 
@@ -233,7 +232,7 @@ def test_what_cannot_be_intercepted_is_not_run_on_lobster(project, lobster, step
     mock.tool("t")
     mock.step("whole")
     export(run(steps(step, name="w")))
-    done = command("lobster-nb", "test", "--on", "lobster", "workflows")
+    done = cli("test", "--on", "lobster", "workflows")
     assert "0 passed, 0 failed, 2 not verified" in done.stdout and project.take_log() == []
 
 
@@ -255,9 +254,9 @@ def test_verification_stays_out_of_what_nbval_compares(shell, lobster, monkeypat
 
 
 @pytest.mark.parametrize("sample", sorted((REPOSITORY / "tests/data/formats").glob("export-v*")))
-def test_every_released_export_format_replays_and_is_known_as_ours(sample, no_lobster):
+def test_every_released_export_format_replays_and_is_known_as_ours(sample):
     shutil.copytree(sample, "workflows", dirs_exist_ok=True)
-    assert command("lobster-nb", "test", "workflows").stdout == "9 passed, 0 failed\n"
+    assert cli("test", "workflows").stdout == "9 passed, 0 failed\n"
     assert len(yaml.safe_load(exported_prune()[1].read_text())["scenarios"]) == 5
 
 
@@ -269,5 +268,5 @@ def test_a_change_in_what_the_approver_sees_fails_here_and_on_lobster(lobster, s
     assert path.with_name("w.scenarios.yaml").read_text().count("shows: &") == 1
     path.write_text(path.read_text().replace(".id", ".size"))
     for options in ([], ["--on", "lobster"]):
-        done = command("lobster-nb", "test", *options, str(path))
+        done = cli("test", *options, str(path))
         assert done.returncode == 1 and "The gates differ" in done.stdout

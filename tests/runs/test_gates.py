@@ -11,6 +11,7 @@ from jupyter_client.manager import run_kernel
 from support import (
     REPOSITORY,
     approve,
+    cli,
     command,
     envelope,
     eventually,
@@ -84,14 +85,14 @@ def test_a_run_killed_during_a_resume_is_interrupted_and_leaves_no_process(proje
     token, short_id = paused.gate.token, paused.envelope["requiresApproval"]["approvalId"]
     with start(*resuming(token)) as victim:
         grandchild = pid_in(project.root / "pid")
-        assert "running" in command("lobster-nb", "pending").stdout
+        assert "running" in cli("pending").stdout
         victim.kill()
     eventually(lambda: not is_alive(grandchild))
     assert "interrupted" in envelope("lobster-nb", *resuming(token))["error"]["message"]
-    assert "interrupted" in command("lobster-nb", "pending").stdout
+    assert "interrupted" in cli("pending").stdout
     assert (project.root / "log").read_text() == "once\n"
     assert envelope("lobster-nb", "resume", "--id", short_id, "--cancel")["status"] == "cancelled"
-    assert command("lobster-nb", "pending").stdout == "No gates are waiting.\n"
+    assert cli("pending").stdout == "No gates are waiting.\n"
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_a_damaged_record_harms_no_other(project, damage, complaint):
     sound = run(GATED, real=True).envelope
     record.write_text(damage(record.read_text()))
     assert complaint in approve("lobster-nb", broken)["error"]["message"]
-    assert [line.split()[1] for line in command("lobster-nb", "pending").stdout.splitlines()] == [
+    assert [line.split()[1] for line in cli("pending").stdout.splitlines()] == [
         "damaged",
         "waiting",
     ]
@@ -184,6 +185,36 @@ def test_a_wrong_answer_leaves_the_gate_open():
     with pytest.raises(LobsterError, match="Only `lead`"):
         paused.respond({"n": 1}).approve(by="intern")
     assert paused.approve(by="lead").status == "ok"
+
+
+def test_a_token_that_only_starts_like_the_stored_one_is_refused(project):
+    paused = run(GATED, real=True)
+    # The short id in a token finds the record, and `pending` shows it. The rest is the secret.
+    wrong = paused.gate.token[:-16] + "0" * 16
+    refusal = cli(*resuming(wrong))
+    assert refusal.returncode == 1 and "never here" in refusal.stdout
+    assert (project.root / "log").read_text() == "before\n"
+    assert paused.approve().output == [1]
+
+
+@pytest.mark.parametrize("real", [True, False])
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [
+        ({"approval": "Go?"}, "needs_approval"),
+        ({"input": {"prompt": "?", "responseSchema": {}}}, "needs_input"),
+    ],
+)
+def test_reject_cancels_the_run_and_uses_up_the_gate(gate, status, real):
+    paused = run(steps(gate, "echo after"), real=real)
+    token = paused.gate.token
+    assert paused.status == status
+    assert paused.reject() is paused
+    assert (paused.status, paused.gate, paused.output) == ("cancelled", None, [])
+    assert "b" not in paused.steps and paused.calls == []
+    assert cli("pending").stdout == "No gates are waiting.\n"
+    with pytest.raises(LobsterError, match="already answered"):
+        resume(token, approve=True)
 
 
 def test_answers_decide_gates_but_never_approve_real_tools(project):

@@ -1,0 +1,16 @@
+"""`--from STEP` reuses earlier results only while they would come out the same."""
+
+import pytest
+from support import steps
+
+FIELDS = ('echo "$REGION"', {"run": "cat", "stdin": "$a.stdout"})
+
+
+@pytest.mark.parametrize("env", [{"REGION": "south"}, {"REGION": "north", "MORE": "x"}, {}])
+def test_from_is_refused_once_the_workflows_env_has_changed(shell, env):
+    first = steps(*FIELDS, env={"REGION": "north"})
+    shell.run(f"%%lobster job\n{first}")
+    shell.run(f"%%lobster job --from b\n{first}")
+    assert shell.variables["job"].output == ["north\n"]
+    refused = shell.attempt(f"%%lobster job --from b\n{steps(*FIELDS, env=env)}")
+    assert "`env` changed" in str(refused.error)
