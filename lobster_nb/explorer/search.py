@@ -22,7 +22,7 @@ from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Run, state_of
 from lobster_nb.tools.calls import Exchange
-from lobster_nb.tools.mocked.mocks import MockRaised, MockResponder
+from lobster_nb.tools.mocked.mock_responder import MockRaised, MockResponder
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.recording import Replay

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lobster_nb import files
+from lobster_nb.diffs import difference
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import header
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
-from lobster_nb.tools.recorded.recording import difference
 
 
 class ExportedCell(NamedTuple):

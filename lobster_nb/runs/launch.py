@@ -60,7 +60,8 @@ def _execution(program: Program, given: Options) -> Execution:
 def _tools_for(options: Options) -> OpenTools:
     if options.real and options.mocks is None:
         return partial(RealTools, root=options.root)
-    from lobster_nb.tools.mocked.mocks import MockResponder, Mocks, mock
+    from lobster_nb.tools.mocked.mock_responder import MockResponder
+    from lobster_nb.tools.mocked.mocks import Mocks, mock
     from lobster_nb.tools.mocked.tools import MockedTools
 
     mocks: object = options.mocks

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lobster_nb import files
+from lobster_nb.diffs import difference
 from lobster_nb.engine.gates import check_answer
 from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.language import js
@@ -22,7 +23,7 @@ from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
 from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import fits, read_entries
-from lobster_nb.tools.recorded.recording import Replay, difference
+from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.secrets import Redactor
 
 TIME_LIMIT_MS = 120_000

@@ -5,13 +5,14 @@ from __future__ import annotations
 import difflib
 import os
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
 
 from lobster_nb import files
+from lobster_nb.diffs import difference
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import LobsterError, UnmockedError
@@ -30,7 +31,6 @@ from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
 
 VERSION = 1
 _HEADER = "# Tool calls recorded by lobster-nb.\n"
-_SHOWN_LINES = 30
 _SHOWN_WIDTH = 300
 _LONGEST_WAIT_SECONDS = 3600
 
@@ -145,20 +145,3 @@ class Replay:
         nearest = max(self.calls, key=likeness)
         changes = difference(*shown(nearest), labels=("recorded", "this run"))
         return f"This call is not recorded, so it was not run. The nearest is:\n{changes}"
-
-
-def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
-    lines = list(difflib.unified_diff(before.split("\n"), after.split("\n"), *labels, lineterm=""))
-    kept = list(_around_first_change([line for line in lines if not line.startswith("@@")]))
-    more = [f"… and {len(kept) - _SHOWN_LINES} more lines"] if len(kept) > _SHOWN_LINES else []
-    return "\n".join(kept[:_SHOWN_LINES] + more)
-
-
-def _around_first_change(lines: list[str]) -> Iterable[str]:
-    long_lines = [line[1:] for line in lines if len(line) > _SHOWN_WIDTH and line[0] in "+-"]
-    shared = len(os.path.commonprefix(long_lines)) if len(long_lines) > 1 else 0
-    skip = max(0, shared - _SHOWN_WIDTH // 3)
-    for line in lines:
-        if len(line) > _SHOWN_WIDTH:
-            line = f"{line[0]}{'…' * bool(skip)}{line[1 + skip :][:_SHOWN_WIDTH]}…"
-        yield line
