@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from unittest.mock import patch
 
 import nbformat
 import pytest
@@ -24,6 +25,17 @@ BY_HAND = """
     calls: [*scan, {command: backups rank --json, stdin: "[{\\"id\\":1}]\\n", exit_code: 2}]
     expect: {status: error}
 """
+
+
+@pytest.fixture
+def export_unverified(path_without_lobster):
+    """`export` without its replay on Lobster, for a test that goes to Lobster itself."""
+
+    def exporting(*arguments):
+        with patch.dict(os.environ, PATH=path_without_lobster):
+            return export(*arguments)
+
+    return exporting
 
 
 def exported_prune():
@@ -203,14 +215,16 @@ def test_an_inline_pipeline_exports_with_the_same_items_and_result(project, lobs
         ),
     ],
 )
-def test_scenarios_replay_on_real_lobster_without_touching_a_tool(project, lobster, source):
+def test_scenarios_replay_on_real_lobster_without_touching_a_tool(
+    project, lobster, export_unverified, source
+):
     for name in ("tool", "./scripts/x.sh", "python3"):
         project.program(name, 'echo real >>"$HOME/calls.log"')
         mock.command(name, json=[{"to": "x"}])
     mock.llm(json={"n": 1})
     project.write("data.txt", "data")
     project.write("workflows/child.lobster", steps("tool child"))
-    export(run(source), "workflows/w.lobster")
+    export_unverified(run(source), "workflows/w.lobster")
     done = cli("test", "--on", "lobster", "workflows")
     assert done.stdout.endswith(" passed, 0 failed on Lobster 2026.9.16\n"), done.stdout
     assert project.take_log() == [] and not project.state.exists()
@@ -261,10 +275,12 @@ def test_every_released_export_format_replays_and_is_known_as_ours(sample):
 
 
 @pytest.mark.parametrize("show", ["jq 'map(.id)'", "jq -r '\"Mail \\(.[].id)\"'"])
-def test_a_change_in_what_the_approver_sees_fails_here_and_on_lobster(lobster, show):
+def test_a_change_in_what_the_approver_sees_fails_here_and_on_lobster(
+    lobster, export_unverified, show
+):
     mock.command("inbox", json=[{"id": 1, "size": 2}])
     gate = {"run": show, "stdin": "$a.stdout", "approval": True}
-    path = export(run(steps("inbox list", gate, "inbox clear", name="w")))
+    path = export_unverified(run(steps("inbox list", gate, "inbox clear", name="w")))
     assert path.with_name("w.scenarios.yaml").read_text().count("shows: &") == 1
     path.write_text(path.read_text().replace(".id", ".size"))
     for options in ([], ["--on", "lobster"]):
