@@ -42,7 +42,10 @@ class Call:
 
 
 def script_of(call: Call) -> str | None:
-    return call.argv[2] if len(call.argv) == 3 and call.argv[:2] == _SHELL else None
+    """The shell text of a call that stands for a whole script."""
+    if len(call.argv) == 3 and call.argv[:2] == _SHELL:
+        return call.argv[2]
+    return None
 
 
 def script_argv(script: str) -> list[str]:
@@ -50,6 +53,7 @@ def script_argv(script: str) -> list[str]:
 
 
 def describe(call: Call) -> str:
+    """The call as a message names it. Secrets are not yet hidden."""
     if call.tool:
         return f"{call.tool} {call.action}"
     return script_of(call) or shlex.join(call.argv) or f"step {call.step}"
@@ -68,6 +72,9 @@ def command_call(command: Command, caller: Caller) -> Call:
 
 
 def request_call(request: Request, caller: Caller) -> Call:
+    """A request as a call of a gateway tool. An adapter counts as `llm-task`, so one mock fits
+    both.
+    """
     body = js.plain(request.body)
     if request.service == "adapter":
         body = {"tool": LLM_TOOL, "action": ADAPTER_ACTION, "args": body}
@@ -105,16 +112,19 @@ class CallLog:
         self.let_through: dict[StepPath, set[str]] = {}
 
     def open(self, call: Call, caller: Caller, origin: Origin) -> Exchange:
+        """Log a call as it begins. Whoever makes it fills in the reply."""
         exchange = Exchange(call, caller.path, caller.declared, origin)
         self.exchanges.append(exchange)
         return exchange
 
     def under(self, path: StepPath) -> list[Exchange]:
+        """The calls of a step and of the steps inside it."""
         return [each for each in self.exchanges if each.path[: len(path)] == path]
 
     def join(self, path: StepPath, branches: list[str], lost: list[str]) -> None:
         """Put the calls of a parallel step in file order, so that timing does not show."""
         depth, start = len(path), len(self.exchanges)
+        # Walk back over this step's calls. Those of an earlier attempt are joined already.
         while start and not (last := self.exchanges[start - 1]).joined:
             if last.path[:depth] != path or len(last.path) == depth:
                 break

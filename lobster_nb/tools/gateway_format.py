@@ -28,27 +28,37 @@ def llm_result(answer: js.Value, action: str | None) -> dict[str, js.Value]:
 
 
 def answer_in(result: js.Value) -> js.Value:
+    """The model's answer inside a result: the reverse of `llm_result`."""
     wrapped = js.field(js.field(result, "details"), "json")
-    return js.field(js.field(result, "output"), "data") if wrapped is js.UNDEFINED else wrapped
+    if wrapped is js.UNDEFINED:
+        return js.field(js.field(result, "output"), "data")
+    return wrapped
 
 
 def as_reply(response: Response) -> Reply:
+    """The gateway's response as a reply, without its `{ok, result}` envelope."""
     body = js.parse_or_undefined(response.text or "null")
     is_wrapped = isinstance(body, dict) and "ok" in body
     if response.status >= 300 or body is js.UNDEFINED or (is_wrapped and body["ok"] is not True):
         return Reply(response.text, exit_code=response.status)
-    return Reply(json_text(js.field(body, "result") if is_wrapped else body))
+    if is_wrapped:
+        body = js.field(body, "result")
+    return Reply(json_text(body))
 
 
 def as_response(reply: Reply) -> Response:
+    """The response that the gateway would send for this reply."""
     if not reply.exit_code:
         result = js.parse_or_undefined(reply.stdout or "null")
-        body = {"ok": True, "result": reply.stdout if result is js.UNDEFINED else result}
-        return Response(200, js.stringify(body))
+        if result is js.UNDEFINED:
+            result = reply.stdout
+        return Response(200, js.stringify({"ok": True, "result": result}))
     if reply.exit_code >= _LOWEST_STATUS and reply.stdout:
         return Response(reply.exit_code, reply.stdout)
     error = {"type": "mocked", "message": reply.stderr or "tool execution failed"}
-    status = reply.exit_code if 400 <= reply.exit_code < 600 else 500
+    status = 500
+    if 400 <= reply.exit_code < 600:
+        status = reply.exit_code
     return Response(status, js.stringify({"ok": False, "error": error}))
 
 

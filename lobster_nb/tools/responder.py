@@ -9,6 +9,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.tools.calls import Call, Exchange, Origin
 
+# What `mock.allow` takes to let a redirection write a file.
 WRITE_FILES = ">"
 
 

@@ -1,4 +1,9 @@
-"""Keeping secrets out of what is saved: notebooks, recordings and scenarios."""
+"""Keeping secrets out of what is saved: notebooks, recordings and scenarios.
+
+A secret is found in two ways: as the value of a variable whose name suggests one, or by the text
+around it, as in `Bearer ...`. Its placeholder keeps the variable's name, so that a replay can set
+that variable to the placeholder and build the same commands.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +16,8 @@ from lobster_nb.language import js
 
 PLACEHOLDER = re.compile(r"__REDACTED_(\w+?)__")
 
+# A sure name makes almost any value a secret, and a likely name only one that looks like a key. A
+# harmless name overrules both.
 _SURE_NAME = re.compile(
     r"TOKEN(?!S|IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|PRIVATE|ACCESS)_?KEY", re.IGNORECASE
 )
@@ -19,6 +26,7 @@ _HARMLESS_NAME = re.compile(
     r"^(OLD)?PWD$|(^|ARG_|(STATE|SORT|CACHE|SESSION|ISSUE)_)KEY$|_(FILE|PATH|DIR|SOCK|COUNT|LIMIT|BUDGET)$",
     re.I,
 )
+# In each pattern, group 1 is the text before the secret, which stays.
 _PATTERNS = {
     "BEARER": re.compile(
         r"(?i)(\bBearer +)(?=[\w.~+/=-]*[\d._=-]\w|\w{16})[\w.~+/=-]{6,}", re.ASCII
@@ -30,6 +38,7 @@ _PATTERNS = {
 
 
 def is_secret(name: str, value: str) -> bool:
+    """Whether a variable's value should be hidden. A short one would match ordinary text."""
     if _HARMLESS_NAME.search(name) or PLACEHOLDER.search(value):
         return False
     if _SURE_NAME.search(name):
@@ -44,15 +53,19 @@ def literal_secrets(text: str) -> list[int]:
 
 
 class Redactor:
+    """Hides the secrets of this process's environment, and of the given ones."""
+
     def __init__(self, *environments: Mapping[str, str]) -> None:
         self.names: dict[str, str] = {}  # by value
         for env in (os.environ, *environments):
             for name, value in env.items():
                 if is_secret(name, value := value.strip()):
+                    # Inside JSON, quotes and backslashes are escaped.
                     for spelling in (value, js.stringify(value)[1:-1]):
                         self.names.setdefault(spelling, re.sub(r"\W+", "_", name).strip("_"))
 
     def text(self, text: str) -> str:
+        # The longest first, since one secret may hold another.
         for value in sorted(self.names, key=len, reverse=True):
             text = text.replace(value, f"__REDACTED_{self.names[value]}__")
         for name, pattern in _PATTERNS.items():
@@ -60,12 +73,17 @@ class Redactor:
         return text
 
     def value(self, value: js.Value) -> js.Value:
+        """Hide the secrets in every key and string of a JSON value."""
         if isinstance(value, dict):
             return {self.text(key): self.value(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self.value, value))
-        return self.text(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.text(value)
+        return value
 
 
 def _hide(match: re.Match[str], name: str) -> str:
-    return match[0] if PLACEHOLDER.search(match[0]) else f"{match[1]}__REDACTED_{name}__"
+    if PLACEHOLDER.search(match[0]):  # hidden already, under its variable's name
+        return match[0]
+    return f"{match[1]}__REDACTED_{name}__"

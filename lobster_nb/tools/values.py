@@ -12,10 +12,12 @@ from typing import Any
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 
+# Strings are matched too, so that a "NaN" inside one is left alone.
 _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
 
 
 def to_value(thing: object, what: str) -> js.Value:
+    """The thing as JSON, with null for NaN and infinity. `what` names it in an error."""
     try:
         text = json.dumps(thing, default=_convert, ensure_ascii=False)
     except Exception as error:  # an object's own `to_dicts` or `tolist` may raise anything
@@ -26,6 +28,7 @@ def to_value(thing: object, what: str) -> js.Value:
 
 
 def _convert(thing: Any) -> object:
+    """Turn what `json` does not know into something that it does: tables, dates, arrays, paths."""
     if type(thing).__name__ in ("NAType", "NaTType"):
         return None
     if hasattr(thing, "to_dicts"):
@@ -37,6 +40,8 @@ def _convert(thing: Any) -> object:
             return getattr(thing, method)()
     if isinstance(thing, Mapping):
         return dict(thing)
-    if isinstance(thing, Decimal | PathLike):
-        return float(thing) if isinstance(thing, Decimal) else str(thing)
+    if isinstance(thing, Decimal):
+        return float(thing)
+    if isinstance(thing, PathLike):
+        return str(thing)
     raise TypeError(f"it holds a {type(thing).__name__}; use lists, dicts, text and numbers")

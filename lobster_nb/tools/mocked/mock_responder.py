@@ -30,6 +30,8 @@ class MockResponder:
     """Mocks as they were when a run began, so that later changes cannot make a mocked tool real.
 
     Mocks that are added later fill its gaps.
+
+    It reads the private fields of `Mocks`, which have no accessors because that class is public.
     """
 
     source: Mocks
@@ -63,19 +65,18 @@ class MockResponder:
         return self._find(call) is not None
 
     def _find(self, call: Call) -> tuple[Key, Mock] | None:
-        keys: list[Key] = [("step", (call.step,))]
-        if call.tool:
-            keys += [("llm", (call.step,))] if call.tool == LLM_TOOL else []
-            keys += [("tool", (call.tool, str(call.action))), ("tool", (call.tool,))]
-            keys += [("llm", ())] if call.tool == LLM_TOOL else []
-        words = list(map(tidy_word, call.argv[:32]))
-        for length in range(len(words), 0, -1):
-            names = (words[0], os.path.basename(words[0]))
-            keys += [("command", (name, *words[1:length])) for name in names]
-        tables = (self.table, self.source._table)
-        return next(((key, table[key]) for table in tables for key in keys if key in table), None)
+        """The mock that fits best. Any that the run began with wins over one added later."""
+        keys = _keys_for(call)
+        for table in (self.table, self.source._table):
+            for key in keys:
+                if key in table:
+                    return key, table[key]
+        return None
 
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
+        """The reply of the best mock. A function runs in a thread, so that a timeout can end the
+        wait.
+        """
         call, found = exchange.call, self._find(exchange.call)
         if found is None:
             raise FatalError(self.advise(call))
@@ -84,16 +85,22 @@ class MockResponder:
         reply = mock.reply
         if mock.function:
             reply = wait_for(lambda: _call_function(key, mock, call), cancel)
-        return checked(call, _as_llm(reply, key, call)) if call.tool == LLM_TOOL else reply
+        if call.tool == LLM_TOOL:
+            return checked(call, _as_llm(reply, key, call))
+        return reply
 
     def advise(self, call: Call) -> str:
+        """The message for an unmocked call, with the line that would mock it."""
         if call.tool == LLM_TOOL:
             line = f"mock.llm({js.stringify(call.step)}, json={{}})"
         elif call.tool:
             line = f"mock.tool({js.stringify(call.tool)}, json={{}})"
         else:
+            # Suggest the words that look like subcommands, and none that looks like data.
             names = takewhile(re.compile(r"[A-Za-z_./][\w./:-]*").fullmatch, call.argv[1:3])
-            reply = "json=[]" if "--json" in call.argv else 'stdout=""'
+            reply = 'stdout=""'
+            if "--json" in call.argv:
+                reply = "json=[]"
             line = f"mock.command({js.stringify(shlex.join([call.argv[0], *names]))}, {reply})"
         return (
             f"`{js.cut(describe(call), 200)}` is not mocked, so it was not run. Add:\n"
@@ -101,14 +108,33 @@ class MockResponder:
         )
 
 
+def _keys_for(call: Call) -> list[Key]:
+    """The keys of every mock that would fit the call, the most specific first."""
+    keys: list[Key] = [("step", (call.step,))]
+    if call.tool == LLM_TOOL:
+        keys.append(("llm", (call.step,)))
+    if call.tool:
+        keys += [("tool", (call.tool, str(call.action))), ("tool", (call.tool,))]
+    if call.tool == LLM_TOOL:
+        keys.append(("llm", ()))
+    words = list(map(tidy_word, call.argv[:32]))
+    for length in range(len(words), 0, -1):
+        for name in (words[0], os.path.basename(words[0])):
+            keys.append(("command", (name, *words[1:length])))
+    return keys
+
+
 def _call_function(key: Key, mock: Mock, call: Call) -> Reply:
+    """Run a mock's function on a copy of the call, so that it cannot change the log."""
     assert mock.function
     try:
         result = mock.function(replace(call, argv=list(call.argv), args=js.plain(call.args)))
     except (Exception, SystemExit) as error:
+        # The first frame is ours, and the second is the user's function.
         frames = traceback.extract_tb(error.__traceback__)[1:2]
-        is_ours = isinstance(error, LobsterError) or not frames
-        where = "" if is_ours else f" (in `{frames[0].name}`, line {frames[0].lineno})"
+        where = ""
+        if frames and not isinstance(error, LobsterError):
+            where = f" (in `{frames[0].name}`, line {frames[0].lineno})"
         raise MockRaised(
             f"The function of mock.{spell_key(key)} raised {type(error).__name__}: {error}{where}\n"
             "To make a tool fail on purpose, return `Reply(exit_code=1)`."
@@ -120,6 +146,7 @@ def _call_function(key: Key, mock: Mock, call: Call) -> Reply:
 
 
 def _reply_of(result: object, declared: Reply, call: Call, name: str) -> Reply:
+    """What a function returned, as a reply. Text is a program's output, and the rest is JSON."""
     if isinstance(result, Reply):
         return mock_of(f"The `Reply` from {name}", result._asdict()).reply
     if not call.tool and (result is None or isinstance(result, str)):
@@ -128,6 +155,7 @@ def _reply_of(result: object, declared: Reply, call: Call, name: str) -> Reply:
 
 
 def _as_llm(reply: Reply, key: Key, call: Call) -> Reply:
+    """Wrap a mocked answer as the model's tool would, unless the mock gave the whole result."""
     if reply.exit_code:
         return reply
     answer = js.parse_or_undefined(reply.stdout)
@@ -136,4 +164,6 @@ def _as_llm(reply: Reply, key: Key, call: Call) -> Reply:
     is_whole_result = (
         key[0] == "tool" and isinstance(answer, dict) and answer.keys() & {"details", "usage"}
     )
-    return reply if is_whole_result else Reply(json_text(llm_result(answer, call.action)))
+    if is_whole_result:
+        return reply
+    return Reply(json_text(llm_result(answer, call.action)))

@@ -20,12 +20,16 @@ Key = tuple[str, tuple[str, ...]]  # the method that registered a mock, and what
 
 @dataclass(frozen=True)
 class Mock:
+    """A fixed reply, or a function whose result becomes the reply's output."""
+
     reply: Reply
     guarded: bool
     function: Callable[[Call], Any] | None = None
 
 
 class _Decorator:
+    """What registering a mock returns, so that the same line can decorate a function."""
+
     def __init__(self, table: dict[Key, Mock], key: Key) -> None:
         self._table, self._key, self._mock = table, key, table[key]
 
@@ -52,17 +56,21 @@ class Mocks:
 
     def command(self, prefix: str, **reply: Any) -> _Decorator:
         """Stand in for programs whose command line starts with these words."""
+        words = []
         try:
-            words = shlex.split(prefix) if isinstance(prefix, str) else []
-        except ValueError:
-            words = []
+            if isinstance(prefix, str):
+                words = shlex.split(prefix)
+        except ValueError:  # a quote is never closed
+            pass
         if not words:
             raise RequestError('A mock needs the first words of a command, such as "inbox list".')
         return self._add(("command", tuple(map(tidy_word, words))), reply)
 
     def tool(self, name: str, action: str | None = None, **reply: Any) -> _Decorator:
         """Stand in for a gateway tool, or for one of its actions."""
-        return self._add(("tool", (name, action) if action else (name,)), reply)
+        if action:
+            return self._add(("tool", (name, action)), reply)
+        return self._add(("tool", (name,)), reply)
 
     @overload
     def llm(self, step: str | None = None, **reply: Any) -> _Decorator: ...
@@ -74,7 +82,9 @@ class Mocks:
         """Stand in for the model's answer, in one step or in all."""
         if callable(step):  # `@mock.llm`, with no brackets
             return self.llm()(step)
-        return self._add(("llm", (step,) if step else ()), reply)
+        if step:
+            return self._add(("llm", (step,)), reply)
+        return self._add(("llm", ()), reply)
 
     def step(self, id: str, **reply: Any) -> _Decorator:
         """Stand in for a whole step, whatever it runs."""
@@ -103,6 +113,7 @@ class Mocks:
 
 
 def mock_of(name: str, given: dict[str, Any]) -> Mock:
+    """Check the keywords of a reply, and make the mock. `name` is for messages."""
     kinds = {"json": object, "stdout": str, "stderr": str, "exit_code": int, "guarded": bool}
     for key, value in given.items():
         if key not in kinds:
@@ -119,13 +130,16 @@ def mock_of(name: str, given: dict[str, Any]) -> Mock:
 
 
 def tidy_word(word: str) -> str:
+    """A word as mocks match it: `./run.sh` and `run.sh` are the same."""
     return word.removeprefix("./")
 
 
 def spell_key(key: Key) -> str:
+    """A mock as the user would register it, such as `command("inbox list")`."""
     method, words = key
-    arguments = [shlex.join(words)] if method == "command" else words
-    return f"{method}({', '.join(map(js.stringify, arguments))})"
+    if method == "command":
+        words = (shlex.join(words),)
+    return f"{method}({', '.join(map(js.stringify, words))})"
 
 
 mock = Mocks()

@@ -1,4 +1,4 @@
-"""Tools whose calls go to a responder. With `real` behind them, the rest go through."""
+"""Tools whose calls go to a responder. With `rest_is_real`, the rest go through."""
 
 from __future__ import annotations
 
@@ -28,12 +28,16 @@ from lobster_nb.tools.real.processes import Processes, check_size
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.responder import Responder
 
+# Stands for the gateway's address when none is set. No `.invalid` name ever resolves.
 MOCK_GATEWAY = "http://gateway.invalid"
+# A lone `&`, which starts a job in the background. Not `&&`, `>&`, `<&` or `|&`.
 _BACKGROUND = re.compile(r"(?<![&>|<])&(?=\s|\)|$)")
 _FIXED_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 class MockedTools:
+    """The engine's `Tools` for a run with mocks or recorded calls."""
+
     def __init__(
         self,
         log: CallLog,
@@ -65,12 +69,20 @@ class MockedTools:
         self._processes.release()
 
     def execute(self, command: Command, caller: Caller) -> Reply:
+        """Answer a command in the first way that fits.
+
+        A mock of the whole step or of its one program answers at once. Among real tools, the rest
+        runs for real, unless it could start something that is mocked. Scripts, wrappers and allowed
+        programs go to a `MockedShell`, and a harmless filter runs directly. Anything else is
+        unmocked, and fails the run.
+        """
         call = command_call(command, caller)
         is_script = command.script is not None and script_of(call) == command.script
+        server: Server | None = None
         if self.responder.replaces(call):
-            server: Server | None = self._serve
-        else:
-            server = None if is_script else self._find_server(call)
+            server = self._serve
+        elif not is_script:
+            server = self._find_server(call)
         if server:
             reply = server(call, caller)
             check_size(len(js.well_formed(reply.stdout).encode()), command.max_bytes)
@@ -90,6 +102,7 @@ class MockedTools:
         return self._run_filter(call, caller, command.max_bytes)
 
     def _find_server(self, call: Call) -> Server | None:
+        """The method that answers this program in Python, if one does."""
         if self.responder.claims(call):
             return self._serve
         if os.path.basename(call.argv[0]) in INVOKE_STAGES:
@@ -100,6 +113,7 @@ class MockedTools:
         return None
 
     def _serve(self, call: Call, caller: Caller) -> Reply:
+        """Have the responder answer a call, and log it."""
         exchange = self._log.open(call, caller, self.responder.origin)
         exchange.reply = self.responder.answer(exchange, caller.cancel)
         return exchange.reply
@@ -108,18 +122,25 @@ class MockedTools:
         # Time stands still for a run and its explorations, and a scenario keeps it as a call.
         exchange = self._log.open(call, caller, self.responder.origin)
         key = *call.argv, call.env.get("TZ", "")
-        exchange.reply = self.clock[key] = self.clock.get(key) or self._run_filter(
-            call, caller, 2**20
-        )
-        return exchange.reply
+        if key not in self.clock:
+            self.clock[key] = self._run_filter(call, caller, 2**20)
+        reply: Reply = self.clock[key]
+        exchange.reply = reply
+        return reply
 
     def _run_filter(self, call: Call, caller: Caller, max_bytes: int) -> Reply:
+        """Really run a program that only reads and prints."""
         program = system_program(call.argv[0])
         if program is None:
             raise UnmockedError(f"`{call.argv[0]}` is not installed. {self.responder.advise(call)}")
         return self._processes.run([program, *call.argv[1:]], caller, call.stdin, max_bytes)
 
     def _run_script(self, call: Call, command: Command, caller: Caller) -> Reply:
+        """Run shell text with its programs decided one by one.
+
+        If it did real work among real tools, the log gets the whole script as one call. The calls
+        inside are marked as nested, since a replay answers the script and never reaches them.
+        """
         is_real = self._real is not None
         shell = MockedShell(
             self.responder, self._find_server, self._processes, caller, is_real=is_real
@@ -139,6 +160,7 @@ class MockedTools:
 
     def _invoke_as_program(self, call: Call, caller: Caller) -> Reply:
         """Lobster's `openclaw.invoke` program: its stage with no input, printed as a JSON list."""
+        # A program of its own shares no cost, warnings or effects with the run.
         context = Context(
             self,
             caller.cwd,
@@ -158,6 +180,7 @@ class MockedTools:
         return Reply(js.stringify(items, 2) + "\n")
 
     def post(self, request: Request, caller: Caller) -> Response:
+        """Answer a request from the responder, or send it if the other tools are real."""
         call = request_call(request, caller)
         if self.responder.claims(call):
             return gateway_format.as_response(self._serve(call, caller))
@@ -170,14 +193,18 @@ class MockedTools:
         return self._real.post(request, caller)
 
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
+        """The reply of a mock of the whole step, if there is one."""
         call = step_call(caller, stdin)
-        return self._serve(call, caller) if self.responder.replaces(call) else None
+        if self.responder.replaces(call):
+            return self._serve(call, caller)
+        return None
 
     def _is_real(self, entry: Entry) -> bool:
         # A mocked answer must never reach the real cache.
         return self._real is not None and entry.store == "state"
 
     def load(self, entry: Entry, caller: Caller) -> str | None:
+        """Read state or cache. The log keeps what was found first, for a replay to start from."""
         if self._real and self._is_real(entry):
             return self._real.load(entry, caller)
         text = self._cache.get(entry, self.state.get(entry))
@@ -187,8 +214,12 @@ class MockedTools:
     def save(self, entry: Entry, text: str, caller: Caller) -> None:
         if self._real and self._is_real(entry):
             return self._real.save(entry, text, caller)
+        # What the run wrote before reading is no part of the state that it started from.
         self._log.state_found.setdefault(entry, None)
-        (self.state if entry.store == "state" else self._cache)[entry] = text
+        if entry.store == "state":
+            self.state[entry] = text
+        else:
+            self._cache[entry] = text
         return None
 
     def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
@@ -202,10 +233,14 @@ class MockedTools:
         return files.read_text(path)
 
     def sleep(self, seconds: float, cancel: Cancel) -> None:
-        cancel.sleep(seconds if self._real else 0)
+        if not self._real:
+            seconds = 0  # mocks need no time to recover
+        cancel.sleep(seconds)
 
     def now(self) -> datetime:
-        return self._real.now() if self._real else _FIXED_TIME
+        if self._real:
+            return self._real.now()
+        return _FIXED_TIME
 
 
 def _words_of(call: Call) -> list[Word]:
@@ -213,5 +248,6 @@ def _words_of(call: Call) -> list[Word]:
 
 
 def _tool_named_by(call: Call) -> Call:
+    """The gateway call that an `openclaw.invoke` command line would make, without its args."""
     stage = stage_of(_words_of(call))
     return Call(call.step, tool=str(stage.option("tool")), action=str(stage.option("action")))

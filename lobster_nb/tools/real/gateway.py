@@ -19,15 +19,18 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 @cache
 def _certificates() -> ssl.SSLContext:
+    """Made once, because loading the system's certificates is slow."""
     return ssl.create_default_context()
 
 
 def origin_of(url: str) -> str:
+    """The scheme, host and port of a URL, without any password, for messages."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
 def post(request: Request, cancel: Cancel) -> Response:
+    """Send a request. A token from the environment goes only to this machine."""
     if (
         request.token
         and request.token_is_ambient
@@ -49,13 +52,16 @@ def post(request: Request, cancel: Cancel) -> Response:
                 "running and that OPENCLAW_URL has its address and port.",
                 as_data="fetch failed",
             ) from None
-    echoes_token = len(request.token) >= 6 and request.token in text
-    return Response(status, text.replace(request.token, "[token]") if echoes_token else text)
+    if len(request.token) >= 6:  # an error page may repeat the request's headers
+        text = text.replace(request.token, "[token]")
+    return Response(status, text)
 
 
 def _send(client: httpx.Client, request: Request) -> Response:
+    """Read the reply in pieces, so that one over the limit is never held whole."""
     headers = {"content-type": "application/json"}
-    headers |= {"authorization": f"Bearer {request.token}"} if request.token else {}
+    if request.token:
+        headers["authorization"] = f"Bearer {request.token}"
     content, body = js.stringify(request.body).encode(), bytearray()
     with client.stream(
         "POST", request.url, content=content, headers=headers, follow_redirects=True

@@ -23,11 +23,14 @@ SHELL = "/bin/sh"
 
 
 class _Watchdog:
+    """Our end of the process that ends the steps' sessions if this Python is killed."""
+
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
     def start(self) -> IO[bytes]:
+        """Start the watchdog unless it is running, and return its input."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._process = subprocess.Popen(
@@ -43,6 +46,7 @@ class _Watchdog:
             return self._process.stdin
 
     def tell(self, session: int) -> None:
+        """Have a session watched, or, with its id negated, forgotten."""
         with suppress(BrokenPipeError):
             self.start().write(b"%+d\n" % session)
 
@@ -63,6 +67,11 @@ class Processes:
         stdin: str | IO[bytes] = "",
         max_bytes: int = MAX_OUTPUT_BYTES,
     ) -> Reply:
+        """Run a program to its end, in a session of its own.
+
+        The session lets a timeout or an interrupt end all that the program started. What is still
+        running after a normal exit is noted in `left_behind`.
+        """
         if not os.path.exists(SHELL):
             raise FatalError("Steps need a POSIX shell at /bin/sh. On Windows, work inside WSL.")
         _WATCHDOG.start()
@@ -70,13 +79,15 @@ class Processes:
             # Sockets, as Node gives its children: a step that opens /dev/stdin fails here too.
             pairs = [[stack.enter_context(end) for end in socket.socketpair()] for _ in range(3)]
             ours, theirs = zip(*pairs, strict=True)
-            source = theirs[0] if isinstance(stdin, str) else stdin
-            process = _start(argv, caller, [end.fileno() for end in (source, *theirs[1:])])
+            if isinstance(stdin, str):
+                source, data = theirs[0].fileno(), js.well_formed(stdin).encode()
+            else:
+                source, data = stdin.fileno(), b""
+            process = _start(argv, caller, [source, theirs[1].fileno(), theirs[2].fileno()])
             try:
                 _WATCHDOG.tell(process.pid)
                 for end in theirs:
                     end.close()
-                data = js.well_formed(stdin).encode() if isinstance(stdin, str) else b""
                 stdout, stderr = _exchange(ours, data, max_bytes, caller.cancel)
                 code = _wait(process, caller.cancel)
             except BaseException:
@@ -88,12 +99,14 @@ class Processes:
         return Reply(stdout.decode(errors="replace"), stderr.decode(errors="replace"), code)
 
     def _settle(self, session: int) -> None:
+        """After a program has ended, keep watching its session only if something in it lives on."""
         if watchdog.group_is_alive(session):
             self.left_behind.append(session)
         else:
             _WATCHDOG.tell(-session)
 
     def end_all(self) -> None:
+        """End what the steps left running in the background."""
         for session in self.left_behind:
             watchdog.end_session(session)
         self.release()
@@ -105,6 +118,7 @@ class Processes:
 
 
 def _start(argv: Sequence[str], caller: Caller, streams: list[int]) -> subprocess.Popen[bytes]:
+    """Start a program, and turn each way in which that can fail into a message."""
     try:
         return subprocess.Popen(
             list(map(js.well_formed, argv)),
@@ -127,13 +141,20 @@ def _start(argv: Sequence[str], caller: Caller, streams: list[int]) -> subproces
         if error.errno == errno.ENOENT:
             message = f"The program `{argv[0]}` is not found. Install it, or check PATH."
             raise LobsterError(message, as_data=f"exec command not found: {argv[0]}") from None
-        advice = " Pass large data through `stdin`." if error.errno == errno.E2BIG else ""
-        raise LobsterError(f"Cannot start `{argv[0]}`: {error.strerror}.{advice}") from None
+        message = f"Cannot start `{argv[0]}`: {error.strerror}."
+        if error.errno == errno.E2BIG:
+            message += " Pass large data through `stdin`."
+        raise LobsterError(message) from None
 
 
 def _exchange(
     ends: Sequence[socket.socket], data: bytes, max_bytes: int, cancel: Cancel
 ) -> list[bytearray]:
+    """Feed a program its input while collecting its stdout and stderr.
+
+    One loop serves all three, because a program whose output is not read stops reading its input.
+    The loop wakes often enough to notice a timeout or an interrupt.
+    """
     feed, unsent = ends[0], memoryview(data)
     received = {end.fileno(): bytearray() for end in ends[1:]}
     waiting = select.poll()
@@ -164,6 +185,7 @@ def _exchange(
 
 
 def _send(feed: socket.socket, unsent: memoryview) -> memoryview:
+    """Send what fits without waiting, and return the rest."""
     try:
         return unsent[feed.send(unsent) :]
     except BlockingIOError:
@@ -183,6 +205,7 @@ def _finish_sending(feed: socket.socket, unsent: memoryview, cancel: Cancel) -> 
 
 
 def check_size(size: int, max_bytes: int) -> None:
+    """Refuse output that is over the limit, whether it is real or mocked."""
     if size > max_bytes:
         raise LobsterError(
             f"The output is over the limit of {max_bytes:,} bytes. "

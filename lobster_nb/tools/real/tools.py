@@ -26,15 +26,20 @@ def state_folder(env: Mapping[str, str]) -> Path:
 
 
 def entry_path(entry: Entry, env: Mapping[str, str], root: Path) -> Path:
-    cache = env.get("LOBSTER_CACHE_DIR") or ".lobster-cache"
-    return root / (state_folder(env) if entry.store == "state" else cache) / entry.name
+    """Where Lobster keeps this entry. A relative folder is taken from `root`."""
+    if entry.store == "state":
+        return root / state_folder(env) / entry.name
+    return root / (env.get("LOBSTER_CACHE_DIR") or ".lobster-cache") / entry.name
 
 
 def login_shell(script: str, env: Mapping[str, str]) -> list[str]:
+    """The command line with which Lobster runs shell text."""
     return [env.get("LOBSTER_SHELL", "").strip() or SHELL, "-lc", script]
 
 
 class RealTools:
+    """The engine's `Tools` for a real run. Each call is logged, so that it can be recorded."""
+
     gateway_url = ""
     tie_seconds = 0.0
     responder = None
@@ -51,7 +56,9 @@ class RealTools:
         self._processes.release()
 
     def execute(self, command: Command, caller: Caller) -> Reply:
-        argv = command.argv if command.script is None else login_shell(command.script, caller.env)
+        argv = command.argv
+        if command.script is not None:
+            argv = login_shell(command.script, caller.env)
         call = command_call(command, caller)
         if call.argv[0] in _NOT_CALLS or call.argv == ["cat"] or command.script == AS_ONE_ITEM:
             return self._processes.run(argv, caller, command.stdin, command.max_bytes)
@@ -60,6 +67,7 @@ class RealTools:
         return exchange.reply
 
     def post(self, request: Request, caller: Caller) -> Response:
+        # Imported here because httpx is slow to load, and many runs send no request.
         from lobster_nb.tools.real import gateway
 
         call = request_call(request, caller)
@@ -67,14 +75,18 @@ class RealTools:
             response = gateway.post(request, caller.cancel)
         reply = gateway_format.as_reply(response)
         exchange.reply = gateway_format.checked(call, reply)
-        return response if exchange.reply is reply else gateway_format.as_response(exchange.reply)
+        if exchange.reply is reply:
+            return response
+        return gateway_format.as_response(exchange.reply)  # the answer broke its schema
 
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         return None
 
     def load(self, entry: Entry, caller: Caller) -> str | None:
         path = entry_path(entry, caller.env, self._root)
-        text = files.read_text(path) if os.path.exists(path) else None
+        text = None
+        if os.path.exists(path):
+            text = files.read_text(path)
         self._log.state_found.setdefault(entry, text)
         return text
 
@@ -83,6 +95,7 @@ class RealTools:
         files.write_atomically({entry_path(entry, caller.env, self._root): text}, private=True)
 
     def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
+        """Save an entry and return what it held before, as one step."""
         with _locked(entry_path(entry, caller.env, self._root).parent):
             before = self.load(entry, caller)
             self.save(entry, text, caller)
@@ -111,6 +124,7 @@ def _noting(exchange: Exchange, cancel: Cancel) -> Iterator[Exchange]:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
+    """Hold a lock on the folder, so that two runs cannot both read the same old value."""
     import fcntl
 
     with files.explained("write", folder):

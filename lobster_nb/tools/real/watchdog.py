@@ -15,10 +15,13 @@ GRACE_SECONDS = 0.25
 def members(session: int) -> list[int]:
     """The session's live processes and their descendants. Without /proc: its first group."""
     if not os.path.exists("/proc/self/stat"):
-        return [-session] if _signal(-session, 0) else []
+        if group_is_alive(session):
+            return [-session]
+        return []
     parents, found = {}, set()
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
+            # The fields follow the program's name, which is in brackets and may hold any text.
             with open(f"/proc/{name}/stat", "rb") as file:
                 state, parent, _, own_session = file.read().rpartition(b")")[2].split()[:4]
         except (OSError, ValueError):
@@ -27,6 +30,7 @@ def members(session: int) -> list[int]:
             parents[int(name)] = int(parent)
             if int(own_session) == session:
                 found.add(int(name))
+    # Add the descendants that have moved to a session of their own.
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= children
     return sorted(found)
@@ -46,11 +50,13 @@ def end_session(session: int) -> None:
         while known and members(session) and time.monotonic() < deadline:
             time.sleep(0.01)
     finally:
-        for target in (-session, *known, *members(session)) if known else ():
-            _signal(target, signal.SIGKILL)
+        if known:
+            for target in (-session, *known, *members(session)):
+                _signal(target, signal.SIGKILL)
 
 
 def _signal(target: int, number: int) -> bool:
+    """Signal a process, or a group if the id is negative. Signal 0 only asks if it is there."""
     try:
         os.kill(target, number)
     except OSError:
@@ -59,10 +65,14 @@ def _signal(target: int, number: int) -> bool:
 
 
 def _watch() -> None:
+    """Follow the list of sessions. The input closes when its writer dies, however it dies."""
     sessions: set[int] = set()
     pending = b""
     while True:
-        if not select.select([0], [], [], 5 if sessions else None)[0]:
+        timeout = None
+        if sessions:
+            timeout = 5
+        if not select.select([0], [], [], timeout)[0]:
             # Forget finished sessions, whose ids may be given out again.
             sessions = {each for each in sessions if group_is_alive(each) or members(each)}
             continue
@@ -70,7 +80,10 @@ def _watch() -> None:
             break
         *lines, pending = (pending + chunk).split(b"\n")
         for session in map(int, lines):
-            (sessions.add if session > 0 else sessions.discard)(abs(session))
+            if session > 0:
+                sessions.add(session)
+            else:
+                sessions.discard(-session)
     for session in sessions:
         end_session(session)
 

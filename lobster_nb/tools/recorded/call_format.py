@@ -17,12 +17,16 @@ from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, script_argv, script
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
 from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
 
+# Longer output is stored as text, even if it is JSON.
 _MAX_STRUCTURED_BYTES = 20_000
 _CREATED_AT = re.compile(r"(createdAt[\\\"': ]+)\d{4}-\d\d-\d\dT[\d:.]+Z")
+# A stored name becomes a path, so it must not be able to leave its folder.
 _STORED_ENTRY = re.compile(r"(state)/([\w.-]+\.json)|(cache)/(llm\w*\.invoke/\w+\.json)")
 
 
 class StoredCall(Stored):
+    """One entry of `calls`. Its output is text (`stdout`), a value (`json`) or a model's `answer`."""
+
     step: str = ""
     command: str | None = None
     shell: str | None = None
@@ -54,8 +58,13 @@ class StoredCall(Stored):
 
     @cached_property
     def call(self) -> Call:
-        argv = script_argv(self.shell) if self.shell else shlex.split(self.command or "")
-        args = {} if self.tool and "args" not in self.model_fields_set else self.args
+        if self.shell:
+            argv = script_argv(self.shell)
+        else:
+            argv = shlex.split(self.command or "")
+        args = self.args
+        if self.tool and "args" not in self.model_fields_set:
+            args = {}
         return Call(self.step, argv, self.stdin, self.env, self.tool, self.action, args)
 
     @property
@@ -63,18 +72,21 @@ class StoredCall(Stored):
         value = self.value
         if self.answer is not js.UNDEFINED:
             value = gateway_format.llm_result(self.answer, self.action)
-        stdout = self.stdout if value is js.UNDEFINED else gateway_format.json_text(value)
+        stdout = self.stdout
+        if value is not js.UNDEFINED:
+            stdout = gateway_format.json_text(value)
         return Reply(stdout, self.stderr, self.exit_code)
 
     def matches(self, call: Call) -> bool:
+        """Whether this is the same call, with the same input and the same stored variables."""
         return fits(request_text(self.call, self.env), request_text(call, self.env))
 
 
 def heading(call: Call) -> str:
     """What is called, without its input. Words are not quoted, so that secrets can be found."""
-    return (
-        f"{call.tool} {call.action}" if call.tool else "\x1f".join(call.argv) or f"step {call.step}"
-    )
+    if call.tool:
+        return f"{call.tool} {call.action}"
+    return "\x1f".join(call.argv) or f"step {call.step}"
 
 
 def request_text(call: Call, variables: Iterable[str] = ()) -> str:
@@ -89,7 +101,11 @@ def request_text(call: Call, variables: Iterable[str] = ()) -> str:
 
 
 def fits(stored: str, actual: str) -> bool:
-    """Whether the texts agree, apart from redacted secrets and the times of LLM answers."""
+    """Whether the texts agree, apart from redacted secrets and the times of LLM answers.
+
+    The stored text is cut at its placeholders. The pieces must appear in the actual text in order,
+    the first at its start and the last at its end.
+    """
     if stored == actual:
         return True
     first, *rest = PLACEHOLDER.split(_CREATED_AT.sub(r"\1", stored))[::2]
@@ -99,7 +115,10 @@ def fits(stored: str, actual: str) -> bool:
     # Each secret stands for a stretch of one word.
     at = len(first)
     for index, piece in enumerate(rest, 1):
-        found = len(actual) - len(piece) if index == len(rest) else actual.find(piece, at)
+        if index == len(rest):
+            found = len(actual) - len(piece)
+        else:
+            found = actual.find(piece, at)
         if (
             found < at
             or not actual.startswith(piece, found)
@@ -111,6 +130,7 @@ def fits(stored: str, actual: str) -> bool:
 
 
 def store_call(exchange: Exchange, redactor: Redactor) -> Block:
+    """An exchange as it is written to a file, with secrets hidden and empty fields left out."""
     call = exchange.call
     script = script_of(call)
     fields: dict[str, js.Value] = {"step": call.step}
@@ -118,8 +138,12 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
         fields |= {"tool": call.tool, "action": call.action, "args": redactor.value(call.args)}
     else:
         argv = _redact_words(call.argv, redactor)
+        if script:
+            kind, text = "shell", argv[2]
+        else:
+            kind, text = "command", shlex.join(argv)
         extras = {
-            "shell" if script else "command": argv[2] if script else shlex.join(argv),
+            kind: text,
             "env": redactor.value(_relevant_env(exchange, script or "")),
             "stdin": redactor.text(call.stdin),
         }
@@ -135,12 +159,14 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
 
 
 def _redact_words(argv: list[str], redactor: Redactor) -> list[str]:
-    return [
-        redactor.text(f"--token {word}").removeprefix("--token ")
-        if before == "--token"
-        else redactor.text(word)
-        for before, word in zip(["", *argv], argv, strict=False)
-    ]
+    """Redact each word. The one after `--token` is known as a secret only beside that option."""
+    words = []
+    for before, word in zip(["", *argv], argv, strict=False):
+        if before == "--token":
+            words.append(redactor.text(f"--token {word}").removeprefix("--token "))
+        else:
+            words.append(redactor.text(word))
+    return words
 
 
 def _relevant_env(exchange: Exchange, script: str) -> dict[str, str]:
@@ -151,15 +177,23 @@ def _relevant_env(exchange: Exchange, script: str) -> dict[str, str]:
 
 
 def _store_reply(reply: Reply, call: Call, redactor: Redactor) -> dict[str, js.Value]:
+    """A reply's fields. Output is stored as a value only if that gives back the very same text."""
     stdout = redactor.text(reply.stdout)
-    fields: dict[str, js.Value] = {"stdout": stdout} if stdout else {}
-    value = js.parse_or_undefined(stdout) if len(stdout) < _MAX_STRUCTURED_BYTES else js.UNDEFINED
+    fields: dict[str, js.Value] = {}
+    if stdout:
+        fields["stdout"] = stdout
+    value: js.Value = js.UNDEFINED
+    if len(stdout) < _MAX_STRUCTURED_BYTES:
+        value = js.parse_or_undefined(stdout)
     if value is not js.UNDEFINED and gateway_format.json_text(value) == stdout:
         answer = gateway_format.answer_in(value)
         is_plain_answer = call.tool == LLM_TOOL and value == gateway_format.llm_result(
             answer, call.action
         )
-        fields = {"answer": answer} if is_plain_answer else {"json": value}
+        if is_plain_answer:
+            fields = {"answer": answer}
+        else:
+            fields = {"json": value}
     rest = {"stderr": redactor.text(reply.stderr), "exit_code": reply.exit_code}
     return fields | {name: value for name, value in rest.items() if value}
 
@@ -175,5 +209,8 @@ def read_entries(stored: Mapping[str, str]) -> dict[Entry, str]:
         if not _STORED_ENTRY.fullmatch(name):
             raise ValueError(f"`{name}` should name a state file, as in `state/inbox.json`.")
         store, _, file = name.partition("/")
-        entries[Entry("state" if store == "state" else "cache", file)] = text
+        if store == "state":
+            entries[Entry("state", file)] = text
+        else:
+            entries[Entry("cache", file)] = text
     return entries

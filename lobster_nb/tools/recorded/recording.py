@@ -71,9 +71,11 @@ def check_replaceable(path: Path) -> None:
 
 
 def store_calls(log: CallLog, redactor: Redactor) -> Block:
+    """A log's calls and first state as they are stored. A script stands for the calls inside it."""
     calls = [store_call(each, redactor) for each in log.exchanges if not each.nested]
-    state = {"state": store_entries(log.initial_state, redactor)} if log.initial_state else {}
-    return Block(**state, calls=calls)
+    if log.initial_state:
+        return Block(state=store_entries(log.initial_state, redactor), calls=calls)
+    return Block(calls=calls)
 
 
 def write_recording(path: Path, log: CallLog, redactor: Redactor) -> None:
@@ -107,10 +109,12 @@ class Replay:
         return self.claims(call)
 
     def claims(self, call: Call) -> bool:
+        """Whether such a program or tool was recorded. Its input is compared only in `answer`."""
         text = heading(call)
         return text in self._headings or any(fits(known, text) for known in self._headings)
 
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
+        # Parallel branches ask at the same time, and must not use up the same call.
         with self._lock:
             found = (i for i, each in self.unused.items() if each.matches(exchange.call))
             if (index := next(found, None)) is None:
@@ -118,6 +122,7 @@ class Replay:
             stored = self.unused.pop(index)
             self.order.append(index)
         exchange.guarded = stored.guarded
+        # It timed out or lost a race when it was recorded, so wait for the same to happen.
         if stored.unfinished:
             cancel.sleep(_LONGEST_WAIT_SECONDS)
         if stored.failure:
@@ -126,16 +131,21 @@ class Replay:
         return stored.reply
 
     def advise(self, call: Call) -> str:
+        """Say why a call has no answer, and show how it differs from the nearest recorded one."""
+
         def shown(stored: StoredCall) -> tuple[str, str]:
             texts = request_text(stored.call, stored.env), request_text(call, stored.env)
             before, after = (self._redactor.text(text).replace("\x1f", " ") for text in texts)
             return before, after
 
         def likeness(stored: StoredCall) -> tuple[float, bool, int]:
+            """Rank by similar words and the same step, then by being unused, then by shared input."""
             headings = heading(stored.call)[:500], heading(call)[:500]
             ratio = difflib.SequenceMatcher(None, *headings).ratio()
             shared = len(os.path.commonprefix(shown(stored)))
-            return ratio + (stored.step == call.step) / 10, stored in self.unused.values(), shared
+            if stored.step == call.step:
+                ratio += 0.1
+            return ratio, stored in self.unused.values(), shared
 
         name = self._redactor.text(heading(call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
         if any(each.matches(call) for each in self.calls):

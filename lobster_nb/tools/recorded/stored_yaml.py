@@ -23,6 +23,8 @@ _MAX_ALIAS_GROWTH = 256 * 2**20
 
 
 class Stored(BaseModel):
+    """The base of stored models. An unknown key or a wrong type is an error, and is not guessed at."""
+
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
 
 
@@ -30,6 +32,7 @@ Model = TypeVar("Model", bound=Stored)
 
 
 def read_stored(path: Path, model: type[Model], version: int) -> tuple[Model, Node]:
+    """Read and check a file. The version comes first, since a newer format may have new keys."""
     files.require_file(path)
     source = Source.of_file(files.read_text(path), path, files.shown(path))
     try:
@@ -53,6 +56,8 @@ class Block(dict[str, js.Value]):
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes YAML for people to read in a diff, with indented lists and named anchors."""
+
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._anchor_counts: Counter[str] = Counter()
@@ -64,19 +69,25 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def generate_anchor(self, node: Any) -> str:
+        """Name an anchor after its step, so that a new call does not renumber all the others."""
         step = next((value.value for key, value in node.value if key.value == "step"), "")
         name = re.sub(r"[^A-Za-z0-9_]", "", step)[:40] or node.value[0][0].value
         self._anchor_counts[name] += 1
-        return name if self._anchor_counts[name] == 1 else f"{name}-{self._anchor_counts[name]}"
+        if self._anchor_counts[name] == 1:
+            return name
+        return f"{name}-{self._anchor_counts[name]}"
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    """Write text in the plainest style that reads back unchanged."""
     if not text.replace("\n", "").isprintable() or text.endswith("\n\n") or not text.strip():
         style: str | None = '"'
     elif "\n" in text:
         style = "|"
+    elif isinstance(resolve_plain(text), str):
+        style = None
     else:
-        style = None if isinstance(resolve_plain(text), str) else "'"
+        style = "'"  # it would be read as a number, a boolean or null
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

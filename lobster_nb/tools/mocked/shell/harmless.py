@@ -1,4 +1,8 @@
-"""Which programs a mocked run may really start: those that only read and print."""
+"""Which programs a mocked run may really start: those that only read and print.
+
+Some programs never do more. Others, such as `sed`, are judged by their words. A doubt counts
+against the program, since the cost of that is only that the user is asked for a mock.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+# These only read and print, whatever their options.
 _FILTERS = frozenset(
     """[ base64 basename cat cksum cmp column comm cut diff dirname echo egrep expand expr false
     fgrep fmt fold grep head join jq ls md5sum nl od paste printenv printf pwd readlink realpath
@@ -36,6 +41,7 @@ _WRAPPERS = {
 }
 _SHELLS = ("sh", "bash", "dash")
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
+# Paths that can be written to without changing a file.
 STREAMS = re.compile(r"/dev/(null|stdout|stderr|fd/\d+)")
 
 
@@ -46,6 +52,7 @@ def system_name(program: str) -> str | None:
 
 
 def _has(pattern: str, words: Sequence[str]) -> bool:
+    """Whether any word starts with the pattern."""
     return any(re.match(pattern, word) for word in words)
 
 
@@ -54,6 +61,11 @@ def _operands(words: Sequence[str]) -> list[str]:
 
 
 def _sed_only_prints(words: Sequence[str]) -> bool:
+    """Whether `sed` edits no file in place, and has no `w`, `W` or `e` command.
+
+    Patterns, replacements, added text and labels may hold those letters, so they are blanked first.
+    A script in a file cannot be seen, and is refused.
+    """
     if _has(r"-[nErsuz]*[iIf]|--i|--f", words):
         return False
     scripts = [
@@ -69,6 +81,10 @@ def _sed_only_prints(words: Sequence[str]) -> bool:
 
 
 def _awk_only_prints(words: Sequence[str]) -> bool:
+    """Whether `awk` starts no command and redirects no `print`.
+
+    Strings and brackets are taken out first, because a `>` in them is text or a comparison.
+    """
     program = re.sub(r'>+\s*"/dev/std(err|out)"|"(?:\\.|[^"\\\n])*+"', '""', "\n".join(words))
     if _has("-[fiEl]|--", words) or re.search(r"\bsystem\s*\(|\|&?\s*getline|@", program):
         return False
@@ -77,6 +93,7 @@ def _awk_only_prints(words: Sequence[str]) -> bool:
     return not re.search(r"\bprintf?\b[^;}\n]*[>|]", program.replace("||", ""))
 
 
+# These can also write files or start programs. Each test says whether the words ask for neither.
 _SOMETIMES: dict[str, Callable[[Sequence[str]], bool]] = {
     "awk": _awk_only_prints,
     "sed": _sed_only_prints,
@@ -88,17 +105,23 @@ _SOMETIMES: dict[str, Callable[[Sequence[str]], bool]] = {
 
 
 def is_filter(argv: Sequence[str]) -> bool:
+    """Whether this command line only reads and prints."""
     name = system_name(argv[0]) or ""
     return name in _FILTERS or (name in _SOMETIMES and _SOMETIMES[name](argv[1:]))
 
 
 def reads_the_clock(argv: Sequence[str]) -> bool:
+    """Whether this is a `date` that tells the time and does not set it."""
     sets_it = _has(r"-[uR]*s|--s|\d{8}", argv[1:]) and not _has("-[u]*[dr]|--date", argv[1:])
     return system_name(argv[0]) == "date" and not sets_it
 
 
 def wrapped_command_index(argv: Sequence[str]) -> int | None:
-    """For `env`, `xargs` and their kin, where the command that they start begins."""
+    """For `env`, `xargs` and their kin, where the command that they start begins.
+
+    It is the length of `argv` if no command follows. It is None for any other program, and for an
+    option that we do not know, which might take the next word as its value.
+    """
     wrapper, index = _WRAPPERS.get(system_name(argv[0]) or ""), 1
     if wrapper is None:
         return None
@@ -110,10 +133,13 @@ def wrapped_command_index(argv: Sequence[str]) -> int | None:
         elif word.startswith("-") and word != "--":
             return None
         else:
-            index += word == "--"
+            if word == "--":
+                index += 1
             break
-    is_whole = index + wrapper.operands <= len(argv)
-    return index + wrapper.operands if is_whole else None
+    index += wrapper.operands
+    if index > len(argv):
+        return None
+    return index
 
 
 def inline_script_index(argv: Sequence[str]) -> int | None:
@@ -122,5 +148,10 @@ def inline_script_index(argv: Sequence[str]) -> int | None:
         return None
     index = 1
     while index < len(argv) and argv[index][:1] in ("-", "+"):
-        index += 2 if re.fullmatch(r"[-+]\w*[oO]", argv[index]) else 1
-    return index if index < len(argv) and _has(r"-[a-zA-Z]*c", argv[1:index]) else None
+        if re.fullmatch(r"[-+]\w*[oO]", argv[index]):  # takes a value, as in `-o pipefail`
+            index += 2
+        else:
+            index += 1
+    if index < len(argv) and _has(r"-[a-zA-Z]*c", argv[1:index]):
+        return index
+    return None

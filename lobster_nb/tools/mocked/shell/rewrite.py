@@ -1,4 +1,13 @@
-"""Rewriting shell text so that every program in it is started through our shim."""
+"""Rewriting shell text so that every program in it is started through our shim.
+
+PATH alone cannot catch every program: a script may name one by its full path, or set PATH itself.
+So the shim is put before the first word of each command, and `/bin/rm "$f"` becomes `SHIM /bin/rm
+"$f"`. The shell still does the quoting, expansion and piping, and the shim gets the final words.
+Builtins and functions are left alone, since they work only inside the shell.
+
+The text of `eval` and `trap` is known only when it runs. It becomes `"$(SHIM --rewrite-text
+TEXT)"`, which asks Python to rewrite it then.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +24,12 @@ from lobster_nb.tools.mocked.shell.scan import SimpleCommand, scan_shell
 
 # The shim's path goes where this stands, so that a rewrite can be cached.
 SHIM = "\0"
+# Tells the shim not to read its input, which holds the next lines of a `while read` loop.
 KEEP_STDIN = "--keep-stdin"
 REWRITE_TEXT = "--rewrite-text"
 # These are the shell's own, but reach outside it.
 RISKY_BUILTINS = frozenset({".", "source", "kill"})
+# Builtins that a mock may stand in for, because they change nothing in the shell.
 _ALSO_PROGRAMS = frozenset({"echo", "printf", "test", "true", "false", "pwd"})
 
 
@@ -29,6 +40,8 @@ class Rewritten(NamedTuple):
 
 
 class Policy(NamedTuple):
+    """What decides which commands go through the shim. It is hashable, for the cache."""
+
     mocked: frozenset[str] = frozenset()
     allowed: frozenset[str] = frozenset()
     is_bash: bool = False
@@ -42,6 +55,7 @@ class Policy(NamedTuple):
 
 @lru_cache(maxsize=256)
 def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rewritten:
+    """The text with `SHIM` before each program, and what it would start and write."""
     scan = scan_shell(text, is_bash=policy.is_bash, in_read_loop=in_read_loop)
     policy = policy._replace(functions=policy.functions | scan.functions)
     edits = [edit for command in scan.commands for edit in _divert(command, policy)]
@@ -50,7 +64,10 @@ def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rew
         f"{sign} {target.text}" for sign, target in scan.outputs if _is_file(sign, target.literal)
     ]
     for start, end, in_double_quotes, shares_loop_input in scan.backticks:
-        special = '\\\\`"' if in_double_quotes else "\\\\`"
+        # Take off the layer of escapes that backticks add, rewrite, and put the layer back.
+        special = "\\\\`"
+        if in_double_quotes:
+            special += '"'
         inner = rewrite_script(
             re.sub(rf"\\([${special}])", r"\1", text[start:end]), policy, shares_loop_input
         )
@@ -63,13 +80,16 @@ def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rew
 
 
 def _is_file(operator: str, target: str | None) -> bool:
+    """Whether a redirection may write a file. A target that is computed (None) may."""
     is_descriptor = operator == ">&" and re.fullmatch(r"\d+|-", target or "")
     return not (is_descriptor or STREAMS.fullmatch(target or ""))
 
 
 def _divert(command: SimpleCommand, policy: Policy) -> Iterator[Edit]:
+    """The edits that send one command through the shim, if it needs any."""
     words = command.words
     functions: Collection[str] = policy.functions
+    # These run the word after them, and never as a function. `command -v` only looks it up.
     while words and words[0].literal in ("command", "exec", "builtin"):
         if len(words) > 1 and words[1].text in ("-v", "-V"):
             return
@@ -80,10 +100,17 @@ def _divert(command: SimpleCommand, policy: Policy) -> Iterator[Edit]:
         return
     name = words[0].literal
     if name in ("eval", "trap") and len(words) > 1:
-        code = words[1:] if name == "eval" else words[1 + (words[1].text == "--") :][:1]
+        if name == "eval":
+            code = words[1:]
+        elif words[1].text == "--":
+            code = words[2:3]
+        else:
+            code = words[1:2]  # the words after it name signals
         if code:
             yield Edit(code[0].start, code[0].start, f'"$({SHIM} {REWRITE_TEXT} ')
             yield Edit(code[-1].end, code[-1].end, ')"')
     elif name not in functions and not policy.stays_in_the_shell(name):
-        option = f" {KEEP_STDIN}" if command.shares_loop_input else ""
-        yield Edit(words[0].start, words[0].start, f"{SHIM}{option} ")
+        prefix = f"{SHIM} "
+        if command.shares_loop_input:
+            prefix += f"{KEEP_STDIN} "
+        yield Edit(words[0].start, words[0].start, prefix)

@@ -40,15 +40,26 @@ from lobster_nb.tools.real.processes import SHELL, Processes
 from lobster_nb.tools.real.tools import login_shell
 from lobster_nb.tools.responder import WRITE_FILES, Responder
 
+# Answers one call in Python, in place of a program.
 Server = Callable[[Call, Caller], Reply]
+# How long a finished script's background jobs get to make their calls.
 _BACKGROUND_SECONDS = 1.0
 
 
 def is_allowed(program: str, responder: Responder) -> bool:
+    """Whether `mock.allow` named this program, by its path or by its name alone."""
     return not {program.removeprefix("./"), os.path.basename(program)}.isdisjoint(responder.allowed)
 
 
 class MockedShell:
+    """Runs one script in a real shell, and decides each program that the script starts.
+
+    The rewrite sends the script's own commands to the shim. What those programs start in turn is
+    caught by two folders of shims on PATH: "mocked" has the mocked programs, and "net", the safety
+    net, has the other programs that the script names. In a mocked run they are all of PATH. Among
+    real tools, "mocked" only goes before the user's PATH.
+    """
+
     def __init__(
         self,
         responder: Responder,
@@ -68,21 +79,29 @@ class MockedShell:
 
     @property
     def did_real_work(self) -> bool:
+        """Whether the script did something that its mocked calls alone could not replay."""
         return self._writes_files or bool(self.let_through)
 
     def run(self, script: str, command: Command) -> Reply:
+        """Run the script with the command's input and limit of output."""
         rewritten = self._rewrite(script, _plain_shell(self._caller))
         if not self._is_real and plain_command(script, {}) and SHIM not in rewritten.text:
             argv = [_plain_shell(self._caller), "-c", script]  # one of the shell's own commands
             return self._processes.run(argv, self._caller, command.stdin, command.max_bytes)
         with ShimServer(self._decide, self._caller.cancel) as self._shims:
+            # The input is a file, so that a mock can be shown it without using it up.
             stdin = self._shims.folder / "stdin"
             with files.explained("write", stdin):
                 stdin.write_bytes(js.well_formed(command.stdin).encode())
             with stdin.open("rb", buffering=0) as self._stdin:
-                return self._run_bridged(rewritten, command.max_bytes)
+                return self._run_with_shims(rewritten, command.max_bytes)
 
-    def _run_bridged(self, rewritten: Rewritten, max_bytes: int) -> Reply:
+    def _run_with_shims(self, rewritten: Rewritten, max_bytes: int) -> Reply:
+        """Run the rewritten text while the shim server is open.
+
+        In a mocked run its background jobs end with it, since nothing would answer their shims
+        afterwards. Among real tools they go on, as they would under Lobster.
+        """
         shims, caller = self._shims, self._caller._replace(cancel=self._shims.cancel)
         names = [*self._responder.programs, *INVOKE_STAGES]
         self._mocked_folder = shims.put_on_path("mocked", names)
@@ -98,7 +117,7 @@ class MockedShell:
         processes = Processes()
         try:
             reply = processes.run(argv, caller, self._stdin, max_bytes)
-            # A call in the background must still be seen before the bridge closes.
+            # A call in the background must still be seen before the shim server closes.
             deadline = time.monotonic() + _BACKGROUND_SECONDS
             while any(map(watchdog.members, processes.left_behind)) and time.monotonic() < deadline:
                 caller.cancel.sleep(0.01)
@@ -110,10 +129,13 @@ class MockedShell:
         return reply
 
     def _rewrite(self, text: str, shell: str) -> Rewritten:
+        """Rewrite text for this shell, and refuse it if it would write a file that it may not."""
         if SHIM in text:
             raise UnmockedError("The command holds a NUL character, which no shell can take.")
         responder = self._responder
-        allowed = RISKY_BUILTINS if self._is_real else frozenset(responder.allowed)
+        allowed = frozenset(responder.allowed)
+        if self._is_real:
+            allowed = RISKY_BUILTINS
         rewritten = rewrite_script(
             text, Policy(frozenset(responder.programs), allowed, _is_bash(shell))
         )
@@ -130,22 +152,24 @@ class MockedShell:
     def _install(self, rewritten: Rewritten) -> str:
         """Put on PATH what the script names, for `command -v` and for filters that start programs."""
         words = set(re.findall(r"[\w.+-]+", rewritten.text))
-        installed = [] if self._is_real else _installed(words, self._caller.env.get("PATH", ""))
+        installed = []
+        if not self._is_real:
+            installed = _installed(words, self._caller.env.get("PATH", ""))
         self._net_folder = self._shims.put_on_path(
             "net", [*rewritten.programs - BUILTINS, *installed]
         )
         return rewritten.text.replace(SHIM, shlex.join(self._shims.shim_argv))
 
     def _decide(self, request: ShimRequest) -> Launch | Serve:
-        keeps_stdin = request.argv[0] == KEEP_STDIN
-        argv = request.argv[keeps_stdin:]
+        """Answer a shim: with rewritten text, with a mock's reply, or with a program to start."""
+        argv, options = request.argv, []
+        keeps_stdin = argv[0] == KEEP_STDIN
+        if keeps_stdin:
+            argv, options = argv[1:], [KEEP_STDIN]
         if not argv or argv[0] == REWRITE_TEXT:
             text = " ".join(argv[1:])
-            text = (
-                self._install(self._rewrite(text, _plain_shell(self._caller)))
-                if re.search("[A-Za-z]", text)
-                else text
-            )
+            if re.search("[A-Za-z]", text):  # not the `-` or the signal number of a `trap`
+                text = self._install(self._rewrite(text, _plain_shell(self._caller)))
             return Serve(lambda *_: Reply(text), reads_stdin=False)
         call = step_call(self._caller, argv=argv)
         if server := self._find_server(call):
@@ -157,7 +181,7 @@ class MockedShell:
                 return server(replace(call, stdin=stdin, env=env), caller._replace(env=env))
 
             return Serve(answer, reads_stdin=not (keeps_stdin or request.has_step_stdin))
-        return self._launch(call, request, [KEEP_STDIN] * keeps_stdin)
+        return self._launch(call, request, options)
 
     def _unread_stdin(self) -> str:
         """The step's input is shown to a mock but not taken, since the real tool may not read it."""
@@ -166,9 +190,15 @@ class MockedShell:
         return data.decode(errors="replace")
 
     def _launch(self, call: Call, request: ShimRequest, options: list[str]) -> Launch | Serve:
+        """Start a program that has no mock, if it may run.
+
+        A wrapper such as `xargs` gets the shim before its command, and the text of `sh -c` is
+        rewritten, so that what they start is decided here too.
+        """
         argv = list(call.argv)
         if (index := harmless.wrapped_command_index(argv)) is not None:
-            argv[index:index] = [*self._shims.shim_argv, *options] if index < len(argv) else []
+            if index < len(argv):
+                argv[index:index] = [*self._shims.shim_argv, *options]
         elif (index := harmless.inline_script_index(argv)) is not None:
             argv[index] = self._install(self._rewrite(argv[index], argv[0]))
             argv[1:index] = [each for each in map(self._without_login, argv[1:index]) if each]
@@ -182,17 +212,23 @@ class MockedShell:
         return Launch([program, *argv[1:]])
 
     def _without_login(self, option: str) -> str:
+        """A shell's option without `-l`, whose profile would put real programs back on PATH."""
         if self._is_real or not re.fullmatch(r"-\w+|--login", option):
             return option
-        return "" if option in ("-l", "--login") else option.replace("l", "")
+        if option in ("-l", "--login"):
+            return ""
+        return option.replace("l", "")
 
     def _launch_real(self, argv: list[str], request: ShimRequest) -> Launch | Serve:
+        """Start a real program, which is looked for on the user's PATH and not among the shims."""
         if not harmless.is_filter(argv):
             self.let_through.add(argv[0])
         real_path = self._caller.env.get("PATH", os.defpath)
         folders = request.path.replace(self._net_folder, real_path).split(os.pathsep)
         path = os.pathsep.join(folder for folder in folders if folder != self._mocked_folder)
-        program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=path)
+        program: str | None = argv[0]
+        if "/" not in argv[0]:
+            program = shutil.which(argv[0], path=path)
         if program is None:
             return Serve(lambda *_: Reply("", f"{argv[0]}: not found\n", 127), reads_stdin=False)
         # What the program itself starts is real too, unless it is mocked.
@@ -200,12 +236,14 @@ class MockedShell:
 
 
 def _plain_shell(caller: Caller) -> str:
+    """LOBSTER_SHELL if the scanner knows its grammar, or else /bin/sh."""
     chosen = caller.env.get("LOBSTER_SHELL", "").strip()
     is_known = harmless.inline_script_index([chosen, "-c", ""]) is not None
     return (is_known and system_program(chosen)) or SHELL
 
 
 def _installed(words: set[str], path: str) -> list[str]:
+    """The words that name a file in a folder of this PATH."""
     folders = path.split(os.pathsep)
     return [w for w in words if any(os.path.isfile(f"{folder}/{w}") for folder in folders)]
 

@@ -1,4 +1,20 @@
-"""The shim: a small shell script through which a running shell asks Python about each program."""
+"""The shim: a small shell script through which a running shell asks Python about each program.
+
+A shell cannot call Python, so the two talk through a private temporary folder. One named pipe,
+`requests`, carries process ids to Python. Each shim has a "box": a named pipe that is called after
+its process id and only wakes it, with files beside it for the data.
+
+1. The shim writes its words, folder and PATH to `PID.argv`, sends its id, and waits on its box.
+
+2. Python decides, writes a few lines of shell (the "orders") to `PID.do`, and wakes the shim, which
+runs them. For a `Launch` they `exec` the real program, and that is the end.
+
+3. For a `Serve` they save the shim's input and environment to `PID.in` and `PID.env`, and ask
+again. The input is read only now, because a launched program must find it unread.
+
+4. Python writes the reply to `PID.out` and `PID.err`. The last orders print those and exit with the
+reply's code. So a reply is never part of shell text, and cannot be run as code.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +35,8 @@ from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply
 from lobster_nb.language import js
 from lobster_nb.tools.real.processes import SHELL
 
-# `ask` sends our process id, waits, and runs the few lines that Python wrote for us. Data only
-# ever travels in files.
+# The box is opened for reading and writing, so that opening it does not wait for Python. `-ef`
+# tells whether the shim's input is still the step's own, or comes from a pipe or a redirection.
 _SHIM = """#!{shell}
 [ $# -gt 0 ] || exit 0
 box={folder}/$$
@@ -34,6 +50,8 @@ ask "$@"
 
 
 class ShimRequest(NamedTuple):
+    """A program that the shell is about to start, with the shell's folder and PATH."""
+
     argv: list[str]
     cwd: Path
     path: str
@@ -55,11 +73,13 @@ class Serve(NamedTuple):
 
 
 def system_program(name: str) -> str | None:
+    """Where a program is installed. Relative folders on PATH could hold anybody's script."""
     folders = [each for each in os.get_exec_path() if os.path.isabs(each)]
     return shutil.which(name, path=os.pathsep.join([*folders, os.defpath]))
 
 
 def _utility(name: str) -> str:
+    """A program that the shim itself needs, by its full path, since the name may be mocked."""
     return shlex.quote(shutil.which(name, path=os.defpath) or system_program(name) or name)
 
 
@@ -69,6 +89,7 @@ class ShimServer:
     def __init__(self, decide: Callable[[ShimRequest], Launch | Serve], cancel: Cancel) -> None:
         self._decide = decide
         self.cancel = Cancel(cancel)
+        # The shims that will ask again with their input, by process id.
         self._waiting: dict[str, Serve] = {}
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
@@ -84,6 +105,7 @@ class ShimServer:
             shutil.rmtree(self.folder, ignore_errors=True)
             raise
         os.mkfifo(self.folder / "requests")
+        # Open for writing too, so that the pipe does not end each time that a shim closes it.
         self._requests = os.open(self.folder / "requests", os.O_RDWR)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -92,8 +114,10 @@ class ShimServer:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        # Errors that come later are only the result of the stop below.
         errors = list(self._errors)
         self.cancel.stop(InterruptedError())
+        # An empty line tells the listener to stop.
         os.write(self._requests, b"\n")
         self._listener.join()
         for thread in self._threads:
@@ -107,6 +131,7 @@ class ShimServer:
         return [SHELL, str(self.shim)]
 
     def script(self, name: str, text: str) -> Path:
+        """Write an executable file in the server's folder."""
         path = self.folder / name
         with files.explained("write", path):
             path.write_text(text, "utf-8")
@@ -114,7 +139,10 @@ class ShimServer:
         return path
 
     def put_on_path(self, folder_name: str, programs: Iterable[str]) -> str:
-        """Make a folder for PATH in which each of these programs is the shim."""
+        """Make a folder for PATH in which each of these programs is the shim.
+
+        Each is a link to one script, which passes on the name that it was called by.
+        """
         folder = self.folder / folder_name
         if not folder.exists():
             folder.mkdir()
@@ -128,6 +156,7 @@ class ShimServer:
         return str(folder)
 
     def _listen(self) -> None:
+        """Give each request a thread, since the programs of a pipeline wait for each other."""
         with open(self._requests) as requests:
             while pid := requests.readline().strip():
                 thread = threading.Thread(target=self._handle, args=(pid,), daemon=True)
@@ -135,29 +164,40 @@ class ShimServer:
                 thread.start()
 
     def _handle(self, pid: str) -> None:
+        """Write a shim's next orders and wake it. After an error it waits until it is ended."""
         box = self.folder / pid
         try:
             serve = self._waiting.pop(pid, None)
-            orders = self._answer(box, serve) if serve else self._first_orders(box)
+            if serve:
+                orders = self._answer(box, serve)
+            else:
+                orders = self._first_orders(box)
             box.with_suffix(".do").write_bytes(os.fsencode(orders))
         except BaseException as error:  # raised again by the thread that runs the shell
             self._errors.append(error)
             self.cancel.stop(error)
             return
+        # The shim may have been killed meanwhile, and then nobody reads its box.
         with suppress(OSError), open(os.open(box, os.O_WRONLY | os.O_NONBLOCK), "w") as wake:
             wake.write("\n")
 
     def _first_orders(self, box: Path) -> str:
+        """The orders to become the real program, or to hand over the input and ask again."""
         source, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
         decision = self._decide(ShimRequest(argv, Path(cwd), path, source == "step"))
         if isinstance(decision, Launch):
-            setting = f"export PATH={shlex.quote(decision.path)}; " if decision.path else ""
-            return f"{setting}exec {shlex.join(decision.argv)} 9>&-"
+            launch = f"exec {shlex.join(decision.argv)} 9>&-"
+            if decision.path:
+                return f"export PATH={shlex.quote(decision.path)}; {launch}"
+            return launch
         self._waiting[box.name] = decision
-        read = f"{_utility('head')} -c {MAX_OUTPUT_BYTES}" if decision.reads_stdin else ":"
+        read = ":"  # leaves the file empty
+        if decision.reads_stdin:
+            read = f"{_utility('head')} -c {MAX_OUTPUT_BYTES}"
         return f'{read} >"$box.in"; {_utility("env")} -0 >"$box.env"; ask'
 
     def _answer(self, box: Path, serve: Serve) -> str:
+        """The orders to print the reply and exit. A negative exit code stands for a signal."""
         pairs = (word.partition("=") for word in _read_words(box.with_suffix(".env")))
         stdin = box.with_suffix(".in").read_bytes().decode(errors="replace")
         reply = serve.answer(stdin, {name: value for name, _, value in pairs})
@@ -172,4 +212,5 @@ class ShimServer:
 
 
 def _read_words(path: Path) -> list[str]:
+    """Read words that each end in NUL, the one character that no word can hold."""
     return os.fsdecode(path.read_bytes()).split("\0")[:-1]
