@@ -23,22 +23,39 @@ def close_widget(widget: Any) -> None:
             part.close()
 
 
+def _go_on_button(label: str, is_real: bool) -> Any:
+    """Red if real tools will run, so that nobody takes it for the harmless green one."""
+    if is_real:
+        return ipywidgets.Button(
+            description=label, button_style="danger", tooltip="Real tools will run"
+        )
+    return ipywidgets.Button(
+        description=label, button_style="success", tooltip="Only mocks will run"
+    )
+
+
 class Controls:
+    """The widgets for one gate, all in `box`. They know no run: each answer goes to `send`."""
+
     def __init__(self, pause: Pause, is_real: bool, send: Callable[[Answer], None]) -> None:
         self._send = send
         self._message = ipywidgets.HTML()
-        self._name = ipywidgets.Text(approver()) if needs_approver(pause.request) else None
-        self._form = None if pause.is_approval else Form(pause.request)
-        fields = self._form.widgets if self._form else []
-        fields += [labelled(self._name, "Who is approving?")] if self._name else []
-        yes, no = ("Submit", "Cancel") if self._form else ("Approve", "Reject")
-        self._buttons = [
-            ipywidgets.Button(description=yes, button_style="danger" if is_real else "success"),
-            ipywidgets.Button(description=no),
-        ]
-        self._buttons[0].tooltip = "Real tools will run" if is_real else "Only mocks will run"
-        self._buttons[0].on_click(self._accept)
-        self._buttons[1].on_click(lambda _: send(Answer("cancel" if self._form else "reject")))
+        self._form: Form | None = None
+        self._name: Any = None
+        fields = []
+        yes, no, refusal = "Approve", "Reject", Answer("reject")
+        if not pause.is_approval:
+            self._form = Form(pause.request)
+            fields += self._form.widgets
+            yes, no, refusal = "Submit", "Cancel", Answer("cancel")
+        if needs_approver(pause.request):
+            self._name = ipywidgets.Text(approver())
+            fields.append(labelled(self._name, "Who is approving?"))
+        go_on = _go_on_button(yes, is_real)
+        go_on.on_click(self._accept)
+        stop = ipywidgets.Button(description=no)
+        stop.on_click(lambda _: send(refusal))
+        self._buttons = [go_on, stop]
         self.box = ipywidgets.VBox([*fields, self._message, ipywidgets.HBox(self._buttons)])
         self.box.add_class("lnb-controls")
 
@@ -47,15 +64,19 @@ class Controls:
             button.disabled = not is_enabled
 
     def complain(self, text: str) -> None:
+        """Say why an answer was refused. The fields keep what was typed."""
         self._message.value = render.line_html(text, is_problem=True)
 
     def _accept(self, _: object) -> None:
+        """Send the answer that goes on, unless a field has to be put right first."""
         try:
             if self._form:
                 return self._send(Answer("respond", self._form.read()))
         except LobsterError as error:
             return self.complain(error.message)
-        by = self._name.value.strip() if self._name else approver()
+        by = approver()
+        if self._name:
+            by = self._name.value.strip()
         if self._name and not by:
             return self.complain("Enter the name of who is approving.")
         self._send(Answer("approve", by=by))

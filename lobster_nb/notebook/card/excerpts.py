@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ class Excerpt(NamedTuple):
 
 
 class Excerpts:
+    """Makes the excerpts of one run, whose secrets the redactor knows."""
+
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
 
@@ -34,31 +37,32 @@ class Excerpts:
         return js.well_formed(self._redactor.text(text[: width + _LONGEST_SECRET]))
 
     def line(self, text: str, width: int = _CELL_WIDTH) -> str:
+        """The text on one line, with its white space closed up."""
         text = " ".join(self._safe(text, width).split())
         return printable(shortened(text, width))
 
     def text(self, text: str) -> Excerpt:
+        """The first lines. Control characters are replaced, so they cannot steer a terminal."""
         safe = self._safe(text, _TEXT_WIDTH).rstrip("\n")
         shown = "\n".join(safe[:_TEXT_WIDTH].split("\n")[:_TEXT_LINES])
+        visible = re.sub(r"[\0-\x08\x0b-\x1f]", "�", shown.replace("\r", ""))
+        if shown == safe:
+            return Excerpt(visible)
         lines = text.rstrip("\n").count("\n") + 1
         size = f"{counted(lines, 'line')}, {counted(len(text), 'character')}"
-        visible = "".join(c if c in "\n\t" or c >= " " else "�" for c in shown.replace("\r", ""))
-        return Excerpt(visible, cut=f"Cut from {size}." if shown != safe else "")
+        return Excerpt(visible, cut=f"Cut from {size}.")
 
     def value(self, value: js.Value, max_rows: int = 10) -> Excerpt:
+        """A list of objects as a table, another list as an item a line, and the rest as text."""
         if not isinstance(value, list):
-            return self.text(value if isinstance(value, str) else js.stringify(value))
+            return self.text(_as_text(value))
         sample = value[:max_rows]
-        is_cut = len(value) > max_rows
-        cut = f"Showing {max_rows} of {counted(len(value), 'item')}." if is_cut else ""
-        columns = list(
-            dict.fromkeys(key for item in sample if isinstance(item, dict) for key in item)
-        )
-        if not (columns and all(isinstance(item, dict) for item in sample)):
-            lines = (
-                self.line(item if isinstance(item, str) else js.stringify(item), 160)
-                for item in sample
-            )
+        cut = ""
+        if len(value) > max_rows:
+            cut = f"Showing {max_rows} of {counted(len(value), 'item')}."
+        columns = _columns_of(sample)
+        if not columns:
+            lines = [self.line(_as_text(item), 160) for item in sample]
             return Excerpt("\n".join(lines) or "[]", cut=cut)
         if len(columns) > _MAX_COLUMNS:
             cut = f"{cut} Showing {_MAX_COLUMNS} of {len(columns)} fields.".strip()
@@ -67,7 +71,26 @@ class Excerpts:
         return Excerpt(columns=list(map(self.line, columns)), rows=rows, cut=cut)
 
     def output(self, result: dict[str, js.Value], max_rows: int = 10) -> Excerpt | None:
+        """The most telling part of a step's result: its response, else its JSON, else its text."""
         value = result.get("response", result.get("json", js.UNDEFINED))
         if value is not js.UNDEFINED:
             return self.value(value, max_rows)
-        return self.text(result["stdout"]) if result.get("stdout") else None
+        if result.get("stdout"):
+            return self.text(result["stdout"])
+        return None
+
+
+def _as_text(value: js.Value) -> str:
+    if isinstance(value, str):
+        return value
+    return js.stringify(value)
+
+
+def _columns_of(items: list[js.Value]) -> list[str]:
+    """Every key, in the order first seen. There are none unless each item is an object."""
+    columns: dict[str, None] = {}
+    for item in items:
+        if not isinstance(item, dict):
+            return []
+        columns.update(dict.fromkeys(item))
+    return list(columns)

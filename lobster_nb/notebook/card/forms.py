@@ -21,6 +21,7 @@ class _Field(NamedTuple):
 
 
 def labelled(widget: Any, label: str) -> Any:
+    """The widget, with a label and a width that line it up with the other fields."""
     # A description is typeset as mathematics between dollar signs.
     widget.description = label.replace("$", "＄")
     widget.style.description_width = "11em"
@@ -29,12 +30,20 @@ def labelled(widget: Any, label: str) -> Any:
 
 
 def _is_simple(schema: js.Value) -> bool:
+    """Whether one field can hold every value that the schema allows."""
     if not isinstance(schema, dict) or schema.keys() & _COMBINERS:
         return False
     return "enum" in schema or schema.get("type") in _SIMPLE_TYPES
 
 
 class Form:
+    """The fields for a gate's response.
+
+    A flat object gets a field for each property, and a simple value gets one field. Anything else
+    gets a box for JSON, so every schema can be answered. The form does not validate: the gate does,
+    by the same rules as for an answer from Python.
+    """
+
     def __init__(self, request: dict[str, js.Value]) -> None:
         schema, defaults = request["responseSchema"], request.get("defaults", js.UNDEFINED)
         properties = schema.get("properties") or {}
@@ -52,18 +61,25 @@ class Form:
 
     @property
     def widgets(self) -> list[Any]:
-        return [field.widget for field in ([self._whole] if self._whole else self._fields.values())]
+        if self._whole:
+            return [self._whole.widget]
+        return [field.widget for field in self._fields.values()]
 
     def read(self) -> js.Value:
+        """The response as it is filled in now, without the fields that were left empty."""
         if self._whole:
             return js.coalesce(self._whole.read(), None)
         return js.plain({name: field.read() for name, field in self._fields.items()})
 
 
 def _field(name: str, schema: dict[str, js.Value], default: js.Value, is_required: bool) -> _Field:
+    """A menu, a tick box or a text box. The gate's default wins over the schema's."""
     default = js.coalesce(default, schema.get("default"), js.UNDEFINED)
-    label = js.to_text(schema.get("title") or name) + " *" * is_required
+    label = js.to_text(schema.get("title") or name)
+    if is_required:
+        label += " *"
     if "enum" in schema:
+        # The menu holds positions, because a choice may be any JSON value. The first is blank.
         choices = [js.UNDEFINED, *schema["enum"]]
         index = next((n for n, choice in enumerate(choices) if js.same(choice, default)), 0)
         options = [(js.render(choice) or " ", n) for n, choice in enumerate(choices)]
@@ -73,14 +89,18 @@ def _field(name: str, schema: dict[str, js.Value], default: js.Value, is_require
         box = labelled(ipywidgets.Checkbox(default is True), label)
         return _Field(box, lambda: box.value)
     hint = js.to_text(schema.get("description"))
-    kind = ipywidgets.Textarea if "\n" in js.to_text(default) else ipywidgets.Text
+    kind = ipywidgets.Text
+    if "\n" in js.to_text(default):
+        kind = ipywidgets.Textarea
     text = labelled(kind(js.to_text(default), placeholder=hint), label)
 
     def read() -> js.Value:
         if not text.value.strip():
             return js.UNDEFINED
         number = js.parse_or_undefined(text.value)
-        return number if schema["type"] != "string" and js.is_number(number) else text.value
+        if schema["type"] != "string" and js.is_number(number):
+            return number
+        return text.value  # if a number was wanted, the gate's own check says so
 
     return _Field(text, read)
 

@@ -25,9 +25,11 @@ from lobster_nb.runs.run import Run, answer_gate, execution_of, on_stop, open_to
 
 _REFRESH_SECONDS = 0.1
 _DOUBLE_CLICK_SECONDS = 0.7
+_MAX_TIMINGS = 200
 
 
 def _display_widget(widget: Any) -> DisplayHandle:
+    """Show it with no text form, so that nbval finds nothing to compare."""
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     handle = DisplayHandle()
     handle.display({"application/vnd.jupyter.widget-view+json": view}, raw=True)
@@ -35,6 +37,8 @@ def _display_widget(widget: Any) -> DisplayHandle:
 
 
 class LiveCard(Card):
+    """A card that follows its run step by step, and has buttons while the run waits."""
+
     def __init__(self, run: Run, findings: Sequence[Finding], note: str) -> None:
         super().__init__(run, findings, note)
         self._box: Any = None
@@ -54,23 +58,29 @@ class LiveCard(Card):
     def show(self, *, with_error: bool = True) -> None:
         if open_token(self.run):
             self._open()
-        seconds = {
-            "/".join(path): row.seconds for path, row in state_of(self.run).history.steps.items()
-        }
-        timings = {
-            "seconds": {name: round(each, 3) for name, each in list(seconds.items())[:200] if each}
-        }
-        self._static = render.show(*self._saved_form(with_error), timings)
+        text, html = self._saved_form(with_error)
+        self._static = render.show(text, html, {"seconds": self._timings()})
         self._settle()
 
     def retire(self) -> None:
+        """Take the widget away, which leaves the static card in view."""
         if self.is_live:
             self.is_live = False
             self._stop_listening()
             self._widget_output.update({}, raw=True)
             close_widget(self._box)
 
+    def _timings(self) -> dict[str, float]:
+        """Each step's seconds. They differ on every run, so they are saved only as metadata."""
+        records = list(state_of(self.run).history.steps.items())
+        seconds = {}
+        for path, record in records[:_MAX_TIMINGS]:
+            if record.seconds:
+                seconds["/".join(path)] = round(record.seconds, 3)
+        return seconds
+
     def _open(self) -> None:
+        """Show the widget, unless it is already there."""
         if not self.is_live:
             self.is_live = True
             self._page = ipywidgets.HTML()
@@ -86,6 +96,7 @@ class LiveCard(Card):
             self.retire()
 
     def _saved_form(self, with_error: bool) -> tuple[str, str]:
+        """The static card, as text and as HTML."""
         text = render.card_text(
             RunView(self.run, with_details=False), self.findings, with_error=with_error
         )
@@ -102,12 +113,18 @@ class LiveCard(Card):
             )
 
     def _draw_soon(self) -> None:
+        """Ask for a redraw. Changes come in bursts from many threads, and one timer serves all."""
         with self._drawing:
             if self._timer is None:
                 self._timer = threading.Timer(_REFRESH_SECONDS, self._draw)
                 self._timer.start()
 
     def _follow(self, move: Callable[[], object]) -> None:
+        """Make the move, and redraw as it goes.
+
+        The last timer is cancelled and waited for, or it could draw over the final card. The wait
+        is outside the lock, because a timer that has already fired needs the lock to finish.
+        """
         self._is_moving = True
         try:
             with execution_of(self.run).watched_by(self._draw_soon):
@@ -138,6 +155,11 @@ class LiveCard(Card):
         self._controls.enable(True)
 
     def _click(self, token: str, answer: Answer) -> None:
+        """Take one click at a time, and drop the others rather than queue them.
+
+        Each button carries the token of its own gate. So a late click on an old button does
+        nothing, even if the run now waits at another gate.
+        """
         if not self._clicking.acquire(blocking=False):
             return
         try:
@@ -147,18 +169,21 @@ class LiveCard(Card):
             self._clicking.release()
 
     def _answer(self, controls: Controls, token: str, answer: Answer) -> None:
+        """Answer, and redraw both cards. A refused answer leaves the same buttons in place."""
         clicked = time.monotonic()
         controls.enable(False)
         try:
             # Blocking here is what lets Interrupt reach the steps.
             self._follow(lambda: answer_gate(self.run, token, answer))
-        except (
-            Exception,
-            KeyboardInterrupt,
-        ) as error:  # nothing that is raised would reach the cell
+        except (Exception, KeyboardInterrupt) as error:
+            # Nothing raised in a click would reach the cell, so the card has to say it.
             if open_token(self.run) == token:
-                controls.complain(error.message if isinstance(error, LobsterError) else repr(error))
-                return controls.enable(True)
+                complaint = repr(error)
+                if isinstance(error, LobsterError):
+                    complaint = error.message
+                controls.complain(complaint)
+                controls.enable(True)
+                return
         self.note = ""
         self._static.update(render.bundle(*self._saved_form(with_error=True)), raw=True)
         self._settle(clicked + _DOUBLE_CLICK_SECONDS)
@@ -187,6 +212,7 @@ class LiveLine:
             self._widget.value, self._drawn = render.line_html(text), time.monotonic()
 
     def keep(self, text: str) -> None:
+        """Leave this text in view after the work has ended."""
         self._is_kept = bool(text)
         if self.is_open:
             self._widget.value = render.line_html(text)

@@ -13,7 +13,9 @@ from lobster_nb.explorer.report import Report, call_summary
 from lobster_nb.linter import Finding
 from lobster_nb.linter.findings import excerpt
 from lobster_nb.notebook.card.excerpts import Excerpt
+from lobster_nb.notebook.card.gate import GateView
 from lobster_nb.notebook.card.model import HEADLINES, STATES, RunView
+from lobster_nb.notebook.card.rows import RowView
 from lobster_nb.tools.secrets import Redactor
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ _MAX_FINDINGS = 30
 
 @cache
 def _templates() -> Environment:
+    """Loaded at first use. Every value is escaped, so tool output stays text."""
     from jinja2 import Environment, PackageLoader
 
     loader = PackageLoader("lobster_nb.notebook.card")
@@ -36,6 +39,7 @@ def _templates() -> Environment:
 
 
 def _render(template: str, redactor: Redactor | None = None, **values: Any) -> str:
+    """Fill a template, which hides secrets in any raw text by calling `safe_text`."""
     return (
         _templates()
         .get_template(template)
@@ -48,7 +52,11 @@ def redacted(text: str) -> str:
 
 
 def bundle(text: str, html: str | None) -> dict[str, str]:
-    return {"text/plain": text, **({"text/html": html} if html else {})}
+    """One output in each of its forms. The front end picks the richest that it can show."""
+    forms = {"text/plain": text}
+    if html:
+        forms["text/html"] = html
+    return forms
 
 
 def show(
@@ -56,9 +64,10 @@ def show(
 ) -> DisplayHandle:
     """Metadata is saved with the notebook, and nbval does not compare it."""
     handle = DisplayHandle()
-    handle.display(
-        bundle(text, html), raw=True, metadata={"lobster_nb": metadata} if metadata else None
-    )
+    saved = None
+    if metadata:
+        saved = {"lobster_nb": metadata}
+    handle.display(bundle(text, html), raw=True, metadata=saved)
     return handle
 
 
@@ -69,6 +78,7 @@ def show_mermaid(diagram: str, text: str) -> None:
 def card_html(
     view: RunView, findings: Sequence[Finding], note: str, *, live: bool, with_error: bool
 ) -> str:
+    """Only a `live` card shows timings, which would make saved output differ on every run."""
     redactor = view.state.redactor()
     return _render(
         "card.html",
@@ -98,34 +108,56 @@ def line_html(text: str, *, is_problem: bool = False) -> str:
 
 
 def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -> str:
+    """The card for a terminal. This is also the form that nbval compares."""
     lines = [view.state.redactor().text(str(finding)) for finding in findings[:_MAX_FINDINGS]]
     lines += [f"warning: {text}" for text in view.warnings]
-    mode = "REAL TOOLS" if view.mode == "real" else view.mode
+    mode = view.mode
+    if mode == "real":
+        mode = "REAL TOOLS"
     lines.append(f"{view.title} ({mode}): {HEADLINES[view.status].lower()}")
-    for row in view.rows():
-        extras = "; ".join(filter(None, [row.origin, row.note]))
-        words = [
-            f"{STATES[row.status][1]:9}",
-            "  " * row.depth + row.id,
-            row.summary,
-            extras and f"[{extras}]",
-        ]
-        lines.append("  " + "  ".join(filter(None, words)))
-    if gate := view.gate():
-        lines += filter(None, [gate.prompt, gate.approver])
-        lines += [line for label, data in gate.data for line in _text_block(label, data)]
-        lines += [f"Next: {name}: {command}" for name, command in gate.next]
-        name = view.state.options.name or "NAME"
-        go_on = "approve()" if view.status == "needs_approval" else "respond(…)"
-        which = (
-            "" if view.state.options.name else ", where NAME holds the run, as in `%%lobster NAME`"
-        )
-        lines.append(f"Answer with {name}.{go_on} or {name}.reject(){which}.")
-    lines += _text_block("Output", output) if (output := view.output) else []
-    return "\n".join([*lines, view.error] if with_error and view.error else lines)
+    lines += [_row_text(row) for row in view.rows()]
+    gate = view.gate()
+    if gate:
+        lines += _gate_lines(gate)
+        lines.append(_how_to_answer(view))
+    output = view.output
+    if output:
+        lines += _text_block("Output", output)
+    if with_error and view.error:
+        lines.append(view.error)
+    return "\n".join(lines)
+
+
+def _row_text(row: RowView) -> str:
+    _, state = STATES[row.status]
+    words = [f"{state:9}", "  " * row.depth + row.id, row.summary]
+    extras = "; ".join(filter(None, [row.origin, row.note]))
+    if extras:
+        words.append(f"[{extras}]")
+    return "  " + "  ".join(filter(None, words))
+
+
+def _gate_lines(gate: GateView) -> Iterator[str]:
+    yield from filter(None, [gate.prompt, gate.approver])
+    for label, data in gate.data:
+        yield from _text_block(label, data)
+    for name, command in gate.next:
+        yield f"Next: {name}: {command}"
+
+
+def _how_to_answer(view: RunView) -> str:
+    """Text has no buttons, so it names the Python calls that do their work."""
+    go_on = "respond(…)"
+    if view.status == "needs_approval":
+        go_on = "approve()"
+    name = view.state.options.name
+    if name:
+        return f"Answer with {name}.{go_on} or {name}.reject()."
+    return f"Answer with NAME.{go_on} or NAME.reject(), where NAME holds the run, as in `%%lobster NAME`."
 
 
 def _text_block(label: str, data: Excerpt) -> Iterator[str]:
+    """An excerpt, indented under its label."""
     yield f"{label}:"
     table = (" | ".join(row) for row in (data.columns, *data.rows) if row)
     yield from (f"  {line}" for line in (*data.text.splitlines(), *table, data.cut) if line)

@@ -1,0 +1,144 @@
+"""The rows of a card: one for each step, whether or not the run reached it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lobster_nb.language.shell.script import plain_command
+from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
+from lobster_nb.notebook.card.plans import TOOL_CALL, Plans
+from lobster_nb.phrases import counted
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.history import StepRecord
+from lobster_nb.tools.calls import Exchange, StepPath, describe
+
+_MAX_ROWS = 200
+_DETAIL_BUDGET = 40_000  # characters, over all the rows
+
+
+class RowView(NamedTuple):
+    """One step, as text that is ready to show. `depth` is how many steps hold it."""
+
+    id: str
+    depth: int
+    status: str
+    summary: str = ""
+    origin: str = ""
+    note: str = ""
+    seconds: float | None = None
+    details: tuple[tuple[str, Excerpt], ...] = ()
+
+
+def row_views(execution: Execution, excerpts: Excerpts, *, with_details: bool) -> list[RowView]:
+    """The rows in the order of the text. Details are what a row shows when it is unfolded."""
+    return _Rows(execution, excerpts, with_details).views()
+
+
+class _Rows:
+    """Makes the rows once. It copies the history, which other threads may still be adding to."""
+
+    def __init__(self, execution: Execution, excerpts: Excerpts, with_details: bool) -> None:
+        self._execution = execution
+        self._excerpts = excerpts
+        self._plans = Plans(execution)
+        self._records = dict(execution.history.steps)
+        self._budget = 0
+        if with_details:
+            self._budget = _DETAIL_BUDGET
+        # A call counts for its own step, and for each step that holds that one.
+        self._calls: dict[StepPath, list[Exchange]] = defaultdict(list)
+        for exchange in list(execution.history.exchanges):
+            for depth in range(len(exchange.path)):
+                self._calls[exchange.path[: depth + 1]].append(exchange)
+
+    def views(self) -> list[RowView]:
+        paths = self._paths()
+        if len(paths) <= _MAX_ROWS:
+            return [self._row(path) for path in paths]
+        # A long workflow shows the rows around the last step reached, where the news is.
+        reached = [index for index, path in enumerate(paths) if path in self._records]
+        centred = max(reached, default=0) - _MAX_ROWS // 2
+        start = max(0, min(centred, len(paths) - _MAX_ROWS))
+        rows = [self._row(path) for path in paths[start : start + _MAX_ROWS]]
+        left_out = counted(len(paths) - _MAX_ROWS, "step")
+        return [*rows, RowView("…", 0, "unreached", f"{left_out} not shown")]
+
+    def _paths(self) -> list[StepPath]:
+        """The program's own steps, with those of a sub-workflow after the step that ran it."""
+        order = {path: index for index, path in enumerate(self._execution.program.places)}
+        inner = [path for path in self._records if path not in order and path[:1] in order]
+        return sorted([*order, *inner], key=lambda path: order.get(path, order[path[:1]]))
+
+    def _row(self, path: StepPath) -> RowView:
+        name = self._excerpts.line(path[-1], 40)
+        depth = len(path) - 1
+        row = self._records.get(path)
+        summary = self._excerpts.line(self._summary(path, row), 120)
+        if row is None:
+            # A reused loop or parallel step keeps no records of the steps inside it.
+            holder = self._records.get(path[:1])
+            if holder and holder.reused:
+                return RowView(name, depth, holder.status, summary, "reused")
+            return RowView(name, depth, "unreached", summary)
+        note = self._excerpts.line(", ".join(self._notes(row)), 300)
+        details: tuple[tuple[str, Excerpt], ...] = ()
+        if self._budget > 0:  # details are saved with the notebook, so they must not grow for ever
+            details = tuple(self._details(row))
+            self._budget -= len(repr(details))
+        origin = self._origin(path, row)
+        return RowView(name, depth, row.status, summary, origin, note, row.seconds, details)
+
+    def _summary(self, path: StepPath, row: StepRecord | None) -> str:
+        """The command as it ran, or the plan if there is no better account."""
+        is_known = self._execution.program.workflow and row and row.command
+        if not (row and is_known) or TOOL_CALL.search(row.command):
+            return self._plans.of(path)
+        step, calls = self._plans.steps.get(path), self._calls[path]
+        is_one_call = step and step.shell and calls and plain_command(row.command, {})
+        if is_one_call:
+            return describe(calls[-1].call)
+        return self._plans.resolved(row.command)
+
+    def _origin(self, path: StepPath, row: StepRecord) -> str:
+        """Where the step's replies came from, such as `real`. One step may have several sources."""
+        if row.reused:
+            return "reused"
+        origins = {each.origin for each in self._calls[path]}
+        # A program that was allowed to run, and any command of a real run, counts as real even if
+        # it left no call in the history.
+        let_through = any(p[: len(path)] == path for p in list(self._execution.history.let_through))
+        if let_through or (not origins and self._execution.options.real and row.command):
+            origins.add("real")
+        return " + ".join(sorted(origins))
+
+    def _notes(self, row: StepRecord) -> Iterator[str]:
+        """Short remarks to put beside the summary."""
+        if row.reason:
+            yield f"when: {row.reason}"
+        if row.progress:
+            yield f"{row.progress.done} of {row.progress.of} done"
+        if row.attempt > 1:
+            yield f"attempt {row.attempt} of {row.attempts_allowed}"
+        value = row.result.get("json")
+        if row.result.get("approved"):
+            if "approvedBy" in row.result:
+                yield f"approved by {row.result['approvedBy']}"
+            else:
+                yield "approved"
+        elif isinstance(value, list) and not row.progress:
+            yield counted(len(value), "item")
+
+    def _details(self, row: StepRecord) -> Iterator[tuple[str, Excerpt]]:
+        """What went into the step and what came out, each with its label."""
+        for label, text in (("Command", self._plans.resolved(row.command)), ("Stdin", row.stdin)):
+            if text:
+                yield label, self._excerpts.text(text)
+        output = self._excerpts.output(row.result)
+        if output:
+            yield "Output", output
+        if row.stderr:
+            yield "Stderr", self._excerpts.text(row.stderr)
+        if row.error and not row.stderr:
+            yield "Error", self._excerpts.text(row.error.message)
