@@ -16,10 +16,10 @@ from lobster_nb.commands.parser import HelpWanted
 from lobster_nb.errors import LobsterError, RequestError, require_posix
 from lobster_nb.phrases import INTERRUPTED
 
+# These are ours wherever they stand. The other flags of `run` may also be a stage's own.
+_ALWAYS_OURS = ("--mode", "--file", "--args-json")
 _RUN_FLAGS = (
-    "--mode",
-    "--file",
-    "--args-json",
+    *_ALWAYS_OURS,
     "--timeout-ms",
     "--max-stdout-bytes",
     "--cwd",
@@ -30,7 +30,7 @@ _ONLY_READ_TEXT = ("lint", "graph", "export")  # so they work on Windows too
 
 
 class _Signalled(BaseException):
-    pass
+    """A signal, raised so that clean-up runs. No `except Exception` can swallow it."""
 
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
@@ -38,10 +38,13 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> int:
+    """Run the command. It exits with 2 for a wrong request and with 1 for any other error."""
     words = sys.argv[1:]
+    # Output is UTF-8 whatever the locale, and half an emoji cannot make printing fail.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # A signal that the caller ignores, as `nohup` does, stays ignored.
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), _on_signal)
@@ -51,11 +54,14 @@ def main() -> int:
     except HelpWanted as wanted:
         print(wanted, end="")
         return 0
+    except RequestError as error:
+        return _fail(words, error, 2)
     except LobsterError as error:
-        return _fail(words, error, 2 if isinstance(error, RequestError) else 1)
+        return _fail(words, error, 1)
     except _Signalled as stopped:
         return _fail(words, LobsterError(INTERRUPTED), 128 + int(stopped.args[0]))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        # Python flushes stdout on its way out, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     finally:
@@ -63,6 +69,7 @@ def main() -> int:
 
 
 def _fail(words: list[str], error: LobsterError, code: int) -> int:
+    """Report the error: as an envelope where a program reads the output, and else on stderr."""
     is_tool_mode = "--mode=tool" in words or ("--mode", "tool") in pairwise(words)
     if is_tool_mode or words[:1] == ["resume"]:
         from lobster_nb.commands.front import print_json
@@ -75,6 +82,7 @@ def _fail(words: list[str], error: LobsterError, code: int) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
+    """Find the verb, read its options, and do it."""
     verb, *rest = words or [""]
     if verb in ("version", "--version", "-v"):
         print(__version__)
@@ -90,13 +98,18 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _pipeline_last(words: list[str]) -> list[str]:
-    """Our flags, then an unquoted pipeline as one word, so that its flags are not taken for ours."""
+    """Our flags, then an unquoted pipeline as one word, so that its flags are not taken for ours.
+
+    In `run exec --cwd x`, whose is `--cwd`? A flag of `run` with its value in the next word is ours
+    until the pipeline has two words. An unknown flag is ours before the pipeline or after a file's
+    name, so that the parser can refuse it.
+    """
     ours: list[str] = []
     pipeline: list[str] = []
     rest = iter(words)
     for word in rest:
         is_file = len(pipeline) == 1 and Path(pipeline[0]).suffix and " " not in pipeline[0]
-        if word in _RUN_FLAGS and (word in _RUN_FLAGS[:3] or len(pipeline) < 2):
+        if word in _RUN_FLAGS and (word in _ALWAYS_OURS or len(pipeline) < 2):
             ours.append(f"{word}={next(rest, '')}")
         elif word.partition("=")[0] in _RUN_FLAGS or (
             word[:1] == "-" and (is_file or not pipeline)
@@ -104,7 +117,10 @@ def _pipeline_last(words: list[str]) -> list[str]:
             ours.append(word)
         else:
             pipeline.append(word)
-    return [*ours, f" {' '.join(pipeline)}"] if pipeline else ours
+    if pipeline:
+        # The leading space keeps argparse from reading the word as a flag.
+        ours.append(" " + " ".join(pipeline))
+    return ours
 
 
 def _joined(words: list[str]) -> list[str]:

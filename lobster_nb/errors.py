@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 
 
 class Place(NamedTuple):
+    """A spot in a file or a cell. Lines and columns count from 1."""
+
     file: str
     line: int
     column: int = 1
@@ -43,12 +45,18 @@ class LobsterError(Exception):
         return self
 
     def __str__(self) -> str:
-        where = [str(self.place)] if self.place else []
-        where += [f"step `{self.step}`"] if self.step else []
-        text = f"{', '.join(where)}: {self.message}" if where else self.message
+        where = []
+        if self.place:
+            where.append(str(self.place))
+        if self.step:
+            where.append(f"step `{self.step}`")
+        text = self.message
+        if where:
+            text = f"{', '.join(where)}: {text}"
         return text.encode(errors="backslashreplace").decode()  # half an emoji cannot be printed
 
     def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback."""
         return f"LobsterError: {self}".splitlines()
 
 

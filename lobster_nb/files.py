@@ -25,6 +25,7 @@ def working_folder(start: Path | None = None) -> Path:
 
 
 def as_path(given: str | Path) -> Path:
+    """A path that a user gave, with `~` expanded."""
     if not isinstance(given, str | os.PathLike):
         raise RequestError(f"A path should be text or a Path, not a {type(given).__name__}.")
     return Path(os.path.expanduser(given))  # pathlib's own raises for an unknown `~user`
@@ -33,7 +34,9 @@ def as_path(given: str | Path) -> Path:
 def locate(path: str | Path) -> Path:
     """A path as typed in a notebook: from the current folder, else from the working folder."""
     path = as_path(path)
-    return path.absolute() if os.path.exists(path) else working_folder() / path
+    if os.path.exists(path):
+        return path.absolute()
+    return working_folder() / path
 
 
 def named_by(text: str, find: Callable[[str], Path]) -> Path | None:
@@ -41,7 +44,10 @@ def named_by(text: str, find: Callable[[str], Path]) -> Path | None:
     text = text.strip()
     if "|" in text or not text.lower().endswith(WORKFLOW_SUFFIXES):
         return None
-    return find(text) if len(text.split()) == 1 or os.path.isfile(find(text)) else None
+    # Several words are a command, such as `cat a.json`, unless a file has that very name.
+    if len(text.split()) == 1 or os.path.isfile(find(text)):
+        return find(text)
+    return None
 
 
 def walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
@@ -54,11 +60,14 @@ def walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
 def shown(path: Path) -> str:
     """A path for messages. It is relative where it can be, so saved output suits any machine."""
     path, folder = Path(os.path.abspath(path)), working_folder()
-    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+    if path.is_relative_to(folder):
+        return str(path.relative_to(folder))
+    return str(path)
 
 
 @contextmanager
 def explained(doing: str, path: Path) -> Iterator[None]:
+    """Turn a failure of the file system into an error such as `Cannot read a.json: …`."""
     try:
         yield
     except (OSError, ValueError) as error:
@@ -80,10 +89,13 @@ def read_text(path: Path, limit: int = MAX_DATA_BYTES) -> str:
 
 
 def require_file(path: Path) -> None:
+    """Refuse a folder or a missing file, and suggest a file with a similar name."""
     if os.path.isdir(path):
         raise RequestError(f"{shown(path)} is a folder. Name a file in it.")
     if not os.path.isfile(path):
-        siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+        siblings = []
+        if os.path.isdir(path.parent):
+            siblings = os.listdir(path.parent)
         raise RequestError(f"{shown(path)}: file not found.{did_you_mean(path.name, siblings)}")
 
 
@@ -95,13 +107,20 @@ def read_workflow(path: Path) -> Source:
 
 
 def write_atomically(contents: Mapping[Path, str], *, private: bool = False) -> None:
-    """Replace no file until all are safely on disk, so a full disk leaves the old ones whole."""
+    """Replace no file until all are safely on disk, so a full disk leaves the old ones whole.
+
+    Each text goes to a draft beside its target, because a rename is atomic only within one file
+    system. Links are followed, so a link stays a link. Only its owner can read a `private` file.
+    """
+    folder_mode = 0o777
+    if private:
+        folder_mode = 0o700
     drafts: dict[Path, Path] = {}
     try:
         for path, text in contents.items():
             with explained("write", path):
                 target = path.resolve()
-                target.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+                target.parent.mkdir(folder_mode, parents=True, exist_ok=True)
                 drafts[target] = target.with_name(f".{os.urandom(6).hex()}.tmp")
                 _write_draft(drafts[target], target, text, private)
         for target, draft in drafts.items():
@@ -114,7 +133,11 @@ def write_atomically(contents: Mapping[Path, str], *, private: bool = False) -> 
 
 
 def _write_draft(draft: Path, target: Path, text: str, private: bool) -> None:
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+    """A private draft is private from its creation. Any other takes its target's permissions."""
+    mode = 0o666
+    if private:
+        mode = 0o600
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     with open(descriptor, "wb") as file:
         if target.exists() and not private:
             draft.chmod(target.stat().st_mode)

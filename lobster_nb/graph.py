@@ -11,8 +11,9 @@ from lobster_nb.language import js
 from lobster_nb.language.program import GATE_STAGES, Program
 from lobster_nb.language.references import REFERENCE, Scope
 from lobster_nb.language.work import work_of
-from lobster_nb.language.workflow import Action, Step
+from lobster_nb.language.workflow import Step
 
+# Words of Mermaid's own, which cannot be the id of a node.
 _RESERVED = (
     "end",
     "graph",
@@ -27,12 +28,14 @@ _RESERVED = (
     "href",
     "linkStyle",
 )
+# Each style's fill and outline.
 _COLOURS = {
     "ok": ("#d9f2e0", "#1a7f37"),
     "error": ("#ffe0dd", "#cf222e"),
     "waiting": ("#fff1c2", "#9a6700"),
     "idle": ("#eceff2", "#8c959f"),
 }
+# Each status's style and words.
 _STATES = {
     "ok": ("ok", "✓ ok"),
     "error": ("error", "✕ failed"),
@@ -44,6 +47,8 @@ _STATES = {
 
 
 class Box(NamedTuple):
+    """A step or a stage. `detail` says what it does."""
+
     id: str
     kind: str
     detail: str
@@ -51,6 +56,8 @@ class Box(NamedTuple):
 
 
 class Arrow(NamedTuple):
+    """From one box's id to another's: the order of the steps, or data that flows between them."""
+
     start: str
     end: str
     label: str
@@ -62,7 +69,10 @@ class Graph(NamedTuple):
 
 
 def _cut(text: str, width: int) -> str:
-    return text if len(js.units(text)) <= width else js.well_formed(js.cut(text, width - 1)) + "…"
+    """Shorten by UTF-16 units, so that a label ends where Lobster's does."""
+    if len(js.units(text)) <= width:
+        return text
+    return js.well_formed(js.cut(text, width - 1)) + "…"
 
 
 def graph_of(
@@ -72,7 +82,10 @@ def graph_of(
     all_flow: bool = False,
     clean: Callable[[str], str] = str,
 ) -> Graph:
-    """With `all_flow`, data that is pasted into commands is drawn too, which Lobster leaves out."""
+    """The boxes and arrows of a program. `clean` sees each box's detail before it is cut.
+
+    With `all_flow`, data that is pasted into commands is drawn too, which Lobster leaves out.
+    """
     ids = program.step_ids
     if program.workflow is None:
         texts = (program.text[stage.start : stage.end] for stage in program.stages)
@@ -83,13 +96,16 @@ def graph_of(
         ]
         return Graph(boxes, [Arrow(a, b, "items") for a, b in pairwise(ids)])
     scope, steps = Scope(program.with_defaults(args), {}), program.workflow.steps
+    # The box that stands for each name. A branch has none of its own, so it uses its step's.
     holders = {step.id: step.id for step in steps}
-    holders |= {
-        child.id: step.id for step in steps if all_flow and step.parallel for child in step.children
-    }
+    if all_flow:
+        for step in steps:
+            if step.parallel:
+                holders.update((child.id, step.id) for child in step.children)
     arrows = []
     for before, step in zip([None, *ids], steps, strict=False):
-        arrows += [Arrow(before, step.id, "next")] if before else []
+        if before:
+            arrows.append(Arrow(before, step.id, "next"))
         for label, value in _inputs(step, all_flow):
             names = (match[1] for match in REFERENCE.finditer(js.render(value)))
             arrows += [Arrow(holders[name], step.id, label) for name in names if name in holders]
@@ -97,14 +113,17 @@ def graph_of(
 
 
 def _inputs(step: Step, all_flow: bool) -> Iterator[tuple[str, js.Value]]:
+    """The parts of a step that may refer to other steps, each with the label of its arrows."""
     yield "stdin", step.stdin
     yield "for_each", step.loop and step.loop.for_each
     if isinstance(step.runs_when, str):
         yield _cut(f"when: {js.trim(step.runs_when)}", 70), step.runs_when
-    parts: Sequence[Action] = [step, *step.children] if all_flow else []
-    for part in parts:
-        yield "data", [part.shell, part.pipeline, part.env, None if part is step else part.stdin]
-    yield "data", all_flow and step.workflow_args
+    if not all_flow:
+        return
+    yield "data", [step.shell, step.pipeline, step.env]
+    for child in step.children:
+        yield "data", [child.shell, child.pipeline, child.env, child.stdin]
+    yield "data", step.workflow_args
 
 
 def _box(step: Step, scope: Scope, clean: Callable[[str], str]) -> Box:
@@ -121,11 +140,14 @@ def _box(step: Step, scope: Scope, clean: Callable[[str], str]) -> Box:
 
 
 def _mermaid_ids(boxes: Sequence[Box]) -> dict[str, str]:
+    """For each step, an id that Mermaid accepts and that no other step has."""
     ids: dict[str, str] = {}
     taken = set()
     for box in boxes:
         base = re.sub(r"[^A-Za-z0-9_]", "_", js.units(box.id))
-        name, number = f"s_{base}" if base[0].isdigit() or base in _RESERVED else base, 1
+        name, number = base, 1
+        if base[0].isdigit() or base in _RESERVED:
+            name = f"s_{base}"
         while name in taken:
             number += 1
             name = f"{base}_{number}"
@@ -135,18 +157,21 @@ def _mermaid_ids(boxes: Sequence[Box]) -> dict[str, str]:
 
 
 def _entities(text: str, also: str = "") -> str:
+    """Escape what Mermaid would read as syntax, and the characters in `also`."""
     named = {"&": "&amp;", '"': "&quot;", "<": "&lt;", ">": "&gt;", "|": "&#124;"}
     unsafe = rf'[&"<>|`{re.escape(also)}]|%(?=%)|#(?=\w+;)'
     return re.sub(unsafe, lambda match: named.get(match[0], f"#{ord(match[0])};"), text)
 
 
 def as_mermaid(graph: Graph) -> str:
+    """A Mermaid flowchart, with gates as diamonds."""
     ids, lines = _mermaid_ids(graph.boxes), ["flowchart TD"]
     for box in graph.boxes:
         label = _entities(f"{box.id}\\n{box.detail}")
-        lines.append(
-            f'  {ids[box.id]}{{"{label}"}}' if box.is_gate else f'  {ids[box.id]}["{label}"]'
-        )
+        if box.is_gate:
+            lines.append(f'  {ids[box.id]}{{"{label}"}}')
+        else:
+            lines.append(f'  {ids[box.id]}["{label}"]')
     arrows = (
         f"  {ids[a]} -->|{_entities(label, '()[]{}@')}| {ids[b]}" for a, b, label in graph.arrows
     )
@@ -154,15 +179,18 @@ def as_mermaid(graph: Graph) -> str:
 
 
 def as_dot(graph: Graph) -> str:
+    """A graph for Graphviz, with gates as diamonds."""
+
     def quoted(text: str) -> str:
         return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
     lines = ["digraph workflow {", "  rankdir=TB;"]
     for box in graph.boxes:
         label = quoted(f"{box.id}\\n{box.detail}")
-        lines.append(
-            f"  {quoted(box.id)} [shape={'diamond' if box.is_gate else 'box'},label={label}];"
-        )
+        shape = "box"
+        if box.is_gate:
+            shape = "diamond"
+        lines.append(f"  {quoted(box.id)} [shape={shape},label={label}];")
     arrows = (
         f"  {quoted(a)} -> {quoted(b)} [label={quoted(label)}];" for a, b, label in graph.arrows
     )
@@ -170,12 +198,14 @@ def as_dot(graph: Graph) -> str:
 
 
 def as_ascii(graph: Graph) -> str:
+    """Two plain lists. Control characters are replaced, so they cannot steer a terminal."""
     boxes = [f"- {box.id} [{box.kind}] ({box.detail})" for box in graph.boxes]
     arrows = [f"- {start} -> {end} ({label})" for start, end, label in graph.arrows] or ["- (none)"]
     text = "\n".join(["Workflow Graph", "", "Nodes:", *boxes, "", "Edges:", *arrows])
     return re.sub(r"[\0-\x08\x0b-\x1f\x7f]", "?", text)
 
 
+# The formats of Lobster's own `graph`, by name.
 FORMATS: dict[str, Callable[[Graph], str]] = {
     "mermaid": as_mermaid,
     "dot": as_dot,
@@ -187,6 +217,7 @@ def as_coloured_mermaid(graph: Graph, statuses: Mapping[str, str]) -> str:
     """For notebooks: each step with its state in words and in colour, and data as dotted lines."""
 
     def text(words: str, width: int) -> str:
+        """One short line. All but harmless characters are escaped, as labels may be Markdown."""
         words = _cut(" ".join(words.split()), width)
         return re.sub(
             r"[^\w ,./=!?'✓✕…-]|_(?!\w)|(?<!\w)_", lambda match: f"#{ord(match[0])};", words
@@ -196,13 +227,21 @@ def as_coloured_mermaid(graph: Graph, statuses: Mapping[str, str]) -> str:
     lines = ["flowchart TD"]
     for box in graph.boxes:
         style, state = _STATES.get(statuses.get(box.id, ""), ("idle", "not run"))
-        state = f" · {state}" if statuses else ""
-        label = f'"{text(box.id, 40)}{state}<br>{text(box.detail.removeprefix("run: "), 44)}"'
-        shape = f"{{{{{label}}}}}" if box.is_gate or box.kind == "input" else f"({label})"
+        heading = text(box.id, 40)
+        if statuses:
+            heading += f" · {state}"
+        label = f'"{heading}<br>{text(box.detail.removeprefix("run: "), 44)}"'
+        shape = f"({label})"
+        if box.is_gate or box.kind == "input":
+            shape = "{{" + label + "}}"  # a hexagon
         lines.append(f"  {ids[box.id]}{shape}:::{style}")
     for start, end, label in graph.arrows:
-        link = "-->" if label in ("next", "items") else f'-. "{text(label, 36)}" .->'
-        lines += [f"  {ids[start]} {link} {ids[end]}"] if start != end else []
+        if start == end:
+            continue
+        link = "-->"
+        if label not in ("next", "items"):
+            link = f'-. "{text(label, 36)}" .->'
+        lines.append(f"  {ids[start]} {link} {ids[end]}")
     lines += [
         f"  classDef {name} fill:{fill},stroke:{line},color:#1f2328"
         for name, (fill, line) in _COLOURS.items()

@@ -11,23 +11,40 @@ INTERRUPTED = "The run was interrupted, and its processes were ended."
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no known word is close."""
     match = closest(word, known)
-    return f" Did you mean `{match}`?" if match else ""
+    if match:
+        return f" Did you mean `{match}`?"
+    return ""
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that this one is most likely a typo of, whatever the case."""
     by_lowercase = {name.lower(): name for name in known}
     matches = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=0.7)
-    return by_lowercase[matches[0]] if matches else None
+    if matches:
+        return by_lowercase[matches[0]]
+    return None
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """As in `1 step` or `1,200 steps`. The noun's plural must be a plain `s`."""
+    if number == 1:
+        return f"{number} {noun}"
+    return f"{number:,} {noun}s"
 
 
 def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+    """At most `width` characters, counting the `…` that marks a cut."""
+    if len(text) <= width:
+        return text
+    return f"{text[: width - 1]}…"
 
 
 def printable(line: str, instead: str = "�") -> str:
     """With no control character, so that users' text cannot steer a terminal."""
-    return "".join(c if c.isprintable() else instead for c in line)
+    characters = []
+    for character in line:
+        if character.isprintable():
+            characters.append(character)
+        else:
+            characters.append(instead)
+    return "".join(characters)

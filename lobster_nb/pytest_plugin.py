@@ -15,12 +15,15 @@ if TYPE_CHECKING:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """Every pytest run loads this plugin, so the engine is imported only for a scenario file."""
     if file_path.name.endswith(".scenarios.yaml"):
         return ScenarioFile.from_parent(parent, path=file_path)
     return None
 
 
 class ScenarioFile(pytest.File):
+    """A file of scenarios. One that cannot be read is an error of collection."""
+
     def collect(self) -> Iterator[pytest.Item]:
         from lobster_nb.scenarios.replay import cases_in
 
@@ -33,6 +36,8 @@ class ScenarioFile(pytest.File):
 
 
 class ScenarioItem(pytest.Item):
+    """One scenario, replayed on our own engine."""
+
     def __init__(self, *, case: Case, **rest: Any) -> None:
         super().__init__(**rest)
         self.case = case
@@ -45,4 +50,5 @@ class ScenarioItem(pytest.Item):
             pytest.fail(verdict.detail, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, None, str]:
+        """The heading of a failure, which names the workflow and the scenario."""
         return self.path, None, f"{self.case.source.label}: {self.name}"

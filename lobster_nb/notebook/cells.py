@@ -22,6 +22,7 @@ from lobster_nb.runs.api import source_of
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
 
+# Where an error in the options is reported.
 _MAGIC_LINE = Place("cell", 1)
 
 
@@ -51,6 +52,7 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
 def _as_typed(raw: str, line: str, body: str) -> tuple[str, int]:
     """The body as it is in the notebook, and its first line. IPython strips `>>>` and blanks."""
     cell = CELL.fullmatch(normalize(raw))
+    # A magic that is called from Python has a body that is not the running cell's.
     if cell is None or cell[1].strip() != line.strip():
         return body, 2
     first_line = cell.string.count("\n", 0, cell.start(2)) + 1
@@ -81,6 +83,7 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
         mocks = workspace.variable(typed.mocks, "--mocks")
     return Options(
         name=name,
+        # `--arg` wins over `--args`, which wins over the args passed in.
         args={**args, **_pairs(typed.arg, "--arg")},
         answers=_pairs(typed.answer, "--answer"),
         cwd=typed.cwd,
@@ -94,6 +97,7 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
 
 
 def _args_variable(workspace: Workspace, variable: str | None) -> Mapping[str, Any]:
+    """The dict that `--args` names."""
     if not variable:
         return {}
     given = workspace.variable(variable, "--args")
@@ -103,6 +107,7 @@ def _args_variable(workspace: Workspace, variable: str | None) -> Mapping[str, A
 
 
 def _earlier_run(workspace: Workspace, name: str | None) -> Run:
+    """The run whose results `--from` reuses."""
     earlier = name and (workspace.last_started.get(name) or workspace.find_run(name))
     if not earlier:
         raise RequestError("`--from` needs a NAME that has already run. Run the cell without it.")
@@ -129,7 +134,10 @@ def _located(text: str | None) -> Path | None:
 
 
 def start_run(workspace: Workspace, run: Run) -> None:
-    """Bind even a run that did not start, so that its name never means an older text."""
+    """Lint the run, start it, and show its card.
+
+    Even a run that did not start is bound to its name, so the name never means an older text.
+    """
     state = state_of(run)
     name = state.options.name
     workspace.replace_run(run)
@@ -151,6 +159,7 @@ def resume_run(
     typed: Namespace,
     limits: Limits | None = None,
 ) -> None:
+    """Answer a gate by its token. Going on with real tools needs `--real` here too."""
     if state_of(run).options.real and not typed.real and answer.goes_on:
         raise RequestError("This gate goes on with real tools. Add `--real` to answer it.")
     if typed.name:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 def run_verb(workspace: Workspace, line: str) -> None:
+    """The whole of `%lobster`."""
     verb, *words = split(line) or [""]
     options = commands.verb_parser(verb, in_notebook=True).read(words)
     commands.verb_named(verb).in_notebook(options, _Front(workspace))
@@ -48,6 +49,7 @@ class _Front:
         return self._workspace.require_run(name)
 
     def paths_among(self, targets: Sequence[str]) -> list[Path]:
+        """The targets that are not names of runs, as paths."""
         paths = {name: files.locate(name) for name in targets if not self.find_run(name)}
         for name, path in paths.items():
             if name.isidentifier() and not os.path.exists(path):

@@ -19,6 +19,7 @@ from lobster_nb.phrases import INTERRUPTED
 if TYPE_CHECKING:
     from lobster_nb.notebook.workspace import Workspace
 
+# The end of `%%lobster?`, after the options.
 _CELL_REFERENCE = """
 The body is one of:
   a workflow         a YAML or JSON mapping with `steps`
@@ -45,6 +46,8 @@ NAME is then a Run: .status, .output, .steps[id], .calls, .gate, .envelope, .app
 
 
 class _Extension:
+    """The extension's state in one shell. IPython tells it which cell is running."""
+
     def __init__(self, shell: InteractiveShell) -> None:
         self.shell = shell
         self.running: ExecutionInfo | None = None
@@ -72,6 +75,7 @@ class _Extension:
         _briefly(lambda: run_verb(self.workspace, line))
 
     def complete(self, context: Any) -> Any:
+        """IPython asks this about every cell, so it leaves at once unless the cell is ours."""
         if not context.full_text.lstrip().startswith(("%%lobster", "%lobster ")):
             return {"completions": []}
         from lobster_nb.notebook.completion import complete
@@ -80,12 +84,14 @@ class _Extension:
 
 
 def _briefly(action: Callable[[], None]) -> None:
+    """Run a magic so that help, an interrupt or the user's error shows no traceback."""
     try:
         action()
     except HelpWanted as wanted:
         print(wanted, end="")
     except KeyboardInterrupt as interrupt:
         lines = [f"KeyboardInterrupt: {INTERRUPTED}"]
+        # IPython shows these lines in place of a traceback.
         interrupt._render_traceback_ = lambda: lines  # type: ignore[attr-defined]
         raise
     except LobsterError as error:
@@ -93,6 +99,7 @@ def _briefly(action: Callable[[], None]) -> None:
 
 
 def register(shell: Any) -> None:
+    """Add the magics, tab completion, and the display of runs and reports to a shell."""
     require_posix()
     extension = _Extension(shell)
 
@@ -115,6 +122,7 @@ def register(shell: Any) -> None:
     shell.register_magic_function(line_magic, "line", "lobster")
     shell.events.register("pre_run_cell", extension.note_cell)
     shell.events.register("post_run_cell", extension.forget_cell)
+    # Reloading the extension must replace our matcher, not add a second one.
     others = [
         m
         for m in shell.Completer.custom_matchers

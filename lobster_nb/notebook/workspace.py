@@ -23,29 +23,44 @@ if TYPE_CHECKING:
 
 
 class Workspace:
+    """One for each shell. `running` gives the cell that is being run, if there is one.
+
+    Running a cell again wipes its output but not what the kernel holds for it. So the workspace
+    remembers each cell's open gate and widgets, and ends them when the cell makes new ones.
+    """
+
     def __init__(self, shell: Any, running: Callable[[], ExecutionInfo | None]) -> None:
         self.shell = shell
         self._running = running
         self._latest: dict[object, Run] = {}  # by name, and by cell
         self.last_started: dict[str, Run] = {}  # a cell with a typo must not cost `--from`
+        # The cards by cell and gate, and the progress lines by cell.
         self._cards: dict[tuple[object, object], Card] = {}
         self._lines: dict[object, LiveLine] = {}
 
     @property
     def is_rich(self) -> bool:
+        """Whether the front end shows HTML, which a terminal does not."""
         return "text/html" in self.shell.display_formatter.active_types
 
     @property
     def raw_cell(self) -> str:
+        """The running cell as it was typed, before IPython changed it."""
         info = self._running()
-        return (info and info.raw_cell) or ""
+        if info is None:
+            return ""
+        return info.raw_cell or ""
 
     @property
     def cell_key(self) -> tuple[str, str]:
+        """What tells this cell from others. Where cells have no ids, the text has to do."""
         info = self._running()
-        return "cell", (info and info.cell_id) or self.raw_cell
+        if info and info.cell_id:
+            return "cell", info.cell_id
+        return "cell", self.raw_cell
 
     def variable(self, name: str, option: str) -> object:
+        """The value of the Python variable that an option names."""
         if name not in self.shell.user_ns:
             advice = did_you_mean(name, self.shell.user_ns)
             raise RequestError(
@@ -54,11 +69,16 @@ class Workspace:
         return self.shell.user_ns[name]
 
     def find_run(self, name: str) -> Run | None:
+        """The run that this Python variable holds, if it holds one."""
         found = self.shell.user_ns.get(name)
-        return found if isinstance(found, Run) else None
+        if isinstance(found, Run):
+            return found
+        return None
 
     def require_run(self, name: str) -> Run:
-        if run := self.find_run(name):
+        """Like `find_run`, but a missing run is an error that says what to do."""
+        run = self.find_run(name)
+        if run:
             return run
         runs = [key for key, value in self.shell.user_ns.items() if isinstance(value, Run)]
         advice = did_you_mean(name, runs) or f" Run a cell that starts with `%%lobster {name}`."
@@ -66,29 +86,39 @@ class Workspace:
 
     def replace_run(self, run: Run) -> None:
         """Cancel the gate of the run that this one replaces, which retires its buttons."""
-        cell = self.raw_cell.lstrip()
-        # One Python cell may start many runs, and those do not replace each other.
-        fills_the_cell = cell.startswith("%%lobster") or re.fullmatch(r"%lobster run .*\s*", cell)
-        keys: list[object] = [self.cell_key] if fills_the_cell else []
-        keys += [state_of(run).options.name] if state_of(run).options.name else []
-        for key in keys or [("text", state_of(run).source.text)]:
+        for key in self._keys_of(run):
             earlier = self._latest.get(key)
             if earlier and open_token(earlier):
                 with suppress(LobsterError):  # answered elsewhere meanwhile
                     answer_gate(earlier, open_token(earlier), Answer("cancel"))
                 announce_stop(earlier)
             self._latest[key] = run
+        # Only a waiting run has anything to cancel later, so the others are let go.
         self._latest = {
             key: each for key, each in self._latest.items() if each is run or open_token(each)
         }
 
+    def _keys_of(self, run: Run) -> list[object]:
+        """What makes a later run this one's replacement: its cell or its name, else its text."""
+        state, cell = state_of(run), self.raw_cell.lstrip()
+        keys: list[object] = []
+        # One Python cell may start many runs, and those do not replace each other.
+        if cell.startswith("%%lobster") or re.fullmatch(r"%lobster run .*\s*", cell):
+            keys.append(self.cell_key)
+        if state.options.name:
+            keys.append(state.options.name)
+        return keys or [("text", state.source.text)]
+
     def new_card(self, run: Run, findings: Sequence[Finding] = (), note: str = "") -> Card:
+        """A card that is not yet shown. It retires this cell's earlier card for the same gate."""
         if not self.is_rich:
             return Card(run, findings, note)
+        # Imported here because ipywidgets is slow to load, and a terminal shows no live card.
         from lobster_nb.notebook.card.live import LiveCard
 
         key = self.cell_key, open_token(run) or id(run)
-        if earlier := self._cards.get(key):
+        earlier = self._cards.get(key)
+        if earlier:
             earlier.retire()
         self._cards = {key: card for key, card in self._cards.items() if card.is_live}
         card = self._cards[key] = LiveCard(run, findings, note)
@@ -98,7 +128,8 @@ class Workspace:
         """A line for what depends on the machine or the moment. A cell has at most one."""
         from lobster_nb.notebook.card.live import LiveLine
 
-        if earlier := self._lines.pop(self.cell_key, None):
+        earlier = self._lines.pop(self.cell_key, None)
+        if earlier:
             earlier.close()
         self._lines = {key: line for key, line in self._lines.items() if line.is_open}
         return self._lines.setdefault(self.cell_key, LiveLine(self.is_rich))
@@ -107,4 +138,7 @@ class Workspace:
         self.new_card(run).show()
 
     def show_report(self, report: Report) -> None:
-        render.show(repr(report), render.report_html(report) if self.is_rich else None)
+        html = None
+        if self.is_rich:
+            html = render.report_html(report)
+        render.show(repr(report), html)

@@ -14,6 +14,7 @@ _MAX_COLUMNS = 8
 _CELL_WIDTH = 80
 _TEXT_WIDTH = 1500
 _TEXT_LINES = 20
+# How far past a cut to look for the end of a secret. Redacting all of a huge text would be slow.
 _LONGEST_SECRET = 4096
 
 

@@ -98,6 +98,7 @@ def _next_steps(execution: Execution, pause: Pause, excerpts: Excerpts) -> list[
         if path[0] not in later:
             continue
         step, plan = plans.steps.get(path), plans.of(path)
+        # Waiting for this very approval goes without saying. Any other condition is shown.
         if step and step.runs_when not in (None, f"${pause.gate}.approved"):
             plan += f"  (when {step.runs_when})"
         found.append((excerpts.line(path[-1], 40), excerpts.line(plan, 300)))
@@ -110,5 +111,6 @@ def _next_steps(execution: Execution, pause: Pause, excerpts: Excerpts) -> list[
 
 def _only_repeats(preview: str, items: js.Value) -> bool:
     """Whether the preview is the items' own JSON, whole or cut off at its limit."""
+    # JSON that was cut off does not parse, so a preview near the limit is taken for a repeat.
     is_cut = len(preview) >= PREVIEW_LENGTH - 10
     return is_cut or js.parse_or_undefined(preview) in (items, *js.as_items(items)[:1])

@@ -49,6 +49,7 @@ class LiveCard(Card):
         self._clicking = threading.Lock()
 
     def watch(self, move: Callable[[], object]) -> None:
+        """The widget opens before the move, so that each step shows as it runs."""
         self._open()
         try:
             self._follow(move)
@@ -56,6 +57,7 @@ class LiveCard(Card):
             self.show(with_error=False)
 
     def show(self, *, with_error: bool = True) -> None:
+        """Add the static card. The widget stays, or opens, only if the run waits at a gate."""
         if open_token(self.run):
             self._open()
         text, html = self._saved_form(with_error)
@@ -107,6 +109,7 @@ class LiveCard(Card):
     def _draw(self) -> None:
         with self._drawing:
             self._timer = None
+            # A running card is redrawn many times, so details wait until it stops.
             view = RunView(self.run, with_details=state_of(self.run).status != "running")
             self._page.value = render.card_html(
                 view, self.findings, self.note, live=True, with_error=True
@@ -138,7 +141,10 @@ class LiveCard(Card):
             self._is_moving = False
 
     def _settle(self, enable_at: float = 0) -> None:
-        """Show the buttons of the gate that the run has reached, or end the widget."""
+        """Show the buttons of the gate that the run has reached, or end the widget.
+
+        After a click, the new buttons stay disabled until the monotonic time `enable_at`.
+        """
         pause, token = state_of(self.run).pause, open_token(self.run)
         if not (pause and token):
             return self.retire()
@@ -208,6 +214,7 @@ class LiveLine:
             self.close()
 
     def progress(self, text: str) -> None:
+        """Show this text, unless the line was redrawn only a moment ago."""
         if self.is_open and time.monotonic() - self._drawn > _REFRESH_SECONDS:
             self._widget.value, self._drawn = render.line_html(text), time.monotonic()
 

@@ -13,6 +13,7 @@ from lobster_nb.runs.run import Run
 class Card:
     """Plain text, shown once the run has stopped."""
 
+    # Whether the card has widgets that must be retired.
     is_live = False
 
     def __init__(self, run: Run, findings: Sequence[Finding], note: str) -> None:
@@ -28,6 +29,7 @@ class Card:
             self.show(with_error=False)
 
     def show(self, *, with_error: bool = True) -> None:
+        """Show the run as it stands. Leave the error out if the caller is going to raise it."""
         render.show(render.card_text(RunView(self.run), self.findings, with_error=with_error), None)
 
     def retire(self) -> None:

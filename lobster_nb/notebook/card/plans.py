@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping
 
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.shell.script import plain_command
@@ -22,7 +21,8 @@ class Plans:
 
     def __init__(self, execution: Execution) -> None:
         self._program = execution.program
-        results: Mapping[str, Result] = {}
+        # A pause holds the earlier results, so the approver sees commands with them filled in.
+        results: dict[str, Result] = {}
         if execution.pause:
             results = execution.pause.results
         self._scope = Scope(execution.args, results)

@@ -48,6 +48,7 @@ def _render(template: str, redactor: Redactor | None = None, **values: Any) -> s
 
 
 def redacted(text: str) -> str:
+    """For text that belongs to no run, and so has no secrets of a run's own to hide."""
     return Redactor().text(text)
 
 
@@ -72,6 +73,7 @@ def show(
 
 
 def show_mermaid(diagram: str, text: str) -> None:
+    """A front end that cannot draw Mermaid shows the text."""
     display({"text/vnd.mermaid": diagram, "text/plain": text}, raw=True)
 
 
@@ -104,6 +106,7 @@ def export_html(headline: str, notes: Sequence[str], request: str) -> str:
 
 
 def line_html(text: str, *, is_problem: bool = False) -> str:
+    """One line of progress or, if it is a problem, an alert."""
     return _render("line.html", text=text, is_problem=is_problem)
 
 

@@ -92,9 +92,11 @@ class _Rows:
 
     def _summary(self, path: StepPath, row: StepRecord | None) -> str:
         """The command as it ran, or the plan if there is no better account."""
+        # An inline stage, a step that has not run and a gateway call all read better as planned.
         is_known = self._execution.program.workflow and row and row.command
         if not (row and is_known) or TOOL_CALL.search(row.command):
             return self._plans.of(path)
+        # For a plain command, the call has the words that the program really got.
         step, calls = self._plans.steps.get(path), self._calls[path]
         is_one_call = step and step.shell and calls and plain_command(row.command, {})
         if is_one_call:
@@ -140,5 +142,6 @@ class _Rows:
             yield "Output", output
         if row.stderr:
             yield "Stderr", self._excerpts.text(row.stderr)
+        # With stderr shown, the error would mostly repeat it.
         if row.error and not row.stderr:
             yield "Error", self._excerpts.text(row.error.message)
