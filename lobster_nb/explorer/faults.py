@@ -27,12 +27,16 @@ class CallKey(NamedTuple):
 
 
 def emptied(value: js.Value) -> js.Value:
+    """The value with the same keys, but with every list and text empty."""
     if isinstance(value, dict):
         return {key: emptied(item) for key, item in value.items()}
-    return type(value)() if isinstance(value, list | str) else value
+    if isinstance(value, list | str):
+        return type(value)()
+    return value
 
 
 def quoted(value: js.Value) -> js.Value:
+    """The value with quotes at the end of each text, to expose careless shell quoting."""
     if isinstance(value, dict):
         return {key: quoted(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -44,6 +48,12 @@ def quoted(value: js.Value) -> js.Value:
 
 
 class FaultInjector:
+    """Passes calls to another responder, and tampers with the targeted ones.
+
+    Equal calls in one step are told apart by counting them. Each attempt has its own count, so
+    a retry gets the key of the call that it repeats and fails too.
+    """
+
     def __init__(self, inner: Responder, targets: Mapping[CallKey, Change | None]) -> None:
         self._inner = inner
         self._targets = targets  # None makes the call fail
@@ -79,10 +89,13 @@ class FaultInjector:
         if key not in self._targets:
             return self._inner.answer(exchange, cancel)
         change = self._targets[key]
-        return _changed(self._inner.answer(exchange, cancel), call, change) if change else FAILURE
+        if change is None:
+            return FAILURE
+        return _changed(self._inner.answer(exchange, cancel), call, change)
 
 
 def _changed(reply: Reply, call: Call, change: Change) -> Reply:
+    """Change the data in a reply: its JSON, a model's answer, or else its plain text."""
     value = js.parse_or_undefined(reply.stdout)
     if reply.exit_code or value is js.UNDEFINED:
         return reply._replace(stdout=change(reply.stdout))
@@ -90,4 +103,6 @@ def _changed(reply: Reply, call: Call, change: Change) -> Reply:
         return reply._replace(stdout=gateway_format.json_text(change(value)))
     answer = gateway_format.llm_result(change(gateway_format.answer_in(value)), call.action)
     changed = gateway_format.checked(call, Reply(gateway_format.json_text(answer)))
-    return reply if changed.exit_code else changed  # the schema rules that answer out
+    if changed.exit_code:  # the schema rules that answer out
+        return reply
+    return changed

@@ -11,10 +11,11 @@ def responses_for(request: dict[str, js.Value], given: Iterable[js.Value]) -> li
     """The author's own responses, then one for each choice that the schema spells out."""
     wanted = request["responseSchema"]
     sample, defaults = sample_of(wanted), request.get("defaults")
-    filled = (
-        sample | defaults if isinstance(sample, dict) and isinstance(defaults, dict) else sample
-    )
+    filled = sample
+    if isinstance(sample, dict) and isinstance(defaults, dict):
+        filled = sample | defaults
     starts = [each for each in (*given, filled, sample) if not schema.violations(wanted, each)]
+    # A made-up response serves only if the author gave no valid one.
     own = [each for each in starts if each is not filled and each is not sample] or starts[:1]
     varied = [each for start in own[:1] for each in _variations(wanted, start)]
     valid = (each for each in (*own, *varied) if not schema.violations(wanted, each))
@@ -28,12 +29,16 @@ def _choices(wanted: js.Value) -> list[js.Value]:
 
 
 def _variations(wanted: js.Value, start: js.Value) -> Iterator[js.Value]:
+    """Change one choice at a time, since trying their combinations would not scale."""
     yield from _choices(wanted)
-    for name, part in wanted.get("properties", {}).items() if isinstance(start, dict) else ():
+    if not isinstance(start, dict):
+        return
+    for name, part in wanted.get("properties", {}).items():
         yield from (start | {name: choice} for choice in _choices(part))
 
 
 def sample_of(wanted: js.Value) -> js.Value:
+    """A small value that is likely to fit the schema. Patterns and formats are ignored."""
     if not isinstance(wanted, dict):
         return "text"
     stated = [wanted[key] for key in ("const", "default") if key in wanted]

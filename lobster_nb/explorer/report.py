@@ -31,15 +31,23 @@ class ExploredPath:
 
 
 def brief(call: Call) -> str:
+    """A call in one short line."""
     text = describe(call)
     # Secrets go first, or half of one could survive the cut.
-    text = " ".join((Redactor(call.env).text(text) if len(text) > _CALL_WIDTH else text).split())
-    return shortened(text, _CALL_WIDTH)
+    if len(text) > _CALL_WIDTH:
+        text = Redactor(call.env).text(text)
+    return shortened(" ".join(text.split()), _CALL_WIDTH)
 
 
 def call_summary(calls: list[Call]) -> list[str]:
-    runs = [(text, len(list(group))) for text, group in groupby(map(brief, calls))]
-    parts = [text if count == 1 else f"{text} ×{count}" for text, count in runs]
+    """The calls in brief, with repeats counted and the middle of a long list left out."""
+    parts = []
+    for text, group in groupby(map(brief, calls)):
+        count = len(list(group))
+        if count == 1:
+            parts.append(text)
+        else:
+            parts.append(f"{text} ×{count}")
     if len(parts) > _SHOWN_CALLS:
         parts[_SHOWN_CALLS - 2 : -1] = [f"… {len(parts) - _SHOWN_CALLS + 1} more"]
     return parts
@@ -63,7 +71,9 @@ class Report:
 
     @property
     def summary(self) -> str:
-        verdict = counted(len(self.problems), "problem") if self.problems else "no problems"
+        verdict = "no problems"
+        if self.problems:
+            verdict = counted(len(self.problems), "problem")
         return f"{self.title}: {counted(len(self.paths), 'path')}, {verdict}"
 
     @property
@@ -80,5 +90,6 @@ class Report:
             lines += [f"{number:3}. {path.name}: {path.outcome}", f"     {calls}"]
         lines += [f"Problem: {text}" for text in self.problems]
         lines += [f"Warning: {text}" for text in self.warnings]
-        lines += [f"No path reached: {', '.join(self.unreached)}"] if self.unreached else []
+        if self.unreached:
+            lines.append(f"No path reached: {', '.join(self.unreached)}")
         return self._redactor.text("\n".join([*lines, self.bound]))

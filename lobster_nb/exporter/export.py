@@ -5,35 +5,40 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lobster_nb import files, progress
+from lobster_nb import files
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import explore
 from lobster_nb.exporter import header
+from lobster_nb.exporter.checks import (
+    check_on_lobster,
+    check_replaceable,
+    check_replays,
+    check_secrets,
+    lint_errors,
+    refuse_if_any,
+)
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
-from lobster_nb.linter import lint_source
-from lobster_nb.linter.linted_text import LintedText
-from lobster_nb.linter.rules.gates import named_children
 from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
-from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Run, execution_of, state_of
-from lobster_nb.scenarios import format as scenarios
-from lobster_nb.scenarios.on_lobster import replay_on_lobster
-from lobster_nb.scenarios.replay import Case, replay_here
+from lobster_nb.scenarios.format import Scenario, scenarios_path
+from lobster_nb.scenarios.hand_written import kept_scenarios
+from lobster_nb.scenarios.replay import Case
+from lobster_nb.scenarios.writing import scenario_file_text, scenarios_of
 from lobster_nb.tools.recorded.stored_yaml import Block
-from lobster_nb.tools.secrets import Redactor
 
 
 @dataclass
 class Export:
+    """What an export wrote and found, for its card or its line of output."""
+
     path: Path
     request: str = ""  # the tool call that runs the file
     report: Report | None = None
@@ -80,20 +85,23 @@ def write_export(
         execution.program, execution.options.name or name, given, execution.options.root
     )
     body = header.body_of(execution.program, path)
-    _check_secrets(body)
+    check_secrets(body)
     if not overwrite:
-        _check_replaceable(path)
+        check_replaceable(path)
     done = Export(path, _request(path, execution))
-    beside = scenarios.scenarios_path(path)
-    contents = {path: header.with_header(body, None if untested else beside.name)}
+    beside = scenarios_path(path)
+    contents = {}
     if untested:
+        contents[path] = header.with_header(body, None)
         done.notes.append("It is untested, and its header says so.")
     else:
-        kept = _kept(beside, overwrite)
+        contents[path] = header.with_header(body, beside.name)
+        kept = _scenarios_to_keep(beside, overwrite)
         source = Source.of_file(contents[path], path, files.shown(path))
-        generated = _tested(run, source, done, max_paths)
-        contents[beside] = scenarios.scenario_file_text(path, generated, kept)
-        done.notes += [f"Kept {counted(len(kept), 'scenario')} written by hand."] if kept else []
+        generated = _test_and_generate(run, source, done, max_paths)
+        contents[beside] = scenario_file_text(path, generated, kept)
+        if kept:
+            done.notes.append(f"Kept {counted(len(kept), 'scenario')} written by hand.")
     files.write_atomically(contents)
     return done
 
@@ -106,30 +114,14 @@ def verify_on_lobster(run: Run, max_paths: int) -> str:
     path = program.source.path or header.destination(program, execution.title, None, root)
     done = Export(path)
     source = Source.of_file(header.body_of(program, path), path, files.shown(path))
-    _tested(run, source, done, max_paths)
+    _test_and_generate(run, source, done, max_paths)
     return done.verification
 
 
-def _check_secrets(body: str) -> None:
-    for value, name in Redactor().names.items():
-        # A password such as "postgres" is also an ordinary word.
-        if value in body and not (value.isalpha() and len(value) < 12):
-            raise LobsterError(
-                f"Nothing was exported: the text holds the value of {name}. Read `${name}` instead."
-            )
-
-
-def _check_replaceable(path: Path) -> None:
-    if os.path.exists(path) and not header.split_header(files.read_text(path)).is_ours:
-        raise LobsterError(
-            f"Nothing was exported: {files.shown(path)} was written or edited by someone else. "
-            "See their changes with `%lobster load`, or replace the file with `--overwrite`."
-        )
-
-
-def _kept(path: Path, overwrite: bool) -> dict[str, str]:
+def _scenarios_to_keep(path: Path, overwrite: bool) -> dict[str, str]:
+    """The hand-written scenarios. An unreadable file may hold some, so it needs `overwrite`."""
     try:
-        return scenarios.kept_scenarios(path)
+        return kept_scenarios(path)
     except LobsterError as error:
         if overwrite:
             return {}
@@ -138,49 +130,39 @@ def _kept(path: Path, overwrite: bool) -> dict[str, str]:
 
 
 def _request(path: Path, execution: Execution) -> str:
+    """The JSON with which an agent runs the exported file. Long args are left out."""
     options = execution.options
-    is_inside = path.is_relative_to(options.root)
-    request = {
-        "action": "run",
-        "pipeline": os.path.relpath(path, options.folder) if is_inside else str(path),
-    }
+    request = {"action": "run", "pipeline": str(path)}
+    if path.is_relative_to(options.root):
+        request["pipeline"] = os.path.relpath(path, options.folder)
     args = js.stringify(execution.redactor().value(dict(options.args)))
-    request |= {"argsJson": args} if options.args and len(args) < 500 else {}
-    request |= (
-        {"cwd": str(options.folder.relative_to(options.root))}
-        if options.folder != options.root
-        else {}
-    )
+    if options.args and len(args) < 500:
+        request["argsJson"] = args
+    if options.folder != options.root:
+        request["cwd"] = str(options.folder.relative_to(options.root))
     return json.dumps(request, ensure_ascii=False)
 
 
-def _refuse(reasons: list[str]) -> None:
-    if reasons:
-        listed = "\n".join("- " + reason.replace("\n", "\n  ") for reason in dict.fromkeys(reasons))
-        raise LobsterError(
-            f"Nothing was exported.\n{listed}\nPut that right, or pass `--untested`."
-        )
+def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -> list[Block]:
+    """Check the text to export, and return its scenarios. Findings go into `done`.
 
-
-def _tested(run: Run, source: Source, done: Export, max_paths: int) -> list[Block]:
+    The cheap checks come first: lint, then every path of the cell, then those paths replayed on
+    the exported text, here and on real Lobster. A failure raises before any file is written.
+    """
     execution = execution_of(run)
-    reasons = list(_lint_errors(execution, source))
+    reasons = list(lint_errors(execution, source))
     if execution.error:
-        _refuse([f"The run failed: {execution.error}", *reasons])
+        refuse_if_any([f"The run failed: {execution.error}", *reasons])
     report = done.report = explore(run, max_paths=max_paths)
-    _refuse(reasons + report.problems)
-    generated = scenarios.scenarios_of(report.paths)
+    refuse_if_any(reasons + report.problems)
+    generated = scenarios_of(report.paths)
     root = execution.options.root
-    cases = [
-        Case(source, scenarios.Scenario.model_validate(js.plain(each)), root) for each in generated
-    ]
-    # What was explored is the cell. This shows that the file does the same.
-    for case in cases:
-        if difference := replay_here(case).detail:
-            _refuse([f'The file differs on "{case.scenario.name}": {difference}'])
-    done.verification = _verify(cases)
+    cases = [Case(source, Scenario.model_validate(js.plain(each)), root) for each in generated]
+    check_replays(cases)
+    done.verification = check_on_lobster(cases)
     done.scenario_count = len(cases)
-    done.notes += [f"No path reached: {', '.join(report.unreached)}."] if report.unreached else []
+    if report.unreached:
+        done.notes.append(f"No path reached: {', '.join(report.unreached)}.")
     done.notes += [f"Warning: {text}" for text in report.warnings]
     if any(each.origin != "mocked" for each in execution.history.exchanges):
         done.notes.append(
@@ -191,43 +173,3 @@ def _tested(run: Run, source: Source, done: Export, max_paths: int) -> list[Bloc
             f"The scenarios hold this machine's values of {', '.join(names)}, with secrets redacted."
         )
     return generated
-
-
-def _lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
-    program = execution.program
-    sources = [(program.source, True)]
-    waiting = [path for _, path in named_children(LintedText(exported))]
-    waiting += execution.sub_workflows
-    seen = set()
-    while waiting:
-        if (path := waiting.pop()) in seen:
-            continue
-        seen.add(path)
-        if path.is_file():
-            sources.append((read_child(path), False))
-            waiting += [each for _, each in named_children(LintedText(sources[-1][0]))]
-        else:
-            yield f"The sub-workflow {files.shown(path)} is missing. Its path starts beside the export."
-    for source, as_cell in sources:
-        for finding in lint_source(source, as_cell=as_cell):
-            if finding.severity == "error":
-                yield f"{finding.path}, line {finding.line}: {finding.message} [{finding.rule}]"
-
-
-def _verify(cases: list[Case]) -> str:
-    try:
-        lobster = find_lobster()
-    except LobsterError as error:
-        return f"Could not verify it on Lobster. {error}"
-    skipped = []
-    for index, verdict in enumerate(replay_on_lobster(cases, lobster)):
-        progress.report(f"On real Lobster: scenario {index + 1} of {len(cases)}")
-        if verdict.result == "failed":
-            name = cases[index].scenario.name
-            _refuse([f'Lobster {lobster.version} differs on "{name}": {verdict.detail}'])
-        skipped += [verdict.detail] if verdict.result == "not verified" else []
-    if skipped:
-        return (
-            f"Could not verify {len(skipped)} of {len(cases)} scenarios on Lobster: {skipped[0]}."
-        )
-    return f"{counted(len(cases), 'scenario')} verified on Lobster {lobster.version}."
