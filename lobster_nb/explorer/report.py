@@ -78,6 +78,7 @@ class Report:
 
     @property
     def bound(self) -> str:
+        """What the search tried, so that a clean report claims no more than that."""
         return (
             "Tried every answer at each gate, and each call failing in turn, "
             f"up to {counted(self.max_paths, 'path')}."

@@ -24,8 +24,10 @@ class Plan(NamedTuple):
     """What to do in one rerun: the first answers to give, and the calls to tamper with."""
 
     answers: tuple[Answer, ...] = ()
+    # A call's output is changed by its function. With None, the call fails.
     targets: Mapping[CallKey, Change | None] = {}
     probe: str = ""  # what is done to an output, if this run is no path but a probe
+    # Set if the same call site fails on an earlier path. This one then needs no scenario.
     repeats_another: bool = False
 
 
@@ -45,6 +47,7 @@ def responder_factory(execution: Execution) -> Callable[[], Responder]:
             "This run began in another process, so its calls are unknown. Run it again."
         )
     else:
+        # A real run's calls are replayed in the form in which a scenario would store them.
         redactor, made = execution.redactor(), execution.history.exchanges
         calls = [StoredCall(**store_call(each, redactor)) for each in made if not each.nested]
     return lambda: Replay(calls)

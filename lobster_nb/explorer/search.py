@@ -22,6 +22,8 @@ from lobster_nb.runs.run import Run, state_of
 from lobster_nb.tools.calls import Exchange
 from lobster_nb.tools.mocked.mock_responder import MockRaised
 
+# Changes to a call's output that often break the step that reads it. Each name goes into the
+# warning.
 _PROBES = {"is empty": emptied, "holds a quote": quoted}
 
 
@@ -51,6 +53,7 @@ class _Search:
         self.new_responder = responder_factory(self.original)
         self.report = Report(original.title, max_paths, self.original.redactor())
         self.queue = deque([Plan()])
+        # The keys of `_is_new`. Each starts with its kind: gate, site, call, probe or note.
         self.tried: set[object] = set()
         self.reached: set[tuple[str, ...]] = set()
         steps = []
@@ -66,6 +69,8 @@ class _Search:
         report, done = self.report, 0
         while self.queue:
             plan = self.queue.popleft()
+            # Queued paths count too, so a search that is too big stops early. Probes are not
+            # paths.
             waiting = len([each for each in (plan, *self.queue) if not each.probe])
             if len(report.paths) + waiting > report.max_paths:
                 report.problems.append(
@@ -113,6 +118,7 @@ class _Search:
         options = answers_to_try(pause, self.original)
         if len(so_far) < len(plan.answers) and plan.answers[len(so_far)] in options:
             return plan.answers[len(so_far)]
+        # Only cancelling is left, so nothing past this gate can be tested.
         if len(options) == 1:
             self._note_once(
                 self.report.problems,
@@ -145,6 +151,7 @@ class _Search:
         """
         for index, exchange in enumerate(execution.history.exchanges):
             key = responder.keys.get(id(exchange))
+            # Only a call that reached the injector and succeeded can be made to fail.
             if key is None or exchange.reply is None or exchange.reply.exit_code or exchange.lost:
                 continue
             answers = tuple(

@@ -56,6 +56,7 @@ def lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
     Sub-workflows are those that the text names, reached or not, and those that the run loaded.
     """
     program = execution.program
+    # Each source comes with whether to lint it as a cell. Sub-workflows are read as files.
     sources = [(program.source, True)]
     waiting = [path for _, path in named_children(LintedText(exported))]
     waiting += execution.sub_workflows

@@ -16,6 +16,8 @@ from lobster_nb.language.source import Source
 
 
 class ExportedCell(NamedTuple):
+    """A cell that its notebook exports."""
+
     name: str
     source: Source
     given_path: str | None  # None if the export names no path
@@ -37,6 +39,7 @@ def drift_of(notebook: Path, cells: Iterable[ExportedCell]) -> Iterator[str | No
 
 
 def _drift(notebook: Path, path: Path, body: str) -> str | None:
+    """How the file differs from the body that its cell would export, or None."""
     label = files.shown(path)
     if not path.exists():
         return f"{label} is missing. Run {files.shown(notebook)} to export it."

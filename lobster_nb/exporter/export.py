@@ -102,6 +102,7 @@ def write_export(
         contents[beside] = scenario_file_text(path, generated, kept)
         if kept:
             done.notes.append(f"Kept {counted(len(kept), 'scenario')} written by hand.")
+    # Every check has passed. The workflow and its scenarios are written together.
     files.write_atomically(contents)
     return done
 
@@ -151,6 +152,7 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
     """
     execution = execution_of(run)
     reasons = list(lint_errors(execution, source))
+    # A failed run is not worth exploring. Otherwise lint errors and problems come in one list.
     if execution.error:
         refuse_if_any([f"The run failed: {execution.error}", *reasons])
     report = done.report = explore(run, max_paths=max_paths)

@@ -30,8 +30,11 @@ def _checksum(body: str) -> str:
 
 
 def with_header(body: str, scenarios: str | None) -> str:
+    """The file's text. The checksum lets a later export see whether someone edited the body."""
     first = f"# Exported by lobster-nb (format {VERSION}, checksum {_checksum(body)})."
-    second = f"Tested by {scenarios}." if scenarios else "UNTESTED: exported with --untested."
+    second = "UNTESTED: exported with --untested."
+    if scenarios:
+        second = f"Tested by {scenarios}."
     return f"{first} Edit the cell, not this file.\n# {second}\n{body}"
 
 
@@ -40,15 +43,22 @@ def has_header(text: str) -> bool:
 
 
 def split_header(text: str) -> Exported:
+    """The text without its header, and whether it is still as it was exported."""
     text = normalize(text)
     header = _HEADER.match(text)
-    body = text[header.end() :] if header else text
-    return Exported(body, header is not None and header[1] == _checksum(body))
+    if header is None:
+        return Exported(text, is_ours=False)
+    body = text[header.end() :]
+    return Exported(body, is_ours=header[1] == _checksum(body))
 
 
 def body_of(program: Program, path: Path) -> str:
     """The portable text, the same whether it is read from a running cell or a saved notebook."""
-    text = as_workflow(program, path.stem) if program.stages else split_header(program.text).body
+    if program.stages:
+        text = as_workflow(program, path.stem)
+    else:
+        text = split_header(program.text).body
+    # Drop blank lines at both ends, and end with one newline.
     return re.sub(r"\A(?:[ \t]*\n)+|(?<=\n)\s+\Z", "", text + "\n")
 
 
@@ -61,8 +71,10 @@ def destination(program: Program, name: str | None, given: str | Path | None, ro
                 f"An export must end in {', '.join(_SUFFIXES)}, not {target.suffix}."
             )
         return target
-    source = program.source.path
-    title = program.name or name or (source.stem if source else "")
+    title = program.name or name or ""
+    if not title and program.source.path:
+        title = program.source.path.stem
+    # The name comes from the workflow's text, so it must not be able to name another folder.
     stem = re.sub(r"[^\w.-]+", "-", title).strip("-.")
     if not stem:
         raise RequestError("The export needs a name. Add `name:` to the workflow, or give a path.")

@@ -12,7 +12,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Request
 from lobster_nb.engine.stages.gateway import TOKEN_VARIABLES, URL_VARIABLES, WHAT_TO_CHECK, endpoint
 from lobster_nb.errors import LobsterError
-from lobster_nb.openclaw import config as openclaw_config
+from lobster_nb.openclaw.config import read_config, snippet, why_refused
 from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.tools.real import gateway
 
@@ -21,11 +21,14 @@ _GATEWAY_WAIT_MS = 5000
 
 
 class Check(NamedTuple):
+    """One line of the doctor's report."""
+
     result: Literal["ok", "absent", "problem"]  # what is absent is not needed for writing workflows
     text: str
 
 
 def examine(config: Path | None, agent: str | None) -> Iterator[Check]:
+    """Check Lobster, the gateway and the config. One that fails does not stop the rest."""
     try:
         yield Check("ok", f"Real Lobster {find_lobster().version} is installed.")
     except LobsterError as error:
@@ -42,6 +45,7 @@ def _first_set(names: tuple[str, ...]) -> str:
 
 
 def _gateway() -> Iterator[Check]:
+    """Whether the configured gateway answers and accepts the token."""
     if not (url := _first_set(URL_VARIABLES)):
         yield Check("absent", "No gateway is configured. Set OPENCLAW_URL and OPENCLAW_TOKEN.")
         return
@@ -53,6 +57,7 @@ def _gateway() -> Iterator[Check]:
     where = f"The gateway at {gateway.origin_of(url)}"
     silence = LobsterError(f"{where} does not answer. Check that it has finished starting.")
     status = gateway.post(request, Cancel().after(_GATEWAY_WAIT_MS, silence)).status
+    # 400 and 404 refuse the made-up tool, which shows that the token was accepted.
     if status in (200, 400, 404):
         yield Check("ok", f"{where} answers.")
     else:
@@ -60,15 +65,19 @@ def _gateway() -> Iterator[Check]:
 
 
 def _config(given: Path | None, agent: str | None) -> Iterator[Check]:
+    """Whether the config allows each tool, and the setting to add if it does not."""
     default = Path(
         os.environ.get("OPENCLAW_CONFIG_PATH") or Path.home() / ".openclaw/openclaw.json"
     )
     if given is None and not default.exists():
         yield Check("absent", f"There is no {default}. Name an OpenClaw config with `--config`.")
         return
-    config = openclaw_config.read_config(path := given or default)
-    scope = f"for the agent `{agent}`" if agent else "globally"
-    refused = {tool: openclaw_config.why_refused(config, tool, agent) for tool in _TOOLS}
+    path = given or default
+    config = read_config(path)
+    scope = "globally"
+    if agent:
+        scope = f"for the agent `{agent}`"
+    refused = {tool: why_refused(config, tool, agent) for tool in _TOOLS}
     file = files.shown(path)
     for tool, refusal in refused.items():
         if refusal:
@@ -76,4 +85,4 @@ def _config(given: Path | None, agent: str | None) -> Iterator[Check]:
         else:
             yield Check("ok", f"{file} allows `{tool}` {scope}.")
     if missing := [tool for tool, refusal in refused.items() if refusal and refusal.is_unlisted]:
-        yield Check("problem", f"Merge in: {openclaw_config.snippet(config, missing, agent)}")
+        yield Check("problem", f"Merge in: {snippet(config, missing, agent)}")

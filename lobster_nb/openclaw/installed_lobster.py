@@ -14,6 +14,8 @@ INSTALL = "Install Node 22 or later, then `npm install -g @clawdbot/lobster`."
 
 
 class Lobster(NamedTuple):
+    """The command that starts real Lobster, and its version."""
+
     argv: list[str]
     version: str
 
@@ -24,6 +26,11 @@ class Lobster(NamedTuple):
 
 
 def find_lobster() -> Lobster:
+    """The `lobster` on PATH. Raises if there is none, or if it does not start.
+
+    A script is started through Node's full path, so that it also runs in a replay whose PATH
+    holds nothing but shims.
+    """
     found, node = shutil.which("lobster"), shutil.which("node")
     if found is None:
         raise LobsterError(f"Real Lobster is not installed. {INSTALL}")

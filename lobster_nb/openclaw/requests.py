@@ -15,7 +15,7 @@ from lobster_nb.engine.gates import Answer, error_envelope
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
-from lobster_nb.openclaw import config as openclaw_config
+from lobster_nb.openclaw.config import read_config, snippet, why_refused
 from lobster_nb.runs import launch
 from lobster_nb.runs.answers import approval
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, Options, folder_inside
@@ -23,6 +23,8 @@ from lobster_nb.runs.run import Run, answer_gate, envelope_of, print_new_warning
 
 
 class Request(BaseModel):
+    """The tool's parameters, spelled as OpenClaw spells them."""
+
     model_config = ConfigDict(frozen=True, strict=True)
 
     action: Literal["run", "resume"]
@@ -37,13 +39,16 @@ class Request(BaseModel):
 
     @property
     def args(self) -> dict[str, js.Value]:
-        given = self.argsJson
-        args = js.parse_or_undefined(given.strip() or "{}") if isinstance(given, str) else given
+        """The workflow's args, from `argsJson` given as an object or as text."""
+        args = self.argsJson
+        if isinstance(args, str):
+            args = js.parse_or_undefined(args.strip() or "{}")
         if not isinstance(args, Mapping | None):
             raise RequestError("`argsJson` should be a JSON object, or the text of one.")
         return dict(args or {})
 
     def limits(self, defaults: Limits) -> Limits:
+        """The limits that the request sets, with the defaults for those that it leaves out."""
         return Limits(
             js.coalesce(self.timeoutMs, defaults.timeout_ms),
             js.coalesce(self.maxStdoutBytes, defaults.max_stdout_bytes),
@@ -51,17 +56,17 @@ class Request(BaseModel):
 
 
 def read_request(value: object) -> Request:
+    """Check a request, and name its first fault in plain words."""
+    if isinstance(value, Mapping):
+        value = dict(value)
     try:
-        return Request.model_validate(dict(value) if isinstance(value, Mapping) else value)
+        return Request.model_validate(value)
     except ValidationError as error:
         fault = error.errors()[0]
-        subject = f"`{fault['loc'][0]}`" if fault["loc"] else "The request"
-        expected = (
-            fault["msg"].removeprefix("Input ") if fault["loc"] else "should be a JSON object"
-        )
-        raise RequestError(
-            f"{subject} {expected.replace('Field required', 'is missing')}."
-        ) from None
+        if not fault["loc"]:
+            raise RequestError("The request should be a JSON object.") from None
+        expected = fault["msg"].removeprefix("Input ").replace("Field required", "is missing")
+        raise RequestError(f"`{fault['loc'][0]}` {expected}.") from None
 
 
 def prepare_request(request: Request, options: Options) -> Run:
@@ -73,6 +78,7 @@ def prepare_request(request: Request, options: Options) -> Run:
         raise RequestError("OpenClaw takes only a relative `cwd`, inside the working folder.")
     cwd = folder_inside(options.root, request.cwd or options.cwd)
     source = files.named_by(text, cwd.joinpath) or Source(text, "pipeline", is_pipeline=True)
+    # Args given by the caller win over those in the request.
     args, limits = {**request.args, **options.args}, request.limits(options.limits)
     return launch.prepare(source, replace(options, args=args, cwd=cwd, limits=limits))
 
@@ -115,17 +121,20 @@ def invoke(
 def _check_access(
     config: Mapping[str, Any] | str | Path | None, agent: str | None, sandboxed: bool
 ) -> None:
+    """Raise if OpenClaw would not offer the `lobster` tool in this setting."""
     if sandboxed:
         raise RequestError("OpenClaw turns the `lobster` tool off in a sandboxed context.")
     if config is not None:
-        settings = openclaw_config.read_config(config)
-        if refusal := openclaw_config.why_refused(settings, "lobster", agent):
-            snippet = openclaw_config.snippet(settings, ["lobster"], agent)
-            advice = f" It is allowed by {snippet}" if refusal.is_unlisted else ""
-            raise RequestError(f"OpenClaw would refuse the `lobster` tool: {refusal.cause}{advice}")
+        settings = read_config(config)
+        if refusal := why_refused(settings, "lobster", agent):
+            message = f"OpenClaw would refuse the `lobster` tool: {refusal.cause}"
+            if refusal.is_unlisted:
+                message += f" It is allowed by {snippet(settings, ['lobster'], agent)}"
+            raise RequestError(message)
 
 
 def _handle(request: Request) -> dict[str, js.Value]:
+    """Run or resume, and return the envelope. An input gate is cancelled: no agent can answer."""
     if request.action == "run":
         run = start(prepare_request(request, Options(real=True)))
     else:

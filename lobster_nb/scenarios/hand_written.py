@@ -24,6 +24,7 @@ def kept_scenarios(path: Path) -> dict[str, str]:
     by_hand = (item for item in items if item.value.get("generated") != fingerprint(item.value))
     kept: dict[str, str] = {}
     for item in by_hand:
+        # Two scenarios may share a name. Both are kept.
         kept[item.value["name"]] = kept.get(item.value["name"], "") + _standalone(item)
     return kept
 
@@ -48,6 +49,7 @@ def _standalone(item: Node) -> str:
         end = len(text)
     edits = [Edit(e.start - start, e.end - start, e.text) for e in _without_anchors(item)]
     written = splice.apply(text[start:end], edits)
+    # Remove the list's indentation. The writer adds its own.
     margin = len(text[first:end]) - len(text[first:end].lstrip(" "))
     written = re.sub(rf"(?m)^ {{0,{margin}}}", "", written) + "\n"
     try:

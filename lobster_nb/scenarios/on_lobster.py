@@ -39,6 +39,7 @@ class _NoResult(LobsterError):
 
 
 def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdict]:
+    """A verdict for each case, in order. Up to four run at once, since Lobster starts slowly."""
     cancel = Cancel()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         try:
@@ -48,6 +49,7 @@ def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdi
 
 
 def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
+    """Rehearse the case on our engine, and repeat it on Lobster if that proved safe."""
     try:
         cancel.check()
         rehearsed, replay = prepare(case, Rehearsal)
@@ -59,7 +61,7 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
         if obstacle := next(_obstacles(case, rehearsed, rehearsal), None):
             return Verdict("not verified", obstacle)
         fresh, replay = prepare(case)
-        observed = _Stage(case, fresh, lobster, cancel).perform(rehearsed, rehearsal)
+        observed = _LobsterReplay(case, fresh, lobster, cancel).play(rehearsed, rehearsal)
         return judge(case.scenario, replay, observed)
     except _NoResult as error:
         return Verdict("not verified", error.message)
@@ -68,6 +70,7 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
 
 
 def _obstacles(case: Case, rehearsed: Execution, rehearsal: Rehearsal) -> Iterator[str]:
+    """The reasons why this case cannot be faithfully repeated on Lobster."""
     yield from rehearsal.obstacles
     if any(call.failure for call in case.scenario.calls):
         yield "one of its calls could not start when it was recorded"
@@ -75,8 +78,14 @@ def _obstacles(case: Case, rehearsed: Execution, rehearsal: Rehearsal) -> Iterat
         yield "Lobster's command line cannot set a `cwd` apart from its own folder"
 
 
-class _Stage:
-    """A temporary folder in which Lobster sees the project's layout, but none of its tools."""
+class _LobsterReplay:
+    """One case on real Lobster, in a temporary folder with the project's layout but no tools.
+
+    Lobster's shell and the programs that it starts are shims, and its gateway is a local
+    server. Both hand each call back to this process, where the tools of an execution that is
+    never started answer it from the scenario. So the calls are matched and judged by the same
+    code as in a replay on our engine.
+    """
 
     def __init__(self, case: Case, execution: Execution, lobster: Lobster, cancel: Cancel) -> None:
         self.case = case
@@ -88,9 +97,11 @@ class _Stage:
         self.env = execution.options.environment()
 
     def _mirrored(self, path: Path) -> Path:
+        """A project path inside the temporary folder. Its whole depth is kept, so `..` works."""
         return self.mirror / os.path.abspath(path).lstrip("/")
 
-    def perform(self, rehearsed: Execution, rehearsal: Rehearsal) -> Observed:
+    def play(self, rehearsed: Execution, rehearsal: Rehearsal) -> Observed:
+        """Run the workflow, and resume it with each of the scenario's answers."""
         with self.shims, _gateway(self._post, self.shims) as url:
             env = self._environment(url, rehearsal)
             workflow = self._lay_out(rehearsed, rehearsal, env)
@@ -111,17 +122,27 @@ class _Stage:
         return observed
 
     def _environment(self, url: str, rehearsal: Rehearsal) -> dict[str, str]:
+        """Lobster's environment, with its shell, programs, gateway and state pointed at ours."""
         shims = self.shims.put_on_path("bin", [_SHELL_NAME, *rehearsal.programs])
+        env = dict(self.env)
+        for name, value in self.env.items():
+            if value == MOCK_GATEWAY:
+                env[name] = url
+        if MOCK_GATEWAY not in self.env.values():
+            env["OPENCLAW_URL"] = url
+        search_path = shims
+        if self.lobster.needs_path:
+            search_path = f"{shims}:{self.env.get('PATH', '')}"
         return {
-            **{name: url if value == MOCK_GATEWAY else value for name, value in self.env.items()},
-            **({} if MOCK_GATEWAY in self.env.values() else {"OPENCLAW_URL": url}),
-            "PATH": f"{shims}:{self.env.get('PATH', '')}" if self.lobster.needs_path else shims,
+            **env,
+            "PATH": search_path,
             "LOBSTER_SHELL": f"{shims}/{_SHELL_NAME}",
             "LOBSTER_STATE_DIR": str(self.shims.folder / "state"),
             "LOBSTER_CACHE_DIR": str(self.shims.folder / "cache"),
         }
 
     def _lay_out(self, rehearsed: Execution, rehearsal: Rehearsal, env: dict[str, str]) -> Path:
+        """Write the state and the files that the rehearsal read. Return the workflow's path."""
         options, source = self.execution.options, self.case.source
         assert source.path
         state = read_entries(self.case.scenario.state)
@@ -135,6 +156,7 @@ class _Stage:
         return self._mirrored(source.path)
 
     def _lobster(self, words: list[str], env: dict[str, str]) -> dict[str, js.Value]:
+        """Run one Lobster command, and return its envelope."""
         folder = self._mirrored(self.execution.options.folder)
         caller = Caller(("lobster",), env, {}, folder, self.shims.cancel)
         reply = Processes().run([*self.lobster.argv, *words], caller)
@@ -143,6 +165,7 @@ class _Stage:
         return envelope
 
     def _caller(self, env: dict[str, str], cwd: Path) -> Caller:
+        """Undo the mirror and the shims, so a call looks as it would on our engine."""
         # Filters such as `cat` read the real project, as they do on our engine.
         if cwd.is_relative_to(self.mirror):
             cwd = "/" / cwd.relative_to(self.mirror)
@@ -155,9 +178,13 @@ class _Stage:
         return Caller(("on Lobster",), env, {}, cwd, self.shims.cancel)
 
     def _decide(self, request: ShimRequest) -> Serve:
+        """Serve every call that reaches a shim. None is let through to a real program."""
+
         def answer(stdin: str, env: dict[str, str]) -> Reply:
-            is_shell = request.argv[0] == _SHELL_NAME
-            command = Command(script=request.argv[-1]) if is_shell else Command(request.argv)
+            if request.argv[0] == _SHELL_NAME:
+                command = Command(script=request.argv[-1])
+            else:
+                command = Command(request.argv)
             return self.execution.tools.execute(
                 command._replace(stdin=stdin), self._caller(env, request.cwd)
             )
@@ -165,18 +192,23 @@ class _Stage:
         return Serve(answer)
 
     def _post(self, path: str, body: js.Value) -> Response:
-        request = Request(
-            MOCK_GATEWAY + path, body, "gateway" if path == "/tools/invoke" else "adapter"
-        )
+        """Answer a request to the stand-in gateway, which also plays a model's adapter."""
+        if path == "/tools/invoke":
+            request = Request(MOCK_GATEWAY + path, body, "gateway")
+        else:
+            request = Request(MOCK_GATEWAY + path, body, "adapter")
         return self.execution.tools.post(request, self._caller({}, self.mirror))
 
 
 def _flags(answer: Answer) -> list[str]:
+    """The answer as flags of `lobster resume`."""
     return _FLAGS.get(answer.kind) or [f"--response-json={js.stringify(answer.response)}"]
 
 
 @contextmanager
 def _gateway(post: Callable[[str, js.Value], Response], shims: ShimServer) -> Iterator[str]:
+    """Serve `post` on a free local port, and yield its URL."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             body = js.parse(self.rfile.read(int(self.headers["content-length"])).decode())

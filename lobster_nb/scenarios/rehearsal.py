@@ -16,7 +16,12 @@ _MAX_WAIT_SECONDS = 15
 
 
 class Rehearsal(MockedTools):
-    """Tools that note what Lobster would need, and what we could not intercept there."""
+    """Tools that note what Lobster would need, and what we could not intercept there.
+
+    On our engine every call passes through these methods. On Lobster we can catch only what
+    goes through its shell, its PATH or our gateway. Each method answers as usual, and adds to
+    `obstacles` if its call would behave differently there.
+    """
 
     def __init__(self, log: CallLog, **settings: Any) -> None:
         super().__init__(log, **settings)
@@ -27,13 +32,17 @@ class Rehearsal(MockedTools):
         self._waited = 0.0
 
     def _note(self, caller: Caller, *variables: str) -> None:
+        """Note the step's folder, and any variable it sets that would lead Lobster elsewhere."""
         self.folders.add(caller.cwd)
         for name in caller.declared:
             if name in variables or LOCATIONS.fullmatch(name):
                 self.obstacles.append(f"step `{caller.path[-1]}` sets {name}")
 
     def execute(self, command: Command, caller: Caller) -> Reply:
-        self._note(caller, *(["PATH"] if command.argv else []))
+        if command.argv:  # with its own PATH, a step would miss our shims
+            self._note(caller, "PATH")
+        else:
+            self._note(caller)
         self.programs.update(command.argv[:1])
         is_node_script = command.argv[:1] == ["node"] and command.argv[2:3] == ["gmail"]
         if is_node_script or "/" in "".join(command.argv[:1]):
@@ -72,6 +81,7 @@ class Rehearsal(MockedTools):
         return self.files[path]
 
     def sleep(self, seconds: float, cancel: Cancel) -> None:
+        """Count the wait without waiting. Real Lobster would sit through it."""
         self._waited += seconds
         if self._waited > _MAX_WAIT_SECONDS:
             self.obstacles.append(f"it would wait over {_MAX_WAIT_SECONDS} s between attempts")

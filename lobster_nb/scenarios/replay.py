@@ -26,16 +26,21 @@ from lobster_nb.tools.recorded.call_format import fits, read_entries
 from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.secrets import Redactor
 
+# For one scenario, on either engine.
 TIME_LIMIT_MS = 120_000
 
 
 class Case(NamedTuple):
+    """A scenario with the workflow that it tests, and the working folder to run it in."""
+
     source: Source
     scenario: Scenario
     root: Path
 
 
 class Verdict(NamedTuple):
+    """How a replay went. "not verified" means that it could not be tried on real Lobster."""
+
     result: Literal["passed", "failed", "not verified"]
     detail: str = ""
 
@@ -80,6 +85,7 @@ def prepare(case: Case, tools: type[MockedTools] = MockedTools) -> tuple[Executi
 
 
 def play(execution: Execution, scenario: Scenario) -> Observed:
+    """Start the execution, and give it the scenario's answers for as long as it pauses."""
     observed = Observed()
     execution.start()
     for reply in scenario.answers:
@@ -94,6 +100,7 @@ def play(execution: Execution, scenario: Scenario) -> Observed:
 
 
 def replay_here(case: Case) -> Verdict:
+    """Replay a case on our own engine."""
     try:
         execution, replay = prepare(case)
         return judge(case.scenario, replay, play(execution, case.scenario))
@@ -102,36 +109,44 @@ def replay_here(case: Case) -> Verdict:
 
 
 def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:
-    changes = (
-        [str(observed.error)]
-        if isinstance(observed.error, UnmockedError)
-        else _changes(scenario, replay, observed)
-    )
+    """Compare a replay, from either engine, with what its scenario expects."""
+    if isinstance(observed.error, UnmockedError):
+        # Every other difference follows from the unexpected call.
+        changes = [str(observed.error)]
+    else:
+        changes = list(_changes(scenario, replay, observed))
     detail = Redactor().text("\n".join(changes))
-    return Verdict("failed", detail) if detail else Verdict("passed")
+    if detail:
+        return Verdict("failed", detail)
+    return Verdict("passed")
 
 
 def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator[str]:
+    """How the calls, the gates and the result differ from the scenario, each as a diff."""
     calls = scenario.calls
+    # A call that was cut short when it was recorded may or may not start in a replay.
     needed = [index for index, call in enumerate(calls) if not call.unfinished]
     made = _settled([index for index in replay.order if not calls[index].unfinished], scenario)
     if made != needed:
         lists = ("\n".join(describe(calls[i].call) for i in each) for each in (needed, made))
         yield "The calls differ:\n" + difference(*lists, labels=("expected", "this run"))
-    asked = list(_gate_texts(scenario, observed))
-    if not all(fits(*pair) for pair in asked):
-        lists = ("\n".join(side) for side in zip(*asked, strict=True))
+    gate_texts = list(_gate_texts(scenario, observed))
+    if not all(fits(*pair) for pair in gate_texts):
+        lists = ("\n".join(side) for side in zip(*gate_texts, strict=True))
         yield "The gates differ:\n" + difference(*lists, labels=("expected", "this run"))
     expected = scenario.expect
     before, after = f"status: {expected.status}", f"status: {observed.status}"
+    # Outputs are worth comparing only once the statuses agree.
     if expected.output is not None and observed.status == expected.status:
         before, after = _comparable(expected.output), _comparable(observed.output)
     if not fits(before, after):
         yield "The result differs:\n" + difference(before, after, labels=("expected", "this run"))
-        yield from [str(observed.error)] if observed.error else []
+        if observed.error:
+            yield str(observed.error)
 
 
 def _comparable(value: js.Value) -> str:
+    """JSON with sorted keys and one value a line, so that a diff shows only real changes."""
     return js.stringify(js.parse(js.stringify_sorted(value)), 2)
 
 
@@ -150,4 +165,10 @@ def _gate_texts(scenario: Scenario, observed: Observed) -> Iterator[tuple[str, s
 def _settled(order: list[int], scenario: Scenario) -> list[int]:
     """The order of calls, with each stretch of concurrent ones put in the scenario's order."""
     stretches = groupby(order, lambda index: scenario.calls[index].concurrent)
-    return [index for free, group in stretches for index in (sorted(group) if free else group)]
+    settled: list[int] = []
+    for is_concurrent, stretch in stretches:
+        if is_concurrent:
+            settled += sorted(stretch)
+        else:
+            settled += stretch
+    return settled

@@ -45,6 +45,7 @@ def scenarios_of(paths: Iterable[ExploredPath]) -> list[Block]:
         for answer in scenario.get("answers", []):
             if shows := answer.get("shows"):
                 answer["shows"] = shared.setdefault(js.stringify(shows), Block(shows))
+        # Names must be unique, and redacting or shortening an answer can make two of them equal.
         name = base = path._execution.redactor().text(path.name)
         while name in names:
             name = f"{base} ({len(names) + 1})"
@@ -81,6 +82,7 @@ def _scenario_of(execution: Execution) -> Block:
 def _inherited(execution: Execution) -> dict[str, str]:
     """The variables of this machine that the workflow reads, which a replay elsewhere needs."""
     texts = [execution.program.text, *(source.text for source in execution.sub_workflows.values())]
+    # Any `$NAME` in the text counts, except those that every shell has its own value for.
     named = set(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(texts))) - {"PATH", "PWD", "_"}
     inherited = {}
     for name, value in sorted(os.environ.items()):
@@ -92,6 +94,7 @@ def _inherited(execution: Execution) -> dict[str, str]:
 
 
 def _store_decision(decision: Decision) -> dict[str, js.Value]:
+    """A gate's entry in `answers`: what it asked and showed, and what was answered."""
     pause, answer, _ = decision
     stored = {"gate": pause.gate, "prompt": pause.request["prompt"], **_shown(pause)}
     if answer.kind == "respond":
