@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 REFERENCE := $(CURDIR)/.reference
-export PATH := $(BIN):$(REFERENCE)/node/bin:$(REFERENCE)/node_modules/.bin:$(PATH)
+export PATH := $(BIN):$(REFERENCE)/node/bin:$(REFERENCE)/node_modules/.bin:$(REFERENCE)/bubblewrap/bin:$(PATH)
 
 .PHONY: lab test notebooks docs bench reference
 
@@ -30,10 +30,12 @@ bench: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python scripts/benchmark.py
 
 # Real Lobster and OpenClaw, for the tests that compare with them. Node 24 comes from conda-forge
-# if micromamba is installed, and otherwise must be on PATH.
+# if micromamba is installed, and otherwise must be on PATH. So does bubblewrap, for the sandbox.
 reference:
 	test -x $(REFERENCE)/node/bin/node || ! command -v micromamba || \
 		micromamba create -y -q -p $(REFERENCE)/node -c conda-forge nodejs=24
+	test -x $(REFERENCE)/bubblewrap/bin/bwrap || test $$(uname) != Linux || ! command -v micromamba || \
+		micromamba create -y -q -p $(REFERENCE)/bubblewrap -c conda-forge 'bubblewrap>=0.11'
 	env npm install --no-audit --no-fund --prefix $(REFERENCE) \
 		@clawdbot/lobster@2026.9.16 openclaw@2026.9.6
 

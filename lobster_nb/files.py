@@ -78,7 +78,11 @@ def explained(doing: str, path: Path) -> Iterator[None]:
 def read_text(path: Path, limit: int = MAX_DATA_BYTES) -> str:
     """The file as it is, with its BOM and line ends."""
     with explained("read", path), path.open("rb") as file:
-        data = file.read(limit + 1)
+        return text_of(file.read(limit + 1), path, limit)
+
+
+def text_of(data: bytes, path: Path, limit: int = MAX_DATA_BYTES) -> str:
+    """The bytes of a file as text. They were read up to one past the limit."""
     if len(data) > limit:
         raise LobsterError(f"{shown(path)} is over the limit of {limit // 2**20} MiB. Split it.")
     try:

@@ -21,7 +21,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 REFERENCE = Path(__file__).parent.parent / ".reference"
-FOLDERS = [sysconfig.get_path("scripts"), REFERENCE / "node/bin", REFERENCE / "node_modules/.bin"]
+FOLDERS = [sysconfig.get_path("scripts")]
+FOLDERS += [REFERENCE / name for name in ("node/bin", "node_modules/.bin", "bubblewrap/bin")]
 FULL_PATH = os.pathsep.join([*map(str, FOLDERS), os.environ["PATH"]])
 os.environ["PATH"] = FULL_PATH
 
@@ -95,6 +96,30 @@ def project(tmp_path, monkeypatch, request, path_without_lobster):
     lobster_nb.mock.clear()
     yield made
     lobster_nb.mock.clear()
+
+
+@pytest.fixture
+def confined(project):
+    """A project on a machine that can confine a run."""
+    from lobster_nb.tools.sandbox.level import ability_for
+
+    require("bwrap")
+    ability = ability_for(project.root)
+    if ability.level != "confined":
+        pytest.skip(f"needs confinement: {ability.why_not_confined}")
+    return project
+
+
+@pytest.fixture
+def copied(project, monkeypatch):
+    """A project that is run as on a machine with no bubblewrap."""
+    monkeypatch.setenv("LOBSTER_NB_SANDBOX", "copied")
+    return project
+
+
+@pytest.fixture(params=["confined", "copied"])
+def either_level(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from lobster_nb.language import js
 from lobster_nb.tools import gateway_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin
 from lobster_nb.tools.recorded.call_format import request_text
-from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.responder import Recipe, Responder
 
 FAILURE = Reply(stderr="made to fail by the test\n", exit_code=1)
 Change = Callable[[js.Value], js.Value]
@@ -67,6 +67,14 @@ class FaultInjector:
     @property
     def programs(self) -> Collection[str]:
         return self._inner.programs
+
+    @property
+    def prefixes(self) -> Collection[tuple[str, ...]]:
+        return self._inner.prefixes
+
+    @property
+    def sandbox(self) -> Recipe | None:
+        return self._inner.sandbox
 
     @property
     def allowed(self) -> Collection[str]:

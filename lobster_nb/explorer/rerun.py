@@ -18,6 +18,7 @@ from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.sandbox.choice import workplace_for
 
 
 class Plan(NamedTuple):
@@ -63,6 +64,7 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
         root=original.options.root,
         responder=responder,
         state={entry: text for entry, text in found.items() if text is not None},
+        workplace=workplace_for(responder, original.program, original.options.root, is_a_test=True),
         clock=clock,
     )
     env = {}

@@ -61,12 +61,11 @@ class Execution:
         self._snapshot = snapshot or Snapshot()
         self._history = History(program.text)
         self._tools = open_tools(self._history)
-        self._children = Children(options, self._snapshot.pinned, self.warn)
+        self._children = Children(options, self._snapshot.pinned, self._history.warn)
         self._status = "running"
         self._output: list[js.Value] = []
         self._pause: Pause | None = None
         self._error: LobsterError | None = None
-        self._warnings: list[str] = []
         self._watchers: list[Callable[[], None]] = []
         warning = short_form_warning(program)
         if warning:
@@ -124,7 +123,7 @@ class Execution:
 
     @property
     def warnings(self) -> Sequence[str]:
-        return self._warnings
+        return self._history.warnings
 
     @property
     def sub_workflows(self) -> Mapping[Path, Source]:
@@ -181,8 +180,7 @@ class Execution:
         self._tools.end_processes()
 
     def warn(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings.append(text)
+        self._history.warn(text)
 
     @contextmanager
     def watched_by(self, watcher: Callable[[], None]) -> Iterator[None]:

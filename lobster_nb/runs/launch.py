@@ -44,7 +44,7 @@ def _execution(program: Program, given: Options) -> Execution:
     if options.replay:
         options, open_tools = _replaying(options.replay, options)
     else:
-        open_tools = _tools_for(options)
+        open_tools = _tools_for(program, options)
     check_answers(program, options)
     if options.reuse:
         from lobster_nb.runs.reuse import reuse_results
@@ -57,12 +57,14 @@ def _execution(program: Program, given: Options) -> Execution:
     return Execution(program, options, open_tools, snapshot)
 
 
-def _tools_for(options: Options) -> OpenTools:
+def _tools_for(program: Program, options: Options) -> OpenTools:
     if options.real and options.mocks is None:
         return partial(RealTools, root=options.root)
     from lobster_nb.tools.mocked.mock_responder import MockResponder
     from lobster_nb.tools.mocked.mocks import Mocks, mock
     from lobster_nb.tools.mocked.tools import MockedTools
+    from lobster_nb.tools.mocked.workplace import Workplace
+    from lobster_nb.tools.sandbox.choice import workplace_for
 
     mocks: object = options.mocks
     if mocks is None:
@@ -70,11 +72,19 @@ def _tools_for(options: Options) -> OpenTools:
     if not isinstance(mocks, Mocks):
         raise RequestError(f"The mocks should be a `Mocks`, not a {type(mocks).__name__}.")
     responder = MockResponder(mocks).refreshed()
+    if options.real and responder.sandbox:
+        raise RequestError(
+            "These mocks have a sandbox, and `--real` asks for real files. Leave out one of them."
+        )
+    workplace = Workplace()
+    if not options.real:
+        workplace = workplace_for(responder, program, options.root, is_a_test=False)
     return partial(
         MockedTools,
         root=options.root,
         responder=responder,
         state=responder.state,
+        workplace=workplace,
         rest_is_real=options.real,
     )
 
@@ -83,10 +93,13 @@ def _replaying(path: Path, options: Options) -> tuple[Options, OpenTools]:
     from lobster_nb.tools.mocked.tools import MockedTools
     from lobster_nb.tools.recorded.call_format import read_entries
     from lobster_nb.tools.recorded.recording import Replay, read_recording
+    from lobster_nb.tools.sandbox.read_only import ReadOnly
 
     recording = read_recording(path)
     replay, state = Replay(recording.calls), read_entries(recording.state)
-    open_tools = partial(MockedTools, root=options.root, responder=replay, state=state)
+    open_tools = partial(
+        MockedTools, root=options.root, responder=replay, state=state, workplace=ReadOnly()
+    )
     return replace(options, env=replay.secrets), open_tools
 
 

@@ -13,6 +13,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.history import History, StepRecord
+from lobster_nb.tools.calls import FileChange
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ def gate_of(pause: Pause, token: str) -> Gate:
         subject=request.get("subject"),
         token=token,
     )
+
+
+def kinds_of(changes: Mapping[str, FileChange]) -> dict[str, str]:
+    return {name: change.kind for name, change in changes.items()}
 
 
 class Tabular:
@@ -77,9 +82,15 @@ def _as_row(item: js.Value) -> dict[str, js.Value]:
 class Step(Tabular):
     """What one step did."""
 
-    def __init__(self, id: str, record: StepRecord) -> None:
+    def __init__(self, id: str, record: StepRecord, files: Mapping[str, FileChange]) -> None:
         self.id = id
         self._record = record
+        self._files = files
+
+    @property
+    def files(self) -> dict[str, str]:
+        """In a sandbox, the files that it `added`, `changed` or `deleted`."""
+        return kinds_of(self._files)
 
     @property
     def status(self) -> str:
@@ -120,7 +131,7 @@ class Steps(Mapping[str, Step]):
         self._steps: dict[str, Step] = {}
         for path, record in list(history.steps.items()):
             if len(path) == 1 or path[-1] not in self._steps:
-                self._steps[path[-1]] = Step(path[-1], record)
+                self._steps[path[-1]] = Step(path[-1], record, history.step_files.get(path, {}))
 
     def __getitem__(self, id: str) -> Step:
         if id not in self._steps:

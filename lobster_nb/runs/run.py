@@ -6,14 +6,17 @@ public interface small.
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lobster_nb import files
 from lobster_nb.engine import gates
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError
@@ -23,7 +26,7 @@ from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.waiting import WAITING_RUNS
-from lobster_nb.runs.results import Gate, Step, Steps, Tabular, gate_of
+from lobster_nb.runs.results import Gate, Step, Steps, Tabular, gate_of, kinds_of
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.values import to_value
 
@@ -82,6 +85,17 @@ class Run(Tabular):
     def envelope(self) -> dict[str, Any]:
         """The result as Lobster reports it to OpenClaw. While paused it holds the token."""
         return dict(js.plain(envelope_of(self)))
+
+    @property
+    def files(self) -> dict[str, str]:
+        """In a sandbox, the files that were `added`, `changed` or `deleted`, by their paths."""
+        return kinds_of(self._state.history.files)
+
+    def read_text(self, path: str | Path) -> str:
+        """A file as the run left it. A relative path starts at the working folder."""
+        execution = self._execution
+        whole = os.path.normpath(execution.options.root / files.as_path(path))
+        return execution.tools.read_file(Path(whole))
 
     def approve(self, by: str | None = None) -> Run:
         """Approve the gate, and run to the next one or to the end."""

@@ -24,6 +24,7 @@ from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import fits, read_entries
 from lobster_nb.tools.recorded.recording import Replay
+from lobster_nb.tools.sandbox.choice import workplace_for
 from lobster_nb.tools.secrets import Redactor
 
 # For one scenario, on either engine.
@@ -80,8 +81,10 @@ def prepare(case: Case, tools: type[MockedTools] = MockedTools) -> tuple[Executi
         accepts_short_forms=False,  # the file must work as OpenClaw reads it
     )
     state = read_entries(scenario.state)
-    open_tools = partial(tools, root=case.root, responder=replay, state=state)
-    return Execution(load_program(case.source, None), options, open_tools), replay
+    program = load_program(case.source, None)
+    workplace = workplace_for(replay, program, case.root, is_a_test=True)
+    open_tools = partial(tools, root=case.root, responder=replay, state=state, workplace=workplace)
+    return Execution(program, options, open_tools), replay
 
 
 def play(execution: Execution, scenario: Scenario) -> Observed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request
 from lobster_nb.language import js
@@ -17,6 +17,7 @@ StepPath = tuple[str, ...]  # a step's id, after the ids of the steps that hold 
 LLM_TOOL = "llm-task"
 ADAPTER_ACTION = "adapter"
 _SHELL = ["sh", "-c"]
+_MAX_JOINED_DIFF = 50_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,6 +102,14 @@ class Exchange:
     reused: bool = False  # made by the earlier run that this one starts from
 
 
+class FileChange(NamedTuple):
+    """What became of one file in a sandbox."""
+
+    kind: Literal["added", "changed", "deleted"]
+    diff: str  # empty unless the file is small text
+    text: str | None  # what it holds now, if that is small text
+
+
 class CallLog:
     """What the tools of one run were asked, and what they answered."""
 
@@ -110,6 +119,24 @@ class CallLog:
         self.state_found: dict[Entry, str | None] = {}
         # The programs that really ran among mocks, by the path of their step.
         self.let_through: dict[StepPath, set[str]] = {}
+        # In a sandbox: the files that each step changed, and those of the run as a whole.
+        self.step_files: dict[StepPath, dict[str, FileChange]] = {}
+        self.files: dict[str, FileChange] = {}
+        self.warnings: list[str] = []
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    def note_changes(
+        self, path: StepPath, found: dict[str, FileChange], overall: dict[str, FileChange]
+    ) -> None:
+        """A step may run many commands, as in a loop. The steps that hold it share its changes."""
+        self.files = overall
+        for depth in range(1, len(path) + 1):
+            known = self.step_files.setdefault(path[:depth], {})
+            for name, change in found.items():
+                _add_change(known, name, change)
 
     def open(self, call: Call, caller: Caller, origin: Origin) -> Exchange:
         """Log a call as it begins. Whoever makes it fills in the reply."""
@@ -138,3 +165,21 @@ class CallLog:
     @property
     def initial_state(self) -> dict[Entry, str]:
         return {entry: text for entry, text in self.state_found.items() if text is not None}
+
+
+def _add_change(known: dict[str, FileChange], name: str, change: FileChange) -> None:
+    """Join a file's latest change with its earlier one."""
+    earlier = known.get(name)
+    if earlier is None:
+        known[name] = change
+        return
+    kind = change.kind
+    if earlier.kind == "added" and kind == "deleted":
+        del known[name]
+        return
+    if earlier.kind == "added":
+        kind = "added"
+    elif kind == "added":  # it had been deleted
+        kind = "changed"
+    diff = f"{earlier.diff}\n{change.diff}".strip("\n")[:_MAX_JOINED_DIFF]
+    known[name] = FileChange(kind, diff, change.text)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Protocol
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol
 
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
@@ -13,6 +13,13 @@ from lobster_nb.tools.calls import Call, Exchange, Origin
 WRITE_FILES = ">"
 
 
+class Recipe(NamedTuple):
+    """What `mock.sandbox()` was given: how each fresh sandbox is seeded."""
+
+    files: Mapping[str, str]
+    setup: str
+
+
 class Responder(Protocol):
     @property
     def origin(self) -> Origin: ...
@@ -20,6 +27,14 @@ class Responder(Protocol):
     @property
     def programs(self) -> Collection[str]:
         """The programs that it may claim."""
+
+    @property
+    def prefixes(self) -> Collection[tuple[str, ...]]:
+        """The first words of the commands that it claims, so that they never really run."""
+
+    @property
+    def sandbox(self) -> Recipe | None:
+        """Set if what it does not claim runs in a sandbox."""
 
     @property
     def allowed(self) -> Collection[str]:

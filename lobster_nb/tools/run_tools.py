@@ -17,6 +17,13 @@ class RunTools(Tools, Protocol):
     def responder(self) -> Responder | None:
         """The mocks or the recording that answer calls. None if every tool is real."""
 
+    @property
+    def sandbox_level(self) -> str | None:
+        """`confined` or `copied` under `mock.sandbox()`."""
+
+    def close(self) -> None:
+        """Remove the run's sandbox now. Otherwise it goes when the tools are dropped."""
+
     def end_processes(self) -> None:
         """End whatever the steps left running in the background."""
 

@@ -8,5 +8,6 @@ HOW_TO_GET = {
     "lobster": "run `make reference`, or `npm install -g @clawdbot/lobster@2026.9.16`",
     "openclaw": "run `make reference`, or `npm install -g openclaw@2026.9.6`",
     "chromium": "install it, for example with `apt-get install chromium`",
+    "bwrap": "run `make reference`, or install bubblewrap 0.11 or later",
     "jq": "install it, for example with `apt-get install jq`",
 }

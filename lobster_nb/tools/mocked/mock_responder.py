@@ -17,6 +17,7 @@ from lobster_nb.language import js
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.gateway_format import checked, json_text, llm_result
 from lobster_nb.tools.mocked.mocks import Key, Mock, Mocks, mock_of, spell_key, tidy_word
+from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.values import to_value
 from lobster_nb.tools.waiting import wait_for
 
@@ -37,12 +38,14 @@ class MockResponder:
     source: Mocks
     table: dict[Key, Mock] = field(default_factory=dict)
     allowed_at_start: frozenset[str] = frozenset()
+    sandbox: Recipe | None = None
     origin: Origin = "mocked"
 
     def refreshed(self) -> MockResponder:
         """With the mocks as they are now, keeping any that have been cleared."""
         table = self.table | self.source._table
-        return MockResponder(self.source, table, frozenset(self.allowed))
+        sandbox = self.source._sandbox or self.sandbox
+        return MockResponder(self.source, table, frozenset(self.allowed), sandbox)
 
     @property
     def state(self) -> dict[Entry, str]:
@@ -54,9 +57,11 @@ class MockResponder:
 
     @property
     def programs(self) -> Collection[str]:
-        return {
-            words[0] for method, words in self.source._table | self.table if method == "command"
-        }
+        return {words[0] for words in self.prefixes}
+
+    @property
+    def prefixes(self) -> Collection[tuple[str, ...]]:
+        return {words for method, words in self.source._table | self.table if method == "command"}
 
     def replaces(self, call: Call) -> bool:
         return ("step", (call.step,)) in self.table or ("step", (call.step,)) in self.source._table

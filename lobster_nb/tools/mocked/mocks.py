@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, overload
 
@@ -12,6 +13,7 @@ from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.gateway_format import json_text
+from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.values import to_value
 
 Function = TypeVar("Function", bound=Callable[[Call], Any])
@@ -53,6 +55,7 @@ class Mocks:
         self._table: dict[Key, Mock] = {}
         self._allowed: set[str] = set()
         self._state: dict[Entry, str] = {}
+        self._sandbox: Recipe | None = None
 
     def command(self, prefix: str, **reply: Any) -> _Decorator:
         """Stand in for programs whose command line starts with these words."""
@@ -96,11 +99,22 @@ class Mocks:
             raise RequestError('Name each program by itself, as in `mock.allow("git", "make")`.')
         self._allowed.update(map(tidy_word, programs))
 
+    def sandbox(self, *, files: Mapping[str, str] | None = None, setup: str | None = None) -> None:
+        """Let the programs that are not mocked really run, with their writes thrown away.
+
+        Each run starts from the working folder as it is. `files` maps more paths to their text, and
+        `setup` is shell text that then runs before the first step.
+        """
+        if not isinstance(setup, str | None):
+            raise RequestError("mock.sandbox needs shell text in `setup=`.")
+        self._sandbox = Recipe(_checked_files(js.coalesce(files, {})), setup or "")
+
     def clear(self) -> None:
-        """Forget every mock, every allowed program and the mocked state."""
+        """Forget every mock, every allowed program and the mocked state, and turn the sandbox off."""
         self._table.clear()
         self._allowed.clear()
         self._state.clear()
+        self._sandbox = None
 
     def __repr__(self) -> str:
         return f"Mocks({', '.join(spell_key(key) for key in self._table)})"
@@ -110,6 +124,16 @@ class Mocks:
             raise RequestError(f"mock.{key[0]} takes a name as text, and its reply as `json=`.")
         self._table[key] = mock_of(f"mock.{spell_key(key)}", given)
         return _Decorator(self._table, key)
+
+
+def _checked_files(given: object) -> dict[str, str]:
+    example = 'as in `files={"in/orders.csv": "id,total\\n"}`'
+    if not isinstance(given, Mapping):
+        raise RequestError(f"mock.sandbox needs a mapping of paths to text, {example}.")
+    for path, text in given.items():
+        if not (isinstance(path, str | os.PathLike) and str(path) and isinstance(text, str)):
+            raise RequestError(f"mock.sandbox needs a path and its text for {path!r}, {example}.")
+    return {os.fspath(path): js.well_formed(text) for path, text in given.items()}
 
 
 def mock_of(name: str, given: dict[str, Any]) -> Mock:

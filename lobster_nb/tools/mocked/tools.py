@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import weakref
 from datetime import UTC, datetime
 from pathlib import Path
 
-from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
@@ -22,9 +22,11 @@ from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools import gateway_format
 from lobster_nb.tools.calls import Call, CallLog, command_call, request_call, script_of, step_call
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.script import MockedShell, Server, is_allowed
+from lobster_nb.tools.mocked.shell.script import MockedShell, is_allowed
 from lobster_nb.tools.mocked.shell.shim import system_program
-from lobster_nb.tools.real.processes import Processes, check_size
+from lobster_nb.tools.mocked.workplace import Server, Workplace
+from lobster_nb.tools.real.processes import Processes
+from lobster_nb.tools.real.streams import check_size
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.responder import Responder
 
@@ -32,6 +34,7 @@ from lobster_nb.tools.responder import Responder
 MOCK_GATEWAY = "http://gateway.invalid"
 # A lone `&`, which starts a job in the background. Not `&&`, `>&`, `<&` or `|&`.
 _BACKGROUND = re.compile(r"(?<![&>|<])&(?=\s|\)|$)")
+_NAMES_A_FILE = re.compile(r"-[uR]*[rf]|--ref|--file")
 _FIXED_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -45,6 +48,7 @@ class MockedTools:
         root: Path,
         responder: Responder,
         state: dict[Entry, str],
+        workplace: Workplace,
         clock: dict[tuple[str, ...], Reply] | None = None,
         rest_is_real: bool = False,
     ) -> None:
@@ -54,16 +58,22 @@ class MockedTools:
         self.gateway_url = MOCK_GATEWAY
         # Mocks answer at once, so without this a race would be won by luck.
         self.tie_seconds = 0.1
-        self._log = log
-        self._processes = Processes()
+        self.log = log
+        self.workplace = workplace
+        self.sandbox_level = workplace.sandbox_level
+        self._close = weakref.finalize(self, workplace.close)
+        self._processes = workplace.processes
         self._cache: dict[Entry, str] = {}  # a run's own, or it would hide a changed mock
         self._real: RealTools | None = None
         if rest_is_real:
             self._real = RealTools(log, root=root, processes=self._processes)
             self.tie_seconds = 0.0
 
+    def close(self) -> None:
+        self._close()
+
     def end_processes(self) -> None:
-        self._processes.end_all()
+        self.workplace.end_processes()
 
     def release_processes(self) -> None:
         self._processes.release()
@@ -71,10 +81,7 @@ class MockedTools:
     def execute(self, command: Command, caller: Caller) -> Reply:
         """Answer a command in the first way that fits.
 
-        A mock of the whole step or of its one program answers at once. Among real tools, the rest
-        runs for real, unless it could start something that is mocked. Scripts, wrappers and allowed
-        programs go to a `MockedShell`, and a harmless filter runs directly. Anything else is
-        unmocked, and fails the run.
+        A mock of the whole step or of its one program answers at once, and no process starts.
         """
         call = command_call(command, caller)
         is_script = command.script is not None and script_of(call) == command.script
@@ -82,11 +89,31 @@ class MockedTools:
         if self.responder.replaces(call):
             server = self._serve
         elif not is_script:
-            server = self._find_server(call)
+            server = self.find_server(call)
         if server:
             reply = server(call, caller)
             check_size(len(js.well_formed(reply.stdout).encode()), command.max_bytes)
             return reply
+        with self.workplace.step(caller, self) as placed:
+            before = len(self.log.exchanges)
+            reply = self.run_programs(command, placed)
+        if _BACKGROUND.search(command.script or shlex.join(command.argv)):
+            for exchange in self.log.exchanges[before:]:
+                if exchange.path == caller.path and exchange.origin != "real":
+                    exchange.concurrent = True
+        return reply
+
+    def run_programs(self, command: Command, caller: Caller) -> Reply:
+        """Run a command that no single mock answers.
+
+        In a confined sandbox it runs as it is. Among real tools it runs for real, unless it could
+        start something that is mocked. Scripts, wrappers and allowed programs go to a
+        `MockedShell`, and a harmless filter runs directly. Anything else is unmocked.
+        """
+        reply = self.workplace.run_freely(command, caller)
+        if reply is not None:
+            return reply
+        call = command_call(command, caller)
         starts_others = harmless.wrapped_command_index(call.argv) or harmless.inline_script_index(
             call.argv
         )
@@ -99,9 +126,9 @@ class MockedTools:
             return self._run_script(call, command, caller)
         if not harmless.is_filter(call.argv):
             raise UnmockedError(self.responder.advise(call))
-        return self._run_filter(call, caller, command.max_bytes)
+        return self._run_filter(call, caller, command.max_bytes, self._processes)
 
-    def _find_server(self, call: Call) -> Server | None:
+    def find_server(self, call: Call) -> Server | None:
         """The method that answers this program in Python, if one does."""
         if self.responder.claims(call):
             return self._serve
@@ -109,31 +136,43 @@ class MockedTools:
             if not self._real or self.responder.claims(_tool_named_by(call)):
                 return self._invoke_as_program
         elif harmless.reads_the_clock(call.argv) and not self._real:
-            return self._read_clock
+            return self._clock_for(call)
         return None
+
+    def _clock_for(self, call: Call) -> Server | None:
+        """The time of a throwaway file can be read only where that file is."""
+        if self.workplace.is_throwaway and any(map(_NAMES_A_FILE.match, call.argv)):
+            return None
+        return self._read_clock
 
     def _serve(self, call: Call, caller: Caller) -> Reply:
         """Have the responder answer a call, and log it."""
-        exchange = self._log.open(call, caller, self.responder.origin)
+        exchange = self.log.open(call, caller, self.responder.origin)
         exchange.reply = self.responder.answer(exchange, caller.cancel)
         return exchange.reply
 
     def _read_clock(self, call: Call, caller: Caller) -> Reply:
         # Time stands still for a run and its explorations, and a scenario keeps it as a call.
-        exchange = self._log.open(call, caller, self.responder.origin)
+        exchange = self.log.open(call, caller, self.responder.origin)
         key = *call.argv, call.env.get("TZ", "")
         if key not in self.clock:
-            self.clock[key] = self._run_filter(call, caller, 2**20)
+            if self.workplace.is_throwaway:  # in there, `date` leads back here
+                outside = caller._replace(cwd=Path("/"))
+                self.clock[key] = self._run_filter(call, outside, 2**20, Processes())
+            else:
+                self.clock[key] = self._run_filter(call, caller, 2**20, self._processes)
         reply: Reply = self.clock[key]
         exchange.reply = reply
         return reply
 
-    def _run_filter(self, call: Call, caller: Caller, max_bytes: int) -> Reply:
+    def _run_filter(
+        self, call: Call, caller: Caller, max_bytes: int, processes: Processes
+    ) -> Reply:
         """Really run a program that only reads and prints."""
         program = system_program(call.argv[0])
         if program is None:
             raise UnmockedError(f"`{call.argv[0]}` is not installed. {self.responder.advise(call)}")
-        return self._processes.run([program, *call.argv[1:]], caller, call.stdin, max_bytes)
+        return processes.run([program, *call.argv[1:]], caller, call.stdin, max_bytes)
 
     def _run_script(self, call: Call, command: Command, caller: Caller) -> Reply:
         """Run shell text with its programs decided one by one.
@@ -143,18 +182,17 @@ class MockedTools:
         """
         is_real = self._real is not None
         shell = MockedShell(
-            self.responder, self._find_server, self._processes, caller, is_real=is_real
+            self.responder, self.find_server, self.workplace, caller, is_real=is_real
         )
-        script, before = command.script or shlex.join(command.argv), len(self._log.exchanges)
+        script, before = command.script or shlex.join(command.argv), len(self.log.exchanges)
         reply = shell.run(script, command)
         if shell.let_through:
-            self._log.let_through.setdefault(caller.path, set()).update(shell.let_through)
-        inside = [each for each in self._log.exchanges[before:] if each.path == caller.path]
+            self.log.let_through.setdefault(caller.path, set()).update(shell.let_through)
+        inside = [each for each in self.log.exchanges[before:] if each.path == caller.path]
         for exchange in inside:
-            exchange.concurrent = _BACKGROUND.search(script) is not None
             exchange.nested = is_real and shell.did_real_work
         if is_real and shell.did_real_work:
-            whole = self._log.open(call, caller, "real")
+            whole = self.log.open(call, caller, "real")
             whole.reply, whole.guarded = reply, any(each.guarded for each in inside)
         return reply
 
@@ -208,14 +246,14 @@ class MockedTools:
         if self._real and self._is_real(entry):
             return self._real.load(entry, caller)
         text = self._cache.get(entry, self.state.get(entry))
-        self._log.state_found.setdefault(entry, text)
+        self.log.state_found.setdefault(entry, text)
         return text
 
     def save(self, entry: Entry, text: str, caller: Caller) -> None:
         if self._real and self._is_real(entry):
             return self._real.save(entry, text, caller)
         # What the run wrote before reading is no part of the state that it started from.
-        self._log.state_found.setdefault(entry, None)
+        self.log.state_found.setdefault(entry, None)
         if entry.store == "state":
             self.state[entry] = text
         else:
@@ -230,7 +268,7 @@ class MockedTools:
         return before
 
     def read_file(self, path: Path) -> str:
-        return files.read_text(path)
+        return self.workplace.read_text(path)
 
     def sleep(self, seconds: float, cancel: Cancel) -> None:
         if not self._real:

@@ -1,70 +1,42 @@
-"""Starting programs and collecting their output, within limits."""
+"""Running the programs of one run, within limits."""
 
 from __future__ import annotations
 
 import errno
 import os
-import select
 import socket
-import subprocess
-import sys
-import threading
+import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from typing import IO
+from contextlib import ExitStack
 
-from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
+from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Reply
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
-from lobster_nb.tools.real import watchdog
+from lobster_nb.tools.real.sessions import LocalSession, Session, Starter
+from lobster_nb.tools.real.streams import StepInput, exchange
 
 SHELL = "/bin/sh"
+# How long a finished script's background jobs get to make their calls to mocks.
+_BACKGROUND_SECONDS = 1.0
 
 
-class _Watchdog:
-    """Our end of the process that ends the steps' sessions if this Python is killed."""
-
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
-
-    def start(self) -> IO[bytes]:
-        """Start the watchdog unless it is running, and return its input."""
-        with self._lock:
-            if self._process is None or self._process.poll() is not None:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", watchdog.__file__],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    bufsize=0,
-                    cwd="/",
-                    start_new_session=True,
-                )
-            assert self._process.stdin
-            return self._process.stdin
-
-    def tell(self, session: int) -> None:
-        """Have a session watched, or, with its id negated, forgotten."""
-        with suppress(BrokenPipeError):
-            self.start().write(b"%+d\n" % session)
-
-
-_WATCHDOG = _Watchdog()
+class NotInstalled(LobsterError):
+    """The program that was to be started is not there."""
 
 
 class Processes:
-    """The processes of one run."""
+    """The processes of one run. `start` decides where they run: here, or inside a confinement."""
 
-    def __init__(self) -> None:
-        self.left_behind: list[int] = []  # sessions whose step ended with something still running
+    def __init__(self, start: Starter = LocalSession) -> None:
+        self.start = start
+        self.left_behind: list[Session] = []  # whose step ended with something still running
 
     def run(
         self,
         argv: Sequence[str],
         caller: Caller,
-        stdin: str | IO[bytes] = "",
+        stdin: str | StepInput = "",
         max_bytes: int = MAX_OUTPUT_BYTES,
     ) -> Reply:
         """Run a program to its end, in a session of its own.
@@ -74,150 +46,70 @@ class Processes:
         """
         if not os.path.exists(SHELL):
             raise FatalError("Steps need a POSIX shell at /bin/sh. On Windows, work inside WSL.")
-        _WATCHDOG.start()
         with ExitStack() as stack:
-            # Sockets, as Node gives its children: a step that opens /dev/stdin fails here too.
-            pairs = [[stack.enter_context(end) for end in socket.socketpair()] for _ in range(3)]
-            ours, theirs = zip(*pairs, strict=True)
             if isinstance(stdin, str):
-                source, data = theirs[0].fileno(), js.well_formed(stdin).encode()
-            else:
-                source, data = stdin.fileno(), b""
-            process = _start(argv, caller, [source, theirs[1].fileno(), theirs[2].fileno()])
+                stdin = StepInput(stdin)
+            stack.callback(stdin.close)
+            pairs = [[stack.enter_context(end) for end in socket.socketpair()] for _ in range(2)]
+            ours, theirs = zip(*pairs, strict=True)
+            session = self._started(argv, caller, [end.fileno() for end in (stdin.theirs, *theirs)])
             try:
-                _WATCHDOG.tell(process.pid)
                 for end in theirs:
                     end.close()
-                stdout, stderr = _exchange(ours, data, max_bytes, caller.cancel)
-                code = _wait(process, caller.cancel)
+                stdout, stderr = exchange(stdin, ours, session.has_ended, max_bytes, caller.cancel)
+                code = session.wait(caller.cancel)
             except BaseException:
-                watchdog.end_session(process.pid)
-                process.wait()
+                session.end()
+                session.release()
                 raise
-            finally:
-                self._settle(process.pid)
-        return Reply(stdout.decode(errors="replace"), stderr.decode(errors="replace"), code)
-
-    def _settle(self, session: int) -> None:
-        """After a program has ended, keep watching its session only if something in it lives on."""
-        if watchdog.group_is_alive(session):
+        if session.is_alive():
             self.left_behind.append(session)
         else:
-            _WATCHDOG.tell(-session)
+            session.release()
+        return Reply(stdout.decode(errors="replace"), stderr.decode(errors="replace"), code)
+
+    def wait_for_background(self, cancel: Cancel) -> None:
+        """Give jobs in the background a moment, so that their calls belong to their own step."""
+        deadline = time.monotonic() + _BACKGROUND_SECONDS
+        while any(each.is_alive() for each in self.left_behind) and time.monotonic() < deadline:
+            cancel.sleep(0.01)
 
     def end_all(self) -> None:
         """End what the steps left running in the background."""
         for session in self.left_behind:
-            watchdog.end_session(session)
+            session.end()
         self.release()
 
     def release(self) -> None:
         """Let what the steps started in the background outlive this Python."""
         while self.left_behind:
-            _WATCHDOG.tell(-self.left_behind.pop())
+            self.left_behind.pop().release()
+
+    def _started(self, argv: Sequence[str], caller: Caller, streams: list[int]) -> Session:
+        """Start a program, and turn each way in which that can fail into a message."""
+        declared = {name: js.well_formed(value) for name, value in caller.declared.items()}
+        words = list(map(js.well_formed, argv))
+        try:
+            return self.start(words, {**caller.env, **declared}, caller.cwd, streams)
+        except ValueError as error:
+            raise LobsterError(
+                f"The command or its environment cannot be passed on: {error}."
+            ) from None
+        except OSError as error:
+            if error.filename == caller.cwd:
+                raise LobsterError(
+                    f"The folder {caller.cwd} does not exist. Check `cwd`."
+                ) from None
+            if error.errno == errno.ENOEXEC:  # a script with no `#!`, which Node gives to the shell
+                return self._started([SHELL, "-c", '"$@"', "sh", *argv], caller, streams)
+            raise _cannot_start(argv[0], error) from None
 
 
-def _start(argv: Sequence[str], caller: Caller, streams: list[int]) -> subprocess.Popen[bytes]:
-    """Start a program, and turn each way in which that can fail into a message."""
-    try:
-        return subprocess.Popen(
-            list(map(js.well_formed, argv)),
-            stdin=streams[0],
-            stdout=streams[1],
-            stderr=streams[2],
-            cwd=caller.cwd,
-            env={**caller.env, **{k: js.well_formed(v) for k, v in caller.declared.items()}},
-            start_new_session=True,
-        )
-    except ValueError as error:
-        raise LobsterError(
-            f"The command or its environment cannot be passed on: {error}."
-        ) from None
-    except OSError as error:
-        if not os.path.isdir(caller.cwd):
-            raise LobsterError(f"The folder {caller.cwd} does not exist. Check `cwd`.") from None
-        if error.errno == errno.ENOEXEC:  # a script with no `#!`, which Node gives to the shell
-            return _start([SHELL, "-c", '"$@"', "sh", *argv], caller, streams)
-        if error.errno == errno.ENOENT:
-            message = f"The program `{argv[0]}` is not found. Install it, or check PATH."
-            raise LobsterError(message, as_data=f"exec command not found: {argv[0]}") from None
-        message = f"Cannot start `{argv[0]}`: {error.strerror}."
-        if error.errno == errno.E2BIG:
-            message += " Pass large data through `stdin`."
-        raise LobsterError(message) from None
-
-
-def _exchange(
-    ends: Sequence[socket.socket], data: bytes, max_bytes: int, cancel: Cancel
-) -> list[bytearray]:
-    """Feed a program its input while collecting its stdout and stderr.
-
-    One loop serves all three, because a program whose output is not read stops reading its input.
-    The loop wakes often enough to notice a timeout or an interrupt.
-    """
-    feed, unsent = ends[0], memoryview(data)
-    received = {end.fileno(): bytearray() for end in ends[1:]}
-    waiting = select.poll()
-    for descriptor in received:
-        waiting.register(descriptor, select.POLLIN)
-    if data:
-        feed.setblocking(False)
-        waiting.register(feed, select.POLLOUT)
-    else:
-        feed.close()
-    open_streams = len(received)
-    while open_streams:
-        cancel.check()
-        for descriptor, _ in waiting.poll(POLL_SECONDS * 1000):
-            if descriptor not in received:
-                if not (unsent := _send(feed, unsent)):
-                    waiting.unregister(feed)
-                    feed.close()
-            elif chunk := os.read(descriptor, 2**17):
-                received[descriptor] += chunk
-                check_size(len(received[descriptor]), max_bytes)
-            else:
-                waiting.unregister(descriptor)
-                open_streams -= 1
-    if feed.fileno() >= 0:
-        _finish_sending(feed, unsent, cancel)
-    return list(received.values())
-
-
-def _send(feed: socket.socket, unsent: memoryview) -> memoryview:
-    """Send what fits without waiting, and return the rest."""
-    try:
-        return unsent[feed.send(unsent) :]
-    except BlockingIOError:
-        return unsent
-    except OSError:  # the program does not want the rest
-        return unsent[:0]
-
-
-def _finish_sending(feed: socket.socket, unsent: memoryview, cancel: Cancel) -> None:
-    """Go on feeding a program that has closed its output, as `exec cat >file 2>&1` does."""
-    waiting = select.poll()
-    waiting.register(feed, select.POLLOUT)
-    while unsent := _send(feed, unsent):
-        cancel.check()
-        waiting.poll(POLL_SECONDS * 1000)
-    feed.close()
-
-
-def check_size(size: int, max_bytes: int) -> None:
-    """Refuse output that is over the limit, whether it is real or mocked."""
-    if size > max_bytes:
-        raise LobsterError(
-            f"The output is over the limit of {max_bytes:,} bytes. "
-            "Print less, or raise LOBSTER_MAX_OUTPUT_BYTES.",
-            as_data=f"Process output exceeded {max_bytes} bytes",
-        )
-
-
-def _wait(process: subprocess.Popen[bytes], cancel: Cancel) -> int:
-    # The output closes just before the exit, and `Popen.wait` would sleep far longer than that.
-    delay = 0.00005
-    while (code := process.poll()) is None:
-        cancel.sleep(delay)
-        delay = min(delay * 2, POLL_SECONDS)
-    return code
+def _cannot_start(program: str, error: OSError) -> LobsterError:
+    if error.errno == errno.ENOENT:
+        message = f"The program `{program}` is not found. Install it, or check PATH."
+        return NotInstalled(message, as_data=f"exec command not found: {program}")
+    message = f"Cannot start `{program}`: {error.strerror}."
+    if error.errno == errno.E2BIG:
+        message += " Pass large data through `stdin`."
+    return LobsterError(message)

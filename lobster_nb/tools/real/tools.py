@@ -43,11 +43,15 @@ class RealTools:
     gateway_url = ""
     tie_seconds = 0.0
     responder = None
+    sandbox_level = None
 
     def __init__(self, log: CallLog, *, root: Path, processes: Processes | None = None) -> None:
         self._root = root
         self._log = log
         self._processes = processes or Processes()
+
+    def close(self) -> None:
+        """Real tools hold nothing."""
 
     def end_processes(self) -> None:
         self._processes.end_all()

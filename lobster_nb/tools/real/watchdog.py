@@ -1,7 +1,8 @@
 """Ending a step's processes, even after the Python that started them was killed outright.
 
-Each step is a session of its own. Run as a script, this file reads `+id` and `-id` lines, and ends
-the sessions that are still open when its input closes. It must import only the standard library.
+Each step is a session of its own. Run as a script, this file reads orders that each end in NUL: `+`
+to watch a session's id or a scratch folder's path, and `-` to forget one. When its input closes, it
+ends those sessions and removes those folders. It must import only the standard library.
 """
 
 import os
@@ -40,6 +41,36 @@ def group_is_alive(session: int) -> bool:
     return _signal(-session, 0)
 
 
+def session_is_alive(session: int) -> bool:
+    """A quick look, since it follows every step. `timeout` and job control leave the first group."""
+    if group_is_alive(session):
+        return True
+    if not os.path.exists("/proc/self/stat"):
+        return False
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            if os.getsid(int(name)) == session:
+                return True
+        except OSError:  # it has just ended
+            continue
+    return False
+
+
+def remove_folder(folder: str) -> None:
+    """Remove a scratch folder, even the parts that an overlay or a step has made unreadable."""
+    import shutil
+
+    for parent, children, _ in os.walk(folder):
+        for child in children:
+            path = os.path.join(parent, child)
+            if not (os.path.islink(path) or os.access(path, os.R_OK | os.W_OK | os.X_OK)):
+                try:
+                    os.chmod(path, 0o700)
+                except OSError:
+                    continue
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 def end_session(session: int) -> None:
     """TERM, a moment to tidy up, then KILL."""
     known = members(session)
@@ -65,27 +96,33 @@ def _signal(target: int, number: int) -> bool:
 
 
 def _watch() -> None:
-    """Follow the list of sessions. The input closes when its writer dies, however it dies."""
-    sessions: set[int] = set()
+    """Follow the orders. The input closes when its writer dies, however it dies."""
+    watched: set[str] = set()
     pending = b""
     while True:
+        sessions = set(filter(str.isdigit, watched))
         timeout = None
         if sessions:
             timeout = 5
         if not select.select([0], [], [], timeout)[0]:
             # Forget finished sessions, whose ids may be given out again.
-            sessions = {each for each in sessions if group_is_alive(each) or members(each)}
+            watched -= {each for each in sessions if not members(int(each))}
             continue
-        if not (chunk := os.read(0, 65536)):
+        chunk = os.read(0, 65536)
+        if not chunk:
             break
-        *lines, pending = (pending + chunk).split(b"\n")
-        for session in map(int, lines):
-            if session > 0:
-                sessions.add(session)
+        *orders, pending = (pending + chunk).split(b"\0")
+        for order in map(os.fsdecode, orders):
+            if order[0] == "+":
+                watched.add(order[1:])
             else:
-                sessions.discard(-session)
+                watched.discard(order[1:])
     for session in sessions:
-        end_session(session)
+        end_session(int(session))
+    if watched - sessions:
+        time.sleep(GRACE_SECONDS)  # a sandbox ends by itself, and may still be writing
+    for folder in watched - sessions:
+        remove_folder(folder)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ from lobster_nb.tools.recorded.call_format import (
     store_entries,
 )
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
+from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
 
 VERSION = 1
@@ -88,10 +89,17 @@ class Replay:
 
     origin: Origin = "replayed"
 
-    def __init__(self, calls: Sequence[StoredCall], allowed: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        calls: Sequence[StoredCall],
+        allowed: Collection[str] = (),
+        sandbox: Recipe | None = None,
+    ) -> None:
         self.calls = calls
         self.allowed = allowed
-        self.programs = {each.call.argv[0] for each in calls if each.command}
+        self.sandbox = sandbox
+        self.prefixes = {tuple(each.call.argv) for each in calls if each.command}
+        self.programs = {words[0] for words in self.prefixes}
         self.unused = dict(enumerate(calls))
         self.order: list[int] = []  # the index of each call as it was used
         self._headings = {heading(each.call) for each in calls}

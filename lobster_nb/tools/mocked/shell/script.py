@@ -7,11 +7,9 @@ import re
 import shlex
 import shutil
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from lobster_nb import files
 from lobster_nb.engine.ports import Caller, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
@@ -35,15 +33,11 @@ from lobster_nb.tools.mocked.shell.shim import (
     ShimServer,
     system_program,
 )
-from lobster_nb.tools.real import watchdog
+from lobster_nb.tools.mocked.workplace import Server, Workplace
 from lobster_nb.tools.real.processes import SHELL, Processes
+from lobster_nb.tools.real.streams import StepInput
 from lobster_nb.tools.real.tools import login_shell
 from lobster_nb.tools.responder import WRITE_FILES, Responder
-
-# Answers one call in Python, in place of a program.
-Server = Callable[[Call, Caller], Reply]
-# How long a finished script's background jobs get to make their calls.
-_BACKGROUND_SECONDS = 1.0
 
 
 def is_allowed(program: str, responder: Responder) -> bool:
@@ -64,14 +58,15 @@ class MockedShell:
         self,
         responder: Responder,
         find_server: Callable[[Call], Server | None],
-        processes: Processes,
+        workplace: Workplace,
         caller: Caller,
         *,
         is_real: bool,
     ) -> None:
         self._responder = responder
         self._find_server = find_server
-        self._processes = processes
+        self._workplace = workplace
+        self._processes = workplace.processes
         self._caller = caller
         self._is_real = is_real  # whether what is not mocked runs for real
         self._writes_files = False
@@ -88,13 +83,10 @@ class MockedShell:
         if not self._is_real and plain_command(script, {}) and SHIM not in rewritten.text:
             argv = [_plain_shell(self._caller), "-c", script]  # one of the shell's own commands
             return self._processes.run(argv, self._caller, command.stdin, command.max_bytes)
-        with ShimServer(self._decide, self._caller.cancel) as self._shims:
-            # The input is a file, so that a mock can be shown it without using it up.
-            stdin = self._shims.folder / "stdin"
-            with files.explained("write", stdin):
-                stdin.write_bytes(js.well_formed(command.stdin).encode())
-            with stdin.open("rb", buffering=0) as self._stdin:
-                return self._run_with_shims(rewritten, command.max_bytes)
+        parent = self._workplace.shim_parent()
+        with ShimServer(self._decide, self._caller.cancel, parent) as self._shims:
+            self._stdin = StepInput(command.stdin)
+            return self._run_with_shims(rewritten, command.max_bytes)
 
     def _run_with_shims(self, rewritten: Rewritten, max_bytes: int) -> Reply:
         """Run the rewritten text while the shim server is open.
@@ -114,13 +106,10 @@ class MockedShell:
             path = os.pathsep.join([self._mocked_folder, self._net_folder])
             declared = {name: value for name, value in caller.declared.items() if name != "PATH"}
             caller = caller._replace(env={**caller.env, "PATH": path}, declared=declared)
-        processes = Processes()
+        processes = Processes(self._processes.start)
         try:
             reply = processes.run(argv, caller, self._stdin, max_bytes)
-            # A call in the background must still be seen before the shim server closes.
-            deadline = time.monotonic() + _BACKGROUND_SECONDS
-            while any(map(watchdog.members, processes.left_behind)) and time.monotonic() < deadline:
-                caller.cancel.sleep(0.01)
+            processes.wait_for_background(caller.cancel)
         finally:
             if self._is_real:
                 self._processes.left_behind += processes.left_behind
@@ -176,18 +165,10 @@ class MockedShell:
             caller = self._caller._replace(cwd=request.cwd, cancel=self._shims.cancel)
 
             def answer(stdin: str, env: dict[str, str]) -> Reply:
-                if request.has_step_stdin and not keeps_stdin:
-                    stdin = self._unread_stdin()
                 return server(replace(call, stdin=stdin, env=env), caller._replace(env=env))
 
-            return Serve(answer, reads_stdin=not (keeps_stdin or request.has_step_stdin))
+            return Serve(answer, reads_stdin=not keeps_stdin, step_input=self._stdin)
         return self._launch(call, request, options)
-
-    def _unread_stdin(self) -> str:
-        """The step's input is shown to a mock but not taken, since the real tool may not read it."""
-        descriptor = self._stdin.fileno()
-        data = os.pread(descriptor, os.fstat(descriptor).st_size, self._stdin.tell())
-        return data.decode(errors="replace")
 
     def _launch(self, call: Call, request: ShimRequest, options: list[str]) -> Launch | Serve:
         """Start a program that has no mock, if it may run.

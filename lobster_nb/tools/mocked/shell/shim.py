@@ -25,6 +25,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from types import TracebackType
 from typing import NamedTuple, Self
@@ -34,19 +35,27 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply
 from lobster_nb.language import js
 from lobster_nb.tools.real.processes import SHELL
+from lobster_nb.tools.real.streams import StepInput
 
-# The box is opened for reading and writing, so that opening it does not wait for Python. `-ef`
-# tells whether the shim's input is still the step's own, or comes from a pipe or a redirection.
+# The box is opened for reading and writing, so that opening it does not wait for Python.
 _SHIM = """#!{shell}
 [ $# -gt 0 ] || exit 0
 box={folder}/$$
 ask() {{ echo $$ >{folder}/requests && read -r _ <&9 && . "$box.do"; }}
 [ -p "$box" ] || {mkfifo} "$box" || exit 126
 exec 9<>"$box"
-if [ /dev/fd/0 -ef {folder}/stdin ]; then input=step; else input=own; fi
-printf '%s\\0' "$input" "$PWD" "$PATH" "$@" >"$box.argv"
+if [ -S /dev/fd/0 ]; then input=socket
+elif ! [ /dev/fd/0 -ef /proc/$PPID/fd/0 ]; then input=own
+elif [ -p /dev/fd/0 ]; then input=shared-pipe
+elif [ -f /dev/fd/0 ]; then input=shared-file
+else input=own; fi
+printf '%s\\0' "$input" "${{LOBSTER_NB_STEP-}}" "$PWD" "$PATH" "$@" >"$box.argv"
 ask "$@"
 """
+# The shim needs these itself, so nothing may be put in their place.
+OWN_PROGRAMS = frozenset(
+    ["sh", "dash", "bash", "cat", "env", "head", "ls", "mkfifo", "tail", "timeout"]
+)
 
 
 class ShimRequest(NamedTuple):
@@ -55,7 +64,7 @@ class ShimRequest(NamedTuple):
     argv: list[str]
     cwd: Path
     path: str
-    has_step_stdin: bool
+    step_key: str  # set only in a throwaway place
 
 
 class Launch(NamedTuple):
@@ -70,6 +79,10 @@ class Serve(NamedTuple):
 
     answer: Callable[[str, dict[str, str]], Reply]
     reads_stdin: bool = True
+    # The real tool may not read its input, so a mock is shown it and does not use it up. That is
+    # done for the step's own input, and on request for what the shim shares with its parent.
+    step_input: StepInput | None = None
+    puts_input_back: bool = False
 
 
 def system_program(name: str) -> str | None:
@@ -78,6 +91,7 @@ def system_program(name: str) -> str | None:
     return shutil.which(name, path=os.pathsep.join([*folders, os.defpath]))
 
 
+@cache
 def _utility(name: str) -> str:
     """A program that the shim itself needs, by its full path, since the name may be mocked."""
     return shlex.quote(shutil.which(name, path=os.defpath) or system_program(name) or name)
@@ -86,15 +100,20 @@ def _utility(name: str) -> str:
 class ShimServer:
     """Serves shims while it is open. The first error cancels the scope, and is raised on exit."""
 
-    def __init__(self, decide: Callable[[ShimRequest], Launch | Serve], cancel: Cancel) -> None:
+    def __init__(
+        self,
+        decide: Callable[[ShimRequest], Launch | Serve],
+        cancel: Cancel,
+        parent: Path | None = None,
+    ) -> None:
         self._decide = decide
         self.cancel = Cancel(cancel)
         # The shims that will ask again with their input, by process id.
         self._waiting: dict[str, Serve] = {}
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
-        with files.explained("write", Path(tempfile.gettempdir())):
-            self.folder = Path(tempfile.mkdtemp(prefix="lobster-nb-"))
+        with files.explained("write", parent or Path(tempfile.gettempdir())):
+            self.folder = Path(tempfile.mkdtemp(prefix="lobster-nb-", dir=parent))
         self.shim = self.folder / "shim"
 
     def __enter__(self) -> Self:
@@ -114,17 +133,20 @@ class ShimServer:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        # Errors that come later are only the result of the stop below.
-        errors = list(self._errors)
-        self.cancel.stop(InterruptedError())
-        # An empty line tells the listener to stop.
-        os.write(self._requests, b"\n")
-        self._listener.join()
-        for thread in self._threads:
-            thread.join()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        errors = list(self._errors)  # those that come later are only the result of closing
+        self.close()
         if errors and error is None:
             raise errors[0]
+
+    def close(self) -> None:
+        self.cancel.stop(InterruptedError())
+        os.write(self._requests, b"\n")  # an empty line tells the listener to stop
+        # A dropped sandbox may be collected, and so closed, by one of these very threads.
+        if threading.current_thread() not in (self._listener, *self._threads):
+            self._listener.join()
+            for thread in self._threads:
+                thread.join()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
     def shim_argv(self) -> list[str]:
@@ -183,23 +205,23 @@ class ShimServer:
 
     def _first_orders(self, box: Path) -> str:
         """The orders to become the real program, or to hand over the input and ask again."""
-        source, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
-        decision = self._decide(ShimRequest(argv, Path(cwd), path, source == "step"))
+        input_kind, step_key, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
+        decision = self._decide(ShimRequest(argv, Path(cwd), path, step_key))
         if isinstance(decision, Launch):
             launch = f"exec {shlex.join(decision.argv)} 9>&-"
             if decision.path:
                 return f"export PATH={shlex.quote(decision.path)}; {launch}"
             return launch
         self._waiting[box.name] = decision
-        read = ":"  # leaves the file empty
-        if decision.reads_stdin:
-            read = f"{_utility('head')} -c {MAX_OUTPUT_BYTES}"
-        return f'{read} >"$box.in"; {_utility("env")} -0 >"$box.env"; ask'
+        return f'{_orders_to_read(decision, input_kind)}; {_utility("env")} -0 >"$box.env"; ask'
 
     def _answer(self, box: Path, serve: Serve) -> str:
         """The orders to print the reply and exit. A negative exit code stands for a signal."""
         pairs = (word.partition("=") for word in _read_words(box.with_suffix(".env")))
         stdin = box.with_suffix(".in").read_bytes().decode(errors="replace")
+        if serve.step_input and box.with_suffix(".step").exists():
+            box.with_suffix(".step").unlink()
+            stdin = serve.step_input.unread()
         reply = serve.answer(stdin, {name: value for name, _, value in pairs})
         orders = []
         for suffix, text, stream in ((".out", reply.stdout, 1), (".err", reply.stderr, 2)):
@@ -209,6 +231,30 @@ class ShimServer:
         if reply.exit_code < 0:
             orders.append(f"kill {reply.exit_code:d} $$")
         return "; ".join([*orders, f"exit {abs(reply.exit_code):d}"])
+
+
+def _orders_to_read(serve: Serve, input_kind: str) -> str:
+    """Shell text that saves the shim's input to `PID.in`."""
+    nothing = ': >"$box.in"'
+    read = f'{_utility("head")} -c {MAX_OUTPUT_BYTES} >"$box.in"'
+    if not serve.reads_stdin:
+        return nothing
+    if input_kind == "socket" and serve.step_input:
+        # The step's own socket is known by its inode, and Python looks into it. Any other comes
+        # from a Node script, which may never close it.
+        if system_program("timeout"):
+            read = f'{_utility("timeout")} --foreground 1 {_utility("cat")} >"$box.in"'
+        listing = f"$({_utility('ls')} -Ldi /dev/fd/0)"
+        is_step = f'*{serve.step_input.inode}" "*) {nothing}; : >"$box.step"'
+        return f"case {listing} in {is_step};; *) {read};; esac"
+    if input_kind == "shared-pipe" and serve.puts_input_back:
+        # Linux lets a pipe be opened again for writing. A `while read` then finds its lines there.
+        return f'{read}; exec 8>/dev/fd/0; {_utility("cat")} "$box.in" >&8 2>&- 9>&- & exec 8>&-'
+    if input_kind == "shared-file" and serve.puts_input_back:
+        # Opened again, the file has a position of its own.
+        position = "read -r _ position </proc/$$/fdinfo/0"
+        return f'{position}; {_utility("tail")} -c +$((position + 1)) /dev/fd/0 >"$box.in"'
+    return read
 
 
 def _read_words(path: Path) -> list[str]:

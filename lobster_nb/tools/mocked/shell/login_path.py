@@ -1,0 +1,44 @@
+"""The PATH that a real step has, once its login shell has read the profile."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Caller
+from lobster_nb.errors import LobsterError
+from lobster_nb.tools.real.processes import Processes
+from lobster_nb.tools.real.tools import login_shell
+
+_WAIT_MS = 10_000
+_PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zprofile")
+_KNOWN: dict[tuple[object, ...], str] = {}
+
+
+def login_path(env: Mapping[str, str], processes: Processes) -> str:
+    """Ask a login shell once, and again only when its surroundings or a profile have changed."""
+    home = env.get("HOME", "")
+    edited = [_time_of(os.path.join(home, name)) for name in _PROFILES]
+    key = env.get("LOBSTER_SHELL"), env.get("PATH"), home, *edited
+    if key not in _KNOWN:
+        _KNOWN[key] = _ask(env, processes) or env.get("PATH", os.defpath)
+    return _KNOWN[key]
+
+
+def _time_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
+def _ask(env: Mapping[str, str], processes: Processes) -> str:
+    cancel = Cancel().after(_WAIT_MS, LobsterError("The login shell did not answer."))
+    argv = login_shell('printf "\\n%s" "$PATH"', env)  # a profile may print too
+    try:
+        reply = processes.run(argv, Caller(("PATH",), env, {}, Path("/"), cancel))
+    except LobsterError:
+        return ""
+    return reply.stdout.rpartition("\n")[2]

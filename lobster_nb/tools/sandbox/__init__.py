@@ -1,0 +1,1 @@
+"""Places in which programs really run, and change nothing on this machine."""

@@ -1,0 +1,144 @@
+"""Putting mocks in place of programs, so that they win however a program is started.
+
+A mask is a small script that lies where the program lies, in a layer of its own above the real
+files. It calls the shim. So no shell text is rewritten and PATH stays as it is, and a mock is met
+by name or by path, from a step or from deep inside a script.
+
+A mock may claim only some of a program's calls, as "git push" does. For the others, the real
+program stays beside its mask under a hidden name, where it still finds its own files.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from lobster_nb.tools.mocked.shell.shim import OWN_PROGRAMS
+from lobster_nb.tools.real.processes import SHELL
+from lobster_nb.tools.sandbox.confinement import PYTHON
+
+_MAX_SUBFOLDERS = 200
+_PATH_IN_TEXT = re.compile(r"""(?:\$HOME"?|\$\{HOME\}"?|[\w.~-]*)(?:/[\w.+-]+)+""")
+
+
+class Mask(NamedTuple):
+    spellings: list[str]  # the names under which a mock may know this program
+    real: Path | None  # the program beneath, if there is one and it may be needed
+
+
+class Masks:
+    """The masks of one sandbox, written into `layer` at their full paths."""
+
+    def __init__(self, layer: Path, shim: Path, root: Path) -> None:
+        self.by_path: dict[Path, Mask] = {}
+        self.options: list[str] = []  # bubblewrap's, which must follow the mounts
+        self._layer = layer
+        self._shim = shim
+        self._root = root
+
+    def cover(
+        self, prefixes: Collection[Sequence[str]], path_folders: Sequence[Path], text: str
+    ) -> None:
+        """Mask each program that begins one of the prefixes.
+
+        A plain name matches in any folder. Searching the disk for it would be too slow, so we look
+        on PATH, near the top of the working folder, and at the paths in the workflow's text.
+        """
+        whole = {words[0] for words in prefixes if len(words) == 1}
+        named_paths = [self._path_named(word) for word in _PATH_IN_TEXT.findall(text)]
+        usual_folders = list(self._usual_folders())
+        for program in sorted({words[0] for words in prefixes}):
+            keeps_real = program not in whole
+            if "/" in program:
+                self._mask(self._path_named(program), program, keeps_real)
+                continue
+            # One that is not installed must be found all the same.
+            self._mask(path_folders[0] / program, program, keeps_real)
+            for folder in path_folders[1:]:
+                if _is_program(folder / program):
+                    self._mask(folder / program, program, keeps_real)
+            for folder in usual_folders:
+                if _is_program(folder / program):
+                    self._mask(folder / program, None, keeps_real)
+            for path in named_paths:
+                if path.name == program and (_is_program(path) or self._is_free_for_a_mask(path)):
+                    self._mask(path, None, keeps_real)
+
+    def _path_named(self, word: str) -> Path:
+        word = re.sub(r'^\$\{?HOME\}?"?', "~", word)
+        return Path(os.path.normpath(self._root / os.path.expanduser(word)))
+
+    def _is_free_for_a_mask(self, path: Path) -> bool:
+        """A missing `bin/tool` is a program to mock. A missing `out/tool` is a file to be made."""
+        is_for_programs = path.parent.name in ("bin", "sbin", "scripts", "tools", "opt")
+        return not os.path.lexists(path) and (is_for_programs or path.parent == self._root)
+
+    def _usual_folders(self) -> Iterator[Path]:
+        yield from (self._root, self._path_named("~/bin"), self._path_named("~/.local/bin"))
+        with suppress(OSError), os.scandir(self._root) as entries:
+            for entry, _ in zip(entries, range(_MAX_SUBFOLDERS), strict=False):
+                if entry.is_dir():
+                    yield Path(entry.path)
+
+    def _mask(self, path: Path, spelling: str | None, keeps_real: bool) -> None:
+        path = Path(os.path.realpath(path.parent), path.name)
+        is_ours = path.name in OWN_PROGRAMS and not path.is_relative_to(self._root)
+        if is_ours or str(path) == PYTHON or os.path.isdir(path):
+            return
+        mask = self.by_path.get(path) or self._write(path)
+        if spelling and spelling not in mask.spellings:
+            mask.spellings.append(spelling)
+        # The set-up runs with no mocks, so it may need an installed program in any case.
+        is_needed = keeps_real or not path.is_relative_to(self._root)
+        if is_needed and mask.real is None and _is_program(path):
+            mask = mask._replace(real=self._keep_real(path))
+        self.by_path[path] = mask
+
+    def _in_layer(self, path: Path) -> Path:
+        """An overlay takes a folder's mode from its top layer, so the real modes are copied."""
+        for parent in reversed(path.parents[:-1]):
+            folder = self._layer / parent.relative_to("/")
+            if not folder.exists():
+                folder.mkdir(parents=True)
+                with suppress(OSError):
+                    folder.chmod(parent.stat().st_mode | 0o700)
+        return self._layer / path.relative_to("/")
+
+    def _write(self, path: Path) -> Mask:
+        script = self._in_layer(path)
+        script.write_text(mask_text(path, self._shim), "utf-8", "surrogateescape")
+        script.chmod(0o755)
+        return Mask([], None)
+
+    def _keep_real(self, path: Path) -> Path:
+        hidden = path.with_name(f".{path.name}.unmocked")
+        if path.is_symlink():
+            self._in_layer(hidden).symlink_to(os.readlink(path))
+        elif path.is_relative_to(self._root):  # a mount here could not be deleted by a step
+            shutil.copy(path, self._in_layer(hidden))
+        else:
+            self._in_layer(hidden).touch()
+            self.options += ["--ro-bind", str(path), str(hidden)]
+        return hidden
+
+
+def mask_text(path: Path, shim: Path) -> str:
+    """The shim is told which mask this is, and then the name by which it was started."""
+    return f'#!{SHELL}\nset -- {shlex.quote(str(path))} "$0" "$@"\n. {shlex.quote(str(shim))}\n'
+
+
+def unique_folders(paths: Iterable[str]) -> list[Path]:
+    """The absolute folders of some PATHs that exist, each once."""
+    named = (folder for path in paths for folder in path.split(os.pathsep))
+    real = (os.path.realpath(folder) for folder in named if os.path.isabs(folder))
+    return [Path(folder) for folder in dict.fromkeys(real) if os.path.isdir(folder)]
+
+
+def _is_program(path: Path) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK)

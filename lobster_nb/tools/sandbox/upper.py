@@ -1,0 +1,75 @@
+"""Reading an overlay's upper folders as a list of touched files.
+
+An upper folder holds each file that was added or opened for writing. A deleted file or folder is a
+character device there. A folder that was deleted and made again is marked as opaque, which hides
+all that the real one holds.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from lobster_nb.tools.sandbox.changes import IGNORED_NAMES, Touched
+
+
+def touched_files(
+    uppers: Mapping[Path, Path], watched: Iterable[Path], temporary: Iterable[Path]
+) -> Touched:
+    """The touched files in the watched folders, but for those in a temporary folder inside them."""
+    found: dict[Path, Path | None] = {}
+    skipped = {*temporary, *uppers}  # a mount inside another has an upper folder of its own
+    for folder in watched:
+        for real, upper in uppers.items():
+            if folder.is_relative_to(real):
+                found.update(_touched(folder, upper / folder.relative_to(real), skipped, False))
+            elif real.is_relative_to(folder) and not _is_left_out(real, folder, temporary):
+                found.update(_touched(real, upper, skipped, False))
+    return found
+
+
+def _is_left_out(path: Path, folder: Path, temporary: Iterable[Path]) -> bool:
+    if not IGNORED_NAMES.isdisjoint(path.relative_to(folder).parts):
+        return True
+    return any(folder in each.parents and path.is_relative_to(each) for each in temporary)
+
+
+def _touched(
+    real: Path, upper: Path, skipped: set[Path], is_hidden: bool
+) -> Iterator[tuple[Path, Path | None]]:
+    """Later pairs win. `is_hidden` says that the real files here are known to be gone."""
+    try:
+        mode = upper.lstat().st_mode
+    except OSError:
+        return
+    is_folder = stat.S_ISDIR(mode)
+    if not is_hidden and (not is_folder or _is_opaque(upper)):
+        yield from ((path, None) for path in _real_files(real))
+        is_hidden = True
+    if is_folder:
+        with suppress(OSError):
+            for name in os.listdir(upper):
+                if name not in IGNORED_NAMES and real / name not in skipped:
+                    yield from _touched(real / name, upper / name, skipped, is_hidden)
+    elif not stat.S_ISCHR(mode):
+        yield real, upper
+
+
+def _is_opaque(upper: Path) -> bool:
+    try:
+        return os.getxattr(upper, "user.overlay.opaque") == b"y"
+    except OSError:
+        return False
+
+
+def _real_files(path: Path) -> Iterator[Path]:
+    if path.is_symlink() or not os.path.isdir(path):
+        yield path
+        return
+    with suppress(OSError):
+        for name in os.listdir(path):
+            if name not in IGNORED_NAMES:
+                yield from _real_files(path / name)
