@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from lobster_nb.tools.sandbox import agent
 # The real file, since a link such as `python3` may be masked by a mock.
 PYTHON = os.path.realpath(sys.executable)
 _START_SECONDS = 60
+_CAP_SYS_ADMIN = 1 << 21
 # Root keeps its usual rights over files, and loses the right to undo the mounts.
 _ROOT_KEEPS = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE")
 
@@ -28,11 +30,22 @@ class CannotConfine(FatalError):
     """Bubblewrap did not start, or has stopped."""
 
 
+@cache
+def needs_user_namespace() -> bool:
+    """Only full root can do without. Inside one, no file of another user or group can be changed."""
+    status = Path("/proc/self/status").read_text()
+    capabilities = int(status.partition("CapEff:")[2].split()[0], 16)
+    return not capabilities & _CAP_SYS_ADMIN
+
+
 def isolation_options(*, keeps_network: bool = False) -> list[str]:
     """Bubblewrap's options for everything but the files."""
-    options = ["--unshare-all", "--new-session", "--as-pid-1", "--chdir", "/"]
-    if keeps_network:
-        options.append("--share-net")
+    options = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+    options += ["--new-session", "--as-pid-1", "--chdir", "/"]
+    if needs_user_namespace():
+        options.append("--unshare-user-try")
+    if not keeps_network:
+        options.append("--unshare-net")
     if os.geteuid() == 0:
         options += ["--cap-drop", "ALL"]
         for capability in _ROOT_KEEPS:

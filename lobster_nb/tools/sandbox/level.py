@@ -15,7 +15,7 @@ from typing import NamedTuple
 from lobster_nb.errors import LobsterError
 from lobster_nb.tools.mocked.workplace import Level
 from lobster_nb.tools.real.processes import SHELL
-from lobster_nb.tools.sandbox.confinement import isolation_options
+from lobster_nb.tools.sandbox.confinement import isolation_options, needs_user_namespace
 from lobster_nb.tools.sandbox.mounts import Mounts
 from lobster_nb.tools.sandbox.scratch import make_scratch, remove_scratch
 
@@ -67,7 +67,7 @@ def ability_for(root: Path) -> Ability:
 @lru_cache(maxsize=32)
 def _self_test(bubblewrap: str, writable: tuple[Path, ...]) -> Ability:
     """Try the very mounts that a run would get, since containers and odd folders can refuse them."""
-    fault = _version_fault(bubblewrap)
+    fault = _version_fault(bubblewrap) or _ownership_fault(writable[0])
     if fault:
         return Ability("copied", fault)
     fault = "there is no temporary folder outside the working folder and HOME"
@@ -86,6 +86,13 @@ def _version_fault(bubblewrap: str) -> str:
     if version and (int(version[1]), int(version[2])) >= _OLDEST_BUBBLEWRAP:
         return ""
     return f"bubblewrap 0.11 or later is needed, and `bwrap --version` says: {said}"
+
+
+def _ownership_fault(root: Path) -> str:
+    details = root.stat()
+    if needs_user_namespace() and (details.st_uid, details.st_gid) != (os.geteuid(), os.getegid()):
+        return "the working folder belongs to another user or group, so a layer cannot change it"
+    return ""
 
 
 def _scratch_parents() -> list[Path]:

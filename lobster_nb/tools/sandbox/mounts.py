@@ -115,11 +115,21 @@ class Mounts:
             self._add("--overlay-src", self._scratch / "empty")
         if is_writable:
             upper = self._new_upper(folder)
+            self._lead_the_way(folder, upper)
             work = upper.with_suffix(".work")
             work.mkdir()
             self._add("--overlay", upper, work, folder)
         else:
             self._add("--ro-overlay", folder)
+
+    def _lead_the_way(self, folder: Path, upper: Path) -> None:
+        """Make the folders down to each writable one. The kernel cannot, if others own them."""
+        for inner in self._writable:
+            for step in (*reversed(inner.parents), inner):
+                if folder in step.parents:
+                    made = upper / step.relative_to(folder)
+                    made.mkdir(exist_ok=True)
+                    made.chmod(stat.S_IMODE(step.stat().st_mode) | stat.S_IRWXU)
 
     def _bind(self, folder: Path) -> None:
         """Show a folder read-only as it is, and only the parts with masks through overlays."""
