@@ -59,15 +59,10 @@ class Mocks:
 
     def command(self, prefix: str, **reply: Any) -> _Decorator:
         """Stand in for programs whose command line starts with these words."""
-        words = []
-        try:
-            if isinstance(prefix, str):
-                words = shlex.split(prefix)
-        except ValueError:  # a quote is never closed
-            pass
+        words = words_of(prefix)
         if not words:
             raise RequestError('A mock needs the first words of a command, such as "inbox list".')
-        return self._add(("command", tuple(map(tidy_word, words))), reply)
+        return self._add(("command", words), reply)
 
     def tool(self, name: str, action: str | None = None, **reply: Any) -> _Decorator:
         """Stand in for a gateway tool, or for one of its actions."""
@@ -94,9 +89,18 @@ class Mocks:
         return self._add(("step", (id,)), reply)
 
     def allow(self, *programs: str) -> None:
-        """Let these programs really run. `">"` lets steps write files."""
-        if not all(isinstance(each, str) and (" " not in each or "/" in each) for each in programs):
-            raise RequestError('Name each program by itself, as in `mock.allow("git", "make")`.')
+        """Let these programs really run, or the commands that start so, as in `"git diff"`.
+
+        `">"` lets steps write files.
+        """
+        for each in programs:
+            if not isinstance(each, str) or (
+                " " in each and "/" not in each and not words_of(each)
+            ):
+                raise RequestError(
+                    "Name each program or the first words of a command, "
+                    'as in `mock.allow("make", "git diff")`.'
+                )
         self._allowed.update(map(tidy_word, programs))
 
     def sandbox(self, *, files: Mapping[str, str] | None = None, setup: str | None = None) -> None:
@@ -156,6 +160,16 @@ def mock_of(name: str, given: dict[str, Any]) -> Mock:
 def tidy_word(word: str) -> str:
     """A word as mocks match it: `./run.sh` and `run.sh` are the same."""
     return word.removeprefix("./")
+
+
+def words_of(prefix: object) -> tuple[str, ...]:
+    """The first words of a command, as mocks match them. None at all if it is no such text."""
+    if not isinstance(prefix, str):
+        return ()
+    try:
+        return tuple(map(tidy_word, shlex.split(prefix)))
+    except ValueError:  # a quote is never closed
+        return ()
 
 
 def spell_key(key: Key) -> str:

@@ -120,12 +120,13 @@ class MockedTools:
         invokes = any(name in (command.script or "") for name in INVOKE_STAGES)
         if self._real and not (starts_others and (self.responder.programs or invokes)):
             return self._real.execute(command, caller)
-        if starts_others or is_allowed(call.argv[0], self.responder):
+        if starts_others or is_allowed(call.argv, self.responder):
             return self._run_script(call, command, caller)
         if command.script is not None and call.argv[0] in BUILTINS:
             return self._run_script(call, command, caller)
         if not harmless.is_filter(call.argv):
             raise UnmockedError(self.responder.advise(call))
+        self.workplace.check_start(call.argv, caller.cwd)
         return self._run_filter(call, caller, command.max_bytes, self._processes)
 
     def find_server(self, call: Call) -> Server | None:

@@ -228,8 +228,8 @@ def test_a_mock_that_returns_no_reply_is_named_and_not_swallowed(result, cause):
     [
         (lambda: mock.llm({"label": "spam"}), "reply as `json=`"),
         (lambda: mock.step(1), "name as text"),
-        (lambda: mock.allow(["git"]), "by itself"),
-        (lambda: mock.allow("git log"), "by itself"),
+        (lambda: mock.allow(["git"]), "Name each program"),
+        (lambda: mock.allow("git 'log"), "first words"),
     ],
 )
 def test_a_misused_method_says_how_to_use_it(misuse, advice):

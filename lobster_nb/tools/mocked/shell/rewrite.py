@@ -6,7 +6,8 @@ So the shim is put before the first word of each command, and `/bin/rm "$f"` bec
 Builtins and functions are left alone, since they work only inside the shell.
 
 The text of `eval` and `trap` is known only when it runs. It becomes `"$(SHIM --rewrite-text
-TEXT)"`, which asks Python to rewrite it then.
+TEXT)"`, which asks Python to rewrite it then. A redirection's target may be known as late, so it too is
+passed through the shim, which prints it again if Python lets the file be written.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.language.shell.script import BUILTINS, ShellWord
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.tools.mocked.shell.harmless import STREAMS
@@ -27,6 +28,7 @@ SHIM = "\0"
 # Tells the shim not to read its input, which holds the next lines of a `while read` loop.
 KEEP_STDIN = "--keep-stdin"
 REWRITE_TEXT = "--rewrite-text"
+WRITE_TO = "--write-to"
 # These are the shell's own, but reach outside it.
 RISKY_BUILTINS = frozenset({".", "source", "kill"})
 # Builtins that a mock may stand in for, because they change nothing in the shell.
@@ -36,7 +38,7 @@ _ALSO_PROGRAMS = frozenset({"echo", "printf", "test", "true", "false", "pwd"})
 class Rewritten(NamedTuple):
     text: str
     programs: frozenset[str]  # those named outright
-    writes: tuple[str, ...]  # the redirections to files
+    writes: tuple[str, ...]  # the redirections to files that are named outright
 
 
 class Policy(NamedTuple):
@@ -46,6 +48,7 @@ class Policy(NamedTuple):
     allowed: frozenset[str] = frozenset()
     is_bash: bool = False
     functions: frozenset[str] = frozenset()
+    checks_every_write: bool = False  # and not only those whose target is computed
 
     def stays_in_the_shell(self, name: str | None) -> bool:
         if name in RISKY_BUILTINS:
@@ -60,9 +63,14 @@ def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rew
     policy = policy._replace(functions=policy.functions | scan.functions)
     edits = [edit for command in scan.commands for edit in _divert(command, policy)]
     programs = {name for command in scan.commands if (name := command.words[0].literal)}
-    writes = [
-        f"{sign} {target.text}" for sign, target in scan.outputs if _is_file(sign, target.literal)
-    ]
+    writes = []
+    for operator, target in scan.outputs:
+        if target.literal is None:
+            edits += _check_target(operator, target)
+        elif is_file(operator, target.literal):
+            writes.append(f"{operator} {target.text}")
+            if policy.checks_every_write and target.text:
+                edits += _check_target(operator, target)
     for start, end, in_double_quotes, shares_loop_input in scan.backticks:
         # Take off the layer of escapes that backticks add, rewrite, and put the layer back.
         special = "\\\\`"
@@ -79,10 +87,22 @@ def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rew
     )
 
 
-def _is_file(operator: str, target: str | None) -> bool:
-    """Whether a redirection may write a file. A target that is computed (None) may."""
-    is_descriptor = operator == ">&" and re.fullmatch(r"\d+|-", target or "")
-    return not (is_descriptor or STREAMS.fullmatch(target or ""))
+def is_file(operator: str, target: str) -> bool:
+    """Whether a redirection to this target would write a file."""
+    is_descriptor = operator == ">&" and re.fullmatch(r"\d+-?|-", target)
+    return not (is_descriptor or STREAMS.fullmatch(target))
+
+
+def _check_target(operator: str, target: ShellWord) -> list[Edit]:
+    """The edits that show Python a redirection's target just before it is opened.
+
+    An assignment expands a word as a redirection does: once, and without splitting it.
+    """
+    ask = f'{SHIM} {WRITE_TO} "{operator}" "$lobster_nb_target"'
+    return [
+        Edit(target.start, target.start, '"$(lobster_nb_target='),
+        Edit(target.end, target.end, f'; {ask})"'),
+    ]
 
 
 def _divert(command: SimpleCommand, policy: Policy) -> Iterator[Edit]:

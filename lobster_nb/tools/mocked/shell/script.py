@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from lobster_nb.engine.ports import Caller, Command, Reply
@@ -16,18 +16,23 @@ from lobster_nb.errors import UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import BUILTINS, plain_command
 from lobster_nb.tools.calls import Call, step_call
+from lobster_nb.tools.mocked.mocks import tidy_word, words_of
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.rewrite import (
     KEEP_STDIN,
     REWRITE_TEXT,
     RISKY_BUILTINS,
     SHIM,
+    WRITE_TO,
     Policy,
     Rewritten,
+    is_file,
     rewrite_script,
 )
 from lobster_nb.tools.mocked.shell.shim import (
+    Decision,
     Launch,
+    Say,
     Serve,
     ShimRequest,
     ShimServer,
@@ -40,9 +45,17 @@ from lobster_nb.tools.real.tools import login_shell
 from lobster_nb.tools.responder import WRITE_FILES, Responder
 
 
-def is_allowed(program: str, responder: Responder) -> bool:
-    """Whether `mock.allow` named this program, by its path or by its name alone."""
-    return not {program.removeprefix("./"), os.path.basename(program)}.isdisjoint(responder.allowed)
+def is_allowed(argv: Sequence[str], responder: Responder) -> bool:
+    """Whether `mock.allow` named this command's first words. A name fits any path to it."""
+    names = {tidy_word(argv[0]), os.path.basename(argv[0])}
+    arguments = tuple(map(tidy_word, argv[1:]))
+    for allowed in responder.allowed:
+        if allowed in names:  # which may be a path with a space in it
+            return True
+        prefix = words_of(allowed)
+        if prefix and prefix[0] in names and arguments[: len(prefix) - 1] == prefix[1:]:
+            return True
+    return False
 
 
 class MockedShell:
@@ -125,18 +138,36 @@ class MockedShell:
         allowed = frozenset(responder.allowed)
         if self._is_real:
             allowed = RISKY_BUILTINS
-        rewritten = rewrite_script(
-            text, Policy(frozenset(responder.programs), allowed, _is_bash(shell))
+        policy = Policy(
+            frozenset(responder.programs),
+            allowed,
+            _is_bash(shell),
+            checks_every_write=self._workplace.is_throwaway,
         )
+        rewritten = rewrite_script(text, policy)
+        if rewritten.writes:
+            self._permit_writing(rewritten.writes[0], "the step was not run")
+        return rewritten
+
+    def _permit_writing(self, redirection: str, outcome: str) -> None:
+        """Raise unless this run may write files."""
+        responder = self._responder
         if self._is_real:
-            self._writes_files |= bool(rewritten.writes)
-        elif rewritten.writes and WRITE_FILES not in responder.allowed:
+            self._writes_files = True
+        elif responder.sandbox is None and WRITE_FILES not in responder.allowed:
             raise UnmockedError(
-                f"`{rewritten.writes[0]}` would write a real file, so the step was not run. Add:\n"
+                f"`{redirection}` would write a real file, so {outcome}. Add:\n"
                 f'    mock.step({js.stringify(self._caller.path[-1])}, stdout="")\n'
                 'or let steps write files with `mock.allow(">")`.'
             )
-        return rewritten
+
+    def _open_target(self, operator: str, target: str, request: ShimRequest) -> Say:
+        """Judge a redirection that the shell is about to open."""
+        target = target.rstrip("\n")  # as the shell will, when it reads the answer
+        if target and is_file(operator, target):
+            self._permit_writing(f"{operator} {shlex.quote(target)}", "the step was stopped")
+            self._workplace.check_write(request.cwd / target)
+        return Say(target)
 
     def _install(self, rewritten: Rewritten) -> str:
         """Put on PATH what the script names, for `command -v` and for filters that start programs."""
@@ -149,9 +180,11 @@ class MockedShell:
         )
         return rewritten.text.replace(SHIM, shlex.join(self._shims.shim_argv))
 
-    def _decide(self, request: ShimRequest) -> Launch | Serve:
+    def _decide(self, request: ShimRequest) -> Decision:
         """Answer a shim: with rewritten text, with a mock's reply, or with a program to start."""
         argv, options = request.argv, []
+        if argv[0] == WRITE_TO:
+            return self._open_target(argv[1], argv[2], request)
         keeps_stdin = argv[0] == KEEP_STDIN
         if keeps_stdin:
             argv, options = argv[1:], [KEEP_STDIN]
@@ -159,7 +192,7 @@ class MockedShell:
             text = " ".join(argv[1:])
             if re.search("[A-Za-z]", text):  # not the `-` or the signal number of a `trap`
                 text = self._install(self._rewrite(text, _plain_shell(self._caller)))
-            return Serve(lambda *_: Reply(text), reads_stdin=False)
+            return Say(text)
         call = step_call(self._caller, argv=argv)
         if server := self._find_server(call):
             caller = self._caller._replace(cwd=request.cwd, cancel=self._shims.cancel)
@@ -183,13 +216,14 @@ class MockedShell:
         elif (index := harmless.inline_script_index(argv)) is not None:
             argv[index] = self._install(self._rewrite(argv[index], argv[0]))
             argv[1:index] = [each for each in map(self._without_login, argv[1:index]) if each]
-        elif self._is_real or is_allowed(argv[0], self._responder):
+        elif self._is_real or is_allowed(argv, self._responder):
             return self._launch_real(argv, request)
         elif not harmless.is_filter(argv):
             raise UnmockedError(self._responder.advise(call))
         program = system_program(argv[0])
         if program is None:
             raise UnmockedError(f"`{argv[0]}` is not installed. {self._responder.advise(call)}")
+        self._workplace.check_start(call.argv, request.cwd)
         return Launch([program, *argv[1:]])
 
     def _without_login(self, option: str) -> str:
@@ -212,6 +246,7 @@ class MockedShell:
             program = shutil.which(argv[0], path=path)
         if program is None:
             return Serve(lambda *_: Reply("", f"{argv[0]}: not found\n", 127), reads_stdin=False)
+        self._workplace.check_start(argv, request.cwd)
         # What the program itself starts is real too, unless it is mocked.
         return Launch([program, *argv[1:]], f"{self._mocked_folder}{os.pathsep}{path}")
 

@@ -7,7 +7,8 @@ its process id and only wakes it, with files beside it for the data.
 1. The shim writes its words, folder and PATH to `PID.argv`, sends its id, and waits on its box.
 
 2. Python decides, writes a few lines of shell (the "orders") to `PID.do`, and wakes the shim, which
-runs them. For a `Launch` they `exec` the real program, and that is the end.
+runs them. For a `Launch` they `exec` the real program, and for a `Say` they print a quoted word. That
+is the end.
 
 3. For a `Serve` they save the shim's input and environment to `PID.in` and `PID.env`, and ask
 again. The input is read only now, because a launched program must find it unread.
@@ -74,6 +75,12 @@ class Launch(NamedTuple):
     path: str | None = None
 
 
+class Say(NamedTuple):
+    """Let the shim print this text, which the rewritten script asked for."""
+
+    text: str
+
+
 class Serve(NamedTuple):
     """Answer in Python, given the shim's stdin and environment."""
 
@@ -83,6 +90,9 @@ class Serve(NamedTuple):
     # done for the step's own input, and on request for what the shim shares with its parent.
     step_input: StepInput | None = None
     puts_input_back: bool = False
+
+
+Decision = Launch | Say | Serve
 
 
 def system_program(name: str) -> str | None:
@@ -102,7 +112,7 @@ class ShimServer:
 
     def __init__(
         self,
-        decide: Callable[[ShimRequest], Launch | Serve],
+        decide: Callable[[ShimRequest], Decision],
         cancel: Cancel,
         parent: Path | None = None,
     ) -> None:
@@ -207,6 +217,8 @@ class ShimServer:
         """The orders to become the real program, or to hand over the input and ask again."""
         input_kind, step_key, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
         decision = self._decide(ShimRequest(argv, Path(cwd), path, step_key))
+        if isinstance(decision, Say):
+            return f"printf %s {shlex.quote(decision.text)}; exit 0"
         if isinstance(decision, Launch):
             launch = f"exec {shlex.join(decision.argv)} 9>&-"
             if decision.path:
