@@ -74,6 +74,10 @@ class UnmockedError(FatalError):
     """A mocked run reached a call that nothing stands in for."""
 
 
+class NeedsConfinement(UnmockedError):
+    """A step that is not safe to run in a mere copy of the working folder."""
+
+
 def require_posix() -> None:
     if sys.platform == "win32":
         raise LobsterError(

@@ -53,7 +53,7 @@ class Changes:
         # What was touched before and is not now was added by the run, and then removed.
         for path in sorted({*self._latest, *touched}):
             place = touched.get(path)
-            stamp = _stamp(place)
+            stamp = stamp_of(place)
             if path in self._stamps and self._stamps[path] == stamp:
                 continue
             if path not in self._latest:
@@ -78,7 +78,7 @@ class Changes:
         return str(path)
 
 
-def _stamp(place: Path | None) -> object:
+def stamp_of(place: Path | None) -> object:
     try:
         details = os.lstat(place or "")
     except OSError:
