@@ -40,6 +40,7 @@ class Snapshot:
     reused_calls: Sequence[Exchange] = ()
     state_found: Mapping[Entry, str | None] = field(default_factory=dict)
     is_partial: bool = False  # some earlier calls are unknown
+    warning: str = ""  # why some of the earlier steps run again
 
 
 class Execution:
@@ -261,6 +262,8 @@ class Execution:
         history, pause = self._history, snapshot.pause
         history.state_found.update(snapshot.state_found)
         history.is_partial = snapshot.is_partial
+        if snapshot.warning:
+            self.warn(snapshot.warning)
         if pause is None:
             return
         # A pause holds only results, which is enough to say how each earlier step ended.

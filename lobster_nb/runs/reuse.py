@@ -2,6 +2,9 @@
 
 A result is reused only if running its step again could not be expected to give another. So the
 step itself, all steps before it, the args, the `env` and the folder must be as they were.
+
+A step that ran in a sandbox is never reused, because the new run's sandbox is fresh. Its list of
+changed files is no guide: it leaves out folders, `.git`, temporary files and running processes.
 """
 
 from __future__ import annotations
@@ -17,6 +20,9 @@ from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution, NotStarted, Snapshot
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.run import Run, state_of
+from lobster_nb.tools.mocked.mock_responder import MockResponder
+from lobster_nb.tools.mocked.mocks import mock
+from lobster_nb.tools.responder import Recipe
 
 # Not `approved` or `response`: a gate is answered again.
 _REUSED_FIELDS = ("id", "stdout", "json")
@@ -37,22 +43,56 @@ def reuse_results(
     changes = _changes(before, program, options, kept)
     if changes:
         raise _refusal(first, f"{changes[0]} changed since the last run")
+    reusable, warning = _reusable_steps(before, options, kept)
     reused: dict[str, Result] = {}
     for name in kept:
         step = before.history.steps.get((name,))
         if step is None or (step.status == "error" and step.error is before.error):
             raise _refusal(first, f"step `{name}` did not finish in the last run")
+        if options.real and before.history.ran_in_sandbox((name,)):
+            raise _refusal(first, f"`{name}` ran in a sandbox, and this run is real")
         if options.real and not _was_real(before, name):
             raise _refusal(first, f"the result of `{name}` is mocked, and this run is real")
-        reused |= _results_of(before, name, options.real)
+        if name in reusable:
+            reused |= _results_of(before, name, options.real)
     answers = options.answers
     if not options.real:  # with real tools, each gate asks again
         answers = {**_answers_before(before, kept), **answers}
     # Forget the earlier run, or each rerun of a cell would keep all those before it alive.
-    return replace(options, answers=answers, reuse=None), _snapshot_of(before, reused)
+    return replace(options, answers=answers, reuse=None), _snapshot_of(before, reused, warning)
 
 
-def _snapshot_of(before: Execution, reused: dict[str, Result]) -> Snapshot:
+def _reusable_steps(before: Execution, options: Options, kept: list[str]) -> tuple[list[str], str]:
+    """The kept steps that a fresh sandbox can do without, and what to say about the others.
+
+    Once one step runs again, those after it do too, since its result may be different.
+    """
+    if kept and not _has_same_sandbox(before, options):
+        return [], "`--from` ran the earlier steps again, because `mock.sandbox()` changed."
+    for index, name in enumerate(kept):
+        if before.history.ran_in_sandbox((name,)):
+            return kept[:index], (
+                f"`--from` started at `{name}`, because each run gets a fresh sandbox, "
+                "and later steps may need what that step left there."
+            )
+    return kept, ""
+
+
+def _has_same_sandbox(before: Execution, options: Options) -> bool:
+    """Whether both runs start with the same files. It is so if neither has a sandbox."""
+    old: Recipe | None = None
+    new: Recipe | None = None
+    if before.tools.responder:
+        old = before.tools.responder.sandbox
+    if not (options.real or options.replay):
+        new = MockResponder(js.coalesce(options.mocks, mock)).refreshed().sandbox
+    if before.options.real and new:
+        # What real steps wrote is in the folder, so a sandbox that adds nothing starts with it.
+        return not (new.files or new.setup)
+    return old == new
+
+
+def _snapshot_of(before: Execution, reused: dict[str, Result], warning: str) -> Snapshot:
     history = before.history
     calls = [replace(each, reused=True) for each in history.exchanges if each.path[0] in reused]
     return Snapshot(
@@ -60,6 +100,7 @@ def _snapshot_of(before: Execution, reused: dict[str, Result]) -> Snapshot:
         reused_calls=calls,
         state_found=dict(history.state_found),
         is_partial=history.is_partial,
+        warning=warning,
     )
 
 

@@ -119,6 +119,8 @@ class CallLog:
         self.state_found: dict[Entry, str | None] = {}
         # The programs that really ran among mocks, by the path of their step.
         self.let_through: dict[StepPath, set[str]] = {}
+        # The steps that started a process in a sandbox, at either level.
+        self.sandboxed: set[StepPath] = set()
         # In a sandbox: the files that each step changed, and those of the run as a whole.
         self.step_files: dict[StepPath, dict[str, FileChange]] = {}
         self.files: dict[str, FileChange] = {}
@@ -147,6 +149,10 @@ class CallLog:
     def under(self, path: StepPath) -> list[Exchange]:
         """The calls of a step and of the steps inside it."""
         return [each for each in self.exchanges if each.path[: len(path)] == path]
+
+    def ran_in_sandbox(self, path: StepPath) -> bool:
+        """Whether this step, or one inside it, started a process in a sandbox."""
+        return any(each[: len(path)] == path for each in list(self.sandboxed))
 
     def join(self, path: StepPath, branches: list[str], lost: list[str]) -> None:
         """Put the calls of a parallel step in file order, so that timing does not show."""

@@ -95,6 +95,8 @@ class MockedTools:
             check_size(len(js.well_formed(reply.stdout).encode()), command.max_bytes)
             return reply
         with self.workplace.step(caller, self) as placed:
+            if self.sandbox_level:
+                self.log.sandboxed.add(caller.path)
             before = len(self.log.exchanges)
             reply = self.run_programs(command, placed)
         if _BACKGROUND.search(command.script or shlex.join(command.argv)):
