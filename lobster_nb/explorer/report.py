@@ -8,6 +8,7 @@ from itertools import groupby
 from lobster_nb.phrases import counted, shortened
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import Call, describe
+from lobster_nb.tools.sandbox.wording import level_sentence
 from lobster_nb.tools.secrets import Redactor
 
 _SHOWN_CALLS = 8
@@ -64,6 +65,7 @@ class Report:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unreached: list[str] = field(default_factory=list)
+    sandbox_level: str | None = None  # `confined` or `copied` under `mock.sandbox()`
 
     @property
     def ok(self) -> bool:
@@ -79,12 +81,21 @@ class Report:
     @property
     def bound(self) -> str:
         """What the search tried, so that a clean report claims no more than that."""
-        return (
+        text = (
             "Tried every answer at each gate, and each call failing in turn, "
             f"up to {counted(self.max_paths, 'path')}."
         )
+        if self.sandbox_level:
+            text += " Each path ran in a fresh sandbox."
+        return text
 
     def __repr__(self) -> str:
+        if self.sandbox_level:
+            return f"{self._portable_text()}\n{level_sentence(self.sandbox_level)}"
+        return self._portable_text()
+
+    def _portable_text(self) -> str:
+        """All but the sandbox's level, so that a saved notebook compares equal on any machine."""
         lines = [self.summary]
         for number, path in enumerate(self.paths, 1):
             calls = " → ".join(call_summary(path.calls)) or "no calls"

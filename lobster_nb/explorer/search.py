@@ -51,7 +51,8 @@ class _Search:
     def __init__(self, original: Execution, max_paths: int) -> None:
         self.original = original
         self.new_responder = responder_factory(self.original)
-        self.report = Report(original.title, max_paths, self.original.redactor())
+        level = original.tools.sandbox_level
+        self.report = Report(original.title, max_paths, original.redactor(), sandbox_level=level)
         self.queue = deque([Plan()])
         # The keys of `_is_new`. Each starts with its kind: gate, site, call, probe or note.
         self.tried: set[object] = set()

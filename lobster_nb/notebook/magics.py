@@ -34,6 +34,10 @@ Mocks (from lobster_nb import mock):
   mock.allow("git")                         let a program really run
   Each also takes stdout=, stderr=, exit_code= and guarded=True, or decorates a function of a Call.
 
+The sandbox, where your own scripts really run and their files are thrown away:
+  mock.sandbox(files={...}, setup="...")    turn it on, with these files and this shell text first
+  mock.http("GET https://...", json=[...])  a request; also takes status= and headers=
+
 Short forms, which an export rewrites for real Lobster:
   inbox list --json | ...     a program as a stage
   $maxEmails                  a declared arg, in shell text

@@ -13,13 +13,14 @@ from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.linter import Finding
 from lobster_nb.notebook.card import render
+from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.run import Run, announce_stop, answer_gate, open_token, state_of
 
 if TYPE_CHECKING:
     from lobster_nb.explorer.report import Report
-    from lobster_nb.notebook.card.live import LiveLine
+    from lobster_nb.notebook.card.live import LevelLine, LiveLine
 
 
 class Workspace:
@@ -37,6 +38,7 @@ class Workspace:
         # The cards by cell and gate, and the progress lines by cell.
         self._cards: dict[tuple[object, object], Card] = {}
         self._lines: dict[object, LiveLine] = {}
+        self._level_lines: dict[str, LevelLine] = {}
 
     @property
     def is_rich(self) -> bool:
@@ -110,7 +112,7 @@ class Workspace:
         return keys or [("text", state.source.text)]
 
     def new_card(self, run: Run, findings: Sequence[Finding] = (), note: str = "") -> Card:
-        """A card that is not yet shown. It retires this cell's earlier card for the same gate."""
+        """A card for the caller to show next. It retires this cell's earlier one for the same gate."""
         if not self.is_rich:
             return Card(run, findings, note)
         # Imported here because ipywidgets is slow to load, and a terminal shows no live card.
@@ -121,6 +123,7 @@ class Workspace:
         if earlier:
             earlier.retire()
         self._cards = {key: card for key, card in self._cards.items() if card.is_live}
+        self._show_level(RunView(run).sandbox_level)
         card = self._cards[key] = LiveCard(run, findings, note)
         return card
 
@@ -138,7 +141,18 @@ class Workspace:
         self.new_card(run).show()
 
     def show_report(self, report: Report) -> None:
-        html = None
         if self.is_rich:
-            html = render.report_html(report)
-        render.show(repr(report), html)
+            self._show_level(report.sandbox_level)
+            render.show(report._portable_text(), render.report_html(report))
+        else:
+            render.show(repr(report), None)
+
+    def _show_level(self, level: str | None) -> None:
+        """Name the sandbox's level above a card or a report, if there is a sandbox."""
+        from lobster_nb.notebook.card.live import LevelLine
+
+        if level is None:
+            return
+        if level not in self._level_lines:
+            self._level_lines[level] = LevelLine(level)
+        self._level_lines[level].show()

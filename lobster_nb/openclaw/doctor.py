@@ -15,9 +15,15 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.openclaw.config import read_config, snippet, why_refused
 from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.tools.real import gateway
+from lobster_nb.tools.sandbox.wording import level_sentence
 
 _TOOLS = ("lobster", "llm-task")
 _GATEWAY_WAIT_MS = 5000
+_HOW_TO_CONFINE = (
+    "The confined level needs Linux and bubblewrap 0.11 or later, which "
+    "`conda install -c conda-forge bubblewrap` installs. On Ubuntu 24.04 or later, that `bwrap` "
+    "also needs an AppArmor profile that allows user namespaces, such as `bwrap-userns-restrict`."
+)
 
 
 class Check(NamedTuple):
@@ -28,16 +34,27 @@ class Check(NamedTuple):
 
 
 def examine(config: Path | None, agent: str | None) -> Iterator[Check]:
-    """Check Lobster, the gateway and the config. One that fails does not stop the rest."""
+    """Check Lobster, the sandbox, the gateway and the config. A failure does not stop the rest."""
     try:
         yield Check("ok", f"Real Lobster {find_lobster().version} is installed.")
     except LobsterError as error:
         yield Check("absent", str(error))
-    for check in (_gateway, lambda: _config(config, agent)):
+    for check in (_sandbox, _gateway, lambda: _config(config, agent)):
         try:
             yield from check()
         except LobsterError as error:
             yield Check("problem", str(error))
+
+
+def _sandbox() -> Iterator[Check]:
+    """The level that `mock.sandbox()` gets here. The lesser one still works, so is no problem."""
+    from lobster_nb.tools.sandbox.level import ability_for
+
+    ability = ability_for(files.working_folder())
+    yield Check("ok", level_sentence(ability.level))
+    if ability.level == "copied":
+        reason = ability.why_not_confined.rstrip(".")
+        yield Check("absent", f"There is no confinement, because {reason}. {_HOW_TO_CONFINE}")
 
 
 def _first_set(names: tuple[str, ...]) -> str:

@@ -11,6 +11,7 @@ from lobster_nb.engine.gates import Answer, Pause, needs_approver
 from lobster_nb.errors import LobsterError
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.forms import Form, labelled
+from lobster_nb.notebook.card.model import Stakes
 from lobster_nb.runs.answers import approver
 
 
@@ -23,21 +24,10 @@ def close_widget(widget: Any) -> None:
             part.close()
 
 
-def _go_on_button(label: str, is_real: bool) -> Any:
-    """Red if real tools will run, so that nobody takes it for the harmless green one."""
-    if is_real:
-        return ipywidgets.Button(
-            description=label, button_style="danger", tooltip="Real tools will run"
-        )
-    return ipywidgets.Button(
-        description=label, button_style="success", tooltip="Only mocks will run"
-    )
-
-
 class Controls:
     """The widgets for one gate, all in `box`. They know no run: each answer goes to `send`."""
 
-    def __init__(self, pause: Pause, is_real: bool, send: Callable[[Answer], None]) -> None:
+    def __init__(self, pause: Pause, stakes: Stakes, send: Callable[[Answer], None]) -> None:
         self._send = send
         self._message = ipywidgets.HTML()
         self._form: Form | None = None
@@ -51,7 +41,9 @@ class Controls:
         if needs_approver(pause.request):
             self._name = ipywidgets.Text(approver())
             fields.append(labelled(self._name, "Who is approving?"))
-        go_on = _go_on_button(yes, is_real)
+        go_on = ipywidgets.Button(
+            description=yes, button_style=stakes.style, tooltip=stakes.tooltip
+        )
         go_on.on_click(self._accept)
         stop = ipywidgets.Button(description=no)
         stop.on_click(lambda _: send(refusal))

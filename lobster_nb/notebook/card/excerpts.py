@@ -53,6 +53,18 @@ class Excerpts:
         size = f"{counted(lines, 'line')}, {counted(len(text), 'character')}"
         return Excerpt(visible, cut=f"Cut from {size}.")
 
+    def diff(self, diff: str, new_text: str) -> Excerpt:
+        """A unified diff. Its marks would split a secret of several lines, which then would show."""
+        unmarked = "\n".join(line[1:] for line in diff.split("\n"))
+        if self._has_long_secret(unmarked) or self._has_long_secret(new_text):
+            return Excerpt(cut="The diff is left out, because it may show a secret.")
+        return self.text(diff)
+
+    def _has_long_secret(self, text: str) -> bool:
+        """Whether hiding secrets line by line would miss one."""
+        by_line = "\n".join(map(self._redactor.text, text.split("\n")))
+        return by_line != self._redactor.text(text)
+
     def value(self, value: js.Value, max_rows: int = 10) -> Excerpt:
         """A list of objects as a table, another list as an item a line, and the rest as text."""
         if not isinstance(value, list):

@@ -22,17 +22,18 @@ from lobster_nb.notebook.card.controls import Controls, close_widget
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
 from lobster_nb.runs.run import Run, answer_gate, execution_of, on_stop, open_token, state_of
+from lobster_nb.tools.sandbox.wording import level_sentence
 
 _REFRESH_SECONDS = 0.1
 _DOUBLE_CLICK_SECONDS = 0.7
 _MAX_TIMINGS = 200
 
 
-def _display_widget(widget: Any) -> DisplayHandle:
+def _display_widget(widget: Any, metadata: dict[str, object] | None = None) -> DisplayHandle:
     """Show it with no text form, so that nbval finds nothing to compare."""
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     handle = DisplayHandle()
-    handle.display({"application/vnd.jupyter.widget-view+json": view}, raw=True)
+    handle.display({"application/vnd.jupyter.widget-view+json": view}, raw=True, metadata=metadata)
     return handle
 
 
@@ -148,9 +149,9 @@ class LiveCard(Card):
         pause, token = state_of(self.run).pause, open_token(self.run)
         if not (pause and token):
             return self.retire()
-        old, is_real = self._controls, state_of(self.run).options.real
+        old, stakes = self._controls, RunView(self.run).stakes
         # The token stays in this closure: widget state can be saved with the notebook.
-        self._controls = Controls(pause, is_real, lambda answer: self._click(token, answer))
+        self._controls = Controls(pause, stakes, lambda answer: self._click(token, answer))
         self._controls.enable(enable_at == 0)
         self._draw()
         self._box.children = [self._page, self._controls.box]
@@ -193,6 +194,22 @@ class LiveCard(Card):
         self.note = ""
         self._static.update(render.bundle(*self._saved_form(with_error=True)), raw=True)
         self._settle(clicked + _DOUBLE_CLICK_SECONDS)
+
+
+class LevelLine:
+    """Names a level of sandbox where a reader sees it and nbval does not.
+
+    The level depends on the machine, and one saved notebook must pass on all of them. So the saved
+    card says only "sandbox", and the level is a widget, with a copy in its output's metadata. The
+    text never changes, so one widget serves every cell.
+    """
+
+    def __init__(self, level: str) -> None:
+        self._level = level
+        self._widget = ipywidgets.HTML(render.line_html(level_sentence(level)))
+
+    def show(self) -> None:
+        _display_widget(self._widget, {"lobster_nb": {"sandbox_level": self._level}})
 
 
 class LiveLine:

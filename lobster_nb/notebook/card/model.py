@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.notebook.card.gate import GateView, gate_view
 from lobster_nb.notebook.card.rows import RowView, row_views
 from lobster_nb.runs.execution import NotStarted
 from lobster_nb.runs.run import Run, state_of
+from lobster_nb.tools.responder import WRITE_FILES
 
 # A step's status as a sign and a word, so that colour is never the only clue.
 STATES = {
@@ -30,6 +33,13 @@ HEADLINES = {
 }
 
 
+class Stakes(NamedTuple):
+    """What the button that goes on sets going. It is green only if nothing real can change."""
+
+    style: str
+    tooltip: str
+
+
 class RunView:
     """What the HTML card and the text card both draw from.
 
@@ -50,7 +60,46 @@ class RunView:
             return "real"
         if self.state.options.replay:
             return "replayed"
+        if self.sandbox_level:
+            return "sandbox"
         return "mocked"
+
+    @property
+    def sandbox_level(self) -> str | None:
+        """It depends on the machine, so it must stay out of the saved card."""
+        if isinstance(self.state, NotStarted):
+            return None
+        return self.state.tools.sandbox_level
+
+    @property
+    def allowed(self) -> str:
+        """What `mock.allow` lets act for real among mocks. A sandbox has its own account."""
+        if self.mode != "mocked":
+            return ""
+        return self._allowed_names()
+
+    def _allowed_names(self) -> str:
+        if isinstance(self.state, NotStarted) or self.state.tools.responder is None:
+            return ""
+        allowed = set(self.state.tools.responder.allowed)
+        names = sorted(allowed - {WRITE_FILES})
+        if WRITE_FILES in allowed:
+            names.append("writing files")
+        return self._excerpts.line(", ".join(names), 200)
+
+    @property
+    def stakes(self) -> Stakes:
+        level, allowed = self.sandbox_level, self._allowed_names()
+        if self.mode == "real":
+            return Stakes("danger", "Real tools will run")
+        if level == "copied" and allowed:
+            tooltip = f"Steps will run in the copied sandbox, which does not confine: {allowed}"
+            return Stakes("warning", tooltip)
+        if level:
+            return Stakes("success", f"Steps will run in the {level} sandbox")
+        if allowed:
+            return Stakes("warning", f"Allowed to act for real: {allowed}")
+        return Stakes("success", "Only mocks will run")
 
     @property
     def warnings(self) -> list[str]:

@@ -8,6 +8,7 @@ from lobster_nb.linter import Finding
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.runs.run import Run
+from lobster_nb.tools.sandbox.wording import level_sentence
 
 
 class Card:
@@ -30,7 +31,11 @@ class Card:
 
     def show(self, *, with_error: bool = True) -> None:
         """Show the run as it stands. Leave the error out if the caller is going to raise it."""
-        render.show(render.card_text(RunView(self.run), self.findings, with_error=with_error), None)
+        view = RunView(self.run)
+        text = render.card_text(view, self.findings, with_error=with_error)
+        if view.sandbox_level:
+            text = f"{level_sentence(view.sandbox_level)}\n{text}"
+        render.show(text, None)
 
     def retire(self) -> None:
         """Take away any buttons."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from IPython.display import DisplayHandle, display
@@ -12,6 +13,7 @@ from IPython.display import DisplayHandle, display
 from lobster_nb.explorer.report import Report, call_summary
 from lobster_nb.linter import Finding
 from lobster_nb.linter.findings import excerpt
+from lobster_nb.notebook.card.effects import diff_style
 from lobster_nb.notebook.card.excerpts import Excerpt
 from lobster_nb.notebook.card.gate import GateView
 from lobster_nb.notebook.card.model import HEADLINES, STATES, RunView
@@ -33,7 +35,10 @@ def _templates() -> Environment:
     templates = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.globals.update(STATES=STATES, HEADLINES=HEADLINES, MAX_FINDINGS=_MAX_FINDINGS)
     templates.filters.update(
-        excerpt=excerpt, call_summary=call_summary, ticks=re.compile("`([^`]*)`").split
+        excerpt=excerpt,
+        call_summary=call_summary,
+        diff_style=diff_style,
+        ticks=re.compile("`([^`]*)`").split,
     )
     return templates
 
@@ -117,8 +122,10 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
     mode = view.mode
     if mode == "real":
         mode = "REAL TOOLS"
+    if view.allowed:
+        mode += f"; allowed for real: {view.allowed}"
     lines.append(f"{view.title} ({mode}): {HEADLINES[view.status].lower()}")
-    lines += [_row_text(row) for row in view.rows()]
+    lines += _rows_text(view.rows())
     gate = view.gate()
     if gate:
         lines += _gate_lines(gate)
@@ -129,6 +136,16 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
     if with_error and view.error:
         lines.append(view.error)
     return "\n".join(lines)
+
+
+def _rows_text(rows: list[RowView]) -> Iterator[str]:
+    """Each row, with its calls and files below it."""
+    for row, following in zip_longest(rows, rows[1:]):
+        yield _row_text(row)
+        if following and following.depth > row.depth:
+            continue  # the steps inside it list them
+        indent = " " * 15 + "  " * row.depth
+        yield from (indent + line for line in row.effects.lines())
 
 
 def _row_text(row: RowView) -> str:

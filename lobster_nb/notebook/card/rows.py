@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lobster_nb.language.shell.script import plain_command
+from lobster_nb.notebook.card.effects import Effects, effects_of
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.notebook.card.plans import TOOL_CALL, Plans
 from lobster_nb.phrases import counted
@@ -29,6 +30,7 @@ class RowView(NamedTuple):
     note: str = ""
     seconds: float | None = None
     details: tuple[tuple[str, Excerpt], ...] = ()
+    effects: Effects = Effects()
 
 
 def row_views(execution: Execution, excerpts: Excerpts, *, with_details: bool) -> list[RowView]:
@@ -82,13 +84,23 @@ class _Rows:
             if holder and holder.reused:
                 return RowView(name, depth, holder.status, summary, "reused")
             return RowView(name, depth, "unreached", summary)
-        note = self._excerpts.line(", ".join(self._notes(row)), 300)
+        effects = self._effects(path)
+        note = self._excerpts.line(", ".join([*self._notes(row), *effects.counts]), 300)
         details: tuple[tuple[str, Excerpt], ...] = ()
         if self._budget > 0:  # details are saved with the notebook, so they must not grow for ever
             details = tuple(self._details(row))
-            self._budget -= len(repr(details))
+            self._budget -= len(repr((details, effects)))
         origin = self._origin(path, row)
-        return RowView(name, depth, row.status, summary, origin, note, row.seconds, details)
+        return RowView(
+            name, depth, row.status, summary, origin, note, row.seconds, details, effects
+        )
+
+    def _effects(self, path: StepPath) -> Effects:
+        history = self._execution.history
+        if not history.ran_in_sandbox(path):
+            return Effects()
+        changes = dict(history.step_files.get(path, {}))
+        return effects_of(self._calls[path], changes, self._excerpts, with_diffs=self._budget > 0)
 
     def _summary(self, path: StepPath, row: StepRecord | None) -> str:
         """The command as it ran, or the plan if there is no better account."""
@@ -99,7 +111,8 @@ class _Rows:
         # For a plain command, the call has the words that the program really got.
         step, calls = self._plans.steps.get(path), self._calls[path]
         is_one_call = step and step.shell and calls and plain_command(row.command, {})
-        if is_one_call:
+        # In a sandbox, the calls are those that the program made, and not the program itself.
+        if is_one_call and not self._execution.history.ran_in_sandbox(path):
             return describe(calls[-1].call)
         return self._plans.resolved(row.command)
 
@@ -107,6 +120,8 @@ class _Rows:
         """Where the step's replies came from, such as `real`. One step may have several sources."""
         if row.reused:
             return "reused"
+        if self._execution.history.ran_in_sandbox(path):
+            return "sandbox"
         origins = {each.origin for each in self._calls[path]}
         # A program that was allowed to run, and any command of a real run, counts as real even if
         # it left no call in the history.
