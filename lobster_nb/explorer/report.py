@@ -86,7 +86,7 @@ class Report:
             f"up to {counted(self.max_paths, 'path')}."
         )
         if self.sandbox_level:
-            text += " Each path ran in a fresh sandbox."
+            text += " Each path had a fresh sandbox, whose real programs were never made to fail."
         return text
 
     def __repr__(self) -> str:

@@ -102,9 +102,11 @@ class _Search:
         while execution.pause and (answer := self._choose(plan, execution, execution.pause)):
             execution.answer(answer)
         self.reached |= execution.history.reached
-        for program in sorted(chain.from_iterable(execution.history.let_through.values())):
-            text = f"`{program}` is allowed, so it really ran and was never made to fail."
-            self._note_once(self.report.warnings, text)
+        # In a sandbox the report's bound says this of all programs, and the same at both levels.
+        if not self.report.sandbox_level:
+            for program in sorted(chain.from_iterable(execution.history.let_through.values())):
+                text = f"`{program}` is allowed, so it really ran and was never made to fail."
+                self._note_once(self.report.warnings, text)
         path = describe_path(execution, plan, responder)
         self._check_guards(path, execution)
         if plan.probe:

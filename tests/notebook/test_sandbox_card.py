@@ -7,7 +7,8 @@ from lobster_nb import mock
 from lobster_nb.tools.sandbox.level import ability_for
 
 WRITE = "echo new > added.txt; echo '<b>two</b>' >> kept.txt; rm old.txt; notify ops"
-JOB = f"%%lobster job\n{steps(WRITE, 'notify all', {'approval': 'Go?'}, 'cat added.txt')}"
+GATE = {"approval": "Go?", "stdin": "$b.stdout"}
+JOB = f"%%lobster job\n{steps(WRITE, 'notify all', GATE, 'cat added.txt')}"
 
 
 def set_up():
@@ -21,7 +22,7 @@ def test_a_row_lists_its_calls_and_files(either_level, shell):
     card = shell.run(JOB)
     header, first, *listed, second = card.text.splitlines()[:7]
     assert header == "job (sandbox): waiting for approval"
-    assert first.endswith("[sandbox; 1 mocked call, 1 file added, 1 file changed, 1 file deleted]")
+    assert first.endswith("[sandbox; 1 call, 3 files changed]")
     assert [line.split() for line in listed] == [
         ["called", "notify", "ops", "→", "ok"],
         ["added", "added.txt"],
@@ -77,7 +78,7 @@ def test_a_script_keeps_its_own_name_when_it_calls_a_mock(confined, shell):
     mock.sandbox(files={"job.sh": "notify ops || true"})
     mock.command("notify", exit_code=4)
     text = shell.run(f"%%lobster job\n{steps('sh job.sh')}").text
-    assert "sh job.sh  [sandbox; 1 mocked call]" in text
+    assert "sh job.sh  [sandbox; 1 call]" in text
     assert "notify ops → exit code 4" in text
 
 

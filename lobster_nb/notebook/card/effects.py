@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -92,10 +91,12 @@ def _status(exchange: Exchange) -> str:
 
 def _counts(made: Sequence[Exchange], changes: Mapping[str, FileChange]) -> Iterator[str]:
     if made:
-        yield counted(len(made), "mocked call")
-    kinds = Counter(change.kind for change in changes.values())
-    for kind, count in sorted(kinds.items()):
-        yield f"{counted(count, 'file')} {kind}"
+        yield counted(len(made), "call")
+    kinds = {change.kind for change in changes.values()}
+    if len(kinds) == 1:
+        yield f"{counted(len(changes), 'file')} {kinds.pop()}"
+    elif kinds:  # a count of each kind would leave the command no room
+        yield f"{counted(len(changes), 'file')} changed"
 
 
 def _more(total: int, noun: str) -> str:
