@@ -127,13 +127,14 @@ class MockedTools:
         if command.script is not None and call.argv[0] in BUILTINS:
             return self._run_script(call, command, caller)
         if not harmless.is_filter(call.argv):
+            self.workplace.check_unmocked(call)
             raise UnmockedError(self.responder.advise(call))
         self.workplace.check_start(call.argv, caller.cwd)
         return self._run_filter(call, caller, command.max_bytes, self._processes)
 
     def find_server(self, call: Call) -> Server | None:
         """The method that answers this program in Python, if one does."""
-        if self.responder.claims(call):
+        if self.responder.claims(call) and self.workplace.takes_mock(call):
             return self._serve
         if os.path.basename(call.argv[0]) in INVOKE_STAGES:
             if not self._real or self.responder.claims(_tool_named_by(call)):

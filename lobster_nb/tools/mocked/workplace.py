@@ -49,6 +49,13 @@ class Workplace:
         """Run the command as a real run would. None if its programs must be judged one by one."""
         return None
 
+    def takes_mock(self, call: Call) -> bool:
+        """Whether a mock that fits this call answers it here."""
+        return True
+
+    def check_unmocked(self, call: Call) -> None:
+        """Raise if this program, which may not run, is held back only by the kind of place."""
+
     def check_start(self, argv: Sequence[str], cwd: Path) -> None:
         """Raise if this real program, started in this folder, would reach outside the place."""
 

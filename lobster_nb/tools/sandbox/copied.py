@@ -16,14 +16,18 @@ from pathlib import Path
 from lobster_nb.engine.ports import Caller
 from lobster_nb.errors import LobsterError, NeedsConfinement
 from lobster_nb.language import js
+from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.mocked.shell.login_path import login_path
+from lobster_nb.tools.mocked.shell.script import is_allowed
 from lobster_nb.tools.mocked.workplace import Level
 from lobster_nb.tools.sandbox.changes import IGNORED_NAMES, Touched, stamp_of
 from lobster_nb.tools.sandbox.folder_copy import copy_folder
 from lobster_nb.tools.sandbox.level import ability_for
 from lobster_nb.tools.sandbox.named_paths import named_paths, opens_no_file
 from lobster_nb.tools.sandbox.scratch import make_scratch, remove_scratch
-from lobster_nb.tools.sandbox.throwaway import Throwaway
+from lobster_nb.tools.sandbox.throwaway import SETUP_PATH, Throwaway
+from lobster_nb.tools.sandbox.unnamed import unnamed_programs
 
 # These would lead programs back to the real HOME or the real repository.
 _DROPPED_VARIABLES = re.compile(
@@ -89,6 +93,7 @@ class Copied(Throwaway):
             "HOME": str(self._home),
             "TMPDIR": str(self._temporary),
             "PWD": str(cwd),
+            "PATH": self._path_for(caller),
             "GIT_CEILING_DIRECTORIES": str(self._scratch),
             "PYTHONDONTWRITEBYTECODE": "1",  # or Python would write in a linked environment
         }
@@ -101,6 +106,16 @@ class Copied(Throwaway):
             if name not in ours and not _DROPPED_VARIABLES.match(name)
         }
         return caller._replace(cwd=cwd, env=env | ours, declared=declared)
+
+    def _path_for(self, caller: Caller) -> str:
+        """The PATH that the real HOME's profile gives, with the working folder's part moved here."""
+        folders = []
+        for folder in login_path(caller.env, self.processes).split(os.pathsep):
+            if Path(folder).is_relative_to(self.root):
+                folders.append(str(self._place_of(Path(folder))))
+            else:
+                folders.append(folder)
+        return os.pathsep.join(folders)
 
     # Files.
 
@@ -147,7 +162,22 @@ class Copied(Throwaway):
                     else:
                         yield real, Path(entry.path)
 
-    # What is refused.
+    # What may run.
+
+    def takes_mock(self, call: Call) -> bool:
+        """The set-up may need the real `git init`, although the workflow's `git` is mocked."""
+        return not (call.step == SETUP_PATH[-1] and is_allowed(call.argv, self.responder))
+
+    def check_unmocked(self, call: Call) -> None:
+        if self.recipe is None:  # it would need a mock at any level
+            return
+        names = unnamed_programs(call, self.program, self.responder, self.root)
+        listed = ", ".join(f"`{name}`" for name in names)
+        raise self._refusal(
+            f"These are neither mocked nor allowed, so the step was stopped: {listed}.",
+            "Mock those that act on the outside world or are not installed, and let the rest run:\n"
+            f"    mock.allow({', '.join(map(js.stringify, names))})",
+        )
 
     def check_write(self, path: Path) -> None:
         if not (_DEVICES.fullmatch(str(path)) or self._is_inside(_resolved(path))):

@@ -46,9 +46,11 @@ _SYNTAX = {
 _URL = re.compile(r"\b(?!file:|sqlite:)[a-z][a-z0-9+]*://[^\s'\"]*")
 # What stands before a path in one word: `--out=`, `of=`, `-o`, curl's `@`, or a local URL's scheme.
 _BEFORE_A_PATH = re.compile(r"[\w.-]+=@?|-[a-zA-Z]+(?=[/.~])|-[a-zA-Z]|@|file:(//)?|sqlite:///")
+_START = r"(?:/|\.\./|~\w)"
+# A path in quotes may hold spaces. A bare one ends at the first.
 _PATH_IN_TEXT = re.compile(
-    r"""(?P<opener>(?:open|Path|mkdir|makedirs|connect|Sync)\(\s*)?
-        (?:^|[\s'"`(=,>]) (?P<path>(?:/|\.\./|~\w)[^\s'"`(),;]+)""",
+    rf"""(?P<opener>(?:open|Path|mkdir|makedirs|connect|Sync)\(\s*)?
+        (?: ['"`=] (?P<quoted>{_START}[^'"`\n,;]+) | [\s(,>] (?P<bare>{_START}[^\s'"`(),;]+) )""",
     re.VERBOSE,
 )
 
@@ -68,7 +70,7 @@ def named_paths(argv: Sequence[str]) -> Iterator[str]:
                 yield word[before.end() :]
         # The script of a `sed` or an `awk` that is no mere filter may write a file.
         if not only_reads and (not is_text or name in ("sed", "awk")):
-            yield from _paths_in_text(word, is_text)
+            yield from _paths_in_text(word)
 
 
 def _words(name: str, words: Sequence[str]) -> Iterator[tuple[str, bool]]:
@@ -99,16 +101,14 @@ def _words(name: str, words: Sequence[str]) -> Iterator[tuple[str, bool]]:
         yield word, is_text
 
 
-def _paths_in_text(text: str, may_start_with_a_pattern: bool) -> Iterator[str]:
+def _paths_in_text(text: str) -> Iterator[str]:
     """The paths inside code, such as that of `python3 -c`.
 
     Code is full of `/` and `/api/items`. So an absolute path counts only if it starts in a folder
     that this machine has, or is given straight to a function that opens files.
     """
     for match in _PATH_IN_TEXT.finditer(_URL.sub("", text)):
-        path = match["path"]
-        if may_start_with_a_pattern and match.start("path") == 0:
-            continue
+        path = match["quoted"] or match["bare"]
         top = re.match(r"/+[^/]+", path)
         if match["opener"] or not path.startswith("/") or (top and os.path.lexists(top[0])):
             yield path

@@ -1,9 +1,24 @@
 """The copied level. Every file that a step aims at is the test's own."""
 
+import gc
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
 import pytest
 from support import steps
 
 from lobster_nb import LobsterError, mock, run
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Caller, Command
+from lobster_nb.errors import NeedsConfinement
+from lobster_nb.runs.run import execution_of
+from lobster_nb.tools.calls import CallLog
+from lobster_nb.tools.mocked.mock_responder import MockResponder
+from lobster_nb.tools.mocked.tools import MockedTools
+from lobster_nb.tools.sandbox import folder_copy
+from lobster_nb.tools.sandbox.choice import workplace_for
 
 
 def stdout_of(script, **fields):
@@ -38,3 +53,203 @@ def test_both_levels_report_the_same_files_and_change_none(either_level):
         done.read_text("old/deep/gone.txt")
     assert bytes_below(project.root.parent) == before
     assert stdout_of("cat kept.txt") == "one\n"
+
+
+@pytest.fixture
+def sandboxed(copied):
+    mock.sandbox()
+    return copied
+
+
+@pytest.fixture
+def outside(copied):
+    """A folder beside the working folder, with one file."""
+    folder = copied.root.parent / "outside"
+    folder.mkdir()
+    (folder / "f").write_text("real\n")
+    return folder
+
+
+def test_steps_run_in_a_copy_of_the_same_name_that_goes_with_the_run(sandboxed):
+    done = run(steps('echo "$PWD"; echo "$HOME"; echo "$TMPDIR"'))
+    copy, home, temporary = map(Path, done.steps["a"].stdout.splitlines())
+    assert copy.name == sandboxed.root.name
+    assert copy != sandboxed.root
+    assert [list(home.iterdir()), list(temporary.iterdir())] == [[], []]
+    del done
+    gc.collect()
+    assert not any(map(Path.exists, (copy, home, temporary)))
+
+
+def test_each_kind_of_cwd_leads_into_the_copy(sandboxed):
+    sandboxed.write("sub/kept", "")
+    for fields, cwd in [
+        ({"cwd": "sub"}, None),
+        ({"cwd": str(sandboxed.root / "sub")}, None),
+        ({}, "sub"),
+    ]:
+        assert run(steps({"run": "echo 1 >f", **fields}), cwd=cwd).files == {"sub/f": "added"}
+    assert not (sandboxed.root / "sub/f").exists()
+
+
+@pytest.mark.parametrize("home", [".", ".."])
+def test_a_working_folder_in_home_is_reached_through_it(sandboxed, monkeypatch, home):
+    monkeypatch.setenv("HOME", str((sandboxed.root / home).resolve()))
+    folder = {".": "~", "..": f"~/'{sandboxed.root.name}'"}[home]
+    done = run(steps(f"echo 1 >{folder}/f; cat f"))
+    assert (done.output, done.files) == ([1], {"f": "added"})
+    assert not (sandboxed.root / "f").exists()
+
+
+def test_an_allowed_program_is_found_on_the_real_login_path(sandboxed):
+    tool = sandboxed.home / "tools/mine"
+    tool.parent.mkdir()
+    tool.write_text("#!/bin/sh\necho found")
+    tool.chmod(0o755)
+    with (sandboxed.home / ".profile").open("a") as profile:
+        profile.write('\nPATH="$HOME/tools:$PATH"\n')
+    mock.allow("mine")
+    assert stdout_of("mine") == "found\n"
+
+
+def test_a_seeded_file_outside_is_refused(outside):
+    mock.sandbox(files={str(outside / "f"): "seeded"})
+    with pytest.raises(NeedsConfinement, match="outside the copy"):
+        stdout_of("true")
+    assert (outside / "f").read_text() == "real\n"
+
+
+def test_setup_runs_an_allowed_program_although_it_is_mocked(copied):
+    mock.sandbox(setup="mkdir made; echo 1 >made/f")
+    mock.allow("mkdir")
+    mock.command("mkdir", stdout="mocked\n")
+    assert stdout_of("mkdir other; cat made/f") == "mocked\n1\n"
+
+
+def test_what_the_copy_leaves_out_and_links_to(sandboxed):
+    for name in ("__pycache__/x", ".git", "node_modules/p/f", "v/pyvenv.cfg", "c/conda-meta/f"):
+        sandboxed.write(name, "x\n")
+    os.mkfifo(sandboxed.root / "pipe")
+    done = run(steps("find . -type l | sort; find . -type f -o -type p; cat node_modules/p/f"))
+    assert done.steps["a"].stdout == "./c/conda-meta\n./node_modules/p\n./v/pyvenv.cfg\nx\n"
+    with pytest.raises(NeedsConfinement):
+        stdout_of("echo changed >node_modules/p/f")
+
+
+def test_an_absolute_link_into_the_working_folder_leads_into_the_copy(sandboxed):
+    sandboxed.write("f", "real\n")
+    (sandboxed.root / "link").symlink_to(sandboxed.root / "f")
+    assert run(steps("echo new >link")).files == {"f": "changed"}
+    assert (sandboxed.root / "f").read_text() == "real\n"
+
+
+def test_git_finds_no_repository_above_the_copy(sandboxed, outside, monkeypatch):
+    subprocess.run(["git", "init", "-q", outside], check=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(outside))
+    monkeypatch.setenv("GIT_DIR", str(outside / ".git"))
+    mock.allow("git")
+    assert stdout_of("git rev-parse --git-dir || echo none") == "none\n"
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_BYTES"])
+def test_a_folder_that_is_too_large_is_refused(sandboxed, monkeypatch, limit):
+    monkeypatch.setattr(folder_copy, limit, 1)
+    sandboxed.write("sub/f", "text")
+    with pytest.raises(NeedsConfinement, match=r"too large to copy.*smaller folder"):
+        stdout_of("true")
+
+
+def test_one_error_names_every_program_that_is_missing(copied):
+    copied.write("workflows/child.lobster", steps("gzip f"))
+    mock.sandbox(setup="mkdir out")
+    mock.allow("git diff")
+    mock.command("gh", stdout="")
+    mock.step("c", stdout="")
+    workflow = steps(
+        'go() { git diff; git tag v1; }; go; gh pr list | sort | xargs rm; echo `uname` "$(date)"',
+        {"pipeline": "exec cp a b | exec --shell 'sh -c \"mv a b\"'"},
+        "left-out",
+        {"workflow": "child.lobster"},
+    )
+    with pytest.raises(NeedsConfinement, match="LOBSTER_NB_SANDBOX is set") as caught:
+        run(workflow)
+    line = 'mock.allow("mkdir", "uname", "git tag", "rm", "cp", "mv", "gzip")'
+    assert caught.value.message.splitlines()[-1].strip() == line
+
+
+REACHING_OUT = [
+    "echo x >OUT/f",
+    'f=OUT/f; echo x >>"$f"',
+    "echo x >../f",
+    "echo x >link/f",
+    "cd OUT; echo x >f",
+    "cd OUT && rm f",
+    "rm OUT/f || true",
+    "rm ../outside/f",
+    "rm link/f",
+    "echo OUT/f | xargs rm",
+    "sh -c 'rm OUT/f'",
+    "env -C OUT rm f",
+    "cat OUT/f",
+    "cat ../outside/f",
+    "grep -e real OUT/f",
+    "sort -oOUT/f /dev/null",
+    "sort --output=OUT/f /dev/null",
+    "sed -i s/real/x/ OUT/f",
+    "echo x | sed 'w OUT/f'",
+    "dd if=/dev/null of=OUT/f",
+    "python3 -c \"open('OUT/f', 'w')\"",
+    "python3 -c \"import os; os.remove('../outside/f')\"",
+]
+
+
+@pytest.mark.parametrize("script", REACHING_OUT)
+def test_a_step_that_would_reach_outside_is_refused(sandboxed, outside, script):
+    (sandboxed.root / "link").symlink_to(outside)
+    mock.allow("rm", "sort", "sed", "dd", "python3")
+    with pytest.raises(NeedsConfinement, match="outside the copy"):
+        stdout_of(script.replace("OUT", str(outside)))
+    assert bytes_below(outside) == {outside / "f": b"real\n"}
+
+
+def test_a_users_home_by_name_is_outside(sandboxed):
+    sandboxed.program("idle", "true")
+    mock.allow("idle")
+    with pytest.raises(NeedsConfinement, match="outside the copy"):
+        stdout_of("idle --out=~root/x")
+
+
+@pytest.mark.parametrize(
+    ("script", "printed"),
+    [
+        ("echo /a/b | tr / _", "_a_b"),
+        ("echo /usr/b | cut -d / -f 3", "b"),
+        ("echo /usr/b | awk -F / '/usr/ {print $3}'", "b"),
+        ("echo kept | sed /x/d", "kept"),
+        ("echo kept >f; sed -i.old /usr/d f; cat f", "kept"),
+        ("echo /usr/ | grep -m 1 /usr/", "/usr/"),
+        ("echo /api/ | grep /api/ - /dev/null | wc -l | tr -d ' '", "1"),
+        ("basename /usr/bin", "bin"),
+        ("python3 -c \"print('/api/x'.split('/')[1])\" https://shop.test/usr/../..", "api"),
+        ("/bin/mkdir -p a/b; cd a/b; echo 1 >../f; cat ../../a/f", "1"),
+        ('/bin/mkdir "$TMPDIR/d" ~/d "$PWD/d" 2>/dev/null && echo made', "made"),
+    ],
+)
+def test_words_that_only_look_like_paths_outside_are_fine(sandboxed, script, printed):
+    mock.allow("sed", "python3", "mkdir")
+    assert stdout_of(script) == f"{printed}\n"
+
+
+def test_without_a_recipe_a_filter_may_read_outside_and_nothing_may_write_there(copied, outside):
+    (copied.home / "note").write_text("home\n")
+    mock.allow("rm")
+    program = execution_of(run(steps("true"))).program
+    responder = MockResponder(mock).refreshed()
+    place = workplace_for(responder, program, copied.root, is_a_test=True)
+    tools = MockedTools(CallLog(), root=copied.root, responder=responder, state={}, workplace=place)
+    caller = Caller(("a",), dict(os.environ), {}, copied.root, Cancel())
+    reading = Command(script=f"cat {outside}/f ../outside/f ~/note")
+    assert tools.execute(reading, caller).stdout == "real\nreal\nhome\n"
+    with pytest.raises(NeedsConfinement):
+        tools.execute(Command(script=f"rm {outside}/f"), caller)
+    assert (outside / "f").exists()

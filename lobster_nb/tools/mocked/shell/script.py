@@ -219,6 +219,7 @@ class MockedShell:
         elif self._is_real or is_allowed(argv, self._responder):
             return self._launch_real(argv, request)
         elif not harmless.is_filter(argv):
+            self._workplace.check_unmocked(call)
             raise UnmockedError(self._responder.advise(call))
         program = system_program(argv[0])
         if program is None:
