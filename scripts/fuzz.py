@@ -24,6 +24,9 @@ from lobster_nb.language.references import Scope
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
 from lobster_nb.linter import fix, lint_source
+from lobster_nb.tools.mocked.shell.harmless.awk import awk_tokens
+from lobster_nb.tools.mocked.shell.harmless.options import DoubtError
+from lobster_nb.tools.mocked.shell.harmless.sed import sed_commands
 from lobster_nb.tools.mocked.shell.rewrite import Policy, rewrite_script
 from lobster_nb.tools.recorded.recording import Replay, read_recording
 
@@ -119,6 +122,14 @@ TARGETS = {
     ),
     "rewrite": (_rewrite, _workflows),
     "recording": (_recording, lambda: [(DATA / "formats/recording-v1.yaml").read_text()]),
+    "awk": (
+        lambda text: list(awk_tokens(text)),
+        lambda: ['/[/"]/ { if ($1 / 2 > 1) printf "%s\\n", \\\n $2 > "/dev/stderr" } # note'],
+    ),
+    "sed": (
+        lambda text: list(sed_commands(text)),
+        lambda: [":a;1,\\|b|I!{s/[^/]*/w/g;y/a/b/;ba}\n$a\\\ntext\nw out"],
+    ),
     "token": (_token, lambda: ["lnb1r_" + "0a" * 16, "lnb1m_" + "0a" * 16]),
 }
 
@@ -142,7 +153,7 @@ def fuzz(name, seed, keep_going):
         try:
             target(text)
             outcomes["result"] += 1
-        except LobsterError:
+        except (LobsterError, DoubtError):
             outcomes["error"] += 1
         except BaseException as error:
             error.add_note(f"The input was {text!r}")

@@ -267,7 +267,8 @@ def test_a_model_can_be_mocked_with_no_brackets():
         ("env -iu A B=1 -- tool", "tool"),
         ("timeout -s KILL 5 tool", "tool"),
         ("time -o report tool", None),
-        ("xargs --max-procs 2 tool", None),
+        ("xargs --max-procs 2 tool", "tool"),
+        ("xargs --unheard-of 2 tool", None),
     ],
 )
 def test_a_wrapper_is_seen_through_only_if_all_its_options_are_known(line, started):
