@@ -143,6 +143,8 @@ def test_the_verdict_on_a_random_script_agrees_with_the_real_program(program, in
         """awk '{printf "%s",\n$1 > "victim"}' d""",
         r"sed '\|a|w victim' d",
         "uniq d 2024",
+        "tee /dev/fd/0 < victim",
+        "sed 'w /dev/fd/0' d < victim",
     ],
 )
 def test_a_mocked_run_refuses_a_filter_that_writes(copied, script):

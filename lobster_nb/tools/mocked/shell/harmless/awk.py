@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from lobster_nb.tools.mocked.shell.harmless.cursor import Cursor
 from lobster_nb.tools.mocked.shell.harmless.options import DoubtError, Options
-from lobster_nb.tools.mocked.shell.harmless.paths import STREAMS
+from lobster_nb.tools.mocked.shell.harmless.paths import OUTPUTS
 
 # Left out: those that load code (`-f`, `-E`, `-i`, `-l`) or write a report (`-d`, `-o`, `-p`).
 _OPTIONS = Options(
@@ -57,7 +57,7 @@ def _program_only_prints(program: str) -> bool:
 
 def _is_stream(target: list[str]) -> bool:
     expression = "".join(target).strip("()\n")
-    return re.fullmatch(f'"{STREAMS.pattern}"', expression) is not None
+    return re.fullmatch(f'"{OUTPUTS.pattern}"', expression) is not None
 
 
 def _print_targets(tokens: list[str]) -> Iterator[list[str]]:

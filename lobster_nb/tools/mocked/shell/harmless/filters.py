@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from lobster_nb.tools.mocked.shell.harmless.awk import awk_only_prints
 from lobster_nb.tools.mocked.shell.harmless.options import DoubtError, Options
-from lobster_nb.tools.mocked.shell.harmless.paths import STREAMS, system_name
+from lobster_nb.tools.mocked.shell.harmless.paths import OUTPUTS, STREAMS, system_name
 from lobster_nb.tools.mocked.shell.harmless.sed import sed_only_prints
 
 # These only read and print, whatever their options.
@@ -57,8 +57,8 @@ _FIND_WITH_VALUE = re.compile(
 )
 
 
-def _are_streams(paths: Sequence[str]) -> bool:
-    return all(map(STREAMS.fullmatch, paths))
+def _are_outputs(paths: Sequence[str]) -> bool:
+    return all(map(OUTPUTS.fullmatch, paths))
 
 
 def _base64_only_prints(words: Sequence[str]) -> bool:
@@ -76,18 +76,20 @@ def _find_only_prints(words: Sequence[str]) -> bool:
 
 
 def _sort_only_prints(words: Sequence[str]) -> bool:
-    return all(_are_streams(line.values("o", "output")) for line in _SORT.readings(words))
+    return all(_are_outputs(line.values("o", "output")) for line in _SORT.readings(words))
 
 
 def _tee_only_prints(words: Sequence[str]) -> bool:
-    return all(_are_streams(line.operands) for line in _TEE.readings(words))
+    """Higher descriptors pass too, for the sake of `tee >(wc -l)` and `exec 3>&1`."""
+    paths = [path for line in _TEE.readings(words) for path in line.operands]
+    return "/dev/fd/0" not in paths and all(map(STREAMS.fullmatch, paths))
 
 
 def _uniq_only_prints(words: Sequence[str]) -> bool:
     """The second operand is the file to write, or `-` for standard output."""
     for line in _UNIQ.readings(words):
         outputs = line.operands[1:]
-        if outputs != ["-"] and not _are_streams(outputs):
+        if outputs != ["-"] and not _are_outputs(outputs):
             return False
     return True
 

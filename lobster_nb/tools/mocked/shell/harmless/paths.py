@@ -8,6 +8,8 @@ import re
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 # Paths that can be written to without changing a file.
 STREAMS = re.compile(r"/dev/(null|stdout|stderr|fd/\d+)")
+# Those that are surely outputs. On Linux, writing to `/dev/fd/0` empties the file that is being read.
+OUTPUTS = re.compile(r"/dev/(null|stdout|stderr|fd/[12])")
 
 
 def system_name(program: str) -> str | None:

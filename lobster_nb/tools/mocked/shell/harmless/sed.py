@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lobster_nb.tools.mocked.shell.harmless.cursor import Cursor
 from lobster_nb.tools.mocked.shell.harmless.options import DoubtError, Options
-from lobster_nb.tools.mocked.shell.harmless.paths import STREAMS
+from lobster_nb.tools.mocked.shell.harmless.paths import OUTPUTS
 
 # Left out: `-i` and `-I`, which edit in place, and `-f`, whose script we cannot see.
 _OPTIONS = Options(
@@ -50,7 +50,7 @@ def _script_only_prints(script: str) -> bool:
     for command in sed_commands(script):
         if command.letter == "e":
             return False
-        if command.letter in "wW" and not STREAMS.fullmatch(command.output):
+        if command.letter in "wW" and not OUTPUTS.fullmatch(command.output):
             return False
     return True
 
