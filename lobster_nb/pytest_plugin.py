@@ -46,7 +46,9 @@ class ScenarioItem(pytest.Item):
         from lobster_nb.scenarios.replay import replay_here
 
         verdict = replay_here(self.case)
-        if verdict.result != "passed":
+        if verdict.result == "not verified":
+            pytest.skip(f"not verified: {verdict.detail}")
+        if verdict.result == "failed":
             pytest.fail(verdict.detail, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, None, str]:

@@ -1,6 +1,6 @@
 # Replay these with `lobster-nb test` or pytest.
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
-version: 1
+version: 2
 workflow: release-notes.lobster
 scenarios:
   - name: approve review

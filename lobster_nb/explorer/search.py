@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain
 
 from lobster_nb import progress
@@ -98,14 +99,18 @@ class _Search:
         original, inner = self.original, self.new_responder()
         responder = FaultInjector(inner, plan.targets)
         execution = rerun_of(original, responder, inner)
-        execution.start()
-        while execution.pause and (answer := self._choose(plan, execution, execution.pause)):
-            execution.answer(answer)
+        with closing(execution.tools):  # judging needs only its history
+            execution.start()
+            while execution.pause and (answer := self._choose(plan, execution, execution.pause)):
+                execution.answer(answer)
         self.reached |= execution.history.reached
         # In a sandbox the report's bound says this of all programs, and the same at both levels.
         if not self.report.sandbox_level:
             for program in sorted(chain.from_iterable(execution.history.let_through.values())):
-                text = f"`{program}` is allowed, so it really ran and was never made to fail."
+                text = (
+                    f"`{program}` is allowed, so it really ran and was never made to fail. "
+                    "Each path had a throwaway working folder, but the network was open to it."
+                )
                 self._note_once(self.report.warnings, text)
         path = describe_path(execution, plan, responder)
         self._check_guards(path, execution)

@@ -9,6 +9,7 @@ from pathlib import Path
 from lobster_nb import files, progress
 from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import header
+from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.linter import lint_source
 from lobster_nb.linter.linted_text import LintedText
@@ -17,8 +18,11 @@ from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
 from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution
+from lobster_nb.scenarios.changed_files import by_portable_name, stable_expectations
+from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.on_lobster import replay_on_lobster
-from lobster_nb.scenarios.replay import Case, replay_here
+from lobster_nb.scenarios.replay import Case, judge, play, prepared
+from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.secrets import Redactor
 
 
@@ -76,11 +80,29 @@ def lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
                 yield f"{finding.path}, line {finding.line}: {finding.message} [{finding.rule}]"
 
 
-def check_replays(cases: list[Case]) -> None:
-    """What was explored is the cell. This shows that the file does the same."""
-    for case in cases:
-        if difference := replay_here(case).detail:
-            refuse_if_any([f'The file differs on "{case.scenario.name}": {difference}'])
+def replayed_case(source: Source, draft: Block, explored: Execution) -> Case:
+    """What was explored is the cell. A replay of the draft shows that the file does the same.
+
+    It is also a second run of the path, which tells what stays the same in the changed files.
+    That is added to the draft.
+    """
+    root = explored.options.root
+    case = Case(source, Scenario.model_validate(js.plain(draft)), root)
+    try:
+        with prepared(case) as (execution, replay):
+            observed = play(execution, case.scenario)
+        if case.scenario.sandbox:
+            first = by_portable_name(explored.history.files, root)
+            draft["expect"].update(
+                stable_expectations(first, observed.files, root, explored.redactor())
+            )
+            case = case._replace(scenario=Scenario.model_validate(js.plain(draft)))
+        difference = judge(case.scenario, replay, observed).detail
+    except LobsterError as error:
+        difference = str(error)
+    if difference:
+        refuse_if_any([f'The file differs on "{case.scenario.name}": {difference}'])
+    return case
 
 
 def check_on_lobster(cases: list[Case]) -> str:
@@ -99,7 +121,7 @@ def check_on_lobster(cases: list[Case]) -> str:
             name = cases[index].scenario.name
             refuse_if_any([f'Lobster {lobster.version} differs on "{name}": {verdict.detail}'])
         if verdict.result == "not verified":
-            skipped.append(verdict.detail)
+            skipped.append(verdict.detail.partition("\n")[0].rstrip("."))
     if skipped:
         return (
             f"Could not verify {len(skipped)} of {len(cases)} scenarios on Lobster: {skipped[0]}."

@@ -17,10 +17,10 @@ from lobster_nb.exporter import header
 from lobster_nb.exporter.checks import (
     check_on_lobster,
     check_replaceable,
-    check_replays,
     check_secrets,
     lint_errors,
     refuse_if_any,
+    replayed_case,
 )
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
@@ -28,10 +28,9 @@ from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Run, execution_of, state_of
-from lobster_nb.scenarios.format import Scenario, scenarios_path
+from lobster_nb.scenarios.format import scenarios_path
 from lobster_nb.scenarios.hand_written import kept_scenarios
-from lobster_nb.scenarios.replay import Case
-from lobster_nb.scenarios.writing import scenario_file_text, scenarios_of
+from lobster_nb.scenarios.writing import drafts_of, finished, scenario_file_text
 from lobster_nb.tools.recorded.stored_yaml import Block
 
 
@@ -157,10 +156,8 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
         refuse_if_any([f"The run failed: {execution.error}", *reasons])
     report = done.report = explore(run, max_paths=max_paths)
     refuse_if_any(reasons + report.problems)
-    generated = scenarios_of(report.paths)
-    root = execution.options.root
-    cases = [Case(source, Scenario.model_validate(js.plain(each)), root) for each in generated]
-    check_replays(cases)
+    drafts = list(drafts_of(report.paths))
+    cases = [replayed_case(source, draft, explored) for draft, explored in drafts]
     done.verification = check_on_lobster(cases)
     done.scenario_count = len(cases)
     if report.unreached:
@@ -174,4 +171,4 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
         done.notes.append(
             f"The scenarios hold this machine's values of {', '.join(names)}, with secrets redacted."
         )
-    return generated
+    return finished(draft for draft, _ in drafts)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from lobster_nb import files
 from lobster_nb.engine.gates import Answer
@@ -18,7 +19,7 @@ from lobster_nb.language.source import WORKFLOW_SUFFIXES
 from lobster_nb.tools.recorded.recording import Calls
 from lobster_nb.tools.recorded.stored_yaml import Stored, read_stored
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".scenarios.yaml"
 # Variables that change what Lobster does. A scenario holds those it needs and inherits none.
 SETTINGS = re.compile(r"LOBSTER_|LLM_TASK_|OPENCLAW_|CLAWD_|GOG_BIN$")
@@ -49,10 +50,19 @@ class GateAnswer(Stored):
 
 
 class Expected(Stored):
-    """How the run should end. The output is checked only if it is given."""
+    """How the run should end. Each part but the status is checked only if it is given."""
 
     status: Literal["ok", "cancelled", "error", "needs_approval", "needs_input"]
     output: list[Any] | None = None
+    files: dict[str, Literal["added", "changed", "deleted"]] | None = None
+    contents: dict[str, str] = {}
+
+
+class Sandbox(Stored):
+    """What `mock.sandbox()` was given."""
+
+    files: dict[str, str] = {}
+    setup: str = ""
 
 
 class Scenario(Calls):
@@ -64,8 +74,30 @@ class Scenario(Calls):
     cwd: str = ""
     env: dict[str, str] = {}
     allow: list[str] = []
+    sandbox: Sandbox | None = None
+    # What must never really run, whether or not this path calls it.
+    mocked: list[str] = []
+    mocked_steps: list[str] = []
     answers: list[GateAnswer] = []
     expect: Expected
+
+    @field_validator("mocked")
+    @classmethod
+    def _name_commands(cls, prefixes: list[str]) -> list[str]:
+        for prefix in prefixes:
+            try:
+                words = shlex.split(prefix)
+            except ValueError:
+                raise ValueError("A quote in `mocked` is never closed.") from None
+            if not words:
+                raise ValueError("Each entry of `mocked` should start with a program.")
+        return prefixes
+
+    @model_validator(mode="after")
+    def _files_need_a_sandbox(self) -> Self:
+        if self.sandbox is None and (self.expect.files is not None or self.expect.contents):
+            raise ValueError("Files can be expected only in a sandbox. Add `sandbox: {}`.")
+        return self
 
     @field_validator("answers", mode="before")
     @classmethod
@@ -85,7 +117,7 @@ class Scenario(Calls):
 class ScenarioFile(Stored):
     """The whole file. `workflow` is a path from the file's own folder."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     workflow: str
     scenarios: list[Scenario] = Field(min_length=1)
 

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
 from lobster_nb.engine.stages.triage import PROMPT as TRIAGE_PROMPT
+from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.scenarios.format import LOCATIONS
-from lobster_nb.tools.calls import CallLog
+from lobster_nb.tools.calls import CallLog, command_call, script_of
+from lobster_nb.tools.mocked.shell.shim import OWN_PROGRAMS
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 
 _MAX_WAIT_SECONDS = 15
+_RUNS_IN_TURN = re.compile(r"(?:[;\n]|&&|\|\|)\s*\S")
 
 
 class Rehearsal(MockedTools):
     """Tools that note what Lobster would need, and what we could not intercept there.
 
     On our engine every call passes through these methods. On Lobster we can catch only what
-    goes through its shell, its PATH or our gateway. Each method answers as usual, and adds to
-    `obstacles` if its call would behave differently there.
+    goes through its shell, its PATH or our gateway, and in a confined sandbox what meets a mask.
+    Each method answers as usual, and adds to `obstacles` if its call would behave differently.
     """
 
     def __init__(self, log: CallLog, **settings: Any) -> None:
@@ -29,16 +33,22 @@ class Rehearsal(MockedTools):
         self.folders: set[Path] = set()
         self.files: dict[Path, str] = {}
         self.obstacles: list[str] = []
+        self.doubts: list[str] = []  # why a difference on Lobster may be our own doing
+        self.is_confined = self.sandbox_level == "confined"
         self._waited = 0.0
 
     def _note(self, caller: Caller, *variables: str) -> None:
         """Note the step's folder, and any variable it sets that would lead Lobster elsewhere."""
         self.folders.add(caller.cwd)
         for name in caller.declared:
+            if self.is_confined and name == "LOBSTER_SHELL":  # any shell meets the masks
+                continue
             if name in variables or LOCATIONS.fullmatch(name):
                 self.obstacles.append(f"step `{caller.path[-1]}` sets {name}")
 
     def execute(self, command: Command, caller: Caller) -> Reply:
+        if self.is_confined:
+            return self._execute_confined(command, caller)
         if command.argv:  # with its own PATH, a step would miss our shims
             self._note(caller, "PATH")
         else:
@@ -48,6 +58,28 @@ class Rehearsal(MockedTools):
         if is_node_script or "/" in "".join(command.argv[:1]):
             self.obstacles.append(f"`{command.argv[0]}` is started by its path, with no shell")
         return super().execute(command, caller)
+
+    def _execute_confined(self, command: Command, caller: Caller) -> Reply:
+        """There Lobster has its real shell, so only a program can be mocked, and no shell text."""
+        self._note(caller)
+        call, step = command_call(command, caller), caller.path[-1]
+        if self.responder.replaces(call) or self.responder.claims(call):
+            program = call.argv[0]
+            if script_of(call):
+                self.obstacles.append(f"step `{step}` is mocked whole")
+            elif program in BUILTINS or Path(program).name in OWN_PROGRAMS:
+                self.obstacles.append(f"`{program}` cannot be mocked in Lobster's own shell")
+        before = len(self.log.exchanges)
+        reply = super().execute(command, caller)
+        # Here a mock leaves the step's input for the next program. On Lobster it uses it up.
+        inputs = [each.call.stdin for each in self.log.exchanges[before:]]
+        if (
+            command.stdin in inputs
+            and command.stdin
+            and _RUNS_IN_TURN.search(script_of(call) or "")
+        ):
+            self.doubts.append(f"a mock in step `{step}` uses up the step's input there")
+        return reply
 
     def post(self, request: Request, caller: Caller) -> Response:
         self._note(caller)

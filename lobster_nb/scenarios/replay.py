@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -13,17 +15,19 @@ from typing import Literal, NamedTuple
 from lobster_nb import files
 from lobster_nb.diffs import difference
 from lobster_nb.engine.gates import check_answer
-from lobster_nb.errors import LobsterError, UnmockedError
+from lobster_nb.errors import LobsterError, NeedsConfinement, UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Limits, Options, folder_inside
+from lobster_nb.scenarios.changed_files import Changed, by_portable_name, file_differences
 from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
 from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import fits, read_entries
 from lobster_nb.tools.recorded.recording import Replay
+from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.sandbox.choice import workplace_for
 from lobster_nb.tools.secrets import Redactor
 
@@ -40,7 +44,7 @@ class Case(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """How a replay went. "not verified" means that it could not be tried on real Lobster."""
+    """How a replay went. "not verified" means that it could not be tried, and says why."""
 
     result: Literal["passed", "failed", "not verified"]
     detail: str = ""
@@ -54,6 +58,7 @@ class Observed:
     output: js.Value = None
     gates: list[dict[str, js.Value]] = field(default_factory=list)  # each one's request
     error: LobsterError | None = None
+    files: Changed = field(default_factory=dict)
 
 
 def cases_in(path: Path) -> list[Case]:
@@ -68,10 +73,23 @@ def environment_for(scenario: Scenario, replay: Replay) -> dict[str, str | None]
     return {**dict.fromkeys(filter(SETTINGS.match, os.environ)), **replay.secrets, **scenario.env}
 
 
-def prepare(case: Case, tools: type[MockedTools] = MockedTools) -> tuple[Execution, Replay]:
-    """An execution of the case's workflow whose calls are served from its scenario."""
+@contextmanager
+def prepared(
+    case: Case, tools: type[MockedTools] = MockedTools
+) -> Iterator[tuple[Execution, Replay]]:
+    """An execution of the case's workflow whose calls are served from its scenario.
+
+    What it writes goes to a throwaway place, which is removed after the block.
+    """
     scenario = case.scenario
-    replay = Replay(scenario.calls, scenario.allow)
+    recipe = None
+    if scenario.sandbox:
+        added = [name for name, kind in (scenario.expect.files or {}).items() if kind == "added"]
+        recipe = Recipe(scenario.sandbox.files, scenario.sandbox.setup, absent=added)
+    mocked = [tuple(shlex.split(prefix)) for prefix in scenario.mocked]
+    replay = Replay(
+        scenario.calls, scenario.allow, recipe, mocked=mocked, mocked_steps=scenario.mocked_steps
+    )
     options = Options(
         args=scenario.args,
         root=case.root,
@@ -84,7 +102,9 @@ def prepare(case: Case, tools: type[MockedTools] = MockedTools) -> tuple[Executi
     program = load_program(case.source, None)
     workplace = workplace_for(replay, program, case.root, is_a_test=True)
     open_tools = partial(tools, root=case.root, responder=replay, state=state, workplace=workplace)
-    return Execution(program, options, open_tools), replay
+    execution = Execution(program, options, open_tools)
+    with closing(execution.tools):
+        yield execution, replay
 
 
 def play(execution: Execution, scenario: Scenario) -> Observed:
@@ -99,20 +119,23 @@ def play(execution: Execution, scenario: Scenario) -> Observed:
         execution.answer(reply.as_answer)
     observed.status, observed.error = execution.status, execution.error
     observed.output = js.plain(execution.output)
+    observed.files = by_portable_name(execution.history.files, execution.options.root)
     return observed
 
 
 def replay_here(case: Case) -> Verdict:
     """Replay a case on our own engine."""
     try:
-        execution, replay = prepare(case)
-        return judge(case.scenario, replay, play(execution, case.scenario))
+        with prepared(case) as (execution, replay):
+            return judge(case.scenario, replay, play(execution, case.scenario))
     except LobsterError as error:
         return Verdict("failed", str(error))
 
 
 def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:
     """Compare a replay, from either engine, with what its scenario expects."""
+    if isinstance(observed.error, NeedsConfinement):
+        return Verdict("not verified", Redactor().text(str(observed.error)))
     if isinstance(observed.error, UnmockedError):
         # Every other difference follows from the unexpected call.
         changes = [str(observed.error)]
@@ -125,7 +148,7 @@ def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:
 
 
 def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator[str]:
-    """How the calls, the gates and the result differ from the scenario, each as a diff."""
+    """How the calls, the gates, the result and the files differ from the scenario, each as a diff."""
     calls = scenario.calls
     # A call that was cut short when it was recorded may or may not start in a replay.
     needed = [index for index, call in enumerate(calls) if not call.unfinished]
@@ -146,6 +169,7 @@ def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator
         yield "The result differs:\n" + difference(before, after, labels=("expected", "this run"))
         if observed.error:
             yield str(observed.error)
+    yield from file_differences(expected, observed.files)
 
 
 def _comparable(value: js.Value) -> str:

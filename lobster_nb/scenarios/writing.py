@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
@@ -13,7 +14,9 @@ from lobster_nb.explorer.report import ExploredPath
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.history import Decision
+from lobster_nb.scenarios.changed_files import portable_name
 from lobster_nb.scenarios.format import LOCATIONS, SETTINGS, VERSION, fingerprint
+from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
 from lobster_nb.tools.recorded.recording import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block, dump
@@ -28,31 +31,44 @@ _HEADER = """\
 """
 
 
-def scenarios_of(paths: Iterable[ExploredPath]) -> list[Block]:
-    """One scenario a path. A call that fails in every round of a loop is kept for the first.
+def drafts_of(paths: Iterable[ExploredPath]) -> Iterator[tuple[Block, Execution]]:
+    """One scenario a path, with the run that it comes from. It says nothing of files yet.
 
-    Paths have most of their calls in common. Equal calls and previews are made one object,
-    which the YAML writer spells once, with an anchor, and then refers to.
+    A call that fails in every round of a loop is kept for the first.
     """
-    shared: dict[str, Block] = {}
     names: set[str] = set()
-    scenarios = []
     for path in paths:
         if path._repeats_another:
             continue
-        scenario = _scenario_of(path._execution)
-        scenario["calls"] = [shared.setdefault(js.stringify(c), c) for c in scenario["calls"]]
-        for answer in scenario.get("answers", []):
-            if shows := answer.get("shows"):
-                answer["shows"] = shared.setdefault(js.stringify(shows), Block(shows))
         # Names must be unique, and redacting or shortening an answer can make two of them equal.
         name = base = path._execution.redactor().text(path.name)
         while name in names:
             name = f"{base} ({len(names) + 1})"
         names.add(name)
-        scenarios.append(
-            Block(name=name, generated=fingerprint({"name": name, **scenario}), **scenario)
-        )
+        yield Block(name=name, **_scenario_of(path._execution)), path._execution
+
+
+def finished(drafts: Iterable[Block]) -> list[Block]:
+    """The scenarios as they are written, each with its fingerprint.
+
+    Paths have most of their parts in common. Equal parts are made one object, which the YAML
+    writer spells once, with an anchor, and then refers to.
+    """
+    shared: dict[str, Block] = {}
+
+    def share(holder: dict[str, js.Value], key: str) -> None:
+        if holder.get(key):
+            holder[key] = shared.setdefault(js.stringify(holder[key]), Block(holder[key]))
+
+    scenarios = []
+    for draft in drafts:
+        draft["calls"] = [shared.setdefault(js.stringify(call), call) for call in draft["calls"]]
+        for answer in draft.get("answers", []):
+            share(answer, "shows")
+        share(draft, "sandbox")
+        share(draft["expect"], "files")
+        share(draft["expect"], "contents")
+        scenarios.append(Block({"name": draft["name"], "generated": fingerprint(draft), **draft}))
     return scenarios
 
 
@@ -66,17 +82,43 @@ def _scenario_of(execution: Execution) -> Block:
     cwd = ""
     if options.folder != options.root:
         cwd = str(options.folder.relative_to(options.root))
-    allowed = []
-    if execution.tools.responder:
-        allowed = sorted(execution.tools.responder.allowed)
     optional = {
         "args": redactor.value(dict(options.args)),
         "cwd": cwd,
         "env": redactor.value(_inherited(execution)),
-        "allow": allowed,
-        "answers": [redactor.value(_store_decision(each)) for each in execution.history.decisions],
     }
-    return Block({key: value for key, value in optional.items() if value}, **stored, expect=expect)
+    scenario = Block({key: value for key, value in optional.items() if value})
+    scenario.update(_what_really_runs(execution))
+    decisions = execution.history.decisions
+    if decisions:
+        scenario["answers"] = [redactor.value(_store_decision(each)) for each in decisions]
+    return Block(scenario, **stored, expect=expect)
+
+
+def _what_really_runs(execution: Execution) -> dict[str, js.Value]:
+    """The sandbox and the allowed programs, and with either the mocks that overrule them."""
+    responder, redactor = execution.tools.responder, execution.redactor()
+    if responder is None or (responder.sandbox is None and not responder.allowed):
+        return {}
+    steps = {path[-1] for path in (*execution.program.places, *execution.history.steps) if path}
+    if execution.program.stages:  # its steps get other names in the export
+        steps = set()
+    lists = {
+        "allow": sorted(responder.allowed),
+        "mocked": sorted(redactor.text(shlex.join(words)) for words in responder.prefixes),
+        "mocked_steps": sorted(step for step in steps if responder.replaces(Call(step))),
+    }
+    stored: dict[str, js.Value] = {key: value for key, value in lists.items() if value}
+    recipe = responder.sandbox
+    if recipe is not None:
+        sandbox = stored["sandbox"] = {}
+        if recipe.files:
+            sandbox["files"] = Block()
+        for name, text in recipe.files.items():
+            sandbox["files"][portable_name(name, execution.options.root)] = redactor.text(text)
+        if recipe.setup:
+            sandbox["setup"] = redactor.text(recipe.setup)
+    return stored
 
 
 def _inherited(execution: Execution) -> dict[str, str]:

@@ -18,6 +18,8 @@ class Recipe(NamedTuple):
 
     files: Mapping[str, str]
     setup: str
+    # Files that a scenario adds. A real run may have made them since, so they are taken out first.
+    absent: Collection[str] = ()
 
 
 class Responder(Protocol):

@@ -1,5 +1,5 @@
 from lobster_nb import explore, mock, run
-from lobster_nb.scenarios.writing import scenarios_of
+from lobster_nb.scenarios.writing import drafts_of
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
 
 
@@ -8,6 +8,7 @@ def test_a_scenario_holds_the_mock_gateway_in_place_of_this_machines(project, mo
     monkeypatch.setenv("SHOP_URL", "https://shop.example.test")
     mock.command("fetch", json=[])
     report = explore(run("steps:\n  - {id: a, run: fetch $SHOP_URL}\n"))
-    env = scenarios_of(report.paths)[0]["env"]
+    draft, _ = next(drafts_of(report.paths))
+    env = draft["env"]
     assert env["LLM_TASK_URL"] == MOCK_GATEWAY
     assert env["SHOP_URL"] == "https://shop.example.test"

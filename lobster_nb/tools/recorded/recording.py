@@ -6,6 +6,7 @@ import difflib
 import os
 import threading
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -17,6 +18,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.tools.calls import Call, CallLog, Exchange, Origin
+from lobster_nb.tools.mocked.mocks import tidy_word
 from lobster_nb.tools.recorded.call_format import (
     StoredCall,
     fits,
@@ -94,11 +96,17 @@ class Replay:
         calls: Sequence[StoredCall],
         allowed: Collection[str] = (),
         sandbox: Recipe | None = None,
+        *,
+        mocked: Collection[tuple[str, ...]] = (),
+        mocked_steps: Collection[str] = (),
     ) -> None:
         self.calls = calls
         self.allowed = allowed
         self.sandbox = sandbox
-        self.prefixes = {tuple(each.call.argv) for each in calls if each.command}
+        # Where other programs really run, these must not, even if no such call is recorded.
+        self._mocked = mocked
+        self._mocked_steps = mocked_steps
+        self.prefixes = {*mocked, *(tuple(each.call.argv) for each in calls if each.command)}
         self.programs = {words[0] for words in self.prefixes}
         self.unused = dict(enumerate(calls))
         self.order: list[int] = []  # the index of each call as it was used
@@ -114,9 +122,32 @@ class Replay:
         return {match[1]: match[0] for match in found}
 
     def replaces(self, call: Call) -> bool:
-        return self.claims(call)
+        return call.step in self._mocked_steps or self._is_recorded(call)
 
     def claims(self, call: Call) -> bool:
+        return self._is_recorded(call) or self._was_mocked(call)
+
+    def _was_mocked(self, call: Call) -> bool:
+        """Whether one of the mocks that the calls came from would have answered this program."""
+        if not call.argv:
+            return False
+        program, *rest = map(tidy_word, call.argv)
+        for name, *words in self._mocked:
+            is_named = tidy_word(name) in (program, os.path.basename(program))
+            if is_named and len(words) <= len(rest) and all(map(fits, map(tidy_word, words), rest)):
+                return True
+        return False
+
+    def _matches(self, stored: StoredCall, call: Call) -> bool:
+        """A mask cannot tell `curl` from `/usr/bin/curl`, so in a sandbox the two are one."""
+        if self.sandbox and stored.command and call.argv:
+            program = stored.call.argv[0]
+            is_same = os.path.basename(program) == os.path.basename(call.argv[0])
+            if is_same and (os.path.isabs(program) or "/" not in call.argv[0]):
+                call = replace(call, argv=[program, *call.argv[1:]])
+        return stored.matches(call)
+
+    def _is_recorded(self, call: Call) -> bool:
         """Whether such a program or tool was recorded. Its input is compared only in `answer`."""
         text = heading(call)
         return text in self._headings or any(fits(known, text) for known in self._headings)
@@ -124,7 +155,7 @@ class Replay:
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
         # Parallel branches ask at the same time, and must not use up the same call.
         with self._lock:
-            found = (i for i, each in self.unused.items() if each.matches(exchange.call))
+            found = (i for i, each in self.unused.items() if self._matches(each, exchange.call))
             if (index := next(found, None)) is None:
                 raise UnmockedError(self.advise(exchange.call))
             stored = self.unused.pop(index)
@@ -156,7 +187,7 @@ class Replay:
             return ratio, stored in self.unused.values(), shared
 
         name = self._redactor.text(heading(call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
-        if any(each.matches(call) for each in self.calls):
+        if any(self._matches(each, call) for each in self.calls):
             return f"`{name}` is called more often than it was recorded, so it was not run."
         if not self.calls:
             return f"`{name}` was not run: no calls are recorded."

@@ -71,7 +71,9 @@ class _Dumper(yaml.SafeDumper):
     def generate_anchor(self, node: Any) -> str:
         """Name an anchor after its step, so that a new call does not renumber all the others."""
         step = next((value.value for key, value in node.value if key.value == "step"), "")
-        name = re.sub(r"[^A-Za-z0-9_]", "", step)[:40] or node.value[0][0].value
+        # Other mappings go by their first key, which may be a file's name in any script.
+        words = (re.sub(r"[^A-Za-z0-9_]", "", each) for each in (step, node.value[0][0].value))
+        name = next(filter(None, words), "shared")[:40]
         self._anchor_counts[name] += 1
         if self._anchor_counts[name] == 1:
             return name

@@ -155,6 +155,9 @@ class _Agent:
         if data.startswith(b"#!"):
             os.chmod(path, 0o755)
 
+    def remove(self, line: socket.socket, streams: list[int], path: bytes) -> None:
+        os.unlink(path)
+
     def new_socket(self, line: socket.socket, streams: list[int]) -> None:
         """A socket belongs to the network in which it was made, whoever uses it afterwards."""
         with socket.socket() as made:

@@ -78,6 +78,9 @@ class Confined(Throwaway):
         if not (self._shell and path in self._shell.masks.by_path):  # the mock wins
             self.confinement.ask("write", os.fsencode(path), data)
 
+    def _remove(self, path: Path) -> None:
+        self.confinement.ask("remove", os.fsencode(path))
+
     def _read(self, path: Path, limit: int) -> bytes:
         return bytes(self.confinement.ask("read", os.fsencode(path), limit))
 

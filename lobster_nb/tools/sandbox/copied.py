@@ -128,6 +128,11 @@ class Copied(Throwaway):
         if data.startswith(b"#!"):
             place.chmod(0o755)
 
+    def _remove(self, path: Path) -> None:
+        place = self._place_of(path)
+        if self._is_inside(_resolved(place.parent)):
+            place.unlink()
+
     def _read(self, path: Path, limit: int) -> bytes:
         place = self._place_of(path)
         if not (place.is_relative_to(self._copy) or place.exists() or path in self._seen):

@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,6 +76,10 @@ class Throwaway(Workplace):
 
     def _write(self, path: Path, data: bytes) -> None:
         """Write one of the recipe's files, given its real path."""
+        raise NotImplementedError
+
+    def _remove(self, path: Path) -> None:
+        """Take a file out of this place, given its real path."""
         raise NotImplementedError
 
     def _read(self, path: Path, limit: int) -> bytes:
@@ -172,6 +176,9 @@ class Throwaway(Workplace):
     def _set_up(self, caller: Caller, answerer: Answerer) -> None:
         if self.recipe is None:
             return
+        for name in self.recipe.absent:
+            with suppress(OSError):  # it is seldom there
+                self._remove(self.root / files.as_path(name))
         try:
             for path, text in self._seeded_files().items():
                 with files.explained("write", path):

@@ -1,0 +1,68 @@
+"""Real Lobster inside a scenario's own sandbox, at the real paths and with its own real shell.
+
+To the sandbox, Lobster is one long step. So the masks that serve the mocks on our engine serve
+them here too, and the changed files are found in the same way.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from lobster_nb import files
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Caller, Command, Reply
+from lobster_nb.errors import LobsterError
+from lobster_nb.language.source import Source
+from lobster_nb.openclaw.installed_lobster import Lobster
+from lobster_nb.runs.execution import Execution
+from lobster_nb.scenarios.lobster_commands import (
+    STEP_PATH,
+    lobster_variables,
+    play_on_lobster,
+    stand_in_gateway,
+)
+from lobster_nb.scenarios.replay import Case, Observed
+from lobster_nb.tools.mocked.tools import MockedTools
+from lobster_nb.tools.real.tools import entry_path
+from lobster_nb.tools.recorded.call_format import read_entries
+from lobster_nb.tools.sandbox.confined import Confined
+
+
+def with_workflow_seeded(case: Case) -> Case:
+    """An export is not written yet. As one of the sandbox's first files, it counts as no change."""
+    source, sandbox = case.source, case.scenario.sandbox
+    assert source.path and sandbox
+    if _is_saved(source):
+        return case
+    seeded = sandbox.model_copy(update={"files": {**sandbox.files, str(source.path): source.text}})
+    return case._replace(scenario=case.scenario.model_copy(update={"sandbox": seeded}))
+
+
+def _is_saved(source: Source) -> bool:
+    assert source.path
+    with suppress(LobsterError):
+        return files.read_workflow(source.path).text == source.text
+    return False
+
+
+def play_confined(case: Case, execution: Execution, lobster: Lobster, cancel: Cancel) -> Observed:
+    """The execution is never started. Only its tools and its options are used."""
+    tools, options = execution.tools, execution.options
+    assert isinstance(tools, MockedTools) and isinstance(tools.workplace, Confined)
+    assert case.source.path
+    workplace = tools.workplace
+    caller = Caller(STEP_PATH, options.environment(), {}, options.folder, cancel)
+    with (
+        workplace.step(caller, tools) as placed,
+        stand_in_gateway(workplace.confinement.new_socket(), tools, placed) as url,
+    ):
+        private = workplace.shim_parent() / "lobster"
+        env = {**placed.env, **lobster_variables(dict(placed.env), url, private)}
+        state = read_entries(case.scenario.state)
+        files.write_atomically({entry_path(each, env, private): state[each] for each in state})
+
+        def run_lobster(words: list[str], variables: dict[str, str]) -> Reply:
+            command = Command([*lobster.argv, *words])
+            return tools.run_programs(command, placed._replace(env=env | variables))
+
+        return play_on_lobster(case.scenario, case.source.path.absolute(), run_lobster)

@@ -1,0 +1,116 @@
+"""Real Lobster with our shim as its shell, for a scenario that has no confined sandbox."""
+
+from __future__ import annotations
+
+import os
+import socket
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Caller, Command, Reply
+from lobster_nb.openclaw.installed_lobster import Lobster
+from lobster_nb.runs.execution import Execution
+from lobster_nb.scenarios.lobster_commands import (
+    STEP_PATH,
+    lobster_variables,
+    play_on_lobster,
+    stand_in_gateway,
+)
+from lobster_nb.scenarios.rehearsal import Rehearsal
+from lobster_nb.scenarios.replay import Case, Observed
+from lobster_nb.tools.mocked.shell.shim import Serve, ShimRequest, ShimServer
+from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
+from lobster_nb.tools.real.processes import Processes
+from lobster_nb.tools.real.tools import entry_path
+from lobster_nb.tools.recorded.call_format import read_entries
+
+_SHELL_NAME = "lobster-nb-shell"
+
+
+class ShimmedLobster:
+    """One case on real Lobster, in a temporary folder with the project's layout but no tools.
+
+    Lobster's shell and the programs that it starts are shims, and its gateway is a local
+    server. Both hand each call back to this process, where the tools of an execution that is
+    never started answer it from the scenario, or run it in the scenario's own throwaway place.
+    So the calls are matched and judged by the same code as in a replay on our engine.
+    """
+
+    def __init__(self, case: Case, execution: Execution, lobster: Lobster, cancel: Cancel) -> None:
+        self.case = case
+        self.execution = execution  # only its tools and options are used
+        self.lobster = lobster
+        self.shims = ShimServer(self._decide, cancel)
+        self.mirror = self.shims.folder.resolve() / "files"
+        self.env = execution.options.environment()
+
+    def _mirrored(self, path: Path) -> Path:
+        """A project path inside the temporary folder. Its whole depth is kept, so `..` works."""
+        return self.mirror / os.path.abspath(path).lstrip("/")
+
+    def play(self, rehearsed: Execution, rehearsal: Rehearsal) -> Observed:
+        tools, folder = self.execution.tools, self._mirrored(self.execution.options.folder)
+        with self.shims, stand_in_gateway(socket.socket(), tools, self._caller({}, folder)) as url:
+            env = self._environment(url, rehearsal)
+
+            def run_lobster(words: list[str], variables: dict[str, str]) -> Reply:
+                caller = Caller(("lobster",), env | variables, {}, folder, self.shims.cancel)
+                return Processes().run([*self.lobster.argv, *words], caller)
+
+            workflow = self._lay_out(rehearsed, rehearsal, env)
+            return play_on_lobster(self.case.scenario, workflow, run_lobster)
+
+    def _environment(self, url: str, rehearsal: Rehearsal) -> dict[str, str]:
+        """Lobster's environment, with its shell, programs, gateway and state pointed at ours."""
+        shims = self.shims.put_on_path("bin", [_SHELL_NAME, *rehearsal.programs])
+        search_path = shims
+        if self.lobster.needs_path:
+            search_path = f"{shims}:{self.env.get('PATH', '')}"
+        return {
+            **self.env,
+            **lobster_variables(self.env, url, self.shims.folder),
+            "PATH": search_path,
+            "LOBSTER_SHELL": f"{shims}/{_SHELL_NAME}",
+        }
+
+    def _lay_out(self, rehearsed: Execution, rehearsal: Rehearsal, env: dict[str, str]) -> Path:
+        """Write the state and the files that the rehearsal read. Return the workflow's path."""
+        options, source = self.execution.options, self.case.source
+        assert source.path
+        state = read_entries(self.case.scenario.state)
+        texts = {path: child.text for path, child in rehearsed.sub_workflows.items()}
+        texts |= {**rehearsal.files, source.path: source.text}
+        contents = {self._mirrored(path): text for path, text in texts.items()}
+        contents |= {entry_path(entry, env, self.mirror): text for entry, text in state.items()}
+        files.write_atomically(contents)
+        for folder in (options.folder, *rehearsal.folders):
+            self._mirrored(folder).mkdir(parents=True, exist_ok=True)
+        return self._mirrored(source.path)
+
+    def _caller(self, env: dict[str, str], cwd: Path) -> Caller:
+        """Undo the mirror and the shims, so a call looks as it would on our engine."""
+        # Filters such as `cat` read the real project, as they do on our engine.
+        if cwd.is_relative_to(self.mirror):
+            cwd = "/" / cwd.relative_to(self.mirror)
+        ours = {
+            name: value
+            for name, value in self.env.items()
+            if name == "PATH" or value == MOCK_GATEWAY
+        }
+        env = {name: value for name, value in env.items() if name != "LOBSTER_SHELL"} | ours
+        return Caller(STEP_PATH, env, {}, cwd, self.shims.cancel)
+
+    def _decide(self, request: ShimRequest) -> Serve:
+        """Serve every call that reaches a shim. None is let through to a real program."""
+
+        def answer(stdin: str, env: dict[str, str]) -> Reply:
+            if request.argv[0] == _SHELL_NAME:
+                command = Command(script=request.argv[-1])
+            else:
+                command = Command(request.argv)
+            return self.execution.tools.execute(
+                command._replace(stdin=stdin), self._caller(env, request.cwd)
+            )
+
+        return Serve(answer)

@@ -1,0 +1,190 @@
+"""Scenarios that rerun the user's own scripts, here and on real Lobster."""
+
+import pytest
+import yaml
+from support import cli, command, steps
+
+from lobster_nb import export, mock, run
+from lobster_nb.exporter.export import write_export
+
+REPORT = steps(
+    "./report.sh",
+    {"approval": "Send?"},
+    {"run": "mailer send <out/report.txt && rm in/orders.csv", "when": "$b.approved"},
+    name="w",
+)
+
+
+def scenarios(project):
+    stored = yaml.safe_load((project.root / "workflows/w.scenarios.yaml").read_text())
+    return {each["name"]: each for each in stored["scenarios"]}
+
+
+def export_report(project):
+    project.program("./report.sh", "mkdir -p out; shop total | cat - in/orders.csv >out/report.txt")
+    mock.sandbox(files={"in/orders.csv": "7,40\n"}, setup="echo 8,2 >>in/orders.csv")
+    mock.allow("report.sh", "rm")
+    mock.command("shop total", stdout="42\n")
+    mock.command("mailer send", guarded=True)
+    return export(run(REPORT))
+
+
+def test_a_scenario_keeps_the_sandbox_and_what_its_path_changed(either_level):
+    export_report(either_level)
+    stored = scenarios(either_level)
+    approved = stored["approve b"]
+    assert approved["sandbox"] == {
+        "files": {"in/orders.csv": "7,40\n"},
+        "setup": "echo 8,2 >>in/orders.csv",
+    }
+    assert approved["expect"]["files"] == {"in/orders.csv": "deleted", "out/report.txt": "added"}
+    assert approved["expect"]["contents"] == {"out/report.txt": "42\n7,40\n8,2\n"}
+    failing = stored["approve b, c fails"]
+    assert failing["expect"]["status"] == "error"
+    assert failing["expect"]["files"] == {"out/report.txt": "added"}
+    assert stored["reject b"]["mocked"] == ["mailer send", "shop total"]
+    assert (either_level.root / "workflows/w.scenarios.yaml").read_text().count("setup:") == 1
+    assert cli("test", "workflows").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ("cat -", "cat - in/orders.csv", "The text of out/report.txt differs"),
+        ("mkdir -p out", "mkdir -p out; touch stray", "+stray: added"),
+        ("shop total", "shop total --all", "The nearest is"),
+    ],
+)
+def test_breaking_a_script_fails_the_test(either_level, before, after, said):
+    export_report(either_level)
+    script = either_level.root / "report.sh"
+    script.write_text(script.read_text().replace(before, after))
+    done = cli("test", "workflows")
+    assert done.returncode == 1
+    assert said in done.stdout
+
+
+def test_a_file_that_a_real_run_has_made_since_is_added_all_the_same(either_level):
+    export_report(either_level)
+    made = either_level.write("out/report.txt", "42\n7,40\n8,2\n")
+    assert cli("test", "workflows").returncode == 0
+    assert made.exists()
+
+
+def test_a_mocked_program_never_runs_on_a_path_that_did_not_call_it(either_level):
+    either_level.program("mailer", "echo really >sent")
+    path = export_report(either_level)
+    path.write_text(path.read_text().replace("./report.sh", "mailer send now"))
+    said = cli("test", "workflows").stdout
+    assert "0 passed" in said
+    assert said.count("This call is not recorded") == said.count("FAILED")
+
+
+def test_a_step_mocked_whole_never_runs_after_its_text_changed(either_level):
+    mock.sandbox()
+    mock.step("a", stdout="done")
+    path = export(run(steps("echo one >f; echo done", name="w")))
+    path.write_text(path.read_text().replace("one >f", "two >f"))
+    assert cli("test", "workflows").stdout.count("This call is not recorded") == 2
+
+
+def test_only_what_will_last_is_expected_of_files(either_level):
+    either_level.write(
+        "job.py",
+        """
+        import datetime, os, pathlib, uuid
+        today = datetime.date.today()
+        texts = {"random": uuid.uuid4().hex, "dated": today, "placed": os.getcwd(), "plain": "好"}
+        texts |= {f"log-{today}.txt": "", f"run-{uuid.uuid4().hex}.txt": "", "~/note": "x"}
+        for name, text in texts.items():
+            pathlib.Path(name).expanduser().write_text(str(text))
+        """,
+    )
+    mock.sandbox()
+    mock.allow("python3")
+    export(run(steps("python3 job.py", name="w")))
+    expect = scenarios(either_level)["straight through"]["expect"]
+    names = {"random", "dated", "placed", "plain", "log-*.txt", "run-*.txt", "~/note"}
+    assert expect["files"] == dict.fromkeys(names, "added")
+    assert expect["contents"] == {"plain": "好", "~/note": "x"}
+    assert cli("test", "workflows").returncode == 0
+
+
+def test_a_secret_stays_out_of_the_files_that_a_scenario_keeps(either_level, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "s3cr3t-value")
+    mock.sandbox(files={"key": "s3cr3t-value"})
+    export(run(steps('cat key >copy; echo "$SHOP_TOKEN" >own', name="w")))
+    assert "s3cr3t" not in (either_level.root / "workflows/w.scenarios.yaml").read_text()
+    assert cli("test", "workflows").returncode == 0
+
+
+def test_a_program_that_nobody_named_is_not_verified_in_a_copy(confined, monkeypatch):
+    confined.program("./job.sh", "echo made >out")
+    mock.sandbox()
+    export(run(steps("./job.sh", name="w")))
+    monkeypatch.setenv("LOBSTER_NB_SANDBOX", "copied")
+    done = cli("test", "workflows")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (
+        0,
+        "0 passed, 0 failed, 1 not verified",
+    )
+    said = command("pytest", "workflows", "-rs", "-p", "no:cacheprovider").stdout
+    assert "1 skipped" in said
+    assert "job.sh" in said
+
+
+def test_an_export_is_verified_on_lobster_before_it_is_written(either_level, lobster):
+    either_level.program("./note.sh", "shop total >>notes; cat notes")
+    mock.sandbox(files={"notes": "0\n"})
+    mock.allow("note.sh")
+    mock.command("shop total", stdout="42\n")
+    mock.tool("message", json={"sent": True})
+    pipeline = "state.get k | openclaw.invoke --tool message --action send"
+    text = steps("./note.sh", {"approval": "Send?"}, {"pipeline": pipeline}, name="w")
+    done = write_export(run(text), None, overwrite=False, untested=False)
+    assert done.verification.startswith(f"{done.scenario_count} scenarios verified on Lobster")
+    assert not (either_level.root / "notes").exists()
+
+
+def test_lobster_has_its_own_shell_in_the_sandbox_and_its_files_are_compared(confined, lobster):
+    """Only Lobster's runs have a cache folder set, so this step tells the two engines apart."""
+    confined.write("workflows/w.lobster", steps("printenv LOBSTER_SHELL LOBSTER_CACHE_DIR >f; :"))
+    confined.write(
+        "workflows/w.scenarios.yaml",
+        """
+        version: 2
+        workflow: w.lobster
+        scenarios:
+          - {name: one, sandbox: {}, expect: {status: ok, contents: {f: ""}}}
+        """,
+    )
+    assert cli("test", "workflows").returncode == 0
+    said = cli("test", "--on", "lobster", "workflows").stdout
+    assert "The text of f differs" in said
+    assert "lobster-nb-shell" not in said
+
+
+def test_a_step_mocked_whole_is_not_verified_in_lobsters_own_shell(confined, lobster):
+    mock.sandbox()
+    mock.step("a", stdout="done")
+    export(run(steps("echo one >f; echo done", name="w")))
+    said = cli("test", "--on", "lobster", "workflows").stdout
+    assert "step `a` is mocked whole" in said
+    assert "0 passed, 0 failed, 2 not verified" in said
+
+
+@pytest.mark.parametrize(
+    ("scenario", "said"),
+    [
+        ("expect: {status: ok, files: {a: added}}", "Add `sandbox: {}`"),
+        ("sandbox: {}, expect: {status: ok, files: {a: made}}", "added"),
+        ('mocked: ["a \'b"], expect: {status: ok}', "never closed"),
+        ('mocked: [""], expect: {status: ok}', "start with a program"),
+    ],
+)
+def test_a_mistake_in_a_scenario_is_named_with_its_line(project, scenario, said):
+    text = f"version: 2\nworkflow: w.lobster\nscenarios:\n  - {{name: one, {scenario}}}\n"
+    done = cli("test", project.write("workflows/w.scenarios.yaml", text))
+    assert done.returncode == 1
+    assert "line 4" in done.stdout
+    assert said in done.stdout
