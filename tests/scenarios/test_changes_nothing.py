@@ -78,12 +78,12 @@ def test_a_real_run_is_explored_and_replayed_without_writing(either_level):
     text = steps("stamp", "echo again >>log")
     path = either_level.write("workflows/w.lobster", text)
     done = run(text, real=True)
-    assert cli("run", path, "--real", "--record", "calls.yaml").returncode == 0
+    assert cli("run", "--record", "calls.yaml", path).returncode == 0
     before = contents(either_level)
     assert explore(done).ok
-    assert cli("run", path, "--replay", "calls.yaml").returncode == 0
+    assert cli("run", "--replay", "calls.yaml", path).returncode == 0
     path.write_text(text.replace("again", "changed"))
-    refused = cli("run", path, "--replay", "calls.yaml")
+    refused = cli("run", "--replay", "calls.yaml", path)
     assert "not run" in refused.stdout + refused.stderr
     assert contents(either_level) == before
 

@@ -164,6 +164,31 @@ def test_lobster_has_its_own_shell_in_the_sandbox_and_its_files_are_compared(con
     assert "lobster-nb-shell" not in said
 
 
+def verification_of(*fields):
+    done = write_export(run(steps(*fields, name="w")), None, overwrite=False, untested=False)
+    return done.verification
+
+
+def test_masks_serve_lobster_by_path_with_input_and_through_the_gateway(confined, lobster):
+    mock.sandbox()
+    mock.command("bin/fetch", json=[1])
+    mock.command("sort", stdout="mocked")
+    mock.tool("message", json={})
+    said = verification_of(
+        {"pipeline": "exec --json bin/fetch"},
+        {"run": "/usr/bin/sort -r", "stdin": "$a.json", "env": {"MODE": "dry"}},
+        "date +%F >day; openclaw.invoke --tool message --action send",
+    )
+    assert said.startswith("4 scenarios verified")
+
+
+def test_input_that_a_mock_uses_up_on_lobster_is_no_difference(confined, lobster):
+    mock.sandbox()
+    mock.command("notify")
+    said = verification_of("echo one", {"run": "notify; cat", "stdin": "$a.stdout"})
+    assert "uses up the step's input" in said
+
+
 def test_a_step_mocked_whole_is_not_verified_in_lobsters_own_shell(confined, lobster):
     mock.sandbox()
     mock.step("a", stdout="done")
