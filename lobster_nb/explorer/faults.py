@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.language import js
-from lobster_nb.tools import gateway_format
+from lobster_nb.tools import gateway_format, http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin
 from lobster_nb.tools.recorded.call_format import request_text
 from lobster_nb.tools.responder import Recipe, Responder
@@ -97,6 +97,9 @@ class FaultInjector:
         if key not in self._targets:
             return self._inner.answer(exchange, cancel)
         change = self._targets[key]
+        if change is None and call.url:
+            headers = http_format.usual_headers(is_json=False)
+            return http_format.respond(exchange, http_format.SERVER_ERROR, headers, FAILURE.stderr)
         if change is None:
             return FAILURE
         return _changed(self._inner.answer(exchange, cancel), call, change)

@@ -168,6 +168,9 @@ class _Search:
             # A site is a place that makes calls. In a loop the arguments change from round to
             # round, so there only the program's name counts.
             words = exchange.call.argv[:3]
+            if exchange.call.url:  # its method and host stand for the program
+                _, _, host, path = exchange.call.url.partition("?")[0].split("/", 3)
+                words = [f"{exchange.call.method} {host}", path]
             if len(key.path) > 1:
                 words = words[:1]
             call_site = key.path, exchange.call.tool, *words

@@ -76,6 +76,11 @@ def _tools_for(program: Program, options: Options) -> OpenTools:
         raise RequestError(
             "These mocks have a sandbox, and `--real` asks for real files. Leave out one of them."
         )
+    if responder.needs_sandbox and not responder.sandbox:
+        raise RequestError(
+            "`mock.http` needs `mock.sandbox()`, in which the programs that make requests can "
+            "run. Add:\n    mock.sandbox()"
+        )
     workplace = Workplace()
     if not options.real:
         workplace = workplace_for(responder, program, options.root, is_a_test=False)

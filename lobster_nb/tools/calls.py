@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -20,9 +20,31 @@ _SHELL = ["sh", "-c"]
 _MAX_JOINED_DIFF = 50_000
 
 
+class Headers(Mapping[str, str]):
+    """The headers of a request, whose names are found in any case."""
+
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        self._values = {name.lower(): value for name, value in headers.items()}
+
+    def __getitem__(self, name: str) -> str:
+        return self._values[name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"Headers({', '.join(self)})"  # the values may be secrets
+
+
 @dataclass(frozen=True, repr=False)
 class Call:
-    """One call of a program (`argv`) or of a gateway tool (`tool`, `action`, `args`)."""
+    """One call of a program (`argv`) or of a gateway tool (`tool`, `action`, `args`).
+
+    It may also be an HTTP request (`method`, `url`, `headers`), whose body is its `stdin`.
+    """
 
     step: str
     argv: list[str] = field(default_factory=list)
@@ -32,6 +54,9 @@ class Call:
     action: str | None = None
     args: Any = None
     attempt: int = 1
+    method: str | None = None
+    url: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def json(self) -> Any:
@@ -55,6 +80,8 @@ def script_argv(script: str) -> list[str]:
 
 def describe(call: Call) -> str:
     """The call as a message names it. Secrets are not yet hidden."""
+    if call.url:
+        return f"{call.method} {call.url}"
     if call.tool:
         return f"{call.tool} {call.action}"
     return script_of(call) or shlex.join(call.argv) or f"step {call.step}"
@@ -100,6 +127,8 @@ class Exchange:
     joined: bool = False  # its parallel step has ended
     lost: bool = False  # its branch lost a race
     reused: bool = False  # made by the earlier run that this one starts from
+    status: int | None = None  # of the answer to an HTTP request
+    headers: Mapping[str, str] = field(default_factory=dict)  # of that answer
 
 
 class FileChange(NamedTuple):

@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Mapping
 from functools import partial
+from urllib.parse import quote, quote_plus
 
 from lobster_nb.language import js
 
@@ -60,8 +61,8 @@ class Redactor:
         for env in (os.environ, *environments):
             for name, value in env.items():
                 if is_secret(name, value := value.strip()):
-                    # Inside JSON, quotes and backslashes are escaped.
-                    for spelling in (value, js.stringify(value)[1:-1]):
+                    # Inside JSON, quotes and backslashes are escaped. In a URL or a form, more is.
+                    for spelling in (value, js.stringify(value)[1:-1], *_in_urls(value)):
                         self.names.setdefault(spelling, re.sub(r"\W+", "_", name).strip("_"))
 
     def text(self, text: str) -> str:
@@ -81,6 +82,14 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         return value
+
+
+def _in_urls(value: str) -> list[str]:
+    """How clients escape a value. curl writes the escapes in lower case."""
+    value = js.well_formed(value)
+    upper = [quote(value), quote(value, safe=""), quote_plus(value)]
+    lower = [re.sub("%..", lambda escape: escape[0].lower(), text) for text in upper]
+    return upper + lower
 
 
 def _hide(match: re.Match[str], name: str) -> str:

@@ -14,10 +14,12 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import FatalError, LobsterError, RequestError
 from lobster_nb.language import js
+from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.gateway_format import checked, json_text, llm_result
 from lobster_nb.tools.mocked.mocks import Key, Mock, Mocks, mock_of, spell_key, tidy_word
 from lobster_nb.tools.responder import Recipe
+from lobster_nb.tools.secrets import Redactor
 from lobster_nb.tools.values import to_value
 from lobster_nb.tools.waiting import wait_for
 
@@ -63,6 +65,11 @@ class MockResponder:
     def prefixes(self) -> Collection[tuple[str, ...]]:
         return {words for method, words in self.source._table | self.table if method == "command"}
 
+    @property
+    def needs_sandbox(self) -> bool:
+        """Only a sandbox's proxy can bring a request to its mock."""
+        return any(method == "http" for method, _ in self.table)
+
     def replaces(self, call: Call) -> bool:
         return ("step", (call.step,)) in self.table or ("step", (call.step,)) in self.source._table
 
@@ -71,9 +78,8 @@ class MockResponder:
 
     def _find(self, call: Call) -> tuple[Key, Mock] | None:
         """The mock that fits best. Any that the run began with wins over one added later."""
-        keys = _keys_for(call)
         for table in (self.table, self.source._table):
-            for key in keys:
+            for key in _keys_for(call, table):
                 if key in table:
                     return key, table[key]
         return None
@@ -90,12 +96,20 @@ class MockResponder:
         reply = mock.reply
         if mock.function:
             reply = wait_for(lambda: _call_function(key, mock, call), cancel)
+        if call.url:
+            return _as_http(reply, mock, exchange)
         if call.tool == LLM_TOOL:
             return checked(call, _as_llm(reply, key, call))
         return reply
 
     def advise(self, call: Call) -> str:
         """The message for an unmocked call, with the line that would mock it."""
+        if call.url:
+            request = f"{call.method} {_url_to_suggest(call.url, Redactor(call.env))}"
+            return (
+                f"`{js.cut(Redactor(call.env).text(describe(call)), 200)}` is not mocked, so it was "
+                f"not sent. Add:\n    mock.http({js.stringify(request)}, json={{}})"
+            )
         if call.tool == LLM_TOOL:
             line = f"mock.llm({js.stringify(call.step)}, json={{}})"
         elif call.tool:
@@ -113,8 +127,24 @@ class MockResponder:
         )
 
 
-def _keys_for(call: Call) -> list[Key]:
+def _url_to_suggest(url: str, redactor: Redactor) -> str:
+    """Without its query, and cut before any secret, since a placeholder would match nothing."""
+    scheme, _, host, path = url.partition("?")[0].split("/", 3)
+    return f"{scheme}//{host}/{os.path.commonprefix([path, redactor.text(path)])}"
+
+
+def _http_keys(method: str | None, url: str, table: dict[Key, Mock]) -> list[Key]:
+    keys: list[Key] = []
+    for kind, words in list(table):
+        if kind == "http" and words[0] == method and http_format.url_starts_with(url, words[1]):
+            keys.append((kind, words))
+    return sorted(keys, key=lambda key: len(key[1][1]), reverse=True)
+
+
+def _keys_for(call: Call, table: dict[Key, Mock]) -> list[Key]:
     """The keys of every mock that would fit the call, the most specific first."""
+    if call.url:
+        return _http_keys(call.method, call.url, table)
     keys: list[Key] = [("step", (call.step,))]
     if call.tool == LLM_TOOL:
         keys.append(("llm", (call.step,)))
@@ -157,6 +187,18 @@ def _reply_of(result: object, declared: Reply, call: Call, name: str) -> Reply:
     if not call.tool and (result is None or isinstance(result, str)):
         return declared._replace(stdout=result or "")
     return declared._replace(stdout=json_text(to_value(result, f"The result of {name}")))
+
+
+def _as_http(reply: Reply, mock: Mock, exchange: Exchange) -> Reply:
+    """A function's exit code is a status. Any other code but 0 just asks for a failure."""
+    status = mock.status
+    if reply.exit_code in http_format.STATUSES:
+        status = int(reply.exit_code)
+    elif reply.exit_code:
+        status = http_format.SERVER_ERROR
+    is_json = js.parse_or_undefined(reply.stdout) is not js.UNDEFINED
+    headers = http_format.with_content_type(mock.headers, is_json=is_json)
+    return http_format.respond(exchange, status, headers, js.well_formed(reply.stdout))
 
 
 def _as_llm(reply: Reply, key: Key, call: Call) -> Reply:

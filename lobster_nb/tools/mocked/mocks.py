@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
+from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.gateway_format import json_text
 from lobster_nb.tools.responder import Recipe
@@ -27,6 +28,9 @@ class Mock:
     reply: Reply
     guarded: bool
     function: Callable[[Call], Any] | None = None
+    # Only for HTTP.
+    status: int = http_format.OK
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class _Decorator:
@@ -87,6 +91,24 @@ class Mocks:
     def step(self, id: str, **reply: Any) -> _Decorator:
         """Stand in for a whole step, whatever it runs."""
         return self._add(("step", (id,)), reply)
+
+    def http(self, request: str, **reply: Any) -> _Decorator:
+        """Stand in for HTTP requests with this method whose URL starts so. It needs `sandbox`.
+
+        The answer is `json=` or `stdout=`, with `status=` and `headers=`.
+        """
+        example = 'as in `mock.http("GET https://api.shop.test/orders", json=[])`'
+        if not isinstance(request, str):
+            raise RequestError(f"mock.http needs a method and a URL as text, {example}.")
+        try:
+            method, url = http_format.split_request(request)
+            key = "http", (method, http_format.tidy_url(url))
+        except ValueError as error:
+            raise RequestError(
+                f"mock.http cannot use {js.stringify(request)}: {error}. Write it {example}."
+            ) from None
+        self._table[key] = _http_mock_of(f"mock.{spell_key(key)}", reply)
+        return _Decorator(self._table, key)
 
     def allow(self, *programs: str) -> None:
         """Let these programs really run, or the commands that start so, as in `"git diff"`.
@@ -157,6 +179,25 @@ def mock_of(name: str, given: dict[str, Any]) -> Mock:
     return Mock(reply, given.get("guarded", False))
 
 
+def _http_mock_of(name: str, given: dict[str, Any]) -> Mock:
+    keywords = ("json", "stdout", "status", "headers", "guarded")
+    for key in given:
+        if key not in keywords:
+            raise RequestError(f"{name} takes no `{key}=`. It takes {'=, '.join(keywords)}=.")
+    status, headers = given.pop("status", http_format.OK), given.pop("headers", {})
+    if not isinstance(status, int) or status not in http_format.STATUSES:
+        raise RequestError(f"{name} needs a number from 200 to 599 in `status=`.")
+    if not isinstance(headers, Mapping):
+        raise RequestError(f"{name} needs a mapping of names to text in `headers=`.")
+    try:
+        http_format.check_headers(headers)
+    except ValueError as error:
+        raise RequestError(f"{name} cannot send its `headers=`. {error}") from None
+    if "json" in given or "stdout" in given:
+        headers = http_format.with_content_type(headers, is_json="json" in given)
+    return replace(mock_of(name, given), status=int(status), headers=dict(headers))
+
+
 def tidy_word(word: str) -> str:
     """A word as mocks match it: `./run.sh` and `run.sh` are the same."""
     return word.removeprefix("./")
@@ -177,6 +218,8 @@ def spell_key(key: Key) -> str:
     method, words = key
     if method == "command":
         words = (shlex.join(words),)
+    elif method == "http":
+        words = (" ".join(words),)
     return f"{method}({', '.join(map(js.stringify, words))})"
 
 

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.language import js
-from lobster_nb.tools import gateway_format
+from lobster_nb.tools import gateway_format, http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, script_argv, script_of
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
 from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
@@ -31,6 +31,7 @@ class StoredCall(Stored):
     command: str | None = None
     shell: str | None = None
     tool: str | None = None
+    http: str | None = None
     action: str | None = None
     args: Any = None
     env: dict[str, str] = {}
@@ -40,6 +41,8 @@ class StoredCall(Stored):
     answer: Any = js.UNDEFINED
     stderr: str = ""
     exit_code: int = Field(default=0, ge=-64, lt=600)
+    status: int = Field(default=http_format.OK, ge=200, lt=600)
+    headers: dict[str, str] = {}  # of the answer
     failure: str | None = None
     unfinished: bool = False
     concurrent: bool = False
@@ -47,17 +50,36 @@ class StoredCall(Stored):
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
-        named = [part for part in (self.command, self.shell, self.tool) if part is not None]
+        kinds = (self.command, self.shell, self.tool, self.http)
+        named = [part for part in kinds if part is not None]
         if len(named) > 1 or not any([*named, self.step]):
-            raise ValueError("A call needs one of `command`, `shell` and `tool`, or else a `step`.")
+            raise ValueError(
+                "A call needs one of `command`, `shell`, `tool` and `http`, or else a `step`."
+            )
         try:
             shlex.split(self.command or "")
         except ValueError:
             raise ValueError("A quote in `command` is never closed.") from None
         return self
 
+    @model_validator(mode="after")
+    def _request_is_sound(self) -> Self:
+        if self.http is None:
+            if self.model_fields_set & {"status", "headers"}:
+                raise ValueError("Only a call with `http` has a `status` or `headers`.")
+            return self
+        if self.exit_code:
+            raise ValueError("A call with `http` has a `status`, and no `exit_code`.")
+        if not re.fullmatch(r"\S+ https?://\S+", self.http):
+            raise ValueError("`http` should be a method and a URL, as in `GET https://a.test/`.")
+        http_format.check_headers(self.headers)
+        return self
+
     @cached_property
     def call(self) -> Call:
+        if self.http:
+            method, url = self.http.split(" ")
+            return Call(self.step, stdin=self.stdin, method=method, url=url)
         if self.shell:
             argv = script_argv(self.shell)
         else:
@@ -77,6 +99,15 @@ class StoredCall(Stored):
             stdout = gateway_format.json_text(value)
         return Reply(stdout, self.stderr, self.exit_code)
 
+    def reply_to(self, exchange: Exchange) -> Reply:
+        """The reply. The status and headers of an HTTP answer go on the exchange."""
+        if not self.http:
+            return self.reply
+        is_json = self.value is not js.UNDEFINED
+        headers = http_format.with_content_type(self.headers, is_json=is_json)
+        body = js.well_formed(self.reply.stdout)
+        return http_format.respond(exchange, self.status, headers, body)
+
     def matches(self, call: Call) -> bool:
         """Whether this is the same call, with the same input and the same stored variables."""
         return fits(request_text(self.call, self.env), request_text(call, self.env))
@@ -84,6 +115,8 @@ class StoredCall(Stored):
 
 def heading(call: Call) -> str:
     """What is called, without its input. Words are not quoted, so that secrets can be found."""
+    if call.url:
+        return f"{call.method} {call.url}"
     if call.tool:
         return f"{call.tool} {call.action}"
     return "\x1f".join(call.argv) or f"step {call.step}"
@@ -134,7 +167,11 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
     call = exchange.call
     script = script_of(call)
     fields: dict[str, js.Value] = {"step": call.step}
-    if call.tool:
+    if call.url:  # its headers are never stored, since that is where credentials go
+        fields["http"] = redactor.text(heading(call))
+        if call.stdin:
+            fields["stdin"] = redactor.text(call.stdin)
+    elif call.tool:
         fields |= {"tool": call.tool, "action": call.action, "args": redactor.value(call.args)}
     else:
         argv = _redact_words(call.argv, redactor)
@@ -152,6 +189,8 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
         fields["failure"] = redactor.text(exchange.failure)
     elif exchange.reply is None or exchange.lost:
         fields["unfinished"] = True
+    elif call.url:
+        fields |= _store_http_answer(exchange, exchange.reply.stdout, redactor)
     else:
         fields |= _store_reply(exchange.reply, call, redactor)
     marks = {"concurrent": exchange.concurrent, "guarded": exchange.guarded}
@@ -196,6 +235,17 @@ def _store_reply(reply: Reply, call: Call, redactor: Redactor) -> dict[str, js.V
             fields = {"json": value}
     rest = {"stderr": redactor.text(reply.stderr), "exit_code": reply.exit_code}
     return fields | {name: value for name, value in rest.items() if value}
+
+
+def _store_http_answer(exchange: Exchange, body: str, redactor: Redactor) -> dict[str, js.Value]:
+    """The content type is left out if it is the one that `json` or `stdout` implies."""
+    output = _store_reply(Reply(body), exchange.call, redactor)
+    implied = http_format.usual_headers(is_json="json" in output)
+    headers = {name: text for name, text in exchange.headers.items() if implied.get(name) != text}
+    fields: dict[str, js.Value] = {"status": exchange.status}
+    if headers:
+        fields["headers"] = redactor.value(headers)
+    return fields | output
 
 
 def store_entries(entries: Mapping[Entry, str], redactor: Redactor) -> Block:

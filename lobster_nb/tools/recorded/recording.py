@@ -167,7 +167,7 @@ class Replay:
         if stored.failure:
             exchange.failure = stored.failure
             raise LobsterError(stored.failure)
-        return stored.reply
+        return stored.reply_to(exchange)
 
     def advise(self, call: Call) -> str:
         """Say why a call has no answer, and show how it differs from the nearest recorded one."""

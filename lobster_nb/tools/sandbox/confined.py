@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -91,6 +92,9 @@ class Confined(Throwaway):
         if self._shell is None:
             return None
         return self._shell.run(command, caller)
+
+    def inner_socket(self) -> socket.socket:
+        return self.confinement.new_socket()
 
     def shim_parent(self) -> Path:
         return self._shims

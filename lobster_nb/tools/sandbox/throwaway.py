@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import socket
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
@@ -18,6 +20,9 @@ from lobster_nb.language.program import Program
 from lobster_nb.tools.mocked.workplace import Answerer, Level, Workplace
 from lobster_nb.tools.responder import Responder
 from lobster_nb.tools.sandbox.changes import Changes, Touched
+
+if TYPE_CHECKING:
+    from lobster_nb.tools.sandbox.http import Proxy
 
 # Tells which step a call comes from, however deep in its processes the call is made.
 STEP_VARIABLE = "LOBSTER_NB_STEP"
@@ -60,6 +65,7 @@ class Throwaway(Workplace):
         self.resources = ExitStack()  # all that `close` gives back
         self._changes = Changes(root)
         self._steps: dict[str, RunningStep] = {}
+        self._proxy: Proxy | None = None
         self._late_error: BaseException | None = None
         self._is_open = self._is_closed = False
         self._lock = threading.RLock()
@@ -88,6 +94,10 @@ class Throwaway(Workplace):
 
     def _touched(self) -> Touched:
         raise NotImplementedError
+
+    def inner_socket(self) -> socket.socket | None:
+        """A new TCP socket in the place's own network. None if it shares this machine's."""
+        return None
 
     # The workplace.
 
@@ -136,14 +146,20 @@ class Throwaway(Workplace):
         self._raise_late_error()
         with self._lock:
             key = str(len(self._steps))
-            caller = caller._replace(cancel=Cancel(caller.cancel))
+            outer_cancel = caller.cancel
+            caller = caller._replace(cancel=Cancel(outer_cancel))
             step = self._steps[key] = RunningStep(key, caller, weakref.ref(answerer))
+        if self._proxy:
+            caller = self._proxy.routed(caller, key)
         try:
             yield self._placed(caller._replace(env={**caller.env, STEP_VARIABLE: key}))
             caller.cancel.check()  # a call may have failed just as the shell ended
         finally:
             if step.error is self._late_error:
                 self._late_error = None
+            if step.error:  # its traceback holds the run, which could then never be dropped
+                step.error = None
+                step.caller = step.caller._replace(cancel=Cancel(outer_cancel))
 
     def _raise_late_error(self) -> None:
         error, self._late_error = self._late_error, None
@@ -158,11 +174,20 @@ class Throwaway(Workplace):
                 return
             try:
                 self._open()
+                self._open_proxy()
                 self._is_open = True
                 self._set_up(caller, answerer)
             except BaseException:
                 self.close()
                 raise
+
+    def _open_proxy(self) -> None:
+        """Every sandbox has one, even with no `mock.http`, so that no request goes unseen."""
+        if self.recipe:
+            from lobster_nb.tools.sandbox.http import Proxy
+
+            self._proxy = Proxy(self)
+            self.resources.callback(self._proxy.close)
 
     def _seeded_files(self) -> dict[Path, str]:
         """The recipe's files, by their real paths."""
