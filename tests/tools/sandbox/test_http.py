@@ -272,4 +272,4 @@ def test_a_dropped_run_leaves_no_thread_or_descriptor(path):
         stdout_of(f"curl -s {API}/{path}")
     except LobsterError:
         assert path == "unmocked"
-    eventually(lambda: all(now <= then for now, then in zip(held(), before, strict=True)), 6)
+    eventually(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
