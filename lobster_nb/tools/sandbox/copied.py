@@ -190,6 +190,9 @@ class Copied(Throwaway):
 
     def check_start(self, argv: Sequence[str], cwd: Path) -> None:
         """Judge the final words of a command, after the shell has expanded them."""
+        argv = list(map(js.well_formed, argv))
+        if "\0" in "".join(argv):  # it cannot be started, and that error says why
+            return
         if opens_no_file(argv) or harmless.inline_script_index(argv) is not None:
             return
         if harmless.reads_the_clock(argv):

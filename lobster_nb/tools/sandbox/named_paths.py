@@ -35,7 +35,7 @@ _SYNTAX = {
     "egrep": _GREP,
     "fgrep": _GREP,
     "find": _Syntax("-i?(path|name|regex)|-printf"),
-    "git": _Syntax("-a?m|--(message|grep|format|pretty)"),
+    "git": _Syntax("-[aqs]*m|--(message|grep|format|pretty)"),
     "grep": _GREP,
     "join": _Syntax("-t"),
     "jq": _Syntax("--arg", "-f|--from-file"),

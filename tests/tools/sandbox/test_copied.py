@@ -112,6 +112,29 @@ def test_an_allowed_program_is_found_on_the_real_login_path(sandboxed):
     assert stdout_of("mine") == "found\n"
 
 
+def test_an_allowed_program_that_is_not_installed_asks_for_a_mock(sandboxed):
+    mock.allow("absent")
+    with pytest.raises(LobsterError, match=r'(?s)not installed.*mock.command\("absent"'):
+        stdout_of("absent || true")
+
+
+def test_a_word_that_no_file_can_be_named_gets_the_usual_error(sandboxed):
+    with pytest.raises(LobsterError, match="cannot be passed on"):
+        run('{"steps": [{"id": "a", "pipeline": "exec cat a\\u0000b"}]}')
+    with pytest.raises(LobsterError, match="Exit code 1"):
+        run('{"steps": [{"id": "a", "run": "cat \'\\ud83d\'"}]}')
+
+
+def test_a_git_job_commits_in_the_copy_alone(copied):
+    subprocess.run(["git", "init", "-q", copied.root], check=True)
+    before = bytes_below(copied.root)
+    mock.sandbox(files={"~/.gitconfig": "[user]\nname = Test\nemail = test@shop.test\n"})
+    mock.allow("git")
+    job = "echo 1 >f; git add f; git commit -qm 'Clean /tmp up'; git tag v1; git describe --tags"
+    assert stdout_of(job) == "v1\n"
+    assert bytes_below(copied.root) == before
+
+
 def test_a_seeded_file_outside_is_refused(outside):
     mock.sandbox(files={str(outside / "f"): "seeded"})
     with pytest.raises(NeedsConfinement, match="outside the copy"):
@@ -191,6 +214,7 @@ REACHING_OUT = [
     "sh -c 'rm OUT/f'",
     "env -C OUT rm f",
     "cat OUT/f",
+    "read -r line <OUT/f",
     "cat ../outside/f",
     "grep -e real OUT/f",
     "sort -oOUT/f /dev/null",
@@ -229,6 +253,7 @@ def test_a_users_home_by_name_is_outside(sandboxed):
         ("echo kept >f; sed -i.old /usr/d f; cat f", "kept"),
         ("echo /usr/ | grep -m 1 /usr/", "/usr/"),
         ("echo /api/ | grep /api/ - /dev/null | wc -l | tr -d ' '", "1"),
+        ("echo 1 >f; while read -r x; do echo $x; done <f; cat </dev/null", "1"),
         ("basename /usr/bin", "bin"),
         ("python3 -c \"print('/api/x'.split('/')[1])\" https://shop.test/usr/../..", "api"),
         ("/bin/mkdir -p a/b; cd a/b; echo 1 >../f; cat ../../a/f", "1"),

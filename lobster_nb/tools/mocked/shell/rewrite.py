@@ -71,6 +71,9 @@ def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rew
             writes.append(f"{operator} {target.text}")
             if policy.checks_every_write and target.text:
                 edits += _check_target(operator, target)
+    if policy.checks_every_write:
+        for target in scan.inputs:
+            edits += _check_target("<", target)
     for start, end, in_double_quotes, shares_loop_input in scan.backticks:
         # Take off the layer of escapes that backticks add, rewrite, and put the layer back.
         special = "\\\\`"

@@ -102,6 +102,7 @@ class Scan:
     commands: list[SimpleCommand] = field(default_factory=list)
     backticks: list[Backticks] = field(default_factory=list)
     outputs: list[tuple[str, ShellWord]] = field(default_factory=list)  # operator and target
+    inputs: list[ShellWord] = field(default_factory=list)  # the files that `<` opens
     functions: set[str] = field(default_factory=set)
 
 
@@ -249,6 +250,8 @@ class _Scanner:
             self.heredocs.append((target, operator == "<<-"))
         elif ">" in operator and not target.text.startswith(">("):
             self.found.outputs.append((operator, target))
+        elif operator == "<" and target.text and not target.text.startswith("<("):
+            self.found.inputs.append(target)
 
     def _heredoc_bodies(self) -> None:
         """Pass over the bodies of the here-documents that the line just ended has opened."""

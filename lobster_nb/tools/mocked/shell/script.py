@@ -164,7 +164,9 @@ class MockedShell:
     def _open_target(self, operator: str, target: str, request: ShimRequest) -> Say:
         """Judge a redirection that the shell is about to open."""
         target = target.rstrip("\n")  # as the shell will, when it reads the answer
-        if target and is_file(operator, target):
+        if operator == "<":  # judged like any filter that reads the file
+            self._workplace.check_start(["cat", target], request.cwd)
+        elif target and is_file(operator, target):
             self._permit_writing(f"{operator} {shlex.quote(target)}", "the step was stopped")
             self._workplace.check_write(request.cwd / target)
         return Say(target)
@@ -245,6 +247,9 @@ class MockedShell:
         program: str | None = argv[0]
         if "/" not in argv[0]:
             program = shutil.which(argv[0], path=path)
+        if program is None and self._responder.sandbox:
+            advice = self._responder.advise(step_call(self._caller, argv=argv))
+            raise UnmockedError(f"`{argv[0]}` is not installed. {advice}")
         if program is None:
             return Serve(lambda *_: Reply("", f"{argv[0]}: not found\n", 127), reads_stdin=False)
         self._workplace.check_start(argv, request.cwd)
