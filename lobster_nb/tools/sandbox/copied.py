@@ -109,8 +109,10 @@ class Copied(Throwaway):
 
     def _path_for(self, caller: Caller) -> str:
         """The PATH that the real HOME's profile gives, with the working folder's part moved here."""
+        # Not the step's other variables, or a workflow could choose what the login shell runs.
+        env = {**os.environ, "PATH": caller.env.get("PATH", os.defpath)}
         folders = []
-        for folder in login_path(caller.env, self.processes).split(os.pathsep):
+        for folder in login_path(env, self.processes).split(os.pathsep):
             if Path(folder).is_relative_to(self.root):
                 folders.append(str(self._place_of(Path(folder))))
             else:
