@@ -99,3 +99,24 @@ def test_a_card_with_allowed_programs_does_not_promise_only_mocks(shell):
     assert button.tooltip == "Allowed to act for real: git, writing files"
     assert "job (mocked; allowed for real: git, writing files)" in card.text
     assert "Runs next, with mocks except for git, writing files" in card.html
+
+
+def test_a_row_lists_its_requests_with_their_status(confined, shell, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "made-up-shop-token")
+    mock.sandbox()
+    mock.http("GET https://shop.test/orders", json=[])
+    mock.http("POST https://shop.test/refunds", status=503, json={})
+    script = "curl -s https://shop.test/orders/$SHOP_TOKEN; curl -sd x https://shop.test/refunds"
+    card = shell.run(f"%%lobster job\n{steps(script)}")
+    first, second = (line for line in card.text.splitlines() if "called" in line)
+    assert "GET https://shop.test/orders/" in first and first.endswith("→ HTTP 200")
+    assert second.endswith("POST https://shop.test/refunds → HTTP 503")
+    assert "→ HTTP 503" in card.html and "made-up" not in card.text + card.html
+
+
+def test_a_call_hides_a_secret_that_only_its_script_knows(either_level, shell):
+    mock.sandbox(files={"key": "made-up-shop-token"})
+    mock.command("notify")
+    script = "export SHOP_TOKEN=$(cat key); notify $SHOP_TOKEN"
+    card = shell.run(f"%%lobster job\n{steps(script)}")
+    assert "called   notify" in card.text and "made-up" not in card.text + card.html

@@ -10,6 +10,7 @@ from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.phrases import counted
 from lobster_nb.tools.calls import Exchange, FileChange, describe
 from lobster_nb.tools.mocked.shell.harmless import reads_the_clock
+from lobster_nb.tools.secrets import Redactor
 
 _MAX_LISTED = 10
 _LINE_WIDTH = 120
@@ -59,8 +60,9 @@ def effects_of(
     made = [each for each in exchanges if not _is_the_clock(each)]
     calls = []
     for exchange in made[:_MAX_LISTED]:
-        text = excerpts.line(describe(exchange.call), _LINE_WIDTH)
-        calls.append(CallView(text, _status(exchange)))
+        # A script may have secrets in variables of its own, which the run knows nothing of.
+        text = Redactor(exchange.call.env).text(describe(exchange.call))
+        calls.append(CallView(excerpts.line(text, _LINE_WIDTH), _status(exchange)))
     files = []
     for name in sorted(changes)[:_MAX_LISTED]:
         change, diff = changes[name], None
@@ -84,6 +86,8 @@ def _status(exchange: Exchange) -> str:
     reply = exchange.reply
     if reply is None:
         return "no reply"
+    if exchange.status is not None:
+        return f"HTTP {exchange.status}"
     if reply.exit_code:
         return f"exit code {reply.exit_code}"
     return "ok"
