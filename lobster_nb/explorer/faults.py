@@ -86,8 +86,8 @@ class FaultInjector:
     def claims(self, call: Call) -> bool:
         return self._inner.claims(call)
 
-    def advise(self, call: Call) -> str:
-        return self._inner.advise(call)
+    def advise(self, call: Call, *, is_local: bool = False) -> str:
+        return self._inner.advise(call, is_local=is_local)
 
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
         call = exchange.call

@@ -50,5 +50,5 @@ class Responder(Protocol):
 
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply: ...
 
-    def advise(self, call: Call) -> str:
-        """Why this call has no answer, and how to give it one."""
+    def advise(self, call: Call, *, is_local: bool = False) -> str:
+        """Why this call has no answer, and how to give it one. A sandbox could run a local one."""

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
-import shlex
 import traceback
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Entry, Reply
@@ -17,6 +14,7 @@ from lobster_nb.language import js
 from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.gateway_format import checked, json_text, llm_result
+from lobster_nb.tools.mocked.advice import mock_advice, sandbox_advice
 from lobster_nb.tools.mocked.mocks import Key, Mock, Mocks, mock_of, spell_key, tidy_word
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.secrets import Redactor
@@ -102,29 +100,18 @@ class MockResponder:
             return checked(call, _as_llm(reply, key, call))
         return reply
 
-    def advise(self, call: Call) -> str:
-        """The message for an unmocked call, with the line that would mock it."""
+    def advise(self, call: Call, *, is_local: bool = False) -> str:
+        """The message for an unmocked call, with the line to add."""
         if call.url:
             request = f"{call.method} {_url_to_suggest(call.url, Redactor(call.env))}"
             return (
                 f"`{js.cut(Redactor(call.env).text(describe(call)), 200)}` is not mocked, so it was "
                 f"not sent. Add:\n    mock.http({js.stringify(request)}, json={{}})"
             )
-        if call.tool == LLM_TOOL:
-            line = f"mock.llm({js.stringify(call.step)}, json={{}})"
-        elif call.tool:
-            line = f"mock.tool({js.stringify(call.tool)}, json={{}})"
-        else:
-            # Suggest the words that look like subcommands, and none that looks like data.
-            names = takewhile(re.compile(r"[A-Za-z_./][\w./:-]*").fullmatch, call.argv[1:3])
-            reply = 'stdout=""'
-            if "--json" in call.argv:
-                reply = "json=[]"
-            line = f"mock.command({js.stringify(shlex.join([call.argv[0], *names]))}, {reply})"
-        return (
-            f"`{js.cut(describe(call), 200)}` is not mocked, so it was not run. Add:\n"
-            f"    {line}\nor use real tools with `--real`."
-        )
+        advice = mock_advice(call)
+        if is_local and self.sandbox is None:
+            advice = sandbox_advice(call)
+        return f"`{js.cut(describe(call), 200)}` is not mocked, so it was not run. Add:\n{advice}"
 
 
 def _url_to_suggest(url: str, redactor: Redactor) -> str:

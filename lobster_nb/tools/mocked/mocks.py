@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
@@ -211,6 +211,19 @@ def words_of(prefix: object) -> tuple[str, ...]:
         return tuple(map(tidy_word, shlex.split(prefix)))
     except ValueError:  # a quote is never closed
         return ()
+
+
+def is_named(argv: Sequence[str], allowed: Iterable[str]) -> bool:
+    """Whether a command starts as one of the texts given to `allow`. A name fits any path to it."""
+    names = {tidy_word(argv[0]), os.path.basename(argv[0])}
+    arguments = tuple(map(tidy_word, argv[1:]))
+    for text in allowed:
+        if text in names:  # which may be a path with a space in it
+            return True
+        prefix = words_of(text)
+        if prefix and prefix[0] in names and arguments[: len(prefix) - 1] == prefix[1:]:
+            return True
+    return False
 
 
 def spell_key(key: Key) -> str:

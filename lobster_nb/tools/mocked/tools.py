@@ -22,7 +22,13 @@ from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools import gateway_format
 from lobster_nb.tools.calls import Call, CallLog, command_call, request_call, script_of, step_call
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.script import MockedShell, is_allowed
+from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS
+from lobster_nb.tools.mocked.shell.script import (
+    MockedShell,
+    is_allowed,
+    temporary_folder_for,
+    unmocked,
+)
 from lobster_nb.tools.mocked.shell.shim import system_program
 from lobster_nb.tools.mocked.workplace import Server, Workplace
 from lobster_nb.tools.real.processes import Processes
@@ -124,11 +130,12 @@ class MockedTools:
             return self._real.execute(command, caller)
         if starts_others or is_allowed(call.argv, self.responder):
             return self._run_script(call, command, caller)
-        if command.script is not None and call.argv[0] in BUILTINS:
+        if command.script is not None and call.argv[0] in (*BUILTINS, *BASH_BUILTINS):
+            return self._run_script(call, command, caller)
+        if harmless.system_name(call.argv[0]) == "which":  # it must be shown a real step's PATH
             return self._run_script(call, command, caller)
         if not harmless.is_filter(call.argv):
-            self.workplace.check_unmocked(call)
-            raise UnmockedError(self.responder.advise(call))
+            raise unmocked(call, command, caller, self.responder, self.workplace)
         self.workplace.check_start(call.argv, caller.cwd)
         return self._run_filter(call, caller, command.max_bytes, self._processes)
 
@@ -176,6 +183,9 @@ class MockedTools:
         program = system_program(call.argv[0])
         if program is None:
             raise UnmockedError(f"`{call.argv[0]}` is not installed. {self.responder.advise(call)}")
+        folder = temporary_folder_for(call.argv, self.workplace)
+        if folder:
+            caller = caller._replace(declared={**caller.declared, "TMPDIR": str(folder)})
         return processes.run([program, *call.argv[1:]], caller, call.stdin, max_bytes)
 
     def _run_script(self, call: Call, command: Command, caller: Caller) -> Reply:
@@ -190,6 +200,8 @@ class MockedTools:
         )
         script, before = command.script or shlex.join(command.argv), len(self.log.exchanges)
         reply = shell.run(script, command)
+        for warning in shell.warnings:
+            self.log.warn(warning)
         if shell.let_through:
             self.log.let_through.setdefault(caller.path, set()).update(shell.let_through)
         inside = [each for each in self.log.exchanges[before:] if each.path == caller.path]

@@ -36,6 +36,7 @@ class Workplace:
 
     sandbox_level: Level | None = None  # set only under `mock.sandbox()`
     is_throwaway = False  # whether writes are thrown away
+    gives_step_path = False  # whether `step` gives a caller whose PATH is a login shell's already
 
     def __init__(self) -> None:
         self.processes = Processes()

@@ -169,7 +169,7 @@ class Replay:
             raise LobsterError(stored.failure)
         return stored.reply_to(exchange)
 
-    def advise(self, call: Call) -> str:
+    def advise(self, call: Call, *, is_local: bool = False) -> str:
         """Say why a call has no answer, and show how it differs from the nearest recorded one."""
 
         def shown(stored: StoredCall) -> tuple[str, str]:

@@ -42,6 +42,7 @@ class Copied(Throwaway):
     """A scratch folder with the copy, a HOME and a TMPDIR."""
 
     level: Level = "copied"
+    gives_step_path = True
 
     def _open(self) -> None:
         self._scratch = make_scratch()

@@ -102,7 +102,7 @@ def test_a_mocked_run_changes_nothing_and_fails_even_if_told_to_go_on(project, s
     victim = project.write("victim", "whole")
     project.write("wipe.sh", "/bin/rm victim")
     project.program("./cat", "/bin/rm victim")
-    with pytest.raises(LobsterError, match=r"mock\.(command|step)\("):
+    with pytest.raises(LobsterError, match=r"mock\.(command|sandbox)\("):
         run(steps({"run": script, "on_error": "continue", "retry": {"max": 2}}))
     assert victim.read_text() == "whole"
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller
+from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import LobsterError
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.tools import login_shell
@@ -15,6 +15,22 @@ from lobster_nb.tools.real.tools import login_shell
 _WAIT_MS = 10_000
 _PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zprofile")
 _KNOWN: dict[tuple[object, ...], str] = {}
+
+
+def step_path(command: Command, caller: Caller, shell: str, processes: Processes) -> str:
+    """The PATH on which a real run would look for this command's programs.
+
+    Of the step's variables only PATH is passed on, and `shell` is one that we know. Others, such
+    as HOME, would let a workflow choose what the login shell runs.
+    """
+    env = {**caller.env, **caller.declared}
+    path = env.get("PATH", os.defpath)
+    if command.script is None:  # it is started with no shell
+        return path
+    asked = {**os.environ, "PATH": path}
+    if env.get("LOBSTER_SHELL") != asked.get("LOBSTER_SHELL"):
+        asked["LOBSTER_SHELL"] = shell
+    return login_path(asked, processes)
 
 
 def login_path(env: Mapping[str, str], processes: Processes) -> str:

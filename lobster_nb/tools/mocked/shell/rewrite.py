@@ -3,7 +3,11 @@
 PATH alone cannot catch every program: a script may name one by its full path, or set PATH itself.
 So the shim is put before the first word of each command, and `/bin/rm "$f"` becomes `SHIM /bin/rm
 "$f"`. The shell still does the quoting, expansion and piping, and the shim gets the final words.
-Builtins and functions are left alone, since they work only inside the shell.
+Builtins are left alone, since they work only inside the shell.
+
+So do functions, but the text cannot tell whether a name is one: its definition may stand in an
+`if`, and the name may be `"$@"`. Such a command goes to a small shell function, the dispatcher,
+which looks when the command runs.
 
 The text of `eval` and `trap` is known only when it runs. It becomes `"$(SHIM --rewrite-text
 TEXT)"`, which asks Python to rewrite it then. A redirection's target may be known as late, so it too is
@@ -13,15 +17,17 @@ passed through the shim, which prints it again if Python lets the file be writte
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from lobster_nb.language.shell.script import BUILTINS, ShellWord
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
+from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.shell.harmless import STREAMS
-from lobster_nb.tools.mocked.shell.scan import SimpleCommand, scan_shell
+from lobster_nb.tools.mocked.shell.scan import Scan, SimpleCommand, scan_shell
 
 # The shim's path goes where this stands, so that a rewrite can be cached.
 SHIM = "\0"
@@ -29,16 +35,45 @@ SHIM = "\0"
 KEEP_STDIN = "--keep-stdin"
 REWRITE_TEXT = "--rewrite-text"
 WRITE_TO = "--write-to"
+STEP_PATH = "--step-path"
+_DISPATCHER = "lobster_nb_call"
+# Stands among the functions when text that we have not seen may define any.
+_ANY_NAME = "*"
 # These are the shell's own, but reach outside it.
 RISKY_BUILTINS = frozenset({".", "source", "kill"})
 # Builtins that a mock may stand in for, because they change nothing in the shell.
 _ALSO_PROGRAMS = frozenset({"echo", "printf", "test", "true", "false", "pwd"})
+# Bash's further builtins, each with the options that make it run text or write a file.
+BASH_BUILTINS = {
+    "bind": "x",
+    "caller": "",
+    "compgen": "CFW",
+    "complete": "",
+    "compopt": "",
+    "dirs": "",
+    "disown": "",
+    "enable": "fn",
+    "help": "",
+    "history": "aw",
+    "logout": "",
+    "mapfile": "C",
+    "popd": "",
+    "pushd": "",
+    "readarray": "C",
+}
+# These search PATH without starting anything, so they are shown the PATH of a real step.
+_LOOK_UP = ("command", "type", "hash")
+# The builtins that do the same when the dispatcher runs them. `shift` and `local` would not.
+_WORK_IN_A_FUNCTION = _ALSO_PROGRAMS | {
+    *(":", "[", "cd", "exit", "export", "read", "umask", "unset", "wait", "pushd", "popd"),
+}
 
 
 class Rewritten(NamedTuple):
     text: str
     programs: frozenset[str]  # those named outright
     writes: tuple[str, ...]  # the redirections to files that are named outright
+    functions: frozenset[str]  # those that it, or the text around it, may define
 
 
 class Policy(NamedTuple):
@@ -50,17 +85,28 @@ class Policy(NamedTuple):
     functions: frozenset[str] = frozenset()
     checks_every_write: bool = False  # and not only those whose target is computed
 
-    def stays_in_the_shell(self, name: str | None) -> bool:
+    def stays_in_the_shell(self, words: Sequence[str]) -> bool:
+        """Whether this is a builtin that may run unseen."""
+        name = words[0]
         if name in RISKY_BUILTINS:
-            return name in self.allowed
+            return is_named(words, self.allowed)
+        if self.is_bash and name in BASH_BUILTINS and name not in self.mocked:
+            options = "".join(word for word in words if word.startswith("-"))
+            return set(options).isdisjoint(BASH_BUILTINS[name])
         return name in BUILTINS and name not in self.mocked & _ALSO_PROGRAMS
+
+    def may_be_the_shells_own(self, name: str | None) -> bool:
+        """Whether only the running shell can tell this name from a program's."""
+        if name is None or name in self.functions:
+            return True
+        return _ANY_NAME in self.functions and name not in self.mocked
 
 
 @lru_cache(maxsize=256)
 def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rewritten:
     """The text with `SHIM` before each program, and what it would start and write."""
     scan = scan_shell(text, is_bash=policy.is_bash, in_read_loop=in_read_loop)
-    policy = policy._replace(functions=policy.functions | scan.functions)
+    policy = policy._replace(functions=policy.functions | _functions_of(scan, policy))
     edits = [edit for command in scan.commands for edit in _divert(command, policy)]
     programs = {name for command in scan.commands if (name := command.words[0].literal)}
     writes = []
@@ -85,9 +131,16 @@ def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rew
         edits.append(Edit(start, end, re.sub(f"[{special}]", r"\\\g<0>", inner.text)))
         programs |= inner.programs
         writes += inner.writes
-    return Rewritten(
-        splice.apply(text, edits), frozenset(programs - policy.functions), tuple(writes)
-    )
+    functions = policy.functions
+    return Rewritten(splice.apply(text, edits), frozenset(programs), tuple(writes), functions)
+
+
+def _functions_of(scan: Scan, policy: Policy) -> set[str]:
+    for command in scan.commands:
+        words = [word.literal or "" for word in command.words]
+        if words[0] == "eval" or (words[0] in (".", "source") and policy.stays_in_the_shell(words)):
+            return {*scan.functions, _ANY_NAME}
+    return scan.functions
 
 
 def is_file(operator: str, target: str) -> bool:
@@ -110,30 +163,85 @@ def _check_target(operator: str, target: ShellWord) -> list[Edit]:
 
 def _divert(command: SimpleCommand, policy: Policy) -> Iterator[Edit]:
     """The edits that send one command through the shim, if it needs any."""
-    words = command.words
-    functions: Collection[str] = policy.functions
-    # These run the word after them, and never as a function. `command -v` only looks it up.
-    while words and words[0].literal in ("command", "exec", "builtin"):
-        if len(words) > 1 and words[1].text in ("-v", "-V"):
-            return
-        words, functions = words[1:], ()
-        while words and words[0].text in ("-p", "--"):
-            words = words[1:]
+    words = _after_prefixes(command.words)
     if not words:
         return
     name = words[0].literal
-    if name in ("eval", "trap") and len(words) > 1:
-        if name == "eval":
-            code = words[1:]
-        elif words[1].text == "--":
-            code = words[2:3]
-        else:
-            code = words[1:2]  # the words after it name signals
-        if code:
-            yield Edit(code[0].start, code[0].start, f'"$({SHIM} {REWRITE_TEXT} ')
-            yield Edit(code[-1].end, code[-1].end, ')"')
-    elif name not in functions and not policy.stays_in_the_shell(name):
+    if name in _LOOK_UP:
+        start = command.words[0].start
+        yield Edit(start, start, f'PATH="$({SHIM} {STEP_PATH})" ')
+    elif name in ("eval", "trap"):
+        yield from _rewrite_later(words, policy)
+    elif not policy.stays_in_the_shell([word.literal or "" for word in words]):
         prefix = f"{SHIM} "
         if command.shares_loop_input:
             prefix += f"{KEEP_STDIN} "
+        if len(words) == len(command.words) and policy.may_be_the_shells_own(name):
+            prefix = _dispatch(command)
         yield Edit(words[0].start, words[0].start, prefix)
+
+
+def _after_prefixes(words: list[ShellWord]) -> list[ShellWord]:
+    """Skip the builtins that run the word after them, which they never run as a function.
+
+    `command -v` stays, as it only looks the word up.
+    """
+    while words and words[0].literal in ("command", "exec", "builtin"):
+        rest = words[1:]
+        while rest and rest[0].text in ("-p", "--"):
+            rest = rest[1:]
+        if rest and words[0].literal == "command" and re.fullmatch("-p?[vV]p?", rest[0].text):
+            break
+        words = rest
+    return words
+
+
+def _rewrite_later(words: list[ShellWord], policy: Policy) -> Iterator[Edit]:
+    """The edits that have the text of `eval` or `trap` rewritten when it is known."""
+    if words[0].literal == "eval":
+        code = words[1:]
+    elif len(words) > 1 and words[1].text == "--":
+        code = words[2:3]
+    else:
+        code = words[1:2]  # the words after it name signals
+    grammar = "posix"
+    if policy.is_bash:
+        grammar = "bash"
+    if code:
+        yield Edit(code[0].start, code[0].start, f'"$({SHIM} {REWRITE_TEXT} {grammar} ')
+        yield Edit(code[-1].end, code[-1].end, ')"')
+
+
+def _dispatch(command: SimpleCommand) -> str:
+    """The words that put a command before the dispatcher."""
+    starter, option = "command", '""'
+    if command.in_background:  # so that `$!` is the program itself
+        starter = "exec"
+    if command.shares_loop_input:
+        option = KEEP_STDIN
+    return f"{_DISPATCHER} {starter} {option} "
+
+
+def with_dispatcher(text: str, policy: Policy) -> str:
+    """The rewritten text of a whole script, after the dispatcher if it may come to need that.
+
+    The dispatcher runs its words as they are if the first is a function or a safe builtin at that
+    moment, and otherwise gives them to the shim. A function finds `$?` as its caller left it. It
+    all stands on the script's first line, so that the shell's messages keep their line numbers.
+    """
+    if _DISPATCHER not in text and REWRITE_TEXT not in text:
+        return text
+    is_function = 'case $(command -V -- "$1" 2>&1) in "$1 is a "*function) ;; *) return 1;; esac'
+    if policy.is_bash:
+        is_function = 'declare -F -- "$1" >/dev/null'
+    builtins = [name for name in sorted(_WORK_IN_A_FUNCTION) if policy.stays_in_the_shell([name])]
+    lines = [
+        f"lobster_nb_is_own() {{ case $1 in {'|'.join(map(shlex.quote, builtins))}) return 0;; esac",
+        f"{is_function}; }}",
+        'lobster_nb_return() { return "$1"; }',
+        f'{_DISPATCHER}() {{ local lobster_nb_status="$?" lobster_nb_start="$1" lobster_nb_flag="$2"',
+        "shift 2",
+        'if lobster_nb_is_own "${1-}"; then lobster_nb_return "$lobster_nb_status" && :; "$@"',
+        f'else "$lobster_nb_start" {SHIM} ${{lobster_nb_flag:+"$lobster_nb_flag"}} "$@"; fi; }}',
+    ]
+    return "; ".join([*lines, text])

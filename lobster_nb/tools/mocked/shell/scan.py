@@ -13,7 +13,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.shell.script import ShellWord
@@ -84,6 +84,7 @@ class SimpleCommand(NamedTuple):
 
     words: list[ShellWord]
     shares_loop_input: bool  # its stdin is the one that a `while read` is working through
+    in_background: bool = False
 
 
 class Backticks(NamedTuple):
@@ -134,6 +135,7 @@ class _Scanner:
         self.found = Scan()
         self.heredocs: list[tuple[ShellWord, bool]] = []
         self.depth = 0
+        self.not_arithmetic: set[int] = set()  # so that nested brackets are tried only once
         self.redirect = re.compile(_REDIRECT)
         self.headers = _HEADERS
         if is_bash:
@@ -156,8 +158,9 @@ class _Scanner:
         while self._take(_BLANKS) and self.at < self.end:
             if state.expects is not _Expects.TEST and (redirect := self._take(self.redirect)):
                 self._redirection(redirect[1] or redirect[2], state)
-            elif self.is_bash and not state.words and self._sees("(("):
-                self._arithmetic()
+            elif self.is_bash and not state.words and self._arithmetic():
+                if state.expects is _Expects.LOOP_VARIABLE:  # it was the whole header of a `for`
+                    state.expects = _Expects.COMMAND
             elif state.expects is _Expects.TEST and self.text[self.at] in _WORD_END:
                 self.at += 1
             elif not (operator := self._take(_OPERATOR)):
@@ -186,18 +189,18 @@ class _Scanner:
             or state.has_prefix
             or state.expects is _Expects.LOOP_ITEMS
         ):
-            self._end_command(state)
+            self._end_command(state, in_background=operator == "&")
             state.has_own_input = operator in ("|", "|&")
             if state.open_cases and operator[:2] in (";;", ";&"):
                 state.expects = _Expects.CASE_PATTERN
             else:
                 state.expects = _Expects.COMMAND
 
-    def _end_command(self, state: _List) -> None:
+    def _end_command(self, state: _List, *, in_background: bool = False) -> None:
         """Keep the command, and note whether it is the `read` that uses up its loop's input."""
         if state.words:
             shares = any(self.loops) and not state.has_own_input
-            self.found.commands.append(SimpleCommand(state.words, shares))
+            self.found.commands.append(SimpleCommand(state.words, shares, in_background))
             if state.words[0].text == "read" and len(self.loops) > 1:
                 self.loops[-1] |= not state.has_own_input
         state.words, state.has_prefix = [], False
@@ -311,9 +314,9 @@ class _Scanner:
     def _dollar(self, is_quoted: bool) -> None:
         """Pass over what a `$` begins: arithmetic, a command, `${...}`, Bash's `$'...'` or `$$`."""
         self.at += 1
-        if self._sees("(("):
-            self._arithmetic()
-        elif self._sees("("):
+        if self._arithmetic():
+            return
+        if self._sees("("):
             self.at += 1
             self._nested()
         elif self._sees("{"):
@@ -324,8 +327,30 @@ class _Scanner:
         else:
             self._take(re.compile(r"\$"))
 
-    def _arithmetic(self) -> None:
-        """Pass over `((...))`, in which only expansions can start a program."""
+    def _arithmetic(self) -> bool:
+        """Pass over `((...))` if it is next. Only expansions can start a program in it.
+
+        Bash reads `((a) | b)` as commands, since its brackets do not close together. That shows
+        only at the end, so what was noted on the way is then taken back.
+        """
+        start, found = self.at, self.found
+        if not self._sees("((") or start in self.not_arithmetic:
+            return False
+        lists: list[list[Any]] = [found.commands, found.backticks, found.outputs]
+        lengths = [len(each) for each in lists]
+        self.at += 1
+        self._brackets()
+        if self._sees(")") or not self.is_bash:
+            self.at += 1
+            return True
+        self.not_arithmetic.add(start)
+        self.at = start
+        for each, length in zip(lists, lengths, strict=True):
+            del each[length:]
+        return False
+
+    def _brackets(self) -> None:
+        """Pass over the bracket that is next, up to the one that closes it."""
         open_brackets = 0
         while self.at < self.end:
             if self.text[self.at] == "(":

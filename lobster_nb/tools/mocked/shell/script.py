@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from lobster_nb.engine.ports import Caller, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
@@ -16,18 +17,23 @@ from lobster_nb.errors import UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import BUILTINS, plain_command
 from lobster_nb.tools.calls import Call, step_call
-from lobster_nb.tools.mocked.mocks import tidy_word, words_of
+from lobster_nb.tools.mocked.advice import is_local
+from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.mocked.shell.login_path import step_path
 from lobster_nb.tools.mocked.shell.rewrite import (
+    BASH_BUILTINS,
     KEEP_STDIN,
     REWRITE_TEXT,
     RISKY_BUILTINS,
     SHIM,
+    STEP_PATH,
     WRITE_TO,
     Policy,
     Rewritten,
     is_file,
     rewrite_script,
+    with_dispatcher,
 )
 from lobster_nb.tools.mocked.shell.shim import (
     Decision,
@@ -46,16 +52,15 @@ from lobster_nb.tools.responder import WRITE_FILES, Responder
 
 
 def is_allowed(argv: Sequence[str], responder: Responder) -> bool:
-    """Whether `mock.allow` named this command's first words. A name fits any path to it."""
-    names = {tidy_word(argv[0]), os.path.basename(argv[0])}
-    arguments = tuple(map(tidy_word, argv[1:]))
-    for allowed in responder.allowed:
-        if allowed in names:  # which may be a path with a space in it
-            return True
-        prefix = words_of(allowed)
-        if prefix and prefix[0] in names and arguments[: len(prefix) - 1] == prefix[1:]:
-            return True
-    return False
+    """Whether `mock.allow` named this program, or this command's first words."""
+    return is_named(argv, responder.allowed)
+
+
+def temporary_folder_for(argv: Sequence[str], workplace: Workplace) -> Path | None:
+    """Where this filter can keep a large input, if the usual folder cannot be written."""
+    if os.path.basename(argv[0]) in ("sort", "tac") and not workplace.is_throwaway:
+        return workplace.shim_parent()
+    return None
 
 
 class MockedShell:
@@ -83,7 +88,9 @@ class MockedShell:
         self._caller = caller
         self._is_real = is_real  # whether what is not mocked runs for real
         self._writes_files = False
+        self._functions: frozenset[str] = frozenset()  # of all the text that was seen so far
         self.let_through: set[str] = set()
+        self.warnings: list[str] = []
 
     @property
     def did_real_work(self) -> bool:
@@ -92,7 +99,8 @@ class MockedShell:
 
     def run(self, script: str, command: Command) -> Reply:
         """Run the script with the command's input and limit of output."""
-        rewritten = self._rewrite(script, _plain_shell(self._caller))
+        self._command = command
+        rewritten = self._rewrite_whole(script, _plain_shell(self._caller))
         if not self._is_real and plain_command(script, {}) and SHIM not in rewritten.text:
             argv = [_plain_shell(self._caller), "-c", script]  # one of the shell's own commands
             return self._processes.run(argv, self._caller, command.stdin, command.max_bytes)
@@ -130,21 +138,37 @@ class MockedShell:
                 processes.end_all()
         return reply
 
-    def _rewrite(self, text: str, shell: str) -> Rewritten:
-        """Rewrite text for this shell, and refuse it if it would write a file that it may not."""
-        if SHIM in text:
-            raise UnmockedError("The command holds a NUL character, which no shell can take.")
+    def _rewrite_whole(self, script: str, shell: str) -> Rewritten:
+        """Rewrite all that a new shell is given, with what that shell needs before it."""
+        policy = self._policy(is_bash=_is_bash(shell))
+        rewritten = self._rewrite(script, policy)
+        text = with_dispatcher(rewritten.text, policy)
+        # Bash keeps a long here-document in a file, and a confined one can write in no usual place.
+        if policy.is_bash and "<<" in script and "TMPDIR" not in script:
+            folder = self._workplace.shim_parent()
+            if folder and not self._workplace.is_throwaway:
+                text = f"TMPDIR={shlex.quote(str(folder))}; {text}"
+        return rewritten._replace(text=text)
+
+    def _policy(self, *, is_bash: bool) -> Policy:
         responder = self._responder
         allowed = frozenset(responder.allowed)
         if self._is_real:
             allowed = RISKY_BUILTINS
-        policy = Policy(
+        return Policy(
             frozenset(responder.programs),
             allowed,
-            _is_bash(shell),
+            is_bash,
+            self._functions,
             checks_every_write=self._workplace.is_throwaway,
         )
+
+    def _rewrite(self, text: str, policy: Policy) -> Rewritten:
+        """Rewrite text, and refuse it if it would write a file that it may not."""
+        if SHIM in text:
+            raise UnmockedError("The command holds a NUL character, which no shell can take.")
         rewritten = rewrite_script(text, policy)
+        self._functions |= rewritten.functions
         if rewritten.writes:
             self._permit_writing(rewritten.writes[0], "the step was not run")
         return rewritten
@@ -157,8 +181,10 @@ class MockedShell:
         elif responder.sandbox is None and WRITE_FILES not in responder.allowed:
             raise UnmockedError(
                 f"`{redirection}` would write a real file, so {outcome}. Add:\n"
+                "    mock.sandbox()\n"
+                "to have it written and then thrown away. Or stand in for the whole step:\n"
                 f'    mock.step({js.stringify(self._caller.path[-1])}, stdout="")\n'
-                'or let steps write files with `mock.allow(">")`.'
+                'or let steps write real files with `mock.allow(">")`.'
             )
 
     def _open_target(self, operator: str, target: str, request: ShimRequest) -> Say:
@@ -172,7 +198,7 @@ class MockedShell:
         return Say(target)
 
     def _install(self, rewritten: Rewritten) -> str:
-        """Put on PATH what the script names, for `command -v` and for filters that start programs."""
+        """Put on PATH what the script names, in case a filter starts one of them."""
         words = set(re.findall(r"[\w.+-]+", rewritten.text))
         installed = []
         if not self._is_real:
@@ -187,13 +213,17 @@ class MockedShell:
         argv, options = request.argv, []
         if argv[0] == WRITE_TO:
             return self._open_target(argv[1], argv[2], request)
+        if argv[0] == STEP_PATH:
+            return Say(self._path_to_look_up(request))
         keeps_stdin = argv[0] == KEEP_STDIN
         if keeps_stdin:
             argv, options = argv[1:], [KEEP_STDIN]
-        if not argv or argv[0] == REWRITE_TEXT:
-            text = " ".join(argv[1:])
+        if not argv:
+            return Say("")
+        if argv[0] == REWRITE_TEXT:
+            text = " ".join(argv[2:])
             if re.search("[A-Za-z]", text):  # not the `-` or the signal number of a `trap`
-                text = self._install(self._rewrite(text, _plain_shell(self._caller)))
+                text = self._install(self._rewrite(text, self._policy(is_bash=argv[1] == "bash")))
             return Say(text)
         call = step_call(self._caller, argv=argv)
         if server := self._find_server(call):
@@ -216,18 +246,28 @@ class MockedShell:
             if index < len(argv):
                 argv[index:index] = [*self._shims.shim_argv, *options]
         elif (index := harmless.inline_script_index(argv)) is not None:
-            argv[index] = self._install(self._rewrite(argv[index], argv[0]))
+            argv[index] = self._install(self._rewrite_whole(argv[index], argv[0]))
             argv[1:index] = [each for each in map(self._without_login, argv[1:index]) if each]
         elif self._is_real or is_allowed(argv, self._responder):
             return self._launch_real(argv, request)
+        elif self._lacks_builtin(argv, request):
+            return _not_found(argv[0])
         elif not harmless.is_filter(argv):
-            self._workplace.check_unmocked(call)
-            raise UnmockedError(self._responder.advise(call))
+            caller = self._caller._replace(cwd=request.cwd)
+            raise unmocked(call, self._command, caller, self._responder, self._workplace)
         program = system_program(argv[0])
         if program is None:
             raise UnmockedError(f"`{argv[0]}` is not installed. {self._responder.advise(call)}")
         self._workplace.check_start(call.argv, request.cwd)
-        return Launch([program, *argv[1:]])
+        path = None
+        if harmless.system_name(argv[0]) == "which":
+            path = self._path_to_look_up(request)
+        return Launch([program, *argv[1:]], path, temporary_folder_for(argv, self._workplace))
+
+    def _lacks_builtin(self, argv: list[str], request: ShimRequest) -> bool:
+        """Whether a builtin of Bash's came from a plainer shell, where it fails as in a real run."""
+        is_builtin = argv[0] in BASH_BUILTINS and Policy(is_bash=True).stays_in_the_shell(argv)
+        return is_builtin and not shutil.which(argv[0], path=self._real_path(request))
 
     def _without_login(self, option: str) -> str:
         """A shell's option without `-l`, whose profile would put real programs back on PATH."""
@@ -238,23 +278,65 @@ class MockedShell:
         return option.replace("l", "")
 
     def _launch_real(self, argv: list[str], request: ShimRequest) -> Launch | Serve:
-        """Start a real program, which is looked for on the user's PATH and not among the shims."""
+        """Start a real program, which is looked for where a real step would, not among the shims."""
         if not harmless.is_filter(argv):
             self.let_through.add(argv[0])
-        real_path = self._caller.env.get("PATH", os.defpath)
-        folders = request.path.replace(self._net_folder, real_path).split(os.pathsep)
-        path = os.pathsep.join(folder for folder in folders if folder != self._mocked_folder)
+        path = whole_path = self._real_path(request)
+        if self._net_folder in request.path and self._responder.sandbox is None:
+            own_paths = [self._caller.env.get("PATH", os.defpath), *os.get_exec_path()]
+            whole_path = os.pathsep.join([path, *own_paths])
         program: str | None = argv[0]
         if "/" not in argv[0]:
-            program = shutil.which(argv[0], path=path)
+            program = shutil.which(argv[0], path=whole_path)
+            if program and not shutil.which(argv[0], path=path):
+                self.warnings.append(
+                    f"`{argv[0]}` is on this Python's PATH, but a real step would not find it: "
+                    "its login shell has another PATH. Call it by its full path, or add its "
+                    "folder to PATH in ~/.profile."
+                )
         if program is None and self._responder.sandbox:
             advice = self._responder.advise(step_call(self._caller, argv=argv))
             raise UnmockedError(f"`{argv[0]}` is not installed. {advice}")
         if program is None:
-            return Serve(lambda *_: Reply("", f"{argv[0]}: not found\n", 127), reads_stdin=False)
+            return _not_found(argv[0])
         self._workplace.check_start(argv, request.cwd)
         # What the program itself starts is real too, unless it is mocked.
-        return Launch([program, *argv[1:]], f"{self._mocked_folder}{os.pathsep}{path}")
+        return Launch([program, *argv[1:]], f"{self._mocked_folder}{os.pathsep}{whole_path}")
+
+    def _real_path(self, request: ShimRequest) -> str:
+        """The PATH that a real step would have here, with the script's own changes to it."""
+        folders = []
+        for folder in request.path.split(os.pathsep):
+            if folder == self._net_folder:
+                folders.append(self._step_path())
+            elif folder != self._mocked_folder:
+                folders.append(folder)
+        return os.pathsep.join(folders)
+
+    def _path_to_look_up(self, request: ShimRequest) -> str:
+        """The PATH for `command -v` and its kin, on which a mocked program counts as installed."""
+        folders = [self._real_path(request), self._mocked_folder]
+        if self._is_real or self._responder.allowed:
+            folders.reverse()  # a real program that was handed the real path would miss the mock
+        return os.pathsep.join(folders)
+
+    def _step_path(self) -> str:
+        if self._workplace.gives_step_path:
+            return self._caller.env["PATH"]
+        return step_path(self._command, self._caller, _plain_shell(self._caller), self._processes)
+
+
+def unmocked(
+    call: Call, command: Command, caller: Caller, responder: Responder, workplace: Workplace
+) -> UnmockedError:
+    """The error for a program that may not run, whose advice depends on whether it is here."""
+    workplace.check_unmocked(call)
+    path = step_path(command, caller, _plain_shell(caller), workplace.processes)
+    return UnmockedError(responder.advise(call, is_local=is_local(call.argv, caller.cwd, path)))
+
+
+def _not_found(program: str) -> Serve:
+    return Serve(lambda *_: Reply("", f"{program}: not found\n", 127), reads_stdin=False)
 
 
 def _plain_shell(caller: Caller) -> str:

@@ -73,6 +73,7 @@ class Launch(NamedTuple):
 
     argv: Sequence[str]
     path: str | None = None
+    temporary_folder: Path | None = None
 
 
 class Say(NamedTuple):
@@ -221,6 +222,8 @@ class ShimServer:
             return f"printf %s {shlex.quote(decision.text)}; exit 0"
         if isinstance(decision, Launch):
             launch = f"exec {shlex.join(decision.argv)} 9>&-"
+            if decision.temporary_folder:
+                launch = f"export TMPDIR={shlex.quote(str(decision.temporary_folder))}; {launch}"
             if decision.path:
                 return f"export PATH={shlex.quote(decision.path)}; {launch}"
             return launch

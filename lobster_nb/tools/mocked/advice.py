@@ -1,0 +1,121 @@
+"""What to tell the author about a call that has no mock. The first line given is the one to paste."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from lobster_nb.language import js
+from lobster_nb.tools.calls import LLM_TOOL, Call
+
+# A mock of one of these would test nothing, so none is offered.
+_FILE_UTILITIES = re.compile(
+    r"\.|source|awk|chmod|cp|dd|find|g(un)?zip|install|ln|mkdir|mktemp|mv|rm|rmdir|sed|sort|split"
+    r"|tar|tee|touch|truncate|uniq|(un)?zip"
+)
+_INTERPRETERS = re.compile(r"(python|node|perl|ruby|sh|bash|dash|zsh)[\d.]*")
+_SCRIPT_NAME = re.compile(r"[^-\s]\S*\.(py|[cm]?js|ts|pl|rb|sh|bash)")
+_HTTP_CLIENTS = ("curl", "wget")
+# These exist to reach other machines or services, which no sandbox lets them do.
+_REACHES_OUT = re.compile(
+    r"(aws|az|docker|gcloud|gh|kubectl|openclaw|scp|ssh|git (clone|fetch|ls-remote|pull|push))( |$)"
+)
+_SENDS_A_BODY = re.compile(r"-[sSfLk]*[dF]|--(data|form|json|post-)")
+
+
+def is_local(argv: Sequence[str], cwd: Path, path: str) -> bool:
+    """Whether a sandbox could run this command, since its program and its script are here."""
+    name = os.path.basename(argv[0])
+    if argv[0] in (".", "source", "kill"):
+        return True
+    if _REACHES_OUT.match(" ".join([name, *argv[1:2]])):
+        return False
+    if _INTERPRETERS.fullmatch(name):
+        script = next(filter(_SCRIPT_NAME.fullmatch, argv[1:3]), None)
+        if script and not os.path.exists(cwd / script):
+            return False
+    if "/" in argv[0]:
+        return os.path.isfile(cwd / argv[0])
+    return shutil.which(name, path=path) is not None
+
+
+def mock_advice(call: Call) -> str:
+    """The way out that fits any call."""
+    return f"    {_mock_line(call)}\nor use real tools with `--real`."
+
+
+def sandbox_advice(call: Call) -> str:
+    """The ways out for a local program, when the sandbox is off."""
+    from lobster_nb.tools.sandbox.level import ability_for  # that package builds on this one
+
+    name = os.path.basename(call.argv[0])
+    lines = ["mock.sandbox()"]
+    if ability_for(Path.cwd()).level == "copied":
+        # Nothing would keep an unknown program from the network, so we do not propose to run it.
+        if not _is_well_known(call.argv[0]):
+            return mock_advice(call)
+        lines.append(f"mock.allow({js.stringify(call.argv[0])})")
+    purpose = "to run it with its writes thrown away."
+    if name in _HTTP_CLIENTS:
+        request = _request_of(call.argv)
+        if request is None:
+            return mock_advice(call)
+        lines.append(f"mock.http({js.stringify(request)}, json={{}})")
+        purpose = "to run it and answer its request."
+    advice = f"    {'; '.join(lines)}\n{purpose}"
+    if _FILE_UTILITIES.fullmatch(name):
+        return advice
+    return f"{advice} Or stand in for the program:\n{mock_advice(call)}"
+
+
+def _is_well_known(program: str) -> bool:
+    """Whether it is a common tool or the author's own script."""
+    name = os.path.basename(program)
+    is_own_script = "/" in program and not os.path.isabs(program)
+    if name in ("git", "sqlite3", *_HTTP_CLIENTS) or is_own_script:
+        return True
+    return bool(_FILE_UTILITIES.fullmatch(name) or _INTERPRETERS.fullmatch(name))
+
+
+def _mock_line(call: Call) -> str:
+    if call.tool == LLM_TOOL:
+        return f"mock.llm({js.stringify(call.step)}, json={{}})"
+    if call.tool:
+        return f"mock.tool({js.stringify(call.tool)}, json={{}})"
+    # Suggest the words that look like subcommands, and none that looks like data.
+    names = takewhile(re.compile(r"[A-Za-z_./][\w./:-]*").fullmatch, call.argv[1:3])
+    reply = 'stdout=""'
+    if "--json" in call.argv:
+        reply = "json=[]"
+    return f"mock.command({js.stringify(shlex.join([call.argv[0], *names]))}, {reply})"
+
+
+def _request_of(argv: Sequence[str]) -> str | None:
+    """The method and URL of a curl or wget command, without a password or a query."""
+    urls = (re.match(r"(?:--url=)?(https?://)(?:[^/?#]*@)?([^?#\s]+)", word) for word in argv)
+    url = next(filter(None, urls), None)
+    if url is None:
+        return None
+    return f"{_method_of(argv)} {url[1]}{url[2]}"
+
+
+def _method_of(argv: Sequence[str]) -> str:
+    named = re.search(r"\0(?:-[sSfLk]*X|--request|--method)[\0=]?(\w+)", "\0".join(argv))
+    if named:
+        return named[1].upper()
+    if os.path.basename(argv[0]) == "curl":
+        for options, method in (
+            ("I|--head", "HEAD"),
+            ("G|--get", "GET"),
+            ("T|--upload-file", "PUT"),
+        ):
+            if any(re.fullmatch(f"-[sSfLk]*{options}", word) for word in argv):
+                return method
+    if any(map(_SENDS_A_BODY.match, argv)):
+        return "POST"
+    return "GET"
