@@ -1,8 +1,10 @@
 """Scenarios that rerun the user's own scripts, here and on real Lobster."""
 
+import shutil
+
 import pytest
 import yaml
-from support import cli, command, steps
+from support import REPOSITORY, cli, command, steps
 
 from lobster_nb import export, mock, run
 from lobster_nb.exporter.export import write_export
@@ -213,3 +215,19 @@ def test_a_mistake_in_a_scenario_is_named_with_its_line(project, scenario, said)
     assert done.returncode == 1
     assert "line 4" in done.stdout
     assert said in done.stdout
+
+
+def test_requests_and_the_gateway_are_both_served_on_lobster(confined, lobster):
+    mock.sandbox()
+    mock.http("GET https://api.shop.test/orders", json=[7])
+    mock.tool("message", json={})
+    said = verification_of(
+        "curl -fsS https://api.shop.test/orders -o orders.json",
+        {"pipeline": "openclaw.invoke --tool message --action send"},
+    )
+    assert said.startswith("3 scenarios verified")
+
+
+def test_the_sample_of_version_2_replays(either_level):
+    shutil.copytree(REPOSITORY / "tests/data/formats/scenarios-v2", "workflows", dirs_exist_ok=True)
+    assert cli("test", "workflows").stdout == "4 passed, 0 failed\n"
