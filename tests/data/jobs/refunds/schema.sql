@@ -1,0 +1,2 @@
+CREATE TABLE refunds (id INTEGER PRIMARY KEY, total INTEGER);
+INSERT INTO refunds VALUES (8, 15);

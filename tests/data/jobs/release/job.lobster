@@ -1,0 +1,17 @@
+name: release
+steps:
+  - id: bump
+    run: ./scripts/bump.sh
+  - id: review
+    approval: Publish this version?
+    stdin: $bump.json
+  - id: publish
+    run: |
+      set -e
+      git commit -qam "Release $VERSION"
+      git tag -a "v$VERSION" -m "Release $VERSION"
+      git push origin main "v$VERSION"
+      git describe
+      git log -1 --format=%s
+    env: {VERSION: $bump.json.version}
+    when: $review.approved
