@@ -77,5 +77,6 @@ if __name__ == "__main__":
     else:
         with tempfile.TemporaryDirectory() as state:
             os.environ["LOBSTER_STATE_DIR"] = state
-            for each in sorted((REPOSITORY / "notebooks").glob("*.ipynb")):
+            named = [Path(name).absolute() for name in sys.argv[2:]]
+            for each in named or sorted((REPOSITORY / "notebooks").glob("*.ipynb")):
                 rerun(each)

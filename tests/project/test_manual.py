@@ -82,3 +82,13 @@ def test_nbval_fails_when_a_result_changes(project):
     path.write_text(path.read_text().replace('\\"gigabytes\\": 41', '\\"gigabytes\\": 40'))
     done = command(sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", path)
     assert done.returncode == 1 and "2 failed" in done.stdout and "mismatch 'text/" in done.stdout
+
+
+def test_the_sandbox_notebook_gives_the_same_output_and_export_at_both_levels(either_level):
+    path = either_level.root / "notebooks/sandbox.ipynb"
+    path.parent.mkdir()
+    shutil.copy(REPOSITORY / "notebooks/07-sandbox.ipynb", path)
+    done = command(sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", path)
+    assert done.returncode == 0, done.stdout
+    exported = "workflows/returns.scenarios.yaml"
+    assert (either_level.root / exported).read_text() == (REPOSITORY / exported).read_text()
