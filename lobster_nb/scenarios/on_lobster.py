@@ -53,10 +53,7 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
         assert isinstance(rehearsal, Rehearsal)
         if obstacle := next(_obstacles(case, rehearsed, rehearsal, lobster), None):
             return Verdict("not verified", obstacle)
-        verdict = _repeat(case, rehearsed, rehearsal, lobster, cancel)
-        if verdict.result == "failed" and rehearsal.doubts:
-            return Verdict("not verified", f"{rehearsal.doubts[0]}\n{verdict.detail}")
-        return verdict
+        return _repeat(case, rehearsed, rehearsal, lobster, cancel)
     except (NoResult, NeedsConfinement) as error:
         return Verdict("not verified", error.message)
     except LobsterError as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from lobster_nb.tools.mocked.shell.shim import OWN_PROGRAMS
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 
 _MAX_WAIT_SECONDS = 15
-_RUNS_IN_TURN = re.compile(r"(?:[;\n]|&&|\|\|)\s*\S")
 
 
 class Rehearsal(MockedTools):
@@ -33,7 +31,6 @@ class Rehearsal(MockedTools):
         self.folders: set[Path] = set()
         self.files: dict[Path, str] = {}
         self.obstacles: list[str] = []
-        self.doubts: list[str] = []  # why a difference on Lobster may be our own doing
         self.is_confined = self.sandbox_level == "confined"
         self._waited = 0.0
 
@@ -69,17 +66,7 @@ class Rehearsal(MockedTools):
                 self.obstacles.append(f"step `{step}` is mocked whole")
             elif program in BUILTINS or Path(program).name in OWN_PROGRAMS:
                 self.obstacles.append(f"`{program}` cannot be mocked in Lobster's own shell")
-        before = len(self.log.exchanges)
-        reply = super().execute(command, caller)
-        # Here a mock leaves the step's input for the next program. On Lobster it uses it up.
-        inputs = [each.call.stdin for each in self.log.exchanges[before:]]
-        if (
-            command.stdin in inputs
-            and command.stdin
-            and _RUNS_IN_TURN.search(script_of(call) or "")
-        ):
-            self.doubts.append(f"a mock in step `{step}` uses up the step's input there")
-        return reply
+        return super().execute(command, caller)
 
     def post(self, request: Request, caller: Caller) -> Response:
         self._note(caller)

@@ -184,11 +184,11 @@ def test_masks_serve_lobster_by_path_with_input_and_through_the_gateway(confined
     assert said.startswith("4 scenarios verified")
 
 
-def test_input_that_a_mock_uses_up_on_lobster_is_no_difference(confined, lobster):
+def test_on_lobster_too_a_mock_leaves_the_steps_input_for_the_next_program(confined, lobster):
     mock.sandbox()
     mock.command("notify")
     said = verification_of("echo one", {"run": "notify; cat", "stdin": "$a.stdout"})
-    assert "uses up the step's input" in said
+    assert "2 scenarios verified on Lobster" in said
 
 
 def test_a_step_mocked_whole_is_not_verified_in_lobsters_own_shell(confined, lobster):

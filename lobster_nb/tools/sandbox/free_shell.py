@@ -21,13 +21,15 @@ from lobster_nb.tools.mocked.workplace import Server
 from lobster_nb.tools.real.processes import NotInstalled, Processes
 from lobster_nb.tools.real.streams import StepInput
 from lobster_nb.tools.real.tools import login_shell
-from lobster_nb.tools.sandbox import missing
+from lobster_nb.tools.sandbox import missing, peek
+from lobster_nb.tools.sandbox.confinement import PYTHON
 from lobster_nb.tools.sandbox.masks import Mask, Masks, mask_text, unique_folders
 from lobster_nb.tools.sandbox.read_only import ReadOnly
 from lobster_nb.tools.sandbox.throwaway import STEP_VARIABLE, RunningStep, Throwaway
 
 # Answered in Python without any mock: the clock stands still, and the gateway is mocked.
 _ALWAYS_MASKED = [("date", "*"), *((name,) for name in INVOKE_STAGES)]
+_PEEK = [PYTHON, "-I", "-S", peek.__file__]
 
 
 class FreeShell:
@@ -108,7 +110,12 @@ class FreeShell:
             server = answerer and not step.is_setup and answerer.find_server(call)
             if server:
                 answer = partial(self._answer, step, server, call, request.cwd)
-                return Serve(answer, step_input=self._inputs.get(step.key), puts_input_back=True)
+                return Serve(
+                    answer,
+                    step_input=self._inputs.get(step.key),
+                    puts_input_back=True,
+                    peek_argv=_PEEK,
+                )
         real = mask.real or self._next_on_path(Path(mask_path).name, request.path)
         if real:
             return _launch_as(started_as, real, arguments)

@@ -54,7 +54,9 @@ def test_a_nightly_shell_job_with_temporary_files_and_curl(job):
 
 def test_a_git_job_that_commits_and_tags(job):
     identity = "git config user.name Release && git config user.email release@shop.test"
-    source = job("release", f"git init -q -b main && {identity} && git add . && git commit -qm Start")
+    source = job(
+        "release", f"git init -q -b main && {identity} && git add . && git commit -qm Start"
+    )
     mock.sandbox()
     mock.command("git push", guarded=True)
     done = run(source).approve()

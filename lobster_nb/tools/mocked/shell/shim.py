@@ -91,6 +91,7 @@ class Serve(NamedTuple):
     # done for the step's own input, and on request for what the shim shares with its parent.
     step_input: StepInput | None = None
     puts_input_back: bool = False
+    peek_argv: Sequence[str] = ()  # a program that prints any other socket's input and leaves it
 
 
 Decision = Launch | Say | Serve
@@ -257,7 +258,9 @@ def _orders_to_read(serve: Serve, input_kind: str) -> str:
     if input_kind == "socket" and serve.step_input:
         # The step's own socket is known by its inode, and Python looks into it. Any other comes
         # from a Node script, which may never close it.
-        if system_program("timeout"):
+        if serve.peek_argv:
+            read = f'{shlex.join(serve.peek_argv)} >"$box.in"'
+        elif system_program("timeout"):
             read = f'{_utility("timeout")} --foreground 1 {_utility("cat")} >"$box.in"'
         listing = f"$({_utility('ls')} -Ldi /dev/fd/0)"
         is_step = f'*{serve.step_input.inode}" "*) {nothing}; : >"$box.step"'
