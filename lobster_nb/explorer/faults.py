@@ -11,6 +11,7 @@ from lobster_nb.engine.ports import Reply
 from lobster_nb.language import js
 from lobster_nb.tools import gateway_format, http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin
+from lobster_nb.tools.mocked.matching import Guard, Key
 from lobster_nb.tools.recorded.call_format import request_text
 from lobster_nb.tools.responder import Recipe, Responder
 
@@ -75,6 +76,10 @@ class FaultInjector:
     @property
     def sandbox(self) -> Recipe | None:
         return self._inner.sandbox
+
+    @property
+    def guards(self) -> Mapping[Key, Guard]:
+        return self._inner.guards
 
     @property
     def allowed(self) -> Collection[str]:

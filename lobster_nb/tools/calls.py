@@ -125,10 +125,27 @@ class Exchange:
     nested: bool = False  # made inside a script that is itself in the log
     concurrent: bool = False  # so its order is not fixed
     joined: bool = False  # its parallel step has ended
+    replaces_real: bool = False  # a test's failure, in place of one of the log's real commands
     lost: bool = False  # its branch lost a race
     reused: bool = False  # made by the earlier run that this one starts from
     status: int | None = None  # of the answer to an HTTP request
     headers: Mapping[str, str] = field(default_factory=dict)  # of that answer
+
+
+class RealCall(NamedTuple):
+    """Something that really ran among mocks."""
+
+    call: Call
+    path: StepPath
+    calls_before: int  # its place among the run's exchanges
+
+
+class DataWarning(NamedTuple):
+    """Something that a run's own data shows to be a likely mistake."""
+
+    kind: Literal["reference", "not-json", "swallowed", "prompt"]
+    path: StepPath
+    text: str
 
 
 class FileChange(NamedTuple):
@@ -154,6 +171,10 @@ class CallLog:
         self.step_files: dict[StepPath, dict[str, FileChange]] = {}
         self.files: dict[str, FileChange] = {}
         self.warnings: list[str] = []
+        self.data_warnings: list[DataWarning] = []  # each is among the warnings too
+        # In a sandbox: each whole command that runs a real program, which a test can make fail.
+        self.real_commands: list[RealCall] = []
+        self.guarded_real_calls: list[RealCall] = []  # the real programs that a guard names
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

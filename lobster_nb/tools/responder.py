@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.tools.calls import Call, Exchange, Origin
+from lobster_nb.tools.mocked.matching import Guard, Key
 
 # What `mock.allow` takes to let a redirection write a file.
 WRITE_FILES = ">"
@@ -37,6 +38,10 @@ class Responder(Protocol):
     @property
     def sandbox(self) -> Recipe | None:
         """Set if what it does not claim runs in a sandbox."""
+
+    @property
+    def guards(self) -> Mapping[Key, Guard]:
+        """Which calls need an approval. A real program that one names is logged as it starts."""
 
     @property
     def allowed(self) -> Collection[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from lobster_nb.engine.cancel import Cancel
@@ -15,7 +15,8 @@ from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.gateway_format import checked, json_text, llm_result
 from lobster_nb.tools.mocked.advice import mock_advice, sandbox_advice
-from lobster_nb.tools.mocked.mocks import Key, Mock, Mocks, mock_of, spell_key, tidy_word
+from lobster_nb.tools.mocked.matching import Guard, Key, guards_on, keys_for
+from lobster_nb.tools.mocked.mocks import Mock, Mocks, mock_of, spell_key
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.secrets import Redactor
 from lobster_nb.tools.values import to_value
@@ -39,13 +40,15 @@ class MockResponder:
     table: dict[Key, Mock] = field(default_factory=dict)
     allowed_at_start: frozenset[str] = frozenset()
     sandbox: Recipe | None = None
+    guards: Mapping[Key, Guard] = field(default_factory=dict)
     origin: Origin = "mocked"
 
     def refreshed(self) -> MockResponder:
         """With the mocks as they are now, keeping any that have been cleared."""
         table = self.table | self.source._table
         sandbox = self.source._sandbox or self.sandbox
-        return MockResponder(self.source, table, frozenset(self.allowed), sandbox)
+        guards = {**self.guards, **self.source._guards}
+        return MockResponder(self.source, table, frozenset(self.allowed), sandbox, guards)
 
     @property
     def state(self) -> dict[Entry, str]:
@@ -77,7 +80,7 @@ class MockResponder:
     def _find(self, call: Call) -> tuple[Key, Mock] | None:
         """The mock that fits best. Any that the run began with wins over one added later."""
         for table in (self.table, self.source._table):
-            for key in _keys_for(call, table):
+            for key in keys_for(call, table):
                 if key in table:
                     return key, table[key]
         return None
@@ -90,7 +93,7 @@ class MockResponder:
         if found is None:
             raise FatalError(self.advise(call))
         key, mock = found
-        exchange.guarded = mock.guarded
+        exchange.guarded = any(guards_on(call, self.guards).values())
         reply = mock.reply
         if mock.function:
             reply = wait_for(lambda: _call_function(key, mock, call), cancel)
@@ -118,32 +121,6 @@ def _url_to_suggest(url: str, redactor: Redactor) -> str:
     """Without its query, and cut before any secret, since a placeholder would match nothing."""
     scheme, _, host, path = url.partition("?")[0].split("/", 3)
     return f"{scheme}//{host}/{os.path.commonprefix([path, redactor.text(path)])}"
-
-
-def _http_keys(method: str | None, url: str, table: dict[Key, Mock]) -> list[Key]:
-    keys: list[Key] = []
-    for kind, words in list(table):
-        if kind == "http" and words[0] == method and http_format.url_starts_with(url, words[1]):
-            keys.append((kind, words))
-    return sorted(keys, key=lambda key: len(key[1][1]), reverse=True)
-
-
-def _keys_for(call: Call, table: dict[Key, Mock]) -> list[Key]:
-    """The keys of every mock that would fit the call, the most specific first."""
-    if call.url:
-        return _http_keys(call.method, call.url, table)
-    keys: list[Key] = [("step", (call.step,))]
-    if call.tool == LLM_TOOL:
-        keys.append(("llm", (call.step,)))
-    if call.tool:
-        keys += [("tool", (call.tool, str(call.action))), ("tool", (call.tool,))]
-    if call.tool == LLM_TOOL:
-        keys.append(("llm", ()))
-    words = list(map(tidy_word, call.argv[:32]))
-    for length in range(len(words), 0, -1):
-        for name in (words[0], os.path.basename(words[0])):
-            keys.append(("command", (name, *words[1:length])))
-    return keys
 
 
 def _call_function(key: Key, mock: Mock, call: Call) -> Reply:

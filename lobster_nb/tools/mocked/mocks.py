@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
@@ -14,11 +15,11 @@ from lobster_nb.language import js
 from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.gateway_format import json_text
+from lobster_nb.tools.mocked.matching import Guard, Key, tidy_word
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.values import to_value
 
 Function = TypeVar("Function", bound=Callable[[Call], Any])
-Key = tuple[str, tuple[str, ...]]  # the method that registered a mock, and what it matches
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Mock:
     """A fixed reply, or a function whose result becomes the reply's output."""
 
     reply: Reply
-    guarded: bool
     function: Callable[[Call], Any] | None = None
     # Only for HTTP.
     status: int = http_format.OK
@@ -52,11 +52,13 @@ class Mocks:
 
     `command`, `tool`, `llm` and `step` take the reply as `json=` or `stdout=`, with `stderr=` and
     `exit_code=`, or else decorate a function of a `Call`. `guarded=True` declares that no path may
-    reach the call without an approval before it.
+    reach the call unless the nearest gate before it was approved. `guarded="GATE"` names the gate.
     """
 
     def __init__(self) -> None:
         self._table: dict[Key, Mock] = {}
+        # Apart from the replies, so that no later mock can take a guard away by accident.
+        self._guards: dict[Key, Guard] = {}
         self._allowed: set[str] = set()
         self._state: dict[Entry, str] = {}
         self._sandbox: Recipe | None = None
@@ -107,8 +109,22 @@ class Mocks:
             raise RequestError(
                 f"mock.http cannot use {js.stringify(request)}: {error}. Write it {example}."
             ) from None
-        self._table[key] = _http_mock_of(f"mock.{spell_key(key)}", reply)
-        return _Decorator(self._table, key)
+        return self._register(key, _http_mock_of(f"mock.{spell_key(key)}", reply), reply)
+
+    def guard(self, prefix: str, *, gate: str | None = None) -> None:
+        """Declare that these calls need an approval, whether they are mocked or really run.
+
+        The prefix is the first words of a command, a gateway tool, or a method and a URL. With
+        `gate`, that very gate must have been approved.
+        """
+        words = words_of(prefix)
+        if not words:
+            raise RequestError('A guard needs the first words of a command, such as "git push".')
+        key = "guard", words
+        with suppress(ValueError):  # it is no request
+            method, url = http_format.split_request(prefix)
+            key = "http", (method, http_format.tidy_url(url))
+        self._guards[key] = _checked_guard(js.coalesce(gate, True), "mock.guard", "gate")
 
     def allow(self, *programs: str) -> None:
         """Let these programs really run, or the commands that start so, as in `"git diff"`.
@@ -136,8 +152,9 @@ class Mocks:
         self._sandbox = Recipe(_checked_files(js.coalesce(files, {})), setup or "")
 
     def clear(self) -> None:
-        """Forget every mock, every allowed program and the mocked state, and turn the sandbox off."""
+        """Forget every mock, guard and allowed program and the mocked state, and turn the sandbox off."""
         self._table.clear()
+        self._guards.clear()
         self._allowed.clear()
         self._state.clear()
         self._sandbox = None
@@ -148,8 +165,23 @@ class Mocks:
     def _add(self, key: Key, given: dict[str, Any]) -> _Decorator:
         if not all(isinstance(name, str) for name in key[1]):
             raise RequestError(f"mock.{key[0]} takes a name as text, and its reply as `json=`.")
-        self._table[key] = mock_of(f"mock.{spell_key(key)}", given)
+        return self._register(key, mock_of(f"mock.{spell_key(key)}", given), given)
+
+    def _register(self, key: Key, made: Mock, given: dict[str, Any]) -> _Decorator:
+        if "guarded" in given:
+            self._guards[key] = _checked_guard(
+                given["guarded"], f"mock.{spell_key(key)}", "guarded"
+            )
+        self._table[key] = made
         return _Decorator(self._table, key)
+
+
+def _checked_guard(given: object, name: str, keyword: str) -> Guard:
+    if isinstance(given, bool):
+        return given
+    if isinstance(given, str | int) and given:  # inline gates are numbered
+        return str(given)
+    raise RequestError(f"{name} needs True or the id of a gate in `{keyword}=`.")
 
 
 def _checked_files(given: object) -> dict[str, str]:
@@ -164,7 +196,7 @@ def _checked_files(given: object) -> dict[str, str]:
 
 def mock_of(name: str, given: dict[str, Any]) -> Mock:
     """Check the keywords of a reply, and make the mock. `name` is for messages."""
-    kinds = {"json": object, "stdout": str, "stderr": str, "exit_code": int, "guarded": bool}
+    kinds = {"json": object, "stdout": str, "stderr": str, "exit_code": int, "guarded": object}
     for key, value in given.items():
         if key not in kinds:
             raise RequestError(f"{name} takes no `{key}=`. It takes {'=, '.join(kinds)}=.")
@@ -176,7 +208,7 @@ def mock_of(name: str, given: dict[str, Any]) -> Mock:
     if "json" in given:
         stdout = json_text(to_value(given["json"], f"The reply of {name}"))
     reply = Reply(stdout, given.get("stderr", ""), given.get("exit_code", 0))
-    return Mock(reply, given.get("guarded", False))
+    return Mock(reply)
 
 
 def _http_mock_of(name: str, given: dict[str, Any]) -> Mock:
@@ -196,11 +228,6 @@ def _http_mock_of(name: str, given: dict[str, Any]) -> Mock:
     if "json" in given or "stdout" in given:
         headers = http_format.with_content_type(headers, is_json="json" in given)
     return replace(mock_of(name, given), status=int(status), headers=dict(headers))
-
-
-def tidy_word(word: str) -> str:
-    """A word as mocks match it: `./run.sh` and `run.sh` are the same."""
-    return word.removeprefix("./")
 
 
 def words_of(prefix: object) -> tuple[str, ...]:
@@ -229,7 +256,7 @@ def is_named(argv: Sequence[str], allowed: Iterable[str]) -> bool:
 def spell_key(key: Key) -> str:
     """A mock as the user would register it, such as `command("inbox list")`."""
     method, words = key
-    if method == "command":
+    if method in ("command", "guard"):
         words = (shlex.join(words),)
     elif method == "http":
         words = (" ".join(words),)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
@@ -18,6 +18,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.tools.calls import Call, CallLog, Exchange, Origin
+from lobster_nb.tools.mocked.matching import Guard, Key
 from lobster_nb.tools.mocked.mocks import tidy_word
 from lobster_nb.tools.recorded.call_format import (
     StoredCall,
@@ -103,6 +104,7 @@ class Replay:
         self.calls = calls
         self.allowed = allowed
         self.sandbox = sandbox
+        self.guards: Mapping[Key, Guard] = {}  # each stored call says if it is guarded
         # Where other programs really run, these must not, even if no such call is recorded.
         self._mocked = mocked
         self._mocked_steps = mocked_steps
