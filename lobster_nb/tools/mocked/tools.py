@@ -20,8 +20,19 @@ from lobster_nb.language import js
 from lobster_nb.language.pipeline import Word, stage_of
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools import gateway_format
-from lobster_nb.tools.calls import Call, CallLog, command_call, request_call, script_of, step_call
+from lobster_nb.tools.calls import (
+    Call,
+    CallLog,
+    RealCall,
+    command_call,
+    request_call,
+    script_of,
+    step_call,
+)
+from lobster_nb.tools.mocked.guarded import note_real_start
+from lobster_nb.tools.mocked.real_work import runs_at_once, runs_real_program
 from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.mocked.shell.reading import commands_in
 from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS
 from lobster_nb.tools.mocked.shell.script import (
     MockedShell,
@@ -38,8 +49,6 @@ from lobster_nb.tools.responder import Responder
 
 # Stands for the gateway's address when none is set. No `.invalid` name ever resolves.
 MOCK_GATEWAY = "http://gateway.invalid"
-# A lone `&`, which starts a job in the background. Not `&&`, `>&`, `<&` or `|&`.
-_BACKGROUND = re.compile(r"(?<![&>|<])&(?=\s|\)|$)")
 _NAMES_A_FILE = re.compile(r"-[uR]*[rf]|--ref|--file")
 _FIXED_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -100,16 +109,26 @@ class MockedTools:
             reply = server(call, caller)
             check_size(len(js.well_formed(reply.stdout).encode()), command.max_bytes)
             return reply
+        self._note_text(call, command, caller)
         with self.workplace.step(caller, self) as placed:
             if self.sandbox_level:
                 self.log.sandboxed.add(caller.path)
             before = len(self.log.exchanges)
             reply = self.run_programs(command, placed)
-        if _BACKGROUND.search(command.script or shlex.join(command.argv)):
+        if runs_at_once(command):
             for exchange in self.log.exchanges[before:]:
                 if exchange.path == caller.path and exchange.origin != "real":
                     exchange.concurrent = True
         return reply
+
+    def _note_text(self, call: Call, command: Command, caller: Caller) -> None:
+        """Log what only the text can tell: real work in a sandbox, and guarded builtins."""
+        if self.sandbox_level and runs_real_program(command, caller, self.responder):
+            self.log.real_commands.append(RealCall(call, caller.path, len(self.log.exchanges)))
+        if self.responder.guards:
+            for argv in commands_in(command):
+                if argv[0] in BUILTINS and not self.responder.claims(step_call(caller, argv=argv)):
+                    note_real_start([argv], caller, self.responder, self.log)
 
     def run_programs(self, command: Command, caller: Caller) -> Reply:
         """Run a command that no single mock answers.
@@ -137,6 +156,7 @@ class MockedTools:
         if not harmless.is_filter(call.argv):
             raise unmocked(call, command, caller, self.responder, self.workplace)
         self.workplace.check_start(call.argv, caller.cwd)
+        note_real_start([call.argv], caller, self.responder, self.log)
         return self._run_filter(call, caller, command.max_bytes, self._processes)
 
     def find_server(self, call: Call) -> Server | None:
@@ -196,7 +216,7 @@ class MockedTools:
         """
         is_real = self._real is not None
         shell = MockedShell(
-            self.responder, self.find_server, self.workplace, caller, is_real=is_real
+            self.responder, self.find_server, self.workplace, caller, self.log, is_real=is_real
         )
         script, before = command.script or shlex.join(command.argv), len(self.log.exchanges)
         reply = shell.run(script, command)

@@ -16,6 +16,7 @@ from lobster_nb.tools.responder import Responder
 Level = Literal["confined", "copied"]
 # Answers one call in Python, in place of a program.
 Server = Callable[[Call, Caller], Reply]
+SETUP_PATH = ("the sandbox's setup",)
 
 
 class Answerer(Protocol):

@@ -14,8 +14,11 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import FatalError, UnmockedError
+from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import Call, step_call
+from lobster_nb.tools.mocked.guarded import guarded_programs, note_real_start
 from lobster_nb.tools.mocked.shell.login_path import login_path
+from lobster_nb.tools.mocked.shell.reading import commands_in
 from lobster_nb.tools.mocked.shell.shim import Launch, Serve, ShimRequest, ShimServer
 from lobster_nb.tools.mocked.workplace import Server
 from lobster_nb.tools.real.processes import NotInstalled, Processes
@@ -47,6 +50,7 @@ class FreeShell:
         folders.sort(key=lambda folder: folder != Path(os.path.realpath("/usr/bin")))
         prefixes = [*place.responder.prefixes, *_ALWAYS_MASKED]
         self.masks.cover(prefixes, folders, place.program.text)
+        self.masks.watch(guarded_programs(place.responder), folders, place.seeded_files())
 
     def __enter__(self) -> Self:
         self._shims.__enter__()
@@ -56,6 +60,7 @@ class FreeShell:
         self._shims.close()
 
     def run(self, command: Command, caller: Caller) -> Reply:
+        self._note_unmasked(command, caller)
         argv = list(command.argv)
         if command.script is not None:
             argv = login_shell(self._with_extra_masks(command.script, caller), caller.env)
@@ -73,6 +78,18 @@ class FreeShell:
         if name:
             raise self._not_installed(step_call(caller, argv=[name]))
         return reply
+
+    def _note_unmasked(self, command: Command, caller: Caller) -> None:
+        """A guarded program with no mask, such as `bash`, counts as started if the text names it."""
+        answerer = self._place.running_step(caller.env[STEP_VARIABLE]).answerer()
+        if answerer is None or not answerer.responder.guards:
+            return
+        for argv in commands_in(command):
+            path: str | None = argv[0]
+            if "/" not in argv[0]:
+                path = shutil.which(argv[0], path=self._login_path)
+            if path and argv[0] not in BUILTINS and not self.masks.covers(caller.cwd / path):
+                note_real_start([argv], caller, answerer.responder, answerer.log)
 
     def _with_extra_masks(self, script: str, caller: Caller) -> str:
         """Only two rare cases change a step's PATH, and each gets a folder of masks on it.
@@ -118,6 +135,9 @@ class FreeShell:
                 )
         real = mask.real or self._next_on_path(Path(mask_path).name, request.path)
         if real:
+            if answerer:
+                spellings = ([name, *arguments] for name in names)
+                note_real_start(spellings, step.caller, answerer.responder, answerer.log)
             return _launch_as(started_as, real, arguments)
         self._place.fail(
             step, self._not_installed(step_call(step.caller, "", [names[0], *arguments]))

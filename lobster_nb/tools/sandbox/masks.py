@@ -70,6 +70,26 @@ class Masks:
                 if path.name == program and (_is_program(path) or self._is_free_for_a_mask(path)):
                     self._mask(path, None, keeps_real)
 
+    def watch(
+        self, programs: Collection[str], path_folders: Sequence[Path], seeded: Collection[Path]
+    ) -> None:
+        """Mask programs only so that their starts are seen. What is not installed gets no mask.
+
+        Off PATH only shell scripts do, since `python3 pay.py` could not read a mask.
+        """
+        for program in sorted(programs):
+            if "/" in program:
+                on_path, elsewhere = [], [self._path_named(program)]
+            else:
+                on_path = [folder / program for folder in path_folders]
+                elsewhere = [folder / program for folder in self._usual_folders()]
+            for path in [*on_path, *filter(_is_shell_script, elsewhere)]:
+                if _is_program(path) and path not in seeded:
+                    self._mask(path, program, keeps_real=True)
+
+    def covers(self, path: Path) -> bool:
+        return Path(os.path.realpath(path.parent), path.name) in self.by_path
+
     def _path_named(self, word: str) -> Path:
         word = re.sub(r'^\$\{?HOME\}?"?', "~", word)
         return Path(os.path.normpath(self._root / os.path.expanduser(word)))
@@ -138,6 +158,14 @@ def unique_folders(paths: Iterable[str]) -> list[Path]:
     named = (folder for path in paths for folder in path.split(os.pathsep))
     real = (os.path.realpath(folder) for folder in named if os.path.isabs(folder))
     return [Path(folder) for folder in dict.fromkeys(real) if os.path.isdir(folder)]
+
+
+def _is_shell_script(path: Path) -> bool:
+    if not _is_program(path):
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return re.match(rb"#!.*\b(ba|da)?sh\b", file.readline(200)) is not None
+    return False
 
 
 def _is_program(path: Path) -> bool:

@@ -17,7 +17,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language.program import Program
-from lobster_nb.tools.mocked.workplace import Answerer, Level, Workplace
+from lobster_nb.tools.mocked.workplace import SETUP_PATH, Answerer, Level, Workplace
 from lobster_nb.tools.responder import Responder
 from lobster_nb.tools.sandbox.changes import Changes, Touched
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 # Tells which step a call comes from, however deep in its processes the call is made.
 STEP_VARIABLE = "LOBSTER_NB_STEP"
-SETUP_PATH = ("the sandbox's setup",)
 
 
 @dataclass
@@ -116,7 +115,7 @@ class Throwaway(Workplace):
 
     def read_text(self, path: Path) -> str:
         if not self._is_open:  # no program has run, so only the recipe can have changed anything
-            seeded = self._seeded_files()
+            seeded = self.seeded_files()
             if path in seeded:
                 return seeded[path]
             return files.read_text(path)
@@ -189,7 +188,7 @@ class Throwaway(Workplace):
             self._proxy = Proxy(self)
             self.resources.callback(self._proxy.close)
 
-    def _seeded_files(self) -> dict[Path, str]:
+    def seeded_files(self) -> dict[Path, str]:
         """The recipe's files, by their real paths."""
         if self.recipe is None:
             return {}
@@ -205,7 +204,7 @@ class Throwaway(Workplace):
             with suppress(OSError):  # it is seldom there
                 self._remove(self.root / files.as_path(name))
         try:
-            for path, text in self._seeded_files().items():
+            for path, text in self.seeded_files().items():
                 with files.explained("write", path):
                     self._write(path, text.encode())
             if self.recipe.setup:

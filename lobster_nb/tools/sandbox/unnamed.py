@@ -25,8 +25,8 @@ from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.rewrite import RISKY_BUILTINS
 from lobster_nb.tools.mocked.shell.scan import scan_shell
 from lobster_nb.tools.mocked.shell.script import is_allowed
+from lobster_nb.tools.mocked.workplace import SETUP_PATH
 from lobster_nb.tools.responder import Responder
-from lobster_nb.tools.sandbox.throwaway import SETUP_PATH
 
 _SUBCOMMAND = re.compile(r"[A-Za-z_./][\w./:-]*")
 

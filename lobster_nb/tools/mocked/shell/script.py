@@ -16,8 +16,9 @@ from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import BUILTINS, plain_command
-from lobster_nb.tools.calls import Call, step_call
+from lobster_nb.tools.calls import Call, CallLog, step_call
 from lobster_nb.tools.mocked.advice import is_local
+from lobster_nb.tools.mocked.guarded import guarded_programs, note_real_start
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.login_path import step_path
@@ -50,6 +51,9 @@ from lobster_nb.tools.real.streams import StepInput
 from lobster_nb.tools.real.tools import login_shell
 from lobster_nb.tools.responder import WRITE_FILES, Responder
 
+# Tells that an allowed program has started a guarded one, which runs whatever it is.
+_GUARDED = "--guarded"
+
 
 def is_allowed(argv: Sequence[str], responder: Responder) -> bool:
     """Whether `mock.allow` named this program, or this command's first words."""
@@ -78,6 +82,7 @@ class MockedShell:
         find_server: Callable[[Call], Server | None],
         workplace: Workplace,
         caller: Caller,
+        log: CallLog,
         *,
         is_real: bool,
     ) -> None:
@@ -86,6 +91,7 @@ class MockedShell:
         self._workplace = workplace
         self._processes = workplace.processes
         self._caller = caller
+        self._log = log
         self._is_real = is_real  # whether what is not mocked runs for real
         self._writes_files = False
         self._functions: frozenset[str] = frozenset()  # of all the text that was seen so far
@@ -118,6 +124,7 @@ class MockedShell:
         shims, caller = self._shims, self._caller._replace(cancel=self._shims.cancel)
         names = [*self._responder.programs, *INVOKE_STAGES]
         self._mocked_folder = shims.put_on_path("mocked", names)
+        self._guarded_folder = shims.put_on_path("guarded", [], _GUARDED)
         text = self._install(rewritten)
         if self._is_real:
             argv = login_shell(f"PATH={shlex.quote(self._mocked_folder)}:$PATH; {text}", caller.env)
@@ -215,6 +222,8 @@ class MockedShell:
             return self._open_target(argv[1], argv[2], request)
         if argv[0] == STEP_PATH:
             return Say(self._path_to_look_up(request))
+        if argv[0] == _GUARDED:
+            return self._launch_guarded(argv[1:], request)
         keeps_stdin = argv[0] == KEEP_STDIN
         if keeps_stdin:
             argv, options = argv[1:], [KEEP_STDIN]
@@ -259,6 +268,7 @@ class MockedShell:
         if program is None:
             raise UnmockedError(f"`{argv[0]}` is not installed. {self._responder.advise(call)}")
         self._workplace.check_start(call.argv, request.cwd)
+        self._note_start(call.argv)
         path = None
         if harmless.system_name(argv[0]) == "which":
             path = self._path_to_look_up(request)
@@ -300,8 +310,24 @@ class MockedShell:
         if program is None:
             return _not_found(argv[0])
         self._workplace.check_start(argv, request.cwd)
+        self._note_start(argv)
         # What the program itself starts is real too, unless it is mocked.
-        return Launch([program, *argv[1:]], f"{self._mocked_folder}{os.pathsep}{whole_path}")
+        folders = [self._mocked_folder, whole_path]
+        names = [name for name in guarded_programs(self._responder) if "/" not in name]
+        guarded = [name for name in names if shutil.which(name, path=whole_path)]
+        if guarded and not self._is_real:
+            folders.insert(1, self._shims.put_on_path("guarded", guarded))
+        return Launch([program, *argv[1:]], os.pathsep.join(folders))
+
+    def _launch_guarded(self, argv: list[str], request: ShimRequest) -> Launch | Serve:
+        program = shutil.which(argv[0], path=self._real_path(request))
+        if program is None:
+            return _not_found(argv[0])
+        self._note_start(argv)
+        return Launch([program, *argv[1:]])
+
+    def _note_start(self, argv: list[str]) -> None:
+        note_real_start([argv], self._caller, self._responder, self._log)
 
     def _real_path(self, request: ShimRequest) -> str:
         """The PATH that a real step would have here, with the script's own changes to it."""
@@ -309,7 +335,7 @@ class MockedShell:
         for folder in request.path.split(os.pathsep):
             if folder == self._net_folder:
                 folders.append(self._step_path())
-            elif folder != self._mocked_folder:
+            elif folder not in (self._mocked_folder, self._guarded_folder):
                 folders.append(folder)
         return os.pathsep.join(folders)
 

@@ -172,17 +172,18 @@ class ShimServer:
             path.chmod(0o700)
         return path
 
-    def put_on_path(self, folder_name: str, programs: Iterable[str]) -> str:
+    def put_on_path(self, folder_name: str, programs: Iterable[str], option: str = "") -> str:
         """Make a folder for PATH in which each of these programs is the shim.
 
-        Each is a link to one script, which passes on the name that it was called by.
+        Each is a link to one script, which passes on the name that it was called by, after
+        the option that the folder was first made with.
         """
         folder = self.folder / folder_name
         if not folder.exists():
             folder.mkdir()
             self.script(
                 f"{folder_name}.sh",
-                f'#!{SHELL}\nset -- "${{0##*/}}" "$@"\n. {shlex.quote(str(self.shim))}\n',
+                f'#!{SHELL}\nset -- {option} "${{0##*/}}" "$@"\n. {shlex.quote(str(self.shim))}\n',
             )
         for name in programs:
             with suppress(OSError, ValueError):  # there already, or no possible file name

@@ -1,0 +1,32 @@
+"""What is judged by a command's text: real programs, and programs that run at once."""
+
+import pytest
+from support import steps
+
+from lobster_nb import mock, run
+
+
+def test_only_commands_with_a_real_program_are_listed(either_level):
+    mock.sandbox()
+    mock.allow("touch")
+    mock.command("shop list")
+    harmless = ["shop list | sort", "[ -f x ] || echo a >x", "f() { date; }; f | xargs echo"]
+    real = ["touch a", "echo b | xargs touch", "echo `touch c`", "t=touch; $t d"]
+    log = run(steps(*harmless, *real))._execution.history
+    assert [each.path for each in log.real_commands] == [("d",), ("e",), ("f",), ("g",)]
+    assert log.real_commands[0].call.argv == ["touch", "a"]
+
+
+def test_nothing_is_listed_without_a_sandbox(project):
+    mock.allow("touch")
+    assert run(steps("touch a"))._execution.history.real_commands == []
+
+
+@pytest.mark.parametrize(
+    ("options", "is_concurrent"),
+    [("-P4", True), ("-rP 0", True), ("--max-procs=2", True), ("-P1", False), ("", False)],
+)
+def test_xargs_with_several_processes_is_concurrent(project, options, is_concurrent):
+    mock.command("ping")
+    log = run(steps(f"echo a b | xargs {options} -n1 ping -P4"))._execution.history
+    assert [each.concurrent for each in log.exchanges] == [is_concurrent] * 2
