@@ -35,7 +35,7 @@ def blamed(context: Context, *ids: str) -> Iterator[None]:
 
 def is_skipped(action: Action, scope: Scope, context: Context) -> bool:
     """Test the `when:`. If it does not hold, report the skip and store it as the result."""
-    if conditions.holds(action.runs_when, scope):
+    if conditions.holds(action.runs_when, context.watching(scope, action.runs_when)):
         return False
     context.emit(Skipped(conditions.explain(action.runs_when, scope)))
     scope.results[action.id] = {"id": action.id, "skipped": True}
@@ -50,7 +50,7 @@ def configured(
     Declared variables override those of the args, which override the inherited ones. A relative
     `cwd` starts from Lobster's own folder, and not from that of the step around this one.
     """
-    declared = scope.expand_each(variables)
+    declared = context.watching(scope).expand_each(variables)
     folder = context.caller.cwd
     if js.truthy(cwd):
         if not isinstance(cwd, str):
@@ -84,6 +84,7 @@ def perform(
     `may_ask` lets an `ask` stage pause the step. `answered` is the index of such a stage and its
     response, when the step goes on after that pause.
     """
+    scope = context.watching(scope)
     value = scope.evaluate(action.stdin)
     if js.trim(action.pipeline):
         text, stdin = scope.expand(action.pipeline), js.serialize(value)

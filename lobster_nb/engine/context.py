@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lobster_nb.engine.cost import Meter
-from lobster_nb.engine.events import Event, Stderr
+from lobster_nb.engine.events import Asked, Event, Evidence, Missing, Stderr, Succeeded
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Command, Reply, Tools
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
+from lobster_nb.language.references import Scope
 
 _SHOWN_CHARACTERS = 2000
 _COMMAND_NOT_FOUND = 127  # the shell's exit code
@@ -71,6 +72,18 @@ class Context(NamedTuple):
         """Report an event of the current step."""
         self.observe(self.caller.path, event)
 
+    def testify(self, fact: Missing | Succeeded | Asked) -> None:
+        """Report a fact of the current step, for the run to judge."""
+        self.emit(Evidence(fact, self.programs, self.env))
+
+    def watching(self, scope: Scope, condition: js.Value = None) -> Scope:
+        """The same scope, which reports each reference of this step that finds nothing."""
+
+        def report(step: str, path: str) -> None:
+            self.testify(Missing(step, path, scope, condition))
+
+        return Scope(scope.args, scope.results, report)
+
     def byte_limit(self, variable: str) -> int:
         """The size limit that this environment variable sets, or the default."""
         text = js.trim(self.env.get(variable, ""))
@@ -85,7 +98,9 @@ class Context(NamedTuple):
         if command.max_bytes != MAX_OUTPUT_BYTES:
             limit = min(limit, command.max_bytes)
         reply = self.tools.execute(command._replace(max_bytes=limit), self.caller)
-        return self.accept(reply, command, kind)
+        stdout = self.accept(reply, command, kind)
+        self.testify(Succeeded(command))
+        return stdout
 
     def accept(self, reply: Reply, command: Command, kind: str) -> str:
         """Report a reply's stderr, and return its stdout or raise its failure.

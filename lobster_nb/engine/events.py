@@ -6,10 +6,14 @@ own, so all that is shown of a run is built from these.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+from lobster_nb.engine.ports import Command
 from lobster_nb.errors import LobsterError
-from lobster_nb.language.references import Result
+from lobster_nb.language import js
+from lobster_nb.language.program import Program
+from lobster_nb.language.references import Result, Scope
 
 
 class Started(NamedTuple):
@@ -69,6 +73,44 @@ class Notice(NamedTuple):
     text: str
 
 
+class Missing(NamedTuple):
+    """`$step.path` found nothing in this scope."""
+
+    step: str
+    path: str
+    scope: Scope
+    condition: js.Value  # the `when:` that holds the reference, if one does
+
+
+class Succeeded(NamedTuple):
+    """A command ended with exit code 0, whatever became of the calls inside it."""
+
+    command: Command
+
+
+class Asked(NamedTuple):
+    """The question that an `approval:` step puts to the approver."""
+
+    prompt: js.Value
+
+
+class Evidence(NamedTuple):
+    """A fact that changes nothing in the run, but may show a mistake in the workflow."""
+
+    fact: Missing | Succeeded | Asked
+    programs: tuple[Program, ...]  # the running workflow, after those that hold it
+    env: Mapping[str, str]
+
+
 Event: TypeAlias = (
-    Started | Resolved | Stderr | Progress | Joined | Finished | Skipped | Failed | Notice
+    Started
+    | Resolved
+    | Stderr
+    | Progress
+    | Joined
+    | Finished
+    | Skipped
+    | Failed
+    | Notice
+    | Evidence
 )

@@ -22,7 +22,7 @@ def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: 
     next item or to the steps after the loop. The item and its index sit in that scope as if they
     were the results of steps, which is what makes `$item.json` work.
     """
-    items = scope.evaluate(loop.for_each)
+    items = context.watching(scope).evaluate(loop.for_each)
     if not isinstance(items, list):
         seen = "missing"
         if items is not js.UNDEFINED:

@@ -14,7 +14,7 @@ from functools import partial
 from lobster_nb.engine import actions, gates, retry
 from lobster_nb.engine.context import Context
 from lobster_nb.engine.cost import Meter
-from lobster_nb.engine.events import Failed, Finished, Notice, Resolved, Started
+from lobster_nb.engine.events import Asked, Failed, Finished, Notice, Resolved, Started
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.loop import run_loop
 from lobster_nb.engine.parallel import run_parallel
@@ -119,6 +119,7 @@ class WorkflowRunner:
         if not (succeeded and step.is_gate):
             return None
         request = gates.approval_request(step, self.last, context.env)
+        context.testify(Asked(request["prompt"]))
         if "initiatedBy" in request:
             self.last["initiatedBy"] = request["initiatedBy"]
         return self._pause(index, step, request)
@@ -194,7 +195,8 @@ class WorkflowRunner:
         The child gets its own args and results, and sees none of this workflow's. It cannot pause,
         since a `Pause` holds the position and the results of one workflow only.
         """
-        reference = self.scope.expand(step.workflow)
+        scope = context.watching(self.scope)
+        reference = scope.expand(step.workflow)
         context.emit(Resolved(reference, ""))
         child = context.load_child(context.programs[-1], reference)
         running = [program.source.path for program in context.programs]
@@ -202,7 +204,7 @@ class WorkflowRunner:
             raise LobsterError(
                 f"`{reference}` is already running, or nests over {MAX_NESTING} deep."
             )
-        args = self.scope.expand_each(step.workflow_args)
+        args = scope.expand_each(step.workflow_args)
         # The child has a meter of its own, for its own `cost_limit`.
         meter = Meter(context.env, lambda text: context.emit(Notice(text)), context.meter)
         outcome = WorkflowRunner(child, args, context._replace(meter=meter)).run()
@@ -221,7 +223,7 @@ class WorkflowRunner:
         if step.stdin is js.UNDEFINED:
             subject = js.coalesce(_output_of(self.last, "json", "response", "stdout"), None)
         else:
-            subject = self.scope.evaluate(step.stdin)
+            subject = self.context.inside(step.id).watching(self.scope).evaluate(step.stdin)
         request = {"type": "input_request", **dict(form), "subject": subject}
         fitted = gates.fit_input_request(request, self.context.env)
         return self._pause(index, step, fitted, subject=js.coalesce(subject, None))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,6 +45,7 @@ class Scope:
 
     args: Mapping[str, js.Value]
     results: dict[str, Result]
+    on_missing: Callable[[str, str], None] | None = None  # told the step and the path
 
     def look_up(self, step: str, path: str) -> js.Value:
         """The value of `$step.path`. An unknown step is an error, but a missing field is UNDEFINED."""
@@ -55,7 +56,9 @@ class Scope:
             )
         value: js.Value = self.results[step]
         for name in path.split("."):
-            value = _follow(value, name)
+            value = follow(value, name)
+        if value is js.UNDEFINED and self.on_missing:
+            self.on_missing(step, path)
         return value
 
     def with_args(self, text: str) -> str:
@@ -115,7 +118,7 @@ class Scope:
         return variables
 
 
-def _follow(value: js.Value, name: str) -> js.Value:
+def follow(value: js.Value, name: str) -> js.Value:
     """One step along a path. A list has positions only, so `$step.json.length` is missing."""
     if not isinstance(value, list):
         return js.field(value, name)

@@ -21,6 +21,7 @@ from lobster_nb.language.references import Result
 from lobster_nb.language.source import Source
 from lobster_nb.phrases import INTERRUPTED
 from lobster_nb.runs.children import ChildKey, Children, short_form_warning
+from lobster_nb.runs.doubts.watch import DataWatch
 from lobster_nb.runs.history import History, StepRecord
 from lobster_nb.runs.options import Options
 from lobster_nb.tools.calls import Exchange, StepPath
@@ -61,6 +62,7 @@ class Execution:
         self._options = options
         self._snapshot = snapshot or Snapshot()
         self._history = History(program.text)
+        self._data_watch = DataWatch(program, self._history)
         self._tools = open_tools(self._history)
         self._children = Children(options, self._snapshot.pinned, self._history.warn)
         self._status = "running"
@@ -248,6 +250,9 @@ class Execution:
         return self._history.steps.setdefault((name,), StepRecord())
 
     def _observe(self, path: StepPath, event: events.Event) -> None:
+        self._data_watch.note(path, event, self.redactor)
+        if isinstance(event, events.Evidence):
+            return
         if isinstance(event, events.Notice):
             self.warn(event.text)
         else:
