@@ -6,7 +6,8 @@ them here too, and the changed files are found in the same way.
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
@@ -21,11 +22,23 @@ from lobster_nb.scenarios.lobster_commands import (
     play_on_lobster,
     stand_in_gateway,
 )
+from lobster_nb.scenarios.real_failures import RealFailures
 from lobster_nb.scenarios.replay import Case, Observed
+from lobster_nb.tools.calls import command_call
+from lobster_nb.tools.mocked.shell.shim import (
+    Launch,
+    Serve,
+    ShimRequest,
+    ShimServer,
+    system_program,
+)
 from lobster_nb.tools.mocked.tools import MockedTools
+from lobster_nb.tools.real.processes import SHELL
 from lobster_nb.tools.real.tools import entry_path
 from lobster_nb.tools.recorded.call_format import read_entries
 from lobster_nb.tools.sandbox.confined import Confined
+
+_SHELL_NAME = "lobster-nb-shell"
 
 
 def with_workflow_seeded(case: Case) -> Case:
@@ -45,7 +58,9 @@ def _is_saved(source: Source) -> bool:
     return False
 
 
-def play_confined(case: Case, execution: Execution, lobster: Lobster, cancel: Cancel) -> Observed:
+def play_confined(
+    case: Case, execution: Execution, lobster: Lobster, failures: RealFailures, cancel: Cancel
+) -> Observed:
     """The execution is never started. Only its tools and its options are used."""
     tools, options = execution.tools, execution.options
     assert isinstance(tools, MockedTools) and isinstance(tools.workplace, Confined)
@@ -55,9 +70,10 @@ def play_confined(case: Case, execution: Execution, lobster: Lobster, cancel: Ca
     with (
         workplace.step(caller, tools) as placed,
         stand_in_gateway(workplace.confinement.new_socket(), tools, placed) as url,
+        _failing_shell(failures, tools, placed) as shell_variables,
     ):
         private = workplace.shim_parent() / "lobster"
-        env = {**placed.env, **lobster_variables(dict(placed.env), url, private)}
+        env = {**placed.env, **lobster_variables(dict(placed.env), url, private), **shell_variables}
         state = read_entries(case.scenario.state)
         files.write_atomically({entry_path(each, env, private): state[each] for each in state})
 
@@ -66,3 +82,36 @@ def play_confined(case: Case, execution: Execution, lobster: Lobster, cancel: Ca
             return tools.run_programs(command, placed._replace(env=env | variables))
 
         return play_on_lobster(case.scenario, case.source.path.absolute(), run_lobster)
+
+
+@contextmanager
+def _failing_shell(
+    failures: RealFailures, tools: MockedTools, caller: Caller
+) -> Iterator[dict[str, str]]:
+    """The variables that give Lobster a shell which fails the planned commands, if there are any.
+
+    For every other command it becomes the real shell.
+    """
+    if not failures.planned:
+        yield {}
+        return
+
+    def decide(request: ShimRequest) -> Launch | Serve:
+        command = Command(script=request.argv[-1])
+
+        def answer(stdin: str, env: dict[str, str]) -> Reply:
+            asking = caller._replace(env=env, cwd=request.cwd)
+            try:
+                return tools.serve(command_call(command._replace(stdin=stdin), asking), asking)
+            except LobsterError as error:  # or Lobster would wait for its shell
+                caller.cancel.stop(error)
+                raise
+
+        if failures.take_turn(command):
+            return Serve(answer)
+        return Launch(
+            [system_program("env") or "env", "-u", "LOBSTER_SHELL", SHELL, *request.argv[1:]]
+        )
+
+    with ShimServer(decide, caller.cancel, tools.workplace.shim_parent()) as shims:
+        yield {"LOBSTER_SHELL": f"{shims.put_on_path('bin', [_SHELL_NAME])}/{_SHELL_NAME}"}

@@ -17,10 +17,13 @@ from lobster_nb.scenarios.lobster_commands import (
     play_on_lobster,
     stand_in_gateway,
 )
+from lobster_nb.scenarios.own_shells import OwnShells
+from lobster_nb.scenarios.real_failures import RealFailures
 from lobster_nb.scenarios.rehearsal import Rehearsal
 from lobster_nb.scenarios.replay import Case, Observed
+from lobster_nb.tools.calls import command_call
 from lobster_nb.tools.mocked.shell.shim import Serve, ShimRequest, ShimServer
-from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
+from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.tools import entry_path
 from lobster_nb.tools.recorded.call_format import read_entries
@@ -37,11 +40,20 @@ class ShimmedLobster:
     So the calls are matched and judged by the same code as in a replay on our engine.
     """
 
-    def __init__(self, case: Case, execution: Execution, lobster: Lobster, cancel: Cancel) -> None:
+    def __init__(
+        self,
+        case: Case,
+        execution: Execution,
+        lobster: Lobster,
+        failures: RealFailures,
+        cancel: Cancel,
+    ) -> None:
         self.case = case
         self.execution = execution  # only its tools and options are used
         self.lobster = lobster
         self.shims = ShimServer(self._decide, cancel)
+        self.failures = failures
+        self.own_shells = OwnShells(self.shims, _SHELL_NAME)
         self.mirror = self.shims.folder.resolve() / "files"
         self.env = execution.options.environment()
 
@@ -80,7 +92,10 @@ class ShimmedLobster:
         assert source.path
         state = read_entries(self.case.scenario.state)
         texts = {path: child.text for path, child in rehearsed.sub_workflows.items()}
-        texts |= {**rehearsal.files, source.path: source.text}
+        texts[source.path] = source.text
+        texts = {path: self.own_shells.divert(text) for path, text in texts.items()}
+        self.own_shells.require(rehearsal.shells)
+        texts = rehearsal.files | texts
         contents = {self._mirrored(path): text for path, text in texts.items()}
         contents |= {entry_path(entry, env, self.mirror): text for entry, text in state.items()}
         files.write_atomically(contents)
@@ -98,6 +113,9 @@ class ShimmedLobster:
             for name, value in self.env.items()
             if name == "PATH" or value == MOCK_GATEWAY
         }
+        chosen = self.own_shells.chosen.get(env.get("LOBSTER_SHELL", ""))
+        if chosen is not None:
+            ours["LOBSTER_SHELL"] = chosen
         env = {name: value for name, value in env.items() if name != "LOBSTER_SHELL"} | ours
         return Caller(STEP_PATH, env, {}, cwd, self.shims.cancel)
 
@@ -105,12 +123,15 @@ class ShimmedLobster:
         """Serve every call that reaches a shim. None is let through to a real program."""
 
         def answer(stdin: str, env: dict[str, str]) -> Reply:
-            if request.argv[0] == _SHELL_NAME:
+            if request.argv[0].startswith(_SHELL_NAME):
                 command = Command(script=request.argv[-1])
             else:
                 command = Command(request.argv)
-            return self.execution.tools.execute(
-                command._replace(stdin=stdin), self._caller(env, request.cwd)
-            )
+            command, caller = command._replace(stdin=stdin), self._caller(env, request.cwd)
+            tools = self.execution.tools
+            assert isinstance(tools, MockedTools)
+            if self.failures.take_turn(command):
+                return tools.serve(command_call(command, caller), caller)
+            return tools.execute(command, caller)
 
         return Serve(answer)

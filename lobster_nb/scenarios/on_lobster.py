@@ -11,13 +11,15 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Caller
 from lobster_nb.errors import FatalError, LobsterError, NeedsConfinement, UnmockedError
 from lobster_nb.openclaw.installed_lobster import Lobster
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.changed_files import by_portable_name
-from lobster_nb.scenarios.lobster_commands import NoResult
+from lobster_nb.scenarios.lobster_commands import STEP_PATH, NoResult
 from lobster_nb.scenarios.lobster_confined import play_confined, with_workflow_seeded
 from lobster_nb.scenarios.lobster_shimmed import ShimmedLobster
+from lobster_nb.scenarios.real_failures import RealFailures
 from lobster_nb.scenarios.rehearsal import Rehearsal
 from lobster_nb.scenarios.replay import (
     TIME_LIMIT_MS,
@@ -27,6 +29,7 @@ from lobster_nb.scenarios.replay import (
     judge,
     play,
     prepared,
+    with_warnings,
 )
 from lobster_nb.tools.calls import Call
 
@@ -47,13 +50,14 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
         cancel.check()
         with prepared(case, Rehearsal) as (rehearsed, replay):
             verdict = judge(case.scenario, replay, play(rehearsed, case.scenario))
-        if verdict.result != "passed":
-            return verdict
-        rehearsal = rehearsed.tools
-        assert isinstance(rehearsal, Rehearsal)
-        if obstacle := next(_obstacles(case, rehearsed, rehearsal, lobster), None):
-            return Verdict("not verified", obstacle)
-        return _repeat(case, rehearsed, rehearsal, lobster, cancel)
+        if verdict.result == "passed":
+            rehearsal = rehearsed.tools
+            assert isinstance(rehearsal, Rehearsal)
+            if obstacle := next(_obstacles(case, rehearsed, rehearsal, lobster), None):
+                verdict = Verdict("not verified", obstacle)
+            else:
+                verdict = _repeat(case, rehearsed, rehearsal, lobster, cancel)
+        return with_warnings(verdict, rehearsed)
     except (NoResult, NeedsConfinement) as error:
         return Verdict("not verified", error.message)
     except LobsterError as error:
@@ -67,12 +71,15 @@ def _repeat(
     cancel = cancel.after(TIME_LIMIT_MS, FatalError("Real Lobster did not finish in time."))
     if rehearsal.is_confined:
         case = with_workflow_seeded(case)
+    failures = _failures(case, rehearsed, rehearsal)
     with prepared(case) as (fresh, replay):
+        replay.real_commands = None
         try:
             if rehearsal.is_confined:
-                observed = play_confined(case, fresh, lobster, cancel)
+                observed = play_confined(case, fresh, lobster, failures, cancel)
             else:
-                observed = ShimmedLobster(case, fresh, lobster, cancel).play(rehearsed, rehearsal)
+                shimmed = ShimmedLobster(case, fresh, lobster, failures, cancel)
+                observed = shimmed.play(rehearsed, rehearsal)
         except UnmockedError as error:
             observed = Observed(error=error)
         finally:
@@ -81,11 +88,18 @@ def _repeat(
     return judge(case.scenario, replay, observed)
 
 
+def _failures(case: Case, rehearsed: Execution, rehearsal: Rehearsal) -> RealFailures:
+    options = rehearsed.options
+    caller = Caller(STEP_PATH, options.environment(), {}, options.folder, Cancel())
+    return RealFailures(case.scenario.calls, rehearsal.commands, caller)
+
+
 def _obstacles(
     case: Case, rehearsed: Execution, rehearsal: Rehearsal, lobster: Lobster
 ) -> Iterator[str]:
     """The reasons why this case cannot be faithfully repeated on Lobster."""
     yield from rehearsal.obstacles
+    yield from _failures(case, rehearsed, rehearsal).obstacles(is_confined=rehearsal.is_confined)
     if any(call.failure for call in case.scenario.calls):
         yield "one of its calls could not start when it was recorded"
     if case.scenario.cwd and (rehearsal.files or rehearsal.folders - {rehearsed.options.folder}):

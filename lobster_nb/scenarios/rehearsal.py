@@ -10,9 +10,12 @@ from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Resp
 from lobster_nb.engine.stages.triage import PROMPT as TRIAGE_PROMPT
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.scenarios.format import LOCATIONS
+from lobster_nb.scenarios.own_shells import is_bash
+from lobster_nb.scenarios.real_failures import Rehearsed
 from lobster_nb.tools.calls import CallLog, command_call, script_of
 from lobster_nb.tools.mocked.shell.shim import OWN_PROGRAMS
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
+from lobster_nb.tools.recorded.recording import Replay
 
 _MAX_WAIT_SECONDS = 15
 
@@ -30,6 +33,8 @@ class Rehearsal(MockedTools):
         self.programs: set[str] = set()  # started with no shell
         self.folders: set[Path] = set()
         self.files: dict[Path, str] = {}
+        self.commands: list[Rehearsed] = []
+        self.shells: set[str] = set()  # each Bash that the workflow asked for
         self.obstacles: list[str] = []
         self.is_confined = self.sandbox_level == "confined"
         self._waited = 0.0
@@ -40,10 +45,15 @@ class Rehearsal(MockedTools):
         for name in caller.declared:
             if self.is_confined and name == "LOBSTER_SHELL":  # any shell meets the masks
                 continue
-            if name in variables or LOCATIONS.fullmatch(name):
+            if name == "LOBSTER_SHELL" and is_bash(caller.declared[name]):
+                self.shells.add(caller.declared[name])
+            elif name in variables or LOCATIONS.fullmatch(name):
                 self.obstacles.append(f"step `{caller.path[-1]}` sets {name}")
 
     def execute(self, command: Command, caller: Caller) -> Reply:
+        assert isinstance(self.responder, Replay)
+        fails = self.responder.fails(command_call(command, caller))
+        self.commands.append(Rehearsed(command, caller, fails))
         if self.is_confined:
             return self._execute_confined(command, caller)
         if command.argv:  # with its own PATH, a step would miss our shims
@@ -60,7 +70,9 @@ class Rehearsal(MockedTools):
         """There Lobster has its real shell, so only a program can be mocked, and no shell text."""
         self._note(caller)
         call, step = command_call(command, caller), caller.path[-1]
-        if self.responder.replaces(call) or self.responder.claims(call):
+        assert isinstance(self.responder, Replay)
+        is_mocked = self.responder.replaces(call) or self.responder.claims(call)
+        if is_mocked and not self.responder.fails(call):
             program = call.argv[0]
             if script_of(call):
                 self.obstacles.append(f"step `{step}` is mocked whole")

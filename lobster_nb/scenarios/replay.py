@@ -48,6 +48,7 @@ class Verdict(NamedTuple):
 
     result: Literal["passed", "failed", "not verified"]
     detail: str = ""
+    warnings: tuple[str, ...] = ()  # of the replay on our engine
 
 
 @dataclass
@@ -103,6 +104,7 @@ def prepared(
     workplace = workplace_for(replay, program, case.root, is_a_test=True)
     open_tools = partial(tools, root=case.root, responder=replay, state=state, workplace=workplace)
     execution = Execution(program, options, open_tools)
+    replay.real_commands = execution.history.real_commands
     with closing(execution.tools):
         yield execution, replay
 
@@ -127,9 +129,14 @@ def replay_here(case: Case) -> Verdict:
     """Replay a case on our own engine."""
     try:
         with prepared(case) as (execution, replay):
-            return judge(case.scenario, replay, play(execution, case.scenario))
+            verdict = judge(case.scenario, replay, play(execution, case.scenario))
+            return with_warnings(verdict, execution)
     except LobsterError as error:
         return Verdict("failed", str(error))
+
+
+def with_warnings(verdict: Verdict, execution: Execution) -> Verdict:
+    return verdict._replace(warnings=tuple(map(Redactor().text, execution.history.warnings)))
 
 
 def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:

@@ -76,6 +76,8 @@ def _scenario_of(execution: Execution) -> Block:
     """A finished run as a scenario, with secrets redacted and empty fields left out."""
     options, redactor = execution.options, execution.redactor()
     stored = store_calls(execution.history, redactor)
+    if execution.program.stages:  # its steps get other names in the export
+        _unname_real_failures(stored["calls"], execution)
     expect = Block(status=execution.status)
     if execution.status == "ok":
         expect["output"] = redactor.value(js.plain(execution.output))
@@ -93,6 +95,14 @@ def _scenario_of(execution: Execution) -> Block:
     if decisions:
         scenario["answers"] = [redactor.value(_store_decision(each)) for each in decisions]
     return Block(scenario, **stored, expect=expect)
+
+
+def _unname_real_failures(calls: list[Block], execution: Execution) -> None:
+    """A run of stages ends at its failure, so that comes after all of its real commands."""
+    for call in calls:
+        if call.get("replaces_real"):
+            del call["step"]
+            call["after"] = len(execution.history.real_commands)
 
 
 def _what_really_runs(execution: Execution) -> dict[str, js.Value]:

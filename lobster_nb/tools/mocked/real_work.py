@@ -5,20 +5,30 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from contextlib import suppress
+from pathlib import Path
 
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
+from lobster_nb.errors import LobsterError
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import step_call
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.reading import commands_in
 from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS
+from lobster_nb.tools.mocked.workplace import Workplace
 from lobster_nb.tools.responder import Responder
 
 # A lone `&`, which starts a job in the background. Not `&&`, `>&`, `<&` or `|&`.
 _BACKGROUND = re.compile(r"(?<![&>|<])&(?=\s|\)|$)")
 # The option of `xargs` for several processes, unless it asks for just one.
 _MANY_PROCESSES = re.compile(r"(?:^| )(?:-[0rtx]*P|--max-p[a-z]*)(?![= ]?1(?: |$))")
+_INTERPRETERS = re.compile(r"(ba|da)?sh|node|python[\d.]*")
+# How scripts in Python and JavaScript do several things at once.
+_THREADS = re.compile(
+    r"\b(Thread\(|ThreadPool|ProcessPool|multiprocessing|asyncio\.(gather|TaskGroup|create_task)"
+    r"|Promise\.(all|any|race))"
+)
 
 
 def runs_real_program(command: Command, caller: Caller, responder: Responder) -> bool:
@@ -56,3 +66,25 @@ def runs_at_once(command: Command) -> bool:
         if name == "parallel" or (name == "xargs" and _MANY_PROCESSES.search(options)):
             return True
     return False
+
+
+def script_runs_at_once(command: Command, cwd: Path, workplace: Workplace) -> bool:
+    """The same, for the user's scripts that the command names.
+
+    Their text is read, because whether two calls really overlap is a matter of luck.
+    """
+    for program, *arguments in commands_in(command):
+        names = [word for word in arguments if not word.startswith("-")][:1]
+        if not _INTERPRETERS.fullmatch(os.path.basename(program)):
+            names = [name for name in [program] if "/" in name and not os.path.isabs(name)]
+        for name in names:
+            with suppress(LobsterError):  # it is no file, or no text
+                if _text_runs_at_once(name, workplace.read_text(cwd / name)):
+                    return True
+    return False
+
+
+def _text_runs_at_once(name: str, text: str) -> bool:
+    if name.endswith((".py", "js")) or re.match(r"#!.*(python|node)", text):
+        return _THREADS.search(text) is not None
+    return runs_at_once(Command(script=text))

@@ -29,8 +29,9 @@ from lobster_nb.tools.calls import (
     script_of,
     step_call,
 )
+from lobster_nb.tools.mocked.absent_scripts import absence_of
 from lobster_nb.tools.mocked.guarded import note_real_start
-from lobster_nb.tools.mocked.real_work import runs_at_once, runs_real_program
+from lobster_nb.tools.mocked.real_work import runs_at_once, runs_real_program, script_runs_at_once
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.reading import commands_in
 from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS
@@ -67,6 +68,7 @@ class MockedTools:
         clock: dict[tuple[str, ...], Reply] | None = None,
         rest_is_real: bool = False,
     ) -> None:
+        self.root = root
         self.responder = responder
         self.state = state  # stands in for Lobster's state folder
         self.clock = js.coalesce(clock, {})  # what `date` has said
@@ -102,7 +104,7 @@ class MockedTools:
         is_script = command.script is not None and script_of(call) == command.script
         server: Server | None = None
         if self.responder.replaces(call):
-            server = self._serve
+            server = self.serve
         elif not is_script:
             server = self.find_server(call)
         if server:
@@ -115,11 +117,19 @@ class MockedTools:
                 self.log.sandboxed.add(caller.path)
             before = len(self.log.exchanges)
             reply = self.run_programs(command, placed)
-        if runs_at_once(command):
-            for exchange in self.log.exchanges[before:]:
-                if exchange.path == caller.path and exchange.origin != "real":
-                    exchange.concurrent = True
+        self._mark_concurrent(command, caller, before)
         return reply
+
+    def _mark_concurrent(self, command: Command, caller: Caller, before: int) -> None:
+        """Mark the calls that the command has just made, if their order is not fixed."""
+        since = self.log.exchanges[before:]
+        made = [each for each in since if each.path == caller.path and each.origin != "real"]
+        is_concurrent = runs_at_once(command)
+        if self.sandbox_level and len(made) > 1 and not is_concurrent:
+            is_concurrent = script_runs_at_once(command, caller.cwd, self.workplace)
+        if is_concurrent:
+            for exchange in made:
+                exchange.concurrent = True
 
     def _note_text(self, call: Call, command: Command, caller: Caller) -> None:
         """Log what only the text can tell: real work in a sandbox, and guarded builtins."""
@@ -162,7 +172,7 @@ class MockedTools:
     def find_server(self, call: Call) -> Server | None:
         """The method that answers this program in Python, if one does."""
         if self.responder.claims(call) and self.workplace.takes_mock(call):
-            return self._serve
+            return self.serve
         if os.path.basename(call.argv[0]) in INVOKE_STAGES:
             if not self._real or self.responder.claims(_tool_named_by(call)):
                 return self._invoke_as_program
@@ -176,8 +186,10 @@ class MockedTools:
             return None
         return self._read_clock
 
-    def _serve(self, call: Call, caller: Caller) -> Reply:
+    def serve(self, call: Call, caller: Caller) -> Reply:
         """Have the responder answer a call, and log it."""
+        if warning := absence_of(call, caller, self.root, self.workplace, self):
+            self.log.warn(warning)
         exchange = self.log.open(call, caller, self.responder.origin)
         exchange.reply = self.responder.answer(exchange, caller.cancel)
         return exchange.reply
@@ -257,7 +269,7 @@ class MockedTools:
         """Answer a request from the responder, or send it if the other tools are real."""
         call = request_call(request, caller)
         if self.responder.claims(call):
-            return gateway_format.as_response(self._serve(call, caller))
+            return gateway_format.as_response(self.serve(call, caller))
         if not self._real:
             raise UnmockedError(self.responder.advise(call))
         if request.url.startswith(self.gateway_url):
@@ -270,7 +282,7 @@ class MockedTools:
         """The reply of a mock of the whole step, if there is one."""
         call = step_call(caller, stdin)
         if self.responder.replaces(call):
-            return self._serve(call, caller)
+            return self.serve(call, caller)
         return None
 
     def _is_real(self, entry: Entry) -> bool:

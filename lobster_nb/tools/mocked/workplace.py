@@ -68,6 +68,14 @@ class Workplace:
         """A folder that both Python and the programs can write. None for the usual one."""
         return None
 
+    def real_path(self, path: Path) -> Path:
+        """The path on this machine for which a program's own path stands."""
+        return path
+
+    def has_made(self, path: Path, caller: Caller, answerer: Answerer) -> bool:
+        """Whether this file, given its real path, was made in a place that is thrown away."""
+        return False
+
     def read_text(self, path: Path) -> str:
         """A file as the run sees it."""
         return files.read_text(path)

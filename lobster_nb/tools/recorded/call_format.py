@@ -47,6 +47,9 @@ class StoredCall(Stored):
     unfinished: bool = False
     concurrent: bool = False
     guarded: bool = False
+    # It stands for a whole command that would really run, after this many others of its step.
+    replaces_real: bool = False
+    after: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
@@ -194,6 +197,7 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
     else:
         fields |= _store_reply(exchange.reply, call, redactor)
     marks = {"concurrent": exchange.concurrent, "guarded": exchange.guarded}
+    marks["replaces_real"] = exchange.replaces_real
     return Block(fields | {name: True for name, is_set in marks.items() if is_set})
 
 

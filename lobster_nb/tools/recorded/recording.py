@@ -17,7 +17,7 @@ from lobster_nb.diffs import difference
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import LobsterError, UnmockedError
-from lobster_nb.tools.calls import Call, CallLog, Exchange, Origin
+from lobster_nb.tools.calls import Call, CallLog, Exchange, Origin, RealCall
 from lobster_nb.tools.mocked.matching import Guard, Key
 from lobster_nb.tools.mocked.mocks import tidy_word
 from lobster_nb.tools.recorded.call_format import (
@@ -76,10 +76,22 @@ def check_replaceable(path: Path) -> None:
 
 def store_calls(log: CallLog, redactor: Redactor) -> Block:
     """A log's calls and first state as they are stored. A script stands for the calls inside it."""
-    calls = [store_call(each, redactor) for each in log.exchanges if not each.nested]
+    calls = []
+    for index, exchange in enumerate(log.exchanges):
+        if not exchange.nested:
+            calls.append(store_call(exchange, redactor))
+        if exchange.replaces_real:
+            earlier = [each for each in log.real_commands if each.calls_before <= index]
+            if count := _count_in_step(earlier, exchange.call.step):
+                calls[-1]["after"] = count
     if log.initial_state:
         return Block(state=store_entries(log.initial_state, redactor), calls=calls)
     return Block(calls=calls)
+
+
+def _count_in_step(commands: Sequence[RealCall], step: str) -> int:
+    """How many of the commands are this step's. With no step named, all of them count."""
+    return len([each for each in commands if step in ("", each.call.step)])
 
 
 def write_recording(path: Path, log: CallLog, redactor: Redactor) -> None:
@@ -108,11 +120,16 @@ class Replay:
         # Where other programs really run, these must not, even if no such call is recorded.
         self._mocked = mocked
         self._mocked_steps = mocked_steps
-        self.prefixes = {*mocked, *(tuple(each.call.argv) for each in calls if each.command)}
+        # A real command that was made to fail is no mock, so anywhere else it still runs.
+        answered = [each for each in calls if not each.replaces_real]
+        self._failures = {index for index, each in enumerate(calls) if each.replaces_real}
+        # Those that have run so far. None on real Lobster, which does not name its steps.
+        self.real_commands: Sequence[RealCall] | None = None
+        self.prefixes = {*mocked, *(tuple(each.call.argv) for each in answered if each.command)}
         self.programs = {words[0] for words in self.prefixes}
         self.unused = dict(enumerate(calls))
         self.order: list[int] = []  # the index of each call as it was used
-        self._headings = {heading(each.call) for each in calls}
+        self._headings = {heading(each.call) for each in answered}
         self._redactor = Redactor()
         self._lock = threading.Lock()
 
@@ -124,7 +141,17 @@ class Replay:
         return {match[1]: match[0] for match in found}
 
     def replaces(self, call: Call) -> bool:
-        return call.step in self._mocked_steps or self._is_recorded(call)
+        return call.step in self._mocked_steps or self._is_recorded(call) or self.fails(call)
+
+    def fails(self, call: Call) -> bool:
+        """Whether this is the turn of a real command that the scenario makes fail."""
+        if self.real_commands is None:
+            return False
+        for stored in filter(None, map(self.unused.get, self._failures)):
+            is_same = stored.step in ("", call.step) and fits(heading(stored.call), heading(call))
+            if is_same and _count_in_step(self.real_commands, stored.step) >= stored.after:
+                return True
+        return False
 
     def claims(self, call: Call) -> bool:
         return self._is_recorded(call) or self._was_mocked(call)
@@ -163,6 +190,7 @@ class Replay:
             stored = self.unused.pop(index)
             self.order.append(index)
         exchange.guarded = stored.guarded
+        exchange.replaces_real = stored.replaces_real
         # It timed out or lost a race when it was recorded, so wait for the same to happen.
         if stored.unfinished:
             cancel.sleep(_LONGEST_WAIT_SECONDS)

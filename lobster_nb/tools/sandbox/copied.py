@@ -13,12 +13,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lobster_nb.engine.ports import Caller
+from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import LobsterError, NeedsConfinement
 from lobster_nb.language import js
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.login_path import login_path
+from lobster_nb.tools.mocked.shell.login_path import plain_shell, step_path
 from lobster_nb.tools.mocked.shell.script import is_allowed
 from lobster_nb.tools.mocked.workplace import SETUP_PATH, Level
 from lobster_nb.tools.sandbox.changes import IGNORED_NAMES, Touched, stamp_of
@@ -79,7 +79,9 @@ class Copied(Throwaway):
                 return self._home / path.relative_to(self._real_home)
         return real
 
-    def _real_path_of(self, place: Path) -> Path:
+    def real_path(self, place: Path) -> Path:
+        if not self._is_open:
+            return place
         if place.is_relative_to(self._mirror):
             return "/" / place.relative_to(self._mirror)
         if place.is_relative_to(self._home):
@@ -110,10 +112,9 @@ class Copied(Throwaway):
 
     def _path_for(self, caller: Caller) -> str:
         """The PATH that the real HOME's profile gives, with the working folder's part moved here."""
-        # Not the step's other variables, or a workflow could choose what the login shell runs.
-        env = {**os.environ, "PATH": caller.env.get("PATH", os.defpath)}
+        path = step_path(Command(script=""), caller, plain_shell(caller), self.processes)
         folders = []
-        for folder in login_path(env, self.processes).split(os.pathsep):
+        for folder in path.split(os.pathsep):
             if Path(folder).is_relative_to(self.root):
                 folders.append(str(self._place_of(Path(folder))))
             else:
@@ -229,11 +230,11 @@ class Copied(Throwaway):
 
     def _is_free_to_read(self, target: Path) -> bool:
         """Installed packages are as in the copy, and what is not there cannot be read."""
-        return self._is_installed(target) or not os.path.lexists(self._real_path_of(target))
+        return self._is_installed(target) or not os.path.lexists(self.real_path(target))
 
     def _bring_in(self, place: Path) -> None:
         """Let a filter find `../file` or `~/file`, as it did in the run that is being tested."""
-        real = self._real_path_of(place)
+        real = self.real_path(place)
         if real == place or place.is_relative_to(self._copy) or real in self._seen:
             return
         self._seen.add(real)
@@ -244,7 +245,7 @@ class Copied(Throwaway):
 
     def _reaches_outside(self, what: str, target: Path) -> LobsterError:
         return self._refusal(
-            f"{what} would reach {self._real_path_of(target)}, outside the copy, so it was not run.",
+            f"{what} would reach {self.real_path(target)}, outside the copy, so it was not run.",
             _USE_THE_COPY,
         )
 

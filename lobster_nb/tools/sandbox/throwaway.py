@@ -113,6 +113,13 @@ class Throwaway(Workplace):
                     if found:
                         answerer.log.note_changes(caller.path, found, self._changes.overall())
 
+    def has_made(self, path: Path, caller: Caller, answerer: Answerer) -> bool:
+        if self.recipe and self.recipe.setup and not self._is_open:
+            self._open_once(caller, answerer)
+        if path in self.seeded_files():
+            return True
+        return self._is_open and self._touched().get(path) is not None
+
     def read_text(self, path: Path) -> str:
         if not self._is_open:  # no program has run, so only the recipe can have changed anything
             seeded = self.seeded_files()

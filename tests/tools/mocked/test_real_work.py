@@ -30,3 +30,13 @@ def test_xargs_with_several_processes_is_concurrent(project, options, is_concurr
     mock.command("ping")
     log = run(steps(f"echo a b | xargs {options} -n1 ping -P4"))._execution.history
     assert [each.concurrent for each in log.exchanges] == [is_concurrent] * 2
+
+
+@pytest.mark.parametrize(("joint", "is_concurrent"), [("&", True), ("&&", False)])
+def test_calls_that_overlap_inside_a_script_are_concurrent(either_level, joint, is_concurrent):
+    either_level.program("./both.sh", f"ping a {joint} ping b; wait")
+    mock.sandbox()
+    mock.allow("both.sh")
+    mock.command("ping")
+    log = run(steps("./both.sh"))._execution.history
+    assert [each.concurrent for each in log.exchanges] == [is_concurrent] * 2

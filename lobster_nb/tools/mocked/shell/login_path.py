@@ -9,12 +9,21 @@ from pathlib import Path
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import LobsterError
-from lobster_nb.tools.real.processes import Processes
+from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.mocked.shell.shim import system_program
+from lobster_nb.tools.real.processes import SHELL, Processes
 from lobster_nb.tools.real.tools import login_shell
 
 _WAIT_MS = 10_000
 _PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zprofile")
 _KNOWN: dict[tuple[object, ...], str] = {}
+
+
+def plain_shell(caller: Caller) -> str:
+    """LOBSTER_SHELL if the scanner knows its grammar, or else /bin/sh."""
+    chosen = caller.env.get("LOBSTER_SHELL", "").strip()
+    is_known = harmless.inline_script_index([chosen, "-c", ""]) is not None
+    return (is_known and system_program(chosen)) or SHELL
 
 
 def step_path(command: Command, caller: Caller, shell: str, processes: Processes) -> str:

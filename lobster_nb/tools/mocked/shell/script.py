@@ -21,7 +21,7 @@ from lobster_nb.tools.mocked.advice import is_local
 from lobster_nb.tools.mocked.guarded import guarded_programs, note_real_start
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.login_path import step_path
+from lobster_nb.tools.mocked.shell.login_path import plain_shell, step_path
 from lobster_nb.tools.mocked.shell.rewrite import (
     BASH_BUILTINS,
     KEEP_STDIN,
@@ -46,7 +46,7 @@ from lobster_nb.tools.mocked.shell.shim import (
     system_program,
 )
 from lobster_nb.tools.mocked.workplace import Server, Workplace
-from lobster_nb.tools.real.processes import SHELL, Processes
+from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.streams import StepInput
 from lobster_nb.tools.real.tools import login_shell
 from lobster_nb.tools.responder import WRITE_FILES, Responder
@@ -106,9 +106,9 @@ class MockedShell:
     def run(self, script: str, command: Command) -> Reply:
         """Run the script with the command's input and limit of output."""
         self._command = command
-        rewritten = self._rewrite_whole(script, _plain_shell(self._caller))
+        rewritten = self._rewrite_whole(script, plain_shell(self._caller))
         if not self._is_real and plain_command(script, {}) and SHIM not in rewritten.text:
-            argv = [_plain_shell(self._caller), "-c", script]  # one of the shell's own commands
+            argv = [plain_shell(self._caller), "-c", script]  # one of the shell's own commands
             return self._processes.run(argv, self._caller, command.stdin, command.max_bytes)
         parent = self._workplace.shim_parent()
         with ShimServer(self._decide, self._caller.cancel, parent) as self._shims:
@@ -130,7 +130,7 @@ class MockedShell:
             argv = login_shell(f"PATH={shlex.quote(self._mocked_folder)}:$PATH; {text}", caller.env)
         else:
             # No login shell: its profile would put the real programs back on PATH.
-            argv = [_plain_shell(caller), "-c", text]
+            argv = [plain_shell(caller), "-c", text]
             path = os.pathsep.join([self._mocked_folder, self._net_folder])
             declared = {name: value for name, value in caller.declared.items() if name != "PATH"}
             caller = caller._replace(env={**caller.env, "PATH": path}, declared=declared)
@@ -349,7 +349,7 @@ class MockedShell:
     def _step_path(self) -> str:
         if self._workplace.gives_step_path:
             return self._caller.env["PATH"]
-        return step_path(self._command, self._caller, _plain_shell(self._caller), self._processes)
+        return step_path(self._command, self._caller, plain_shell(self._caller), self._processes)
 
 
 def unmocked(
@@ -357,19 +357,12 @@ def unmocked(
 ) -> UnmockedError:
     """The error for a program that may not run, whose advice depends on whether it is here."""
     workplace.check_unmocked(call)
-    path = step_path(command, caller, _plain_shell(caller), workplace.processes)
+    path = step_path(command, caller, plain_shell(caller), workplace.processes)
     return UnmockedError(responder.advise(call, is_local=is_local(call.argv, caller.cwd, path)))
 
 
 def _not_found(program: str) -> Serve:
     return Serve(lambda *_: Reply("", f"{program}: not found\n", 127), reads_stdin=False)
-
-
-def _plain_shell(caller: Caller) -> str:
-    """LOBSTER_SHELL if the scanner knows its grammar, or else /bin/sh."""
-    chosen = caller.env.get("LOBSTER_SHELL", "").strip()
-    is_known = harmless.inline_script_index([chosen, "-c", ""]) is not None
-    return (is_known and system_program(chosen)) or SHELL
 
 
 def _installed(words: set[str], path: str) -> list[str]:
