@@ -35,6 +35,8 @@ def blamed(context: Context, *ids: str) -> Iterator[None]:
 
 def is_skipped(action: Action, scope: Scope, context: Context) -> bool:
     """Test the `when:`. If it does not hold, report the skip and store it as the result."""
+    if action.runs_when is None:
+        return False
     if conditions.holds(action.runs_when, context.watching(scope, action.runs_when)):
         return False
     context.emit(Skipped(conditions.explain(action.runs_when, scope)))
@@ -50,7 +52,9 @@ def configured(
     Declared variables override those of the args, which override the inherited ones. A relative
     `cwd` starts from Lobster's own folder, and not from that of the step around this one.
     """
-    declared = context.watching(scope).expand_each(variables)
+    declared = {}
+    if variables:
+        declared = context.watching(scope).expand_each(variables)
     folder = context.caller.cwd
     if js.truthy(cwd):
         if not isinstance(cwd, str):

@@ -42,6 +42,8 @@ class DataWatch:
 
     def note(self, path: StepPath, event: events.Event, redactor: Callable[[], Redactor]) -> None:
         if isinstance(event, events.Evidence):
+            if isinstance(event.fact, events.Succeeded) and self._skip_lone_call(path):
+                return
             site = Site(path, event.programs or (self._program,), event.env, redactor)
             match event.fact:
                 case events.Missing():
@@ -106,6 +108,14 @@ class DataWatch:
         for warning, field in self._until_loop_ends.pop(path, ()):
             if not any(has_path(row, field) for row in js.as_items(rows)):
                 self._publish(warning)
+
+    def _skip_lone_call(self, path: StepPath) -> bool:
+        """Pass over a command that made at most one call, as most do: it has nothing to judge."""
+        end = len(self._log.exchanges)
+        if end - self._first_call.get(path, end) > 1:
+            return False
+        self._first_call[path] = end
+        return True
 
     def _note_success(self, success: events.Succeeded, site: Site) -> None:
         path, exchanges = site.path, self._log.exchanges
