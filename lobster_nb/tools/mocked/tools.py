@@ -232,8 +232,6 @@ class MockedTools:
         )
         script, before = command.script or shlex.join(command.argv), len(self.log.exchanges)
         reply = shell.run(script, command)
-        for warning in shell.warnings:
-            self.log.warn(warning)
         if shell.let_through:
             self.log.let_through.setdefault(caller.path, set()).update(shell.let_through)
         inside = [each for each in self.log.exchanges[before:] if each.path == caller.path]

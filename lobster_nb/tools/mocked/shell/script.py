@@ -12,15 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb.engine.ports import Caller, Command, Reply
-from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language import js
-from lobster_nb.language.shell.script import BUILTINS, plain_command
+from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools.calls import Call, CallLog, step_call
 from lobster_nb.tools.mocked.advice import is_local
-from lobster_nb.tools.mocked.guarded import guarded_programs, note_real_start
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.mocked.shell.launcher import GUARDED, Launcher, not_found
 from lobster_nb.tools.mocked.shell.login_path import plain_shell, step_path
 from lobster_nb.tools.mocked.shell.rewrite import (
     BASH_BUILTINS,
@@ -50,9 +49,6 @@ from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.streams import StepInput
 from lobster_nb.tools.real.tools import login_shell
 from lobster_nb.tools.responder import WRITE_FILES, Responder
-
-# Tells that an allowed program has started a guarded one, which runs whatever it is.
-_GUARDED = "--guarded"
 
 
 def is_allowed(argv: Sequence[str], responder: Responder) -> bool:
@@ -96,7 +92,6 @@ class MockedShell:
         self._writes_files = False
         self._functions: frozenset[str] = frozenset()  # of all the text that was seen so far
         self.let_through: set[str] = set()
-        self.warnings: list[str] = []
 
     @property
     def did_real_work(self) -> bool:
@@ -122,16 +117,24 @@ class MockedShell:
         afterwards. Among real tools they go on, as they would under Lobster.
         """
         shims, caller = self._shims, self._caller._replace(cancel=self._shims.cancel)
-        names = [*self._responder.programs, *INVOKE_STAGES]
-        self._mocked_folder = shims.put_on_path("mocked", names)
-        self._guarded_folder = shims.put_on_path("guarded", [], _GUARDED)
+        launcher = self._launcher = Launcher(
+            shims,
+            self._command,
+            self._caller,
+            self._responder,
+            self._workplace,
+            self._log,
+            is_real=self._is_real,
+        )
         text = self._install(rewritten)
         if self._is_real:
-            argv = login_shell(f"PATH={shlex.quote(self._mocked_folder)}:$PATH; {text}", caller.env)
+            argv = login_shell(
+                f"PATH={shlex.quote(launcher.mocked_folder)}:$PATH; {text}", caller.env
+            )
         else:
             # No login shell: its profile would put the real programs back on PATH.
             argv = [plain_shell(caller), "-c", text]
-            path = os.pathsep.join([self._mocked_folder, self._net_folder])
+            path = os.pathsep.join([launcher.mocked_folder, launcher.net_folder])
             declared = {name: value for name, value in caller.declared.items() if name != "PATH"}
             caller = caller._replace(env={**caller.env, "PATH": path}, declared=declared)
         processes = Processes(self._processes.start)
@@ -205,14 +208,8 @@ class MockedShell:
         return Say(target)
 
     def _install(self, rewritten: Rewritten) -> str:
-        """Put on PATH what the script names, in case a filter starts one of them."""
-        words = set(re.findall(r"[\w.+-]+", rewritten.text))
-        installed = []
-        if not self._is_real:
-            installed = _installed(words, self._caller.env.get("PATH", ""))
-        self._net_folder = self._shims.put_on_path(
-            "net", [*rewritten.programs - BUILTINS, *installed]
-        )
+        """The text as the shell is given it, with the programs that it names on PATH."""
+        self._launcher.widen_net(rewritten)
         return rewritten.text.replace(SHIM, shlex.join(self._shims.shim_argv))
 
     def _decide(self, request: ShimRequest) -> Decision:
@@ -221,9 +218,9 @@ class MockedShell:
         if argv[0] == WRITE_TO:
             return self._open_target(argv[1], argv[2], request)
         if argv[0] == STEP_PATH:
-            return Say(self._path_to_look_up(request))
-        if argv[0] == _GUARDED:
-            return self._launch_guarded(argv[1:], request)
+            return Say(self._launcher.path_to_look_up(request))
+        if argv[0] == GUARDED:
+            return self._launcher.launch_guarded(argv[1:], request)
         keeps_stdin = argv[0] == KEEP_STDIN
         if keeps_stdin:
             argv, options = argv[1:], [KEEP_STDIN]
@@ -258,9 +255,11 @@ class MockedShell:
             argv[index] = self._install(self._rewrite_whole(argv[index], argv[0]))
             argv[1:index] = [each for each in map(self._without_login, argv[1:index]) if each]
         elif self._is_real or is_allowed(argv, self._responder):
-            return self._launch_real(argv, request)
+            if not harmless.is_filter(argv):
+                self.let_through.add(argv[0])
+            return self._launcher.launch_real(argv, request)
         elif self._lacks_builtin(argv, request):
-            return _not_found(argv[0])
+            return not_found(argv[0])
         elif not harmless.is_filter(argv):
             caller = self._caller._replace(cwd=request.cwd)
             raise unmocked(call, self._command, caller, self._responder, self._workplace)
@@ -268,16 +267,16 @@ class MockedShell:
         if program is None:
             raise UnmockedError(f"`{argv[0]}` is not installed. {self._responder.advise(call)}")
         self._workplace.check_start(call.argv, request.cwd)
-        self._note_start(call.argv)
+        self._launcher.note_start(call.argv)
         path = None
         if harmless.system_name(argv[0]) == "which":
-            path = self._path_to_look_up(request)
+            path = self._launcher.path_to_look_up(request)
         return Launch([program, *argv[1:]], path, temporary_folder_for(argv, self._workplace))
 
     def _lacks_builtin(self, argv: list[str], request: ShimRequest) -> bool:
         """Whether a builtin of Bash's came from a plainer shell, where it fails as in a real run."""
         is_builtin = argv[0] in BASH_BUILTINS and Policy(is_bash=True).stays_in_the_shell(argv)
-        return is_builtin and not shutil.which(argv[0], path=self._real_path(request))
+        return is_builtin and not shutil.which(argv[0], path=self._launcher.real_path(request))
 
     def _without_login(self, option: str) -> str:
         """A shell's option without `-l`, whose profile would put real programs back on PATH."""
@@ -287,70 +286,6 @@ class MockedShell:
             return ""
         return option.replace("l", "")
 
-    def _launch_real(self, argv: list[str], request: ShimRequest) -> Launch | Serve:
-        """Start a real program, which is looked for where a real step would, not among the shims."""
-        if not harmless.is_filter(argv):
-            self.let_through.add(argv[0])
-        path = whole_path = self._real_path(request)
-        if self._net_folder in request.path and self._responder.sandbox is None:
-            own_paths = [self._caller.env.get("PATH", os.defpath), *os.get_exec_path()]
-            whole_path = os.pathsep.join([path, *own_paths])
-        program: str | None = argv[0]
-        if "/" not in argv[0]:
-            program = shutil.which(argv[0], path=whole_path)
-            if program and not shutil.which(argv[0], path=path):
-                self.warnings.append(
-                    f"`{argv[0]}` is on this Python's PATH, but a real step would not find it: "
-                    "its login shell has another PATH. Call it by its full path, or add its "
-                    "folder to PATH in ~/.profile."
-                )
-        if program is None and self._responder.sandbox:
-            advice = self._responder.advise(step_call(self._caller, argv=argv))
-            raise UnmockedError(f"`{argv[0]}` is not installed. {advice}")
-        if program is None:
-            return _not_found(argv[0])
-        self._workplace.check_start(argv, request.cwd)
-        self._note_start(argv)
-        # What the program itself starts is real too, unless it is mocked.
-        folders = [self._mocked_folder, whole_path]
-        names = [name for name in guarded_programs(self._responder) if "/" not in name]
-        guarded = [name for name in names if shutil.which(name, path=whole_path)]
-        if guarded and not self._is_real:
-            folders.insert(1, self._shims.put_on_path("guarded", guarded))
-        return Launch([program, *argv[1:]], os.pathsep.join(folders))
-
-    def _launch_guarded(self, argv: list[str], request: ShimRequest) -> Launch | Serve:
-        program = shutil.which(argv[0], path=self._real_path(request))
-        if program is None:
-            return _not_found(argv[0])
-        self._note_start(argv)
-        return Launch([program, *argv[1:]])
-
-    def _note_start(self, argv: list[str]) -> None:
-        note_real_start([argv], self._caller, self._responder, self._log)
-
-    def _real_path(self, request: ShimRequest) -> str:
-        """The PATH that a real step would have here, with the script's own changes to it."""
-        folders = []
-        for folder in request.path.split(os.pathsep):
-            if folder == self._net_folder:
-                folders.append(self._step_path())
-            elif folder not in (self._mocked_folder, self._guarded_folder):
-                folders.append(folder)
-        return os.pathsep.join(folders)
-
-    def _path_to_look_up(self, request: ShimRequest) -> str:
-        """The PATH for `command -v` and its kin, on which a mocked program counts as installed."""
-        folders = [self._real_path(request), self._mocked_folder]
-        if self._is_real or self._responder.allowed:
-            folders.reverse()  # a real program that was handed the real path would miss the mock
-        return os.pathsep.join(folders)
-
-    def _step_path(self) -> str:
-        if self._workplace.gives_step_path:
-            return self._caller.env["PATH"]
-        return step_path(self._command, self._caller, plain_shell(self._caller), self._processes)
-
 
 def unmocked(
     call: Call, command: Command, caller: Caller, responder: Responder, workplace: Workplace
@@ -359,16 +294,6 @@ def unmocked(
     workplace.check_unmocked(call)
     path = step_path(command, caller, plain_shell(caller), workplace.processes)
     return UnmockedError(responder.advise(call, is_local=is_local(call.argv, caller.cwd, path)))
-
-
-def _not_found(program: str) -> Serve:
-    return Serve(lambda *_: Reply("", f"{program}: not found\n", 127), reads_stdin=False)
-
-
-def _installed(words: set[str], path: str) -> list[str]:
-    """The words that name a file in a folder of this PATH."""
-    folders = path.split(os.pathsep)
-    return [w for w in words if any(os.path.isfile(f"{folder}/{w}") for folder in folders)]
 
 
 def _is_bash(shell: str) -> bool:
