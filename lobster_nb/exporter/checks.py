@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from lobster_nb import files, progress
@@ -18,12 +19,17 @@ from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
 from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution
-from lobster_nb.scenarios.changed_files import by_portable_name, stable_expectations
 from lobster_nb.scenarios.format import Scenario
-from lobster_nb.scenarios.on_lobster import replay_on_lobster
-from lobster_nb.scenarios.replay import Case, judge, play, prepared
+from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
+from lobster_nb.scenarios.replay import Case, replay_here
+from lobster_nb.scenarios.varying import Draft, places_of_wildcards
 from lobster_nb.tools.recorded.stored_yaml import Block
+from lobster_nb.tools.recorded.wildcards import ANY
 from lobster_nb.tools.secrets import Redactor
+
+# A scenario with more calls than this is long. The long ones share one limit on real Lobster.
+_MANY_CALLS = 50
+_SHOWN_PLACES = 8
 
 
 def refuse_if_any(reasons: list[str]) -> None:
@@ -83,26 +89,50 @@ def lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
 def replayed_case(source: Source, draft: Block, explored: Execution) -> Case:
     """What was explored is the cell. A replay of the draft shows that the file does the same.
 
-    It is also a second run of the path, which tells what stays the same in the changed files.
-    That is added to the draft.
+    It is also a second run of the path. The draft gets wildcards for what does not stay the same.
     """
-    root = explored.options.root
-    case = Case(source, Scenario.model_validate(js.plain(draft)), root)
-    try:
-        with prepared(case) as (execution, replay):
-            observed = play(execution, case.scenario)
-        if case.scenario.sandbox:
-            first = by_portable_name(explored.history.files, root)
-            draft["expect"].update(
-                stable_expectations(first, observed.files, root, explored.redactor())
-            )
-            case = case._replace(scenario=Scenario.model_validate(js.plain(draft)))
-        difference = judge(case.scenario, replay, observed).detail
-    except LobsterError as error:
-        difference = str(error)
-    if difference:
-        refuse_if_any([f'The file differs on "{case.scenario.name}": {difference}'])
+    first = Case(source, Scenario.model_validate(js.plain(draft)), explored.options.root)
+    lasting = Draft(draft, first, explored)
+    case = lasting.case
+    verdict = replay_here(case)
+    if verdict.result == "failed":
+        with suppress(LobsterError):  # the replay below reports it
+            lasting.widen()
+        case = lasting.case
+        verdict = replay_here(case)
+    if verdict.detail:
+        refuse_if_any([f'The file differs on "{case.scenario.name}": {verdict.detail}'])
     return case
+
+
+def wildcard_notes(cases: list[Case]) -> Iterator[str]:
+    """One note that says where the scenarios have wildcards, if they have any."""
+    places = list(dict.fromkeys(p for case in cases for p in places_of_wildcards(case.scenario)))
+    if places:
+        listed = ", ".join(places[:_SHOWN_PLACES])
+        if len(places) > _SHOWN_PLACES:
+            listed += f" and {len(places) - _SHOWN_PLACES} more"
+        yield f"`{ANY}` stands for values that differ from run to run, in: {listed}."
+
+
+def _within_time(cases: list[Case]) -> tuple[list[Case], list[str]]:
+    """The cases that an export can wait for on real Lobster, and why not for each of the others."""
+    chosen, reasons = [], []
+    calls_left = MAX_CALLS
+    for case in cases:
+        calls = len(case.scenario.calls)
+        if calls <= _MANY_CALLS:
+            chosen.append(case)
+        elif calls <= calls_left:
+            chosen.append(case)
+            calls_left -= calls
+        elif calls > MAX_CALLS:
+            reasons.append(too_many_calls(case))
+        else:
+            reasons.append(
+                "they have too many calls to wait for. Use `lobster-nb test --on lobster`"
+            )
+    return chosen, reasons
 
 
 def check_on_lobster(cases: list[Case]) -> str:
@@ -114,11 +144,11 @@ def check_on_lobster(cases: list[Case]) -> str:
         lobster = find_lobster()
     except LobsterError as error:
         return f"Could not verify it on Lobster. {error}"
-    skipped = []
-    for index, verdict in enumerate(replay_on_lobster(cases, lobster)):
-        progress.report(f"On real Lobster: scenario {index + 1} of {len(cases)}")
+    chosen, skipped = _within_time(cases)
+    for index, verdict in enumerate(replay_on_lobster(chosen, lobster)):
+        progress.report(f"On real Lobster: scenario {index + 1} of {len(chosen)}")
         if verdict.result == "failed":
-            name = cases[index].scenario.name
+            name = chosen[index].scenario.name
             refuse_if_any([f'Lobster {lobster.version} differs on "{name}": {verdict.detail}'])
         if verdict.result == "not verified":
             skipped.append(verdict.detail.partition("\n")[0].rstrip("."))

@@ -21,6 +21,7 @@ from lobster_nb.exporter.checks import (
     lint_errors,
     refuse_if_any,
     replayed_case,
+    wildcard_notes,
 )
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
@@ -30,6 +31,7 @@ from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Run, execution_of, state_of
 from lobster_nb.scenarios.format import scenarios_path
 from lobster_nb.scenarios.hand_written import kept_scenarios
+from lobster_nb.scenarios.unchanged import EarlierScenarios
 from lobster_nb.scenarios.writing import drafts_of, finished, scenario_file_text
 from lobster_nb.tools.recorded.stored_yaml import Block
 
@@ -157,7 +159,11 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
     report = done.report = explore(run, max_paths=max_paths)
     refuse_if_any(reasons + report.problems)
     drafts = list(drafts_of(report.paths))
-    cases = [replayed_case(source, draft, explored) for draft, explored in drafts]
+    earlier = EarlierScenarios(scenarios_path(done.path), execution)
+    cases = []
+    for draft, explored in drafts:
+        cases.append(earlier.keep_if_alike(draft, replayed_case(source, draft, explored)))
+    done.notes += wildcard_notes(cases)
     done.verification = check_on_lobster(cases)
     done.scenario_count = len(cases)
     if report.unreached:

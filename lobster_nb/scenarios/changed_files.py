@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import os
-import re
-import tempfile
-from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 from pathlib import Path
 
 from lobster_nb.diffs import difference
+from lobster_nb.language import js
 from lobster_nb.scenarios.format import Expected
 from lobster_nb.tools.calls import FileChange
-from lobster_nb.tools.recorded.call_format import fits
 from lobster_nb.tools.recorded.stored_yaml import Block
-from lobster_nb.tools.sandbox.scratch import PREFIX
+from lobster_nb.tools.recorded.wildcards import ANY, fits, has_gaps, widened
 from lobster_nb.tools.secrets import Redactor
 
 Changed = Mapping[str, FileChange]
+# Hides the secrets in a text, and what holds only here and now.
+Lasting = Callable[[js.Value], js.Value]
 
 _LABELS = "expected", "this run"
-_DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y")
-_WORDED_DAY_FORMATS = ("%b %d", "%b %e", "%d %b", "%B %d", "%d %B")
-# How long ago the paths of an export may have run.
-_RECENT_MINUTES = 5
 
 
 def portable_name(name: str, root: Path) -> str:
@@ -41,73 +37,63 @@ def by_portable_name(changed: Changed, root: Path) -> dict[str, FileChange]:
     return {portable_name(name, root): change for name, change in changed.items()}
 
 
-def stable_expectations(first: Changed, again: Changed, root: Path, redactor: Redactor) -> Block:
-    """`files` and `contents` for a scenario, from two runs of its path.
-
-    A scenario must also pass tomorrow, and on another machine. So a `*` stands for the part of a
-    name that will not last, and a text that will not last is left out.
-    """
-    today = "|".join(_spellings_of_today(_DAY_FORMATS))
-    passing = _passing_text(root)
+def expect_files(expect: Block, changed: Changed, lasting: Lasting) -> None:
+    """Add `files` and `contents` to a draft, from the first run of its path."""
     kinds, contents = Block(), Block()
-    for name, change in first.items():
-        stored = redactor.text(name)
-        if name not in again and change.kind == "added":
-            stored = _common_pattern(stored, again.keys() - first.keys())
-        if change.kind == "added":
-            stored = re.sub(rf"(?:{today})(?:[T_ -]?\d[\d:-]*\d)?", "*", stored)
+    for name, change in changed.items():
+        stored = lasting(name)
         kinds[stored] = change.kind
-        if stored != name or change.text is None or name not in again:
-            continue
-        # A replay may be given a placeholder where the first run had a secret.
-        text = redactor.text(change.text)
-        if text == redactor.text(again[name].text or "") and not passing.search(text):
-            contents[name] = text
-    # Even an empty list is kept. It says that the path changes no file.
-    expected = Block(files=kinds or {})
-    if contents:
-        expected["contents"] = contents
-    return expected
+        if change.text is not None:
+            contents[stored] = lasting(change.text)
+    _store(expect, kinds, contents)
 
 
-def _common_pattern(name: str, others: set[str]) -> str:
-    """A pattern for a name that is new in each run, such as one from `mktemp`.
+def widen_files(expect: Block, changed: Changed, lasting: Lasting) -> None:
+    """Put wildcards where another run has other names or texts.
 
-    Only whole words at its two ends are kept, since random parts may begin alike by chance.
+    A text that no wildcard can describe, such as one with more lines, is no longer expected.
     """
-    words = re.split(r"([\W_])", name)
-    best = name
-    for other in sorted(others):
-        other_words = re.split(r"([\W_])", other)
-        start = "".join(os.path.commonprefix([words, other_words]))
-        end = "".join(reversed(os.path.commonprefix([words[::-1], other_words[::-1]])))
-        pattern = f"{start}*{end}"
-        if _is_like(pattern, name) and (best == name or len(pattern) > len(best)):
-            best = pattern
-    return best
+    actual = {lasting(name): change for name, change in changed.items()}
+    new_names = [name for name in actual if name not in expect["files"]]
+    kinds, contents = Block(), Block()
+    for name, kind in expect["files"].items():
+        pattern = name
+        if name not in actual:
+            pattern = _closest_pattern(name, new_names)
+        kinds[pattern] = kind
+        if name not in expect.get("contents", {}):
+            continue
+        texts = [lasting(actual[each].text or "") for each in _named_by(pattern, actual)]
+        text = reduce(widened, texts, expect["contents"][name])
+        if all(fits(text, each) for each in texts):
+            contents[pattern] = text
+    _store(expect, kinds, contents)
 
 
-def _spellings_of_today(formats: tuple[str, ...]) -> list[str]:
-    """Each as a regular expression, in local time and in UTC."""
-    moments = datetime.now().astimezone(), datetime.now(UTC)
-    return [re.escape(moment.strftime(each)) for moment in moments for each in formats]
+def _store(expect: Block, kinds: Block, contents: Block) -> None:
+    # Even an empty list is kept. It says that the path changes no file.
+    expect["files"] = kinds or {}
+    expect.pop("contents", None)
+    if contents:
+        expect["contents"] = contents
 
 
-def _passing_text(root: Path) -> re.Pattern[str]:
-    """Finds what holds only here and now: this machine's folders, the date and the time."""
-    folders = {str(root), os.path.expanduser("~"), tempfile.gettempdir()} - {"/"}
-    patterns = [*map(re.escape, folders), f"/{PREFIX}"]
-    patterns += _spellings_of_today(_DAY_FORMATS + _WORDED_DAY_FORMATS)
-    for minutes in range(_RECENT_MINUTES):
-        moment = datetime.now(UTC) - timedelta(minutes=minutes)
-        patterns += [f"{moment:%H:%M}", f"{moment.astimezone():%H:%M}"]
-        patterns.append(rf"\b{int(moment.timestamp()) // 1000}\d{{3}}")
-    return re.compile("|".join(patterns))
+def _closest_pattern(name: str, others: list[str]) -> str:
+    """The name with the wildcards that make it fit the likest of the others."""
+    patterns: list[str] = []
+    for other in others:
+        pattern = widened(name, other)
+        if fits(pattern, other):
+            patterns.append(pattern)
+    return max(patterns, key=lambda each: len(each.replace(ANY, "")), default=name)
 
 
-def _is_like(pattern: str, name: str) -> bool:
-    pieces = map(re.escape, pattern.split("*"))
-    return fits(pattern, name) or re.fullmatch(".*".join(pieces), name, re.DOTALL) is not None
+def _named_by(pattern: str, changed: Changed) -> list[str]:
+    if pattern in changed:
+        return [pattern]
+    if not has_gaps(pattern):
+        return []
+    return [name for name in changed if fits(pattern, name)]
 
 
 def _entries_for(name: str, kind: str, expected: Mapping[str, str]) -> list[str]:
@@ -117,7 +103,7 @@ def _entries_for(name: str, kind: str, expected: Mapping[str, str]) -> list[str]
         for pattern, wanted in expected.items():
             # A real run may have made the file of today already.
             is_same_kind = wanted == kind or (wanted, kind) == ("added", "changed")
-            if is_same_kind and _is_like(pattern, name):
+            if is_same_kind and fits(pattern, name):
                 entries.append(f"{pattern}: {wanted}")
     return entries or [f"{name}: {kind}"]
 
@@ -134,12 +120,14 @@ def file_differences(expected: Expected, changed: Changed) -> Iterator[str]:
             yield "The files differ:\n" + difference(*lists, labels=_LABELS)
     redactor = Redactor()
     for name, text in expected.contents.items():
-        if name not in changed:
+        found_names = _named_by(name, changed)
+        if not found_names:
             if name not in (expected.files or {}):  # or it has been said above
                 yield f"{name} was not written."
             continue
-        actual = changed[name].text
-        if actual is None:
+        # Where a wildcard fits several files, one of them must have the text.
+        texts = [each for found in found_names if (each := changed[found].text) is not None]
+        if not texts:
             yield f"{name} was not left as a small text file."
-        elif not fits(text, actual) and text != redactor.text(actual):
-            yield f"The text of {name} differs:\n" + difference(text, actual, labels=_LABELS)
+        elif not any(fits(text, each) or fits(text, redactor.text(each)) for each in texts):
+            yield f"The text of {name} differs:\n" + difference(text, texts[0], labels=_LABELS)

@@ -29,9 +29,14 @@ from lobster_nb.scenarios.replay import (
     judge,
     play,
     prepared,
+    replay_here,
     with_warnings,
 )
 from lobster_nb.tools.calls import Call
+
+# Real Lobster starts processes for each call, which can take this long on a busy machine.
+_MS_FOR_A_CALL = 200
+MAX_CALLS = TIME_LIMIT_MS // _MS_FOR_A_CALL
 
 
 def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdict]:
@@ -48,6 +53,8 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
     """Rehearse the case on our engine, and repeat it on Lobster if that proved safe."""
     try:
         cancel.check()
+        if len(case.scenario.calls) > MAX_CALLS:
+            return _too_long(case)
         with prepared(case, Rehearsal) as (rehearsed, replay):
             verdict = judge(case.scenario, replay, play(rehearsed, case.scenario))
         if verdict.result == "passed":
@@ -62,6 +69,19 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
         return Verdict("not verified", error.message)
     except LobsterError as error:
         return Verdict("failed", str(error))
+
+
+def _too_long(case: Case) -> Verdict:
+    """Such a case is not tried on Lobster, but it still fails if it fails here."""
+    verdict = replay_here(case)
+    if verdict.result != "passed":
+        return verdict
+    return Verdict("not verified", too_many_calls(case))
+
+
+def too_many_calls(case: Case) -> str:
+    calls, seconds = len(case.scenario.calls), TIME_LIMIT_MS // 1000
+    return f"its {calls:,} calls would take real Lobster past the limit of {seconds} s"
 
 
 def _repeat(

@@ -25,8 +25,9 @@ from lobster_nb.scenarios.changed_files import Changed, by_portable_name, file_d
 from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
 from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
-from lobster_nb.tools.recorded.call_format import fits, read_entries
+from lobster_nb.tools.recorded.call_format import read_entries
 from lobster_nb.tools.recorded.recording import Replay
+from lobster_nb.tools.recorded.wildcards import fits
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.sandbox.choice import workplace_for
 from lobster_nb.tools.secrets import Redactor
@@ -76,7 +77,7 @@ def environment_for(scenario: Scenario, replay: Replay) -> dict[str, str | None]
 
 @contextmanager
 def prepared(
-    case: Case, tools: type[MockedTools] = MockedTools
+    case: Case, tools: type[MockedTools] = MockedTools, *, replaying: type[Replay] = Replay
 ) -> Iterator[tuple[Execution, Replay]]:
     """An execution of the case's workflow whose calls are served from its scenario.
 
@@ -88,7 +89,7 @@ def prepared(
         added = [name for name, kind in (scenario.expect.files or {}).items() if kind == "added"]
         recipe = Recipe(scenario.sandbox.files, scenario.sandbox.setup, absent=added)
     mocked = [tuple(shlex.split(prefix)) for prefix in scenario.mocked]
-    replay = Replay(
+    replay = replaying(
         scenario.calls, scenario.allow, recipe, mocked=mocked, mocked_steps=scenario.mocked_steps
     )
     options = Options(

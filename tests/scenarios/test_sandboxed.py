@@ -106,9 +106,11 @@ def test_only_what_will_last_is_expected_of_files(either_level):
     mock.allow("python3")
     export(run(steps("python3 job.py", name="w")))
     expect = scenarios(either_level)["straight through"]["expect"]
-    names = {"random", "dated", "placed", "plain", "log-*.txt", "run-*.txt", "~/note"}
+    names = {"random", "dated", "placed", "plain", "log-__ANY__.txt", "run-__ANY__.txt", "~/note"}
     assert expect["files"] == dict.fromkeys(names, "added")
-    assert expect["contents"] == {"plain": "好", "~/note": "x"}
+    varying = dict.fromkeys(["random", "dated", "placed"], "__ANY__")
+    empty = dict.fromkeys(["log-__ANY__.txt", "run-__ANY__.txt"], "")
+    assert expect["contents"] == {"plain": "好", "~/note": "x", **varying, **empty}
     assert cli("test", "workflows").returncode == 0
 
 

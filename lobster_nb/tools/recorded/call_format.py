@@ -15,11 +15,11 @@ from lobster_nb.language import js
 from lobster_nb.tools import gateway_format, http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, script_argv, script_of
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
-from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
+from lobster_nb.tools.recorded.wildcards import fits
+from lobster_nb.tools.secrets import Redactor
 
 # Longer output is stored as text, even if it is JSON.
 _MAX_STRUCTURED_BYTES = 20_000
-_CREATED_AT = re.compile(r"(createdAt[\\\"': ]+)\d{4}-\d\d-\d\dT[\d:.]+Z")
 # A stored name becomes a path, so it must not be able to leave its folder.
 _STORED_ENTRY = re.compile(r"(state)/([\w.-]+\.json)|(cache)/(llm\w*\.invoke/\w+\.json)")
 
@@ -92,6 +92,10 @@ class StoredCall(Stored):
             args = {}
         return Call(self.step, argv, self.stdin, self.env, self.tool, self.action, args)
 
+    @cached_property
+    def request(self) -> str:
+        return request_text(self.call, self.env)
+
     @property
     def reply(self) -> Reply:
         value = self.value
@@ -113,7 +117,7 @@ class StoredCall(Stored):
 
     def matches(self, call: Call) -> bool:
         """Whether this is the same call, with the same input and the same stored variables."""
-        return fits(request_text(self.call, self.env), request_text(call, self.env))
+        return fits(self.request, request_text(call, self.env))
 
 
 def heading(call: Call) -> str:
@@ -134,35 +138,6 @@ def request_text(call: Call, variables: Iterable[str] = ()) -> str:
         lines.append(f"stdin: {call.stdin}")
     lines += [f"env: {name}={call.env.get(name, '')}" for name in variables]
     return "\n".join(lines)
-
-
-def fits(stored: str, actual: str) -> bool:
-    """Whether the texts agree, apart from redacted secrets and the times of LLM answers.
-
-    The stored text is cut at its placeholders. The pieces must appear in the actual text in order,
-    the first at its start and the last at its end.
-    """
-    if stored == actual:
-        return True
-    first, *rest = PLACEHOLDER.split(_CREATED_AT.sub(r"\1", stored))[::2]
-    actual = _CREATED_AT.sub(r"\1", actual)
-    if not rest or not actual.startswith(first):
-        return first == actual and not rest
-    # Each secret stands for a stretch of one word.
-    at = len(first)
-    for index, piece in enumerate(rest, 1):
-        if index == len(rest):
-            found = len(actual) - len(piece)
-        else:
-            found = actual.find(piece, at)
-        if (
-            found < at
-            or not actual.startswith(piece, found)
-            or re.search("[\n\x1f]", actual[at:found])
-        ):
-            return False
-        at = found + len(piece)
-    return True
 
 
 def store_call(exchange: Exchange, redactor: Redactor) -> Block:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 import threading
+from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, Self
 
@@ -22,7 +25,6 @@ from lobster_nb.tools.mocked.matching import Guard, Key
 from lobster_nb.tools.mocked.mocks import tidy_word
 from lobster_nb.tools.recorded.call_format import (
     StoredCall,
-    fits,
     heading,
     read_entries,
     request_text,
@@ -30,6 +32,7 @@ from lobster_nb.tools.recorded.call_format import (
     store_entries,
 )
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
+from lobster_nb.tools.recorded.wildcards import fits, has_gaps
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
 
@@ -99,6 +102,14 @@ def write_recording(path: Path, log: CallLog, redactor: Redactor) -> None:
     files.write_atomically({path: _HEADER + text})
 
 
+def _first_word(text: str) -> str:
+    """The program, tool or method of a heading. It is "" if that could be anything."""
+    word = re.split("[ \x1f]", text, maxsplit=1)[0]
+    if has_gaps(word):
+        return ""
+    return word
+
+
 class Replay:
     """Answers each call with the first recorded one like it that is not used up."""
 
@@ -127,16 +138,20 @@ class Replay:
         self.real_commands: Sequence[RealCall] | None = None
         self.prefixes = {*mocked, *(tuple(each.call.argv) for each in answered if each.command)}
         self.programs = {words[0] for words in self.prefixes}
-        self.unused = dict(enumerate(calls))
+        self.unused = OrderedDict(enumerate(calls))  # a dict is slow to empty from the front
         self.order: list[int] = []  # the index of each call as it was used
         self._headings = {heading(each.call) for each in answered}
+        # Most headings are found by their text. Those with gaps are tried one by one.
+        self._patterns: dict[str, list[str]] = {}
+        for text in filter(has_gaps, self._headings):
+            self._patterns.setdefault(_first_word(text), []).append(text)
         self._redactor = Redactor()
         self._lock = threading.Lock()
 
     @property
     def secrets(self) -> dict[str, str]:
         """Stand-ins for redacted variables, so that commands are built as they were recorded."""
-        texts = (request_text(each.call, each.env) for each in self.calls)
+        texts = (each.request for each in self.calls)
         found = (match for text in texts for match in PLACEHOLDER.finditer(text))
         return {match[1]: match[0] for match in found}
 
@@ -179,13 +194,26 @@ class Replay:
     def _is_recorded(self, call: Call) -> bool:
         """Whether such a program or tool was recorded. Its input is compared only in `answer`."""
         text = heading(call)
-        return text in self._headings or any(fits(known, text) for known in self._headings)
+        if text in self._headings:
+            return True
+        if not self._patterns:
+            return False
+        with self._lock:
+            upcoming = [heading(each.call) for each in islice(self.unused.values(), 1)]
+        patterns = chain(
+            upcoming, self._patterns.get(_first_word(text), ()), self._patterns.get("", ())
+        )
+        return any(fits(known, text) for known in patterns)
+
+    def _find(self, call: Call) -> int | None:
+        """The index of the stored call that answers this one."""
+        return next((i for i, each in self.unused.items() if self._matches(each, call)), None)
 
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
         # Parallel branches ask at the same time, and must not use up the same call.
         with self._lock:
-            found = (i for i, each in self.unused.items() if self._matches(each, exchange.call))
-            if (index := next(found, None)) is None:
+            index = self._find(exchange.call)
+            if index is None:
                 raise UnmockedError(self.advise(exchange.call))
             stored = self.unused.pop(index)
             self.order.append(index)
@@ -203,7 +231,7 @@ class Replay:
         """Say why a call has no answer, and show how it differs from the nearest recorded one."""
 
         def shown(stored: StoredCall) -> tuple[str, str]:
-            texts = request_text(stored.call, stored.env), request_text(call, stored.env)
+            texts = stored.request, request_text(call, stored.env)
             before, after = (self._redactor.text(text).replace("\x1f", " ") for text in texts)
             return before, after
 
@@ -214,13 +242,14 @@ class Replay:
             shared = len(os.path.commonprefix(shown(stored)))
             if stored.step == call.step:
                 ratio += 0.1
-            return ratio, stored in self.unused.values(), shared
+            return ratio, id(stored) in unused, shared
 
         name = self._redactor.text(heading(call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
         if any(self._matches(each, call) for each in self.calls):
             return f"`{name}` is called more often than it was recorded, so it was not run."
         if not self.calls:
             return f"`{name}` was not run: no calls are recorded."
+        unused = set(map(id, list(self.unused.values())))
         nearest = max(self.calls, key=likeness)
         changes = difference(*shown(nearest), labels=("recorded", "this run"))
         return f"This call is not recorded, so it was not run. The nearest is:\n{changes}"

@@ -26,6 +26,7 @@ _DATE = Options(
     """date: debug file: iso-8601:: reference: resolution rfc-2822 rfc-3339: rfc-822 rfc-email
     universal utc""",
 )
+_MKTEMP = Options("dqtup:", "directory dry-run quiet suffix: tmpdir::")
 # Left out: `--compress-program`.
 _SORT = Options(
     "bcCdfghiMmnRrsuVzk:o:S:t:T:",
@@ -75,6 +76,10 @@ def _find_only_prints(words: Sequence[str]) -> bool:
     return True
 
 
+def _mktemp_only_prints(words: Sequence[str]) -> bool:
+    return all(line.values("u", "dry-run") for line in _MKTEMP.readings(words))
+
+
 def _sort_only_prints(words: Sequence[str]) -> bool:
     return all(_are_outputs(line.values("o", "output")) for line in _SORT.readings(words))
 
@@ -99,6 +104,7 @@ _SOMETIMES: dict[str, Callable[[Sequence[str]], bool]] = {
     "awk": awk_only_prints,
     "base64": _base64_only_prints,
     "find": _find_only_prints,
+    "mktemp": _mktemp_only_prints,
     "sed": sed_only_prints,
     "sort": _sort_only_prints,
     "tee": _tee_only_prints,

@@ -1,0 +1,176 @@
+"""Making a draft scenario last, with wildcards for the values that differ from run to run.
+
+The date and this machine's folders are replaced first. Most drafts then pass their replay, and are
+done. One that fails is played again with each call served by its place, and gets a wildcard
+wherever those runs differ from it. Stored replies keep the first run's values, so a replay is
+always given the same, well-formed data.
+"""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from lobster_nb.language import js
+from lobster_nb.runs.execution import Execution
+from lobster_nb.scenarios.changed_files import (
+    Changed,
+    by_portable_name,
+    expect_files,
+    widen_files,
+)
+from lobster_nb.scenarios.format import Scenario
+from lobster_nb.scenarios.here_and_now import HereAndNow
+from lobster_nb.scenarios.replay import Case, play, prepared
+from lobster_nb.tools.recorded.call_format import heading
+from lobster_nb.tools.recorded.lenient import LenientReplay
+from lobster_nb.tools.recorded.stored_yaml import Block
+from lobster_nb.tools.recorded.wildcards import ANY, widened
+
+_REQUEST_KEYS = ("command", "http", "args", "env", "stdin")
+_REPLY_KEYS = ("stdout", "json", "answer", "stderr", "headers")
+# How many replays must agree before their difference from the draft counts as a real one.
+_MAX_LENIENT_RUNS = 4
+
+
+class _Run(NamedTuple):
+    """What one lenient replay did, in the shape of a scenario."""
+
+    calls: dict[int, dict[str, js.Value]]  # by the index of the stored call, in the order made
+    gates: list[js.Value]
+    output: js.Value
+    files: Changed
+
+    def is_like(self, other: _Run) -> bool:
+        return self == other and list(self.calls) == list(other.calls)
+
+
+class Draft:
+    """A scenario in the making. Its block is changed in place."""
+
+    def __init__(self, block: Block, case: Case, explored: Execution) -> None:
+        self._block = block
+        self._case = case
+        self._redactor = explored.redactor()
+        self._passing = HereAndNow(case.root)
+        self._hide_here_and_now()
+        if "sandbox" in block:
+            changed = by_portable_name(explored.history.files, case.root)
+            expect_files(block["expect"], changed, self._lasting)
+
+    @property
+    def case(self) -> Case:
+        return self._case._replace(scenario=Scenario.model_validate(js.plain(self._block)))
+
+    def _lasting(self, value: js.Value) -> js.Value:
+        return self._passing.hidden(self._redactor.value(js.plain(value)))
+
+    def _hide_here_and_now(self) -> None:
+        block, passing = self._block, self._passing
+        passing.note_supplied(self._case.source.text + js.stringify(block.get("args")))
+        runs_programs = "sandbox" in block or "allow" in block
+        for call in block["calls"]:
+            _set_request(call, passing.hidden(_request_of(call)))
+            # A real program may read the clock itself, beside the `date` that is stored.
+            if not (runs_programs and is_date(call)):
+                passing.note_supplied(js.stringify([call.get(key) for key in _REPLY_KEYS]))
+        for holder, key in _shown_and_output(block):
+            holder[key] = passing.hidden(holder[key])
+
+    def widen(self) -> None:
+        """Add wildcards for what varies, and mark calls whose order does.
+
+        If the replays all agree with each other, nothing varies: the file does something else than
+        the cell did. No wildcard may hide that, so the draft is left to fail.
+        """
+        runs = [self._play_leniently(), self._play_leniently()]
+        while runs[-1].is_like(runs[0]):
+            if len(runs) == _MAX_LENIENT_RUNS:
+                return
+            runs.append(self._play_leniently())
+        for run in runs:
+            self._widen_to(run)
+
+    def _play_leniently(self) -> _Run:
+        case = self.case
+        with prepared(case, replaying=LenientReplay) as (execution, replay):
+            observed = play(execution, case.scenario)
+        assert isinstance(replay, LenientReplay)
+        calls = {}
+        for index, call in replay.made.items():
+            env = {name: call.env.get(name, "") for name in replay.calls[index].env}
+            request = {"command": call.argv[1:], "http": heading(call), "args": call.args}
+            calls[index] = request | {"env": env, "stdin": call.stdin}
+        gates = []
+        for gate in observed.gates:
+            shows = {key: gate.get(key) for key in ("items", "preview")}
+            gates.append({"prompt": gate["prompt"], "shows": shows})
+        return _Run(calls, gates, observed.output, observed.files)
+
+    def _widen_to(self, run: _Run) -> None:
+        calls, expect = self._block["calls"], self._block["expect"]
+        for index, made in run.calls.items():
+            request = _request_of(calls[index])
+            actual = self._lasting({key: made[key] for key in request})
+            _set_request(calls[index], widened(request, actual))
+        _mark_reordered(calls, list(run.calls))
+        for answer, gate in zip(self._block.get("answers", []), run.gates, strict=False):
+            answer.update(widened(answer, self._lasting(gate)))
+        if "output" in expect:
+            expect["output"] = widened(expect["output"], self._lasting(run.output))
+        if "files" in expect:
+            widen_files(expect, run.files, self._lasting)
+
+
+def is_date(call: dict[str, js.Value]) -> bool:
+    """Whether a stored call is a reading of the clock."""
+    return bool(call.get("command", "").partition(" ")[0] == "date")
+
+
+def _request_of(call: Block) -> dict[str, js.Value]:
+    """What a stored call is given. The command is its words, without the program."""
+    request = {key: call[key] for key in _REQUEST_KEYS if key in call}
+    if "command" in request:
+        request["command"] = shlex.split(call["command"])[1:]
+    return request
+
+
+def _set_request(call: Block, request: dict[str, js.Value]) -> None:
+    if ANY not in js.stringify(request):
+        return
+    if "command" in request:
+        request["command"] = shlex.join([shlex.split(call["command"])[0], *request["command"]])
+    call.update(request)
+
+
+def _shown_and_output(block: Block) -> Iterator[tuple[dict[str, js.Value], str]]:
+    """Where a scenario keeps what its gates show and what it returns."""
+    for holder in (*block.get("answers", []), block["expect"]):
+        for key in ("prompt", "shows", "output"):
+            if key in holder:
+                yield holder, key
+
+
+def _mark_reordered(calls: list[Block], order: list[int]) -> None:
+    """Mark all the calls of a step as concurrent, if a run made them in another order."""
+    for _, indexes in groupby(order, lambda index: calls[index]["step"]):
+        made = list(indexes)
+        if made != sorted(made):
+            for index in made:
+                calls[index]["concurrent"] = True
+
+
+def places_of_wildcards(scenario: Scenario) -> Iterator[str]:
+    """Where a scenario has wildcards, as a message names them."""
+    for call in scenario.calls:
+        if ANY in call.request:
+            yield f"step `{call.step}`"
+    for answer in scenario.answers:
+        if ANY in repr((answer.prompt, answer.shows)):
+            yield f"gate `{answer.gate}`"
+    if ANY in repr(scenario.expect.output):
+        yield "the output"
+    if ANY in repr((scenario.expect.files, scenario.expect.contents)):
+        yield "the changed files"

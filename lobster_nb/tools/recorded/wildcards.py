@@ -1,0 +1,151 @@
+"""Stored text with gaps in it: redacted secrets, and wildcards for what differs between runs.
+
+A word here ends at a space, a quote, a bracket, or a mark that separates values in JSON, a URL or
+a shell. A wildcard stays inside one word, so it can never hide an added option or field.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import lru_cache
+
+from lobster_nb.language import js
+from lobster_nb.tools.secrets import PLACEHOLDER
+
+ANY = "__ANY__"
+_ENDS_WORD = r"""\s\x1f"'`,;&?=|<>(){}\[\]\\"""
+IN_WORD = f"[^{_ENDS_WORD}]"
+UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+
+_WORD = re.compile(f"({IN_WORD}+)")
+# The parts of a word that change as a whole. Two values may share characters by chance.
+_PART = re.compile(rf"{ANY}|{UUID}|\d+(?:[.:]\d+)+(?![^\W_])|[^\W_]+|.")
+_NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")
+_OPTION = rf"(?:-[A-Za-z]{{1,4}}|--[a-z][a-z-]*)(?!{IN_WORD})"
+# A wildcard that begins a word may be a whole path, but no option. Further in, it may be an
+# absolute path, or else one name: `orders/__ANY__` does not fit `orders/7/refund`.
+_LEADING = f"(?!{_OPTION}){IN_WORD}+"
+_INNER = f"(?:/{IN_WORD}+|[^/{_ENDS_WORD}]+)"
+_LINE_END = re.compile("([\n\x1f])")
+_CREATED_AT = re.compile(r"(createdAt[\\\"': ]+)\d{4}-\d\d-\d\dT[\d:.]+Z")
+
+
+def has_gaps(stored: str) -> bool:
+    """Whether anything but the very same text can fit."""
+    return ANY in stored or "createdAt" in stored or PLACEHOLDER.search(stored) is not None
+
+
+def fits(stored: str, actual: str) -> bool:
+    """Whether the texts agree, apart from wildcards, secrets and the times of LLM answers."""
+    if stored == actual:
+        return True
+    if not has_gaps(stored):
+        return False
+    if _lines_fit(_CREATED_AT.sub(r"\1", stored), _CREATED_AT.sub(r"\1", actual)):
+        return True
+    if ANY not in stored:
+        return False
+    # The name of a folder may have spaces, and is one word all the same.
+    for folder in (os.getcwd(), os.path.expanduser("~")):
+        actual = actual.replace(folder, re.sub(f"[{_ENDS_WORD}]", "_", folder))
+    return _lines_fit(stored, actual)
+
+
+def _lines_fit(stored: str, actual: str) -> bool:
+    """No gap reaches past the end of a line, or of a command's argument."""
+    lines, others = _LINE_END.split(stored), _LINE_END.split(actual)
+    return len(lines) == len(others) and all(map(_line_fits, lines, others))
+
+
+def _line_fits(stored: str, actual: str) -> bool:
+    if stored == actual:
+        return True
+    if ANY in stored:
+        return _pattern_of(stored).fullmatch(actual) is not None
+    # The pieces between secrets must appear in order, the first at the start, the last at the end.
+    first, *rest = PLACEHOLDER.split(stored)[::2]
+    if not rest or not actual.startswith(first):
+        return False
+    at = len(first)
+    for piece in rest[:-1]:
+        found = actual.find(piece, at)
+        if found == -1:
+            return False
+        at = found + len(piece)
+    return actual[at:].endswith(rest[-1])
+
+
+@lru_cache(maxsize=1024)
+def _pattern_of(line: str) -> re.Pattern[str]:
+    """Each word is an atomic group, so a mismatch late in a long line is found at once."""
+    pattern = ""
+    for piece in re.split(f'("{ANY}"|{IN_WORD}+)', line):
+        if piece == f'"{ANY}"':  # a whole JSON value, which may also be a number
+            pattern += f'(?>"{IN_WORD}+"|{IN_WORD}+)'
+            continue
+        text = re.escape(piece)
+        if piece.startswith(ANY):
+            text = _LEADING + text.removeprefix(ANY)
+        text = text.replace(ANY, _INNER)
+        if PLACEHOLDER.search(piece):
+            pattern += PLACEHOLDER.sub(".*?", text)
+        elif ANY in piece:
+            pattern += f"(?>{text}(?!{IN_WORD}))"
+        elif piece.isspace() and ANY in line:  # columns are padded to the width of their value
+            pattern += r"[^\S\n]++"
+        else:
+            pattern += text
+    return re.compile(pattern)
+
+
+def widened(stored: js.Value, actual: js.Value) -> js.Value:
+    """The stored value, with a wildcard wherever the actual one has something else.
+
+    What has another shape, such as a longer list or more words, is left as it is and will not fit.
+    """
+    if stored == actual:
+        return stored
+    if isinstance(stored, str) and isinstance(actual, str):
+        return _widened_text(stored, actual)
+    if isinstance(stored, list) and isinstance(actual, list) and len(stored) == len(actual):
+        return list(map(widened, stored, actual))
+    if isinstance(stored, dict) and isinstance(actual, dict):
+        if len(stored) == len(actual) == 1:  # then even the key can be paired
+            return dict([widened(list(*stored.items()), list(*actual.items()))])
+        return {key: widened(item, actual.get(key, item)) for key, item in stored.items()}
+    if isinstance(stored, list | dict) or isinstance(actual, list | dict):
+        return stored
+    return ANY
+
+
+def _widened_text(stored: str, actual: str) -> str:
+    pieces, others = _WORD.split(stored), _WORD.split(actual)
+    if len(pieces) != len(others) or fits(stored, actual):
+        return stored
+    pieces[1::2] = map(_widened_word, pieces[1::2], others[1::2])
+    return "".join(pieces)
+
+
+def _widened_word(word: str, other: str) -> str:
+    if fits(word, other) or re.match(_OPTION, word):
+        return word
+    names, others = word.split("/"), other.split("/")
+    if len(names) != len(others) or _NUMBER.fullmatch(word):
+        return ANY
+    names = list(map(_widened_name, names, others))
+    if set(names) == {ANY}:  # the slashes may be random too, as in base64
+        return ANY
+    return "/".join(names)
+
+
+def _widened_name(name: str, other: str) -> str:
+    """Keep the whole parts that the two have in common at their start and at their end."""
+    if name == other:
+        return name
+    parts, others = _PART.findall(name), _PART.findall(other)
+    start = len(os.path.commonprefix([parts, others]))
+    end = len(os.path.commonprefix([parts[::-1], others[::-1]]))
+    if start + end >= min(len(parts), len(others)):
+        return ANY
+    return "".join([*parts[:start], ANY, *parts[len(parts) - end :]])

@@ -1,0 +1,87 @@
+"""Exports of workflows whose values differ from run to run."""
+
+import uuid
+
+import pytest
+import yaml
+from support import cli, steps
+
+from lobster_nb import LobsterError, export, mock, run
+from lobster_nb.exporter.export import write_export
+
+
+def exported(text):
+    done = write_export(run(text), None, overwrite=False, untested=False)
+    stored = yaml.safe_load(done.path.with_suffix(".scenarios.yaml").read_text())
+    return done, stored["scenarios"][0]
+
+
+def test_a_temporary_name_is_a_wildcard_and_a_changed_flag_still_fails(project, lobster):
+    mock.command("upload")(lambda call: call.argv[2])
+    done, first = exported(steps('upload --keep "$(mktemp -u)" job-$$ /tmp/lock', name="w"))
+    assert first["calls"][0]["command"] == "upload --keep __ANY__/tmp.__ANY__ job-__ANY__ /tmp/lock"
+    assert done.notes == ["`__ANY__` stands for values that differ from run to run, in: step `a`."]
+    assert done.verification.startswith("2 scenarios verified")
+    assert cli("test", "workflows").returncode == 0
+    done.path.write_text(done.path.read_text().replace("--keep", "--drop"))
+    assert "0 passed" in cli("test", "workflows").stdout
+
+
+def test_a_scripts_values_are_wildcards_wherever_they_go(either_level, lobster):
+    either_level.write(
+        "job.py",
+        """
+        import datetime, json, os, random, time, uuid
+        now = datetime.datetime.now().isoformat(timespec="seconds")
+        print(json.dumps([{"id": str(uuid.uuid4()), "n": random.random(), "at": now,
+                           "epoch": int(time.time()), "in": os.getcwd() + "/x", "total": 7}]))
+        """,
+    )
+    mock.sandbox()
+    mock.allow("python3")
+    mock.command("send")
+    gate = {"approval": "Send?", "stdin": "$a.json"}
+    send = {"run": "send", "stdin": "$a.stdout", "env": {"ID": "$a.json.0.id"}}
+    done, first = exported(
+        steps("python3 job.py", gate, send, {"run": "cat", "stdin": "$a.stdout"}, name="w")
+    )
+    item = dict.fromkeys(["id", "n", "at", "epoch"], "__ANY__") | {"in": "__ANY__/x", "total": 7}
+    assert first["answers"][0]["shows"]["items"] == first["expect"]["output"] == [item]
+    assert first["calls"][0]["env"] == {"ID": "__ANY__"}
+    assert "scenarios verified" in done.verification
+
+
+def test_a_varying_number_of_calls_is_refused(project, tmp_path_factory):
+    runs = tmp_path_factory.mktemp("counter") / "runs"
+    project.program("next", f"echo >>{runs}; wc -l <{runs}")
+    mock.allow("next")
+    mock.command("send")
+    with pytest.raises(LobsterError, match="Nothing was exported"):
+        export(run(steps("for i in $(seq $(next)); do send $i; done", name="w")))
+
+
+def test_calls_whose_order_varies_are_concurrent(project):
+    mock.command("send")
+    _, first = exported(steps("for i in $(seq 8 | sort -R); do send $i; done; true", name="w"))
+    assert sorted(call["command"] for call in first["calls"]) == [f"send {i + 1}" for i in range(8)]
+    assert all(call["concurrent"] for call in first["calls"])
+
+
+def test_a_new_uuid_from_a_mock_leaves_the_file_alone_but_a_new_total_does_not(project):
+    def text_with(total):
+        mock.command("create")(lambda call: {"id": str(uuid.uuid4()), "total": total})
+        path = export(run(steps("create", {"run": "cat", "stdin": "$a.stdout"}, name="w")))
+        return path.with_suffix(".scenarios.yaml").read_text()
+
+    assert text_with(7) == text_with(7)
+    assert "total: 8" in text_with(8)
+
+
+def test_a_scenario_too_long_for_lobster_is_exported_and_not_verified(project, lobster):
+    mock.command("list", json=list(range(601)))
+    mock.command("send")
+    loop = {"for_each": "$a.json", "steps": [{"id": "one", "run": "send ${item}"}]}
+    done, first = exported(steps("list", {"approval": "Send?"}, loop, name="w"))
+    assert len(first["calls"]) == 602
+    assert "602 calls would take real Lobster past the limit" in done.verification
+    assert cli("test", "workflows").returncode == 0
