@@ -21,8 +21,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.tools.calls import Call, CallLog, Exchange, Origin, RealCall
-from lobster_nb.tools.mocked.matching import Guard, Key
-from lobster_nb.tools.mocked.mocks import tidy_word
+from lobster_nb.tools.mocked.matching import Guard, Key, tidy_word
 from lobster_nb.tools.recorded.call_format import (
     StoredCall,
     heading,
