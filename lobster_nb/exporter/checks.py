@@ -96,10 +96,9 @@ def replayed_case(source: Source, draft: Block, explored: Execution) -> Case:
     case = lasting.case
     verdict = replay_here(case)
     if verdict.result == "failed":
-        with suppress(LobsterError):  # the replay below reports it
-            lasting.widen()
+        with suppress(LobsterError):  # then the first verdict says what is wrong
+            verdict = lasting.widen()
         case = lasting.case
-        verdict = replay_here(case)
     if verdict.detail:
         refuse_if_any([f'The file differs on "{case.scenario.name}": {verdict.detail}'])
     return case

@@ -23,7 +23,7 @@ from lobster_nb.scenarios.changed_files import (
 )
 from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.here_and_now import HereAndNow
-from lobster_nb.scenarios.replay import Case, play, prepared
+from lobster_nb.scenarios.replay import Case, Verdict, play, prepared, replay_here
 from lobster_nb.tools.recorded.call_format import heading
 from lobster_nb.tools.recorded.lenient import LenientReplay
 from lobster_nb.tools.recorded.stored_yaml import Block
@@ -31,8 +31,8 @@ from lobster_nb.tools.recorded.wildcards import ANY, widened
 
 _REQUEST_KEYS = ("command", "http", "args", "env", "stdin")
 _REPLY_KEYS = ("stdout", "json", "answer", "stderr", "headers")
-# How many replays must agree before their difference from the draft counts as a real one.
-_MAX_LENIENT_RUNS = 4
+# Two runs may agree by chance, so a draft that still fails is compared again.
+_MAX_ROUNDS = 3
 
 
 class _Run(NamedTuple):
@@ -42,9 +42,6 @@ class _Run(NamedTuple):
     gates: list[js.Value]
     output: js.Value
     files: Changed
-
-    def is_like(self, other: _Run) -> bool:
-        return self == other and list(self.calls) == list(other.calls)
 
 
 class Draft:
@@ -74,24 +71,26 @@ class Draft:
         for call in block["calls"]:
             _set_request(call, passing.hidden(_request_of(call)))
             # A real program may read the clock itself, beside the `date` that is stored.
-            if not (runs_programs and is_date(call)):
+            if not (runs_programs and _is_date(call)):
                 passing.note_supplied(js.stringify([call.get(key) for key in _REPLY_KEYS]))
         for holder, key in _shown_and_output(block):
             holder[key] = passing.hidden(holder[key])
 
-    def widen(self) -> None:
-        """Add wildcards for what varies, and mark calls whose order does.
+    def widen(self) -> Verdict:
+        """Add wildcards for what varies until the draft passes, and give its last verdict.
 
-        If the replays all agree with each other, nothing varies: the file does something else than
-        the cell did. No wildcard may hide that, so the draft is left to fail.
+        A call, a gate or an output on which the replays agree does not vary: there the file does
+        something else than the cell did. No wildcard may hide that, so the draft is left to fail.
         """
-        runs = [self._play_leniently(), self._play_leniently()]
-        while runs[-1].is_like(runs[0]):
-            if len(runs) == _MAX_LENIENT_RUNS:
-                return
-            runs.append(self._play_leniently())
-        for run in runs:
-            self._widen_to(run)
+        before = self._play_leniently()
+        for _ in range(_MAX_ROUNDS):
+            run = self._play_leniently()
+            self._widen_to(before, run)
+            self._widen_to(run, before)
+            verdict = replay_here(self.case)
+            if verdict.result != "failed":
+                break
+        return verdict
 
     def _play_leniently(self) -> _Run:
         case = self.case
@@ -109,22 +108,28 @@ class Draft:
             gates.append({"prompt": gate["prompt"], "shows": shows})
         return _Run(calls, gates, observed.output, observed.files)
 
-    def _widen_to(self, run: _Run) -> None:
+    def _widen_to(self, run: _Run, other: _Run) -> None:
+        """Make the draft fit a run, in the parts where the other run is different."""
         calls, expect = self._block["calls"], self._block["expect"]
         for index, made in run.calls.items():
             request = _request_of(calls[index])
-            actual = self._lasting({key: made[key] for key in request})
-            _set_request(calls[index], widened(request, actual))
-        _mark_reordered(calls, list(run.calls))
-        for answer, gate in zip(self._block.get("answers", []), run.gates, strict=False):
-            answer.update(widened(answer, self._lasting(gate)))
-        if "output" in expect:
+            varying = {
+                key: made[key] for key in request if made[key] != other.calls.get(index, made)[key]
+            }
+            _set_request(calls[index], widened(request, request | self._lasting(varying)))
+        if list(run.calls) != list(other.calls):
+            _mark_reordered(calls, list(run.calls))
+        answers = self._block.get("answers", [])
+        for answer, gate, other_gate in zip(answers, run.gates, other.gates, strict=False):
+            if gate != other_gate:
+                answer.update(widened(answer, self._lasting(gate)))
+        if "output" in expect and run.output != other.output:
             expect["output"] = widened(expect["output"], self._lasting(run.output))
-        if "files" in expect:
+        if "files" in expect and run.files != other.files:
             widen_files(expect, run.files, self._lasting)
 
 
-def is_date(call: dict[str, js.Value]) -> bool:
+def _is_date(call: dict[str, js.Value]) -> bool:
     """Whether a stored call is a reading of the clock."""
     return bool(call.get("command", "").partition(" ")[0] == "date")
 
@@ -155,7 +160,7 @@ def _shown_and_output(block: Block) -> Iterator[tuple[dict[str, js.Value], str]]
 
 def _mark_reordered(calls: list[Block], order: list[int]) -> None:
     """Mark all the calls of a step as concurrent, if a run made them in another order."""
-    for _, indexes in groupby(order, lambda index: calls[index]["step"]):
+    for _, indexes in groupby(order, lambda index: calls[index].get("step")):
         made = list(indexes)
         if made != sorted(made):
             for index in made:

@@ -6,8 +6,11 @@ import pytest
 import yaml
 from support import cli, steps
 
-from lobster_nb import LobsterError, export, mock, run
+from lobster_nb import LobsterError, explore, export, mock, run
+from lobster_nb.exporter.checks import replayed_case
 from lobster_nb.exporter.export import write_export
+from lobster_nb.language.source import Source
+from lobster_nb.scenarios.writing import drafts_of
 
 
 def exported(text):
@@ -51,18 +54,34 @@ def test_a_scripts_values_are_wildcards_wherever_they_go(either_level, lobster):
     assert "scenarios verified" in done.verification
 
 
-def test_a_varying_number_of_calls_is_refused(project, tmp_path_factory):
-    runs = tmp_path_factory.mktemp("counter") / "runs"
-    project.program("next", f"echo >>{runs}; wc -l <{runs}")
-    mock.allow("next")
+@pytest.mark.parametrize(
+    "other", ["send new $$; send new $$", "true", "send old $$", "send new $$ x"]
+)
+def test_other_calls_than_the_drafts_are_refused(project, other):
+    def replay_draft_on(script):
+        draft, explored = next(drafts_of(explore(run(steps("send new $$")), max_paths=1).paths))
+        source = Source.of_file(steps(script), project.root / "w.lobster", "w.lobster")
+        return replayed_case(source, draft, explored)
+
     mock.command("send")
-    with pytest.raises(LobsterError, match="Nothing was exported"):
-        export(run(steps("for i in $(seq $(next)); do send $i; done", name="w")))
+    assert replay_draft_on("send new $$").scenario.calls[0].command == "send new __ANY__"
+    with pytest.raises(LobsterError, match="The file differs"):
+        replay_draft_on(other)
+
+
+def test_a_steady_difference_between_the_cell_and_the_file_gets_no_wildcard(project):
+    mock.command("pay")
+    draft, explored = next(drafts_of(explore(run(steps("pay 10"))).paths))
+    source = Source.of_file(steps("pay 99"), project.root / "w.lobster", "w.lobster")
+    with pytest.raises(LobsterError, match="The file differs"):
+        replayed_case(source, draft, explored)
 
 
 def test_calls_whose_order_varies_are_concurrent(project):
     mock.command("send")
-    _, first = exported(steps("for i in $(seq 8 | sort -R); do send $i; done; true", name="w"))
+    text = steps("for i in $(seq 8 | sort -R); do send $i; done")
+    first, explored = next(drafts_of(explore(run(text), max_paths=1).paths))
+    replayed_case(Source.of_file(text, project.root / "w.lobster", "w.lobster"), first, explored)
     assert sorted(call["command"] for call in first["calls"]) == [f"send {i + 1}" for i in range(8)]
     assert all(call["concurrent"] for call in first["calls"])
 

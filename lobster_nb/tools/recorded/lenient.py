@@ -17,18 +17,21 @@ from lobster_nb.tools.recorded.recording import Replay
 _LOOKAHEAD = 16
 
 
-def _place(call: Call) -> tuple[str | None, ...]:
-    """The step and the kind of call: a method and host, a tool, or a program and its verb."""
+def _kind(call: Call) -> tuple[str | None, ...]:
+    """The kind of a call: a method and host, a tool, or a program and its verb."""
     if call.url:
-        return call.step, call.method, urlsplit(call.url).hostname
+        return call.method, urlsplit(call.url).hostname
     if not call.argv:
-        return call.step, call.tool, call.action
+        return call.tool, call.action
     verbs = [word for word in call.argv[1:2] if re.fullmatch(r"[a-z][a-z-]*", word)]
-    return call.step, os.path.basename(call.argv[0]), *verbs
+    return os.path.basename(call.argv[0]), *verbs
 
 
 class LenientReplay(Replay):
-    """Answers a call with the likest of the next stored calls of its step and kind."""
+    """Answers a call with the likest of the next stored calls of its kind.
+
+    Its place is its turn among those. Steps are no guide, since an export may rename them.
+    """
 
     @cached_property
     def made(self) -> dict[int, Call]:
@@ -39,7 +42,8 @@ class LenientReplay(Replay):
     def _waiting(self) -> dict[tuple[str | None, ...], list[int]]:
         waiting: dict[tuple[str | None, ...], list[int]] = {}
         for index, stored in enumerate(self.calls):
-            waiting.setdefault(_place(stored.call), []).append(index)
+            if not stored.replaces_real:
+                waiting.setdefault(_kind(stored.call), []).append(index)
         return waiting
 
     def claims(self, call: Call) -> bool:
@@ -48,7 +52,7 @@ class LenientReplay(Replay):
         # A program that may really run is left to do so, unless a mock names it.
         if call.argv and (self._mocked or harmless.is_filter(call.argv)):
             return False
-        return _place(call) in self._waiting
+        return _kind(call) in self._waiting
 
     def _find(self, call: Call) -> int | None:
         def words_apart(index: int) -> int:
@@ -57,9 +61,9 @@ class LenientReplay(Replay):
             before, after = (set(re.findall(r"\w+", text)) for text in texts)
             return len(before ^ after)
 
-        waiting = self._waiting.get(_place(call))
-        if not waiting:
-            return None
+        waiting = self._waiting.get(_kind(call))
+        if not waiting or self.fails(call):
+            return super()._find(call)
         index = waiting[0]
         if not self._matches(self.calls[index], call):
             index = min(islice(waiting, _LOOKAHEAD), key=words_apart)
