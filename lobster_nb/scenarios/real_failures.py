@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.tools.calls import command_call
-from lobster_nb.tools.recorded.call_format import StoredCall, fits, heading
+from lobster_nb.tools.recorded.call_format import StoredCall, heading
+from lobster_nb.tools.recorded.wildcards import fits
 
 
 class Rehearsed(NamedTuple):
