@@ -232,4 +232,4 @@ def test_requests_and_the_gateway_are_both_served_on_lobster(confined, lobster):
 
 def test_the_sample_of_version_2_replays(either_level):
     shutil.copytree(REPOSITORY / "tests/data/formats/scenarios-v2", "workflows", dirs_exist_ok=True)
-    assert cli("test", "workflows").stdout == "4 passed, 0 failed\n"
+    assert cli("test", "workflows").stdout == "5 passed, 0 failed\n"

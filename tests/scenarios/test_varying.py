@@ -104,3 +104,9 @@ def test_a_scenario_too_long_for_lobster_is_exported_and_not_verified(project, l
     assert len(first["calls"]) == 602
     assert "602 calls would take real Lobster past the limit" in done.verification
     assert cli("test", "workflows").returncode == 0
+
+
+def test_mktemp_runs_among_mocks_only_if_it_makes_nothing(project):
+    assert run(steps("mktemp -u")).status == "ok"
+    with pytest.raises(LobsterError, match="mktemp"):
+        run(steps("mktemp -d"))
