@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
+from lobster_nb.explorer.plans import CallKey, Deviation, program_of
 from lobster_nb.language import js
 from lobster_nb.tools import gateway_format, http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin
-from lobster_nb.tools.mocked.matching import Guard, Key
-from lobster_nb.tools.recorded.call_format import request_text
+from lobster_nb.tools.mocked.matching import Guard, Key, guards_on
 from lobster_nb.tools.responder import Recipe, Responder
 
 FAILURE = Reply(stderr="made to fail by the test\n", exit_code=1)
-Change = Callable[[js.Value], js.Value]
-
-
-class CallKey(NamedTuple):
-    """Finds the same call in another run. Every retry of a call has the same key."""
-
-    path: tuple[str, ...]
-    request: str
-    repeat: int
 
 
 def emptied(value: js.Value) -> js.Value:
@@ -49,17 +40,21 @@ def quoted(value: js.Value) -> js.Value:
 
 
 class FaultInjector:
-    """Passes calls to another responder, and tampers with the targeted ones.
+    """Passes calls to another responder, and makes a plan's deviations.
 
-    Equal calls in one step are told apart by counting them. Each attempt has its own count, so
-    a retry gets the key of the call that it repeats and fails too.
+    A step's calls of one program are told apart by counting them. Each attempt has its own count,
+    so a retry gets the key of the call that it repeats and fails too.
     """
 
-    def __init__(self, inner: Responder, targets: Mapping[CallKey, Change | None]) -> None:
+    def __init__(self, inner: Responder, deviations: Sequence[Deviation]) -> None:
         self._inner = inner
-        self._targets = targets  # None makes the call fail
-        self._repeats: Counter[object] = Counter()
+        self._deviations = deviations
+        self._counts: Counter[object] = Counter()
+        self._real_failures_made: set[tuple[Deviation, int]] = set()  # with the attempt
+        self._lock = threading.Lock()
         self.keys: dict[int, CallKey] = {}  # by the id of the exchange
+        self.landed: dict[Deviation, Exchange] = {}
+        self.refused: list[Call] = []  # the calls that had no reply
 
     @property
     def origin(self) -> Origin:
@@ -86,39 +81,87 @@ class FaultInjector:
         return self._inner.allowed
 
     def replaces(self, call: Call) -> bool:
-        return self._inner.replaces(call)
+        return self._real_failure_for(call) is not None or self._inner.replaces(call)
 
     def claims(self, call: Call) -> bool:
         return self._inner.claims(call)
 
     def advise(self, call: Call, *, is_local: bool = False) -> str:
+        self.refused.append(call)
         return self._inner.advise(call, is_local=is_local)
 
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
         call = exchange.call
-        where = exchange.path, request_text(call)
-        self._repeats[where, call.attempt] += 1
-        key = self.keys[id(exchange)] = CallKey(*where, self._repeats[where, call.attempt])
-        if key not in self._targets:
-            return self._inner.answer(exchange, cancel)
-        change = self._targets[key]
-        if change is None and call.url:
-            headers = http_format.usual_headers(is_json=False)
-            return http_format.respond(exchange, http_format.SERVER_ERROR, headers, FAILURE.stderr)
-        if change is None:
+        real_failure = self._real_failure_for(call)
+        if real_failure:
+            self._real_failures_made.add((real_failure, call.attempt))
+            self.landed.setdefault(real_failure, exchange)
+            exchange.replaces_real = True
             return FAILURE
-        return _changed(self._inner.answer(exchange, cancel), call, change)
-
-
-def _changed(reply: Reply, call: Call, change: Change) -> Reply:
-    """Change the data in a reply: its JSON, a model's answer, or else its plain text."""
-    value = js.parse_or_undefined(reply.stdout)
-    if reply.exit_code or value is js.UNDEFINED:
-        return reply._replace(stdout=change(reply.stdout))
-    if call.tool != LLM_TOOL:
-        return reply._replace(stdout=gateway_format.json_text(change(value)))
-    answer = gateway_format.llm_result(change(gateway_format.answer_in(value)), call.action)
-    changed = gateway_format.checked(call, Reply(gateway_format.json_text(answer)))
-    if changed.exit_code:  # the schema rules that answer out
+        key = self._key_of(exchange)
+        due = [each for each in self._deviations if each.key == key and not each.is_real_command]
+        for deviation in due:
+            self.landed.setdefault(deviation, exchange)
+        if any(each.is_failure for each in due):
+            exchange.guarded = any(guards_on(call, self.guards).values())
+            return _failure_of(exchange)
+        reply = self._inner.answer(exchange, cancel)
+        for deviation in due:
+            reply = changed(reply, call, deviation) or reply
         return reply
-    return changed
+
+    def _key_of(self, exchange: Exchange) -> CallKey:
+        place = exchange.path, program_of(exchange.call)
+        with self._lock:
+            self._counts[place, exchange.call.attempt] += 1
+            key = CallKey(*place, self._counts[place, exchange.call.attempt])
+        self.keys[id(exchange)] = key
+        return key
+
+    def _real_failure_for(self, call: Call) -> Deviation | None:
+        """Only the step's first such command fails, so in a loop only the first round's."""
+        for deviation in self._deviations:
+            if not deviation.is_real_command or not call.argv:
+                continue
+            is_its_place = (call.step, program_of(call)) == (
+                deviation.key.path[-1],
+                deviation.key.program,
+            )
+            if is_its_place and (deviation, call.attempt) not in self._real_failures_made:
+                return deviation
+        return None
+
+
+def _failure_of(exchange: Exchange) -> Reply:
+    if exchange.call.url:
+        headers = http_format.usual_headers(is_json=False)
+        return http_format.respond(exchange, http_format.SERVER_ERROR, headers, FAILURE.stderr)
+    return FAILURE
+
+
+def data_in(reply: Reply, call: Call) -> js.Value:
+    """What a reply says: its JSON, or a model's answer. UNDEFINED if it is plain text."""
+    value = js.parse_or_undefined(reply.stdout)
+    if call.tool == LLM_TOOL and value is not js.UNDEFINED:
+        return gateway_format.answer_in(value)
+    return value
+
+
+def changed(reply: Reply, call: Call, deviation: Deviation) -> Reply | None:
+    """The reply with its data changed. None if a model's schema rules that answer out."""
+    assert deviation.change
+    data = data_in(reply, call)
+    if reply.exit_code or data is js.UNDEFINED or deviation.changes_text:
+        if not deviation.changes_text and deviation.steers:  # the mock gave other data this time
+            return None
+        return reply._replace(stdout=deviation.change(reply.stdout))
+    data = deviation.change(data)
+    if call.tool != LLM_TOOL:
+        if data is js.UNDEFINED:
+            return reply._replace(stdout="")
+        return reply._replace(stdout=gateway_format.json_text(data))
+    result = gateway_format.llm_result(js.coalesce(data, None), call.action)
+    answer = gateway_format.checked(call, Reply(gateway_format.json_text(result)))
+    if answer.exit_code:
+        return None
+    return answer

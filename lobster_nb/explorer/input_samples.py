@@ -1,9 +1,10 @@
-"""Responses to try at an input gate."""
+"""Values that fit a JSON Schema: responses to try at an input gate, and a model's other answers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from lobster_nb.explorer.locations import Location, value_at
 from lobster_nb.language import js, schema
 
 
@@ -20,6 +21,26 @@ def responses_for(request: dict[str, js.Value], given: Iterable[js.Value]) -> li
     varied = [each for start in own[:1] for each in _variations(wanted, start)]
     valid = (each for each in (*own, *varied) if not schema.violations(wanted, each))
     return list({js.stringify_sorted(each): each for each in valid}.values())
+
+
+def schema_choices(wanted: js.Value, value: js.Value) -> Iterator[tuple[Location, js.Value]]:
+    """Each `enum`, `const` or `oneOf` choice, at any depth, with its place in a value that fits."""
+    if not isinstance(wanted, dict):
+        return
+    for choice in js.as_items(wanted.get("enum", [])):
+        yield (), choice
+    for option in js.as_items(wanted.get("oneOf") or wanted.get("anyOf") or []):
+        yield (), sample_of(option)
+        if not schema.violations(option, value):
+            yield from schema_choices(option, value)
+    parts = []
+    if isinstance(value, dict):
+        parts = list(wanted.get("properties", {}).items())
+    elif isinstance(value, list) and value:
+        parts = [("0", wanted.get("items"))]
+    for name, part in parts:
+        for location, choice in schema_choices(part, value_at(value, (name,))):
+            yield (name, *location), choice
 
 
 def _choices(wanted: js.Value) -> list[js.Value]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 from lobster_nb.phrases import counted, shortened
 from lobster_nb.runs.execution import Execution
@@ -54,6 +55,11 @@ def call_summary(calls: list[Call]) -> list[str]:
     return parts
 
 
+class Count(NamedTuple):
+    done: int = 0
+    of: int = 0
+
+
 @dataclass(repr=False)
 class Report:
     """`problems` block an export. `warnings` and `unreached` steps do not."""
@@ -66,28 +72,56 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     unreached: list[str] = field(default_factory=list)
     sandbox_level: str | None = None  # `confined` or `copied` under `mock.sandbox()`
+    # What was covered, sub-workflows included.
+    steps: Count = field(default_factory=Count)
+    conditions: Count = field(default_factory=Count)
+    guarded_calls: Count = field(default_factory=Count)
+    not_tried: list[str] = field(default_factory=list)
+    # `problem` or `warning`, by the name of the path that causes it.
+    _marks: dict[str, str] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
     @property
-    def summary(self) -> str:
-        verdict = "no problems"
+    def verdict(self) -> str:
+        """`passed`, `passed with warnings` or `failed`."""
         if self.problems:
-            verdict = counted(len(self.problems), "problem")
-        return f"{self.title}: {counted(len(self.paths), 'path')}, {verdict}"
+            return "failed"
+        if self.warnings or self.unreached:
+            return "passed with warnings"
+        return "passed"
+
+    @property
+    def summary(self) -> str:
+        text = f"{self.title}: {self.verdict}, {counted(len(self.paths), 'path')}"
+        if self.problems:
+            text += f", {counted(len(self.problems), 'problem')}"
+        return text
+
+    @property
+    def _covered(self) -> str:
+        counts = {
+            "steps reached": self.steps,
+            "conditions seen both ways": self.conditions,
+            "guarded calls checked": self.guarded_calls,
+        }
+        parts = [f"{each.done:,} of {each.of:,} {what}" for what, each in counts.items() if each.of]
+        if not self.guarded_calls.of:
+            parts.append("no call is guarded")
+        return ", ".join(parts)
 
     @property
     def bound(self) -> str:
         """What the search tried, so that a clean report claims no more than that."""
         text = (
-            "Tried every answer at each gate, and each call failing in turn, "
-            f"up to {counted(self.max_paths, 'path')}."
+            "Tried every answer at each gate, each call failing, and data that turns each "
+            f"condition, up to {counted(self.max_paths, 'path')}."
         )
         if self.sandbox_level:
-            text += " Each path had a fresh sandbox, whose real programs were never made to fail."
-        return text
+            text += " Each path had a fresh sandbox."
+        return " ".join([text, *self.not_tried])
 
     def __repr__(self) -> str:
         if self.sandbox_level:
@@ -96,10 +130,13 @@ class Report:
 
     def _portable_text(self) -> str:
         """All but the sandbox's level, so that a saved notebook compares equal on any machine."""
-        lines = [self.summary]
+        lines = [f"{self.summary} ({self._covered})"]
         for number, path in enumerate(self.paths, 1):
             calls = " → ".join(call_summary(path.calls)) or "no calls"
-            lines += [f"{number:3}. {path.name}: {path.outcome}", f"     {calls}"]
+            line = f"{number:3}. {path.name}: {path.outcome}"
+            if path.name in self._marks:
+                line += f"  [{self._marks[path.name]}]"
+            lines += [line, f"     {calls}"]
         lines += [f"Problem: {text}" for text in self.problems]
         lines += [f"Warning: {text}" for text in self.warnings]
         if self.unreached:

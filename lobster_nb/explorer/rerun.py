@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
-from lobster_nb.explorer.faults import CallKey, Change, FaultInjector
+from lobster_nb.explorer.faults import FaultInjector
+from lobster_nb.explorer.plans import Deviation, Plan
 from lobster_nb.explorer.report import ExploredPath
+from lobster_nb.explorer.step_map import Field
 from lobster_nb.language import js
+from lobster_nb.language.references import Result, Scope
 from lobster_nb.runs.execution import Execution
+from lobster_nb.tools.calls import Exchange, StepPath
 from lobster_nb.tools.mocked.mock_responder import MockResponder
+from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.recording import Replay
@@ -21,15 +25,84 @@ from lobster_nb.tools.responder import Responder
 from lobster_nb.tools.sandbox.choice import workplace_for
 
 
-class Plan(NamedTuple):
-    """What to do in one rerun: the first answers to give, and the calls to tamper with."""
+@dataclass
+class Rerun:
+    """A plan that has been followed."""
 
-    answers: tuple[Answer, ...] = ()
-    # A call's output is changed by its function. With None, the call fails.
-    targets: Mapping[CallKey, Change | None] = {}
-    probe: str = ""  # what is done to an output, if this run is no path but a probe
-    # Set if the same call site fails on an earlier path. This one then needs no scenario.
-    repeats_another: bool = False
+    plan: Plan
+    execution: Execution
+    injector: FaultInjector
+
+    @cached_property
+    def path(self) -> ExploredPath:
+        """It is named by its answers and deviations, in the order in which they happened."""
+        history, error = self.execution.history, self.execution.error
+        # An answer ranks before the call that follows it.
+        events = [(d.calls_before, 0, _spell(d.pause, d.answer)) for d in history.decisions]
+        positions = {id(exchange): index for index, exchange in enumerate(history.exchanges)}
+        for deviation, exchange in self.injector.landed.items():
+            words = f"{self._name_of(exchange)} {deviation.words}"
+            events.append((positions[id(exchange)], 1, words))
+        outcome = self.execution.status
+        if error and error.step:
+            outcome = f"stops at {error.step}"
+        return ExploredPath(
+            [text for *_, text in sorted(events, key=lambda event: event[:2])],
+            [each.call for each in history.exchanges],
+            self.execution.status,
+            outcome,
+            self.execution,
+            self.plan.repeats_a_round,
+        )
+
+    @property
+    def missed(self) -> list[Deviation]:
+        """The deviations whose calls were never made."""
+        return [each for each in self.plan.deviations if each not in self.injector.landed]
+
+    @cached_property
+    def approved(self) -> set[str]:
+        decisions = self.execution.history.decisions
+        return {each.pause.gate for each in decisions if each.answer.kind == "approve"}
+
+    @property
+    def route(self) -> object:
+        """Equal for two reruns that go the same way."""
+        history = self.execution.history
+        statuses = [(path, step.status) for path, step in history.steps.items()]
+        return frozenset(statuses), frozenset(history.reached), frozenset(history.skipped)
+
+    def status_of(self, path: StepPath) -> str:
+        step = self.execution.history.steps.get(path)
+        if step is None:
+            return "unreached"
+        return step.status
+
+    def value_of(self, field: Field) -> js.Value:
+        """What a reference to this field gave, or would have."""
+        step = self.execution.history.steps.get(field.step)
+        result: Result = {}
+        if step and step.status == "skipped":
+            result = {"skipped": True}
+        elif step and step.error:
+            result = {"error": True, "errorMessage": step.error.as_data}
+        elif step:
+            result = step.result
+        return Scope({}, {"step": result}).look_up("step", ".".join(field.names))
+
+    def _name_of(self, exchange: Exchange) -> str:
+        history = self.execution.history
+        name = exchange.path[-1]
+        if any(path[-1] == name and path < exchange.path for path in history.steps):
+            name = "/".join(exchange.path)  # a sub-workflow uses the same id
+        if exchange.replaces_real:
+            return name
+        same_step = (e for e in history.exchanges if e.path == exchange.path)
+        first_attempts = (each for each in same_step if each.call.attempt == 1)
+        number = next((n for n, each in enumerate(first_attempts, 1) if each is exchange), 1)
+        if number > 1:
+            return f"{name} (call {number})"
+        return name
 
 
 def responder_factory(execution: Execution) -> Callable[[], Responder]:
@@ -54,6 +127,14 @@ def responder_factory(execution: Execution) -> Callable[[], Responder]:
     return lambda: Replay(calls)
 
 
+def mocks_of(execution: Execution) -> MockResponder:
+    """The mocks whose guards apply. A real or replayed run has none, so the default ones do."""
+    responder = execution.tools.responder
+    if not isinstance(responder, MockResponder):
+        responder = MockResponder(mock)
+    return responder.refreshed()
+
+
 def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Execution:
     """The same program with the same args, starting from the state that the original found."""
     tools, found, clock = original.tools, original.history.state_found, None
@@ -72,35 +153,6 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
         env = inner.secrets
     options = replace(original.options, real=False, env=env, write=None)
     return Execution(original.program, options, open_tools)
-
-
-def describe_path(execution: Execution, plan: Plan, responder: FaultInjector) -> ExploredPath:
-    """Name a rerun by its answers and faults, in the order in which they happened."""
-    exchanges = execution.history.exchanges
-    # An event is (calls before it, rank, text). An answer ranks before the call that follows it.
-    events = [
-        (decision.calls_before, 0, _spell(decision.pause, decision.answer))
-        for decision in execution.history.decisions
-    ]
-    for key in plan.targets:
-        same_step = [each for each in exchanges if each.path == key.path and each.call.attempt == 1]
-        for index, exchange in enumerate(exchanges):
-            if responder.keys.get(id(exchange)) == key:
-                position = next((n for n, each in enumerate(same_step, 1) if each is exchange), 1)
-                name = key.path[-1]
-                if position > 1:
-                    name += f" (call {position})"
-                events.append((index, 1, f"{name} {plan.probe or 'fails'}"))
-                break
-    error = execution.error
-    outcome: str = execution.status
-    if error and error.step:
-        outcome = f"stops at {error.step}"
-    decisions = [text for *_, text in sorted(events, key=lambda event: event[:2])]
-    calls = [each.call for each in exchanges]
-    return ExploredPath(
-        decisions, calls, execution.status, outcome, execution, plan.repeats_another
-    )
 
 
 def _spell(pause: Pause, answer: Answer) -> str:

@@ -3,252 +3,196 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain
+from dataclasses import replace
 
 from lobster_nb import progress
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.engine.gates import Answer, Pause
-from lobster_nb.errors import LobsterError, RequestError, UnmockedError
-from lobster_nb.explorer.faults import FaultInjector, emptied, quoted
+from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.explorer.coverage import Coverage
+from lobster_nb.explorer.endings import Endings
+from lobster_nb.explorer.faults import FaultInjector
+from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.gate_answers import answers_to_try
-from lobster_nb.explorer.guards import unapproved_calls
-from lobster_nb.explorer.report import ExploredPath, Report, brief
-from lobster_nb.explorer.rerun import Plan, describe_path, rerun_of, responder_factory
-from lobster_nb.language.references import REFERENCE
+from lobster_nb.explorer.guards import GuardCheck
+from lobster_nb.explorer.plans import Plan
+from lobster_nb.explorer.report import Report
+from lobster_nb.explorer.rerun import Rerun, mocks_of, rerun_of, responder_factory
+from lobster_nb.explorer.step_map import StepMap
+from lobster_nb.explorer.unguarded import UnguardedCheck
+from lobster_nb.explorer.variations import Variations
+from lobster_nb.language.source import Source
+from lobster_nb.linter.whole_workflow import lint_errors
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Run, state_of
-from lobster_nb.tools.calls import Exchange
-from lobster_nb.tools.mocked.mock_responder import MockRaised
 
-# Changes to a call's output that often break the step that reads it. Each name goes into the
-# warning.
-_PROBES = {"is empty": emptied, "holds a quote": quoted}
+# Most derived runs only confirm a known route, and are not listed. This bounds them all.
+_RUNS_FOR_EACH_PATH = 4
 
 
 def explore(run: Run, *, max_paths: int = MAX_PATHS) -> Report:
-    """Rerun the workflow with every answer at each gate, and with each tool call failing in turn.
+    """Rerun the workflow with every answer, each call failing, and each condition sent both ways.
 
     No real tool is used: a real run is explored from the calls that it made.
     """
     state = state_of(run)
     if isinstance(state, NotStarted):
         raise LobsterError(f"There is nothing to test, since the run did not start: {state.error}")
-    if not isinstance(max_paths, int) or max_paths < 1:
-        raise RequestError("The bound on paths should be a whole number above zero.")
-    return _Search(state, max_paths).run()
+    return Search(state, max_paths).report_on(None)
 
 
-class _Search:
+class Search:
     """A breadth-first search over plans, each of which is rerun from the start.
 
-    The first plan is empty. Following a plan queues others: one for each answer not taken at a
-    gate, and one for each call that could fail. Plans with fewer choices come first, so a
-    problem is reported on a simple path.
+    The first plan is empty. Following a plan queues those that branch off it, so plans with fewer
+    choices come first, and a problem is reported on a simple path. Derived plans wait until the
+    others are done. If the bound is reached among the others, the search proves nothing. If it is
+    reached among the derived ones, that is a warning.
     """
 
     def __init__(self, original: Execution, max_paths: int) -> None:
-        self.original = original
-        self.new_responder = responder_factory(self.original)
+        if not isinstance(max_paths, int) or max_paths < 1:
+            raise RequestError("The bound on paths should be a whole number above zero.")
+        self._original = original
+        self._new_responder = responder_factory(original)
         level = original.tools.sandbox_level
-        self.report = Report(original.title, max_paths, original.redactor(), sandbox_level=level)
-        self.queue = deque([Plan()])
-        # The keys of `_is_new`. Each starts with its kind: gate, site, call, probe or note.
-        self.tried: set[object] = set()
-        self.reached: set[tuple[str, ...]] = set()
-        steps = []
-        if original.program.workflow:
-            steps = original.program.workflow.steps
-        # A failure at one of these gates lets the run go on with nobody asked.
-        self.open_gates = {
-            each.id for each in steps if each.is_gate and each.on_error == "continue"
-        }
-        self.read_steps = {match[1] for match in REFERENCE.finditer(self.original.program.text)}
+        self._report = Report(original.title, max_paths, original.redactor(), sandbox_level=level)
+        self._findings = findings = Findings(self._report)
+        steps, mocks = StepMap(original), mocks_of(original)
+        named_gates = [guard for guard in mocks.guards.values() if isinstance(guard, str)]
+        self._variations = Variations(original, steps, named_gates)
+        self._guards = GuardCheck(mocks.guards, steps, findings)
+        self._unguarded = UnguardedCheck(mocks.guards, list(mocks.table), steps, findings)
+        self._endings = Endings(steps, findings)
+        self._coverage = Coverage(steps)
+        self._plain, self._derived = deque([Plan()]), deque[Plan]()
+        self._names: set[str] = set()
+        self._routes: set[object] = set()
+        self._runs = 0
 
-    def run(self) -> Report:
-        report, done = self.report, 0
-        while self.queue:
-            plan = self.queue.popleft()
-            # Queued paths count too, so a search that is too big stops early. Probes are not
-            # paths.
-            waiting = len([each for each in (plan, *self.queue) if not each.probe])
-            if len(report.paths) + waiting > report.max_paths:
-                report.problems.append(
-                    f"The search was cut off: there are over {counted(report.max_paths, 'path')}, "
-                    "so it proves nothing. Mock fewer items, or raise `--max-paths`."
-                )
-                break
-            self._follow(plan)
-            done += 1
-            progress.report(f"Exploring: run {done} of {done + len(self.queue)}")
-        report.unreached = [
-            path[-1] for path in self.original.program.places if path not in self.reached
-        ]
+    def report_on(self, exported: Source | None) -> Report:
+        """Search, and lint the text as it would be exported."""
+        report = self._report
+        self._search()
+        self._unguarded.finish()
+        report.guarded_calls = self._guards.finish()
+        self._coverage.finish(report, self._findings)
+        self._say_what_was_left_out()
+        for text in lint_errors(self._original, exported):
+            self._findings.fail(text)
         return report
 
-    def _is_new(self, *key: object) -> bool:
-        """Whether the key is met for the first time. Asking marks it as met."""
-        is_new = key not in self.tried
-        self.tried.add(key)
-        return is_new
+    def _search(self) -> None:
+        report, bound = self._report, counted(self._report.max_paths, "path")
+        while self._plain:
+            # Queued paths count too, so a search that is too big stops early.
+            if len(report.paths) + len(self._plain) > report.max_paths:
+                self._findings.fail(
+                    f"The search was cut off: there are over {bound}, so it proves nothing. "
+                    "Mock fewer items, or raise `--max-paths`."
+                )
+                return
+            self._follow(self._plain.popleft())
+        most_runs = self._runs + report.max_paths * _RUNS_FOR_EACH_PATH
+        while self._derived:
+            plan = self._derived.popleft()
+            is_full = len(report.paths) >= report.max_paths or self._runs >= most_runs
+            if plan.is_probe or not is_full:
+                self._follow(plan)
+            else:
+                self._findings.warn(
+                    f"The search stopped at {bound}, before it had tried all the data and failures "
+                    "that decide the conditions. Raise `--max-paths`."
+                )
 
     def _follow(self, plan: Plan) -> None:
         """Rerun the workflow by this plan, judge the result, and queue what branches off it."""
-        original, inner = self.original, self.new_responder()
-        responder = FaultInjector(inner, plan.targets)
-        execution = rerun_of(original, responder, inner)
+        rerun = self._rerun(plan)
+        self._guards.check(rerun)
+        if plan.is_probe:
+            self._endings.judge_probe(rerun)
+        elif self._went_as_planned(rerun):
+            self._unguarded.check(rerun)
+            if self._endings.is_a_path(rerun):
+                self._coverage.add(rerun)
+                self._list(rerun, if_it_is_known=not plan.is_a_repeat)
+                self._queue_variations(rerun)
+        if self._report._marks.get(rerun.path.name) == "problem":
+            self._list(rerun, if_it_is_known=True)
+
+    def _rerun(self, plan: Plan) -> Rerun:
+        inner = self._new_responder()
+        injector = FaultInjector(inner, plan.deviations)
+        execution = rerun_of(self._original, injector, inner)
         with closing(execution.tools):  # judging needs only its history
             execution.start()
-            while execution.pause and (answer := self._choose(plan, execution, execution.pause)):
-                execution.answer(answer)
-        self.reached |= execution.history.reached
-        # In a sandbox the report's bound says this of all programs, and the same at both levels.
-        if not self.report.sandbox_level:
-            for program in sorted(chain.from_iterable(execution.history.let_through.values())):
-                text = (
-                    f"`{program}` is allowed, so it really ran and was never made to fail. "
-                    "Each path had a throwaway working folder, but the network was open to it."
+            while execution.pause:
+                execution.answer(self._answer_at(execution.pause, plan))
+        self._runs += 1
+        waiting = len(self._plain) + len(self._derived)
+        progress.report(f"Exploring: run {self._runs} of {self._runs + waiting}")
+        return Rerun(plan, execution, injector)
+
+    def _answer_at(self, pause: Pause, plan: Plan) -> Answer:
+        if pause.gate in plan.answers:
+            return plan.answers[pause.gate]
+        first = answers_to_try(pause, self._original)[0]
+        if not first.goes_on:  # only cancelling is left, so nothing past this gate can be tested
+            text = f"No response is known for `{pause.gate}`. Give one with `--answer`."
+            if plan.is_derived:
+                self._findings.warn(text)
+            else:
+                self._findings.fail(text)
+        return first
+
+    def _went_as_planned(self, rerun: Rerun) -> bool:
+        """A failure must land, and a changed reply must move its field. Else try the next guess."""
+        plan = rerun.plan
+        if rerun.missed:
+            missed = rerun.missed[0]
+            if missed.is_failure and len(plan.deviations) == 1:
+                self._findings.warn(
+                    f"A call in step `{missed.key.path[-1]}` could not be made to fail, since it is "
+                    "not made in every run. What follows its failure was not checked."
                 )
-                self._note_once(self.report.warnings, text)
-        path = describe_path(execution, plan, responder)
-        self._check_guards(path, execution)
-        if plan.probe:
-            self._judge_probe(plan, execution)
-        elif self._judge(plan, path, execution):
-            self.report.paths.append(path)
-            self.queue += self._variations(plan, execution, responder)
-
-    def _choose(self, plan: Plan, execution: Execution, pause: Pause) -> Answer | None:
-        """The plan's next answer. Past its end, the first option, with the others queued."""
-        so_far = tuple(decision.answer for decision in execution.history.decisions)
-        options = answers_to_try(pause, self.original)
-        if len(so_far) < len(plan.answers) and plan.answers[len(so_far)] in options:
-            return plan.answers[len(so_far)]
-        # Only cancelling is left, so nothing past this gate can be tested.
-        if len(options) == 1:
-            self._note_once(
-                self.report.problems,
-                f"No response is known for `{pause.gate}`. Give one with `--answer`.",
-            )
-        # Declining ends a run, so after a failure it adds nothing unless the gate is new.
-        is_new_gate = self._is_new("gate", pause.gate)
-        others = options[1:]
-        if plan.targets and not is_new_gate:
-            others = options[1:-1]
-        if not plan.probe:
-            self.queue += [plan._replace(answers=(*so_far, other)) for other in others]
-        return options[0]
-
-    def _variations(
-        self, plan: Plan, execution: Execution, responder: FaultInjector
-    ) -> Iterator[Plan]:
-        """The plans that tamper with one more call of this rerun.
-
-        Failing every combination of calls would take exponential time, so the search is pruned.
-        On a path with no failure, each call fails in turn. On a path that has one, a second is
-        added in two cases only. Either the call is at a site not seen before, such as a
-        fallback that the first failure brought about, or it is in a gate with `on_error:
-        continue` and nobody has been asked yet, so that failing could carry the run to a
-        guarded call.
-
-        A new plan keeps only the answers given before its call, since the failure may change
-        which gates follow. Probes, which change an output instead of failing the call, are made
-        once for each site, and only on a path that succeeded.
-        """
-        for index, exchange in enumerate(execution.history.exchanges):
-            key = responder.keys.get(id(exchange))
-            # Only a call that reached the injector and succeeded can be made to fail.
-            if key is None or exchange.reply is None or exchange.reply.exit_code or exchange.lost:
-                continue
-            answers = tuple(
-                d.answer for d in execution.history.decisions if d.calls_before <= index
-            )
-            # A site is a place that makes calls. In a loop the arguments change from round to
-            # round, so there only the program's name counts.
-            words = exchange.call.argv[:3]
-            if exchange.call.url:  # its method and host stand for the program
-                _, _, host, path = exchange.call.url.partition("?")[0].split("/", 3)
-                words = [f"{exchange.call.method} {host}", path]
-            if len(key.path) > 1:
-                words = words[:1]
-            call_site = key.path, exchange.call.tool, *words
-            is_new_site = self._is_new("site", call_site)
-            # A further failure is added only for a call that the first one brought about, or to
-            # get past one more gate unasked.
-            is_wanted = not plan.targets or (not answers and key.path[0] in self.open_gates)
-            choice = "call", frozenset([*plan.targets, key]), repr(answers)
-            if (is_wanted or is_new_site) and self._is_new(*choice):
-                yield Plan(
-                    answers,
-                    {**plan.targets, key: None},
-                    repeats_another=not (is_new_site or plan.targets),
-                )
-            is_sound = execution.status == "ok" and not plan.targets
-            if is_sound and self._feeds_a_step(exchange) and self._is_new("probe", call_site):
-                answers = tuple(decision.answer for decision in execution.history.decisions)
-                yield from (Plan(answers, {key: each}, name) for name, each in _PROBES.items())
-
-    def _feeds_a_step(self, exchange: Exchange) -> bool:
-        """Whether something later reads this call's output, so that a probe could break it."""
-        program = self.original.program
-        if program.stages:
-            return exchange.path[0] != program.step_ids[-1]
-        return not self.read_steps.isdisjoint(exchange.path)
-
-    def _note_once(self, notes: list[str], text: str, *key: object) -> None:
-        """Add a problem or a warning, unless one with this key (by default its text) is there."""
-        if self._is_new("note", *(key or [text])):
-            notes.append(self.report._redactor.text(text))
-
-    def _check_guards(self, path: ExploredPath, execution: Execution) -> None:
-        for exchange in unapproved_calls(execution):
-            text = (
-                f"`{brief(exchange.call)}` in step `{exchange.call.step}` is guarded, but runs "
-                f"with no approval before it, on the path: {path.name}."
-            )
-            self._note_once(self.report.problems, text, "guard", exchange.path)
-
-    def _judge(self, plan: Plan, path: ExploredPath, execution: Execution) -> bool:
-        """Note what is wrong with the path. Return whether it counts as one.
-
-        An error after an injected failure is expected. If that failure led to a call with no
-        usable reply, the path is untested, which is a warning. Any other error is a problem.
-        """
-        error = execution.error
-        if error is None or (plan.targets and not isinstance(error, UnmockedError | MockRaised)):
+            return False
+        if plan.arrives is None:
             return True
-        is_unrecorded = (
-            isinstance(error, UnmockedError)
-            and execution.tools.responder is not None
-            and execution.tools.responder.origin == "replayed"
-        )
-        if is_unrecorded and plan.targets:
-            text = f'The path "{path.name}" is not tested: the real run made no such call in `{error.step}`.'
-            self._note_once(self.report.warnings, text)
-            return False
-        if isinstance(error, MockRaised) and plan.targets:
-            self._note_once(self.report.warnings, f'The path "{path.name}" is not tested: {error}')
-            return False
-        advice = ""
-        if is_unrecorded:
-            advice = "\nLet the real run take this path, or run the cell with mocks."
-        self._note_once(
-            self.report.problems, f'The path "{path.name}" fails: {error}{advice}', str(error)
-        )
-        return True
+        field = plan.deviations[-1].steers
+        assert field
+        if rerun.status_of(field.step) != "ok" or plan.arrives(rerun.value_of(field)):
+            return True
+        if plan.alternatives:
+            deviations = (*plan.deviations[:-1], plan.alternatives[0])
+            others = plan.alternatives[1:]
+            self._derived.appendleft(replace(plan, deviations=deviations, alternatives=others))
+        return False
 
-    def _judge_probe(self, plan: Plan, execution: Execution) -> None:
-        """Warn if the changed output broke a step other than the one that printed it."""
-        error, source = execution.error, next(iter(plan.targets)).path[-1]
-        is_unrecorded = (
-            isinstance(error, UnmockedError) and self.new_responder().origin == "replayed"
-        )
-        if error and error.step != source and not is_unrecorded:
-            lines = error.message.splitlines()[:2]
-            if isinstance(error, MockRaised):
-                lines = lines[:1]
-            cause = " ".join(lines)
-            text = f"Step `{error.step}` breaks when the output of `{source}` {plan.probe}: {cause}"
-            self._note_once(self.report.warnings, text)
+    def _list(self, rerun: Rerun, *, if_it_is_known: bool) -> None:
+        """No path is listed twice. A mere repeat is listed only if it takes a route of its own."""
+        name, route = rerun.path.name, rerun.route
+        is_wanted = if_it_is_known or route not in self._routes or name in self._report._marks
+        if is_wanted and name not in self._names:
+            self._names.add(name)
+            self._routes.add(route)
+            self._report.paths.append(rerun.path)
+
+    def _queue_variations(self, rerun: Rerun) -> None:
+        for plan in self._variations.of(rerun):
+            if plan.is_derived:
+                self._derived.append(plan)
+            else:
+                self._plain.append(plan)
+
+    def _say_what_was_left_out(self) -> None:
+        steps, rounds = self._variations.steps_left_out, self._variations.rounds_left_out
+        if steps:
+            self._report.not_tried.append(
+                f"The workflow is long, so {counted(len(steps), 'plain step')} that no condition "
+                "reads were not made to fail."
+            )
+        if rounds:
+            names = ", ".join(sorted({path[-1] for path in rounds}))
+            self._report.not_tried.append(f"Only the first calls and the last failed in: {names}.")

@@ -12,12 +12,8 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import header
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
-from lobster_nb.linter import lint_source
-from lobster_nb.linter.linted_text import LintedText
-from lobster_nb.linter.rules.gates import named_children
 from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
-from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
@@ -58,32 +54,6 @@ def check_replaceable(path: Path) -> None:
             f"Nothing was exported: {files.shown(path)} was written or edited by someone else. "
             "See their changes with `%lobster load`, or replace the file with `--overwrite`."
         )
-
-
-def lint_errors(execution: Execution, exported: Source) -> Iterator[str]:
-    """The lint errors of the workflow and of every sub-workflow, however deep.
-
-    Sub-workflows are those that the text names, reached or not, and those that the run loaded.
-    """
-    program = execution.program
-    # Each source comes with whether to lint it as a cell. Sub-workflows are read as files.
-    sources = [(program.source, True)]
-    waiting = [path for _, path in named_children(LintedText(exported))]
-    waiting += execution.sub_workflows
-    seen = set()
-    while waiting:
-        if (path := waiting.pop()) in seen:
-            continue
-        seen.add(path)
-        if path.is_file():
-            sources.append((read_child(path), False))
-            waiting += [each for _, each in named_children(LintedText(sources[-1][0]))]
-        else:
-            yield f"The sub-workflow {files.shown(path)} is missing. Its path starts beside the export."
-    for source, as_cell in sources:
-        for finding in lint_source(source, as_cell=as_cell):
-            if finding.severity == "error":
-                yield f"{finding.path}, line {finding.line}: {finding.message} [{finding.rule}]"
 
 
 def replayed_case(source: Source, draft: Block, explored: Execution) -> Case:

@@ -12,19 +12,19 @@ from lobster_nb import files
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.report import Report
-from lobster_nb.explorer.search import explore
+from lobster_nb.explorer.search import Search
 from lobster_nb.exporter import header
 from lobster_nb.exporter.checks import (
     check_on_lobster,
     check_replaceable,
     check_secrets,
-    lint_errors,
     refuse_if_any,
     replayed_case,
     wildcard_notes,
 )
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
+from lobster_nb.linter.whole_workflow import lint_errors
 from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution, NotStarted
@@ -152,12 +152,11 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
     the exported text, here and on real Lobster. A failure raises before any file is written.
     """
     execution = execution_of(run)
-    reasons = list(lint_errors(execution, source))
-    # A failed run is not worth exploring. Otherwise lint errors and problems come in one list.
+    # A failed run is not worth exploring.
     if execution.error:
-        refuse_if_any([f"The run failed: {execution.error}", *reasons])
-    report = done.report = explore(run, max_paths=max_paths)
-    refuse_if_any(reasons + report.problems)
+        refuse_if_any([f"The run failed: {execution.error}", *lint_errors(execution, source)])
+    report = done.report = Search(execution, max_paths).report_on(source)
+    refuse_if_any(report.problems)
     drafts = list(drafts_of(report.paths))
     earlier = EarlierScenarios(scenarios_path(done.path), execution)
     cases = []
@@ -169,6 +168,7 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
     if report.unreached:
         done.notes.append(f"No path reached: {', '.join(report.unreached)}.")
     done.notes += [f"Warning: {text}" for text in report.warnings]
+    done.notes += report.not_tried
     if any(each.origin != "mocked" for each in execution.history.exchanges):
         done.notes.append(
             "The scenarios hold real data from your tools. Read them before you share them."

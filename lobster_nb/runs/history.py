@@ -58,6 +58,7 @@ class History(CallLog):
         self.steps: dict[StepPath, StepRecord] = {}
         self.decisions: list[Decision] = []
         self.reached: set[StepPath] = set()  # the steps that began, in any round
+        self.skipped: set[StepPath] = set()  # those whose condition was false, in any round
         self.is_partial = False  # the run began in another process, so its first calls are unknown
         # `map name=…` changes items in place, and a record must keep what its own step gave.
         self._must_copy_results = bool(_CHANGES_ITEMS.search(program_text))
@@ -84,6 +85,7 @@ class History(CallLog):
                 step.reused |= event.reused
                 step.end("ok")
             case events.Skipped():
+                self.skipped.add(path)
                 step.reason = event.reason
                 step.end("skipped")
             case events.Failed():

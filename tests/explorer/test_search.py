@@ -30,7 +30,8 @@ def test_a_gate_that_fails_open_is_caught_with_its_path_and_blocks_the_export(pr
     mock.command("wipe", guarded=True)
     gate = {"id": "review", "run": "preview", "approval": True, "on_error": "continue"}
     paused = run(steps(gate, "wipe", name="w"))
-    [problem] = explore(paused).problems
+    problem, lint_error = explore(paused).problems
+    assert lint_error.endswith("[gate-fails-open]")
     assert "`wipe`" in problem and "path: review fails" in problem
     with pytest.raises(LobsterError, match="path: review fails"):
         export(paused)
@@ -50,7 +51,7 @@ def test_a_gate_that_fails_open_is_caught_with_its_path_and_blocks_the_export(pr
             ],
             "a fails",
         ),
-        (["scan", {"approval": True, "when": "$a.json.0"}, "true | wipe"], "a is empty"),
+        (["scan", {"approval": True, "when": "$a.json.0"}, "true | wipe"], "a gives json.0 = 0"),
         (
             [
                 {
@@ -74,7 +75,10 @@ def test_two_gates_that_both_fail_open():
     mock.command("scan")
     mock.command("wipe", guarded=True)
     gate = {"run": "scan", "approval": True, "on_error": "continue"}
-    assert "path: a fails, b fails" in explore(run(steps(gate, gate, "wipe"))).problems[0]
+    problem = explore(run(steps(gate, gate, "wipe"))).problems[0]
+    assert (
+        "the nearest gate, `b`, failed before it asked, on the path: approve a, b fails" in problem
+    )
 
 
 def test_the_clock_stands_still_so_that_exports_repeat():
@@ -129,8 +133,8 @@ def test_a_search_that_is_cut_off_does_not_pass():
     mock.command("tool")
     loop = {"for_each": "$a.json", "steps": [{"id": "s", "run": "tool $item.json"}]}
     done = run(steps("echo [1,2,3,4]", loop))
-    assert explore(done, max_paths=5).ok
-    assert "cut off" in explore(done, max_paths=4).problems[0]
+    assert explore(done, max_paths=4).ok
+    assert "cut off" in explore(done, max_paths=3).problems[0]
 
 
 def test_a_guard_holds_inside_a_script_that_is_partly_real(project):

@@ -1,0 +1,116 @@
+"""Judging how a rerun ended, and passing on what its own data showed."""
+
+from __future__ import annotations
+
+import re
+from itertools import chain
+
+from lobster_nb.errors import LobsterError, UnmockedError
+from lobster_nb.explorer.findings import Findings
+from lobster_nb.explorer.rerun import Rerun
+from lobster_nb.explorer.step_map import StepMap
+from lobster_nb.runs.children import short_form_warning
+from lobster_nb.tools.calls import StepPath
+from lobster_nb.tools.mocked.mock_responder import MockRaised
+
+_EXITS_ON_PURPOSE = re.compile(r"\bexit +[1-9]|(^|[;&|\n] *)false *$")
+
+
+class Endings:
+    def __init__(self, steps: StepMap, findings: Findings) -> None:
+        self._steps = steps
+        self._findings = findings
+        self._reached_without_failure: set[StepPath] = set()
+
+    def is_a_path(self, rerun: Rerun) -> bool:
+        """Note what is wrong with the ending. Return whether the rerun got far enough to count.
+
+        An error after a planned failure is expected. A call with no usable reply leaves the path
+        untested. On a derived path each of these is a warning, and otherwise it may be a problem.
+        """
+        self._pass_on_warnings(rerun)
+        plan, error, name = rerun.plan, rerun.execution.error, rerun.path.name
+        if error is None:
+            return True
+        if not isinstance(error, UnmockedError | MockRaised):
+            if not (plan.has_failure or self._is_a_chosen_exit(rerun, error)):
+                self._report_failure(rerun, error)
+            return True
+        is_unrecorded = _is_unrecorded(rerun, error)
+        if is_unrecorded and (plan.deviations or plan.is_derived):
+            text = f'The path "{name}" is not tested: the real run made no such call in `{error.step}`.'
+            self._findings.warn(text, key=("unrecorded", error.step))
+            return False
+        if plan.is_derived or (plan.deviations and isinstance(error, MockRaised)):
+            self._findings.warn(f'The path "{name}" is not tested: {error}', key=str(error))
+            return False
+        text = f'The path "{name}" fails: {error}'
+        if is_unrecorded:
+            text += "\nLet the real run take this path, or run the cell with mocks."
+        self._findings.fail(text, rerun, key=str(error))
+        return True
+
+    def judge_probe(self, rerun: Rerun) -> None:
+        """Warn if the changed output broke a step other than the one that printed it."""
+        error, (deviation,) = rerun.execution.error, rerun.plan.deviations
+        source = deviation.key.path[-1]
+        if error is None or error.step == source or _is_unrecorded(rerun, error):
+            return
+        if self._is_a_chosen_exit(rerun, error):
+            return
+        lines = error.message.splitlines()[:2]
+        if isinstance(error, MockRaised):
+            lines = lines[:1]
+        cause = " ".join(lines)
+        self._findings.warn(
+            f"Step `{error.step}` breaks when the output of `{source}` {deviation.words}: {cause}"
+        )
+
+    def _report_failure(self, rerun: Rerun, error: LobsterError) -> None:
+        text = f'The path "{rerun.path.name}" fails: {error}'
+        if rerun.plan.is_derived:
+            self._findings.warn(text, rerun, key=str(error))
+        else:
+            self._findings.fail(text, rerun, key=str(error))
+
+    def _is_a_chosen_exit(self, rerun: Rerun, error: LobsterError) -> bool:
+        """Whether a step that depends on a response ended the run with an `exit 1` of its own."""
+        history = rerun.execution.history
+        if not error.message.startswith("Exit code"):
+            return False
+        asked = {each.pause.gate for each in history.decisions if each.answer.kind == "respond"}
+        for path, step in history.steps.items():
+            if step.error is error and _EXITS_ON_PURPOSE.search(step.command):
+                node = self._steps.node_at(path)
+                return any(asked & each.reads.keys() for each in (node, *node.holders()))
+        return False
+
+    def _pass_on_warnings(self, rerun: Rerun) -> None:
+        """A failure or a made-up reply leaves gaps in the data, which are no fault of the text."""
+        plan, execution = rerun.plan, rerun.execution
+        history = execution.history
+        for warning in history.data_warnings:
+            if warning.kind == "swallowed" and execution.status == "ok":
+                text = f"{warning.text} It happens on the path: {rerun.path.name}."
+                self._findings.warn(text, rerun, key=("swallowed", warning.path))
+            elif not plan.has_failure and (
+                not plan.deviations or warning.path not in self._reached_without_failure
+            ):
+                self._findings.warn(warning.text)
+        if not plan.has_failure:
+            self._reached_without_failure |= history.reached | history.skipped
+        # An export rewrites short forms, so that warning is not about the workflow under test.
+        told = {short_form_warning(execution.program), *(w.text for w in history.data_warnings)}
+        for text in execution.warnings:
+            if text not in told:
+                self._findings.warn(text)
+        if not execution.tools.sandbox_level:
+            for program in sorted(chain.from_iterable(history.let_through.values())):
+                self._findings.warn(
+                    f"`{program}` is allowed, so it really ran and was never made to fail. "
+                    "Each path had a throwaway working folder, but the network was open to it."
+                )
+
+
+def _is_unrecorded(rerun: Rerun, error: LobsterError) -> bool:
+    return isinstance(error, UnmockedError) and rerun.injector.origin == "replayed"

@@ -1,0 +1,31 @@
+"""Adding problems and warnings to a report, each once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from lobster_nb.explorer.report import Report
+from lobster_nb.explorer.rerun import Rerun
+
+
+class Findings:
+    """A finding is known by its key, or else by its text. The path that causes it is marked."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._known: set[Hashable] = set()
+
+    def fail(self, text: str, rerun: Rerun | None = None, *, key: Hashable = None) -> None:
+        if self._add(self._report.problems, text, ("problem", key or text)) and rerun:
+            self._report._marks[rerun.path.name] = "problem"
+
+    def warn(self, text: str, rerun: Rerun | None = None, *, key: Hashable = None) -> None:
+        if self._add(self._report.warnings, text, ("warning", key or text)) and rerun:
+            self._report._marks.setdefault(rerun.path.name, "warning")
+
+    def _add(self, notes: list[str], text: str, key: Hashable) -> bool:
+        if key in self._known:
+            return False
+        self._known.add(key)
+        notes.append(self._report._redactor.text(text))
+        return True

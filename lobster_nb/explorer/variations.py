@@ -1,0 +1,309 @@
+"""The plans that branch off one rerun: other answers, failing calls, and other data."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from lobster_nb.engine.gates import Answer
+from lobster_nb.explorer import origins
+from lobster_nb.explorer.faults import changed, emptied, quoted
+from lobster_nb.explorer.gate_answers import answers_to_try, derived_answers
+from lobster_nb.explorer.plans import CallKey, Deviation, Moment, Plan, program_of
+from lobster_nb.explorer.rerun import Rerun
+from lobster_nb.explorer.situations import Situations
+from lobster_nb.explorer.steering import Steering
+from lobster_nb.explorer.step_map import Field, Node, StepMap
+from lobster_nb.language import js
+from lobster_nb.language.references import ARG, REFERENCE
+from lobster_nb.language.shell.script import plain_command
+from lobster_nb.language.workflow import Step
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.history import Decision
+from lobster_nb.tools.calls import Exchange, RealCall, StepPath
+
+T = TypeVar("T")
+
+# Changes to a call's output that often break the step that reads it.
+_PROBES = {"is empty": emptied, "holds a quote": quoted}
+# A step's calls of one program are all made to fail, up to this many, unless they are a loop's.
+_MAX_CALLS_OF_A_KIND = 12
+# Each failure reruns the workflow, so a long one fails only a sample of its plain steps.
+_MAX_PLAIN_STEPS = 120
+_SAMPLE_SIZE = 10
+# How the choices at one moment are ordered.
+_REAL_COMMAND, _GATE, _FAILURE, _DATA = range(4)
+
+
+class Variations:
+    """Each choice is tried once, and again only in a new situation (see `situations.py`)."""
+
+    def __init__(self, original: Execution, steps: StepMap, named_gates: Iterable[str]) -> None:
+        self._original = original
+        self._steps = steps
+        self._steering = Steering(steps)
+        self._situations = Situations(steps, named_gates)
+        self._is_read = {each for node in steps.nodes.values() for each in node.inputs}
+        self._tried: set[Hashable] = set()
+        self.steps_left_out: set[StepPath] = set()
+        self.rounds_left_out: set[StepPath] = set()
+
+    def of(self, rerun: Rerun) -> Iterator[Plan]:
+        for decision in rerun.execution.history.decisions:
+            yield from self._other_answers(rerun, decision)
+        calls = self._calls_to_vary(rerun)
+        yield from self._real_failures(rerun)
+        for index, exchange, repeats_a_round in calls:
+            yield from self._failures(rerun, index, exchange, repeats_a_round)
+        yield from self._other_data(rerun)
+        for index, exchange, repeats_a_round in calls:
+            if not repeats_a_round:
+                yield from self._other_model_answers(rerun, index, exchange)
+                yield from self._probes(rerun, exchange)
+
+    def _is_new(self, *key: Hashable) -> bool:
+        """Whether the key is met for the first time. Asking marks it as met."""
+        is_new = key not in self._tried
+        self._tried.add(key)
+        return is_new
+
+    def _is_first_try(self, rerun: Rerun, moment: Moment, *choice: Hashable) -> bool:
+        """Each of the author's and the schema's responses is a start from which all is tried."""
+        plan, is_new = rerun.plan, self._is_new(*choice)
+        if plan.deviations or plan.is_derived or moment < plan.latest:
+            return is_new
+        return self._is_new(*choice, repr(plan.answers)) or is_new
+
+    def _plan_with(
+        self,
+        rerun: Rerun,
+        deviation: Deviation,
+        moment: Moment,
+        is_first_try: bool,
+        situations: Iterable[Hashable],
+    ) -> Plan | None:
+        """The rerun's plan with one more deviation, if that is worth a run."""
+        plan = rerun.plan
+        is_later = moment > plan.latest
+        if deviation in plan.deviations or not (is_later or is_first_try):
+            return None
+        is_in_a_new_situation = False
+        if is_later:
+            choice = deviation.key, deviation.words, deviation.is_real_command
+            news = [each for each in situations if self._is_new(choice, each)]
+            is_in_a_new_situation = bool(news)
+        if not (is_first_try or is_in_a_new_situation):
+            return None
+        return Plan(
+            plan.answers,
+            (*plan.deviations, deviation),
+            max(moment, plan.latest),
+            is_derived=plan.is_derived or not (is_first_try and deviation.is_failure),
+            is_a_repeat=not is_first_try,
+        )
+
+    # Gates.
+
+    def _other_answers(self, rerun: Rerun, decision: Decision) -> Iterator[Plan]:
+        plan, pause = rerun.plan, decision.pause
+        moment = rerun.execution.position_of(pause), decision.calls_before, _GATE
+        if pause.gate in plan.answers or moment < plan.latest:
+            return
+
+        def answering(answer: Answer, *, is_derived: bool, is_a_repeat: bool = False) -> Plan:
+            answers = {**plan.answers, pause.gate: answer}
+            return Plan(answers, plan.deviations, moment, is_derived, is_a_repeat=is_a_repeat)
+
+        first, *others = answers_to_try(pause, self._original)
+        # Declining ends a run, so after a deviation it adds nothing unless the gate is new.
+        is_new_gate = self._is_first_try(rerun, moment, "gate", pause.gate)
+        for answer in others:
+            if answer.goes_on or is_new_gate:
+                yield answering(answer, is_derived=plan.is_derived)
+        if first.kind != "respond":
+            return
+        known = {js.stringify_sorted(each.response) for each in (first, *others)}
+        for answer in derived_answers(pause, first, self._wanted_responses(rerun, pause.gate)):
+            spelling = js.stringify_sorted(answer.response)
+            if spelling not in known:
+                known.add(spelling)
+                is_a_repeat = not self._is_new("response", pause.gate, spelling)
+                yield answering(answer, is_derived=True, is_a_repeat=is_a_repeat)
+
+    def _wanted_responses(self, rerun: Rerun, gate: str) -> dict[tuple[str, ...], list[js.Value]]:
+        wanted = {}
+        for field in self._steering.tests:
+            if field.step == (gate,) and field.names[0] != "stdout":
+                values = self._steering.other_values(field, rerun.value_of)
+                wanted[field.names[1:]] = [value for value, _ in values]
+        return wanted
+
+    # Failures.
+
+    def _calls_to_vary(self, rerun: Rerun) -> list[tuple[int, Exchange, bool]]:
+        """The calls, each with its position and whether an earlier round has made one like it."""
+        groups: dict[tuple[StepPath, str], list[tuple[int, Exchange]]] = defaultdict(list)
+        for index, exchange in enumerate(rerun.execution.history.exchanges):
+            if origins.is_changeable(rerun, exchange):
+                groups[rerun.injector.keys[id(exchange)][:2]].append((index, exchange))
+        plain = [place for place in groups if self._is_plain(self._steps.node_at(place[0]))]
+        if len(plain) > _MAX_PLAIN_STEPS and not self.steps_left_out:
+            sample = set(_evenly(plain, _SAMPLE_SIZE))
+            self.steps_left_out = {place[0] for place in plain if place not in sample}
+        chosen = []
+        for (path, _), calls in groups.items():
+            if path not in self.steps_left_out:
+                chosen += self._few_of(path, calls)
+        return sorted(chosen, key=lambda each: each[0])
+
+    def _few_of(
+        self, path: StepPath, calls: list[tuple[int, Exchange]]
+    ) -> list[tuple[int, Exchange, bool]]:
+        """A loop's rounds are alike, so the first two calls and the last stand for them all.
+
+        Where a few first arguments recur, as `git add` and `git commit` do, each is a kind of its own.
+        """
+        if len(calls) <= _MAX_CALLS_OF_A_KIND and not self._steps.node_at(path).is_in_a_loop:
+            return [(index, exchange, False) for index, exchange in calls]
+        kinds: dict[object, int] = {}
+        for index, exchange in calls:
+            kinds.setdefault(tuple(exchange.call.argv[1:2]), index)
+        firsts = {calls[0][0]}
+        if len(kinds) <= min(_MAX_CALLS_OF_A_KIND, len(calls) // 2):
+            firsts = set(kinds.values())
+        wanted = {*firsts, *(index for index, _ in calls[:2]), calls[-1][0]}
+        if len(wanted) < len(calls):
+            self.rounds_left_out.add(path)
+        return [(i, exchange, i not in firsts) for i, exchange in calls if i in wanted]
+
+    def _is_plain(self, node: Node) -> bool:
+        """Whether failing the step tells nothing of gates: it is one call, and no condition reads it."""
+        is_gate = isinstance(node.action, Step) and node.action.is_gate
+        return _is_one_call(node) and not (is_gate or self._situations.matters(node))
+
+    def _failures(
+        self, rerun: Rerun, index: int, exchange: Exchange, repeats_a_round: bool
+    ) -> Iterator[Plan]:
+        key = rerun.injector.keys[id(exchange)]
+        if any(each.key == key for each in rerun.plan.deviations):
+            return
+        if repeats_a_round and rerun.plan.deviations:
+            return
+        plan = self._failing(rerun, Deviation(key, "fails"), index, _FAILURE)
+        if plan:
+            yield replace(plan, repeats_a_round=repeats_a_round)
+
+    def _real_failures(self, rerun: Rerun) -> Iterator[Plan]:
+        history, firsts = rerun.execution.history, dict[StepPath, RealCall]()
+        for command in history.real_commands:
+            firsts.setdefault(command.path, command)
+        has_calls = {
+            exchange.path
+            for exchange in history.exchanges
+            if origins.is_changeable(rerun, exchange)
+        }
+        for path, command in firsts.items():
+            if rerun.status_of(path) == "error":
+                continue
+            words = "fails"
+            if path in has_calls:  # "fails" is taken by its first mocked call
+                words = "fails as a whole"
+            key = CallKey(path, program_of(command.call), 1)
+            deviation = Deviation(key, words, is_real_command=True)
+            plan = self._failing(rerun, deviation, command.calls_before, _REAL_COMMAND)
+            if plan:
+                yield plan
+
+    def _failing(self, rerun: Rerun, deviation: Deviation, index: int, rank: int) -> Plan | None:
+        node = self._steps.node_at(deviation.key.path)
+        situations: list[Hashable] = []
+        failed_here = [
+            d for d in rerun.plan.deviations if d.key.path[0] == node.path[0] and d.is_failure
+        ]
+        if _may_go_on(node) and len(failed_here) < 2:
+            situations += self._situations.keys_for(rerun, node, None)
+        if not _is_one_call(node):  # its own `||` or `trap` may then make a guarded call
+            gates = self._steps.gates_before(node.path)
+            situations.append(tuple(gate.id in rerun.approved for gate in gates))
+        moment = node.index, index, rank
+        is_first_try = self._is_first_try(rerun, moment, "failure", deviation)
+        return self._plan_with(rerun, deviation, moment, is_first_try, situations)
+
+    # Data.
+
+    def _other_data(self, rerun: Rerun) -> Iterator[Plan]:
+        for rank, field in enumerate(self._steering.tests):
+            is_steered = any(each.steers == field for each in rerun.plan.deviations)
+            if not is_steered and rerun.status_of(field.step) == "ok":
+                yield from self._other_values(rerun, field, _DATA + rank)
+
+    def _other_values(self, rerun: Rerun, field: Field, rank: int) -> Iterator[Plan]:
+        calls = origins.source_calls(rerun, self._steps, field)
+        if not calls:
+            return
+        choices = [each for call in calls for each in origins.model_choices(call)]
+        preferred = [value for at, value in choices if at[-1:] in (field.names[-1:], ())]
+        for value, arrives in self._steering.other_values(field, rerun.value_of, preferred):
+            found = origins.guesses(rerun, calls, field, value)
+            if not found:
+                continue
+            (deviation, exchange), *others = found
+            node = self._steps.node_at(exchange.path)
+            exchanges = rerun.execution.history.exchanges
+            index = next(n for n, each in enumerate(exchanges) if each is exchange)
+            is_first_try = self._is_new("data", deviation.key, deviation.words)
+            situations = self._situations.keys_for(rerun, node, field)
+            moment = node.index, index, rank
+            plan = self._plan_with(rerun, deviation, moment, is_first_try, situations)
+            if plan:
+                alternatives = tuple(other for other, _ in others)
+                yield replace(plan, arrives=arrives, alternatives=alternatives)
+
+    def _other_model_answers(self, rerun: Rerun, index: int, exchange: Exchange) -> Iterator[Plan]:
+        assert exchange.reply
+        key = rerun.injector.keys[id(exchange)]
+        if any(each.key == key for each in rerun.plan.deviations):
+            return
+        moment = self._steps.node_at(exchange.path).index, index, _DATA
+        for location, value in origins.model_choices(exchange):
+            deviation = origins.setting(key, location, value)
+            if changed(exchange.reply, exchange.call, deviation):
+                is_first_try = self._is_new("data", key, deviation.words)
+                plan = self._plan_with(rerun, deviation, moment, is_first_try, ())
+                if plan:
+                    yield plan
+
+    def _probes(self, rerun: Rerun, exchange: Exchange) -> Iterator[Plan]:
+        """They are made once for each call whose output is read, on a path that went well."""
+        key = rerun.injector.keys[id(exchange)]
+        if rerun.execution.status != "ok" or rerun.plan.deviations:
+            return
+        node = self._steps.node_at(exchange.path)
+        is_read = not self._is_read.isdisjoint([node, *node.holders()])
+        if self._steps.program.stages:
+            is_read = node.index < len(self._steps.nodes) - 1
+        if (is_read or self._situations.matters(node)) and self._is_new("probe", key):
+            for words, change in _PROBES.items():
+                deviations = (Deviation(key, words, change),)
+                yield Plan(rerun.plan.answers, deviations, is_derived=True, is_probe=True)
+
+
+def _is_one_call(node: Node) -> bool:
+    """Whether the step has no shell logic that could act on a failure."""
+    if node.action is None or not node.action.shell:
+        return "--shell" not in getattr(node.action, "pipeline", "")
+    text = REFERENCE.sub("x", ARG.sub("x", node.action.shell))
+    return plain_command(text, {}) is not None
+
+
+def _may_go_on(node: Node) -> bool:
+    """Whether the run can go on after one of the step's calls has failed."""
+    errors = (getattr(each.action, "on_error", "stop") for each in (node, *node.holders()))
+    return not _is_one_call(node) or "continue" in errors
+
+
+def _evenly(items: Sequence[T], count: int) -> list[T]:
+    """The first, the last, and others at even distances between them."""
+    return [items[round(n * (len(items) - 1) / (count - 1))] for n in range(count)]

@@ -1,0 +1,44 @@
+"""Linting a workflow together with its sub-workflows, as a test and an export do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from lobster_nb import files
+from lobster_nb.language.source import Source
+from lobster_nb.linter import lint_source
+from lobster_nb.linter.linted_text import LintedText
+from lobster_nb.linter.rules.gates import named_children
+from lobster_nb.runs.children import read_child
+from lobster_nb.runs.execution import Execution
+
+
+def lint_errors(execution: Execution, exported: Source | None) -> Iterator[str]:
+    """The lint errors of the workflow and of every sub-workflow, however deep.
+
+    Sub-workflows are those that the text names, reached or not, and those that the run loaded.
+    """
+    program = execution.program
+    if exported is None:  # its sub-workflows are looked for where an export would go
+        path = program.source.path or execution.options.root / "workflows" / "export.lobster"
+        exported = replace(program.source, path=path)
+    # Each source comes with whether to lint it as a cell. Sub-workflows are read as files.
+    sources = [(program.source, True)]
+    waiting = [path for _, path in named_children(LintedText(exported))]
+    waiting += execution.sub_workflows
+    seen = set()
+    while waiting:
+        path = waiting.pop()
+        if path in seen:
+            continue
+        seen.add(path)
+        if path.is_file():
+            sources.append((read_child(path), False))
+            waiting += [each for _, each in named_children(LintedText(sources[-1][0]))]
+        else:
+            yield f"The sub-workflow {files.shown(path)} is missing. Its path starts beside the export."
+    for source, as_cell in sources:
+        for finding in lint_source(source, as_cell=as_cell):
+            if finding.severity == "error":
+                yield f"{finding.path}, line {finding.line}: {finding.message} [{finding.rule}]"
