@@ -51,7 +51,9 @@ def _calls_of_words(words: Sequence[str], step: str, depth: int) -> Iterator[Cal
     if words[0] in ("command", "exec"):
         inner_command = 1
     inner_command = inner_command or harmless.wrapped_command_index(words)
-    if words[0] in ("trap", "eval"):
+    if words[0] == "trap":
+        yield from calls_in_script("".join(words[1:2]), step, depth + 1)
+    elif words[0] == "eval":
         yield from calls_in_script(" ".join(words[1:]), step, depth + 1)
     elif inner_text:
         yield from calls_in_script(words[inner_text], step, depth + 1)
