@@ -82,8 +82,14 @@ def _check_notebooks(paths: Sequence[Path]) -> Outcome:
     if not notebooks:
         raise RequestError("There are no notebooks to check.")
     drifts: list[str | None] = []
+    unfollowed: list[str] = []
     for notebook in notebooks:
-        drifts += drift_of(notebook, exports_in(notebook))
-    changed = list(filter(None, drifts))
-    total = f"{counted(len(drifts), 'export')} checked, {len(changed) or 'none'} drifted."
-    return Outcome("\n".join([*changed, total]), not changed)
+        found = exports_in(notebook)
+        drifts += drift_of(notebook, found.cells)
+        unfollowed += found.unfollowed
+    lines = list(filter(None, drifts))
+    total = f"{counted(len(drifts), 'export')} checked, {len(lines) or 'none'} drifted"
+    if unfollowed:
+        lines += [*unfollowed, "Export each run on a line of its own, with its path written out."]
+        total += f", {len(unfollowed)} not followed"
+    return Outcome("\n".join([*lines, f"{total}."]), not lines)

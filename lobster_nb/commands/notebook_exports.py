@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from lobster_nb import files
-from lobster_nb.commands import verb_parser
 from lobster_nb.commands.cell_options import CELL, cell_parser
+from lobster_nb.commands.cell_python import parse_cell
 from lobster_nb.commands.parser import HelpWanted, split
+from lobster_nb.commands.python_exports import ExportFinder, KnownRun
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import header
@@ -19,33 +21,50 @@ from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source, normalize
 
-_EXPORT = re.compile(
-    r"^\s*(?:\w+ *= *)?%lobster +export +(.*)"
-    r"|^[^#\n]*\bexport\( *(\w+) *(?:, *(?:path=)?['\"](.*?)['\"])?",
-    re.M,
-)
+# In a cell that is not valid Python, this may be an export.
+_LIKE_AN_EXPORT = re.compile(r"^[^#\n]*(?:%lobster +export\b|\bexport\()", re.M)
 
 
-def exports_in(notebook: Path) -> Iterator[ExportedCell]:
-    """Each export, with the cell that was the latest of its name at that point."""
+class NotebookExports(NamedTuple):
+    """The exports whose text and path are known, and a sentence about each of the others."""
+
+    cells: list[ExportedCell]
+    unfollowed: list[str]
+
+
+def exports_in(notebook: Path) -> NotebookExports:
+    """Each export, with the text that its run had at that point."""
+    folder = notebook.absolute().parent
+    finder = ExportFinder(folder)
     cells: dict[str, Source] = {}
-    exported = set()
     for number, text in _code_cells(notebook):
+        finder.label = f"{files.shown(notebook)}, cell {number}"
         if cell := CELL.fullmatch(text):
             with suppress(LobsterError, HelpWanted):
-                name = cell_parser().read(split(cell[1])).name
-                cells[name] = Source.of_text(cell[2], f"{files.shown(notebook)}, cell {number}", 2)
-            continue
-        for name, given in _export_calls(text):
-            if name in cells:
-                exported.add(name)
-                yield ExportedCell(name, cells[name], given)
-    # The export line may have been deleted once it had run.
-    root = files.working_folder(notebook.absolute().parent)
-    taken = {_default_path(name, cells[name], root) for name in exported}
+                if name := cell_parser().read(split(cell[1])).name:
+                    cells[name] = Source.of_text(cell[2], finder.label, 2)
+                    finder.names[name] = KnownRun(cells[name], name)
+        elif tree := parse_cell(text):
+            try:
+                finder.visit(tree)
+            except RecursionError:
+                if _LIKE_AN_EXPORT.search(text):
+                    finder.give_up("the cell's Python nests too deeply")
+        elif _LIKE_AN_EXPORT.search(text):
+            finder.give_up("the cell is not valid Python")
+    earlier = _exported_earlier(cells, finder.exports, files.working_folder(folder))
+    return NotebookExports([*finder.exports, *earlier], finder.unfollowed)
+
+
+def _exported_earlier(
+    cells: dict[str, Source], exports: list[ExportedCell], root: Path
+) -> Iterator[ExportedCell]:
+    """The cells whose export line was deleted once it had run, as their files show."""
+    exported = {each.name for each in exports}
+    taken = {_default_path(each.name, each.source, root) for each in exports}
     for name, source in cells.items():
         path = _default_path(name, source, root)
-        if name and name not in exported and path and path not in taken and _was_exported(path):
+        if name not in exported and path and path not in taken and _was_exported(path):
             yield ExportedCell(name, source, None)
 
 
@@ -58,17 +77,6 @@ def _default_path(name: str, source: Source, root: Path) -> Path | None:
 
 def _was_exported(path: Path) -> bool:
     return path.exists() and header.has_header(files.read_text(path))
-
-
-def _export_calls(text: str) -> Iterator[tuple[str, str | None]]:
-    for match in _EXPORT.finditer(text):
-        if match[2]:
-            yield match[2], match[3]
-            continue
-        with suppress(LobsterError, HelpWanted):
-            options = verb_parser("export", in_notebook=True).read(split(match[1]))
-            if not options.check:
-                yield options.targets[0], next(iter(options.targets[1:]), None)
 
 
 def _code_cells(notebook: Path) -> Iterator[tuple[int, str]]:
