@@ -1,4 +1,4 @@
-"""Collects each scenario of a `*.scenarios.yaml` file as a test."""
+"""Collects each scenario of a `*.scenarios.yaml` or `*.scenarios.yml` file as a test."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     """Every pytest run loads this plugin, so the engine is imported only for a scenario file."""
-    if file_path.name.endswith(".scenarios.yaml"):
+    if file_path.name.endswith((".scenarios.yaml", ".scenarios.yml")):
         return ScenarioFile.from_parent(parent, path=file_path)
     return None
 

@@ -26,14 +26,24 @@ from lobster_nb.tools.secrets import Redactor
 # A scenario with more calls than this is long. The long ones share one limit on real Lobster.
 _MANY_CALLS = 50
 _SHOWN_PLACES = 8
+# How the result of `check_on_lobster` starts if some scenario was not tried there.
+NOT_VERIFIED = "Could not verify"
+
+
+class Refusal(LobsterError):
+    """An export that a check stopped. `test` reports the same `reasons` in its own words."""
+
+    def __init__(self, message: str, reasons: list[str]) -> None:
+        super().__init__(message)
+        self.reasons = reasons
 
 
 def refuse_if_any(reasons: list[str]) -> None:
     """Stop the export if there are reasons, and list each once."""
     if reasons:
         listed = "\n".join("- " + reason.replace("\n", "\n  ") for reason in dict.fromkeys(reasons))
-        raise LobsterError(
-            f"Nothing was exported.\n{listed}\nPut that right, or pass `--untested`."
+        raise Refusal(
+            f"Nothing was exported.\n{listed}\nPut that right, or pass `--untested`.", reasons
         )
 
 
@@ -42,9 +52,8 @@ def check_secrets(body: str) -> None:
     for value, name in Redactor().names.items():
         # A password such as "postgres" is also an ordinary word.
         if value in body and not (value.isalpha() and len(value) < 12):
-            raise LobsterError(
-                f"Nothing was exported: the text holds the value of {name}. Read `${name}` instead."
-            )
+            reason = f"text holds the value of {name}. Read `${name}` instead."
+            raise Refusal(f"Nothing was exported: the {reason}", [f"The {reason}"])
 
 
 def check_replaceable(path: Path) -> None:
@@ -112,7 +121,7 @@ def check_on_lobster(cases: list[Case]) -> str:
     try:
         lobster = find_lobster()
     except LobsterError as error:
-        return f"Could not verify it on Lobster. {error}"
+        return f"{NOT_VERIFIED} it on Lobster. {error}"
     chosen, skipped = _within_time(cases)
     for index, verdict in enumerate(replay_on_lobster(chosen, lobster)):
         progress.report(f"On real Lobster: scenario {index + 1} of {len(chosen)}")
@@ -122,7 +131,5 @@ def check_on_lobster(cases: list[Case]) -> str:
         if verdict.result == "not verified":
             skipped.append(verdict.detail.partition("\n")[0].rstrip("."))
     if skipped:
-        return (
-            f"Could not verify {len(skipped)} of {len(cases)} scenarios on Lobster: {skipped[0]}."
-        )
+        return f"{NOT_VERIFIED} {len(skipped)} of {len(cases)} scenarios on Lobster: {skipped[0]}."
     return f"{counted(len(cases), 'scenario')} verified on Lobster {lobster.version}."

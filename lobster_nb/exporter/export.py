@@ -15,6 +15,7 @@ from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search
 from lobster_nb.exporter import header
 from lobster_nb.exporter.checks import (
+    Refusal,
     check_on_lobster,
     check_replaceable,
     check_secrets,
@@ -25,12 +26,12 @@ from lobster_nb.exporter.checks import (
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.linter.whole_workflow import lint_errors
-from lobster_nb.openclaw.installed_lobster import find_lobster
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Run, execution_of, state_of
 from lobster_nb.scenarios.format import scenarios_path
 from lobster_nb.scenarios.hand_written import kept_scenarios
+from lobster_nb.scenarios.replay import Case
 from lobster_nb.scenarios.unchanged import EarlierScenarios
 from lobster_nb.scenarios.writing import drafts_of, finished, scenario_file_text
 from lobster_nb.tools.recorded.stored_yaml import Block
@@ -108,16 +109,40 @@ def write_export(
     return done
 
 
-def verify_on_lobster(run: Run, max_paths: int) -> str:
-    """Put the run through an export's checks, real Lobster among them, and write nothing."""
-    find_lobster()
+def check_as_export(run: Run, report: Report, *, on_lobster: bool) -> str:
+    """Put an explored run through an export's other checks, and write nothing.
+
+    What an export would refuse joins the report's problems. The result is what real Lobster
+    verified, if it was asked to.
+    """
     execution = execution_of(run)
     program, root = execution.program, execution.options.root
     path = program.source.path or header.destination(program, execution.title, None, root)
-    done = Export(path)
-    source = Source.of_file(header.body_of(program, path), path, files.shown(path))
-    _test_and_generate(run, source, done, max_paths)
-    return done.verification
+    body = header.body_of(program, path)
+    source = Source.of_file(body, path, files.shown(path))
+    try:
+        check_secrets(body)
+        _refuse_failed_run(execution, source)
+        cases = [case for _, case in _replayed_paths(report, source)]
+        if on_lobster:
+            return check_on_lobster(cases)
+    except Refusal as refusal:
+        for reason in map(execution.redactor().text, refusal.reasons):
+            if reason not in report.problems:
+                report.problems.append(reason)
+    return ""
+
+
+def _refuse_failed_run(execution: Execution, source: Source) -> None:
+    if execution.error:
+        refuse_if_any([f"The run failed: {execution.error}", *lint_errors(execution, source)])
+
+
+def _replayed_paths(report: Report, source: Source) -> list[tuple[Block, Case]]:
+    """Each path's scenario, once it has passed on the text to export. A problem refuses them all."""
+    refuse_if_any(report.problems)
+    drafts = list(drafts_of(report.paths))
+    return [(draft, replayed_case(source, draft, explored)) for draft, explored in drafts]
 
 
 def _scenarios_to_keep(path: Path, overwrite: bool) -> dict[str, str]:
@@ -152,16 +177,11 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
     the exported text, here and on real Lobster. A failure raises before any file is written.
     """
     execution = execution_of(run)
-    # A failed run is not worth exploring.
-    if execution.error:
-        refuse_if_any([f"The run failed: {execution.error}", *lint_errors(execution, source)])
+    _refuse_failed_run(execution, source)  # it is not worth exploring
     report = done.report = Search(execution, max_paths).report_on(source)
-    refuse_if_any(report.problems)
-    drafts = list(drafts_of(report.paths))
+    replayed = _replayed_paths(report, source)
     earlier = EarlierScenarios(scenarios_path(done.path), execution)
-    cases = []
-    for draft, explored in drafts:
-        cases.append(earlier.keep_if_alike(draft, replayed_case(source, draft, explored)))
+    cases = [earlier.keep_if_alike(draft, case) for draft, case in replayed]
     done.notes += wildcard_notes(cases)
     done.verification = check_on_lobster(cases)
     done.scenario_count = len(cases)
@@ -177,4 +197,4 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
         done.notes.append(
             f"The scenarios hold this machine's values of {', '.join(names)}, with secrets redacted."
         )
-    return finished(draft for draft, _ in drafts)
+    return finished(draft for draft, _ in replayed)

@@ -42,6 +42,11 @@ def has_header(text: str) -> bool:
     return _HEADER.match(normalize(text)) is not None
 
 
+def says_untested(text: str) -> bool:
+    header = _HEADER.match(normalize(text))
+    return header is not None and "\n# UNTESTED" in header[0]
+
+
 def split_header(text: str) -> Exported:
     """The text without its header, and whether it is still as it was exported."""
     text = normalize(text)

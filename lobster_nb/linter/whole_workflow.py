@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.language.source import Source
@@ -14,28 +15,32 @@ from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution
 
 
-def lint_errors(execution: Execution, exported: Source | None) -> Iterator[str]:
-    """The lint errors of the workflow and of every sub-workflow, however deep.
+def sub_workflows_below(execution: Execution, exported: Source) -> list[Path]:
+    """The sub-workflows, however deep, that the text names or that the run loaded."""
+    waiting = [path for _, path in named_children(LintedText(exported))]
+    waiting += execution.sub_workflows
+    found = []
+    while waiting:
+        path = waiting.pop()
+        if path in found:
+            continue
+        found.append(path)
+        if path.is_file():
+            waiting += [each for _, each in named_children(LintedText(read_child(path)))]
+    return found
 
-    Sub-workflows are those that the text names, reached or not, and those that the run loaded.
-    """
+
+def lint_errors(execution: Execution, exported: Source | None) -> Iterator[str]:
+    """The lint errors of the workflow and of every sub-workflow, reached or not."""
     program = execution.program
     if exported is None:  # its sub-workflows are looked for where an export would go
         path = program.source.path or execution.options.root / "workflows" / "export.lobster"
         exported = replace(program.source, path=path)
     # Each source comes with whether to lint it as a cell. Sub-workflows are read as files.
-    sources = [(program.source, True)]
-    waiting = [path for _, path in named_children(LintedText(exported))]
-    waiting += execution.sub_workflows
-    seen = set()
-    while waiting:
-        path = waiting.pop()
-        if path in seen:
-            continue
-        seen.add(path)
+    sources = [(program.source, execution.options.accepts_short_forms)]
+    for path in sub_workflows_below(execution, exported):
         if path.is_file():
             sources.append((read_child(path), False))
-            waiting += [each for _, each in named_children(LintedText(sources[-1][0]))]
         else:
             yield f"The sub-workflow {files.shown(path)} is missing. Its path starts beside the export."
     for source, as_cell in sources:

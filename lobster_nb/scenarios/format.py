@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
@@ -20,7 +21,7 @@ from lobster_nb.tools.recorded.recording import Calls
 from lobster_nb.tools.recorded.stored_yaml import Stored, read_stored
 
 VERSION = 2
-SUFFIX = ".scenarios.yaml"
+SUFFIXES = (".scenarios.yaml", ".scenarios.yml")
 # Variables that change what Lobster does. A scenario holds those it needs and inherits none.
 SETTINGS = re.compile(r"LOBSTER_|LLM_TASK_|OPENCLAW_|CLAWD_|GOG_BIN$")
 # Variables that name places on one machine, so a scenario never holds them.
@@ -123,7 +124,13 @@ class ScenarioFile(Stored):
 
 
 def scenarios_path(workflow: Path) -> Path:
-    return workflow.with_name(workflow.stem + SUFFIX)
+    """Where an export writes the scenarios: to the file that is there already, if any."""
+    paths = _paths_beside(workflow)
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+def _paths_beside(workflow: Path) -> list[Path]:
+    return [workflow.with_name(workflow.stem + suffix) for suffix in SUFFIXES]
 
 
 def read_scenarios(path: Path) -> ScenarioFile:
@@ -131,20 +138,20 @@ def read_scenarios(path: Path) -> ScenarioFile:
 
 
 def find_scenario_files(paths: Iterable[Path]) -> Iterator[Path]:
-    """The scenario files that these folders, workflows or scenario files stand for."""
+    """The scenario files that these paths stand for. Only a folder may have none."""
     for path in paths:
         if path.is_dir():
-            found = list(files.walk(path, (SUFFIX,)))
-        elif path.name.endswith(SUFFIX) or path.suffix.lower() not in WORKFLOW_SUFFIXES:
-            found = [path]
+            yield from files.walk(path, SUFFIXES)
+        elif path.name.endswith(SUFFIXES) or path.suffix.lower() not in WORKFLOW_SUFFIXES:
+            yield path
         else:
             files.require_file(path)
-            found = list(filter(Path.exists, [scenarios_path(path)]))
-        if not found:
-            raise RequestError(
-                f"{files.shown(path)} has no scenarios. `%lobster export` writes them."
-            )
-        yield from found
+            found = list(filter(Path.exists, _paths_beside(path)))
+            if not found:
+                raise RequestError(
+                    f"{files.shown(path)} has no scenarios. `%lobster export` writes them."
+                )
+            yield from found
 
 
 def fingerprint(scenario: dict[str, js.Value]) -> str:

@@ -76,7 +76,7 @@ def _too_long(case: Case) -> Verdict:
     verdict = replay_here(case)
     if verdict.result != "passed":
         return verdict
-    return Verdict("not verified", too_many_calls(case))
+    return verdict._replace(result="not verified", detail=too_many_calls(case))
 
 
 def too_many_calls(case: Case) -> str:

@@ -50,6 +50,7 @@ class Verdict(NamedTuple):
     result: Literal["passed", "failed", "not verified"]
     detail: str = ""
     warnings: tuple[str, ...] = ()  # of the replay on our engine
+    execution: Execution | None = None  # that replay, if the workflow loaded
 
 
 @dataclass
@@ -137,7 +138,9 @@ def replay_here(case: Case) -> Verdict:
 
 
 def with_warnings(verdict: Verdict, execution: Execution) -> Verdict:
-    return verdict._replace(warnings=tuple(map(Redactor().text, execution.history.warnings)))
+    return verdict._replace(
+        execution=execution, warnings=tuple(map(Redactor().text, execution.history.warnings))
+    )
 
 
 def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:

@@ -1,0 +1,171 @@
+"""`test` is never green because it left something out."""
+
+import os
+
+import pytest
+from support import cli, command, steps
+
+from lobster_nb import export, mock, run
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def export_one(*fields):
+    return export(run(steps(*fields or ["true"], name="w")))
+
+
+def exit_codes(*words):
+    """Without `--strict`, and with it."""
+    return cli("test", *words).returncode, cli("test", "--strict", *words).returncode
+
+
+def test_a_yml_file_is_read_and_an_export_keeps_using_it():
+    path = export_one()
+    os.rename("workflows/w.scenarios.yaml", "workflows/w.scenarios.yml")
+    export_one()
+    assert sorted(os.listdir("workflows")) == ["w.lobster", "w.scenarios.yml"]
+    for target in ("workflows", path, "workflows/w.scenarios.yml"):
+        assert cli("test", "--strict", target).stdout == "1 passed, 0 failed\n"
+    assert "1 passed" in command("pytest", "workflows", "-p", "no:cacheprovider").stdout
+
+
+@pytest.mark.parametrize("name", ["workflows/other.lobster", "workflows/deep/other.yaml"])
+def test_a_workflow_with_no_scenarios_is_named(project, name):
+    export_one()
+    project.write(name, "steps:\n  - id: a\n    run: echo\n")
+    project.write("workflows/settings.yaml", "colour: red\n")
+    assert cli("test", "workflows").stdout == (
+        f"untested {name}: it has no scenarios\n1 passed, 0 failed; 1 workflow untested\n"
+    )
+    assert exit_codes("workflows") == (0, 1)
+
+
+def test_sub_workflows_of_a_tested_file_count_as_covered(project):
+    project.write("workflows/parts/child.lobster", steps({"workflow": "leaf.lobster"}))
+    project.write("workflows/parts/leaf.lobster", steps("true"))
+    project.write("workflows/by-arg.lobster", steps("true"))
+    text = steps(
+        {"workflow": "parts/child.lobster"},
+        {"workflow": "${which}.lobster"},
+        args={"which": {"default": "by-arg"}},
+        name="w",
+    )
+    export(run(text))
+    said = cli("test", "workflows").stdout
+    for name in ("parts/child", "parts/leaf", "by-arg"):
+        assert f"workflows/{name}.lobster: only as a sub-workflow of workflows/w.lobster" in said
+    assert exit_codes("workflows", "workflows/parts") == (0, 0)
+
+
+@pytest.mark.parametrize("text", ["steps: [", "steps: []", "", "steps:\n  - run: no id\n"])
+def test_a_file_that_does_not_load_fails(project, text):
+    export_one()
+    project.write("workflows/broken.lobster", text)
+    done = cli("test", "workflows")
+    assert done.returncode == 1
+    assert "FAILED workflows/broken.lobster does not load" in done.stdout
+
+
+def test_a_folder_with_nothing_tested_is_never_green(project):
+    assert exit_codes("workflows") == (2, 2)
+    project.write("workflows/other.lobster", steps("true"))
+    done = cli("test", "workflows")
+    assert done.returncode == 2
+    assert "untested workflows/other.lobster" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["w", "new"])
+def test_an_untested_export_is_named_even_beside_old_scenarios(name):
+    export_one()
+    export(run(steps("true", name=name)), untested=True)
+    assert f"{name}.lobster: it was exported with `--untested`" in cli("test", "workflows").stdout
+    assert exit_codes("workflows") == (0, 1)
+
+
+@pytest.mark.parametrize("name", ["w", "child"])
+def test_a_lint_error_fails_though_every_scenario_passes(project, name):
+    project.write("workflows/child.lobster", steps("true"))
+    fields = [{"workflow": "child.lobster", "when": False}, {"approval": True}]
+    export_one(*fields)
+    assert cli("test", "workflows").returncode == 0
+    fields[0]["if"] = False
+    if name == "child":
+        fields = [{"run": "true", "if": False}]
+    project.write(f"workflows/{name}.lobster", steps(*fields))
+    done = cli("test", "workflows")
+    assert done.returncode == 1
+    assert done.stdout.count("[unknown-key]") == 1
+    assert "\n2 passed" in done.stdout
+
+
+def test_strict_fails_on_what_is_not_verified(copied):
+    copied.program("./job.sh", "true")
+    copied.write("workflows/w.lobster", steps("./job.sh"))
+    scenario = "{name: one, sandbox: {}, expect: {status: ok}}"
+    text = f"version: 2\nworkflow: w.lobster\nscenarios: [{scenario}]"
+    copied.write("workflows/w.scenarios.yaml", text)
+    assert "1 not verified" in cli("test", "workflows").stdout
+    assert exit_codes("workflows") == (0, 1)
+
+
+def test_a_warning_of_several_replays_is_shown_once_and_does_not_fail():
+    mock.command("list", json={"label": "x"})
+    export_one("list", {"run": "cat", "stdin": "$a.json.lable"}, {"approval": True})
+    warnings = [line for line in cli("test", "workflows").stdout.splitlines() if "lable" in line]
+    assert len(warnings) == 1
+    assert warnings[0].startswith("warning workflows/w.lobster")
+    assert exit_codes("workflows") == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (steps("echo abc123456"), "value of API_TOKEN"),
+        (steps({"run": "true", "if": False}), "unknown-key"),
+        (steps({"workflow": "at-root.lobster"}), "beside the export"),
+    ],
+)
+def test_a_run_fails_on_what_an_export_refuses(shell, project, monkeypatch, text, reason):
+    monkeypatch.setenv("API_TOKEN", "abc123456")
+    project.write("at-root.lobster", steps("true"))
+    shell.variables["job"] = run(text)
+    tested = shell.attempt("%lobster test job")
+    assert reason in str(tested.error)
+    assert "Nothing was exported" not in str(tested.error)
+    assert reason in tested.text
+    assert reason in str(shell.attempt("%lobster export job").error)
+    assert os.listdir("workflows") == []
+
+
+def test_a_failed_run_fails_though_its_mock_has_been_repaired(shell):
+    mock.command("job", exit_code=1)
+    shell.attempt(f"%%lobster job\n{steps('job')}")
+    mock.command("job", stdout="fine")
+    tested = shell.attempt("%lobster test job")
+    assert tested.error
+    assert "The run failed" in tested.text
+
+
+def test_a_run_fails_if_its_exported_text_would_play_differently(shell, project):
+    project.write("w.lobster", steps("echo one"))
+    text = steps({"workflow": "${which}"}, args={"which": {"default": "w.lobster"}})
+    shell.run(f"%%lobster job\n{text}")
+    assert "The file differs" in str(shell.attempt("%lobster test job").error)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        (["true", {"run": "true", "when": False}], "every step reached: b"),
+        (["echo '{}'", {"run": "cat", "stdin": "$a.json.lable"}], "allows no warning"),
+    ],
+)
+def test_a_strict_test_of_a_run_fails_on_a_doubt(shell, fields, reason):
+    shell.run(f"%%lobster job\n{steps(*fields)}")
+    shell.run("%lobster test job")
+    assert reason in str(shell.attempt("%lobster test --strict job").error)
+
+
+def test_a_clean_run_passes_a_strict_test(shell):
+    shell.run(f"%%lobster job\n{steps('true', {'approval': True})}")
+    assert "Problem" not in shell.run("%lobster test --strict job").text
