@@ -25,6 +25,7 @@ from lobster_nb.tools.secrets import Redactor
 
 # A scenario with more calls than this is long. The long ones share one limit on real Lobster.
 _MANY_CALLS = 50
+_SHARED_CALLS = 250
 _SHOWN_PLACES = 8
 # How the result of `check_on_lobster` starts if some scenario was not tried there.
 NOT_VERIFIED = "Could not verify"
@@ -96,7 +97,7 @@ def wildcard_notes(cases: list[Case]) -> Iterator[str]:
 def _within_time(cases: list[Case]) -> tuple[list[Case], list[str]]:
     """The cases that an export can wait for on real Lobster, and why not for each of the others."""
     chosen, reasons = [], []
-    calls_left = MAX_CALLS
+    calls_left = _SHARED_CALLS
     for case in cases:
         calls = len(case.scenario.calls)
         if calls <= _MANY_CALLS:

@@ -23,7 +23,8 @@ def test_a_temporary_name_is_a_wildcard_and_a_changed_flag_still_fails(project, 
     mock.command("upload")(lambda call: call.argv[2])
     done, first = exported(steps('upload --keep "$(mktemp -u)" job-$$ /tmp/lock', name="w"))
     assert first["calls"][0]["command"] == "upload --keep __ANY__/tmp.__ANY__ job-__ANY__ /tmp/lock"
-    assert done.notes == ["`__ANY__` stands for values that differ from run to run, in: step `a`."]
+    note = "`__ANY__` stands for values that differ from run to run, in: step `a`, the output."
+    assert done.notes == [note]
     assert done.verification.startswith("2 scenarios verified")
     assert cli("test", "workflows").returncode == 0
     done.path.write_text(done.path.read_text().replace("--keep", "--drop"))
@@ -99,7 +100,7 @@ def test_a_new_uuid_from_a_mock_leaves_the_file_alone_but_a_new_total_does_not(p
 def test_a_scenario_too_long_for_lobster_is_exported_and_not_verified(project, lobster):
     mock.command("list", json=list(range(601)))
     mock.command("send")
-    loop = {"for_each": "$a.json", "steps": [{"id": "one", "run": "send ${item}"}]}
+    loop = {"for_each": "$a.json", "steps": [{"id": "one", "run": "send $item.json"}]}
     done, first = exported(steps("list", {"approval": "Send?"}, loop, name="w"))
     assert len(first["calls"]) == 602
     assert "602 calls would take real Lobster past the limit" in done.verification
@@ -110,3 +111,12 @@ def test_mktemp_runs_among_mocks_only_if_it_makes_nothing(project):
     assert run(steps("mktemp -u")).status == "ok"
     with pytest.raises(LobsterError, match="mktemp"):
         run(steps("mktemp -d"))
+
+
+def test_a_workflow_of_very_many_steps_is_exported(project, lobster):
+    mock.command("send")
+    many = [{"id": f"s{number}", "run": f"send {number}"} for number in range(601)]
+    done, first = exported(steps(*many, name="w"))
+    assert len(first["calls"]) == 601
+    assert "601 calls would take real Lobster past the limit" in done.verification
+    assert cli("test", "workflows").returncode == 0
