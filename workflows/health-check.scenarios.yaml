@@ -33,7 +33,8 @@ scenarios:
         command: probe search
         env: {SERVICE: search}
         json: {up: false}
-      - step: page
+      - &page
+        step: page
         command: page --new
         stdin: '["search"]'
         json: {paged: true}
@@ -106,6 +107,81 @@ scenarios:
       - step: page
         command: page --new
         stdin: '["search"]'
+        stderr: |
+          made to fail by the test
+        exit_code: 1
+    expect:
+      status: error
+
+  - name: services is empty
+    generated: x518e3b5
+    calls:
+      - *services
+      - *alerts
+      - step: services
+        command: services list --json
+        json: []
+        concurrent: true
+      - *alerts
+    expect:
+      status: ok
+      output: []
+
+  - name: alerts gives open = 1
+    generated: xa8df1fa
+    calls:
+      - *services
+      - &alerts-3
+        step: alerts
+        command: alerts count --json
+        json: {open: 1}
+        concurrent: true
+      - *services-2
+      - *alerts-3
+      - *state
+      - *state-2
+      - step: remind
+        command: page --remind
+        json: {paged: true}
+      - *page
+    expect:
+      status: ok
+      output:
+        - {paged: true}
+
+  - name: services gives json.1 = ""
+    generated: xa66f9bb
+    calls:
+      - *services
+      - *alerts
+      - step: services
+        command: services list --json
+        json:
+          - api
+          - ""
+        concurrent: true
+      - *alerts
+      - *state
+      - step: state
+        command: probe ''
+        env:
+          SERVICE: ""
+        json: {up: true}
+    expect:
+      status: ok
+      output: []
+
+  - name: alerts gives open = 1, remind fails
+    generated: x123e30b
+    calls:
+      - *services
+      - *alerts-3
+      - *services-2
+      - *alerts-3
+      - *state
+      - *state-2
+      - step: remind
+        command: page --remind
         stderr: |
           made to fail by the test
         exit_code: 1

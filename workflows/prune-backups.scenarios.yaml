@@ -59,7 +59,7 @@ scenarios:
       status: error
 
   - name: approve review, delete fails
-    generated: x33696ca
+    generated: xaff64d0
     args: {keepDays: 14}
     answers:
       - gate: review
@@ -74,5 +74,6 @@ scenarios:
         stderr: |
           made to fail by the test
         exit_code: 1
+        guarded: true
     expect:
       status: error

@@ -52,7 +52,7 @@ scenarios:
       status: error
 
   - name: approve 1, stage4 fails
-    generated: xc8d61e7
+    generated: x5cc3471
     answers:
       - gate: '1'
         prompt: Pay these refunds?
@@ -66,5 +66,6 @@ scenarios:
         stderr: |
           made to fail by the test
         exit_code: 1
+        guarded: true
     expect:
       status: error

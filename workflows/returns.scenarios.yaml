@@ -83,6 +83,43 @@ scenarios:
         plan.json: added
       contents: *planjson
 
+  - name: plan fails as a whole
+    generated: xd9bf173
+    allow: [python3]
+    sandbox: *files
+    calls:
+      - step: plan
+        command: python3 shop/plan.py
+        stderr: |
+          made to fail by the test
+        exit_code: 1
+        replaces_real: true
+    expect:
+      status: error
+      files: {}
+
+  - name: approve review, pay fails as a whole
+    generated: x5f541aa
+    allow: [python3]
+    sandbox: *files
+    answers:
+      - gate: review
+        prompt: Refund these orders?
+        shows: *items
+        answer: approve
+    calls:
+      - *plan
+      - step: pay
+        command: python3 shop/pay.py
+        stderr: |
+          made to fail by the test
+        exit_code: 1
+        replaces_real: true
+    expect:
+      status: error
+      files: *planjson-2
+      contents: *planjson
+
   - name: plan fails
     generated: x4b80f96
     allow: [python3]
@@ -98,7 +135,7 @@ scenarios:
       files: {}
 
   - name: approve review, pay fails
-    generated: xc3c8f5f
+    generated: x653eeac
     allow: [python3]
     sandbox: *files
     answers:
@@ -114,6 +151,7 @@ scenarios:
         status: 500
         stdout: |
           made to fail by the test
+        guarded: true
     expect:
       status: error
       files: *planjson-2

@@ -99,7 +99,7 @@ scenarios:
       status: error
 
   - name: approve review, archive fails
-    generated: xaaeb6d3
+    generated: x2a5eef7
     answers:
       - gate: review
         prompt: Archive this spam?
@@ -114,5 +114,45 @@ scenarios:
         stderr: |
           made to fail by the test
         exit_code: 1
+        guarded: true
     expect:
       status: error
+
+  - name: label gives json.0.label = "keep", approve review
+    generated: x043dd60
+    answers:
+      - gate: review
+        prompt: Archive this spam?
+        shows:
+          items:
+            - {id: 3, subject: You have won again, label: spam}
+        answer: approve
+    calls:
+      - *fetch
+      - step: label
+        tool: llm-task
+        action: json
+        args:
+          prompt: Return each mail with a label, either spam or keep.
+          schema:
+            type: array
+            items:
+              required: [id, label]
+              properties:
+                label:
+                  enum: [spam, keep]
+          input: |
+            [{"id":1,"subject":"You have won a cruise"},{"id":2,"subject":"服务器磁盘已满"},{"id":3,"subject":"You have won again"}]
+        answer:
+          - {id: 1, subject: You have won a cruise, label: keep}
+          - {id: 2, subject: 服务器磁盘已满, label: keep}
+          - {id: 3, subject: You have won again, label: spam}
+      - step: archive
+        command: mailbox archive --json
+        stdin: '[{"id":3,"subject":"You have won again","label":"spam"}]'
+        json: {archived: 2}
+        guarded: true
+    expect:
+      status: ok
+      output:
+        - {archived: 2}

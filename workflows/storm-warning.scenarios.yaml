@@ -52,3 +52,19 @@ scenarios:
         exit_code: 1
     expect:
       status: error
+
+  - name: forecast gives json.1.wind = 20
+    generated: x78b7817
+    calls:
+      - step: forecast
+        command: weather --json Oslo
+        env:
+          DAYS: '2'
+        json:
+          - {wind: 4, summary: Calm}
+          - {wind: 20, summary: It's a gale}
+    expect:
+      status: ok
+      output:
+        - |
+          calm
