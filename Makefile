@@ -15,7 +15,7 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/lobster-nb export --check notebooks
-	$(BIN)/lobster-nb test workflows
+	$(BIN)/lobster-nb test --strict workflows
 	$(BIN)/pytest -n auto --dist loadgroup tests workflows
 	$(BIN)/pytest --nbval --nbval-current-env notebooks
 

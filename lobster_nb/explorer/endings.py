@@ -85,6 +85,12 @@ class Endings:
                 return any(asked & each.reads.keys() for each in (node, *node.holders()))
         return False
 
+    def _is_first_sight(self, rerun: Rerun, path: StepPath) -> bool:
+        """Whether only changed data leads to this step. A loop's item may then be made up."""
+        if rerun.plan.has_failure or self._steps.node_at(path).is_in_a_loop:
+            return False
+        return path not in self._reached_without_failure
+
     def _pass_on_warnings(self, rerun: Rerun) -> None:
         """A failure or a made-up reply leaves gaps in the data, which are no fault of the text."""
         plan, execution = rerun.plan, rerun.execution
@@ -93,9 +99,7 @@ class Endings:
             if warning.kind == "swallowed" and execution.status == "ok":
                 text = f"{warning.text} It happens on the path: {rerun.path.name}."
                 self._findings.warn(text, rerun, key=("swallowed", warning.path))
-            elif not plan.has_failure and (
-                not plan.deviations or warning.path not in self._reached_without_failure
-            ):
+            elif not plan.deviations or self._is_first_sight(rerun, warning.path):
                 self._findings.warn(warning.text)
         if not plan.has_failure:
             self._reached_without_failure |= history.reached | history.skipped

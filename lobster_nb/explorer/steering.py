@@ -135,7 +135,7 @@ def _candidates(current: js.Value, tests: Sequence[Test]) -> Iterator[js.Value]:
     elif js.is_nullish(current) and _IS_EMPTY not in signs:  # so its kind is unknown
         yield from (*near, *literals, True, False, "other")
     elif isinstance(current, list) and _IS_EMPTY in signs:
-        yield []
+        yield from ([], [{}])  # the conditions inside the loop then give the item its fields
     elif _IS_TRUE in signs:  # even an empty list is true
         yield js.UNDEFINED
     if any(each is None for each in literals):

@@ -236,8 +236,17 @@ class Variations:
     def _other_data(self, rerun: Rerun) -> Iterator[Plan]:
         for rank, field in enumerate(self._steering.tests):
             is_steered = any(each.steers == field for each in rerun.plan.deviations)
-            if not is_steered and rerun.status_of(field.step) == "ok":
+            if (
+                not is_steered
+                and rerun.status_of(field.step) == "ok"
+                and not self._has_no_item(rerun, field)
+            ):
                 yield from self._other_values(rerun, field, _DATA + rank)
+
+    def _has_no_item(self, rerun: Rerun, field: Field) -> bool:
+        """Whether the field is inside a loop's list that is empty on this path."""
+        lists = (Field(field.step, field.names[:end]) for end in range(1, len(field.names)))
+        return any(each in self._steering.tests and rerun.value_of(each) == [] for each in lists)
 
     def _other_values(self, rerun: Rerun, field: Field, rank: int) -> Iterator[Plan]:
         calls = origins.source_calls(rerun, self._steps, field)

@@ -54,7 +54,9 @@ def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
         path = page.parent / target
         assert path.exists()
-        assert not heading or f"## {heading.replace('-', ' ')}\n" in re.sub("[',]", "", path.read_text().lower())
+        assert not heading or f"## {heading.replace('-', ' ')}\n" in re.sub(
+            "[',]", "", path.read_text().lower()
+        )
 
 
 def test_every_public_name_exists_and_is_documented():
