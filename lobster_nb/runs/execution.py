@@ -42,6 +42,7 @@ class Snapshot:
     state_found: Mapping[Entry, str | None] = field(default_factory=dict)
     is_partial: bool = False  # some earlier calls are unknown
     warning: str = ""  # why some of the earlier steps run again
+    secrets: Mapping[str, str] = field(default_factory=dict)  # names by value, from `known_in`
 
 
 class Execution:
@@ -144,7 +145,9 @@ class Execution:
         for exchange in self._history.exchanges:
             declared.update(exchange.declared.items())
         # One name may have another value in each step, so each pair is a mapping of its own.
-        return Redactor(args, *({name: value} for name, value in sorted(declared)))
+        redactor = Redactor(args, *({name: value} for name, value in sorted(declared)))
+        redactor.names |= self._snapshot.secrets
+        return redactor
 
     def position_of(self, pause: Pause) -> int:
         """Which of the program's steps or stages the gate is."""

@@ -65,6 +65,10 @@ class Redactor:
                     for spelling in (value, js.stringify(value)[1:-1], *_in_urls(value)):
                         self.names.setdefault(spelling, re.sub(r"\W+", "_", name).strip("_"))
 
+    def known_in(self, text: str) -> dict[str, str]:
+        """The secrets that occur in the text, as names by value."""
+        return {value: name for value, name in self.names.items() if value in text}
+
     def text(self, text: str) -> str:
         # The longest first, since one secret may hold another.
         for value in sorted(self.names, key=len, reverse=True):
