@@ -128,8 +128,10 @@ class Situations:
             survives += self._formula_to_survive(node)
 
     def _formula_to_run(self, node: Node) -> Formula:
-        holders = [each for each in (node, *node.holders()) if each.condition]
-        return _all([_formula_of(each, each.condition) for each in holders if each.condition])
+        """Its own condition and its holders', and an item in the list of each loop around it."""
+        needs = [_formula_of(n, n.condition) for n in (node, *node.holders()) if n.condition]
+        lists = filter(None, (holder.loop_field for holder in node.holders()))
+        return _all([*needs, *(_Read(field, varies=True) for field in lists)])
 
     def _formula_to_pass_unasked(self, gate: ApprovalGate) -> Formula:
         ways: list[Formula] = []

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import pytest
-from hypothesis import assume, given, note
+from hypothesis import Phase, assume, given, note, settings
 from hypothesis import strategies as st
 
 from lobster_nb import LobsterError, Mocks, Reply, explore, run
@@ -333,6 +333,7 @@ def explored(steps):
 def test_the_explorer_finds_an_unapproved_call_exactly_when_there_is_one():
     verdicts = Counter()
 
+    @settings(phases=[Phase.generate])  # shrinking a workflow takes minutes
     @given(workflows())
     def compare(steps):
         found, report = find_unapproved_call(steps), explored(steps)
