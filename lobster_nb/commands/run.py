@@ -53,11 +53,25 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         options.name = options.name or options.words[0]
     else:
         target = _target_of(options, files.locate)
-    run = launch.prepare(target, notebook.run_options(options, targets.args_of(options)))
+    inherited = None
+    if earlier and _keeps_mocks(options, state_of(earlier).options):
+        inherited = state_of(earlier).options
+        options.mocks = inherited.mocks_name  # the variable may hold newer mocks by now
+    wanted = notebook.run_options(options, targets.args_of(options))
+    if inherited and not inherited.mocks_name:
+        wanted = replace(wanted, mocks=inherited.mocks)
+    run = launch.prepare(target, wanted)
     if options.dry_run:
         print(*_plan(run), sep="\n")
     else:
         notebook.start(run)
+
+
+def _keeps_mocks(typed: Namespace, earlier: Options) -> bool:
+    """Whether `run NAME` takes that run's mocks. `--real` after a mocked run asks for none."""
+    if typed.mocks or typed.replay:
+        return False
+    return earlier.real or not typed.real
 
 
 def in_terminal(options: Namespace) -> int:

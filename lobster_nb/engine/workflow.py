@@ -8,7 +8,7 @@ succeeded.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from lobster_nb.engine import actions, gates, retry
@@ -34,6 +34,7 @@ class WorkflowRunner:
 
     A runner is used once. All that is needed to go on is in the `Pause`, so a new runner, even
     in another process, can go on from there. A step that has a result in `reused` is not run again.
+    One that has pauses in `asked` repeats them, without the stages that led to them.
     """
 
     def __init__(
@@ -42,12 +43,14 @@ class WorkflowRunner:
         args: Mapping[str, js.Value],
         context: Context,
         reused: Mapping[str, Result] | None = None,
+        asked: Sequence[Pause] = (),
     ) -> None:
         assert program.workflow
         self.workflow = program.workflow
         self.scope = Scope(js.ordered(program.with_defaults(args)), {})
         self.context = context._replace(programs=(*context.programs, program))
         self.reused = reused or {}
+        self.asked = asked
         # The latest result of a step that neither failed nor was skipped. It becomes the output.
         self.last: Result = {}
         # The index of an `ask` stage and its response, while the step around it is being finished.
@@ -126,6 +129,11 @@ class WorkflowRunner:
 
     def _reuse_or_execute(self, step: Step, context: Context) -> bool:
         """Give the step its result, and say whether it succeeded."""
+        for pause in self.asked:
+            if pause.gate != step.id or pause.stage is None:
+                continue
+            if self.answered is None or pause.stage > self.answered[0]:
+                raise Asking(pause.request, pause.stage)
         if step.id in self.reused:
             return self._reuse(step, context)
         return self._execute(step, context)

@@ -21,6 +21,7 @@ from lobster_nb.runs import launch
 from lobster_nb.runs.api import source_of
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
+from lobster_nb.tools.values import warn_of_rounding
 
 # Where an error in the options is reported.
 _MAGIC_LINE = Place("cell", 1)
@@ -77,7 +78,7 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
     args = {**args, **_args_variable(workspace, typed.args)}
     reuse = None
     if typed.first:
-        reuse = _earlier_run(workspace, name), typed.first
+        reuse = workspace.runs_to_reuse(name, typed.real), typed.first
     mocks: Any = None
     if typed.mocks:
         mocks = workspace.variable(typed.mocks, "--mocks")
@@ -90,6 +91,7 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
         limits=Limits(typed.timeout_ms, typed.max_stdout_bytes),
         real=typed.real,
         mocks=mocks,
+        mocks_name=typed.mocks,
         record=_located(typed.record),
         replay=_located(typed.replay),
         reuse=reuse,
@@ -106,14 +108,6 @@ def _args_variable(workspace: Workspace, variable: str | None) -> Mapping[str, A
     return given
 
 
-def _earlier_run(workspace: Workspace, name: str | None) -> Run:
-    """The run whose results `--from` reuses."""
-    earlier = name and (workspace.last_started.get(name) or workspace.find_run(name))
-    if not earlier:
-        raise RequestError("`--from` needs a NAME that has already run. Run the cell without it.")
-    return earlier
-
-
 def _pairs(words: list[str], option: str) -> dict[str, js.Value]:
     """Each `NAME=VALUE`, where the value is JSON if it parses and otherwise text."""
     pairs = {}
@@ -124,6 +118,8 @@ def _pairs(words: list[str], option: str) -> dict[str, js.Value]:
         pairs[key] = js.parse_or_undefined(text)
         if pairs[key] is js.UNDEFINED:
             pairs[key] = text
+        else:
+            warn_of_rounding(text, f"`{option} {key}`")
     return pairs
 
 
@@ -145,7 +141,7 @@ def start_run(workspace: Workspace, run: Run) -> None:
         workspace.shell.user_ns[name] = run
     raise_if_failed(run)
     if name:
-        workspace.last_started[name] = run
+        workspace.keep_for_reuse(name, run)
     findings = lint_source(state.source, as_cell=True)
     workspace.new_card(run, findings).watch(lambda: start(run))
     raise_if_failed(run)

@@ -15,6 +15,7 @@ from lobster_nb.linter import Finding
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
+from lobster_nb.notebook.earlier_runs import EarlierRuns
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.run import Run, announce_stop, answer_gate, open_token, state_of
 
@@ -34,7 +35,7 @@ class Workspace:
         self.shell = shell
         self._running = running
         self._latest: dict[object, Run] = {}  # by name, and by cell
-        self.last_started: dict[str, Run] = {}  # a cell with a typo must not cost `--from`
+        self._earlier: dict[str, EarlierRuns] = {}  # by name
         # The cards by cell and gate, and the progress lines by cell.
         self._cards: dict[tuple[object, object], Card] = {}
         self._lines: dict[object, LiveLine] = {}
@@ -85,6 +86,24 @@ class Workspace:
         runs = [key for key, value in self.shell.user_ns.items() if isinstance(value, Run)]
         advice = did_you_mean(name, runs) or f" Run a cell that starts with `%%lobster {name}`."
         raise RequestError(f"There is no run named `{name}`.{advice}")
+
+    def keep_for_reuse(self, name: str, run: Run) -> None:
+        """Remember a run that has loaded. One with a typo must not cost `--from` its results."""
+        if name in self._earlier:
+            self._earlier[name].add(run)
+        else:
+            self._earlier[name] = EarlierRuns(run)
+
+    def runs_to_reuse(self, name: str | None, is_real: bool) -> list[Run]:
+        """The runs whose results `--from` may take, with the best first."""
+        if name and name in self._earlier:
+            return self._earlier[name].to_reuse(is_real)
+        run = name and self.find_run(name)
+        if not run:
+            raise RequestError(
+                "`--from` needs a NAME that has already run. Run the cell without it."
+            )
+        return [run]
 
     def replace_run(self, run: Run) -> None:
         """Cancel the gate of the run that this one replaces, which retires its buttons."""

@@ -24,7 +24,8 @@ from lobster_nb.runs.children import ChildKey, Children, short_form_warning
 from lobster_nb.runs.doubts.watch import DataWatch
 from lobster_nb.runs.history import History, StepRecord
 from lobster_nb.runs.options import Options
-from lobster_nb.tools.calls import Exchange, StepPath
+from lobster_nb.runs.reused import Reused
+from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.run_tools import OpenTools, RunTools
 from lobster_nb.tools.secrets import Redactor
 
@@ -37,11 +38,10 @@ class Snapshot:
     pause: Pause | None = None
     pinned: Mapping[ChildKey, Source] = field(default_factory=dict)
     # From `--from`: the results that need not be made again, and the calls that made them.
-    reused: Mapping[str, Result] = field(default_factory=dict)
-    reused_calls: Sequence[Exchange] = ()
+    reused: Reused = field(default_factory=Reused)
     state_found: Mapping[Entry, str | None] = field(default_factory=dict)
     is_partial: bool = False  # some earlier calls are unknown
-    warning: str = ""  # why some of the earlier steps run again
+    warnings: Sequence[str] = ()  # about what is reused, or is not
     secrets: Mapping[str, str] = field(default_factory=dict)  # names by value, from `known_in`
 
 
@@ -62,6 +62,7 @@ class Execution:
         self._program = program
         self._options = options
         self._snapshot = snapshot or Snapshot()
+        self._reused = self._snapshot.reused
         self._history = History(program.text)
         self._data_watch = DataWatch(program, self._history)
         self._tools = open_tools(self._history)
@@ -134,6 +135,11 @@ class Execution:
         """The files that `workflow:` steps have loaded so far."""
         return self._children.loaded
 
+    @property
+    def reused(self) -> Reused:
+        """What `--from` took over, less what a changed response has outdated."""
+        return self._reused
+
     def snapshot(self) -> Snapshot:
         """What another process needs to go on from the open gate."""
         return Snapshot(self._pause, self._children.pinned, is_partial=True)
@@ -155,6 +161,12 @@ class Execution:
             return pause.step
         return pause.stage or 0
 
+    def step_of(self, pause: Pause) -> str:
+        """The id of the step or stage that the gate is."""
+        if self._program.workflow:
+            return pause.gate
+        return stage_id(self.position_of(pause))
+
     # Moving it on.
 
     def start(self) -> None:
@@ -170,6 +182,8 @@ class Execution:
         pause, self._pause = self._pause, None
         self._options = options or self._options
         self._history.note_answer(pause, answer)
+        if answer.kind == "respond":
+            self._stop_reuse_if_changed(pause, answer.response)
         if answer.goes_on:
             self._advance((pause, answer))
         else:
@@ -210,7 +224,7 @@ class Execution:
             raise
 
     def _run_engine(self, resumed: tuple[Pause, Answer] | None) -> list[js.Value] | Pause:
-        options, reused = self._options, self._snapshot.reused
+        options, reused = self._options, self._reused.results
         env = options.environment()
         context = Context(
             tools=self._tools,
@@ -223,7 +237,7 @@ class Execution:
         )
         if self._program.workflow is None:
             return run_inline(self._program, context, resumed, reused, options.write)
-        runner = WorkflowRunner(self._program, options.args, context, reused)
+        runner = WorkflowRunner(self._program, options.args, context, reused, self._reused.pauses)
         if resumed:
             return runner.resume(*resumed)
         return runner.run()
@@ -245,12 +259,32 @@ class Execution:
         else:
             self._status = "needs_input"
         self._record_of(pause).end(self._status)
+        name = self.step_of(pause)
+        question = self._reused.question_at(name, pause)
+        if question:
+            self._take_over_calls(name, question.calls_before)
 
     def _record_of(self, pause: Pause) -> StepRecord:
-        name = pause.gate
-        if self._program.workflow is None:
-            name = stage_id(self.position_of(pause))
-        return self._history.steps.setdefault((name,), StepRecord())
+        return self._history.steps.setdefault((self.step_of(pause),), StepRecord())
+
+    def _stop_reuse_if_changed(self, pause: Pause, response: js.Value) -> None:
+        name = self.step_of(pause)
+        if name not in self._reused.steps:
+            return
+        question = self._reused.question_at(name, pause)
+        if question and question.was_answered_with(response):
+            return
+        self._reused = self._reused.before(name)
+        if question and question.response is not js.UNDEFINED:
+            self.warn(
+                f"The answer at `{name}` changed, so `--from` reuses nothing after it. "
+                "The earlier results were built from the old answer."
+            )
+
+    def _take_over_calls(self, name: str, count: int | None = None) -> None:
+        """Add a reused step's calls to the history: all, or the first `count`. None comes twice."""
+        taken = len(self._history.under((name,)))
+        self._history.exchanges.extend(self._reused.steps[name].calls[taken:count])
 
     def _observe(self, path: StepPath, event: events.Event) -> None:
         self._data_watch.note(path, event, self.redactor)
@@ -260,9 +294,8 @@ class Execution:
             self.warn(event.text)
         else:
             self._history.note(path, event)
-        if isinstance(event, events.Finished) and event.reused:
-            earlier = self._snapshot.reused_calls
-            self._history.exchanges.extend(each for each in earlier if each.path[:1] == path)
+        if isinstance(event, events.Finished) and event.reused and len(path) == 1:
+            self._take_over_calls(path[0])
         for watcher in self._watchers:
             watcher()
 
@@ -270,8 +303,8 @@ class Execution:
         history, pause = self._history, snapshot.pause
         history.state_found.update(snapshot.state_found)
         history.is_partial = snapshot.is_partial
-        if snapshot.warning:
-            self.warn(snapshot.warning)
+        for warning in snapshot.warnings:
+            self.warn(warning)
         if pause is None:
             return
         # A pause holds only results, which is enough to say how each earlier step ended.

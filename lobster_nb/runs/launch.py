@@ -35,6 +35,7 @@ def prepare(target: Source | Path, options: Options) -> Run:
         if isinstance(source, Path):
             source = Source("", files.shown(source), path=source)
         known = Options(name=options.name, root=options.root, real=options.real)
+        known = replace(known, mocks=options.mocks, mocks_name=options.mocks_name)
         return Run(NotStarted(source, known, error))
 
 

@@ -74,9 +74,10 @@ class Options:
     # Which tools the run gets.
     real: bool = False
     mocks: Mocks | None = None
+    mocks_name: str | None = None  # the notebook variable that holds them
     record: Path | None = None
     replay: Path | None = None
-    reuse: tuple[Run, str] | None = None  # an earlier run, and the first step to run again
+    reuse: tuple[list[Run], str] | None = None  # earlier runs, and the first step to run again
 
     # Changes to this process's environment. None removes a variable.
     env: Mapping[str, str | None] = field(default_factory=dict)
