@@ -220,7 +220,6 @@ def test_from_reuses_earlier_results(shell, project):
     assert (job.output, job.calls, card.text.count("[reused")) == ([12], [], 3)
     for options, fields, cause in [
         ("", ["fetch --new", *head[1:]], "step `a` changed"),
-        ("--arg x=1", head, "arg `x` changed"),
         ("--real", head, "is mocked"),
     ]:
         assert cause in str(

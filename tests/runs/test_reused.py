@@ -5,6 +5,7 @@ import weakref
 from pathlib import Path
 
 import pytest
+from ipywidgets import Text, Textarea
 from support import steps
 
 from lobster_nb import Mocks
@@ -46,6 +47,17 @@ def test_only_a_changed_response_runs_the_later_steps_again(shell, answer, calls
     run = job(shell, "--real --from d", REPORT).respond(answer)
     assert run.output == [f"{answer} from data of {answer}"]
     assert logged() == list(calls)
+
+
+def test_reuse_stops_at_an_answer_changed_on_the_card(shell):
+    job(shell, "--real", REPORT).respond("eu")
+    card = shell.run(f"%%lobster job --real --from d\n{REPORT}")
+    [field] = [each for each in card.widgets if isinstance(each, Text | Textarea)]
+    field.value = "us"
+    card.widget("Submit").click()
+    assert shell.variables["job"].output == ["us from data of us"]
+    assert "The answer at `b` changed" in card.text
+    assert logged() == ["a", "c", "c"]
 
 
 ASKS = (
