@@ -53,7 +53,13 @@ def resolve_plain(text: str) -> js.Value:
     return text
 
 
-def read_document(text: str, *, is_json: bool = False, max_growth: int = MAX_ALIAS_GROWTH) -> Node:
+def read_document(
+    text: str,
+    *,
+    is_json: bool = False,
+    max_growth: int = MAX_ALIAS_GROWTH,
+    max_depth: int = MAX_DEPTH,
+) -> Node:
     """The root node. Raises SourceError for whatever Lobster would not parse.
 
     Characters that libyaml treats otherwise than Lobster are masked before parsing, and restored in
@@ -70,7 +76,7 @@ def read_document(text: str, *, is_json: bool = False, max_growth: int = MAX_ALI
     if not text.endswith("\n"):
         text += "\n"
         masked += "\n"
-    builder = _Builder(text, is_json, max_growth, unmask=masked != text)
+    builder = _Builder(text, is_json, max_growth, max_depth, unmask=masked != text)
     if is_json:
         masked = masked.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
     try:
@@ -78,7 +84,7 @@ def read_document(text: str, *, is_json: bool = False, max_growth: int = MAX_ALI
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may object first
-            raise _too_deep(builder.innermost_start) from None
+            raise _too_deep(builder.innermost_start, max_depth) from None
         raise explain_syntax_error(text, error) from None
     return builder.root
 
@@ -100,8 +106,8 @@ def _check_json(text: str) -> None:
         raise _too_deep(0) from None
 
 
-def _too_deep(offset: int) -> SourceError:
-    return SourceError(f"The nesting is over the limit of {MAX_DEPTH} levels. Flatten it.", offset)
+def _too_deep(offset: int, limit: int = MAX_DEPTH) -> SourceError:
+    return SourceError(f"The nesting is over the limit of {limit} levels. Flatten it.", offset)
 
 
 @dataclass(slots=True)
@@ -122,7 +128,9 @@ class _Builder:
     deep without ever being written out.
     """
 
-    def __init__(self, text: str, is_json: bool, max_growth: int, unmask: bool) -> None:
+    def __init__(
+        self, text: str, is_json: bool, max_growth: int, max_depth: int, unmask: bool
+    ) -> None:
         self.text = text
         self.is_json = is_json
         self.unmask = unmask
@@ -131,6 +139,7 @@ class _Builder:
         self.anchors: dict[str, Node] = {}
         self.documents = 0
         self.max_growth = max_growth
+        self.max_depth = max_depth
         self.alias_growth = 0
 
     @property
@@ -198,8 +207,8 @@ class _Builder:
         return node
 
     def _begin(self, event: Any) -> None:
-        if len(self.open) >= MAX_DEPTH:
-            raise _too_deep(event.start_mark.index)
+        if len(self.open) >= self.max_depth:
+            raise _too_deep(event.start_mark.index, self.max_depth)
         empty: js.Value = []
         if isinstance(event, yaml.MappingStartEvent):
             empty = {}
@@ -238,8 +247,8 @@ class _Builder:
             raise SourceError(
                 f"The aliases expand past the limit of {limit} MiB. Repeat less.", start
             )
-        if anchor.depth + len(self.open) > MAX_DEPTH:
-            raise _too_deep(start)
+        if anchor.depth + len(self.open) > self.max_depth:
+            raise _too_deep(start, self.max_depth)
         return replace(anchor, start=start, end=end, anchor=anchor)
 
     def _attach(self, node: Node, name: str | None) -> None:
