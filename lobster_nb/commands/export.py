@@ -30,7 +30,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
         add(
             "--overwrite",
             action="store_true",
-            help="replace a file that someone else wrote or edited",
+            help="replace a workflow file that someone else wrote or edited",
         )
         add(
             "--untested",
@@ -62,7 +62,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             max_paths=options.max_paths,
         )
     notebook.show_export(done)
-    notebook.show_aside(done.verification)
+    notebook.show_aside("\n".join([*done.changes, done.verification]).strip())
 
 
 def in_terminal(options: Namespace) -> int:

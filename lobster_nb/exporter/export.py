@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search
-from lobster_nb.exporter import header
+from lobster_nb.exporter import earlier, header
 from lobster_nb.exporter.checks import (
     Refusal,
     check_on_lobster,
@@ -23,6 +24,7 @@ from lobster_nb.exporter.checks import (
     replayed_case,
     wildcard_notes,
 )
+from lobster_nb.exporter.outdated import check_current
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.linter.whole_workflow import lint_errors
@@ -30,10 +32,10 @@ from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Run, execution_of, state_of
 from lobster_nb.scenarios.format import scenarios_path
-from lobster_nb.scenarios.hand_written import kept_scenarios
+from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.replay import Case
 from lobster_nb.scenarios.unchanged import EarlierScenarios
-from lobster_nb.scenarios.writing import drafts_of, finished, scenario_file_text
+from lobster_nb.scenarios.writing import drafts_of, finished
 from lobster_nb.tools.recorded.stored_yaml import Block
 
 
@@ -47,6 +49,7 @@ class Export:
     scenario_count: int = 0
     notes: list[str] = field(default_factory=list)
     verification: str = ""  # this depends on the machine
+    changes: list[str] = field(default_factory=list)  # these depend on the export before
 
     @property
     def headline(self) -> str:
@@ -67,7 +70,16 @@ def export(
     done = write_export(run, path, overwrite=overwrite, untested=untested)
     for note in done.notes:
         print(note, file=sys.stderr)
+    # nbval compares what a cell prints, and the changes differ from one run of it to the next.
+    if not _is_in_kernel():
+        for line in done.changes:
+            print(line, file=sys.stderr)
     return done.path
+
+
+def _is_in_kernel() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def write_export(
@@ -83,30 +95,41 @@ def write_export(
     execution = state_of(run)
     if isinstance(execution, NotStarted):
         raise LobsterError(f"Nothing was exported, since the run did not start: {execution.error}")
-    path = header.destination(
-        execution.program, execution.options.name or name, given, execution.options.root
-    )
+    check_current(run)
+    name, root = execution.options.name or name, execution.options.root
+    path = header.destination(execution.program, name, given, root)
     body = header.body_of(execution.program, path)
     check_secrets(body)
     if not overwrite:
         check_replaceable(path)
     done = Export(path, _request(path, execution))
     beside = scenarios_path(path)
+    _warn_of_other_cell(done, name, body)
     contents = {}
     if untested:
         contents[path] = header.with_header(body, None)
+        source = Source.of_file(contents[path], path, files.shown(path))
         done.notes.append("It is untested, and its header says so.")
+        done.notes += earlier.stale_warnings(beside, path, source, root)
     else:
         contents[path] = header.with_header(body, beside.name)
-        kept = _scenarios_to_keep(beside, overwrite)
         source = Source.of_file(contents[path], path, files.shown(path))
-        generated = _test_and_generate(run, source, done, max_paths)
-        contents[beside] = scenario_file_text(path, generated, kept)
-        if kept:
-            done.notes.append(f"Kept {counted(len(kept), 'scenario')} written by hand.")
+        contents[beside] = _updated_scenarios(run, source, done, max_paths)
     # Every check has passed. The workflow and its scenarios are written together.
     files.write_atomically(contents)
+    earlier.remember_export(path, name)
     return done
+
+
+def _warn_of_other_cell(done: Export, name: str | None, body: str) -> None:
+    """Two cells whose workflows have one name would silently take turns in one file."""
+    start = f"Warning: this replaces {files.shown(done.path)}, which"
+    advice = "To keep both, give one of them another `name:` or path."
+    other = earlier.other_run_at(done.path, name, body)
+    if other:
+        done.notes.append(f"{start} was exported from `{other}`. {advice}")
+    elif earlier.holds_other_workflow(done.path, body):
+        done.changes.append(f"{start} had other steps and may be another cell's. {advice}")
 
 
 def check_as_export(run: Run, report: Report, *, on_lobster: bool) -> str:
@@ -138,22 +161,32 @@ def _refuse_failed_run(execution: Execution, source: Source) -> None:
         refuse_if_any([f"The run failed: {execution.error}", *lint_errors(execution, source)])
 
 
-def _replayed_paths(report: Report, source: Source) -> list[tuple[Block, Case]]:
+def _replayed_paths(
+    report: Report, source: Source, taken: Collection[str] = ()
+) -> list[tuple[Block, Case]]:
     """Each path's scenario, once it has passed on the text to export. A problem refuses them all."""
     refuse_if_any(report.problems)
-    drafts = list(drafts_of(report.paths))
+    drafts = list(drafts_of(report.paths, taken))
     return [(draft, replayed_case(source, draft, explored)) for draft, explored in drafts]
 
 
-def _scenarios_to_keep(path: Path, overwrite: bool) -> dict[str, str]:
-    """The hand-written scenarios. An unreadable file may hold some, so it needs `overwrite`."""
+def _updated_scenarios(run: Run, source: Source, done: Export, max_paths: int) -> str:
+    """The scenario file's new text. A file with a typo is never replaced: it holds someone's work."""
+    beside = scenarios_path(done.path)
     try:
-        return kept_scenarios(path)
+        existing = ScenarioText(beside, done.path)
     except LobsterError as error:
-        if overwrite:
-            return {}
-        advice = "Repair that file, or replace it with `--overwrite`."
+        advice = "Repair that file, or delete it if it holds nothing of yours."
         raise LobsterError(f"Nothing was exported: {error} {advice}") from None
+    kept = existing.by_hand
+    taken = {scenario.name for scenario in kept}
+    text, changes = existing.updated(_test_and_generate(run, source, done, max_paths, taken))
+    if beside.exists():
+        done.changes += earlier.change_lines(changes)
+    if kept:
+        done.notes.append(f"Kept {counted(len(kept), 'scenario')} written by hand.")
+        done.notes += earlier.replay_warnings(kept, source, execution_of(run).options.root)
+    return text
 
 
 def _request(path: Path, execution: Execution) -> str:
@@ -170,7 +203,9 @@ def _request(path: Path, execution: Execution) -> str:
     return json.dumps(request, ensure_ascii=False)
 
 
-def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -> list[Block]:
+def _test_and_generate(
+    run: Run, source: Source, done: Export, max_paths: int, taken: Collection[str]
+) -> list[Block]:
     """Check the text to export, and return its scenarios. Findings go into `done`.
 
     The cheap checks come first: lint, then every path of the cell, then those paths replayed on
@@ -179,9 +214,9 @@ def _test_and_generate(run: Run, source: Source, done: Export, max_paths: int) -
     execution = execution_of(run)
     _refuse_failed_run(execution, source)  # it is not worth exploring
     report = done.report = Search(execution, max_paths).report_on(source)
-    replayed = _replayed_paths(report, source)
-    earlier = EarlierScenarios(scenarios_path(done.path), execution)
-    cases = [earlier.keep_if_alike(draft, case) for draft, case in replayed]
+    replayed = _replayed_paths(report, source, taken)
+    previous = EarlierScenarios(scenarios_path(done.path), execution)
+    cases = [previous.keep_if_alike(draft, case) for draft, case in replayed]
     done.notes += wildcard_notes(cases)
     done.verification = check_on_lobster(cases)
     done.scenario_count = len(cases)

@@ -12,6 +12,7 @@ from lobster_nb.commands.cell_options import CELL, cell_parser, is_variable_name
 from lobster_nb.commands.parser import split
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError
+from lobster_nb.exporter.outdated import note_failed_start
 from lobster_nb.language import js
 from lobster_nb.language.source import normalize
 from lobster_nb.linter import lint_source
@@ -33,6 +34,7 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
         typed = cell_parser().read(split(line))
         options = run_options(workspace, typed, {})
     except LobsterError as error:
+        note_failed_start(line, workspace.find_run)
         raise error.located(_MAGIC_LINE) from None
     body, first_line = _as_typed(workspace.raw_cell, line, body)
     request = _request_in(body)
@@ -46,6 +48,7 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
         return
     error_before_start = state_of(run).error
     if error_before_start:
+        note_failed_start(line, workspace.find_run)
         error_before_start.located(_MAGIC_LINE)  # an error with no place is in the options
     start_run(workspace, run)
 

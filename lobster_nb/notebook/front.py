@@ -88,7 +88,10 @@ class _Front:
         html = None
         if self.is_rich:
             html = render.export_html(export.headline, export.notes, export.request)
-        render.show("\n".join(lines), html, {"verification": export.verification})
+        aside = {"verification": export.verification}
+        if export.changes:
+            aside["changes"] = "\n".join(export.changes)
+        render.show("\n".join(lines), html, aside)
 
     def show_aside(self, text: str) -> None:
         self._workspace.new_line().keep(text)

@@ -70,6 +70,7 @@ class Scenario(Calls):
     """One path: what the run starts with, its calls and answers, and how it ends."""
 
     name: str
+    description: str = ""
     generated: str = ""
     args: dict[str, Any] = {}
     cwd: str = ""
@@ -120,6 +121,7 @@ class ScenarioFile(Stored):
 
     version: Literal[1, 2]
     workflow: str
+    description: str = ""
     scenarios: list[Scenario] = Field(min_length=1)
 
 
@@ -155,6 +157,11 @@ def find_scenario_files(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def fingerprint(scenario: dict[str, js.Value]) -> str:
-    """The checksum kept in `generated`. Once a person edits the scenario, it no longer fits."""
-    content = {key: value for key, value in scenario.items() if key != "generated"}
+    """The checksum kept in `generated`. Once a person edits the scenario, it no longer fits.
+
+    A description is no edit.
+    """
+    content = {
+        key: value for key, value in scenario.items() if key not in ("generated", "description")
+    }
     return "x" + hashlib.sha256(js.stringify_sorted(content).encode()).hexdigest()[:7]

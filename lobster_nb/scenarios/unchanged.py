@@ -45,6 +45,7 @@ class EarlierScenarios:
             return case
         earlier = dict(self._by_name[draft["name"]])
         earlier.pop("generated", None)
+        earlier.pop("description", None)
         if not self._is_alike(draft, earlier):
             return case
         kept = case._replace(scenario=Scenario.model_validate(js.plain(earlier)))

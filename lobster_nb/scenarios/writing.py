@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import textwrap
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator
 
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
 from lobster_nb.explorer.report import ExploredPath
@@ -15,26 +13,25 @@ from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.history import Decision
 from lobster_nb.scenarios.changed_files import portable_name
-from lobster_nb.scenarios.format import LOCATIONS, SETTINGS, VERSION, fingerprint
+from lobster_nb.scenarios.format import LOCATIONS, SETTINGS, fingerprint
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
 from lobster_nb.tools.recorded.recording import store_calls
-from lobster_nb.tools.recorded.stored_yaml import Block, dump
+from lobster_nb.tools.recorded.stored_yaml import Block
 
 # Settings that a scenario holds even if the workflow's text does not name them.
 _KEPT_SETTINGS = re.compile(
     r"LOBSTER_(PI_)?LLM_(?!.*TOKEN)|LLM_TASK_|LOBSTER_APPROVAL_(REQ|INIT)|(GOG|LOBSTER_OPENCLAW)_BIN$"
 )
-_HEADER = """\
-# Replay these with `lobster-nb test` or pytest.
-# An export rewrites each scenario that it generated, and keeps those that you add or change.
-"""
 
 
-def drafts_of(paths: Iterable[ExploredPath]) -> Iterator[tuple[Block, Execution]]:
+def drafts_of(
+    paths: Iterable[ExploredPath], taken: Collection[str] = ()
+) -> Iterator[tuple[Block, Execution]]:
     """One scenario a path, with the run that it comes from. It says nothing of files yet.
 
-    A call that fails in every round of a loop is kept for the first.
+    A call that fails in every round of a loop is kept for the first. `taken` has the names of
+    the scenarios that a person wrote or edited, which stay beside these.
     """
     names: set[str] = set()
     for path in paths:
@@ -42,8 +39,12 @@ def drafts_of(paths: Iterable[ExploredPath]) -> Iterator[tuple[Block, Execution]
             continue
         # Names must be unique, and redacting or shortening an answer can make two of them equal.
         name = base = path._execution.redactor().text(path.name)
-        while name in names:
-            name = f"{base} ({len(names) + 1})"
+        if name in taken:
+            name = base = f"{base} (generated)"
+        number = len(names)
+        while name in names or name in taken:
+            number += 1
+            name = f"{base} ({number})"
         names.add(name)
         yield Block(name=name, **_scenario_of(path._execution)), path._execution
 
@@ -168,16 +169,3 @@ def _shown(pause: Pause) -> dict[str, js.Value]:
     if preview and is_stable:
         return {"shows": {"preview": preview}}
     return {}
-
-
-def scenario_file_text(workflow: Path, generated: list[Block], kept: dict[str, str]) -> str:
-    """The file's text. A kept scenario replaces a generated one of the same name."""
-    head = dump(Block(version=VERSION, workflow=workflow.name))
-    fresh = [each for each in generated if each["name"] not in kept]
-    parts = []
-    if fresh:
-        # A blank line goes between scenarios.
-        parts.append(re.sub(r"(?m)(?<=\n)^- name:", "\n- name:", dump(fresh)))
-    parts.extend(kept.values())
-    listed = textwrap.indent("\n".join(parts), "  ", lambda line: line != "\n")
-    return f"{_HEADER}{head}scenarios:\n{listed}"

@@ -121,9 +121,8 @@ def test_scenarios_that_people_add_or_change_survive():
     exported_prune()
     text = scenarios.read_text()
     names = [each["name"] for each in yaml.safe_load(text)["scenarios"]]
-    assert (
-        names[-3:] == ["my own", "an empty vault", "only the scan"] and "# Nothing is old" in text
-    )
+    assert names[-2:] == ["an empty vault", "only the scan"] and "my own" in names
+    assert BY_HAND in text
     assert cli("test", "workflows").stdout == "8 passed, 0 failed\n"
     assert exported_prune()[1].read_text() == text
 

@@ -1,0 +1,35 @@
+"""Runs that no longer stand for their cell, because the cell was run again and did not start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from weakref import WeakSet
+
+from lobster_nb.errors import LobsterError
+from lobster_nb.runs.run import Run
+
+_OUTDATED: WeakSet[Run] = WeakSet()
+
+
+def note_failed_start(line: str, find_run: Callable[[str], Run | None]) -> None:
+    """Remember the older run that this `%%lobster` line was meant to replace.
+
+    The options may not parse, so the name is looked for among the words. It is the first word,
+    unless an option comes first: then a slip may have made any word look like a value.
+    """
+    words = re.findall(r"(?<!\S)\w+", line.partition("#")[0])
+    if not line.lstrip().startswith("-"):
+        words = words[:1]
+    for word in words:
+        run = find_run(word)
+        if run is not None:
+            _OUTDATED.add(run)
+
+
+def check_current(run: Run) -> None:
+    if run in _OUTDATED:
+        raise LobsterError(
+            "Nothing was exported: the cell did not start when it was last run, so this run is "
+            "of an older text. Correct the cell's first line, and run it again."
+        )

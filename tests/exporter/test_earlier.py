@@ -1,0 +1,153 @@
+"""A second export, over files that a person has worked on."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+from support import cli, steps
+
+from lobster_nb import LobsterError, export, mock, run
+
+pytestmark = pytest.mark.usefixtures("project")
+FILE = Path("workflows/w.scenarios.yaml")
+MINE = """
+  # Mine.
+  - name: mine   # on its line
+    calls: [{command: list, exit_code: 3}]
+    expect: {status: error}
+"""
+
+
+def exported(last="pay", reply=1, **options):
+    mock.command("list", json=[reply, "# no comment"])
+    mock.command("pay")
+    fields = ["list", {"approval": "Go?"}]
+    if last:
+        fields.append({"run": last, "when": "$b.approved"})
+    export(run(steps(*fields, name="w")), **options)
+    return FILE.read_bytes().decode()
+
+
+def names():
+    return [each["name"] for each in yaml.safe_load(FILE.read_text())["scenarios"]]
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+def test_comments_and_descriptions_outlive_a_rewrite_and_a_removal(saved):
+    text = exported().replace("scenarios:\n", "description: 文件\nscenarios: # key\n")
+    count = text.count("    expect:\n")
+    text = text.replace("    expect:\n", "    # inside\n    description: 说明\n    expect: # end\n")
+    FILE.write_text(edited := saved(f"# top\n{text}{MINE}# last"))
+    assert exported() == edited
+    for last in ("pay more", None):
+        text = exported(last, reply=2)
+        assert [text.count(each) for each in ("# inside", "# end", "说明")] == [count] * 3
+        assert text.startswith(saved("# top\n")) and "# key" in text and "文件" in text
+        assert saved(MINE + "# last\n").lstrip("\ufeff") in text
+        assert exported(last, reply=2) == text
+    assert cli("test", "workflows").returncode == 0
+
+
+@pytest.mark.parametrize("first", ["  - name: reject b", "  - name: approve b", "# Replay"])
+def test_commented_out_scenarios_stay_and_fresh_ones_are_written(first):
+    text, before = exported(), names()
+    at = text.index(first)
+    commented = "".join(f"# {line}\n" for line in text[at:].splitlines())
+    FILE.write_text(text[:at] + commented)
+    text = exported()
+    assert commented.rstrip() in text and names() == before and exported() == text
+
+
+def test_scenarios_are_replaced_in_their_place():
+    FILE.write_text(exported().replace("\n  - name: reject b", MINE + "\n  - name: reject b"))
+    before = names()
+    assert MINE in exported(reply=2) and names() == before
+
+
+def test_an_edited_scenario_is_replayed_and_the_fresh_one_joins_it(capsys):
+    FILE.write_text(exported().replace("status: ok", "status: error", 1))
+    text = exported(reply=2)
+    assert {"approve b", "approve b (generated)"} <= set(names())
+    assert 'the kept scenario "approve b" fails' in capsys.readouterr().err
+    assert cli("test", "workflows").stdout.endswith(" 1 failed\n")
+    assert exported(reply=2) == text
+
+
+def test_an_alias_keeps_its_value_when_its_anchor_changes():
+    own = "  - {name: mine, answers: [cancel], calls: [*a], expect: {status: cancelled}}\n"
+    FILE.write_text(exported() + own)
+    assert own in exported("pay more")
+    assert yaml.safe_load(exported(reply=2))["scenarios"][-1]["calls"][0]["json"][0] == 1
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        "[{name: mine, expect: {status: error}}] # note",
+        "\n- {name: mine, expect: {status: error}} # note",
+    ],
+)
+def test_a_version_1_file_in_another_layout_keeps_its_scenarios(project, listed):
+    project.write(str(FILE), f"version: 1\nscenarios: {listed}\nworkflow: w.lobster\n")
+    text = exported()
+    assert {"mine", "approve b"} <= set(names()) and "# note" in text and "version: 2" in text
+    assert exported() == text
+
+
+@pytest.mark.parametrize("typo", [MINE.replace("expect", "expcet"), MINE.replace("}]", "}")])
+def test_a_typo_is_refused_with_its_place_even_with_overwrite(typo):
+    FILE.write_text(text := exported() + typo)
+    with pytest.raises(LobsterError, match=r"w\.scenarios\.yaml\D+\d+"):
+        exported(reply=2, overwrite=True)
+    assert FILE.read_text() == text
+
+
+def test_an_untested_export_names_the_scenarios_that_it_makes_stale(capsys):
+    text = exported()
+    assert exported("pay more", untested=True) == text
+    said = capsys.readouterr().err
+    assert "was not updated" in said and '"approve b" fails' in said and "reject b" not in said
+
+
+def test_an_export_names_what_it_added_changed_and_removed(capsys):
+    exported(None)
+    exported()
+    said = capsys.readouterr().err
+    assert 'Added: "approve b, c fails"' in said and 'Changed: "approve b"' in said
+    exported(None)
+    assert 'Removed: "approve b, c fails"' in capsys.readouterr().err
+    exported(None)
+    assert capsys.readouterr().err == ""
+
+
+def test_the_changes_stay_out_of_what_nbval_compares(shell):
+    for last in (2, 3):
+        shell.run(f"%%lobster job\nexec seq {last}")
+        changed = shell.run("%lobster export job")
+    same = shell.run("%lobster export job")
+    assert "Changed:" in changed.live_html and "Changed:" not in same.live_html
+    assert (changed.text, changed.html) == (same.text, same.html)
+
+
+def test_replacing_another_cells_file_is_a_warning(shell, capsys):
+    for name in ("one", "two"):
+        shell.run(f"%%lobster {name}\n" + steps(f"echo {name}", name="w"))
+        shown = shell.run(f"%lobster export {name}")
+    assert "was exported from `one`" in shown.text
+    export(run(steps({"id": "other", "run": "echo"}, name="w")))
+    assert "may be another cell's" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "line", ["job --rael", "--rael job", "--arg job", "--cwd job", "job --arg 'x"]
+)
+def test_an_older_run_is_not_exported_after_its_cell_failed_to_start(shell, line):
+    shell.run("%%lobster job\nexec echo old")
+    assert not shell.ipython.run_cell(f"%%lobster {line}\nexec echo new").success
+    refused = shell.ipython.run_cell("%lobster export job")
+    assert (
+        "did not start" in str(refused.error_in_exec) and not Path("workflows/job.lobster").exists()
+    )
+    shell.run("%%lobster job\nexec echo new")
+    shell.run("%lobster export job")
+    assert "echo new" in Path("workflows/job.lobster").read_text()
