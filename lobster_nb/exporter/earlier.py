@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -31,7 +32,7 @@ def replay_warnings(scenarios: list[Scenario], source: Source, root: Path) -> It
     """A warning for each of these kept scenarios that does not pass on the new text."""
     for scenario in scenarios:
         verdict = replay_here(Case(source, scenario, root))
-        reason = verdict.detail.partition("\n")[0].rstrip(".:")
+        reason = re.split(r"\n|\. ", verdict.detail)[0].rstrip(".:")  # its first sentence
         if verdict.result == "failed":
             yield (
                 f'Warning: the kept scenario "{scenario.name}" fails: {reason}. '

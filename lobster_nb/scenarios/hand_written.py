@@ -11,13 +11,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from lobster_nb import files
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.source import normalize
 from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.scenarios import pieces
+from lobster_nb.scenarios.commented_out import with_lost_aliases_filled
 from lobster_nb.scenarios.format import VERSION, Scenario, ScenarioFile, fingerprint
 from lobster_nb.scenarios.pieces import Piece
 from lobster_nb.tools.recorded.stored_yaml import Block, dump, read_stored
@@ -53,9 +57,10 @@ class ScenarioText:
         if path.exists():
             self._saved = files.read_text(path)
         text = normalize(self._saved)
+        self._is_mended = False
         self.scenarios: list[Scenario] = []
         if re.search(r"(?m)^\s*[^\s#]", text):
-            stored, root = read_stored(path, _MaybeEmptyFile, VERSION)
+            stored, root = self._read(text)
             self.scenarios = stored.scenarios or []
         else:  # nothing but comments
             head = dump(Block(version=VERSION, workflow=self._workflow))
@@ -68,12 +73,24 @@ class ScenarioText:
             if not _is_untouched(piece)
         ]
 
+    def _read(self, text: str) -> tuple[_MaybeEmptyFile, Node]:
+        try:
+            return read_stored(self._path, _MaybeEmptyFile, VERSION)
+        except LobsterError:
+            mended = with_lost_aliases_filled(text)
+            if mended != text:
+                with suppress(LobsterError, ValidationError):
+                    root = pieces.parse(mended)
+                    self._is_mended = True
+                    return _MaybeEmptyFile.model_validate(root.value), root
+            raise
+
     def updated(self, generated: list[Block]) -> tuple[str, Changes]:
         """The file's text with these as its generated scenarios, and what that changes."""
         changes = Changes()
         placed = self._placed(generated, changes)
         names_the_workflow = Path(self._root.value["workflow"]) == Path(self._workflow)
-        if changes == Changes() and names_the_workflow:
+        if changes == Changes() and names_the_workflow and not self._is_mended:
             return self._saved, changes
         text = self._checked(pieces.join(replace(self._listing, pieces=placed)), placed)
         # The file keeps the line ends and the BOM that its editor gave it.

@@ -133,7 +133,7 @@ def _dumped(listing: Listing) -> list[tuple[Piece, dict[str, js.Value]]]:
     root = parse("items:\n" + dump(fresh))
     staying = "".join(piece.text for piece in listing.pieces if piece.stays)
     root = _with_other_anchors(root, set(_ANCHOR.findall(staying)))
-    shared = {alias.written[1:]: alias.anchor for alias in _aliases(root) if alias.anchor}
+    shared = {alias.written[1:]: alias.anchor for alias in aliases(root) if alias.anchor}
     dumped = []
     for piece in cut(root, "items").pieces:
         defined = {}
@@ -147,7 +147,7 @@ def _dumped(listing: Listing) -> list[tuple[Piece, dict[str, js.Value]]]:
 def _with_other_anchors(root: Node, taken: set[str]) -> Node:
     """The document with none of these names as an anchor."""
     edits = {}
-    for alias in _aliases(root):
+    for alias in aliases(root):
         name = other = alias.written[1:]
         while other in taken:
             other += "-new"
@@ -166,8 +166,8 @@ def _says_the_same(old: Piece, new: Piece) -> bool:
     return (
         js.stringify_sorted(old.node.value) == js.stringify_sorted(new.node.value)
         and _ANCHOR.findall(old.text) == _ANCHOR.findall(new.text)
-        and [each.written for each in _aliases(old.node)]
-        == [each.written for each in _aliases(new.node)]
+        and [each.written for each in aliases(old.node)]
+        == [each.written for each in aliases(new.node)]
     )
 
 
@@ -175,7 +175,7 @@ def _resolved(piece: Piece, going: list[Piece], anchors: dict[str, js.Value]) ->
     """The piece's text. An alias whose anchor is gone or has changed gives way to its old value."""
     assert piece.node
     edits = []
-    for alias in _aliases(piece.node):
+    for alias in aliases(piece.node):
         assert alias.anchor
         if not any(each.start <= alias.anchor.start < each.end for each in going):
             continue
@@ -194,7 +194,7 @@ def _leaves(node: Node) -> Iterator[Node]:
         yield from _leaves(child)
 
 
-def _aliases(node: Node) -> list[Node]:
+def aliases(node: Node) -> list[Node]:
     return [leaf for leaf in _leaves(node) if leaf.anchor]
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 from support import cli, steps
 
 from lobster_nb import LobsterError, export, mock, run
@@ -56,6 +58,41 @@ def test_commented_out_scenarios_stay_and_fresh_ones_are_written(first):
     FILE.write_text(text[:at] + commented)
     text = exported()
     assert commented.rstrip() in text and names() == before and exported() == text
+
+
+@pytest.mark.parametrize("comment", ["# {}", "#{}", "  # {}"])
+def test_the_scenario_that_holds_the_anchors_can_be_commented_out(comment):
+    text, before = exported(), names()
+    first = text[text.index("  - name:") : text.index("\n\n")]
+    lines = first.splitlines()
+    if comment.startswith(" "):
+        lines = [line[2:] for line in lines]
+    commented = "\n".join(map(comment.format, lines))
+    FILE.write_text(text.replace(first, commented))
+    text = exported()
+    assert "&a" in commented and commented in text and names() == before
+    assert exported() == text and cli("test", "workflows").returncode == 0
+
+
+@settings(max_examples=15, phases=[Phase.generate])
+@given(st.lists(st.tuples(st.integers(0, 200), st.sampled_from(["", "  ", " " * 8, None]))))
+def test_comments_anywhere_survive_and_a_further_export_changes_nothing(places):
+    FILE.unlink(missing_ok=True)
+    lines = (exported() + MINE).splitlines()
+    comments = [f"# note {number} &a *a." for number in range(len(places))]
+    for comment, (at, indent) in zip(comments, places, strict=True):
+        if "made to fail" in lines[at % len(lines)]:
+            at += 1  # in a block of text, `#` starts no comment
+        if indent is None:
+            lines[at % len(lines)] += f" {comment}"
+        else:
+            lines.insert(at % len(lines), indent + comment)
+    FILE.write_text("\n".join(lines))
+    for last in ("pay more", None, "pay"):
+        text = exported(last, reply=last)
+        assert all(text.count(comment) == 1 for comment in comments)
+        assert "mine" in names() and not any("(generated)" in name for name in names())
+        assert exported(last, reply=last) == text
 
 
 def test_scenarios_are_replaced_in_their_place():
