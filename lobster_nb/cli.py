@@ -13,7 +13,7 @@ from types import FrameType
 
 from lobster_nb import __version__, commands
 from lobster_nb.commands.parser import HelpWanted
-from lobster_nb.errors import LobsterError, RequestError, require_posix
+from lobster_nb.errors import LobsterError, RequestError, require_posix, within_limits
 from lobster_nb.phrases import INTERRUPTED
 
 # These are ours wherever they stand. The other flags of `run` may also be a stage's own.
@@ -50,7 +50,10 @@ def main() -> int:
             signal.signal(getattr(signal, name), _on_signal)
     gc.set_threshold(100_000)  # start-up makes many objects and little garbage
     try:
-        return _dispatch(words)
+        with within_limits():
+            code = _dispatch(words)
+            print(end="", flush=True)  # a full disk may show only now
+        return code
     except HelpWanted as wanted:
         print(wanted, end="")
         return 0
@@ -61,22 +64,32 @@ def main() -> int:
     except _Signalled as stopped:
         return _fail(words, LobsterError(INTERRUPTED), 128 + int(stopped.args[0]))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        # Python flushes stdout on its way out, which would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_stdout()
         return 1
     finally:
         gc.freeze()  # or leaving would collect it all once more
 
 
+def _drop_stdout() -> None:
+    """Python flushes stdout on its way out, which would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _fail(words: list[str], error: LobsterError, code: int) -> int:
     """Report the error: as an envelope where a program reads the output, and else on stderr."""
     is_tool_mode = "--mode=tool" in words or ("--mode", "tool") in pairwise(words)
-    if is_tool_mode or words[:1] == ["resume"]:
-        from lobster_nb.commands.front import print_json
-        from lobster_nb.engine.gates import error_envelope
+    wants_envelope = is_tool_mode or words[:1] == ["resume"]
+    try:
+        if wants_envelope:
+            from lobster_nb.commands.front import print_json
+            from lobster_nb.engine.gates import error_envelope
 
-        print_json(error_envelope(error))
-    else:
+            print_json(error_envelope(error))
+        print(end="", flush=True)
+    except OSError:  # stdout itself cannot be written
+        _drop_stdout()
+        wants_envelope = False
+    if not wants_envelope:
         print(f"Error: {error}", file=sys.stderr)
     return code
 

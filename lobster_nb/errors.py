@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 
@@ -76,6 +79,23 @@ class UnmockedError(FatalError):
 
 class NeedsConfinement(UnmockedError):
     """A step that is not safe to run in a mere copy of the working folder."""
+
+
+@contextmanager
+def within_limits() -> Iterator[None]:
+    """Turn running out of stack or of disk into a message. It is also a decorator.
+
+    Either can happen almost anywhere, so this stands at each way into the package.
+    """
+    try:
+        yield
+    except RecursionError:
+        raise LobsterError("The data nests too deeply to be handled. Flatten it.") from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        message = f"Cannot write: {error.strerror}. Free some space, and try again."
+        raise LobsterError(message) from None
 
 
 def require_posix() -> None:

@@ -17,7 +17,7 @@ from lobster_nb.runs.answers import approval
 from lobster_nb.runs.options import Limits
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.store import GateStore
-from lobster_nb.runs.run import answer_gate, envelope_of, open_token
+from lobster_nb.runs.run import answer_gate, envelope_of, open_token, print_new_warnings
 
 _YES, _NO = ("yes", "y"), ("no", "n")
 
@@ -55,7 +55,10 @@ def in_terminal(options: Namespace) -> int:
         return 0
     run, token = launch.find_gate(options.token, options.id)
     limits = Limits(options.timeout_ms, options.max_stdout_bytes)
-    answer_gate(run, token, answer, limits=limits, exits_at_a_gate=True)
+    try:
+        answer_gate(run, token, answer, limits=limits, exits_at_a_gate=True)
+    finally:  # an interrupted run also says where its calls were recorded
+        print_new_warnings(run)
     finish_in_terminal(run)
     print_json(envelope_of(run))
     return 0

@@ -96,7 +96,11 @@ def in_terminal(options: Namespace) -> int:
         if is_tool_mode:
             print_json(gates.envelope("ok"))
         return 0
-    finish_in_terminal(start(run))
+    try:
+        start(run)
+    finally:  # an interrupted run also says where its calls were recorded
+        print_new_warnings(run)
+    finish_in_terminal(run)
     if is_tool_mode:
         print_json(envelope_of(run))
     elif not printed or state_of(run).pause:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from lobster_nb import progress
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.engine.gates import Answer, Pause
-from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.explorer.coverage import Coverage
 from lobster_nb.explorer.endings import Endings
 from lobster_nb.explorer.faults import FaultInjector
@@ -32,6 +32,7 @@ from lobster_nb.runs.run import Run, state_of
 _RUNS_FOR_EACH_PATH = 4
 
 
+@within_limits()
 def explore(run: Run, *, max_paths: int = MAX_PATHS) -> Report:
     """Rerun the workflow with every answer, each call failing, and each condition sent both ways.
 

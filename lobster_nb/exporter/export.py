@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.defaults import MAX_PATHS
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search
 from lobster_nb.exporter import earlier, header
@@ -59,6 +59,7 @@ class Export:
         return f"{text}."
 
 
+@within_limits()
 def export(
     run: Run, path: str | Path | None = None, *, overwrite: bool = False, untested: bool = False
 ) -> Path:

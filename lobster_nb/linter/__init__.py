@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.errors import within_limits
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml import splice
 from lobster_nb.linter import rules
@@ -32,6 +33,7 @@ for _module in pkgutil.iter_modules(rules.__path__):
     importlib.import_module(f"{rules.__name__}.{_module.name}")
 
 
+@within_limits()
 def lint(source: str | Path) -> list[Finding]:
     """Every finding in a workflow or pipeline, in order. The source is text or a Path.
 

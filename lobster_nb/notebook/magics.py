@@ -13,7 +13,7 @@ from IPython.core.magic import no_var_expand
 from lobster_nb.commands import overview
 from lobster_nb.commands.cell_options import cell_parser
 from lobster_nb.commands.parser import HelpWanted
-from lobster_nb.errors import LobsterError, require_posix
+from lobster_nb.errors import LobsterError, require_posix, within_limits
 from lobster_nb.phrases import INTERRUPTED
 
 if TYPE_CHECKING:
@@ -90,7 +90,8 @@ class _Extension:
 def _briefly(action: Callable[[], None]) -> None:
     """Run a magic so that help, an interrupt or the user's error shows no traceback."""
     try:
-        action()
+        with within_limits():
+            action()
     except HelpWanted as wanted:
         print(wanted, end="")
     except KeyboardInterrupt as interrupt:

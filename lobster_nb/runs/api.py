@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lobster_nb import defaults, files
 from lobster_nb.engine.gates import Answer
-from lobster_nb.errors import RequestError
+from lobster_nb.errors import RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.runs import launch
@@ -30,6 +30,7 @@ def source_of(given: str | Path, label: str = "source", first_line: int = 1) -> 
     return files.named_by(given, files.locate) or Source.of_text(given, label, first_line)
 
 
+@within_limits()
 def run(
     source: str | Path,
     *,
@@ -59,6 +60,7 @@ def run(
     return raise_if_failed(started)
 
 
+@within_limits()
 def resume(token: str, *, approve: bool | None = None, response: object = None) -> Run:
     """Answer the gate that a token names. A real run's gate may come from another process."""
     if isinstance(approve, bool) and response is None:

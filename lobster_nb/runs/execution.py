@@ -14,7 +14,7 @@ from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.pipeline import run_inline
 from lobster_nb.engine.ports import Caller, Entry
 from lobster_nb.engine.workflow import WorkflowRunner
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, stage_id
 from lobster_nb.language.references import Result
@@ -71,6 +71,7 @@ class Execution:
         self._output: list[js.Value] = []
         self._pause: Pause | None = None
         self._error: LobsterError | None = None
+        self.variables_at_pause: Mapping[str, str] = {}  # salted hashes, by name
         self._watchers: list[Callable[[], None]] = []
         warning = short_form_warning(program)
         if warning:
@@ -214,11 +215,10 @@ class Execution:
     def _advance(self, resumed: tuple[Pause, Answer] | None) -> None:
         self._status = "running"
         try:
-            self._stop_with(self._run_engine(resumed))
+            with within_limits():
+                self._stop_with(self._run_engine(resumed))
         except LobsterError as error:
             self.fail(error)
-        except RecursionError:
-            self.fail(LobsterError("The data nests too deeply to be handled. Flatten it."))
         except BaseException:
             self.fail(LobsterError(INTERRUPTED))
             raise

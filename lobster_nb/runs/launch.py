@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lobster_nb import files
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.errors import LobsterError, RequestError, require_posix
+from lobster_nb.errors import LobsterError, RequestError, require_posix, within_limits
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.answers import check_answers
@@ -20,6 +21,9 @@ from lobster_nb.runs.run import Run, open_token
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.run_tools import OpenTools
 
+if TYPE_CHECKING:
+    from lobster_nb.tools.recorded.recording_file import Recording
+
 # Mocks, recordings and the store are imported where they are needed. A plain real run needs none
 # of them, and the command's start-up time is mostly imports.
 
@@ -30,7 +34,8 @@ def prepare(target: Source | Path, options: Options) -> Run:
     try:
         if isinstance(source, Path):
             source = files.read_workflow(source)
-        return Run(_execution(load_program(source, BUILT_IN), options))
+        with within_limits():
+            return _ready_run(load_program(source, BUILT_IN), options)
     except LobsterError as error:
         if isinstance(source, Path):
             source = Source("", files.shown(source), path=source)
@@ -39,11 +44,15 @@ def prepare(target: Source | Path, options: Options) -> Run:
         return Run(NotStarted(source, known, error))
 
 
-def _execution(program: Program, given: Options) -> Execution:
+def _ready_run(program: Program, given: Options) -> Run:
     require_posix()
     options, snapshot = given.checked(), Snapshot()
+    recorder, replayed = None, None
     if options.replay:
-        options, open_tools = _replaying(options.replay, options)
+        from lobster_nb.tools.recorded.recording_file import read_recording
+
+        replayed = read_recording(options.replay)
+        options, open_tools = _replaying(replayed, options)
     else:
         open_tools = _tools_for(program, options)
     check_answers(program, options)
@@ -52,10 +61,11 @@ def _execution(program: Program, given: Options) -> Execution:
 
         options, snapshot = reuse_results(program, options, *options.reuse)
     if options.record:
-        from lobster_nb.tools.recorded.recording import check_replaceable
+        from lobster_nb.runs.recorded_runs import Recorder
 
-        check_replaceable(options.record)
-    return Execution(program, options, open_tools, snapshot)
+        recorder = Recorder.starting(options.record)
+    execution = Execution(program, options, open_tools, snapshot)
+    return Run(execution, recorder=recorder, replayed=replayed)
 
 
 def _tools_for(program: Program, options: Options) -> OpenTools:
@@ -95,13 +105,12 @@ def _tools_for(program: Program, options: Options) -> OpenTools:
     )
 
 
-def _replaying(path: Path, options: Options) -> tuple[Options, OpenTools]:
+def _replaying(recording: Recording, options: Options) -> tuple[Options, OpenTools]:
     from lobster_nb.tools.mocked.tools import MockedTools
     from lobster_nb.tools.recorded.call_format import read_entries
-    from lobster_nb.tools.recorded.recording import Replay, read_recording
+    from lobster_nb.tools.recorded.recording import Replay
     from lobster_nb.tools.sandbox.read_only import ReadOnly
 
-    recording = read_recording(path)
     replay, state = Replay(recording.calls), read_entries(recording.state)
     open_tools = partial(
         MockedTools, root=options.root, responder=replay, state=state, workplace=ReadOnly()
@@ -133,4 +142,9 @@ def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple
             f"{ALREADY_ANSWERED} A run with mocks can be resumed only in the process that began it."
         )
     stored, execution = GateStore().open(approval_id, token)
-    return Run(execution, stored.token), stored.token
+    recorder = None
+    if stored.recording:
+        from lobster_nb.runs.recorded_runs import Recorder
+
+        recorder = Recorder(stored.recording, is_resumed=True)
+    return Run(execution, stored.token, recorder=recorder), stored.token

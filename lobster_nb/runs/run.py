@@ -19,12 +19,13 @@ from typing import TYPE_CHECKING, Any
 from lobster_nb import files
 from lobster_nb.engine import gates
 from lobster_nb.engine.gates import Answer, Pause
-from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.runs import answers
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.pending import tokens
+from lobster_nb.runs.pending.variables import note_variables
 from lobster_nb.runs.pending.waiting import WAITING_RUNS
 from lobster_nb.runs.results import Gate, Step, Steps, Tabular, gate_of, kinds_of
 from lobster_nb.tools.calls import Call
@@ -32,13 +33,24 @@ from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
     from lobster_nb.runs.pending.store import GateStore
+    from lobster_nb.runs.recorded_runs import Recorder
+    from lobster_nb.tools.recorded.recording_file import Recording
 
 
 class Run(Tabular):
     """A run of a workflow or pipeline. Answering its gate moves this same object on."""
 
-    def __init__(self, state: Execution | NotStarted, token: str | None = None) -> None:
+    def __init__(
+        self,
+        state: Execution | NotStarted,
+        token: str | None = None,
+        *,
+        recorder: Recorder | None = None,
+        replayed: Recording | None = None,
+    ) -> None:
         self._state = state
+        self._recorder = recorder
+        self._replayed = replayed
         self._token: str | None = None  # of the open gate
         self._answering = threading.Lock()
         self._stop_listeners: list[Callable[[], None]] = []
@@ -52,6 +64,7 @@ class Run(Tabular):
         return self._state.status
 
     @property
+    @within_limits()
     def output(self) -> list[Any]:
         """The result's items. Reading it raises if the run is paused or has failed."""
         pause = raise_if_failed(self)._state.pause
@@ -74,6 +87,7 @@ class Run(Tabular):
         return [each.call for each in self._state.history.exchanges if not each.reused]
 
     @property
+    @within_limits()
     def gate(self) -> Gate | None:
         """The open gate, if the run is paused."""
         pause, token = self._state.pause, self._hand_out_token()
@@ -82,6 +96,7 @@ class Run(Tabular):
         return gate_of(pause, token)
 
     @property
+    @within_limits()
     def envelope(self) -> dict[str, Any]:
         """The result as Lobster reports it to OpenClaw. While paused it holds the token."""
         return dict(js.plain(envelope_of(self)))
@@ -188,19 +203,24 @@ class Run(Tabular):
         """Make the move, and go on past each gate whose answer is at hand."""
         execution = self._execution
         try:
-            first_move()
-            while execution.pause:
-                answer = self._answer_at_hand(execution.pause)
-                if answer is None:
-                    self._open_gate(self._new_token())
-                    break
-                gates.check_answer(execution.pause, answer)
-                execution.answer(answer)
+            with within_limits():
+                first_move()
+                self._pass_answered_gates()
         except LobsterError as error:
             execution.fail(error)
         finally:
-            self._save_recording()
+            self._settle_recording()
             announce_stop(self)
+
+    def _pass_answered_gates(self) -> None:
+        execution = self._execution
+        while execution.pause:
+            answer = self._answer_at_hand(execution.pause)
+            if answer is None:
+                self._open_gate(self._new_token())
+                return
+            gates.check_answer(execution.pause, answer)
+            execution.answer(answer)
 
     def _answer_at_hand(self, pause: Pause) -> Answer | None:
         options, stages = self._execution.options, self._execution.program.stages
@@ -213,9 +233,14 @@ class Run(Tabular):
 
     def _new_token(self) -> str:
         execution = self._execution
+        note_variables(execution)
         if self._stores_gates:
+            recording = None
+            if self._recorder:  # first, since the gate keeps what was written and where
+                self._recorder.save(execution)
+                recording = self._recorder.so_far
             try:
-                return self._store.save(execution)
+                return self._store.save(execution, recording)
             except LobsterError as error:
                 if execution.options.exits_at_a_gate:
                     raise
@@ -232,16 +257,14 @@ class Run(Tabular):
             WAITING_RUNS.keep(token, self)
         return token
 
-    def _save_recording(self) -> None:
-        execution = self._execution
-        if execution.options.record is None:
-            return
-        from lobster_nb.tools.recorded.recording import write_recording
+    def _settle_recording(self) -> None:
+        """Save the calls of a run that is recorded, or check the result of one that is replayed."""
+        if self._recorder:
+            self._recorder.save(self._execution)
+        if self._replayed:
+            from lobster_nb.runs.recorded_runs import check_replay
 
-        try:
-            write_recording(execution.options.record, execution.history, execution.redactor())
-        except LobsterError as error:  # the run itself is sound, and may be waiting at a gate
-            execution.warn(f"The recording was not saved. {error}")
+            check_replay(self._execution, self._replayed)
 
 
 def state_of(run: Run) -> Execution | NotStarted:

@@ -10,7 +10,7 @@ from decimal import Decimal
 from os import PathLike
 from typing import Any
 
-from lobster_nb.errors import RequestError
+from lobster_nb.errors import RequestError, within_limits
 from lobster_nb.language import js
 
 # Strings are matched too, so that a "NaN" inside one is left alone.
@@ -18,6 +18,7 @@ _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
 _LONG_NUMBER = re.compile(r"\d{16}")  # 2^53 has 16 digits
 
 
+@within_limits()
 def to_value(thing: object, what: str) -> js.Value:
     """The thing as JSON, with null for NaN and infinity. `what` names it in an error."""
     try:

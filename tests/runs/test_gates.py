@@ -142,7 +142,7 @@ def test_records_are_private_and_hold_no_environment(project, monkeypatch):
         (lambda text: text[:50], "damaged"),
         (lambda text: "[]", "damaged"),
         (lambda text: text.replace('"step":1,', '"step":9,'), "damaged"),
-        (lambda text: text.replace('"version":1', '"version":2'), "later release"),
+        (lambda text: text.replace('"version":2', '"version":3'), "later release"),
     ],
 )
 def test_a_damaged_record_harms_no_other(project, damage, complaint):

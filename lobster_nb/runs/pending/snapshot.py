@@ -11,13 +11,14 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from lobster_nb.engine.gates import Pause
 from lobster_nb.errors import Place
+from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution, Snapshot
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.tools.real.tools import RealTools
 
-VERSION = 1
+VERSION = 2
 
 
 class _Part(BaseModel):
@@ -79,10 +80,24 @@ class _Pause(_Part):
         return self
 
 
+class RecordingSoFar(_Part):
+    """A `--record` that is under way. A stamp tells whether a file is still as it was."""
+
+    target: str  # the file that the user named
+    target_stamp: str
+    written: str = ""  # the file that this run last wrote: the target, or one beside it
+    written_stamp: str = ""
+    calls: list[dict[str, Any]] = []  # as they are stored, with secrets hidden
+    state: dict[str, str] = {}
+    answers: list[str] = []  # their digests
+    withheld: int = 0  # the first calls, which were edited by hand and are not written again
+    is_partial: bool = False  # it reused steps whose calls are unknown
+
+
 class StoredGate(_Part):
     """The file's format. Its field names are fixed by its version."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     token: str
     name: str
     created: float
@@ -95,6 +110,11 @@ class StoredGate(_Part):
     timeout_ms: float | None
     max_stdout_bytes: float | None
     pause: _Pause
+    # Since version 2.
+    notebook_name: str | None = None
+    secrets: dict[str, str] = {}  # names by value, of those that the rest of this file holds
+    variables: dict[str, str] = {}  # salted hashes, of the inherited ones that the workflow reads
+    recording: RecordingSoFar | None = None
 
     def execution(self) -> Execution:
         """The execution, waiting at its gate. Raises ValueError if the parts do not fit."""
@@ -106,8 +126,11 @@ class StoredGate(_Part):
             position = pause.step
         if places.keys() != program.places.keys() or position not in range(len(program.step_ids)):
             raise ValueError("the gate is not one of its workflow's")
+        name = self.notebook_name
+        if self.version == 1:  # it kept only the title
+            name = self.name
         options = Options(
-            name=self.name,
+            name=name,
             args=self.args,
             root=Path(self.root),
             cwd=Path(self.cwd),
@@ -115,12 +138,14 @@ class StoredGate(_Part):
             real=True,
         )
         pinned = {(each.parent, each.reference): each.file.source() for each in self.children}
-        return Execution(
+        execution = Execution(
             replace(program, places=places),
             options,
             partial(RealTools, root=options.root),
-            Snapshot(pause, pinned, is_partial=True),
+            Snapshot(pause, pinned, is_partial=True, secrets=self.secrets),
         )
+        execution.variables_at_pause = self.variables
+        return execution
 
 
 def _whole(limit: float | None) -> int | None:
@@ -129,14 +154,26 @@ def _whole(limit: float | None) -> int | None:
     return int(limit)
 
 
-def stored_form(execution: Execution, token: str, created: float) -> dict[str, Any]:
+def stored_text(
+    execution: Execution, token: str, created: float, recording: RecordingSoFar | None
+) -> str:
     """The JSON of a `StoredGate`. It is not validated, which would copy every result."""
+    data = _run_data(execution)
+    # Another process may lack the variables that made these secret. Only those that the run's own
+    # data holds are listed, so the list adds no secret to the file.
+    secrets = execution.redactor().known_in(js.stringify(data))
+    stored = {"version": VERSION, "token": token, "created": created, **data, "secrets": secrets}
+    stored["variables"] = dict(execution.variables_at_pause)
+    if recording:
+        stored["recording"] = dict(recording)
+    return js.stringify(stored)
+
+
+def _run_data(execution: Execution) -> dict[str, Any]:
     program, options, snapshot = execution.program, execution.options, execution.snapshot()
     return {
-        "version": VERSION,
-        "token": token,
         "name": execution.title,
-        "created": created,
+        "notebook_name": options.name,
         "program": dict(_Text.of(program.source, program.text)),
         "lines": [{"step": list(path), "line": at.line} for path, at in program.places.items()],
         "children": [

@@ -19,11 +19,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lobster_nb import files
-from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.pending import tokens
-from lobster_nb.runs.pending.snapshot import VERSION, StoredGate, stored_form
+from lobster_nb.runs.pending.snapshot import VERSION, RecordingSoFar, StoredGate, stored_text
 from lobster_nb.tools.real.tools import state_folder
 
 ALREADY_ANSWERED = "This gate is already answered, or was never here. Run the workflow again."
@@ -61,12 +61,13 @@ class GateStore:
             files.write_atomically({probe: "\n"}, private=True)
         probe.unlink(missing_ok=True)
 
-    def save(self, execution: Execution) -> str:
+    @within_limits()
+    def save(self, execution: Execution, recording: RecordingSoFar | None = None) -> str:
         """Store the execution's open gate, and return its token."""
         token = tokens.new_token(is_stored=True)
         while any(self.folder.glob(f"{tokens.approval_id(token)}.*")):  # an id is short
             token = tokens.new_token(is_stored=True)
-        text = js.stringify(stored_form(execution, token, time.time()))
+        text = stored_text(execution, token, time.time(), recording)
         with self._writing("The gate was not saved, and nothing after it has run."):
             files.write_atomically({self._path(tokens.approval_id(token)): text}, private=True)
         self._sync()

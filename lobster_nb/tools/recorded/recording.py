@@ -1,4 +1,4 @@
-"""Recordings of a real run's calls, and serving them back."""
+"""A run's calls as recordings and scenarios hold them, and serving them back."""
 
 from __future__ import annotations
 
@@ -10,12 +10,10 @@ from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import model_validator
 
-from lobster_nb import files
 from lobster_nb.diffs import difference
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
@@ -30,13 +28,11 @@ from lobster_nb.tools.recorded.call_format import (
     store_call,
     store_entries,
 )
-from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
+from lobster_nb.tools.recorded.stored_yaml import Block, Stored
 from lobster_nb.tools.recorded.wildcards import fits, has_gaps
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
 
-VERSION = 1
-_HEADER = "# Tool calls recorded by lobster-nb.\n"
 _SHOWN_WIDTH = 300
 _LONGEST_WAIT_SECONDS = 3600
 
@@ -51,29 +47,6 @@ class Calls(Stored):
     def _state_is_named_well(self) -> Self:
         read_entries(self.state)
         return self
-
-
-class Recording(Calls):
-    version: Literal[1]
-
-
-def read_recording(path: Path) -> Recording:
-    return read_stored(path, Recording, VERSION)[0]
-
-
-def check_replaceable(path: Path) -> None:
-    """A mistyped name must not cost anyone a file."""
-    if (
-        os.path.exists(path)
-        and os.path.getsize(path)
-        and not files.read_text(path).startswith(_HEADER)
-    ):
-        try:
-            read_recording(path)
-        except LobsterError:
-            raise LobsterError(
-                f"{files.shown(path)} is no recording. Choose another name."
-            ) from None
 
 
 def store_calls(log: CallLog, redactor: Redactor) -> Block:
@@ -94,11 +67,6 @@ def store_calls(log: CallLog, redactor: Redactor) -> Block:
 def _count_in_step(commands: Sequence[RealCall], step: str) -> int:
     """How many of the commands are this step's. With no step named, all of them count."""
     return len([each for each in commands if step in ("", each.call.step)])
-
-
-def write_recording(path: Path, log: CallLog, redactor: Redactor) -> None:
-    text = dump(Block(version=VERSION, **store_calls(log, redactor)))
-    files.write_atomically({path: _HEADER + text})
 
 
 def _first_word(text: str) -> str:

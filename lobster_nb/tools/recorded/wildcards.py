@@ -36,13 +36,18 @@ def has_gaps(stored: str) -> bool:
     return ANY in stored or "createdAt" in stored or PLACEHOLDER.search(stored) is not None
 
 
+def without_times(text: str) -> str:
+    """The text without the times of LLM answers, which differ in each run."""
+    return _CREATED_AT.sub(r"\1", text)
+
+
 def fits(stored: str, actual: str) -> bool:
     """Whether the texts agree, apart from wildcards, secrets and the times of LLM answers."""
     if stored == actual:
         return True
     if not has_gaps(stored):
         return False
-    if _lines_fit(_CREATED_AT.sub(r"\1", stored), _CREATED_AT.sub(r"\1", actual)):
+    if _lines_fit(without_times(stored), without_times(actual)):
         return True
     if ANY not in stored:
         return False

@@ -1,0 +1,211 @@
+"""`--record` and `--replay`: keeping a real run's calls, and holding a replay to its result."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from lobster_nb import files
+from lobster_nb.errors import LobsterError, within_limits
+from lobster_nb.language import js
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.pending.snapshot import RecordingSoFar
+from lobster_nb.tools.recorded import recording_file
+from lobster_nb.tools.recorded.outcome import Outcome, digest, digest_of_input
+from lobster_nb.tools.recorded.recording import store_calls
+from lobster_nb.tools.recorded.recording_file import Recording
+from lobster_nb.tools.recorded.stored_yaml import Block
+from lobster_nb.tools.recorded.wildcards import without_times
+from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
+
+# What a recording is worth, by how its run ended. One that stopped at a gate lies between.
+_WORTH = {"error": 0, "partial": 0, "ok": 2}
+_WORTH_AT_A_GATE = 1
+
+
+class Recorder:
+    """Writes a run's calls each time that the run stops.
+
+    The file that the user named is replaced only if it is still as this run last saw it, and holds
+    nothing that is worth more. Otherwise the calls go to a new file beside it, so neither is lost.
+    All that this depends on is in `so_far`, which a stored gate takes to the next process.
+    """
+
+    def __init__(self, so_far: RecordingSoFar, *, is_resumed: bool = False) -> None:
+        self.so_far = so_far
+        self._earlier = so_far  # with the calls and answers of other processes only
+        self._is_resumed = is_resumed
+        self._saved_at: tuple[str, int] | None = None
+
+    @classmethod
+    def starting(cls, path: Path) -> Recorder:
+        recording_file.check_replaceable(path)
+        return cls(RecordingSoFar(target=str(path.absolute()), target_stamp=_stamp(path)))
+
+    def save(self, execution: Execution) -> None:
+        """A failure is only a warning: the run itself is sound, and may be waiting at a gate."""
+        moment = execution.status, len(execution.history.decisions)
+        # A rejection makes no call, so the recording that was written at the gate is still whole.
+        is_rejected_later = execution.status == "cancelled" and self.so_far.written
+        if moment == self._saved_at or is_rejected_later:
+            return
+        self._saved_at = moment
+        try:
+            with within_limits():
+                self._write(execution, self._take_in(execution))
+        except LobsterError as error:
+            execution.warn(f"The recording was not saved. {error}")
+
+    def _take_in(self, execution: Execution) -> Outcome:
+        """Add this process's calls to the earlier ones, and hide any newly known secret in all."""
+        redactor, earlier = execution.redactor(), self._earlier
+        new = store_calls(execution.history, redactor)
+        calls = [_redacted(call, redactor) for call in earlier.calls] + new["calls"]
+        # A replay starts from the state as it was first seen, so the earlier entries win.
+        state = {**new.get("state", {}), **_redacted(earlier.state, redactor)}
+        outcome = _outcome_of(execution, redactor, earlier.answers)
+        is_partial = earlier.is_partial or (execution.history.is_partial and not self._is_resumed)
+        if self.so_far.written and _was_edited(self.so_far):
+            # What was scrubbed from that file by hand must not come back in another.
+            self._note(withheld=len(self.so_far.calls), written="")
+        self._note(calls=calls, state=state, answers=outcome.answers, is_partial=is_partial)
+        if is_partial or self.so_far.withheld:
+            return outcome.model_copy(update={"status": "partial"})
+        return outcome
+
+    def _write(self, execution: Execution, outcome: Outcome) -> None:
+        before = self.so_far
+        target, own = Path(before.target), _own_file(before)
+        calls, state = before.calls[before.withheld :], before.state
+        if before.withheld:
+            state = {}
+        objection = self._why_target_stays(outcome.status)
+        if objection and not calls:
+            execution.warn(objection)
+            return
+        path = target
+        if objection:
+            path = own or _free_name_beside(target)
+        recording_file.write_recording(path, outcome, state, map(Block, calls))
+        self._note(written=str(path), written_stamp=_stamp(path))
+        if objection:
+            execution.warn(f"{objection} The new calls went to {files.shown(path)}.")
+            return
+        self._note(target_stamp=self.so_far.written_stamp)
+        if outcome.status == "partial":
+            execution.warn(f"{files.shown(path)} lacks the calls of the steps that were reused.")
+        if own and own != target:  # all that it held is now in the target
+            with suppress(OSError):
+                own.unlink()
+
+    def _why_target_stays(self, status: str) -> str:
+        """Why the file that the user named must not be written now, or "" if it may be."""
+        so_far, target = self.so_far, Path(self.so_far.target)
+        name = files.shown(target)
+        if so_far.withheld:
+            return f"{name} was not replaced, since this run's recording was edited at its gate."
+        recorded = recording_file.recorded_status(target)
+        if recorded is None:
+            return ""
+        if _stamp(target) != so_far.target_stamp:
+            return f"{name} was not replaced, since an edit or a newer run has changed it."
+        is_our_own = so_far.written == so_far.target
+        if is_our_own or _worth(status) >= _worth(recorded):
+            return ""
+        if status.startswith("needs_"):
+            return f"{name} holds a whole run, and is replaced only when this one ends well."
+        return f"{name} was not replaced, since it holds more of a run than this one got through."
+
+    def _note(self, **changes: object) -> None:
+        self.so_far = self.so_far.model_copy(update=changes)
+
+
+def _worth(status: str) -> int:
+    return _WORTH.get(status, _WORTH_AT_A_GATE)
+
+
+def _redacted(fields: dict[str, js.Value], redactor: Redactor) -> dict[str, js.Value]:
+    return {name: redactor.value(value) for name, value in fields.items()}
+
+
+def _stamp(path: Path) -> str:
+    """Changes with each write, even of the same bytes, since a write makes a new file."""
+    try:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+    return f"{status.st_ino}-{status.st_mtime_ns}-{content}"
+
+
+def _own_file(so_far: RecordingSoFar) -> Path | None:
+    """The file that this run last wrote, if nobody has touched it since."""
+    if so_far.written and _stamp(Path(so_far.written)) == so_far.written_stamp:
+        return Path(so_far.written)
+    return None
+
+
+def _was_edited(so_far: RecordingSoFar) -> bool:
+    """Whether a person, and not another run, changed the calls that this run last wrote."""
+    if _own_file(so_far) or not os.path.exists(so_far.written):
+        return False
+    try:
+        return recording_file.read_recording(Path(so_far.written)).run is None
+    except LobsterError:
+        return True
+
+
+def _free_name_beside(target: Path) -> Path:
+    names = (target.with_stem(f"{target.stem}.rerun-{number}") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _outcome_of(execution: Execution, redactor: Redactor, earlier: Sequence[str] = ()) -> Outcome:
+    """`earlier` has the digests of the answers that were given in other processes."""
+    result: js.Value = execution.output
+    if execution.pause:
+        result = execution.pause.request
+    args = {name: digest_of_input(name, value, redactor) for name, value in execution.args.items()}
+    answers = [
+        digest_of_input("answer", list(each.answer), redactor)
+        for each in execution.history.decisions
+    ]
+    return Outcome(
+        status=execution.status,
+        workflow=digest(execution.program.text.strip()),
+        args=args,
+        answers=[*earlier, *answers],
+        result=digest(without_times(js.stringify(redactor.value(result)))),
+    )
+
+
+def check_replay(execution: Execution, recording: Recording) -> None:
+    """Warn if a replay that was given the same as the real run has come to another result."""
+    recorded = recording.run
+    if recorded is None or recorded.status == "partial":
+        return
+    try:
+        with within_limits():
+            replayed = _outcome_of(execution, execution.redactor())
+    except LobsterError as error:
+        execution.warn(f"The result was not compared with the real run's. {error}")
+        return
+    if not recorded.is_contradicted_by(replayed):
+        return
+    stored = [[call.request, call.reply.stdout] for call in recording.calls]
+    hidden = sorted({match[0] for match in PLACEHOLDER.finditer(js.stringify(stored))})
+    if hidden:
+        cause = f"a step depends on a secret that the recording hides ({', '.join(hidden[:5])})"
+    elif execution.error:
+        return  # its own message says why
+    else:
+        cause = "a step depends on a variable, a sub-workflow or the time, and that has changed"
+    execution.warn(
+        "This replay did not give the real run's result, although the workflow and its args are "
+        f"the same. Most likely {cause}. Run it with `--real` to get the true result."
+    )

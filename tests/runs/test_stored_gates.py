@@ -1,0 +1,47 @@
+"""What a gate takes with it to another process."""
+
+import pytest
+from support import command, steps
+
+from lobster_nb import run
+from lobster_nb.runs.pending.store import GateStore
+from lobster_nb.runs.pending.variables import changed_variables
+from lobster_nb.runs.run import execution_of
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def test_a_secret_stays_hidden_after_a_restart_without_its_variable(project, shell, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "zebra-123456")
+    monkeypatch.setenv("OTHER_TOKEN", "unused-123456")
+    text = steps('echo "$API_TOKEN"', {"approval": "Go?", "stdin": "$a.stdout"})
+    command("lobster-nb", "run", "--mode", "tool", str(project.write("w.lobster", text)))
+    monkeypatch.delenv("API_TOKEN")
+    [gate] = project.state.rglob("*.json")
+    assert "unused-123456" not in gate.read_text()
+    monkeypatch.setattr("lobster_nb.notebook.workspace.Workspace.is_rich", True)
+    card = shell.run("%lobster pending")
+    assert "__REDACTED_API_TOKEN__" in card.text and "zebra" not in card.text + card.html
+
+
+def test_a_gate_keeps_the_name_of_its_run(shell):
+    shell.run(f"%%lobster job --real\n{steps({'approval': True}, name='title')}")
+    [gate] = GateStore().pending()
+    assert (gate.stored.name, gate.stored.execution().options.name) == ("title", "job")
+
+
+@pytest.mark.parametrize("real", [True, False])
+def test_changed_variables_are_noticed_without_storing_them(project, monkeypatch, real):
+    for name in ("REGION", "SAME", "GONE", "UNREAD", "OWN"):
+        monkeypatch.setenv(name, "at-the-pause")
+    text = steps({"approval": True}, "echo $REGION ${SAME} $GONE $NEW $OWN", env={"OWN": "x"})
+    execution = execution_of(run(text, real=real))
+    if real:
+        [path] = project.state.rglob("*.json")
+        assert "at-the-pause" not in path.read_text()
+        execution = GateStore().open(path.stem, None)[1]
+    assert changed_variables(execution) == []
+    for name in ("REGION", "NEW", "UNREAD", "OWN"):
+        monkeypatch.setenv(name, "later")
+    monkeypatch.delenv("GONE")
+    assert changed_variables(execution) == ["GONE", "NEW", "REGION"]
