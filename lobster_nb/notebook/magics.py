@@ -137,10 +137,12 @@ def register(shell: Any) -> None:
     # By name, so that these classes are not imported before they are needed.
     displays = shell.display_formatter.ipython_display_formatter
     displays.for_type_by_name(
-        "lobster_nb.runs.run", "Run", lambda run: extension.workspace.show_run(run)
+        "lobster_nb.runs.run",
+        "Run",
+        lambda run: _briefly(lambda: extension.workspace.show_run(run)),
     )
     displays.for_type_by_name(
         "lobster_nb.explorer.report",
         "Report",
-        lambda report: extension.workspace.show_report(report),
+        lambda report: _briefly(lambda: extension.workspace.show_report(report)),
     )

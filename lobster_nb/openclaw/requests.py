@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lobster_nb import files
 from lobster_nb.engine.gates import Answer, error_envelope
-from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw.config import read_config, snippet, why_refused
@@ -105,16 +105,19 @@ def invoke(
     """
     try:
         _check_access(config, agent, sandboxed)
-        envelope = js.plain(_handle(read_request(request)))
+        with within_limits():
+            envelope = js.plain(_handle(read_request(request)))
+            content = js.stringify(envelope, 2)
     except LobsterError as error:
         envelope = error_envelope(error)
+        content = js.stringify(envelope, 2)
     return {
         "status": envelope.get("status", "error"),
         "output": envelope.get("output", []),
         "requiresApproval": envelope.get("requiresApproval"),
         "error": envelope.get("error"),
         "details": envelope,
-        "content": js.stringify(envelope, 2),
+        "content": content,
     }
 
 

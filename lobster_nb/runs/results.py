@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from lobster_nb.engine.gates import Pause
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.history import History, StepRecord
@@ -110,6 +110,7 @@ class Step(Tabular):
         return self._record.stderr
 
     @cached_property
+    @within_limits()
     def json(self) -> Any:
         """Its output as JSON, an input step's response, or else None."""
         result = self._record.result

@@ -17,7 +17,7 @@ from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.tools.recorded.stored_yaml import Block, dump
+from lobster_nb.tools.recorded.stored_yaml import MAX_STORED_DEPTH, Block, dump
 
 _ANCHOR = re.compile(r"(?<![^\s\[{,])&([\w-]+)")
 # The aliases in these texts were limited when the file was first read, or are our own.
@@ -57,7 +57,7 @@ class Listing:
 
 
 def parse(text: str) -> Node:
-    return read_document(text, max_growth=_ANY_GROWTH)
+    return read_document(text, max_growth=_ANY_GROWTH, max_depth=MAX_STORED_DEPTH)
 
 
 def cut(root: Node, key: str) -> Listing:

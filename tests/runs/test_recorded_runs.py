@@ -180,6 +180,24 @@ def test_deep_args_of_a_tool_replay(project, monkeypatch):
     assert json.loads(replay.stdout)["output"] == [nested(150)]
 
 
+def test_deep_output_is_exported_and_its_scenarios_replay(project, shell):
+    project.write("data", json.dumps(nested(150), separators=(",", ":")) + "\n")
+    shell.run(f"%%lobster job --real\n{steps('cat data', name='w')}")
+    for cell in ("%lobster export job", "%lobster export job", "%lobster test workflows"):
+        shell.run(cell)
+    assert (project.root / "workflows/w.scenarios.yaml").exists()
+
+
+def test_a_recording_that_does_not_fit_on_the_disk_costs_nothing_else(project, recording):
+    record(project, steps("tool first"))
+    good = recording.read_bytes()
+    project.write("w.lobster", steps("seq 9999", "tool last"))
+    script = "ulimit -f 8; exec lobster-nb run --mode tool w.lobster --record calls.yaml"
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+    assert json.loads(done.stdout)["output"] == ["last old"]
+    assert "The recording was not saved" in done.stderr and recording.read_bytes() == good
+
+
 @pytest.mark.parametrize("depth", [400, 700, 930, 5000])
 def test_data_that_is_too_deep_gives_a_message(project, shell, depth):
     project.write("data", "[" * depth + "]" * depth)
@@ -187,10 +205,12 @@ def test_data_that_is_too_deep_gives_a_message(project, shell, depth):
         f"%%lobster job --real --record calls.yaml\n{steps('cat data', GATE, 'cat data', name='w')}",
         "job.gate, job.envelope",
         "job.approve()",
+        "job.steps['a'].json",
         "job.output",
         "import lobster_nb; lobster_nb.explore(job)",
         "lobster_nb.export(job)",
         "%lobster export job",
+        "lobster_nb.invoke({'action': 'run', 'pipeline': 'exec --json cat data'})",
     ]:
         assert isinstance(shell.attempt(cell).error, LobsterError | None), cell
     with pytest.raises(LobsterError):

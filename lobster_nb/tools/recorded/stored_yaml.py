@@ -16,13 +16,13 @@ from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.tools.recorded.yaml_writer import Block, dump
 
-__all__ = ["Block", "Stored", "dump", "read_stored"]
+__all__ = ["MAX_STORED_DEPTH", "Block", "Stored", "dump", "read_stored"]
 
 # Scenarios share their calls through aliases, so they may repeat far more than a workflow.
 _MAX_ALIAS_GROWTH = 256 * 2**20
 # What we write must open again, so these are far above the limits on a workflow.
 _MAX_BYTES = 2**30
-_MAX_DEPTH = 900
+MAX_STORED_DEPTH = 900
 
 
 class Stored(BaseModel):
@@ -39,7 +39,7 @@ def read_stored(path: Path, model: type[Model], version: int) -> tuple[Model, No
     files.require_file(path)
     source = Source.of_file(files.read_text(path, _MAX_BYTES), path, files.shown(path))
     try:
-        root = read_document(source.text, max_growth=_MAX_ALIAS_GROWTH, max_depth=_MAX_DEPTH)
+        root = read_document(source.text, max_growth=_MAX_ALIAS_GROWTH, max_depth=MAX_STORED_DEPTH)
         found = js.field(root.value, "version")
         if js.is_number(found) and found > version:
             message = (
