@@ -32,7 +32,7 @@ _NEAR_GATES = 3
 
 class _Read(NamedTuple):
     field: Field
-    varies: bool = False  # from round to round of a loop, so it is never taken as known
+    varies: bool = False  # from round to round of a loop, so it is known only if there is no list
 
 
 class _Literal(NamedTuple):
@@ -252,7 +252,9 @@ def _simplified(formula: Formula, rerun: Rerun, index: int, steps: StepMap) -> F
     if isinstance(formula, _Literal):
         return formula
     if isinstance(formula, _Read):
-        if formula.varies or steps.node_at(formula.field.step).index >= index:
+        if steps.node_at(formula.field.step).index >= index:
+            return formula
+        if formula.varies and rerun.status_of(formula.field.step) == "ok":
             return formula
         return _literal(rerun.value_of(formula.field))
     sign = formula.sign
