@@ -28,7 +28,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     if not name:
         raise RequestError("Name a run or a workflow file.")
     args, run = targets.args_of(options), notebook.find_run(name)
-    statuses, redactor = {}, Redactor()
+    statuses = {}
     if run:
         execution = execution_of(run)
         program, redactor = execution.program, execution.redactor()
@@ -37,6 +37,9 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         statuses = {path[0]: step.status for path, step in steps.items() if len(path) == 1}
     else:
         program = load_program(files.read_workflow(notebook.paths_among([name])[0]), BUILT_IN)
+        redactor = Redactor()
+        redactor.learn_program(program)
+    redactor.learn_variables(args)
     drawn = graph.graph_of(program, args, all_flow=True, clean=redactor.text)
     if options.format == "mermaid":
         notebook.show_graph(graph.as_coloured_mermaid(drawn, statuses), graph.as_ascii(drawn))
@@ -53,5 +56,7 @@ def in_terminal(options: Namespace) -> int:
         source = files.read_workflow(Path(os.path.normpath(name)))
     except RequestError as error:
         raise LobsterError(error.message) from None  # Lobster's `graph` exits with 1 here
-    print(graph.FORMATS[options.format](graph.graph_of(load_program(source, BUILT_IN), args)))
+    program, redactor = load_program(source, BUILT_IN), Redactor(args)
+    redactor.learn_program(program)
+    print(graph.FORMATS[options.format](graph.graph_of(program, args, clean=redactor.text)))
     return 0

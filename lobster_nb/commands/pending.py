@@ -10,6 +10,7 @@ from lobster_nb.commands.parser import Parser
 from lobster_nb.phrases import counted, printable
 from lobster_nb.runs import launch
 from lobster_nb.runs.pending.store import GateStore, Pending
+from lobster_nb.tools.secrets import Redactor
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
@@ -42,7 +43,10 @@ def _describe(gate: Pending) -> str:
     stored = gate.stored
     if stored is None:
         return f"{gate.id}  {gate.state}  {gate.problem}"
-    prompt = " ".join(str(stored.pause.request["prompt"]).split())[:200]
+    redactor = Redactor()
+    for value, name in stored.secrets.items():
+        redactor.add(value, name)
+    prompt = " ".join(redactor.text(str(stored.pause.request["prompt"])).split())[:200]
     return printable(f"{gate.id}  {gate.state}  {stored.name}  {_age_of(stored.created)}  {prompt}")
 
 

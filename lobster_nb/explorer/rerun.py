@@ -23,6 +23,7 @@ from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.responder import Responder
 from lobster_nb.tools.sandbox.choice import workplace_for
+from lobster_nb.tools.secrets import Redactor
 
 
 @dataclass
@@ -38,7 +39,10 @@ class Rerun:
         """It is named by its answers and deviations, in the order in which they happened."""
         history, error = self.execution.history, self.execution.error
         # An answer ranks before the call that follows it.
-        events = [(d.calls_before, 0, _spell(d.pause, d.answer)) for d in history.decisions]
+        redactor = self.execution.redactor()
+        events = [
+            (d.calls_before, 0, _spell(d.pause, d.answer, redactor)) for d in history.decisions
+        ]
         positions = {id(exchange): index for index, exchange in enumerate(history.exchanges)}
         for deviation, exchange in self.injector.landed.items():
             words = f"{self._name_of(exchange)} {deviation.words}"
@@ -152,10 +156,11 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
     if isinstance(inner, Replay):
         env = inner.secrets
     options = replace(original.options, real=False, env=env, write=None)
-    return Execution(original.program, options, open_tools)
+    return Execution(original.program, options, open_tools, shared_redactor=original.redactor())
 
 
-def _spell(pause: Pause, answer: Answer) -> str:
+def _spell(pause: Pause, answer: Answer, redactor: Redactor) -> str:
     if answer.kind == "respond":
-        return f"answer {pause.gate} with {js.cut(js.stringify(answer.response), 60)}"
+        response = js.stringify(redactor.value(answer.response, pause.gate))
+        return f"answer {pause.gate} with {js.cut(response, 60)}"
     return f"{answer.kind} {pause.gate}"

@@ -21,7 +21,8 @@ from lobster_nb.scenarios.replay import Case, replay_here
 from lobster_nb.scenarios.varying import Draft, places_of_wildcards
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import ANY
-from lobster_nb.tools.secrets import Redactor
+from lobster_nb.tools.secrets.learning import KnownSecrets
+from lobster_nb.tools.secrets.names import EXEMPT_VARIABLE, is_weak
 
 # A scenario with more calls than this is long. The long ones share one limit on real Lobster.
 _MANY_CALLS = 50
@@ -48,13 +49,21 @@ def refuse_if_any(reasons: list[str]) -> None:
         )
 
 
-def check_secrets(body: str) -> None:
-    """Refuse a text that holds the value of one of this machine's secrets."""
-    for value, name in Redactor().names.items():
-        # A password such as "postgres" is also an ordinary word.
-        if value in body and not (value.isalpha() and len(value) < 12):
-            reason = f"text holds the value of {name}. Read `${name}` instead."
-            raise Refusal(f"Nothing was exported: the {reason}", [f"The {reason}"])
+def check_secrets(body: str, execution: Execution) -> None:
+    """Refuse a text that spells out a secret: one of its own, or one that the run has met."""
+    own = KnownSecrets()
+    own.learn_program(execution.program)
+    met = execution.redactor().known_in(body)
+    # A password such as "postgres" is also an ordinary word, so it counts only in a secret's place.
+    found = own.names | {value: name for value, name in met.items() if not is_weak(value)}
+    for name in found.values():
+        variable = name.upper()
+        reason = (
+            f"text holds the value of {name}. Set {variable} in the gateway's environment and read "
+            f"`${variable}`, or pass it as an arg that has no default. If it is no secret, add its "
+            f"name to {EXEMPT_VARIABLE}."
+        )
+        raise Refusal(f"Nothing was exported: the {reason}", [f"The {reason}"])
 
 
 def check_replaceable(path: Path) -> None:

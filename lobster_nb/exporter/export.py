@@ -100,7 +100,7 @@ def write_export(
     name, root = execution.options.name or name, execution.options.root
     path = header.destination(execution.program, name, given, root)
     body = header.body_of(execution.program, path)
-    check_secrets(body)
+    check_secrets(body, execution)
     if not overwrite:
         check_replaceable(path)
     done = Export(path, _request(path, execution))
@@ -145,7 +145,7 @@ def check_as_export(run: Run, report: Report, *, on_lobster: bool) -> str:
     body = header.body_of(program, path)
     source = Source.of_file(body, path, files.shown(path))
     try:
-        check_secrets(body)
+        check_secrets(body, execution)
         _refuse_failed_run(execution, source)
         cases = [case for _, case in _replayed_paths(report, source)]
         if on_lobster:
@@ -196,7 +196,7 @@ def _request(path: Path, execution: Execution) -> str:
     request = {"action": "run", "pipeline": str(path)}
     if path.is_relative_to(options.root):
         request["pipeline"] = os.path.relpath(path, options.folder)
-    args = js.stringify(execution.redactor().value(dict(options.args)))
+    args = js.stringify(execution.redactor().variables(options.args))
     if options.args and len(args) < 500:
         request["argsJson"] = args
     if options.folder != options.root:

@@ -14,7 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.errors import within_limits
+from lobster_nb.errors import LobsterError, within_limits
+from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml import splice
 from lobster_nb.linter import rules
@@ -22,6 +23,7 @@ from lobster_nb.linter.findings import Finding, is_silenced
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import RULES, Fault, Rule
 from lobster_nb.runs.api import source_of
+from lobster_nb.tools.secrets import Redactor
 
 __all__ = ["RULES", "Finding", "fix", "lint", "lint_source"]
 
@@ -53,7 +55,20 @@ def lint_source(source: Source, *, as_cell: bool = False) -> list[Finding]:
             continue
         severity = fault.severity or rule.severity
         findings.add(Finding.at(source, fault.offset, rule.name, severity, fault.message))
+    if findings:
+        redactor = _redactor_for(source)
+        findings = {each._hidden_by(redactor) for each in findings}
     return sorted(findings, key=lambda each: (each.line, each.column, each.rule, each.message))
+
+
+def _redactor_for(source: Source) -> Redactor:
+    """A finding quotes its line, which may hold one of the source's secrets."""
+    redactor = Redactor()
+    try:
+        redactor.learn_program(load_program(source, None))
+    except LobsterError:
+        redactor.learn_text(source.text)
+    return redactor
 
 
 def _faults(linted: LintedText) -> Iterator[tuple[Rule, Fault]]:

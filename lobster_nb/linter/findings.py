@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from lobster_nb.language.source import Source
 from lobster_nb.phrases import printable
+from lobster_nb.tools.secrets import Redactor
 
 Severity = Literal["error", "warning", "hint"]
 
@@ -27,6 +28,7 @@ class Finding:
     severity: Severity
     message: str
     _text: str = field(default="", repr=False)  # the whole line, for the excerpt
+    _shift: int = field(default=0, repr=False)  # how far hiding secrets has moved the column
 
     @classmethod
     def at(
@@ -34,6 +36,15 @@ class Finding:
     ) -> Finding:
         """The finding for an offset into the source's text."""
         return cls(*source.place(offset), rule, severity, message, source.line_at(offset))
+
+    def _hidden_by(self, redactor: Redactor) -> Finding:
+        before = self._text[: self.column - 1]
+        return replace(
+            self,
+            message=redactor.text(self.message),
+            _text=redactor.text(self._text),
+            _shift=len(redactor.text(before)) - len(before),
+        )
 
     def __str__(self) -> str:
         head = (
@@ -44,11 +55,12 @@ class Finding:
 
 def excerpt(finding: Finding) -> list[str]:
     """The finding's line, and a caret under its column."""
-    start = max(0, finding.column - _CONTEXT_WIDTH)
+    column = finding.column + finding._shift
+    start = max(0, column - _CONTEXT_WIDTH)
     text = printable(finding._text[start:][: 2 * _CONTEXT_WIDTH], " ")
     if not text.strip():
         return []
-    before = text[: finding.column - 1 - start]
+    before = text[: column - 1 - start]
     return [text.rstrip(), " " * _columns_filled(before) + "^"]
 
 

@@ -25,6 +25,7 @@ from lobster_nb.runs.doubts.watch import DataWatch
 from lobster_nb.runs.history import History, StepRecord
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.reused import Reused
+from lobster_nb.runs.secret_watch import SecretWatch
 from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.run_tools import OpenTools, RunTools
 from lobster_nb.tools.secrets import Redactor
@@ -58,12 +59,16 @@ class Execution:
         options: Options,
         open_tools: OpenTools,
         snapshot: Snapshot | None = None,
+        *,
+        shared_redactor: Redactor | None = None,
     ) -> None:
         self._program = program
         self._options = options
         self._snapshot = snapshot or Snapshot()
         self._reused = self._snapshot.reused
         self._history = History(program.text)
+        self._shares_redactor = shared_redactor is not None
+        self._secrets = SecretWatch(shared_redactor or self._first_redactor(), self._history)
         self._data_watch = DataWatch(program, self._history)
         self._tools = open_tools(self._history)
         self._children = Children(options, self._snapshot.pinned, self._history.warn)
@@ -129,7 +134,7 @@ class Execution:
 
     @property
     def warnings(self) -> Sequence[str]:
-        return self._history.warnings
+        return [self.redactor().text(text) for text in self._history.warnings]
 
     @property
     def sub_workflows(self) -> Mapping[Path, Source]:
@@ -146,14 +151,15 @@ class Execution:
         return Snapshot(self._pause, self._children.pinned, is_partial=True)
 
     def redactor(self) -> Redactor:
-        """One that also knows the secrets among this run's args and `env:` values."""
-        args = {name: value for name, value in self.args.items() if isinstance(value, str)}
-        declared: set[tuple[str, str]] = set()
-        for exchange in self._history.exchanges:
-            declared.update(exchange.declared.items())
-        # One name may have another value in each step, so each pair is a mapping of its own.
-        redactor = Redactor(args, *({name: value} for name, value in sorted(declared)))
-        redactor.names |= self._snapshot.secrets
+        """The run's one redactor, which knows every secret that the run has met so far."""
+        return self._secrets.redactor()
+
+    def _first_redactor(self) -> Redactor:
+        redactor = Redactor(self._options.environment(), self.args)
+        redactor.learn_program(self._program)
+        redactor.learn_value(dict(self._options.answers))
+        for value, name in self._snapshot.secrets.items():
+            redactor.add(value, name)
         return redactor
 
     def position_of(self, pause: Pause) -> int:
@@ -183,6 +189,8 @@ class Execution:
         pause, self._pause = self._pause, None
         self._options = options or self._options
         self._history.note_answer(pause, answer)
+        self._secrets.note_variables(self._options.environment())
+        self._secrets.note_value({pause.gate: answer.response})
         if answer.kind == "respond":
             self._stop_reuse_if_changed(pause, answer.response)
         if answer.goes_on:
@@ -222,6 +230,8 @@ class Execution:
         except BaseException:
             self.fail(LobsterError(INTERRUPTED))
             raise
+        if self._shares_redactor:
+            self.redactor()  # whoever else holds it cannot ask this run to catch up
 
     def _run_engine(self, resumed: tuple[Pause, Answer] | None) -> list[js.Value] | Pause:
         options, reused = self._options, self._reused.results
@@ -287,6 +297,7 @@ class Execution:
         self._history.exchanges.extend(self._reused.steps[name].calls[taken:count])
 
     def _observe(self, path: StepPath, event: events.Event) -> None:
+        self._secrets.note(event)
         self._data_watch.note(path, event, self.redactor)
         if isinstance(event, events.Evidence):
             return
@@ -307,6 +318,7 @@ class Execution:
             self.warn(warning)
         if pause is None:
             return
+        self._secrets.note_value([pause.results, pause.request.get("items"), pause.subject])
         # A pause holds only results, which is enough to say how each earlier step ended.
         for path in self._program.places:
             result = pause.results.get(path[-1])
@@ -335,7 +347,9 @@ class NotStarted:
         error.args = (error.message,)
 
     def redactor(self) -> Redactor:
-        return Redactor()
+        redactor = Redactor()
+        redactor.learn_text(self.source.text)
+        return redactor
 
 
 def default_title(source: Source, options: Options) -> str:

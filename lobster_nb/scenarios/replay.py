@@ -138,9 +138,8 @@ def replay_here(case: Case) -> Verdict:
 
 
 def with_warnings(verdict: Verdict, execution: Execution) -> Verdict:
-    return verdict._replace(
-        execution=execution, warnings=tuple(map(Redactor().text, execution.history.warnings))
-    )
+    detail = execution.redactor().text(verdict.detail)
+    return verdict._replace(detail=detail, execution=execution, warnings=tuple(execution.warnings))
 
 
 def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:

@@ -14,10 +14,12 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.history import Decision
 from lobster_nb.scenarios.changed_files import portable_name
 from lobster_nb.scenarios.format import LOCATIONS, SETTINGS, fingerprint
+from lobster_nb.scenarios.secret_responses import fitting
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
 from lobster_nb.tools.recorded.recording import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block
+from lobster_nb.tools.secrets import Redactor
 
 # Settings that a scenario holds even if the workflow's text does not name them.
 _KEPT_SETTINGS = re.compile(
@@ -86,15 +88,15 @@ def _scenario_of(execution: Execution) -> Block:
     if options.folder != options.root:
         cwd = str(options.folder.relative_to(options.root))
     optional = {
-        "args": redactor.value(dict(options.args)),
+        "args": redactor.variables(options.args),
         "cwd": cwd,
-        "env": redactor.value(_inherited(execution)),
+        "env": redactor.variables(_inherited(execution)),
     }
     scenario = Block({key: value for key, value in optional.items() if value})
     scenario.update(_what_really_runs(execution))
     decisions = execution.history.decisions
     if decisions:
-        scenario["answers"] = [redactor.value(_store_decision(each)) for each in decisions]
+        scenario["answers"] = [_store_decision(each, redactor) for each in decisions]
     return Block(scenario, **stored, expect=expect)
 
 
@@ -146,12 +148,14 @@ def _inherited(execution: Execution) -> dict[str, str]:
     return inherited
 
 
-def _store_decision(decision: Decision) -> dict[str, js.Value]:
+def _store_decision(decision: Decision, redactor: Redactor) -> dict[str, js.Value]:
     """A gate's entry in `answers`: what it asked and showed, and what was answered."""
     pause, answer, _ = decision
     stored = {"gate": pause.gate, "prompt": pause.request["prompt"], **_shown(pause)}
+    stored = dict(redactor.value(stored))
     if answer.kind == "respond":
-        stored["response"] = answer.response
+        hidden = redactor.value(answer.response, pause.gate)
+        stored["response"] = fitting(hidden, answer.response, pause.request["responseSchema"])
     else:
         stored["answer"] = answer.kind
     if answer.by:

@@ -64,7 +64,9 @@ class Call:
         return js.coalesce(js.parse_or_undefined(self.stdin), None)
 
     def __repr__(self) -> str:
-        return f"Call({Redactor(self.env).text(describe(self))!r}, step={self.step!r})"
+        redactor = Redactor(self.env, self.headers)
+        redactor.learn_words(self.argv)
+        return f"Call({redactor.text(describe(self))!r}, step={self.step!r})"
 
 
 def script_of(call: Call) -> str | None:

@@ -14,7 +14,7 @@ from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
-from lobster_nb.tools.secrets import is_secret, literal_secrets
+from lobster_nb.tools.secrets import Names, places_in
 
 # What word processors and chat programs put in place of a space, an opening quote and `--`.
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")
@@ -96,14 +96,15 @@ def cut_by_comment(linted: LintedText) -> Iterator[Fault]:
 def secret_in_file(linted: LintedText) -> Iterator[Fault]:
     """A token or password is written out, so it goes wherever the file goes."""
     message = "This secret is saved with the file. Set it in the gateway's environment instead."
+    names = Names()
     for holder in linted.workflow_and_steps:
         for name, node in holder.entries("env").items():
             if (
                 isinstance(node.value, str)
                 and "$" not in node.value
-                and is_secret(name, node.value)
+                and names.is_secret(name, node.value)
             ):
                 yield Fault(node.start, message)
     for text in linted.texts:
-        for index in literal_secrets(text.node.value):
+        for index in sorted({found.start for found in places_in(text.node.value, names)}):
             yield Fault(text.node.offset_of(index), message)

@@ -10,7 +10,6 @@ from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.phrases import counted
 from lobster_nb.tools.calls import Exchange, FileChange, describe
 from lobster_nb.tools.mocked.shell.harmless import reads_the_clock
-from lobster_nb.tools.secrets import Redactor
 
 _MAX_LISTED = 10
 _LINE_WIDTH = 120
@@ -60,9 +59,9 @@ def effects_of(
     made = [each for each in exchanges if not _is_the_clock(each)]
     calls = []
     for exchange in made[:_MAX_LISTED]:
-        # A script may have secrets in variables of its own, which the run knows nothing of.
-        text = Redactor(exchange.call.env).text(describe(exchange.call))
-        calls.append(CallView(excerpts.line(text, _LINE_WIDTH), _status(exchange)))
+        calls.append(
+            CallView(excerpts.line(describe(exchange.call), _LINE_WIDTH), _status(exchange))
+        )
     files = []
     for name in sorted(changes)[:_MAX_LISTED]:
         change, diff = changes[name], None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lobster_nb.language import js
 from lobster_nb.phrases import counted, printable, shortened
 from lobster_nb.tools.secrets import Redactor
+from lobster_nb.tools.secrets.learning import field_name
 
 _MAX_COLUMNS = 8
 _CELL_WIDTH = 80
@@ -80,8 +81,15 @@ class Excerpts:
         if len(columns) > _MAX_COLUMNS:
             cut = f"{cut} Showing {_MAX_COLUMNS} of {len(columns)} fields.".strip()
         columns = columns[:_MAX_COLUMNS]
-        rows = [[self.line(js.render(item.get(key))) for key in columns] for item in sample]
+        rows = [[self._cell(item, key) for key in columns] for item in sample]
         return Excerpt(columns=list(map(self.line, columns)), rows=rows, cut=cut)
+
+    def _cell(self, item: dict[str, js.Value], key: str) -> str:
+        """A cell stands apart from its key, which may be all that marks it as a secret."""
+        value = item.get(key)
+        if not isinstance(value, dict):
+            value = self._redactor.value(value, field_name(item, key, ""))
+        return self.line(js.render(value))
 
     def output(self, result: dict[str, js.Value], max_rows: int = 10) -> Excerpt | None:
         """The most telling part of a step's result: its response, else its JSON, else its text."""

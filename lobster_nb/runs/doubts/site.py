@@ -67,14 +67,6 @@ class Site:
 
     def hide(self, text: str) -> str:
         """The text without secrets, including those in the `env:` of steps that made no call."""
-        environments = [self.env]
-        for program in self.programs:
-            workflow = program.workflow
-            if workflow is None:
-                continue
-            for step in workflow.steps:
-                environments.append(workflow.variables_for(step))
-                environments += [workflow.variables_for(step, child) for child in step.children]
         redactor = self.run_redactor()
-        redactor.names |= Redactor(*environments).names
+        redactor.learn_variables(self.env)
         return redactor.text(text)

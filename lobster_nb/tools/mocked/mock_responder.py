@@ -114,7 +114,8 @@ class MockResponder:
         advice = mock_advice(call)
         if is_local and self.sandbox is None:
             advice = sandbox_advice(call)
-        return f"`{js.cut(describe(call), 200)}` is not mocked, so it was not run. Add:\n{advice}"
+        shown = Redactor(call.env).text(describe(call))
+        return f"`{js.cut(shown, 200)}` is not mocked, so it was not run. Add:\n{advice}"
 
 
 def _url_to_suggest(url: str, redactor: Redactor) -> str:

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.language import js
+from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools import gateway_format, http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, script_argv, script_of
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
@@ -152,14 +153,17 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
     elif call.tool:
         fields |= {"tool": call.tool, "action": call.action, "args": redactor.value(call.args)}
     else:
-        argv = _redact_words(call.argv, redactor)
+        argv = redactor.words(call.argv)
+        # Only a secret's own characters made it a script, so in a replay it is one program.
+        if script and argv[2] != script and (plain := plain_command(argv[2], call.env)):
+            argv, script = redactor.words(plain), None
         if script:
             kind, text = "shell", argv[2]
         else:
             kind, text = "command", shlex.join(argv)
         extras = {
             kind: text,
-            "env": redactor.value(_relevant_env(exchange, script or "")),
+            "env": redactor.variables(_relevant_env(exchange, script or "")),
             "stdin": redactor.text(call.stdin),
         }
         fields |= {name: value for name, value in extras.items() if value}
@@ -174,17 +178,6 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
     marks = {"concurrent": exchange.concurrent, "guarded": exchange.guarded}
     marks["replaces_real"] = exchange.replaces_real
     return Block(fields | {name: True for name, is_set in marks.items() if is_set})
-
-
-def _redact_words(argv: list[str], redactor: Redactor) -> list[str]:
-    """Redact each word. The one after `--token` is known as a secret only beside that option."""
-    words = []
-    for before, word in zip(["", *argv], argv, strict=False):
-        if before == "--token":
-            words.append(redactor.text(f"--token {word}").removeprefix("--token "))
-        else:
-            words.append(redactor.text(word))
-    return words
 
 
 def _relevant_env(exchange: Exchange, script: str) -> dict[str, str]:

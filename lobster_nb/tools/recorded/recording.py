@@ -163,6 +163,8 @@ class Replay:
         text = heading(call)
         if text in self._headings:
             return True
+        if PLACEHOLDER.search(text):  # it may stand for a weak secret that is stored as it is
+            return any(fits(known, text) for known in self._headings)
         if not self._patterns:
             return False
         with self._lock:

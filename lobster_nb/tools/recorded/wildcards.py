@@ -11,7 +11,7 @@ import re
 from functools import lru_cache
 
 from lobster_nb.language import js
-from lobster_nb.tools.secrets import PLACEHOLDER
+from lobster_nb.tools.secrets import PLACEHOLDER, is_weak
 
 ANY = "__ANY__"
 _ENDS_WORD = r"""\s\x1f"'`,;&?=|<>(){}\[\]\\"""
@@ -27,6 +27,8 @@ _OPTION = rf"(?:-[A-Za-z]{{1,4}}|--[a-z][a-z-]*)(?!{IN_WORD})"
 # absolute path, or else one name: `orders/__ANY__` does not fit `orders/7/refund`.
 _LEADING = f"(?!{_OPTION}){IN_WORD}+"
 _INNER = f"(?:/{IN_WORD}+|[^/{_ENDS_WORD}]+)"
+_PLAIN_WORD = re.compile(r"(\w+)")
+_QUOTED_PLACEHOLDER = re.compile(r'(?<=[:,\[ ])"(__REDACTED_\w+?__)"')
 _LINE_END = re.compile("([\n\x1f])")
 _CREATED_AT = re.compile(r"(createdAt[\\\"': ]+)\d{4}-\d\d-\d\dT[\d:.]+Z")
 
@@ -45,8 +47,13 @@ def fits(stored: str, actual: str) -> bool:
     """Whether the texts agree, apart from wildcards, secrets and the times of LLM answers."""
     if stored == actual:
         return True
+    if PLACEHOLDER.search(actual) and _fits_weak_secrets(stored, actual):
+        return True
     if not has_gaps(stored):
         return False
+    # A secret number was stored as a string.
+    if _lines_fit(_QUOTED_PLACEHOLDER.sub(r"\1", stored), actual):
+        return True
     if _lines_fit(without_times(stored), without_times(actual)):
         return True
     if ANY not in stored:
@@ -55,6 +62,18 @@ def fits(stored: str, actual: str) -> bool:
     for folder in (os.getcwd(), os.path.expanduser("~")):
         actual = actual.replace(folder, re.sub(f"[{_ENDS_WORD}]", "_", folder))
     return _lines_fit(stored, actual)
+
+
+def _fits_weak_secrets(stored: str, actual: str) -> bool:
+    """A weak secret is stored as it is where nothing marks it, but a replay has its placeholder."""
+    words, others = _PLAIN_WORD.split(stored), _PLAIN_WORD.split(actual)
+    if len(words) != len(others):
+        return False
+    for word, other in zip(words, others, strict=True):
+        is_hidden = PLACEHOLDER.fullmatch(other) and is_weak(word)
+        if not (is_hidden or _line_fits(word, other)):
+            return False
+    return True
 
 
 def _lines_fit(stored: str, actual: str) -> bool:
