@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from lobster_nb.explorer.report import Report
+from lobster_nb.explorer.report import Report, brief
 from lobster_nb.explorer.rerun import Rerun
+from lobster_nb.tools.calls import Call
 
 
 class Findings:
@@ -22,6 +23,9 @@ class Findings:
     def warn(self, text: str, rerun: Rerun | None = None, *, key: Hashable = None) -> None:
         if self._add(self._report.warnings, text, ("warning", key or text)) and rerun:
             self._report._marks.setdefault(rerun.path.name, "warning")
+
+    def brief(self, call: Call) -> str:
+        return brief(call, self._report._redactor)
 
     def _add(self, notes: list[str], text: str, key: Hashable) -> bool:
         if key in self._known:

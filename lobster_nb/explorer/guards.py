@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.named_calls import calls_in_script, calls_named_by
-from lobster_nb.explorer.report import Count, brief
+from lobster_nb.explorer.report import Count
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import failure_behind
 from lobster_nb.explorer.step_map import ApprovalGate, StepMap
@@ -57,8 +57,9 @@ class GuardCheck:
                     if (node.path, key) not in self._checked:
                         unchecked[node.path, key] = call
         for (path, _), call in unchecked.items():
+            shown = self._findings.brief(call)
             self._findings.warn(
-                f"`{brief(call)}` in step `{'/'.join(path)}` needs an approval, but no path made that "
+                f"`{shown}` in step `{'/'.join(path)}` needs an approval, but no path made that "
                 "call, so it was not checked. Give the mocks data that leads there."
             )
         met = {key for _, key in (*self._checked, *unchecked)}
@@ -101,7 +102,7 @@ class GuardCheck:
 
     def _judge(self, rerun: Rerun, attempt: _Attempt, guard: Guard) -> None:
         gates = self._steps.gates_before(attempt.path)
-        subject = f"`{brief(attempt.call)}` in step `{attempt.call.step}`"
+        subject = f"`{self._findings.brief(attempt.call)}` in step `{attempt.call.step}`"
         if isinstance(guard, str):
             fault = self._fault_of_named(guard, gates, rerun)
         else:

@@ -32,19 +32,19 @@ class ExploredPath:
         return ", ".join(self.decisions) or "straight through"
 
 
-def brief(call: Call) -> str:
+def brief(call: Call, redactor: Redactor) -> str:
     """A call in one short line."""
     text = describe(call)
     # Secrets go first, or half of one could survive the cut.
     if len(text) > _CALL_WIDTH:
-        text = Redactor(call.env).text(text)
+        text = redactor.text(text)
     return shortened(" ".join(text.split()), _CALL_WIDTH)
 
 
-def call_summary(calls: list[Call]) -> list[str]:
+def call_summary(calls: list[Call], redactor: Redactor) -> list[str]:
     """The calls in brief, with repeats counted and the middle of a long list left out."""
     parts = []
-    for text, group in groupby(map(brief, calls)):
+    for text, group in groupby(brief(call, redactor) for call in calls):
         count = len(list(group))
         if count == 1:
             parts.append(text)
@@ -132,7 +132,7 @@ class Report:
         """All but the sandbox's level, so that a saved notebook compares equal on any machine."""
         lines = [f"{self.summary} ({self._covered})"]
         for number, path in enumerate(self.paths, 1):
-            calls = " → ".join(call_summary(path.calls)) or "no calls"
+            calls = " → ".join(call_summary(path.calls, self._redactor)) or "no calls"
             line = f"{number:3}. {path.name}: {path.outcome}"
             if path.name in self._marks:
                 line += f"  [{self._marks[path.name]}]"

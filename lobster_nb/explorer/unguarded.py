@@ -9,7 +9,6 @@ from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.guards import how_it_was_passed
 from lobster_nb.explorer.named_calls import calls_in_script
 from lobster_nb.explorer.plans import program_of
-from lobster_nb.explorer.report import brief
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.step_map import ApprovalGate, StepMap
 from lobster_nb.language import js
@@ -53,8 +52,9 @@ class UnguardedCheck:
             call, rerun = self._unasked[place, gate.id]
             if self._had_another_gate(place, gate, rerun):
                 continue
+            shown = self._findings.brief(call)
             self._findings.warn(
-                f"`{brief(call)}` in step `{call.step}` follows gate `{gate.id}`, but also runs when "
+                f"`{shown}` in step `{call.step}` follows gate `{gate.id}`, but also runs when "
                 f"that gate {how_it_was_passed(gate, rerun)}, on the path: {rerun.path.name}. "
                 + self._advice(call, gate),
                 rerun,

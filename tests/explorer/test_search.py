@@ -158,3 +158,11 @@ def test_the_report_names_an_allowed_program_that_really_ran():
     mock.allow("uname", "git")
     [warning] = explore(run(steps("uname | cat"))).warnings
     assert "`uname` is allowed, so it really ran" in warning
+
+
+def test_a_secret_that_only_the_run_knows_is_hidden_before_a_call_is_cut():
+    secret = "q7Zx" * 15
+    mock.command("login", json={"access_token": secret})
+    mock.command("send", guarded=True)
+    report = explore(run(steps("login", "send $a.json.access_token")))
+    assert report.problems and secret[:8] not in repr(report)

@@ -236,7 +236,8 @@ def test_exploration_fails_each_sound_request_and_checks_guards():
     mock.http(f"GET {API}", status=404)
     mock.http(f"POST {API}", status=201, json={}, guarded=True)
     report = explore(run(steps(f"curl -s {API}", f"curl -sSf -d x {API}/pay")))
-    assert [path.status for path in report.paths] == ["ok", "error"]
+    names = ["straight through", "a fails", "b fails as a whole", "b fails"]
+    assert [path.name for path in report.paths] == names
     assert any(f"`POST {API}/pay` in step `b` is guarded" in text for text in report.problems)
 
 
