@@ -68,9 +68,16 @@ class UnguardedCheck:
 
     def _calls(self, rerun: Rerun) -> Iterator[tuple[_Place, Call]]:
         history = rerun.execution.history
-        made = [(each.path, each.call) for each in history.exchanges if not each.guarded]
+        made = [
+            (each.path, each.call)
+            for each in history.exchanges
+            if not (each.guarded or each.replaces_real)
+        ]
+        # A real program whose request is guarded, as curl's may be, needs no guard of its own.
+        watched = {each.path for each in history.exchanges if each.guarded}
         for command in history.real_commands:
-            made += [(command.path, call) for call in _real_programs(command.call)]
+            if command.path not in watched and rerun.status_of(command.path) != "error":
+                made += [(command.path, call) for call in _real_programs(command.call)]
         for path, call in made:
             is_the_clock = bool(call.argv) and harmless.reads_the_clock(call.argv)
             if not (is_the_clock or guards_on(call, self._guards)):

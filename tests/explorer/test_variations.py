@@ -147,3 +147,13 @@ def test_in_a_sandbox_real_programs_fail_and_are_guarded(either_level):
         "`rm f` in step `c` is guarded" in report.problems[0]
         and "path: a fails" in report.problems[0]
     )
+
+
+def test_a_real_program_after_a_gate_needs_a_guard_unless_its_request_has_one(confined):
+    mock.sandbox()
+    mock.command("bill", json={"amount": 500})
+    mock.http("POST https://api.shop.test/pay", guarded=True)
+    gate = {"approval": True, "when": "$a.json.amount > 100"}
+    report = explore(run(steps("bill", gate, "curl -fd x https://api.shop.test/pay", "touch f")))
+    [warning] = report.warnings
+    assert 'mock.guard("touch", gate="b")' in warning
