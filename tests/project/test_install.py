@@ -45,7 +45,7 @@ def succeed(*words, **options):
 @pytest.fixture
 def source(tmp_path):
     copy = tmp_path / "source"
-    for name in ("lobster_nb", "binder"):
+    for name in ("lobster_nb", "labextension", "binder"):
         shutil.copytree(
             REPOSITORY / name, copy / name, ignore=shutil.ignore_patterns("__pycache__")
         )
@@ -67,6 +67,9 @@ def assert_usable(python, tmp_path):
     env = {"PATH": str(python.parent), "HOME": str(tmp_path)}
     assert "passed, 0 failed" in succeed(python, "-c", USE, cwd=tmp_path / "work", env=env)
     assert (tmp_path / "work/workflows/job.lobster").exists()
+    extension = python.parent.parent / "share/jupyter/labextensions/lobster-nb"
+    for name in ("package.json", "static/entry.js"):
+        assert (extension / name).read_text() == (REPOSITORY / "labextension" / name).read_text()
 
 
 def test_from_a_wheel_with_the_lowest_versions_and_ipykernel_6(source, python, tmp_path):

@@ -1,6 +1,10 @@
-"""A real JupyterLab, and a notebook open in a real browser."""
+"""A real JupyterLab, and a notebook open in a real browser.
+
+With LOBSTER_NB_TEST_FRONTEND=notebook, the same tests drive Notebook 7, which must be installed.
+"""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,11 +15,17 @@ import httpx
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-from support import eventually
+from support import REPOSITORY, eventually
 
 TOKEN = "made-up-test-token"
 KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
 QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# The Python module that serves the pages, and where each such module shows a notebook.
+FRONTEND = os.environ.get("LOBSTER_NB_TEST_FRONTEND", "jupyterlab")
+NOTEBOOK_PAGES = {
+    "jupyterlab": "lab/workspaces/{name}/tree/{name}.ipynb",
+    "notebook": "notebooks/{name}.ipynb",
+}
 expect.set_options(timeout=60_000)
 
 
@@ -29,14 +39,18 @@ def running_lab(chromium, folder):
     (root / "workflows").mkdir(parents=True)
     env = {f"JUPYTER_{name}_DIR": str(folder / name) for name in ("CONFIG", "DATA", "RUNTIME")}
     env |= {"IPYTHONDIR": str(folder / "ipython"), "LOBSTER_STATE_DIR": str(folder / "state")}
+    # JUPYTER_PATH is searched first, so this checkout's extension wins over an installed copy.
+    shutil.copytree(REPOSITORY / "labextension", folder / "share/labextensions/lobster-nb")
+    env["JUPYTER_PATH"] = str(folder / "share")
     options = [
         *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"),
         *(f"--IdentityProvider.token={TOKEN}", "--LabApp.expose_app_in_browser=True"),
         *("--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
     ]
     with (folder / "lab.log").open("w") as log:
-        argv = [sys.executable, "-m", "jupyterlab", *options]
+        argv = [sys.executable, "-m", FRONTEND, *options]
         server = subprocess.Popen(argv, cwd=root, env=os.environ | env, stdout=log, stderr=log)
 
     def is_up():
@@ -62,7 +76,8 @@ class Notebook:
         nbformat.write(notebook, self.path)
         self.page = browser.new_page(viewport={"width": 1280, "height": 2400})
         self.page.set_default_timeout(60_000)
-        self.page.goto(f"{url}/lab/workspaces/{self.name}/tree/{self.path.name}?token={TOKEN}")
+        address = NOTEBOOK_PAGES[FRONTEND].format(name=self.name)
+        self.page.goto(f"{url}/{address}?token={TOKEN}")
         self.wait_until_idle()
 
     def __enter__(self):
