@@ -102,7 +102,7 @@ def test_a_required_approver_is_asked_for(shell):
         ),
         ({"type": "number", "minimum": 1}, "Answer *", "0", "1.5", 1.5),
         ({"properties": {"do": {"enum": [1, "b"]}}, "required": ["do"]}, "do *", 0, 2, {"do": "b"}),
-        ({"type": "array"}, "Answer, as JSON", "[1", "[[1]]", [[1]]),
+        ({"type": "array"}, "Answer, as JSON *", "[1", "[[1]]", [[1]]),
     ],
 )
 def test_a_form_keeps_a_wrong_answer_and_takes_a_right_one(

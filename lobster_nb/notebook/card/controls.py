@@ -35,7 +35,7 @@ class Controls:
         fields = []
         yes, no, refusal = "Approve", "Reject", Answer("reject")
         if not pause.is_approval:
-            self._form = Form(pause.request)
+            self._form = Form(pause.request, close_widget)
             fields += self._form.widgets
             yes, no, refusal = "Submit", "Cancel", Answer("cancel")
         if needs_approver(pause.request):
