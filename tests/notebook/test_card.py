@@ -33,7 +33,7 @@ def test_what_runs_next_goes_past_a_gate_that_may_be_skipped(shell):
 def test_a_table_says_how_many_fields_it_leaves_out(shell):
     mock.command("wide", json=[dict.fromkeys("abcdefghij", 1)])
     card = shell.run("%%lobster job\nwide --json | approve")
-    assert "Showing 8 of 10 fields." in card.text
+    assert "Showing 8 of 10 fields." in card.html
 
 
 def test_control_characters_never_reach_the_terminal(shell):

@@ -1,8 +1,12 @@
-"""Tool output cut down for display, with secrets taken out."""
+"""Tool output made fit for display, with secrets taken out.
+
+An excerpt is short enough to take in at a glance. What a person approves must be readable in full,
+so `whole_text` and `whole_value` add a long form, which the card opens in place.
+"""
 
 from __future__ import annotations
 
-import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,12 +15,18 @@ from lobster_nb.phrases import counted, printable, shortened
 from lobster_nb.tools.secrets import Redactor
 from lobster_nb.tools.secrets.learning import field_name
 
+MAX_SHOWN = 100_000  # characters of one long form
+_MAX_ITEMS = 1000  # and its items, since a page of very many short rows is slow
 _MAX_COLUMNS = 8
 _CELL_WIDTH = 80
 _TEXT_WIDTH = 1500
 _TEXT_LINES = 20
 # How far past a cut to look for the end of a secret. Redacting all of a huge text would be slow.
 _LONGEST_SECRET = 4096
+# Controls, marks of format or direction, and separators of lines and paragraphs.
+_UNSEEN_CATEGORIES = ("Cc", "Cf", "Zl", "Zp")
+# Layout, and the two joiners that emoji and some scripts are spelled with.
+_HARMLESS = "\n\t\u200c\u200d"
 
 
 class Excerpt(NamedTuple):
@@ -26,6 +36,7 @@ class Excerpt(NamedTuple):
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     cut: str = ""  # what was left out
+    whole: Excerpt | None = None  # the long form, if it says more
 
 
 class Excerpts:
@@ -35,24 +46,75 @@ class Excerpts:
         self._redactor = redactor
 
     def _safe(self, text: str, width: int) -> str:
-        # Secrets go first, or half of one could survive the cut.
-        return js.well_formed(self._redactor.text(text[: width + _LONGEST_SECRET]))
+        """The text without secrets: all of it, or well over `width` characters.
+
+        Secrets go before any cut, or half of one could survive it. Hiding them may shorten the
+        text, and then more of it is read.
+        """
+        reach = width + _LONGEST_SECRET
+        hidden = self._redactor.text(text[:reach])
+        while reach < len(text) and len(hidden) < width + _LONGEST_SECRET:
+            reach *= 2
+            hidden = self._redactor.text(text[:reach])
+        return js.well_formed(hidden)
 
     def line(self, text: str, width: int = _CELL_WIDTH) -> str:
         """The text on one line, with its white space closed up."""
         text = " ".join(self._safe(text, width).split())
         return printable(shortened(text, width))
 
+    def script_line(self, script: str, width: int) -> str:
+        """On one line, with the ends of lines marked, so that a comment swallows nothing."""
+        lines = self._safe(script, width).strip().split("\n")
+        return self.line(" ↵ ".join(filter(str.strip, lines)), width)
+
     def text(self, text: str) -> Excerpt:
-        """The first lines. Control characters are replaced, so they cannot steer a terminal."""
+        """The first lines."""
         safe = self._safe(text, _TEXT_WIDTH).rstrip("\n")
         shown = "\n".join(safe[:_TEXT_WIDTH].split("\n")[:_TEXT_LINES])
-        visible = re.sub(r"[\0-\x08\x0b-\x1f]", "�", shown.replace("\r", ""))
+        visible = _visible(shown)
         if shown == safe:
             return Excerpt(visible)
         lines = text.rstrip("\n").count("\n") + 1
         size = f"{counted(lines, 'line')}, {counted(len(text), 'character')}"
         return Excerpt(visible, cut=f"Cut from {size}.")
+
+    def uncut(self, text: str, rest: str) -> Excerpt:
+        """All of the text, up to MAX_SHOWN. `rest` names the place that holds more."""
+        safe = self._safe(text, MAX_SHOWN).rstrip("\n")
+        if len(safe) <= MAX_SHOWN:
+            return Excerpt(_visible(safe))
+        return Excerpt(_visible(safe[:MAX_SHOWN]), cut=past_the_limit(rest))
+
+    def whole_text(self, text: str, rest: str) -> Excerpt:
+        return _with_whole(self.text(text), self.uncut(text, rest))
+
+    def whole_value(self, value: js.Value, rest: str, max_rows: int = 10) -> Excerpt:
+        if not isinstance(value, list) or not value:
+            return self.whole_text(_as_text(value), rest)
+        whole = self._all_items(value[:_MAX_ITEMS], rest)
+        if len(value) > _MAX_ITEMS and not whole.cut:
+            cut = f"The card stops at {_MAX_ITEMS:,} items. The rest is in {rest}."
+            whole = whole._replace(cut=cut)
+        return _with_whole(self.value(value, max_rows), whole)
+
+    def _all_items(self, items: list[js.Value], rest: str) -> Excerpt:
+        """Every item with every field, until MAX_SHOWN characters are used up."""
+        keys = _columns_of(items)
+        columns = [self.uncut(key, rest).text for key in keys]
+        room = MAX_SHOWN - sum(map(len, columns))
+        if not keys or room < MAX_SHOWN // 2:  # so many names would leave the values no room
+            return self.uncut("\n".join(map(_as_text, items)), rest)
+        rows: list[list[str]] = []
+        for item in items:
+            rows.append([])
+            for key in keys:
+                cell = self._safe(self._field(item, key), room)
+                rows[-1].append(_visible(shortened(cell, max(room, 1))))
+                if len(cell) > room:
+                    return Excerpt(columns=columns, rows=rows, cut=past_the_limit(rest))
+                room -= len(cell) + 1  # an empty cell takes up room too
+        return Excerpt(columns=columns, rows=rows)
 
     def diff(self, diff: str, new_text: str) -> Excerpt:
         """A unified diff. Its marks would split a secret of several lines, which then would show."""
@@ -81,24 +143,49 @@ class Excerpts:
         if len(columns) > _MAX_COLUMNS:
             cut = f"{cut} Showing {_MAX_COLUMNS} of {len(columns)} fields.".strip()
         columns = columns[:_MAX_COLUMNS]
-        rows = [[self._cell(item, key) for key in columns] for item in sample]
+        rows = [[self.line(self._field(item, key)) for key in columns] for item in sample]
         return Excerpt(columns=list(map(self.line, columns)), rows=rows, cut=cut)
 
-    def _cell(self, item: dict[str, js.Value], key: str) -> str:
+    def _field(self, item: dict[str, js.Value], key: str) -> str:
         """A cell stands apart from its key, which may be all that marks it as a secret."""
         value = item.get(key)
         if not isinstance(value, dict):
             value = self._redactor.value(value, field_name(item, key, ""))
-        return self.line(js.render(value))
+        return js.render(value)
 
-    def output(self, result: dict[str, js.Value], max_rows: int = 10) -> Excerpt | None:
-        """The most telling part of a step's result: its response, else its JSON, else its text."""
-        value = result.get("response", result.get("json", js.UNDEFINED))
-        if value is not js.UNDEFINED:
-            return self.value(value, max_rows)
-        if result.get("stdout"):
-            return self.text(result["stdout"])
-        return None
+    def output(self, result: dict[str, js.Value]) -> Excerpt | None:
+        value = output_of(result)
+        if value is js.UNDEFINED:
+            return None
+        return self.value(value)
+
+
+def output_of(result: dict[str, js.Value]) -> js.Value:
+    """The most telling part of a step's result: its response, else its JSON, else its text."""
+    value = result.get("response", result.get("json", js.UNDEFINED))
+    if value is js.UNDEFINED and result.get("stdout"):
+        return result["stdout"]
+    return value
+
+
+def past_the_limit(rest: str) -> str:
+    return f"The card stops at {MAX_SHOWN:,} characters. The rest is in {rest}."
+
+
+def _with_whole(short: Excerpt, whole: Excerpt) -> Excerpt:
+    if short == whole:
+        return short
+    return short._replace(whole=whole)
+
+
+def _visible(text: str) -> str:
+    """With a mark for each character that could steer a terminal, or hide or reorder words."""
+    text = text.replace("\r\n", "\n")
+    marks = {}
+    for character in set(text).difference(_HARMLESS):
+        if unicodedata.category(character) in _UNSEEN_CATEGORIES:
+            marks[ord(character)] = "�"
+    return text.translate(marks)
 
 
 def _as_text(value: js.Value) -> str:

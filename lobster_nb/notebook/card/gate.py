@@ -7,14 +7,19 @@ from typing import NamedTuple
 
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
 from lobster_nb.language import js
-from lobster_nb.language.workflow import Step
-from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
-from lobster_nb.notebook.card.plans import Plans
+from lobster_nb.notebook.card.excerpts import (
+    MAX_SHOWN,
+    Excerpt,
+    Excerpts,
+    output_of,
+    past_the_limit,
+)
+from lobster_nb.notebook.card.upcoming import NextStep, upcoming
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 
 _GATE_ROWS = 20
-_MAX_NEXT = 8
+_SOURCE = "the workflow's text"
 
 
 class GateView(NamedTuple):
@@ -22,7 +27,7 @@ class GateView(NamedTuple):
 
     prompt: str
     data: list[tuple[str, Excerpt]]
-    next: list[tuple[str, str]]
+    next: list[NextStep]
     approver: str
 
 
@@ -31,13 +36,15 @@ def gate_view(execution: Execution, excerpts: Excerpts) -> GateView | None:
     pause = execution.pause
     if pause is None:
         return None
-    data = list(_own_data(pause, excerpts))
+    run = execution.options.name or "NAME"
+    data = list(_own_data(pause, excerpts, run))
     if not _brings_data(pause):
-        data = _latest_output(execution, excerpts)
+        data = _latest_output(execution, excerpts, run)
+    prompt = excerpts.uncut(js.to_string(pause.request["prompt"]), f"{run}.gate.prompt")
     return GateView(
-        prompt=excerpts.text(js.to_string(pause.request["prompt"])).text,
+        prompt=f"{prompt.text}\n{prompt.cut}".rstrip("\n"),
         data=data,
-        next=_next_steps(execution, pause, excerpts),
+        next=list(_next_steps(execution, pause, excerpts)),
         approver=excerpts.line(_who_may_approve(pause), 200),
     )
 
@@ -59,58 +66,56 @@ def _brings_data(pause: Pause) -> bool:
     )
 
 
-def _own_data(pause: Pause, excerpts: Excerpts) -> Iterator[tuple[str, Excerpt]]:
+def _own_data(pause: Pause, excerpts: Excerpts, run: str) -> Iterator[tuple[str, Excerpt]]:
     """What the gate's request holds. The preview is left out only if the items say the same."""
-    items, preview, subject = map(pause.request.get, ("items", "preview", "subject"))
-    if preview and not (items and _only_repeats(js.to_text(preview), items)):
-        yield "Preview", excerpts.text(js.to_text(preview))
+    items, subject = pause.request.get("items"), pause.request.get("subject")
+    preview, rest = js.to_text(pause.request.get("preview")), f"{run}.gate.preview"
+    # A preview that the author did not write is only the start of what the step printed.
+    printed = js.trim(pause.results.get(pause.gate, {}).get("stdout") or "")
+    if preview != printed and preview == js.cut(printed, PREVIEW_LENGTH):
+        preview, rest = printed, f"{run}.steps[{pause.gate!r}].stdout"
+    if preview and not (items and _only_repeats(preview, items)):
+        yield "Preview", excerpts.whole_text(preview, rest)
     if items:
         count = counted(len(js.as_items(items)), "item")
-        yield f"To approve: {count}", excerpts.value(items, _GATE_ROWS)
+        yield f"To approve: {count}", excerpts.whole_value(items, f"{run}.gate.items", _GATE_ROWS)
     if subject is not None:
         if js.field(subject, "text") and len(subject) == 1:
             subject = subject["text"]  # plain text arrives wrapped in an object
-        yield "Subject", excerpts.value(subject)
+        label = "Subject"
+        if pause.stage is not None and len(js.to_text(subject)) >= PREVIEW_LENGTH:
+            label = f"Subject, of which `ask` keeps the first {PREVIEW_LENGTH:,} characters"
+        yield label, excerpts.whole_value(subject, f"{run}.gate.subject")
 
 
-def _latest_output(execution: Execution, excerpts: Excerpts) -> list[tuple[str, Excerpt]]:
+def _latest_output(execution: Execution, excerpts: Excerpts, run: str) -> list[tuple[str, Excerpt]]:
     """For a gate with no data: the last output of a top-level step, which is its likely topic."""
     for path, record in reversed(list(execution.history.steps.items())):
-        if len(path) > 1:
-            continue
-        output = excerpts.output(record.result, _GATE_ROWS)
-        if output:
+        value = output_of(record.result)
+        if len(path) == 1 and value is not js.UNDEFINED:
             step = excerpts.line(path[0], 40)
+            output = excerpts.whole_value(value, f"{run}.steps[{step!r}]", _GATE_ROWS)
             return [(f"The gate has no items. Latest output, from {step}", output)]
     return []
 
 
-def _next_steps(execution: Execution, pause: Pause, excerpts: Excerpts) -> list[tuple[str, str]]:
-    """What an answer sets going, as pairs of a step's name and its plan.
+def _next_steps(execution: Execution, pause: Pause, excerpts: Excerpts) -> Iterator[NextStep]:
+    """What an answer sets going, without secrets, until MAX_SHOWN characters are used up."""
 
-    The list ends at the next gate that is sure to pause. A gate with a condition may be skipped,
-    and then this answer alone lets the steps behind it run, so those are listed too.
-    """
-    program, plans = execution.program, Plans(execution)
-    later = program.step_ids[execution.position_of(pause) + 1 :]
-    found = []
-    for path in program.places:
-        if path[0] not in later:
-            continue
-        step, plan = plans.steps.get(path), plans.of(path)
-        # Waiting for this very approval goes without saying. Any other condition is shown.
-        if step and step.runs_when not in (None, f"${pause.gate}.approved"):
-            plan += f"  (when {step.runs_when})"
-        found.append((excerpts.line(path[-1], 40), excerpts.line(plan, 300)))
-        if isinstance(step, Step) and (step.is_gate or step.input) and step.runs_when is None:
-            break
-    if len(found) > _MAX_NEXT:
-        return [*found[:_MAX_NEXT], ("…", f"and {len(found) - _MAX_NEXT} more")]
-    return found
+    def shown(text: str) -> str:
+        excerpt = excerpts.uncut(text, _SOURCE)
+        return f"{excerpt.text}\n{excerpt.cut}".rstrip("\n")
+
+    room = MAX_SHOWN
+    for step in upcoming(execution, pause):
+        if room <= 0:
+            yield NextStep("…", 0, past_the_limit(_SOURCE))
+            return
+        notes = list(map(shown, step.notes))
+        yield NextStep(shown(step.name), step.depth, shown(step.text), notes)
+        room -= sum(map(len, [step.name, step.text, *notes]))
 
 
 def _only_repeats(preview: str, items: js.Value) -> bool:
-    """Whether the preview is the items' own JSON, whole or cut off at its limit."""
-    # JSON that was cut off does not parse, so a preview near the limit is taken for a repeat.
-    is_cut = len(preview) >= PREVIEW_LENGTH - 10
-    return is_cut or js.parse_or_undefined(preview) in (items, *js.as_items(items)[:1])
+    """Whether the preview is the items' own JSON."""
+    return js.parse_or_undefined(preview) in (items, *js.as_items(items)[:1])

@@ -117,9 +117,10 @@ class RunView:
         if isinstance(self.state, NotStarted) or self.status != "ok":
             return None
         items = self.state.output
+        rest = f"{self.state.options.name or 'NAME'}.output"
         if len(items) == 1 and isinstance(items[0], str):
-            return self._excerpts.text(items[0])
-        return self._excerpts.value(items)
+            return self._excerpts.whole_text(items[0], rest)
+        return self._excerpts.whole_value(items, rest)
 
     def rows(self) -> list[RowView]:
         if isinstance(self.state, NotStarted):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import zip_longest
+from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 from IPython.display import DisplayHandle, display
@@ -144,8 +145,8 @@ def _rows_text(rows: list[RowView]) -> Iterator[str]:
         yield _row_text(row)
         if following and following.depth > row.depth:
             continue  # the steps inside it list them
-        indent = " " * 15 + "  " * row.depth
-        yield from (indent + line for line in row.effects.lines())
+        margin = " " * 15 + "  " * row.depth
+        yield from (margin + line for line in row.effects.lines())
 
 
 def _row_text(row: RowView) -> str:
@@ -160,9 +161,12 @@ def _row_text(row: RowView) -> str:
 def _gate_lines(gate: GateView) -> Iterator[str]:
     yield from filter(None, [gate.prompt, gate.approver])
     for label, data in gate.data:
-        yield from _text_block(label, data)
-    for name, command in gate.next:
-        yield f"Next: {name}: {command}"
+        yield from _text_block(label, data.whole or data)  # text cannot be unfolded
+    for step in gate.next:
+        first, *others = step.text.split("\n")
+        yield f"Next: {'↳ ' * step.depth}{step.name}: {first}"
+        for line in (*others, *(f"({note})" for note in step.notes)):
+            yield indent(line, " " * 8)
 
 
 def _how_to_answer(view: RunView) -> str:
@@ -180,4 +184,6 @@ def _text_block(label: str, data: Excerpt) -> Iterator[str]:
     """An excerpt, indented under its label."""
     yield f"{label}:"
     table = (" | ".join(row) for row in (data.columns, *data.rows) if row)
-    yield from (f"  {line}" for line in (*data.text.splitlines(), *table, data.cut) if line)
+    for part in (data.text, *table, data.cut):
+        if part:
+            yield indent(part, "  ")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.notebook.card.effects import Effects, effects_of
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
-from lobster_nb.notebook.card.plans import TOOL_CALL, Plans
+from lobster_nb.notebook.card.plans import Plans
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.history import StepRecord
@@ -77,7 +77,7 @@ class _Rows:
         name = self._excerpts.line(path[-1], 40)
         depth = len(path) - 1
         row = self._records.get(path)
-        summary = self._excerpts.line(self._summary(path, row), 120)
+        summary = self._excerpts.script_line(self._summary(path, row), 120)
         if row is None:
             # A reused loop or parallel step keeps no records of the steps inside it.
             holder = self._records.get(path[:1])
@@ -106,7 +106,7 @@ class _Rows:
         """The command as it ran, or the plan if there is no better account."""
         # An inline stage, a step that has not run and a gateway call all read better as planned.
         is_known = self._execution.program.workflow and row and row.command
-        if not (row and is_known) or TOOL_CALL.search(row.command):
+        if not (row and is_known) or self._plans.tool_of(path):
             return self._plans.of(path)
         # For a plain command, the call has the words that the program really got.
         step, calls = self._plans.steps.get(path), self._calls[path]
