@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from lobster_nb.explorer.locations import Location, value_at
 from lobster_nb.language import js, schema
+from lobster_nb.language.samples import choices_of, sample_of
 
 
 def responses_for(request: dict[str, js.Value], given: Iterable[js.Value]) -> list[js.Value]:
@@ -43,41 +44,10 @@ def schema_choices(wanted: js.Value, value: js.Value) -> Iterator[tuple[Location
             yield (name, *location), choice
 
 
-def _choices(wanted: js.Value) -> list[js.Value]:
-    if js.field(wanted, "type") == "boolean":
-        return [True, False]
-    return list(js.field(wanted, "enum") or [])
-
-
 def _variations(wanted: js.Value, start: js.Value) -> Iterator[js.Value]:
     """Change one choice at a time, since trying their combinations would not scale."""
-    yield from _choices(wanted)
+    yield from choices_of(wanted)
     if not isinstance(start, dict):
         return
     for name, part in wanted.get("properties", {}).items():
-        yield from (start | {name: choice} for choice in _choices(part))
-
-
-def sample_of(wanted: js.Value) -> js.Value:
-    """A small value that is likely to fit the schema. Patterns and formats are ignored."""
-    if not isinstance(wanted, dict):
-        return "text"
-    stated = [wanted[key] for key in ("const", "default") if key in wanted]
-    if listed := [*stated, *_choices(wanted), *wanted.get("examples", [])]:
-        return listed[0]
-    if options := wanted.get("oneOf") or wanted.get("anyOf"):
-        return sample_of(options[0])
-    properties = wanted.get("properties", {})
-    match js.as_items(wanted.get("type", "object"))[0]:
-        case "object":
-            return {name: sample_of(properties.get(name)) for name in wanted.get("required", [])}
-        case "array":
-            return [sample_of(wanted.get("items"))] * min(wanted.get("minItems", 0), 100)
-        case "integer" | "number":
-            lowest = wanted.get("minimum", wanted.get("exclusiveMinimum", 0) + 1)
-            return min(lowest, wanted.get("maximum", lowest))
-        case "string":
-            return "text".ljust(min(wanted.get("minLength", 0), 1000), "x")[
-                : wanted.get("maxLength")
-            ]
-    return None
+        yield from (start | {name: choice} for choice in choices_of(part))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lobster_nb.explorer.input_samples import sample_of
 from lobster_nb.language import js, schema
+from lobster_nb.language.samples import sample_of
 
 
 def fitting(hidden: js.Value, real: js.Value, wanted: js.Value) -> js.Value:
