@@ -35,8 +35,17 @@ class Parser(argparse.ArgumentParser):
     def flags(self) -> list[str]:
         return [flag for flag in self._option_string_actions if flag.startswith("--")]
 
+    def option_taking_a_value(self, flag: str) -> argparse.Action | None:
+        """The option that this word names, if a value follows it."""
+        option = self._option_string_actions.get(flag)
+        if option is None or option.nargs == 0:
+            return None
+        return option
+
     def read(self, words: list[str]) -> argparse.Namespace:
         """The options, which may stand before, between or after the targets."""
+        # argparse would keep the usage as a format string itself, with the magic's `%` unescaped.
+        self.usage = self.format_usage().removeprefix("usage: ").rstrip().replace("%", "%%")
         options, extra = self.parse_known_intermixed_args(words)
         if extra:
             advice = did_you_mean(extra[0].partition("=")[0], self.flags)

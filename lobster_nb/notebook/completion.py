@@ -8,13 +8,12 @@ from typing import Any
 
 from IPython.core.completer import SimpleCompletion
 
-from lobster_nb.commands import VERBS, verb_parser
-from lobster_nb.commands.cell_options import cell_parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import js, known_keys
 from lobster_nb.language.references import FIELDS, arg_variable
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import FILTERS
+from lobster_nb.notebook.line_completion import on_the_line
 from lobster_nb.runs.run import Run
 
 # The keys that have a few well-known values.
@@ -27,6 +26,10 @@ _VALUES = {
 }
 # A line's indentation, with any list dash, and its key.
 _KEY = re.compile(r"( *(?:- +)?)([\w-]+):")
+# A line whose value is in flow style: its indentation and its key, up to the bracket.
+_OPENS_FLOW = re.compile(r"^( *(?:- +)?)(?:([\w-]+): +)?(?=[{\[])", re.MULTILINE)
+# Inside flow style: quoted text and `${arg}`, which are passed over; a key; punctuation.
+_FLOW_TOKEN = re.compile(r""""[^"]*"|'[^']*'|\$\{[\w-]*\}|([\w-]+):\s|[{}\[\],]""")
 
 
 def complete(context: Any, variables: Mapping[str, object]) -> dict[str, Any]:
@@ -35,25 +38,21 @@ def complete(context: Any, variables: Mapping[str, object]) -> dict[str, Any]:
     The `fragment` is the part of that word typed so far, and `before` is the line up to it. The
     helpers below offer all that fits the place, and the fragment narrows it down here.
     """
-    lines = context.full_text.split("\n")
-    above, typed = lines[: context.cursor_line], context.text_until_cursor
-    fragment = re.findall(r"[\w.-]*$", typed)[0]
-    before = typed[: len(typed) - len(fragment)]
-    if before.lstrip().startswith("%"):
-        words = _options(before, variables)
+    cell, typed = context.full_text, context.text_until_cursor
+    if typed.lstrip().startswith(("%lobster ", "%%lobster ")):
+        fragment, words = on_the_line(typed, cell, variables)
     else:
-        run = _last_run(context.full_text, variables)
-        words = _in_body(context.full_text, above, before, fragment, run)
-    matches = [
-        SimpleCompletion(word, type="text")
-        for word in dict.fromkeys(words)
-        if word.startswith(fragment)
-    ]
+        fragment = re.findall(r"[\w.-]*$", typed)[0]
+        lines = cell.split("\n")[: context.cursor_line]
+        above = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+        before = typed.removesuffix(fragment)
+        words = _in_body(cell, above, before, fragment, _last_run(cell, variables))
+    matches = [word for word in dict.fromkeys(words) if word.startswith(fragment)]
+    # IPython hides Python's names only behind a match. What is typed already changes nothing.
     return {
-        "completions": matches,
+        "completions": [SimpleCompletion(word, type="text") for word in matches or [fragment]],
         "matched_fragment": fragment,
-        # Hide Python's own completions, unless we have none.
-        "suppress": bool(matches),
+        "suppress": True,
         "ordered": True,
     }
 
@@ -69,17 +68,6 @@ def _last_run(cell: str, variables: Mapping[str, object]) -> Run | None:
     return None
 
 
-def _options(before: str, variables: Mapping[str, object]) -> Iterable[str]:
-    """What fits on the magic's own line: flags, a verb, or the name of a run."""
-    magic, *words = before.split()
-    if magic == "%%lobster":
-        return cell_parser().flags
-    if not words or words[0] not in VERBS:
-        return VERBS
-    runs = [name for name, value in variables.items() if isinstance(value, Run) and name[0] != "_"]
-    return [*runs, *verb_parser(words[0], in_notebook=True).flags]
-
-
 def _in_body(
     cell: str, above: list[str], before: str, fragment: str, run: Run | None
 ) -> Iterable[str]:
@@ -88,6 +76,9 @@ def _in_body(
         return _args(cell)
     if before.endswith("$"):
         return _references(cell, "\n".join(above), fragment, run)
+    in_flow = _in_flow("\n".join([*above[1:], before]))
+    if in_flow is not None:
+        return in_flow
     own_key = _KEY.match(before)
     parents = _parents(above, len(re.findall(r"^ *(?:- +)?", before)[0]))
     is_inline = Source.of_text("\n".join([*above[1:], before + fragment])).is_pipeline
@@ -98,11 +89,45 @@ def _in_body(
         so_far = "\n".join([*above[1:], before])
         words = list(_in_pipeline(so_far.rpartition("pipeline:")[2]))
         if is_inline and not so_far.strip():  # an empty body may yet become a workflow
-            words += [f"{key}:" for key in known_keys.WORKFLOW]
+            words = ["steps:", *(f"{key}:" for key in known_keys.WORKFLOW), *words]
         return words
     if own_key:
         return _VALUES.get(own_key[2], ())
     return [f"{key}:" for key in _keys_under(parents)]
+
+
+def _in_flow(text: str) -> Iterable[str] | None:
+    """What fits at the end of the text, if that is inside `{…}` or `[…]`."""
+    for opening in _OPENS_FLOW.finditer(text):
+        holders, key = _open_brackets(text, opening.end(), opening[2])
+        if not holders:
+            continue
+        if key == "pipeline":
+            return _in_pipeline(text.rpartition("pipeline:")[2].lstrip(" \"'"))
+        if key:
+            return _VALUES.get(key, ())
+        outer = _parents(text[: opening.start()].split("\n"), len(opening[1]))
+        parents = [*filter(None, reversed(holders)), *outer]
+        return [f"{name}:" for name in _keys_under(parents)]
+    return None
+
+
+def _open_brackets(text: str, start: int, key: str | None) -> tuple[list[str | None], str | None]:
+    """The key of each bracket that is never closed, and the key whose value the text ends in."""
+    holders = []
+    for token in _FLOW_TOKEN.finditer(text, start):
+        if token[1]:
+            key = key or token[1]
+        elif token[0] in "{[":
+            holders.append(key)
+            key = None
+        elif token[0] in "}]":
+            key = holders.pop()
+            if not holders:
+                break
+        elif token[0] == ",":
+            key = None
+    return holders, key
 
 
 def _parents(above: list[str], column: int) -> list[str]:
@@ -147,7 +172,7 @@ def _in_pipeline(text: str) -> Iterable[str]:
 
 def _args(cell: str) -> list[str]:
     """The names under `args:`, in block style or in flow style."""
-    block = re.search(r"(?m)^args:(.*(?:\n(?: .*)?$)*)", cell)
+    block = re.search(r"(?m)^args:(.*(?:\n(?: .*)?$)*)", re.sub(r"(?m)(^| +)#.*", "", cell))
     if block is None:
         return []
     if block[1].lstrip(" ").startswith("{"):

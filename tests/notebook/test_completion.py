@@ -1,0 +1,54 @@
+import pytest
+from IPython.core.completer import provisionalcompleter
+
+GATED = "steps: [{id: review, approval: Go?}]"
+
+
+def offered(shell, cell):
+    """What Tab would add at the `‸`, or else at the end, as whole words."""
+    before, _, after = cell.partition("‸")
+    with provisionalcompleter():
+        found = list(shell.ipython.Completer.completions(before + after, len(before)))
+    assert all(each.text.startswith(before[each.start :]) for each in found)
+    return [each.text for each in found if each.text != before[each.start :]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ("%lobster load work", ["workflows/"]),
+        ("%lobster load workflows/m", ["workflows/my\\ flow.lobster"]),
+        ("%lobster load workflows/my\\ f", ["workflows/my\\ flow.lobster"]),
+        ("%%lobster --replay workflows/g", ["workflows/gated.lobster"]),
+        ("%lobster lint --format ", ["text", "json"]),
+        ("x = 1\n%lobster lint --format=j", ["json"]),
+        ("%lobster test --on ", ["lobster"]),
+        (f"%%lobster job --answer ‸\n{GATED}", ["review="]),
+        (f"%%lobster job --answer review=‸\n{GATED}", ["approve", "reject"]),
+        ("%lobster run workflows/gated.lobster --answer r", ["review="]),
+        ("%%lobster\nsteps:\n  - {id: a, time", ["timeout_ms:"]),
+        ("%%lobster\nsteps: [{id: a, run: x},\n  {id: b, retry: {back", ["backoff:"]),
+        ("%%lobster\nsteps:\n  - {id: a, retry: {max: 2}, on_error: sk", ["skip_rest"]),
+        ("%%lobster\nsteps:\n  - id: a\n    retry: {back‸}", ["backoff:"]),
+        ("%%lobster\n# A note\nste", ["steps:"]),
+        ("%%lobster\nsteps:\n  - id: a\n    # note: x\n    time", ["timeout_ms:"]),
+        ("%%lobster\nargs:\n# Where\n  city: {}\nsteps:\n  - run: echo ${‸}", ["city"]),
+        ("%%lobster\nsteps:\n  - run: pri", []),
+        ("%%lobster\nsteps:\n  - run: echo ${", []),
+        ("%%lobster\nsteps:\n  - run: ", []),
+        ("%lobster lint pri", []),
+    ],
+)
+def test_what_tab_offers(shell, project, cell, words):
+    project.write("workflows/my flow.lobster", GATED)
+    project.write("workflows/gated.lobster", GATED)
+    assert offered(shell, cell) == words
+
+
+def test_an_empty_cell_starts_with_steps(shell):
+    assert offered(shell, "%%lobster job\n")[0] == "steps:"
+
+
+def test_python_below_a_magic_line_is_still_completed(shell):
+    shell.ipython.Completer.use_jedi = False
+    assert "print" in offered(shell, "%lobster pending\npri")
