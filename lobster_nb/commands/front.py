@@ -84,5 +84,8 @@ class Notebook(Protocol):
 
     def showing_progress(self) -> AbstractContextManager[None]: ...
 
+    def cell_line(self, run: Run) -> str | None:
+        """The name and options that followed `%%lobster`, if a cell made this run."""
+
     def write_cell(self, text: str, *, replace: bool = False) -> None:
         """Put text in a new cell, or in place of the running one."""

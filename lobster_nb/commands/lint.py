@@ -35,10 +35,11 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         if run is None:
             continue
         source = state_of(run).source
-        findings += lint_source(source, as_cell=source.path is None)
         if options.fix and (text := fix(source)) != source.text:
-            notebook.write_cell(f"%%lobster {name}\n{text.rstrip()}")
+            notebook.write_cell(f"%%lobster {notebook.cell_line(run) or name}\n{text.rstrip()}")
+            source = replace(source, text=text)
             repaired.append(f"`{name}` in a new cell")
+        findings += lint_source(source, as_cell=source.path is None)
     text = _outcome(findings, repaired, options.format).text
     if options.format == "json":
         notebook.show_text(text)

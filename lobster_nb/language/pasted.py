@@ -20,6 +20,7 @@ _DAMAGE = {
     r"^[ -]*[A-Za-z_][\w-]* *(：)": "This is a full-width colon. Type `: ` after a key.",
     r"^[ {-]*([“”‘’])[\w-]+[“”‘’] *:": "These are curly quotes. Type straight ones: \" or '.",
     r"^ *([–—•]) +id:": "This is a typographic dash or bullet. Start a step with `- `.",
+    r"^ *(steps) *(?:#.*)?(?:\Z|\n(?:\s*+#.*)*+\s*+- )": "This key lacks its colon. Write `steps:`.",
 }
 # A step's second key stands right under its dash.
 _LOST_INDENT = re.compile(r"^( *)- id:.*\n+\1(?=(?:run|command|pipeline|approval|stdin):)", re.M)

@@ -17,7 +17,8 @@ _LEADING_COMMENTS = re.compile(r"(?:\s*+#.*)*+\s*+")
 # What a workflow can start with and a pipeline cannot. Damaged starts, such as a Markdown fence or
 # a full-width colon, count too, so that they get the workflow's error message.
 _OPENS_A_DOCUMENT = re.compile(r"""\{|---|%YAML|```|~~~|- |["'“]?[\w.-]++["'”]? *+(?::(?!\S)|：)""")
-_STEPS_KEY = re.compile(r"^[^\S\n]*+steps *[:：]", re.MULTILINE)
+# A list under the word `steps` counts even without the colon.
+_STEPS_KEY = re.compile(r"^[^\S\n]*+steps *(?:[:：]|(?:#.*)?\n(?:\s*+#.*)*+\s*+- )", re.MULTILINE)
 
 
 def normalize(text: str) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from lobster_nb import files
 from lobster_nb.commands.cell_options import CELL, cell_parser, is_variable_name
@@ -14,18 +16,25 @@ from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError
 from lobster_nb.exporter.outdated import note_failed_start
 from lobster_nb.language import js
-from lobster_nb.language.source import normalize
-from lobster_nb.linter import lint_source
+from lobster_nb.language.source import Source, normalize
+from lobster_nb.linter import Finding, lint_source
+from lobster_nb.notebook.card import render
 from lobster_nb.notebook.workspace import Workspace
 from lobster_nb.openclaw import requests
+from lobster_nb.phrases import counted
 from lobster_nb.runs import launch
 from lobster_nb.runs.api import source_of
+from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
 from lobster_nb.tools.values import warn_of_rounding
 
 # Where an error in the options is reported.
 _MAGIC_LINE = Place("cell", 1)
+# `{name}` or `$name`, which other magics fill in from Python.
+_PYTHON_NAME = re.compile(r"\{(\w+)[^{}]*\}|\$(\w+)")
+# What followed `%%lobster` in each run's cell, so that a repaired copy of the cell can keep it.
+LINES: WeakKeyDictionary[Run, str] = WeakKeyDictionary()
 
 
 def run_cell(workspace: Workspace, line: str, body: str) -> None:
@@ -50,7 +59,8 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
     if error_before_start:
         note_failed_start(line, workspace.find_run)
         error_before_start.located(_MAGIC_LINE)  # an error with no place is in the options
-    start_run(workspace, run)
+    LINES[run] = line.strip()
+    start_run(workspace, run, unfilled_names(workspace, typed))
 
 
 def _as_typed(raw: str, line: str, body: str) -> tuple[str, int]:
@@ -101,6 +111,23 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
     )
 
 
+def unfilled_names(workspace: Workspace, typed: Namespace) -> list[str]:
+    """A warning for each `--arg` that seems to name a Python variable. The text may be meant."""
+    variables = workspace.shell.user_ns.keys() - workspace.shell.user_ns_hidden.keys()
+    warnings = []
+    for word in typed.arg:
+        key, _, text = word.partition("=")
+        for match in _PYTHON_NAME.finditer(text):
+            name = match[1] or match[2]
+            if name in variables:
+                warnings.append(
+                    f"`--arg {key}` got `{match[0]}` as text, since Python names are not filled "
+                    f"in. Set `values = {{{js.stringify(key)}: {name}}}`, and write "
+                    "`--args values` in its place."
+                )
+    return warnings
+
+
 def _args_variable(workspace: Workspace, variable: str | None) -> Mapping[str, Any]:
     """The dict that `--args` names."""
     if not variable:
@@ -132,7 +159,7 @@ def _located(text: str | None) -> Path | None:
     return None
 
 
-def start_run(workspace: Workspace, run: Run) -> None:
+def start_run(workspace: Workspace, run: Run, warnings: Sequence[str] = ()) -> None:
     """Lint the run, start it, and show its card.
 
     Even a run that did not start is bound to its name, so the name never means an older text.
@@ -142,12 +169,36 @@ def start_run(workspace: Workspace, run: Run) -> None:
     workspace.replace_run(run)
     if name:
         workspace.shell.user_ns[name] = run
+    if isinstance(state, Execution):
+        for warning in warnings:
+            state.warn(warning)
+    else:
+        _explain_refusal(workspace, state.source)
     raise_if_failed(run)
     if name:
         workspace.keep_for_reuse(name, run)
     findings = lint_source(state.source, as_cell=True)
     workspace.new_card(run, findings).watch(lambda: start(run))
     raise_if_failed(run)
+
+
+def _explain_refusal(workspace: Workspace, source: Source) -> None:
+    """Show every finding of a text that does not load. Its error names only the first symptom."""
+    if not source.text.strip():  # as for a file that could not be read
+        return
+    findings = lint_source(source, as_cell=True)
+    if any(each.rule in ("syntax", "invalid") for each in findings):
+        summary = f"Nothing was run. {counted(len(findings), 'finding')}."
+        show_findings(workspace, findings, summary, "\n".join([*map(str, findings), summary]))
+
+
+def show_findings(
+    workspace: Workspace, findings: Sequence[Finding], summary: str, text: str
+) -> None:
+    html = None
+    if workspace.is_rich:
+        html = render.findings_html(findings, summary)
+    render.show(render.redacted(text), html)
 
 
 def resume_run(

@@ -37,6 +37,7 @@ class _Front:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._warnings: list[str] = []  # about the options, for the run that starts next
 
     @property
     def is_rich(self) -> bool:
@@ -57,10 +58,11 @@ class _Front:
         return list(paths.values())
 
     def run_options(self, options: Namespace, args: Mapping[str, js.Value]) -> Options:
+        self._warnings = cells.unfilled_names(self._workspace, options)
         return cells.run_options(self._workspace, options, args)
 
     def start(self, run: Run) -> None:
-        cells.start_run(self._workspace, run)
+        cells.start_run(self._workspace, run, self._warnings)
 
     def resume(self, run: Run, token: str, answer: Answer, options: Namespace) -> None:
         cells.resume_run(self._workspace, run, token, answer, options)
@@ -69,10 +71,7 @@ class _Front:
         self._workspace.new_card(run, note=note).show()
 
     def show_findings(self, findings: Sequence[Finding], summary: str, text: str) -> None:
-        if self.is_rich:
-            render.show(render.redacted(text), render.findings_html(findings, summary))
-        else:
-            self.show_text(text)
+        cells.show_findings(self._workspace, findings, summary, text)
 
     def show_text(self, text: str) -> None:
         render.show(render.redacted(text), None)
@@ -100,6 +99,9 @@ class _Front:
     def showing_progress(self) -> Iterator[None]:
         with self._workspace.new_line() as line, progress.shown_by(line.progress):
             yield
+
+    def cell_line(self, run: Run) -> str | None:
+        return cells.LINES.get(run)
 
     def write_cell(self, text: str, *, replace: bool = False) -> None:
         self._workspace.shell.set_next_input(text, replace=replace)

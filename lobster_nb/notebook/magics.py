@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,39 +15,11 @@ from lobster_nb.commands import overview
 from lobster_nb.commands.cell_options import cell_parser
 from lobster_nb.commands.parser import HelpWanted
 from lobster_nb.errors import LobsterError, require_posix, within_limits
+from lobster_nb.notebook.reference import CELL_REFERENCE
 from lobster_nb.phrases import INTERRUPTED
 
 if TYPE_CHECKING:
     from lobster_nb.notebook.workspace import Workspace
-
-# The end of `%%lobster?`, after the options.
-_CELL_REFERENCE = """
-The body is one of:
-  a workflow         a YAML or JSON mapping with `steps`
-  a pipeline         stages joined by `|`, on one line or several
-  a tool request     {"action": "run", "pipeline": ...}, as an agent sends it
-
-Mocks (from lobster_nb import mock):
-  mock.command("inbox list", json=[...])    a program, by its first words
-  mock.tool("message", json={...})          a gateway tool
-  mock.llm("classify", json={...})          a model's answer
-  mock.step("fetch", stdout="...")          a whole step
-  mock.allow("git")                         let a program really run
-  Each also takes stdout=, stderr=, exit_code= and guarded=True, or decorates a function of a Call.
-
-The sandbox, where your own scripts really run and their files are thrown away:
-  mock.sandbox(files={...}, setup="...")    turn it on, with these files and this shell text first
-  mock.http("GET https://...", json=[...])  a request; also takes status= and headers=
-
-Short forms, which an export rewrites for real Lobster:
-  inbox list --json | ...     a program as a stage
-  $maxEmails                  a declared arg, in shell text
-  prompt: beside approval:    the gate's prompt
-  tool:, action:, args:       one call of a gateway tool
-
-NAME is then a Run: .status, .output, .steps[id], .calls, .gate, .envelope, .approve(), .reject(),
-.respond(value), .to_pandas() and .to_polars(). Next: %lobster test NAME, %lobster export NAME.
-"""
 
 
 class _Extension:
@@ -79,8 +52,10 @@ class _Extension:
         _briefly(lambda: run_verb(self.workspace, line))
 
     def complete(self, context: Any) -> Any:
-        """IPython asks this about every cell, so it leaves at once unless the cell is ours."""
-        if not context.full_text.lstrip().startswith(("%%lobster", "%lobster ")):
+        """IPython asks this about every cell, so it leaves at once unless the text is ours."""
+        is_our_cell = re.match(r"\s*%%lobster\s", context.full_text)
+        is_our_line = context.text_until_cursor.lstrip().startswith("%lobster ")
+        if not (is_our_cell or is_our_line):
             return {"completions": []}
         from lobster_nb.notebook.completion import complete
 
@@ -121,7 +96,7 @@ def register(shell: Any) -> None:
     def matcher(context: Any) -> Any:
         return extension.complete(context)
 
-    cell_magic.__doc__ = cell_parser().format_help() + _CELL_REFERENCE
+    cell_magic.__doc__ = cell_parser().format_help() + CELL_REFERENCE
     line_magic.__doc__ = overview(in_notebook=True)
     shell.register_magic_function(cell_magic, "cell", "lobster")
     shell.register_magic_function(line_magic, "line", "lobster")

@@ -20,7 +20,7 @@ invalid:
           run: inbox list
           retry: 3  # here
     says: |
-      4:5 error [invalid] Lobster refuses the file. `retry` should be a mapping of keys to values.
+      4:5 error [invalid] Lobster refuses the file. `retry` should be a mapping of keys to values. Write `retry: {max: 3}`.
   - text: |
       steps: [{id: a, run: x, timeout_ms: '1'},
         {id: a, run: y}]  # here

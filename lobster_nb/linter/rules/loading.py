@@ -34,8 +34,15 @@ def syntax(linted: LintedText) -> Iterator[Fault]:
 @rule("invalid", "error")
 def invalid(linted: LintedText) -> Iterator[Fault]:
     """Lobster refuses to load the workflow."""
+    counts = {}  # the number in each `retry: 3`, by the offset of its key
+    for step in linted.steps:
+        if type(step.get("retry")) is int and step.get("retry") > 0:
+            counts[step.node.keys["retry"].start] = step.get("retry")
     for error in linted.load_errors:
-        yield Fault(error.offset, f"Lobster refuses the file. {error.message}")
+        message = f"Lobster refuses the file. {error.message}"
+        if error.offset in counts:
+            message += f" Write `retry: {{max: {counts[error.offset]}}}`."
+        yield Fault(error.offset, message)
 
 
 @rule("pasted-character", "warning")
