@@ -166,8 +166,12 @@
     return new language.LanguageSupport(withoutTokens, [
       EditorView.decorations.compute(["doc"], decorate),
       EditorView.baseTheme(STYLES),
-      state.Prec.highest(language.indentUnit.of("  ")),
-      language.indentService.of((context, at) => indentAfter(context.lineAt(at, -1).text)),
+      // These must come before the editor's own indent unit and, in JupyterLab 4.2, before the
+      // indentation that a stream language brings along.
+      state.Prec.highest([
+        language.indentUnit.of("  "),
+        language.indentService.of((context, at) => indentAfter(context.lineAt(at, -1).text)),
+      ]),
     ]);
   }
 
