@@ -9,6 +9,7 @@ from lobster_nb.runs.pending.variables import changed_variables
 from lobster_nb.runs.run import execution_of
 
 pytestmark = pytest.mark.usefixtures("project")
+QUESTION = {"input": {"prompt": "Where?", "responseSchema": {"type": "string"}}}
 
 
 def test_a_secret_stays_hidden_after_a_restart_without_its_variable(project, shell, monkeypatch):
@@ -45,3 +46,24 @@ def test_changed_variables_are_noticed_without_storing_them(project, monkeypatch
         monkeypatch.setenv(name, "later")
     monkeypatch.delenv("GONE")
     assert changed_variables(execution) == ["GONE", "NEW", "REGION"]
+
+
+@pytest.mark.parametrize(
+    ("gate", "answer", "log"),
+    [
+        ({"approval": True}, ["--approve", "yes"], "acd"),
+        (QUESTION, ["--response-json", '"eu"'], "acd"),
+        (QUESTION, ["--response-json", '"us"'], "accd"),
+    ],
+)
+def test_another_process_reuses_what_from_has_kept(project, shell, gate, answer, log):
+    head = ["printf a >>log", gate, "printf c >>log; echo kept"]
+    shell.run(f"%%lobster job --real\n{steps(*head, 'true')}")
+    if gate is QUESTION:
+        shell.variables["job"].respond("eu")
+    else:
+        shell.variables["job"].approve()
+    shell.run(f"%%lobster job --real --from d\n{steps(*head, 'printf d >>log; echo $c.stdout')}")
+    [waiting] = GateStore().pending()
+    assert "kept" in command("lobster-nb", "resume", "--id", waiting.id, *answer).stdout
+    assert (project.root / "log").read_text() == log

@@ -16,6 +16,7 @@ from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution, Snapshot
 from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.reused import Question, Reused, ReusedStep
 from lobster_nb.tools.real.tools import RealTools
 
 VERSION = 2
@@ -80,6 +81,28 @@ class _Pause(_Part):
         return self
 
 
+class _Question(_Part):
+    pause: _Pause
+    response: Any = None  # left out if it got none
+
+    def question(self) -> Question:
+        response = js.UNDEFINED
+        if "response" in self.model_fields_set:
+            response = self.response
+        return Question(Pause(**dict(self.pause)), response, calls_before=0)
+
+
+class _ReusedStep(_Part):
+    """A step that `--from` has kept and the run has yet to pass. Its calls are not stored."""
+
+    id: str
+    results: dict[str, dict[str, Any]]
+    questions: list[_Question]
+
+    def step(self) -> ReusedStep:
+        return ReusedStep(self.results, [], [each.question() for each in self.questions])
+
+
 class RecordingSoFar(_Part):
     """A `--record` that is under way. A stamp tells whether a file is still as it was."""
 
@@ -115,6 +138,7 @@ class StoredGate(_Part):
     secrets: dict[str, str] = {}  # names by value, of those that the rest of this file holds
     variables: dict[str, str] = {}  # salted hashes, of the inherited ones that the workflow reads
     recording: RecordingSoFar | None = None
+    reused: list[_ReusedStep] = []
 
     def execution(self) -> Execution:
         """The execution, waiting at its gate. Raises ValueError if the parts do not fit."""
@@ -138,11 +162,12 @@ class StoredGate(_Part):
             real=True,
         )
         pinned = {(each.parent, each.reference): each.file.source() for each in self.children}
+        reused = Reused({each.id: each.step() for each in self.reused}, self.args)
         execution = Execution(
             replace(program, places=places),
             options,
             partial(RealTools, root=options.root),
-            Snapshot(pause, pinned, is_partial=True, secrets=self.secrets),
+            Snapshot(pause, pinned, reused, is_partial=True, secrets=self.secrets),
         )
         execution.variables_at_pause = self.variables
         return execution
@@ -165,7 +190,8 @@ def stored_text(
     stored = {"version": VERSION, "token": token, "created": created, **data, "secrets": secrets}
     stored["variables"] = dict(execution.variables_at_pause)
     if recording:
-        stored["recording"] = dict(recording)
+        loses_calls = any(step.calls for step in _reused_ahead(execution).values())
+        stored["recording"] = dict(recording, is_partial=recording.is_partial or loses_calls)
     return js.stringify(stored)
 
 
@@ -185,4 +211,18 @@ def _run_data(execution: Execution) -> dict[str, Any]:
         "cwd": str(options.folder),
         **options.limits._asdict(),
         "pause": vars(snapshot.pause),
+        "reused": [_reused_data(name, step) for name, step in _reused_ahead(execution).items()],
     }
+
+
+def _reused_ahead(execution: Execution) -> dict[str, ReusedStep]:
+    """The kept steps from the gate on. The pause itself holds the results of those before it."""
+    assert execution.pause
+    ahead = execution.program.step_ids[execution.position_of(execution.pause) :]
+    kept = execution.reused.steps
+    return {name: kept[name] for name in ahead if name in kept}
+
+
+def _reused_data(name: str, step: ReusedStep) -> dict[str, Any]:
+    questions = [{"pause": vars(each.pause), "response": each.response} for each in step.questions]
+    return {"id": name, "results": dict(step.results), "questions": questions}
