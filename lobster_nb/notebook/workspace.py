@@ -17,11 +17,13 @@ from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
 from lobster_nb.notebook.earlier_runs import EarlierRuns
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.runs.run import Run, announce_stop, answer_gate, open_token, state_of
+from lobster_nb.runs.run import Run, answer_gate, open_token, state_of
 
 if TYPE_CHECKING:
     from lobster_nb.explorer.report import Report
     from lobster_nb.notebook.card.live import LevelLine, LiveLine
+
+_MAX_ENDED_CARDS = 50
 
 
 class Workspace:
@@ -40,6 +42,13 @@ class Workspace:
         self._cards: dict[tuple[object, object], Card] = {}
         self._lines: dict[object, LiveLine] = {}
         self._level_lines: dict[str, LevelLine] = {}
+        self._last_shown_by: ExecutionInfo | None = None
+        shell.events.register("post_run_cell", self._refresh_cards)
+
+    def _refresh_cards(self, _: object) -> None:
+        """A cell may have changed a variable, and another process may have answered a gate."""
+        for card in list(self._cards.values()):
+            card.refresh()
 
     @property
     def is_rich(self) -> bool:
@@ -106,13 +115,15 @@ class Workspace:
         return [run]
 
     def replace_run(self, run: Run) -> None:
-        """Cancel the gate of the run that this one replaces, which retires its buttons."""
+        """Cancel the gate of the run that this one replaces, which its cards then say."""
         for key in self._keys_of(run):
             earlier = self._latest.get(key)
             if earlier and open_token(earlier):
+                for card in self._cards.values():
+                    if card.run is earlier:
+                        card.note = "a newer run took its place"
                 with suppress(LobsterError):  # answered elsewhere meanwhile
                     answer_gate(earlier, open_token(earlier), Answer("cancel"))
-                announce_stop(earlier)
             self._latest[key] = run
         # Only a waiting run has anything to cancel later, so the others are let go.
         self._latest = {
@@ -131,20 +142,29 @@ class Workspace:
         return keys or [("text", state.source.text)]
 
     def new_card(self, run: Run, findings: Sequence[Finding] = (), note: str = "") -> Card:
-        """A card for the caller to show next. It retires this cell's earlier one for the same gate."""
+        """A card for the caller to show next. It retires those that it replaces."""
         if not self.is_rich:
             return Card(run, findings, note)
         # Imported here because ipywidgets is slow to load, and a terminal shows no live card.
         from lobster_nb.notebook.card.live import LiveCard
 
         key = self.cell_key, open_token(run) or id(run)
-        earlier = self._cards.get(key)
-        if earlier:
-            earlier.retire()
-        self._cards = {key: card for key, card in self._cards.items() if card.is_live}
+        self._retire_cards_before(key)
         self._show_level(RunView(run).sandbox_level)
         card = self._cards[key] = LiveCard(run, findings, note)
         return card
+
+    def _retire_cards_before(self, new_key: tuple[object, object]) -> None:
+        """End the cards that a rerun has wiped, any for the same gate, and the oldest ended ones."""
+        is_first_of_cell = self._running() is not self._last_shown_by
+        self._last_shown_by = self._running()
+        for key, card in self._cards.items():
+            if key == new_key or (is_first_of_cell and key[0] == self.cell_key):
+                card.retire()
+        ended = [card for card in self._cards.values() if card.is_live and not open_token(card.run)]
+        for card in ended[:-_MAX_ENDED_CARDS]:
+            card.retire()
+        self._cards = {key: card for key, card in self._cards.items() if card.is_live}
 
     def new_line(self) -> LiveLine:
         """A line for what depends on the machine or the moment. A cell has at most one."""

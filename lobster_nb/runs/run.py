@@ -25,6 +25,7 @@ from lobster_nb.runs import answers
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.pending import tokens
+from lobster_nb.runs.pending.outcomes import describe_outcome
 from lobster_nb.runs.pending.variables import note_variables
 from lobster_nb.runs.pending.waiting import WAITING_RUNS
 from lobster_nb.runs.results import Gate, Step, Steps, Tabular, gate_of, kinds_of
@@ -53,7 +54,8 @@ class Run(Tabular):
         self._replayed = replayed
         self._token: str | None = None  # of the open gate
         self._answering = threading.Lock()
-        self._stop_listeners: list[Callable[[], None]] = []
+        self._last_answer: Answer | None = None
+        self._listeners: list[Callable[[], None]] = []
         self._warnings_printed = 0
         if token:
             self._open_gate(token)
@@ -182,7 +184,19 @@ class Run(Tabular):
                     self._close_gate(token, answer, claim)
             except LobsterError as error:
                 raise self._own(error) from None
-            self._move(partial(self._execution.answer, answer, options))
+            try:
+                self._move(partial(self._go_on, answer, options))
+            finally:
+                if token and tokens.is_stored(token):
+                    self._store.outcomes.keep(tokens.approval_id(token), last_outcome(self))
+
+    def _go_on(self, answer: Answer, options: Options | None) -> None:
+        self._announce_change()
+        self._execution.answer(answer, options)
+
+    def _announce_change(self) -> None:
+        for listener in list(self._listeners):
+            listener()
 
     def _close_gate(self, token: str | None, answer: Answer, claim: ExitStack) -> None:
         pause = self._state.pause
@@ -196,7 +210,7 @@ class Run(Tabular):
             if len(self._execution.program.gate_ids) > 1 and answer.goes_on:
                 self._store.check_writable()  # for the next gate
             claim.enter_context(self._store.claimed(token))
-        self._token = None
+        self._token, self._last_answer = None, answer
         WAITING_RUNS.remove(token)
 
     def _move(self, first_move: Callable[[], None]) -> None:
@@ -210,7 +224,7 @@ class Run(Tabular):
             execution.fail(error)
         finally:
             self._settle_recording()
-            announce_stop(self)
+            self._announce_change()
 
     def _pass_answered_gates(self) -> None:
         execution = self._execution
@@ -309,15 +323,20 @@ def answer_gate(
     run._answer(token, answer, options)
 
 
-def on_stop(run: Run, listener: Callable[[], None]) -> Callable[[], None]:
-    """Call `listener` whenever the run stops, whoever moved it. Returns the way to undo this."""
-    run._stop_listeners.append(listener)
-    return partial(run._stop_listeners.remove, listener)
+def on_change(run: Run, listener: Callable[[], None]) -> Callable[[], None]:
+    """Call `listener` when anyone answers the run's gate, and when the run stops.
+
+    Returns the way to undo this.
+    """
+    run._listeners.append(listener)
+    return partial(run._listeners.remove, listener)
 
 
-def announce_stop(run: Run) -> None:
-    for listener in list(run._stop_listeners):
-        listener()
+def last_outcome(run: Run) -> str:
+    """What became of the gate that was answered last, if any was."""
+    if run._last_answer is None:
+        return ""
+    return describe_outcome(run._last_answer, run._execution)
 
 
 def envelope_of(run: Run) -> dict[str, js.Value]:

@@ -102,6 +102,57 @@ def test_pending_works_after_a_restart(open_notebook):
         assert (notebook.root / "shipped").read_text() == "shipped\n"
 
 
+def test_approve_after_a_reload_shows_the_result_or_the_error(open_notebook):
+    cells = [
+        f"%%lobster --real\n{steps({'approval': True}, last)}"
+        for last in ("expr 4000 + 321", "expr 5000 + 678 >&2; exit 3")
+    ]
+    with open_notebook(*cells) as notebook:
+        notebook.run_all()
+        expect(notebook.button(2, "Approve")).to_be_enabled()
+        notebook.save()
+        notebook.page.reload()
+        notebook.wait_until_idle()
+        for index, headline, text in [(1, "Finished", "4321"), (2, "Failed", "5678")]:
+            notebook.button(index, "Approve").click()
+            notebook.shows(index, headline)
+            notebook.shows(index, text)
+        notebook.wait_until_idle()
+        for index in (1, 2):
+            shown = notebook.output(index).inner_text()
+            assert "Waiting" not in shown and "not run" not in shown
+
+
+def test_a_double_click_in_pending_approves_only_the_first_card(open_notebook):
+    pause = "import os, lobster_nb\nos.environ['LOBSTER_STATE_DIR'] = os.path.abspath('two-gates')"
+    for name in ("one", "two"):
+        text = steps({"approval": f"Pay {name}?"}, f"touch paid-{name}", name=name)
+        pause += f"\nlobster_nb.run({text!r}, args={{'to': {name!r}}}, real=True);"
+    with open_notebook(pause, "%lobster pending") as notebook:
+        notebook.run_all()
+        expect(notebook.button(2, "Approve")).to_have_count(2)
+        notebook.wait_until_idle()
+        # The worst case: the second click comes as the next card's button takes the first's place.
+        notebook.output(2).evaluate(
+            """area => new Promise(done => {
+                const buttons = () => area.querySelectorAll("button.mod-danger");
+                new MutationObserver((_, observer) => {
+                    if (buttons().length == 1) { observer.disconnect(); buttons()[0].click(); done(); }
+                }).observe(area, {childList: true, subtree: true});
+                buttons()[0].click();
+            })"""
+        )
+        notebook.shows(2, "Finished")
+        expect(notebook.button(2, "Approve")).to_be_enabled()
+        notebook.run_cell(0)  # any click that was sent is handled before this cell ends
+        notebook.wait_until_idle()
+        assert [path.name for path in notebook.root.glob("paid-*")] == ["paid-one"]
+        assert "snapshot" not in notebook.output(2).inner_text()
+        notebook.restart()
+        notebook.shows(2, "This is a snapshot")
+        expect(notebook.button(2, "Approve")).to_have_count(0)
+
+
 def test_a_saved_notebook_reads_well_with_no_kernel(open_notebook):
     with open_notebook(JOB, JOB.replace("job", "paused"), "%lobster export job") as notebook:
         notebook.run_all()

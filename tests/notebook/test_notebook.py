@@ -42,12 +42,12 @@ def test_a_second_click_never_reaches_the_next_gate(shell):
     assert "mock.command(&#34;second&#34;" in card.html and shell.variables["job"].status == "error"
 
 
-def test_approving_from_python_only_retires_the_buttons(shell):
+def test_approving_from_python_leaves_the_saved_card_alone(shell):
     mock.command("first")
     card = shell.run(f"%%lobster job\n{TWO_GATES}")
     saved = card.html
     second = shell.run("job.approve()")
-    assert (card.html, card.widgets) == (saved, []) and "Two?" in second.html
+    assert card.html == saved and "Two?" in second.html
     second.widget("Reject").click()
     assert shell.variables["job"].status == "cancelled"
 

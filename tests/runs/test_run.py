@@ -8,7 +8,7 @@ from lobster_nb import LobsterError, explore, export, resume, run
 from lobster_nb.runs.execution import NotStarted
 from lobster_nb.runs.options import Limits
 from lobster_nb.runs.pending.waiting import MAX_KEPT_RUNS
-from lobster_nb.runs.run import answer_gate, execution_of, on_stop, state_of
+from lobster_nb.runs.run import answer_gate, execution_of, on_change, state_of
 
 pytestmark = pytest.mark.usefixtures("project")
 GATED = steps({"approval": True}, "echo done")
@@ -69,10 +69,10 @@ def test_a_refused_answer_leaves_the_limits_as_they_were():
     assert state_of(paused).options.limits.timeout_ms == 9000
 
 
-def test_a_listener_hears_each_stop_until_it_is_removed():
+def test_a_listener_hears_each_answer_and_stop_until_it_is_removed():
     paused, heard = run(steps({"approval": True}, {"approval": True}, {"approval": True})), []
-    stop_listening = on_stop(paused, lambda: heard.append(paused.gate.id))
+    stop_listening = on_change(paused, lambda: heard.append(paused.gate and paused.gate.id))
     paused.approve()
     stop_listening()
     paused.approve()
-    assert heard == ["b"]
+    assert heard == [None, "b"]

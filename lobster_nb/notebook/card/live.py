@@ -2,6 +2,10 @@
 
 They are two outputs because a bundle that holds a dead widget hides its own HTML. The static
 card's CSS hides whichever of the two should not be seen.
+
+A widget that has had buttons stays open after its run ends, and shows that end. After a page reload
+the browser drops every update of an output, and we cannot tell. The widget is then all that can
+say what happened. Only a click rewrites the static twin, since nbval compares it.
 """
 
 from __future__ import annotations
@@ -9,6 +13,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import ipywidgets
@@ -17,15 +22,23 @@ from IPython.display import DisplayHandle
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError
 from lobster_nb.linter import Finding
-from lobster_nb.notebook.card import render
+from lobster_nb.notebook.card import notices, render
 from lobster_nb.notebook.card.controls import Controls, close_widget
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
-from lobster_nb.runs.run import Run, answer_gate, execution_of, on_stop, open_token, state_of
+from lobster_nb.runs.pending.variables import changed_variables
+from lobster_nb.runs.run import (
+    Run,
+    answer_gate,
+    execution_of,
+    last_outcome,
+    on_change,
+    open_token,
+    state_of,
+)
 from lobster_nb.tools.sandbox.wording import level_sentence
 
 _REFRESH_SECONDS = 0.1
-_DOUBLE_CLICK_SECONDS = 0.7
 _MAX_TIMINGS = 200
 
 
@@ -47,13 +60,16 @@ class LiveCard(Card):
         self._is_moving = False  # whether this card, and no other, is moving the run
         self._timer: threading.Timer | None = None
         self._drawing = threading.RLock()
-        self._clicking = threading.Lock()
+        self._token: str | None = None  # of the gate at which the card last saw the run
+        self._named_variables: list[str] = []  # the changed ones that the card has warned of
+        self._news = ""  # what became of a gate that this card did not answer
 
     def watch(self, move: Callable[[], object]) -> None:
         """The widget opens before the move, so that each step shows as it runs."""
         self._open()
         try:
             self._follow(move)
+            self._older_gates = notices.older_gates(self.run)
         finally:
             self.show(with_error=False)
 
@@ -63,7 +79,22 @@ class LiveCard(Card):
             self._open()
         text, html = self._saved_form(with_error)
         self._static = render.show(text, html, {"seconds": self._timings()})
-        self._settle()
+        if open_token(self.run):
+            self._settle()
+        else:
+            self.retire()
+
+    def refresh(self) -> None:
+        if not (self.is_live and self._token) or self._is_moving:
+            return
+        outcome = notices.outcome_in_another_process(self.run)
+        if outcome:
+            self._show_only(self._answered_elsewhere(outcome))
+        elif self._controls:
+            self._named_variables = changed_variables(execution_of(self.run))
+            self._controls.warn(
+                notices.gate_notices(self.run, self._older_gates, self._named_variables)
+            )
 
     def retire(self) -> None:
         """Take the widget away, which leaves the static card in view."""
@@ -71,6 +102,7 @@ class LiveCard(Card):
             self.is_live = False
             self._stop_listening()
             self._widget_output.update({}, raw=True)
+            self._remove_controls()
             close_widget(self._box)
 
     def _timings(self) -> dict[str, float]:
@@ -91,12 +123,29 @@ class LiveCard(Card):
             self._box.add_class("lnb-live")
             self._draw()
             self._widget_output = _display_widget(self._box)
-            self._stop_listening = on_stop(self.run, self._on_stop)
+            self._stop_listening = on_change(self.run, self._on_change)
 
-    def _on_stop(self) -> None:
-        # Answered from Python: the result shows there, and this cell's saved output must not change.
-        if not self._is_moving:
-            self.retire()
+    def _on_change(self) -> None:
+        """Follow an answer from elsewhere in this process. The saved output must not change."""
+        if self._is_moving:
+            return
+        if self._token:  # the gate has just been answered, and the run has yet to stop
+            self._token = None
+            self._show_only(self._answered_elsewhere("The run is going on."))
+        else:
+            self._news = self._answered_elsewhere(last_outcome(self.run))
+            self._settle()
+
+    def _show_only(self, text: str) -> None:
+        """Put this in place of the card, whose rows may no longer be true."""
+        self._remove_controls()
+        self._page.value = render.notice_html(text)
+
+    def _remove_controls(self) -> None:
+        if self._controls:
+            self._box.children = [self._page]
+            self._controls.close()
+            self._controls = None
 
     def _saved_form(self, with_error: bool) -> tuple[str, str]:
         """The static card, as text and as HTML."""
@@ -112,9 +161,10 @@ class LiveCard(Card):
             self._timer = None
             # A running card is redrawn many times, so details wait until it stops.
             view = RunView(self.run, with_details=state_of(self.run).status != "running")
-            self._page.value = render.card_html(
-                view, self.findings, self.note, live=True, with_error=True
-            )
+            html = render.card_html(view, self.findings, self.note, live=True, with_error=True)
+            if self._news:
+                html = render.line_html(self._news) + html
+            self._page.value = html
 
     def _draw_soon(self) -> None:
         """Ask for a redraw. Changes come in bursts from many threads, and one timer serves all."""
@@ -141,44 +191,37 @@ class LiveCard(Card):
                 timer.join()
             self._is_moving = False
 
-    def _settle(self, enable_at: float = 0) -> None:
-        """Show the buttons of the gate that the run has reached, or end the widget.
-
-        After a click, the new buttons stay disabled until the monotonic time `enable_at`.
-        """
+    def _settle(self) -> None:
+        """Draw the run where it has stopped, with buttons if that is at a gate."""
         pause, token = state_of(self.run).pause, open_token(self.run)
-        if not (pause and token):
-            return self.retire()
-        old, stakes = self._controls, RunView(self.run).stakes
-        # The token stays in this closure: widget state can be saved with the notebook.
-        self._controls = Controls(pause, stakes, lambda answer: self._click(token, answer))
-        self._controls.enable(enable_at == 0)
+        self._token = token
+        self._remove_controls()
         self._draw()
-        self._box.children = [self._page, self._controls.box]
-        if old:
-            close_widget(old.box)
-        # The second half of a double click would land on the next gate's button.
-        time.sleep(max(0, enable_at - time.monotonic()))
-        self._controls.enable(True)
+        if pause and token:
+            # The token stays in Python: widget state can be saved with the notebook.
+            self._controls = Controls(pause, RunView(self.run).stakes, partial(self._click, token))
+            self._box.children = [self._page, self._controls.box]
+            self.refresh()
 
     def _click(self, token: str, answer: Answer) -> None:
-        """Take one click at a time, and drop the others rather than queue them.
+        """Answer, unless the card was out of date. Then it only catches up.
 
         Each button carries the token of its own gate. So a late click on an old button does
         nothing, even if the run now waits at another gate.
         """
-        if not self._clicking.acquire(blocking=False):
+        named = set(self._named_variables)
+        self.refresh()
+        if self._controls is None or token != open_token(self.run):
             return
-        try:
-            if self._controls and token == open_token(self.run):
-                self._answer(self._controls, token, answer)
-        finally:
-            self._clicking.release()
+        if answer.goes_on and not named.issuperset(self._named_variables):
+            self._controls.complain("Nothing was run. Read the warning, and click again to go on.")
+            self._controls.renew_buttons()
+        else:
+            self._answer(self._controls, token, answer)
 
     def _answer(self, controls: Controls, token: str, answer: Answer) -> None:
         """Answer, and redraw both cards. A refused answer leaves the same buttons in place."""
-        clicked = time.monotonic()
-        controls.enable(False)
+        self._news = ""
         try:
             # Blocking here is what lets Interrupt reach the steps.
             self._follow(lambda: answer_gate(self.run, token, answer))
@@ -189,11 +232,15 @@ class LiveCard(Card):
                 if isinstance(error, LobsterError):
                     complaint = error.message
                 controls.complain(complaint)
-                controls.enable(True)
+                self.refresh()  # another process may have won the gate
                 return
         self.note = ""
-        self._static.update(render.bundle(*self._saved_form(with_error=True)), raw=True)
-        self._settle(clicked + _DOUBLE_CLICK_SECONDS)
+        try:
+            self._static.update(render.bundle(*self._saved_form(with_error=True)), raw=True)
+        finally:  # a late interrupt must not leave the run without its buttons
+            self._settle()
+        if not open_token(self.run):
+            self._widget_output.update({}, raw=True)
 
 
 class LevelLine:

@@ -102,6 +102,11 @@ class RunView:
         return Stakes("success", "Only mocks will run")
 
     @property
+    def stores_gates(self) -> bool:
+        """Whether its gates outlive the kernel."""
+        return self.mode == "real" and self.state.options.mocks is None
+
+    @property
     def warnings(self) -> list[str]:
         return [self._excerpts.line(text, 600) for text in self.state.warnings]
 

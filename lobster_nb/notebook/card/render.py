@@ -116,6 +116,11 @@ def line_html(text: str, *, is_problem: bool = False) -> str:
     return _render("line.html", text=text, is_problem=is_problem)
 
 
+def notice_html(text: str) -> str:
+    """A sentence that stands in place of a card."""
+    return _render("notice.html", text=text)
+
+
 def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -> str:
     """The card for a terminal. This is also the form that nbval compares."""
     lines = [view.state.redactor().text(str(finding)) for finding in findings[:_MAX_FINDINGS]]

@@ -11,6 +11,7 @@ in the middle of a step. It is reported as interrupted, and is never run again.
 from __future__ import annotations
 
 import fcntl
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.pending import tokens
+from lobster_nb.runs.pending.outcomes import Outcomes, oldest_first
 from lobster_nb.runs.pending.snapshot import VERSION, RecordingSoFar, StoredGate, stored_text
 from lobster_nb.tools.real.tools import state_folder
 
@@ -42,6 +44,7 @@ class Pending(NamedTuple):
 class GateStore:
     def __init__(self) -> None:
         self.folder = state_folder(os.environ).absolute() / "lobster-nb-gates"
+        self.outcomes = Outcomes(self.folder / "answered")
 
     def _path(self, approval_id: str, suffix: str = ".json") -> Path:
         return self.folder / f"{approval_id}{suffix}"
@@ -112,7 +115,7 @@ class GateStore:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             waiting.rename(claimed)
             return self._sync()
-        raise LobsterError(ALREADY_ANSWERED)
+        raise LobsterError("This gate is already answered: another process has just taken it.")
 
     def dismiss(self, approval_id: str) -> bool:
         """Forget a run that was interrupted."""
@@ -123,10 +126,31 @@ class GateStore:
             path.unlink(missing_ok=True)
         return True
 
-    def pending(self) -> list[Pending]:
-        """Every gate in the store, the oldest first. Others may be answering them meanwhile."""
+    def is_waiting(self, approval_id: str) -> bool:
+        return os.path.exists(self._path(approval_id))
+
+    def count(self) -> int:
+        return len(self._gate_files())
+
+    def _gate_files(self) -> list[Path]:
+        return [*self.folder.glob("*.json"), *self.folder.glob("*.claimed")]
+
+    def waiting_like(self, approval_id: str) -> list[str]:
+        """The ids of the other gates at which this gate's workflow waits, the oldest first."""
+        own = _workflow_marks(self._path(approval_id))
         found = []
-        for path in [*self.folder.glob("*.json"), *self.folder.glob("*.claimed")]:
+        for path in oldest_first(list(self.folder.glob("*.json"))):
+            if path.stem != approval_id and own & _workflow_marks(path):
+                found.append(path.stem)
+        return found
+
+    def pending(self, start: int = 0, stop: int | None = None) -> list[Pending]:
+        """The gates, the oldest first. Only those from `start` to `stop` are read.
+
+        Others may be answering them meanwhile.
+        """
+        found = []
+        for path in oldest_first(self._gate_files())[start:stop]:
             state: Literal["waiting", "running", "interrupted"] | None = "waiting"
             if path.suffix == ".claimed":
                 state = _claim_state(path)
@@ -138,17 +162,27 @@ class GateStore:
                     found.append(Pending(path.stem, "damaged", None, str(error)))
         return sorted(found, key=_created)
 
-    def _why_gone(self, approval_id: str, *, by_token: bool) -> LobsterError:
-        if _claim_state(self._path(approval_id, ".claimed")) == "interrupted":
-            return LobsterError(
-                "This gate was answered, and the run was then interrupted in the middle of a step. "
+    def outcome(self, approval_id: str) -> str:
+        """What became of a gate that no longer waits, or nothing if that is not known."""
+        state = _claim_state(self._path(approval_id, ".claimed"))
+        if state == "interrupted":
+            return (
+                "The run was then interrupted in the middle of a step. "
                 "It is not run again: check what it had done. To forget it, use "
                 f"`lobster-nb resume --id {approval_id} --cancel`."
             )
+        if state == "running":
+            return "The run is going on in the process that answered it."
+        return self.outcomes.find(approval_id)
+
+    def _why_gone(self, approval_id: str, *, by_token: bool) -> LobsterError:
+        message, outcome = ALREADY_ANSWERED, self.outcome(approval_id)
+        if outcome:
+            message = f"This gate is already answered. {outcome}"
         # Lobster gives these two cases different error types, and so different exit codes.
-        if by_token:
-            return LobsterError(ALREADY_ANSWERED)
-        return RequestError(ALREADY_ANSWERED)
+        if by_token or _claim_state(self._path(approval_id, ".claimed")) == "interrupted":
+            return LobsterError(message)
+        return RequestError(message)
 
     def _sync(self) -> None:
         """Make a new or renamed file survive a power cut."""
@@ -172,6 +206,21 @@ def _claim_state(path: Path) -> Literal["running", "interrupted"] | None:
         return "running"
     except OSError:
         return None
+
+
+def _workflow_marks(path: Path) -> set[tuple[str, ...]]:
+    """What a gate's workflow is known by in its project: its text, and its name if it has one.
+
+    The record is only skimmed, since loading the workflow of every gate would be slow.
+    """
+    try:
+        data = json.loads(files.read_text(path, _MAX_RECORD_BYTES))
+        marks: set[tuple[str, ...]] = {(data["root"], "text", data["program"]["text"])}
+        if data["name"] not in ("workflow", "pipeline"):  # the titles of those with no name
+            marks.add((data["root"], "name", data["name"]))
+    except (LobsterError, ValueError, RecursionError, LookupError, TypeError):
+        return set()
+    return marks
 
 
 def _created(gate: Pending) -> float:
