@@ -8,6 +8,7 @@ import pytest
 from support import BACKUPS, PRUNE, command, mock_backups, open_widgets, steps
 
 from lobster_nb import LobsterError, Reply, mock
+from lobster_nb.notebook.card.excerpts import MAX_SHOWN
 
 TWO_GATES = steps({"approval": "One?"}, "first", {"approval": "Two?"}, "second")
 
@@ -187,7 +188,7 @@ def test_output_is_escaped_and_cut(shell):
     card = shell.run(
         "%%lobster --max-stdout-bytes 99000000\nbig --json | pick '<b>,n' | approve --prompt '<img>'"
     )
-    assert "100,000 items" in card.html and len(card.html + card.text) < 100_000
+    assert "100,000 items" in card.html and len(card.html + card.text) < 4 * MAX_SHOWN
     assert not any(tag in card.html + card.live_html for tag in ("<script", "<img"))
 
 

@@ -48,6 +48,7 @@ def paused(shell, *parts, options=""):
             ["template"],
             id="a tool's args",
         ),
+        pytest.param(["log $a.approvedBy"], ["log $a.approvedBy"], [], id="what is not known"),
         pytest.param(["# tidy\nrm old\nrm new"], ["# tidy\n", "rm old\n"], [], id="a script"),
         pytest.param([f"echo {'x' * 900} end"], ["x end"], [], id="a long command"),
         pytest.param([f"echo n{n}" for n in range(20)], ["echo n19"], [], id="many steps"),
@@ -119,6 +120,12 @@ def test_a_row_hides_no_stage_or_line(shell):
     call = {"pipeline": "exec purge | openclaw.invoke --tool m --action s"}
     rows = paused(shell, GATE, call, "# tidy\nrm old").text.partition("Next:")[0]
     assert "exec purge" in rows and "# tidy ↵ rm old" in rows
+
+
+def test_the_row_of_a_tool_steps_helper_says_what_it_is_for(shell):
+    call = {"tool": "message", "action": "send", "args": {"text": "Said $a.approved"}}
+    for text in both(paused(shell, GATE, call)):
+        assert "prepares an arg of a tool step" in text and "template" not in text
 
 
 def test_all_items_fields_and_values_can_be_opened(shell):

@@ -27,7 +27,9 @@ def known_values(execution: Execution) -> Scope:
     if pause:
         results = dict(pause.results)
         if pause.is_approval and pause.gate in results:
-            results[pause.gate] = results[pause.gate] | {"approved": True}
+            # Who approves is not known yet, so that reference stands for itself.
+            answer = {"approved": True, "approvedBy": f"${pause.gate}.approvedBy"}
+            results[pause.gate] = results[pause.gate] | answer
     return Scope(execution.args, results)
 
 
@@ -123,19 +125,21 @@ class Plans:
             return program.text[stage.start : stage.end]
         if step is None:
             return ""
-        tool = self.tool_of(path)
-        if tool:
-            return tool
+        account = self.short_account(path)
+        if account:
+            return account
         work = work_of(step)
         if work.is_command:
             return self.resolved(self._scope.expand(work.text))
         return work.summary
 
-    def tool_of(self, path: StepPath) -> str:
-        """The tool and its action, if calling it is all that the step does."""
+    def short_account(self, path: StepPath) -> str:
+        """For a step that only calls a tool or prepares such a call, whose text reads badly."""
         step = self.steps.get(path)
         if step is None:
             return ""
+        if self._tool_steps.is_helper(step.id):
+            return "prepares an arg of a tool step"
         tool = _TOOL_CALL.search(step.pipeline)
         if tool and (path in self._tool_steps or "|" not in step.pipeline):
             return f"{tool[1]} {tool[2]}"

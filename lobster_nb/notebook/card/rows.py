@@ -106,7 +106,7 @@ class _Rows:
         """The command as it ran, or the plan if there is no better account."""
         # An inline stage, a step that has not run and a gateway call all read better as planned.
         is_known = self._execution.program.workflow and row and row.command
-        if not (row and is_known) or self._plans.tool_of(path):
+        if not (row and is_known) or self._plans.short_account(path):
             return self._plans.of(path)
         # For a plain command, the call has the words that the program really got.
         step, calls = self._plans.steps.get(path), self._calls[path]
