@@ -318,7 +318,7 @@ unknown-arg:
       - id: a
         run: x '${cty}'  # here
     says: |
-      4:11 error [unknown-arg] No arg gives `${cty}` a value. Did you mean `${city}`?
+      4:11 error [unknown-arg] No arg gives `${cty}` a value. Did you mean `city`? Write `${city}`.
   - text: |
       steps:
       - id: a
@@ -633,14 +633,14 @@ braced-reference:
         - id: say
           run: echo "${fetch.json.n}"  # here
     says: |
-      4:16 error [braced-reference] Lobster expands only args in braces, so the shell fails with "Bad substitution". Write `$fetch.json.n`.
+      4:16 error [braced-reference] Lobster expands only args in braces, so the shell fails with "Bad substitution". Set `env: {FETCH_N: $fetch.json.n}` and write `${FETCH_N}`.
     fixed: ['FETCH_N: $fetch.json.n', echo "$FETCH_N"]
   - text: |
       steps:
       - {id: a, run: x}
       - {id: b, run: y, stdin: '${a.json}s'}  # here
     says: |
-      3:27 error [braced-reference] Lobster expands only args in braces, so it stays as typed. Write `$a.json`.
+      3:27 error [braced-reference] Lobster expands only args in braces, so it stays as typed. Write `$a.json`, with a space before the text that follows it.
 
 reference-not-expanded:
   - text: |
@@ -693,7 +693,7 @@ foreign-template:
         - id: say
           run: echo {{ args.city }}  # here
     says: |
-      4:15 error [foreign-template] Lobster does not fill in `{{ args.city }}`. Write `${city}`.
+      4:15 error [foreign-template] Lobster does not fill in `{{ args.city }}`. Write `"$LOBSTER_ARG_CITY"`.
     fixed: [echo "$LOBSTER_ARG_CITY"]
   - text: |
       args: {c: {default: 1}}
@@ -752,7 +752,7 @@ foreign-template:
       - {id: a, run: x}
       - {id: b, run: 'y $(a.json.id)'}  # here
     says: |
-      3:19 error [foreign-template] Lobster does not fill in `$(a.json.id)`. Write `$a.json.id`.
+      3:19 error [foreign-template] Lobster does not fill in `$(a.json.id)`. Set `env: {A_ID: $a.json.id}` and write `"$A_ID"`.
   - text: |
       args: {day: {default: 1}}
       steps:
@@ -803,7 +803,7 @@ foreign-template:
       - {id: a, run: x}
       - {id: b, for_each: $a.json, steps: [{id: s, run: 'y {{ item.name }}'}]}  # here
     says: |
-      3:54 error [foreign-template] Lobster does not fill in `{{ item.name }}`. Write `$item.json.name`.
+      3:54 error [foreign-template] Lobster does not fill in `{{ item.name }}`. Set `env: {ITEM_NAME: $item.json.name}` and write `"$ITEM_NAME"`.
 
 bad-condition:
   - text: |
@@ -1140,7 +1140,7 @@ pasted-into-shell:
         - id: say
           run: notify "$mail.json.subject"  # here
     says: |
-      4:18 warning [pasted-into-shell] `$mail.json.subject` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Set `env: {MAIL_SUBJECT: $mail.json.subject}` and write `"$MAIL_SUBJECT"`.
+      4:18 warning [pasted-into-shell] `$mail.json.subject` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Set `env: {MAIL_SUBJECT: $mail.json.subject}` and write `${MAIL_SUBJECT}`.
     fixed: ['MAIL_SUBJECT: $mail.json.subject', notify "$MAIL_SUBJECT"]
   - text: |
       args: {n: {default: x}}
@@ -1150,8 +1150,8 @@ pasted-into-shell:
           x 'a ${n}' "${n}s"  # here
           y ${n}
     says: |
-      5:10 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `"$LOBSTER_ARG_N"`.
-      5:17 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `"$LOBSTER_ARG_N"`.
+      5:10 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `'"$LOBSTER_ARG_N"'`.
+      5:17 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `${LOBSTER_ARG_N}`.
       6:7 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `"$LOBSTER_ARG_N"`.
     fixed: ['x ''a ''"$LOBSTER_ARG_N" "${LOBSTER_ARG_N}s"  # here', y "$LOBSTER_ARG_N"]
   - text: |
@@ -1183,7 +1183,7 @@ pasted-into-shell:
       - id: a
         run: echo ${a_b}  # here
     says: |
-      4:13 warning [pasted-into-shell] `${a_b}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `"$VALUE"`.
+      4:13 warning [pasted-into-shell] `${a_b}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Set `env: {VALUE: "${a_b}"}` and write `"$VALUE"`.
     fixed: ['run: echo ${a_b}']
 
 pasted-into-pipeline:

@@ -16,6 +16,7 @@ from lobster_nb.language.shell.texts import stages_of
 from lobster_nb.language.yaml import splice
 from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
+from lobster_nb.linter.rules.pasting import how_to_write
 from lobster_nb.phrases import closest
 
 # `${NAME}` or `$NAME`. The third group catches a `.x` after it, which may make it a reference.
@@ -104,7 +105,12 @@ def _unknown_in_braces(linted: LintedText, text: Text) -> Iterator[Fault]:
             )
             if not meant and (is_foreign or may_be_ambient):
                 continue
-        yield _undeclared(offset, match[0], meant and f"${{{meant}}}")
+        if meant and (text.is_shell or text.key == "pipeline"):
+            advice = how_to_write(linted, text, match.start(), f"${{{meant}}}")
+            message = f"No arg gives `{match[0]}` a value. Did you mean `{meant}`? {advice}"
+            yield Fault(offset, message)
+        else:
+            yield _undeclared(offset, match[0], meant and f"${{{meant}}}")
 
 
 def _undeclared(offset: int, written: str, meant: str | None) -> Fault:
@@ -204,7 +210,7 @@ def variable_not_expanded(linted: LintedText) -> Iterator[Fault]:
                 arg = variables.get(name)
                 if arg is None and name in linted.args:
                     arg = name
-                yield from _unexpanded(text, match, offset, arg)
+                yield from _unexpanded(linted, text, match, offset, arg)
 
 
 def _folders(linted: LintedText) -> Iterator[Text]:
@@ -215,7 +221,9 @@ def _folders(linted: LintedText) -> Iterator[Text]:
             yield Text(None, "cwd", node)
 
 
-def _unexpanded(text: Text, match: re.Match[str], offset: int, arg: str | None) -> Iterator[Fault]:
+def _unexpanded(
+    linted: LintedText, text: Text, match: re.Match[str], offset: int, arg: str | None
+) -> Iterator[Fault]:
     """The fault of a `$name` outside shell text, if it means this arg or looks like a variable."""
     name, value = match[1] or match[2], text.node.value
     # A pipeline may hand `$name` to a program that has variables of its own.
@@ -226,7 +234,8 @@ def _unexpanded(text: Text, match: re.Match[str], offset: int, arg: str | None) 
         edits = []
         if ARG.fullmatch(meant):
             edits = text.replace(match, meant + (match[3] or ""))
-        yield Fault(offset, f"Lobster leaves `${name}` as typed here. Write `{meant}`.", edits)
+        advice = how_to_write(linted, text, match.start(), meant)
+        yield Fault(offset, f"Lobster leaves `${name}` as typed here. {advice}", edits)
         return
     # In a longer text for a program to read, or inside a word, a `$` is probably meant as it is.
     is_prose = text.key in ("stdin", "args") and value.strip() != match[0]

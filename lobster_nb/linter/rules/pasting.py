@@ -13,12 +13,13 @@ from typing import NamedTuple
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import js
 from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import ARG, FIELDS, REFERENCE, arg_variable
-from lobster_nb.language.shell.script import Script
-from lobster_nb.language.shell.texts import ShellText
+from lobster_nb.language.shell.script import Quoting, Script
+from lobster_nb.language.shell.texts import ShellText, stages_of
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.linted_text import LintedText
+from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
 
 # The fields of a result that can hold any text.
@@ -82,6 +83,52 @@ def _variable_for_result(linted: LintedText, step: StepOutline, match: re.Match[
     return name
 
 
+def how_to_write(linted: LintedText, text: Text, index: int, meant: str) -> str:
+    """Advice, for other rules, on using an `${arg}` or a `$step.field` at this place.
+
+    Where pasting it would set off a rule of this file, the advice is that rule's own at once.
+    """
+    plainly = f"Write `{meant}`."
+    if text.step is None:
+        return plainly
+    paste = next(_pastes(linted, text.step, meant), None)
+    if paste is None or paste.is_tame:
+        return plainly
+    quoting = linted.quoting_at(text, index)
+    if text.is_shell and quoting not in ("verbatim", "comment"):
+        return _way_in_shell(paste, quoting)
+    if text.key == "pipeline":
+        for stage in stages_of(text.step):
+            shell = stage.shell_word
+            if shell and shell.start <= index < shell.end:
+                return _way_in_shell(paste, None)
+            if stage.start <= index < stage.end:
+                return _way_in_stage(stage, f"`{meant}`")
+    return plainly
+
+
+def _way_in_shell(paste: Paste, quoting: Quoting | None) -> str:
+    """How shell text reads the value from a variable, among the quotes that are there."""
+    name = paste.variable or "VALUE"
+    read = f'"${name}"'
+    if quoting == "single":
+        read = f"'{read}'"
+    elif quoting == "double":
+        read = f"${{{name}}}"
+    if paste.is_arg and paste.variable:
+        return f"Write `{read}`."
+    value = paste.match[0]
+    if paste.is_arg:  # its braces would end the mapping
+        value = f'"{value}"'
+    return f"Set `env: {{{name}: {value}}}` and write `{read}`."
+
+
+def _way_in_stage(stage: Stage, subject: str) -> str:
+    if stage.name == "exec" or stage.name not in BUILT_IN:
+        return f"Read {subject} from a variable in `exec --shell`."
+    return f"Pass {subject} in `stdin:`."
+
+
 @rule("pasted-into-shell", "warning")
 def pasted_into_shell(linted: LintedText) -> Iterator[Fault]:
     """An arg or a result is pasted into shell text, where a quote breaks it and `$(…)` runs."""
@@ -93,11 +140,7 @@ def pasted_into_shell(linted: LintedText) -> Iterator[Fault]:
         ]
         edits = _through_variables(linted, shell, script, pastes)
         for paste in pastes:
-            name = paste.variable or "VALUE"
-            if paste.is_arg:
-                way = f'Write `"${name}"`.'
-            else:
-                way = f'Set `env: {{{name}: {paste.match[0]}}}` and write `"${name}"`.'
+            way = _way_in_shell(paste, script.quoting_at(paste.match.start()))
             fault = Fault(
                 shell.offset_of(paste.match.start()),
                 f"`{paste.match[0]}` is pasted in as code, so a quote in it breaks the step and "
@@ -196,10 +239,7 @@ def pasted_into_pipeline(linted: LintedText) -> Iterator[Fault]:
             is_in_shell_text = shell and shell.start <= at < shell.end  # see `pasted-into-shell`
             if paste.is_tame or is_in_shell_text:
                 continue
-            if stage.name == "exec" or stage.name not in BUILT_IN:
-                way = "Read it from a variable in `exec --shell`."
-            else:
-                way = "Pass it in `stdin:`."
+            way = _way_in_stage(stage, "it")
             yield Fault(
                 node.offset_of(at),
                 f"`{paste.match[0]}` is pasted in unescaped, so a quote in it breaks the stage. {way}",

@@ -15,6 +15,7 @@ from lobster_nb.language.references import ARG, FIELDS, REFERENCE, whole_referen
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
+from lobster_nb.linter.rules.pasting import how_to_write
 from lobster_nb.phrases import did_you_mean
 
 # Three near misses: `$a.json[0]`, `${a.json}`, and `a.json` or `$a` with its other half left out.
@@ -216,10 +217,13 @@ def braced_reference(linted: LintedText) -> Iterator[Fault]:
                 effect = 'the shell fails with "Bad substitution"'
             meant = match[0].replace("{", "").replace("}", "")
             edits = []
+            advice = how_to_write(linted, text, match.start(), meant)
             # Without the braces, a word that follows would become a part of the reference.
             if not re.match(r"\.?\w", text.node.value[match.end() :], re.ASCII):
                 edits = text.replace(match, meant)
-            message = f"Lobster expands only args in braces, so {effect}. Write `{meant}`."
+            elif advice == f"Write `{meant}`.":
+                advice = f"Write `{meant}`, with a space before the text that follows it."
+            message = f"Lobster expands only args in braces, so {effect}. {advice}"
             yield Fault(offset, message, edits)
 
 

@@ -13,6 +13,7 @@ from lobster_nb.language.references import FIELDS
 from lobster_nb.language.shell.texts import stages_of
 from lobster_nb.linter.linted_text import LintedText, Text
 from lobster_nb.linter.registry import Fault, rule
+from lobster_nb.linter.rules.pasting import how_to_write
 
 # Four spellings of a path: `{{ args.x }}`, `${args.x}`, `$args.x` and `$(args.x)`.
 _FOREIGN = re.compile(
@@ -70,7 +71,8 @@ def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Fault]:
         edits = []
         if is_certain and _can_hold(text, meant) and not (match["filter"] or runs_on):
             edits = text.replace(match, meant)
-        yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {_advice(text, meant)}", edits)
+        advice = _advice(linted, text, match.start(), meant)
+        yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", edits)
 
 
 def _doubtful(linted: LintedText, text: Text) -> Iterator[Fault]:
@@ -84,7 +86,7 @@ def _doubtful(linted: LintedText, text: Text) -> Iterator[Fault]:
             continue
         if linted.quoting_at(text, match.start()) == "comment":
             continue
-        advice = _advice(text, f"${{{name}}}")
+        advice = _advice(linted, text, match.start(), f"${{{name}}}")
         yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning")
 
 
@@ -93,9 +95,9 @@ def _can_hold(text: Text, reference: str) -> bool:
     return text.key != "prompt" and not (text.key == "when" and reference.startswith("${"))
 
 
-def _advice(text: Text, meant: str) -> str:
+def _advice(linted: LintedText, text: Text, index: int, meant: str) -> str:
     if _can_hold(text, meant):
-        return f"Write `{meant}`."
+        return how_to_write(linted, text, index, meant)
     return "Nothing can be filled in here."
 
 
