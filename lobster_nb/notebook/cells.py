@@ -27,6 +27,7 @@ from lobster_nb.runs.api import source_of
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
+from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.values import warn_of_rounding
 
 # Where an error in the options is reported.
@@ -105,6 +106,7 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
         real=typed.real,
         mocks=mocks,
         mocks_name=typed.mocks,
+        lacks_mock=workspace.shell.user_ns.get("mock") is not mock,
         record=_located(typed.record),
         replay=_located(typed.replay),
         reuse=reuse,

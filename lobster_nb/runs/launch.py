@@ -71,6 +71,8 @@ def _ready_run(program: Program, given: Options) -> Run:
 def _tools_for(program: Program, options: Options) -> OpenTools:
     if options.real and options.mocks is None:
         return partial(RealTools, root=options.root)
+    from lobster_nb.runs.sample_replies import reply_for
+    from lobster_nb.tools.mocked.advice import Setting
     from lobster_nb.tools.mocked.mock_responder import MockResponder
     from lobster_nb.tools.mocked.mocks import Mocks, mock
     from lobster_nb.tools.mocked.tools import MockedTools
@@ -82,7 +84,9 @@ def _tools_for(program: Program, options: Options) -> OpenTools:
         mocks = mock
     if not isinstance(mocks, Mocks):
         raise RequestError(f"The mocks should be a `Mocks`, not a {type(mocks).__name__}.")
-    responder = MockResponder(mocks).refreshed()
+    needs_import = options.lacks_mock and options.mocks is None
+    setting = Setting(options.mocks_name or "mock", needs_import, partial(reply_for, program))
+    responder = MockResponder(mocks, setting=setting).refreshed()
     if options.real and responder.sandbox:
         raise RequestError(
             "These mocks have a sandbox, and `--real` asks for real files. Leave out one of them."
@@ -90,7 +94,7 @@ def _tools_for(program: Program, options: Options) -> OpenTools:
     if responder.needs_sandbox and not responder.sandbox:
         raise RequestError(
             "`mock.http` needs `mock.sandbox()`, in which the programs that make requests can "
-            "run. Add:\n    mock.sandbox()"
+            f"run. Add:\n{setting.line('sandbox()')}"
         )
     workplace = Workplace()
     if not options.real:

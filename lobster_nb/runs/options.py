@@ -75,6 +75,7 @@ class Options:
     real: bool = False
     mocks: Mocks | None = None
     mocks_name: str | None = None  # the notebook variable that holds them
+    lacks_mock: bool = False  # the notebook has not imported `mock`, so advice must
     record: Path | None = None
     replay: Path | None = None
     reuse: tuple[list[Run], str] | None = None  # earlier runs, and the first step to run again

@@ -6,7 +6,8 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
@@ -28,6 +29,43 @@ _REACHES_OUT = re.compile(
 _SENDS_A_BODY = re.compile(r"-[sSfLk]*[dF]|--(data|form|json|post-)")
 
 
+@dataclass(frozen=True)
+class Setting:
+    """Where the advice will be pasted, and what the workflow expects of a reply."""
+
+    variable: str = "mock"  # the name of the run's mocks
+    needs_import: bool = False
+    reply_for: Callable[[Call], js.Value] | None = None  # it may give UNDEFINED
+
+    def line(self, *methods: str) -> str:
+        """One indented line of Python that makes these calls on the mocks."""
+        statements = [f"{self.variable}.{method}" for method in methods]
+        if self.needs_import:
+            statements.insert(0, "from lobster_nb import mock")
+        return f"    {'; '.join(statements)}"
+
+    def reply(self, call: Call, otherwise: str) -> str:
+        """The keyword argument that gives the call its reply."""
+        if self.reply_for is None:
+            return otherwise
+        value = self.reply_for(call)
+        if value is js.UNDEFINED:
+            return otherwise
+        return f"json={_as_python(value)}"
+
+
+def _as_python(value: js.Value) -> str:
+    """A JSON value as a Python literal, in double quotes like the rest of the line."""
+    if isinstance(value, dict):
+        entries = [f"{js.stringify(name)}: {_as_python(part)}" for name, part in value.items()]
+        return f"{{{', '.join(entries)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_python, value))}]"
+    if value is None or isinstance(value, bool):
+        return repr(value)
+    return js.stringify(value)
+
+
 def is_local(argv: Sequence[str], cwd: Path, path: str) -> bool:
     """Whether a sandbox could run this command, since its program and its script are here."""
     name = os.path.basename(argv[0])
@@ -44,33 +82,33 @@ def is_local(argv: Sequence[str], cwd: Path, path: str) -> bool:
     return shutil.which(name, path=path) is not None
 
 
-def mock_advice(call: Call) -> str:
+def mock_advice(call: Call, setting: Setting) -> str:
     """The way out that fits any call."""
-    return f"    {_mock_line(call)}\nor use real tools with `--real`."
+    return f"{setting.line(mock_method(call, setting))}\nor use real tools with `--real`."
 
 
-def sandbox_advice(call: Call) -> str:
+def sandbox_advice(call: Call, setting: Setting) -> str:
     """The ways out for a local program, when the sandbox is off."""
     from lobster_nb.tools.sandbox.level import ability_for  # that package builds on this one
 
     name = os.path.basename(call.argv[0])
-    lines = ["mock.sandbox()"]
+    lines = ["sandbox()"]
     if ability_for(Path.cwd()).level == "copied":
         # Nothing would keep an unknown program from the network, so we do not propose to run it.
         if not _is_well_known(call.argv[0]):
-            return mock_advice(call)
-        lines.append(f"mock.allow({js.stringify(call.argv[0])})")
+            return mock_advice(call, setting)
+        lines.append(f"allow({js.stringify(call.argv[0])})")
     purpose = "to run it with its writes thrown away."
     if name in _HTTP_CLIENTS:
         request = _request_of(call.argv)
         if request is None:
-            return mock_advice(call)
-        lines.append(f"mock.http({js.stringify(request)}, json={{}})")
+            return mock_advice(call, setting)
+        lines.append(f"http({js.stringify(request)}, json={{}})")
         purpose = "to run it and answer its request."
-    advice = f"    {'; '.join(lines)}\n{purpose}"
+    advice = f"{setting.line(*lines)}\n{purpose}"
     if _FILE_UTILITIES.fullmatch(name):
         return advice
-    return f"{advice} Or stand in for the program:\n{mock_advice(call)}"
+    return f"{advice} Or stand in for the program:\n{mock_advice(call, setting)}"
 
 
 def _is_well_known(program: str) -> bool:
@@ -82,17 +120,19 @@ def _is_well_known(program: str) -> bool:
     return bool(_FILE_UTILITIES.fullmatch(name) or _INTERPRETERS.fullmatch(name))
 
 
-def _mock_line(call: Call) -> str:
+def mock_method(call: Call, setting: Setting) -> str:
+    """The call of a `Mocks` method that stands in for this call, as Python text."""
     if call.tool == LLM_TOOL:
-        return f"mock.llm({js.stringify(call.step)}, json={{}})"
+        return f"llm({js.stringify(call.step)}, {setting.reply(call, 'json={}')})"
     if call.tool:
-        return f"mock.tool({js.stringify(call.tool)}, json={{}})"
+        return f"tool({js.stringify(call.tool)}, {setting.reply(call, 'json={}')})"
     # Suggest the words that look like subcommands, and none that looks like data.
     names = takewhile(re.compile(r"[A-Za-z_./][\w./:-]*").fullmatch, call.argv[1:3])
     reply = 'stdout=""'
     if "--json" in call.argv:
         reply = "json=[]"
-    return f"mock.command({js.stringify(shlex.join([call.argv[0], *names]))}, {reply})"
+    prefix = shlex.join([call.argv[0], *names])
+    return f"command({js.stringify(prefix)}, {setting.reply(call, reply)})"
 
 
 def _request_of(argv: Sequence[str]) -> str | None:

@@ -14,7 +14,7 @@ from lobster_nb.language import js
 from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.gateway_format import checked, json_text, llm_result
-from lobster_nb.tools.mocked.advice import mock_advice, sandbox_advice
+from lobster_nb.tools.mocked.advice import Setting, mock_advice, sandbox_advice
 from lobster_nb.tools.mocked.matching import Guard, Key, guards_on, keys_for
 from lobster_nb.tools.mocked.mocks import Mock, Mocks, mock_of, spell_key
 from lobster_nb.tools.responder import Recipe
@@ -42,13 +42,15 @@ class MockResponder:
     sandbox: Recipe | None = None
     guards: Mapping[Key, Guard] = field(default_factory=dict)
     origin: Origin = "mocked"
+    setting: Setting = field(default_factory=Setting)  # for advice
 
     def refreshed(self) -> MockResponder:
         """With the mocks as they are now, keeping any that have been cleared."""
         table = self.table | self.source._table
         sandbox = self.source._sandbox or self.sandbox
         guards = {**self.guards, **self.source._guards}
-        return MockResponder(self.source, table, frozenset(self.allowed), sandbox, guards)
+        allowed = frozenset(self.allowed)
+        return MockResponder(self.source, table, allowed, sandbox, guards, setting=self.setting)
 
     @property
     def state(self) -> dict[Entry, str]:
@@ -107,13 +109,14 @@ class MockResponder:
         """The message for an unmocked call, with the line to add."""
         if call.url:
             request = f"{call.method} {_url_to_suggest(call.url, Redactor(call.env))}"
+            line = self.setting.line(f"http({js.stringify(request)}, json={{}})")
             return (
                 f"`{js.cut(Redactor(call.env).text(describe(call)), 200)}` is not mocked, so it was "
-                f"not sent. Add:\n    mock.http({js.stringify(request)}, json={{}})"
+                f"not sent. Add:\n{line}"
             )
-        advice = mock_advice(call)
+        advice = mock_advice(call, self.setting)
         if is_local and self.sandbox is None:
-            advice = sandbox_advice(call)
+            advice = sandbox_advice(call, self.setting)
         shown = Redactor(call.env).text(describe(call))
         return f"`{js.cut(shown, 200)}` is not mocked, so it was not run. Add:\n{advice}"
 
