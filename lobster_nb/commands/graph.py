@@ -6,12 +6,13 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from lobster_nb import files, graph
+from lobster_nb import files
 from lobster_nb.commands import targets
 from lobster_nb.commands.front import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.graph import formats
 from lobster_nb.language.program import load_program
 from lobster_nb.runs.run import execution_of
 from lobster_nb.tools.secrets import Redactor
@@ -19,7 +20,7 @@ from lobster_nb.tools.secrets import Redactor
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
     targets.add_workflow(parser, "a workflow file", in_notebook)
-    parser.add_argument("--format", choices=list(graph.FORMATS), default="mermaid")
+    parser.add_argument("--format", choices=list(formats.FORMATS), default="mermaid")
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
@@ -40,11 +41,11 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         redactor = Redactor()
         redactor.learn_program(program)
     redactor.learn_variables(args)
-    drawn = graph.graph_of(program, args, all_flow=True, clean=redactor.text)
+    drawn = formats.graph_of(program, args, all_flow=True, clean=redactor.text)
     if options.format == "mermaid":
-        notebook.show_graph(graph.as_coloured_mermaid(drawn, statuses), graph.as_ascii(drawn))
+        notebook.show_graph(formats.as_coloured_mermaid(drawn, statuses), formats.as_ascii(drawn))
     else:
-        print(graph.FORMATS[options.format](drawn))
+        print(formats.FORMATS[options.format](drawn))
 
 
 def in_terminal(options: Namespace) -> int:
@@ -58,5 +59,5 @@ def in_terminal(options: Namespace) -> int:
         raise LobsterError(error.message) from None  # Lobster's `graph` exits with 1 here
     program, redactor = load_program(source, BUILT_IN), Redactor(args)
     redactor.learn_program(program)
-    print(graph.FORMATS[options.format](graph.graph_of(program, args, clean=redactor.text)))
+    print(formats.FORMATS[options.format](formats.graph_of(program, args, clean=redactor.text)))
     return 0

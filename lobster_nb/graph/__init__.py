@@ -1,0 +1,1 @@
+"""A workflow's steps, data flow and gates as a graph."""
