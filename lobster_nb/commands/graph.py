@@ -12,7 +12,7 @@ from lobster_nb.commands.front import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.graph import formats
+from lobster_nb.graph import drawing, formats, showing
 from lobster_nb.language.program import load_program
 from lobster_nb.runs.run import execution_of
 from lobster_nb.tools.secrets import Redactor
@@ -24,28 +24,27 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
-    """Draws more than Lobster does: data that is pasted into commands, and how a run went."""
+    """Draws more than Lobster does: groups, all data flow, and how a run went."""
     name = options.file or " ".join(options.words)
     if not name:
         raise RequestError("Name a run or a workflow file.")
     args, run = targets.args_of(options), notebook.find_run(name)
-    statuses = {}
+    history = None
     if run:
         execution = execution_of(run)
         program, redactor = execution.program, execution.redactor()
         args = {**execution.options.args, **args}
-        steps = execution.history.steps
-        statuses = {path[0]: step.status for path, step in steps.items() if len(path) == 1}
+        history = execution.history
     else:
         program = load_program(files.read_workflow(notebook.paths_among([name])[0]), BUILT_IN)
         redactor = Redactor()
         redactor.learn_program(program)
     redactor.learn_variables(args)
-    drawn = formats.graph_of(program, args, all_flow=True, clean=redactor.text)
+    drawn = drawing.drawing_of(program, args, history, redactor)
     if options.format == "mermaid":
-        notebook.show_graph(formats.as_coloured_mermaid(drawn, statuses), formats.as_ascii(drawn))
+        notebook.show_graph(showing.as_mermaid(drawn), showing.as_text(drawn))
     else:
-        print(formats.FORMATS[options.format](drawn))
+        print(formats.FORMATS[options.format](showing.flattened(drawn)))
 
 
 def in_terminal(options: Namespace) -> int:

@@ -1,4 +1,4 @@
-"""A workflow's steps, data flow and gates as a graph."""
+"""The graph as Lobster's own `graph` prints it, in each of its formats."""
 
 from __future__ import annotations
 
@@ -28,22 +28,6 @@ _RESERVED = (
     "href",
     "linkStyle",
 )
-# Each style's fill and outline.
-_COLOURS = {
-    "ok": ("#d9f2e0", "#1a7f37"),
-    "error": ("#ffe0dd", "#cf222e"),
-    "waiting": ("#fff1c2", "#9a6700"),
-    "idle": ("#eceff2", "#8c959f"),
-}
-# Each status's style and words.
-_STATES = {
-    "ok": ("ok", "✓ ok"),
-    "error": ("error", "✕ failed"),
-    "needs_approval": ("waiting", "waiting"),
-    "needs_input": ("waiting", "waiting"),
-    "cancelled": ("idle", "cancelled"),
-    "skipped": ("idle", "skipped"),
-}
 
 
 class Box(NamedTuple):
@@ -75,17 +59,8 @@ def _cut(text: str, width: int) -> str:
     return js.well_formed(js.cut(text, width - 1)) + "…"
 
 
-def graph_of(
-    program: Program,
-    args: Mapping[str, js.Value],
-    *,
-    all_flow: bool = False,
-    clean: Callable[[str], str] = str,
-) -> Graph:
-    """The boxes and arrows of a program. `clean` sees each box's detail before it is cut.
-
-    With `all_flow`, data that is pasted into commands is drawn too, which Lobster leaves out.
-    """
+def graph_of(program: Program, args: Mapping[str, js.Value], clean: Callable[[str], str]) -> Graph:
+    """The boxes and arrows of a program. `clean` sees each box's detail before it is cut."""
     ids = program.step_ids
     if program.workflow is None:
         texts = (program.text[stage.start : stage.end] for stage in program.stages)
@@ -96,34 +71,22 @@ def graph_of(
         ]
         return Graph(boxes, [Arrow(a, b, "items") for a, b in pairwise(ids)])
     scope, steps = Scope(program.with_defaults(args), {}), program.workflow.steps
-    # The box that stands for each name. A branch has none of its own, so it uses its step's.
-    holders = {step.id: step.id for step in steps}
-    if all_flow:
-        for step in steps:
-            if step.parallel:
-                holders.update((child.id, step.id) for child in step.children)
     arrows = []
     for before, step in zip([None, *ids], steps, strict=False):
         if before:
             arrows.append(Arrow(before, step.id, "next"))
-        for label, value in _inputs(step, all_flow):
+        for label, value in _inputs(step):
             names = (match[1] for match in REFERENCE.finditer(js.render(value)))
-            arrows += [Arrow(holders[name], step.id, label) for name in names if name in holders]
+            arrows += [Arrow(name, step.id, label) for name in names if name in ids]
     return Graph([_box(step, scope, clean) for step in steps], list(dict.fromkeys(arrows)))
 
 
-def _inputs(step: Step, all_flow: bool) -> Iterator[tuple[str, js.Value]]:
+def _inputs(step: Step) -> Iterator[tuple[str, js.Value]]:
     """The parts of a step that may refer to other steps, each with the label of its arrows."""
     yield "stdin", step.stdin
     yield "for_each", step.loop and step.loop.for_each
     if isinstance(step.runs_when, str):
         yield _cut(f"when: {js.trim(step.runs_when)}", 70), step.runs_when
-    if not all_flow:
-        return
-    yield "data", [step.shell, step.pipeline, step.env]
-    for child in step.children:
-        yield "data", [child.shell, child.pipeline, child.env, child.stdin]
-    yield "data", step.workflow_args
 
 
 def _box(step: Step, scope: Scope, clean: Callable[[str], str]) -> Box:
@@ -211,39 +174,3 @@ FORMATS: dict[str, Callable[[Graph], str]] = {
     "dot": as_dot,
     "ascii": as_ascii,
 }
-
-
-def as_coloured_mermaid(graph: Graph, statuses: Mapping[str, str]) -> str:
-    """For notebooks: each step with its state in words and in colour, and data as dotted lines."""
-
-    def text(words: str, width: int) -> str:
-        """One short line. All but harmless characters are escaped, as labels may be Markdown."""
-        words = _cut(" ".join(words.split()), width)
-        return re.sub(
-            r"[^\w ,./=!?'✓✕…-]|_(?!\w)|(?<!\w)_", lambda match: f"#{ord(match[0])};", words
-        )
-
-    ids = {box.id: f"step{number}" for number, box in enumerate(graph.boxes)}
-    lines = ["flowchart TD"]
-    for box in graph.boxes:
-        style, state = _STATES.get(statuses.get(box.id, ""), ("idle", "not run"))
-        heading = text(box.id, 40)
-        if statuses:
-            heading += f" · {state}"
-        label = f'"{heading}<br>{text(box.detail.removeprefix("run: "), 44)}"'
-        shape = f"({label})"
-        if box.is_gate or box.kind == "input":
-            shape = "{{" + label + "}}"  # a hexagon
-        lines.append(f"  {ids[box.id]}{shape}:::{style}")
-    for start, end, label in graph.arrows:
-        if start == end:
-            continue
-        link = "-->"
-        if label not in ("next", "items"):
-            link = f'-. "{text(label, 36)}" .->'
-        lines.append(f"  {ids[start]} {link} {ids[end]}")
-    lines += [
-        f"  classDef {name} fill:{fill},stroke:{line},color:#1f2328"
-        for name, (fill, line) in _COLOURS.items()
-    ]
-    return "\n".join(lines)

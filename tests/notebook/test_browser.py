@@ -1,3 +1,5 @@
+from urllib.parse import unquote
+
 import pytest
 from playwright.sync_api import expect
 from support import PRUNE, eventually, is_alive, pid_in, steps
@@ -185,3 +187,47 @@ def test_tool_output_stays_text_and_the_graph_draws(open_notebook):
         notebook.shows(1, "$a$")
         expect(notebook.output(1).locator("img, script, mjx-container")).to_have_count(0)
         assert notebook.page.evaluate("window.hacked") is None
+
+
+def test_a_form_with_a_list_and_a_graph_with_groups(open_notebook, tmp_path):
+    guest = {"name": {"type": "string"}, "age": {"type": "integer"}, "vip": {"type": "boolean"}}
+    title = "Budget, from $5 to $9 for <b>each</b> guest, with drinks and the room included"
+    properties = {
+        "budget": {"type": "number", "title": title, "description": "In $, or $x^2$."},
+        "guests": {"type": "array", "items": {"properties": guest, "required": ["name"]}},
+        "password": {"type": "string"},
+    }
+    schema = {"properties": properties, "required": ["budget"]}
+    unbroken = "$a.response.a_long_name_that_has_no_blank_to_break_at"
+    branches = [{"id": "big", "run": "echo 1"}, {"id": "small", "run": "echo '<i>*2*</i>'"}]
+    text = steps(
+        {"input": {"prompt": "Who is coming?", "responseSchema": schema}},
+        {"for_each": "$a.response.guests", "steps": [{"id": "greet", "run": "echo hello"}]},
+        {"parallel": {"branches": branches}, "when": f"{unbroken} || $a.response.budget <= 10"},
+    )
+    cells = f"%%lobster job\n{text}", "%lobster graph job", "job.steps['a'].json"
+    with open_notebook(*cells) as notebook:
+        for index in range(3):
+            notebook.run_cell(index)
+        form = notebook.output(1)
+        for rows in (1, 2):
+            notebook.button(1, "Add").click()
+            expect(notebook.button(1, "Remove")).to_have_count(rows)
+        form.get_by_label("item 2, name").fill("Second")
+        form.get_by_label("item 2, age").fill("1.5")
+        notebook.button(1, "Submit").click()
+        expect(form.locator(".lnb-field [role=alert]")).to_have_count(3)
+        notebook.shows(1, title)
+        expect(form.locator("mjx-container")).to_have_count(0)
+        picture = notebook.output(2).locator("figure img")
+        expect(picture).to_be_visible()
+        assert "budget &lt;= 10" in unquote(picture.get_attribute("src"))
+        notebook.page.screenshot(path=tmp_path / "form.png")
+        notebook.button(1, "Remove").first.click()
+        expect(notebook.button(1, "Remove")).to_have_count(1)
+        form.get_by_label("item 1, age").fill("30")
+        form.get_by_label("Budget").fill(".5")
+        notebook.button(1, "Submit").click()
+        notebook.shows(1, "Finished")
+        notebook.run_cell(3)
+        notebook.shows(3, "{'budget': 0.5, 'guests': [{'name': 'Second', 'age': 30}]}")
