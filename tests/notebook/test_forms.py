@@ -74,10 +74,11 @@ def test_a_tick_box_says_no_if_it_is_required_or_was_clicked(ask, submit):
     assert submit(card) == {"needed": False, "clicked": False}
 
 
-def test_rows_are_added_and_removed_and_no_widget_stays_open(ask, submit):
+def test_rows_are_added_and_removed_and_no_widget_of_the_form_stays_open(ask, submit):
     before = set(open_widgets())
     sizes = {"oneOf": [{"const": 1, "title": "Small"}, {"const": 2, "title": "Large"}]}
     card = ask({"guests": {"items": GUEST}, "sizes": {"items": sizes}, "tags": {"items": TEXT}})
+    box, page, *_ = card.widgets
     guests, menus, tags = buttons(card, "Add")
     for button in (guests, guests, menus, tags):
         button.click()
@@ -89,7 +90,9 @@ def test_rows_are_added_and_removed_and_no_widget_stays_open(ask, submit):
     card.widget("sizes, item 1 *").label = "Large"
     card.widget("tags, item 1 *").value = "007"
     assert submit(card) == {"guests": [{"name": "second", "age": 4}], "sizes": [2], "tags": ["007"]}
-    assert set(open_widgets()) <= before
+    # The card itself stays open, to show its result after a page reload.
+    kept = [page, page.layout, page.style, box, box.layout]
+    assert set(open_widgets()) - before == {each.model_id for each in kept}
 
 
 def test_all_problems_show_at_once_each_at_its_field(ask):
