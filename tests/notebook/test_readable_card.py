@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 from support import steps
+from support.lab import QUIET_BROWSER
 
 from lobster_nb import mock
 from lobster_nb.notebook.card.excerpts import MAX_SHOWN
@@ -203,3 +205,16 @@ def test_words_stay_apart_without_the_style(shell):
     mock.command("scan", json=[1])
     text = " ".join(words_of(paused(shell, "scan").html).split())
     assert "job Finished mocked tools ✓ ok a scan 1 item mocked" in text
+
+
+@pytest.mark.xdist_group("browser")
+def test_a_long_id_leaves_the_real_tag_in_a_narrow_pane(shell, chromium):
+    card = paused(shell, {"id": "W" * 60, "run": "echo hi"}, options="--real")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+        page = browser.new_page(viewport={"width": 300, "height": 600})
+        page.set_content(card.html)
+        tag = page.locator(".lnb-line .lnb-tag-real").bounding_box()
+        box = page.locator(".lnb-box").bounding_box()
+        assert "WWW" in page.locator(".lnb-id").inner_text()
+    assert tag["x"] + tag["width"] <= box["x"] + box["width"]

@@ -55,7 +55,7 @@ class ToolSteps:
     def __init__(self, program: Program) -> None:
         self._calls: dict[StepPath, StepOutline] = {}
         self._written: set[str] = set()
-        if not (program.workflow and program.short_forms):
+        if not any(form.name == "tool-step" for form in program.short_forms):
             return
         root = Rewrite(program.source.text, program.source.is_json).run(None, None).root
         for step in Outline(root).steps:
