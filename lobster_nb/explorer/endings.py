@@ -89,7 +89,7 @@ class Endings:
         """Whether only changed data leads to this step. A loop's item may then be made up."""
         if rerun.plan.has_failure or self._steps.node_at(path).is_in_a_loop:
             return False
-        return path not in self._reached_without_failure
+        return path in rerun.execution.history.reached - self._reached_without_failure
 
     def _pass_on_warnings(self, rerun: Rerun) -> None:
         """A failure or a made-up reply leaves gaps in the data, which are no fault of the text."""
@@ -102,7 +102,7 @@ class Endings:
             elif not plan.deviations or self._is_first_sight(rerun, warning.path):
                 self._findings.warn(warning.text)
         if not plan.has_failure:
-            self._reached_without_failure |= history.reached | history.skipped
+            self._reached_without_failure |= history.reached
         # An export rewrites short forms, so that warning is not about the workflow under test.
         told = {short_form_warning(execution.program), *(w.text for w in history.data_warnings)}
         for text in execution.warnings:

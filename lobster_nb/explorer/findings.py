@@ -10,14 +10,18 @@ from lobster_nb.tools.calls import Call
 
 
 class Findings:
-    """A finding is known by its key, or else by its text. The path that causes it is marked."""
+    """A finding is known by its key, or else by its text.
+
+    Every path that has a problem is marked, and the first path that gives each warning.
+    """
 
     def __init__(self, report: Report) -> None:
         self._report = report
         self._known: set[Hashable] = set()
 
     def fail(self, text: str, rerun: Rerun | None = None, *, key: Hashable = None) -> None:
-        if self._add(self._report.problems, text, ("problem", key or text)) and rerun:
+        self._add(self._report.problems, text, ("problem", key or text))
+        if rerun:
             self._report._marks[rerun.path.name] = "problem"
 
     def warn(self, text: str, rerun: Rerun | None = None, *, key: Hashable = None) -> None:

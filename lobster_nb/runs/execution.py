@@ -76,7 +76,6 @@ class Execution:
         self._output: list[js.Value] = []
         self._pause: Pause | None = None
         self._error: LobsterError | None = None
-        self.variables_at_pause: Mapping[str, str] = {}  # salted hashes, by name
         self._watchers: list[Callable[[], None]] = []
         warning = short_form_warning(program)
         if warning:

@@ -59,6 +59,7 @@ class History(CallLog):
         self.decisions: list[Decision] = []
         self.reached: set[StepPath] = set()  # the steps that began, in any round
         self.skipped: set[StepPath] = set()  # those whose condition was false, in any round
+        self.variables_at_pause: dict[str, str] = {}  # salted hashes, by name
         self.is_partial = False  # the run began in another process, so its first calls are unknown
         # `map name=…` changes items in place, and a record must keep what its own step gave.
         self._must_copy_results = bool(_CHANGES_ITEMS.search(program_text))

@@ -157,3 +157,10 @@ def test_a_real_program_after_a_gate_needs_a_guard_unless_its_request_has_one(co
     report = explore(run(steps("bill", gate, "curl -fd x https://api.shop.test/pay", "touch f")))
     [warning] = report.warnings
     assert 'mock.guard("touch", gate="b")' in warning
+
+
+def test_a_reference_that_finds_nothing_is_seen_in_a_step_that_only_other_data_reaches():
+    mock.command("tool", json={"n": 1, "label": "x"})
+    mock.command("use")
+    report = explore(run(steps("tool", {"run": "use $a.json.lable", "when": "$a.json.n > 1"})))
+    assert "label" in report.warnings[0]

@@ -169,7 +169,7 @@ class StoredGate(_Part):
             partial(RealTools, root=options.root),
             Snapshot(pause, pinned, reused, is_partial=True, secrets=self.secrets),
         )
-        execution.variables_at_pause = self.variables
+        execution.history.variables_at_pause = self.variables
         return execution
 
 
@@ -188,7 +188,7 @@ def stored_text(
     # data holds are listed, so the list adds no secret to the file.
     secrets = execution.redactor().known_in(js.stringify(data))
     stored = {"version": VERSION, "token": token, "created": created, **data, "secrets": secrets}
-    stored["variables"] = dict(execution.variables_at_pause)
+    stored["variables"] = dict(execution.history.variables_at_pause)
     if recording:
         loses_calls = any(step.calls for step in _reused_ahead(execution).values())
         stored["recording"] = dict(recording, is_partial=recording.is_partial or loses_calls)

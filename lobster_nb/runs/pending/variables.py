@@ -15,7 +15,7 @@ _SET_BY_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "_"}
 def note_variables(execution: Execution) -> None:
     """Remember the inherited variables that the workflow reads, by hash and never by value."""
     env = execution.options.environment()
-    execution.variables_at_pause = {
+    execution.history.variables_at_pause = {
         name: _hashed(os.urandom(16).hex(), env.get(name)) for name in _inherited_names(execution)
     }
 
@@ -24,7 +24,7 @@ def changed_variables(execution: Execution) -> list[str]:
     """Those that were set, unset or given another value since the pause."""
     env = execution.options.environment()
     changed = []
-    for name, noted in execution.variables_at_pause.items():
+    for name, noted in execution.history.variables_at_pause.items():
         salt = noted.partition(":")[0]
         if _hashed(salt, env.get(name)) != noted:
             changed.append(name)
