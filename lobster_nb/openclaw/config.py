@@ -1,47 +1,56 @@
-"""Whether an OpenClaw config lets an agent use an optional plugin tool."""
+"""Whether an OpenClaw config lets an agent, or a workflow's call over HTTP, use a tool."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from lobster_nb import files
-from lobster_nb.errors import RequestError
+from lobster_nb.engine.stages.gateway import is_denied_over_http, policy_name
 from lobster_nb.language import js
-from lobster_nb.language.source import normalize
 from lobster_nb.language.templates import path_reader
+from lobster_nb.openclaw.config_file import read_config_file
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.tools.values import to_value
 
 Config = dict[str, js.Value]
 
+# Tools that come from a plugin of the same name.
+_PLUGIN_TOOLS = ("lobster", "llm-task")
+# The built-in tools that a list can name together, as `group:NAME`.
+_GROUPS = {
+    "agents": "agents_list ask_user create_goal get_goal progress_card skill_workshop update_goal",
+    "automation": "automations gateway heartbeat_respond openclaw plugins",
+    "fs": "apply_patch edit read write",
+    "media": "image_generate music_generate pdf tts video_generate view_image",
+    "memory": "memory_get memory_search",
+    "messaging": "message",
+    "nodes": "computer nodes",
+    "runtime": "code_execution exec process",
+    "sessions": "conversations_list conversations_send conversations_turn dismiss_task "
+    "session_status sessions sessions_history sessions_list sessions_search sessions_send "
+    "sessions_spawn sessions_yield subagents suggest_task",
+    "ui": "browser canvas dashboard portal screen show_widget terminal theme",
+    "web": "web_fetch web_search x_search",
+}
+
 
 class Refusal(NamedTuple):
-    """Why a config keeps a tool from an agent."""
+    """Why a config keeps a tool from an agent or a workflow."""
 
     cause: str
     is_unlisted: bool = False  # so `snippet` would put it right
+    setting: Config | None = None  # what to merge in, unless something has to be taken out
 
 
 def read_config(given: Mapping[str, object] | str | Path) -> Config:
     """The config, given as a mapping or as the path of a JSON5 file."""
     if isinstance(given, Mapping):
         return dict(to_value(given, "The config"))
-    import json5
-
-    path = files.locate(given)
-    files.require_file(path)
-    try:
-        config = json5.loads(normalize(files.read_text(path)))
-    except (ValueError, RecursionError) as error:
-        cause = str(error).replace("<string>:", "line ")
-        raise RequestError(f"{files.shown(path)} is not valid JSON5: {cause}.") from None
-    if not isinstance(config, dict):
-        raise RequestError(f"{files.shown(path)} should hold one JSON5 object.")
-    return config
+    return read_config_file(files.locate(given))
 
 
 def _at(value: js.Value, path: str) -> js.Value:
@@ -58,59 +67,185 @@ def _agents(config: Config) -> dict[str, js.Value]:
     return older
 
 
+def _names(listed: js.Value) -> list[str]:
+    return [js.to_text(each) for each in js.as_items(listed or [])]
+
+
 def _covers(listed: js.Value, tool: str) -> bool:
-    """Whether an allow or deny list has the tool, by name, by wildcard or as a plugin."""
-    patterns = [js.trim(js.to_text(each)).lower() for each in js.as_items(listed or [])]
-    return any(each == "group:plugins" or fnmatchcase(tool, each) for each in patterns)
+    """Whether an allow or deny list has the tool, by name, by wildcard or in a group."""
+    name = policy_name(tool)
+    groups = [f"group:{group}" for group, tools in _GROUPS.items() if name in tools.split()]
+    if not groups:
+        groups.append("group:plugins")
+    elif "group:fs" not in groups and name not in ("exec", "process", "canvas"):
+        groups.append("group:openclaw")
+    patterns = map(policy_name, _names(listed))
+    return any(each in groups or fnmatchcase(name, each) for each in patterns)
 
 
 def why_refused(config: Config, tool: str, agent: str | None = None) -> Refusal | None:
-    """Why OpenClaw would not offer the tool, whose plugin has the same name. None if it would.
+    """Why OpenClaw would not offer an agent this optional plugin tool. None if it would.
 
     The plugin must load, and `lobster` is off for a sandboxed agent. Then the global policy and
     the agent's own both apply: either can keep the tool out, and since it is optional, at least
     one must list it.
     """
-    agents = _agents(config)
-    if agent and agents and agent not in agents:
-        return Refusal(f"there is no agent `{agent}`.{did_you_mean(agent, agents)}")
-    own = agents.get(agent or "")
-    policies = {"tools": config.get("tools"), f"the agent `{agent}`'s tools": _at(own, "tools")}
-    plugins = config.get("plugins")
-    entry = js.field(_at(plugins, "entries"), tool)
-    if False in (_at(plugins, "enabled"), _at(entry, "enabled")):
-        return Refusal("its plugin is disabled under `plugins`.")
-    if _covers(_at(plugins, "deny"), tool) or not _covers(_at(plugins, "allow") or "*", tool):
-        return Refusal("its plugin is kept out by `plugins.allow` or `plugins.deny`.")
+    if refusal := _unknown_agent(config, agent) or _plugin_refusal(config, tool):
+        return refusal
+    own = _agents(config).get(agent or "")
     sandbox = js.coalesce(_at(own, "sandbox.mode"), _at(config, "agents.defaults.sandbox.mode"))
     if tool == "lobster" and sandbox == "all":
         return Refusal("the agent is sandboxed.")
-    granted = False
-    for where, policy in policies.items():
-        is_listed = _covers(_at(policy, "allow"), tool) or _covers(_at(policy, "alsoAllow"), tool)
+    if refusal := _policy_refusal(config, tool, agent):
+        return refusal
+    if _lists(config.get("tools"), tool) or _lists(_at(own, "tools"), tool):
+        return None
+    return Refusal("it is not in `tools.alsoAllow`.", True, _allowing(config, [tool], agent))
+
+
+def why_refused_over_http(config: Config, tool: str, agent: str | None = None) -> Refusal | None:
+    """Why the gateway would refuse a workflow's call of the tool. None if we know of no reason.
+
+    `agent` is the one that the call's session key names. The gateway has two lists of its own,
+    and after them the agent's policy applies, except that an optional tool need not be listed.
+    Profiles and the policies for one provider are not judged.
+    """
+    if refusal := _unknown_agent(config, agent):
+        return refusal
+    if _covers(_at(config, "gateway.tools.deny"), tool):
+        return Refusal("`gateway.tools.deny` lists it. Take it out of that list.")
+    agent = agent or default_agent(config)
+    if agent is None:
+        return Refusal(
+            "there are several agents and no default, so a call without a session key gets "
+            f"HTTP 400. Give the step `session_key: {session_key(next(iter(_agents(config))))}`, "
+            "or the key of another agent."
+        )
+    opened = _names(_at(config, "gateway.tools.allow"))
+    if is_denied_over_http(tool) and policy_name(tool) not in map(policy_name, opened):
+        setting = {"gateway": {"tools": {"allow": [*opened, tool]}}}
+        return Refusal(
+            "it is denied over HTTP until `gateway.tools.allow` lists it.", setting=setting
+        )
+    return _plugin_refusal(config, tool) or _policy_refusal(config, tool, agent)
+
+
+def session_key(agent: str) -> str:
+    """The key of an agent's main session."""
+    return f"agent:{agent}:main"
+
+
+def default_agent(config: Config) -> str | None:
+    """The agent that answers a call without a session key, or None if the gateway cannot tell."""
+    agents = _agents(config)
+    if len(agents) <= 1:
+        return next(iter(agents), "main")
+    if _at(config, "agents.ownership") == "explicit":
+        chosen = js.to_text(_at(config, "agents.defaults.systemAgent.agentId"))
+        defaults = [name for name in agents if name == chosen]
+    else:
+        defaults = [name for name, own in agents.items() if _at(own, "default") is True]
+    if len(defaults) == 1:
+        return defaults[0]
+    return None
+
+
+def _unknown_agent(config: Config, agent: str | None) -> Refusal | None:
+    agents = _agents(config)
+    if agent and agents and agent not in agents:
+        return Refusal(f"there is no agent `{agent}`.{did_you_mean(agent, agents)}")
+    return None
+
+
+def _plugin_refusal(config: Config, tool: str) -> Refusal | None:
+    """Why the tool's plugin would not load."""
+    if tool not in _PLUGIN_TOOLS:
+        return None
+    plugins = config.get("plugins")
+    enabled = _at(js.field(_at(plugins, "entries"), tool), "enabled")
+    if False in (_at(plugins, "enabled"), enabled):
+        return Refusal("its plugin is disabled under `plugins`.")
+    if _covers(_at(plugins, "deny"), tool) or not _covers(_at(plugins, "allow") or "*", tool):
+        return Refusal("its plugin is kept out by `plugins.allow` or `plugins.deny`.")
+    # `llm-task` comes with OpenClaw and starts off. Installing `lobster` turns that one on.
+    if tool == "llm-task" and enabled is not True:
+        setting = {"plugins": {"entries": {tool: {"enabled": True}}}}
+        return Refusal("its plugin is off until it is enabled.", setting=setting)
+    return None
+
+
+def _lists(policy: js.Value, tool: str) -> bool:
+    return _covers(_at(policy, "allow"), tool) or _covers(_at(policy, "alsoAllow"), tool)
+
+
+def _policy_refusal(config: Config, tool: str, agent: str | None) -> Refusal | None:
+    """Why the global `tools`, or the agent's own, keep the tool out."""
+    scopes: dict[str, str | None] = {"tools": None}
+    if agent:
+        scopes[f"the agent `{agent}`'s tools"] = agent
+    for where, owner in scopes.items():
+        policy = _policy(config, owner)
         if _covers(_at(policy, "deny"), tool):
             return Refusal(f"`deny` in {where} lists it.")
-        if _at(policy, "allow") and not is_listed:
-            return Refusal(f"`allow` in {where} leaves it out.", is_unlisted=True)
-        granted |= is_listed
-    if granted:
-        return None
-    return Refusal("it is not in `tools.alsoAllow`.", is_unlisted=True)
+        if _at(policy, "allow") and not _lists(policy, tool):
+            setting = _allowing(config, [tool], owner)
+            return Refusal(f"`allow` in {where} leaves it out.", True, setting)
+    return None
 
 
-def snippet(config: Config, tools: list[str], agent: str | None) -> str:
-    """The config that allows these tools, keeping what the same list already has."""
-    policy = config.get("tools")
+def _policy(config: Config, agent: str | None) -> js.Value:
+    """The agent's own `tools`, or with no agent the global ones."""
     if agent:
-        policy = _at(_agents(config).get(agent), "tools")
+        return _at(_agents(config).get(agent), "tools")
+    return config.get("tools")
+
+
+def _allowing(config: Config, tools: list[str], agent: str | None) -> Config:
+    """The setting that allows these tools, keeping what the same list already has."""
+    policy = _policy(config, agent)
     # OpenClaw refuses `allow` and `alsoAllow` side by side.
     key = "alsoAllow"
     if _at(policy, "allow"):
         key = "allow"
-    listed = map(js.to_text, js.as_items(_at(policy, key) or []))
-    setting: js.Value = {"tools": {key: list(dict.fromkeys([*listed, *tools]))}}
+    setting = {"tools": {key: list(dict.fromkeys([*_names(_at(policy, key)), *tools]))}}
     if agent and _at(config, "agents.list"):
-        setting = {"agents": {"list": [{"id": agent, **setting}]}}
-    elif agent:
-        setting = {"agents": {"entries": {agent: setting}}}
-    return json.dumps(setting, ensure_ascii=False)
+        return {"agents": {"list": [{"id": agent, **setting}]}}
+    if agent:
+        return {"agents": {"entries": {agent: setting}}}
+    return setting
+
+
+def snippet(config: Config, tools: list[str], agent: str | None) -> str:
+    """The JSON that allows these tools for the agent."""
+    return json.dumps(_allowing(config, tools, agent), ensure_ascii=False)
+
+
+def snippet_for(config: Config, find_refusals: Callable[[Config], Iterable[Refusal | None]]) -> str:
+    """The JSON that puts right every refusal that a setting can. It is empty if there is none.
+
+    One refusal can hide the next: a plugin that is off may also be unlisted. So the settings are
+    tried on a copy of the config, and `find_refusals` is asked again until it has nothing new.
+    """
+    added: Config = {}
+    while True:
+        settings = [each.setting for each in find_refusals(config) if each and each.setting]
+        new = [setting for setting in settings if _with(added, setting) != added]
+        if not new:
+            break
+        added, config = _with(added, new[0]), _with(config, new[0])
+    if not added:
+        return ""
+    return json.dumps(added, ensure_ascii=False)
+
+
+def _with(config: js.Value, setting: js.Value) -> js.Value:
+    """The config with the setting merged in, as a person would: no name or agent comes twice."""
+    if isinstance(config, dict) and isinstance(setting, dict):
+        return config | {key: _with(config.get(key), value) for key, value in setting.items()}
+    if isinstance(config, list) and isinstance(setting, list):
+        by_name: dict[str, js.Value] = {}
+        for each in config + setting:
+            name = js.to_text(js.coalesce(_at(each, "id"), each))
+            by_name[name] = _with(by_name.get(name), each)
+        return list(by_name.values())
+    return setting

@@ -20,18 +20,44 @@ TOKEN_VARIABLES = ("OPENCLAW_TOKEN", "CLAWD_TOKEN")
 TOKEN_FLAG = Flag("token", "A bearer token, in place of the environment's")
 INVOKE_STAGES = ("openclaw.invoke", "clawd.invoke")
 
+# The tools that OpenClaw 2026.9.6 denies over HTTP until `gateway.tools.allow` lists them.
+_DENIED_OVER_HTTP = """
+    apply_patch automations computer conversations_list conversations_send conversations_turn exec
+    fs_delete fs_move fs_write gateway mobile_ui nodes openclaw plugins portal sessions_send
+    sessions_spawn shell spawn terminal
+"""
+_TOOL_ALIASES = {"bash": "exec", "apply-patch": "apply_patch", "cron": "automations"}
+
 # Advice for each HTTP status with which the gateway refuses a call.
 WHAT_TO_CHECK = {
+    400: "Check the tool's args. A gateway with several agents also needs a session key: write "
+    "`session_key: agent:ID:main` in a `tool:` step, or give `openclaw.invoke` a `--session-key`.",
     401: "Check that OPENCLAW_TOKEN is the gateway's `gateway.auth.token`.",
     403: "Check that the gateway's policy lets this caller use the tool.",
-    404: "The tool is unknown or not allowed. Check its name, its plugin and `tools.alsoAllow`; "
-    "`lobster-nb doctor` reads the config.",
+    404: "The tool is unknown or not allowed. Check its name, its plugin, `tools.alsoAllow`, "
+    "`gateway.tools.allow` and `gateway.tools.deny`; `lobster-nb doctor` reads the config.",
     413: "The request is over the gateway's limit of 2 MiB. Send less input.",
     429: "The gateway is rate-limiting this caller, often after wrong tokens. Wait, and check "
     "OPENCLAW_TOKEN.",
     500: "Check the gateway's log for the cause. For `llm-task` it is often an answer that is not "
     "JSON or does not fit the schema, a timeout, or a model that is not permitted.",
 }
+
+
+def policy_name(tool: str) -> str:
+    """The one spelling under which OpenClaw's allow and deny lists know a tool."""
+    name = js.trim(tool).lower()
+    return _TOOL_ALIASES.get(name, name)
+
+
+def is_denied_over_http(tool: str) -> bool:
+    """Whether a gateway refuses the tool to a workflow by default, even if its agents have it."""
+    return policy_name(tool) in _DENIED_OVER_HTTP.split()
+
+
+def how_to_open(tool: str) -> str:
+    """The advice for a tool that is denied over HTTP."""
+    return f"A gateway denies `{tool}` over HTTP unless its `gateway.tools.allow` lists it."
 
 
 def endpoint(url: str, path: str, *, keep_path: bool = False) -> str:
@@ -94,6 +120,8 @@ def _refusal(call: StageCall, request: Request, response: Response) -> LobsterEr
     message = f"`{name}` got HTTP {status}: {_cause(reply) or text}"
     if request.service == "gateway" and not is_mocked and status in WHAT_TO_CHECK:
         message += f"\n{WHAT_TO_CHECK[status]}"
+        if status == 404 and is_denied_over_http(name):
+            message += f"\n{how_to_open(name)}"
     return LobsterError(message, as_data=f"{call.stage.name} failed ({status}): {text}")
 
 
