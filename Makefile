@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 REFERENCE := $(CURDIR)/.reference
+# Older OpenClaws embed these. lobster_nb/openclaw/versions.py lists how they differ.
+OLDER_LOBSTERS := 2026.6.11 2026.9.13
 export PATH := $(BIN):$(REFERENCE)/node/bin:$(REFERENCE)/node_modules/.bin:$(REFERENCE)/bubblewrap/bin:$(PATH)
 
 .PHONY: lab test notebooks docs bench reference
@@ -38,6 +40,10 @@ reference:
 		micromamba create -y -q -p $(REFERENCE)/bubblewrap -c conda-forge 'bubblewrap>=0.11'
 	env npm install --no-audit --no-fund --prefix $(REFERENCE) \
 		@clawdbot/lobster@2026.9.16 openclaw@2026.9.6
+	for version in $(OLDER_LOBSTERS); do \
+		env npm install --no-audit --no-fund --prefix $(REFERENCE)/lobster-$$version \
+			@clawdbot/lobster@$$version || exit 1; \
+	done
 
 .venv/.lab .venv/.dev: .venv/.%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -1,0 +1,249 @@
+"""What differs between versions of Lobster, and which of it a workflow would meet.
+
+The engine does what the newest Lobster does, but OpenClaw embeds an older one. `DIFFERENCES` is
+the one table of what an older one does otherwise. Lint, the list of a workflow's needs and the
+manual all read it, and the tests run each row on the versions on both sides of it.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from lobster_nb.engine.stages.gateway import INVOKE_STAGES
+from lobster_nb.errors import LobsterError
+from lobster_nb.language.outline import Outline, StepOutline
+from lobster_nb.language.pipeline import Stage
+from lobster_nb.language.program import Program
+from lobster_nb.language.shell.texts import shell_texts, stages_of
+from lobster_nb.language.yaml.document import read_document
+
+OLDEST = "2026.6.11"  # nothing older is tested
+STABLE = "2026.9.13"  # the one in the stable OpenClaw
+NEWEST = "2026.9.16"  # the one that the engine follows
+
+_VERSION = re.compile(r"(\d{4})\.(\d{1,2})\.(\d{1,3})(?:-[\w.]+)?", re.ASCII)
+
+
+class Difference(NamedTuple):
+    """One thing that Lobster does otherwise before some version."""
+
+    name: str
+    fixed_in: str
+    what: str  # what the older versions do, as a clause
+    way_round: str
+    find: Callable[[Outline], Iterable[int]]  # the offset of each place that would meet it
+    inline_only: bool = False  # a workflow file does not meet it
+    only_after_failure: bool = False  # the workflow still works, but a failure does more harm
+
+
+class OldestLobster(NamedTuple):
+    """The oldest version on which a workflow works, and what goes wrong before it."""
+
+    version: str
+    reason: str  # a clause, or empty if the workflow works on every version that is tested
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    """The version as numbers that sort. A suffix such as `-beta.1` is passed over."""
+    match = _VERSION.fullmatch(version)
+    if match is None:
+        raise LobsterError(
+            f"`{version}` is not a version of Lobster. "
+            f"Write it as `lobster --version` prints it, such as {STABLE}."
+        )
+    return tuple(map(int, match.groups()))
+
+
+def differences_met(
+    outline: Outline, version: str, *, is_inline: bool
+) -> Iterator[tuple[Difference, int]]:
+    """Each difference that the text would meet on this version, with its offset."""
+    for difference in DIFFERENCES:
+        if version_key(version) >= version_key(difference.fixed_in):
+            continue
+        if is_inline or not difference.inline_only:
+            for offset in difference.find(outline):
+                yield difference, offset
+
+
+def oldest_lobster(programs: Iterable[Program]) -> OldestLobster:
+    """The oldest Lobster on which all of these work: give a workflow and its sub-workflows."""
+    oldest = OldestLobster(OLDEST, "")
+    for program in programs:
+        is_inline = program.source.is_pipeline
+        for difference, _ in differences_met(_outline_of(program), OLDEST, is_inline=is_inline):
+            is_later = version_key(difference.fixed_in) > version_key(oldest.version)
+            if is_later and not difference.only_after_failure:
+                oldest = OldestLobster(difference.fixed_in, f"before that, {difference.what}")
+    return oldest
+
+
+def _outline_of(program: Program) -> Outline:
+    """The program's portable text. An inline pipeline is read as a workflow of one step."""
+    if program.source.is_pipeline:
+        text = json.dumps({"steps": [{"pipeline": program.text}]}, ensure_ascii=False)
+        return Outline(read_document(text, is_json=True))
+    return Outline(read_document(program.text, is_json=program.source.is_json))
+
+
+def _stages(outline: Outline, *names: str) -> Iterator[tuple[StepOutline, Stage, int]]:
+    """Each use of one of these stages, with its step and its offset."""
+    for step in outline.steps:
+        for stage in stages_of(step):
+            if step.pipeline and stage.name in names:
+                yield step, stage, step.pipeline.offset_of(stage.start)
+
+
+def _models_through_gateway(outline: Outline) -> Iterator[int]:
+    for step, stage, offset in _stages(outline, "llm.invoke", "llm_task.invoke", "email.triage"):
+        if stage.name == "email.triage" and not stage.option("llm"):
+            continue
+        if not _names_an_adapter(outline, step, stage):
+            yield offset
+
+
+def _names_an_adapter(outline: Outline, step: StepOutline, stage: Stage) -> bool:
+    """Whether the text sends the question elsewhere. If it does not say, the gateway gets it."""
+    env = outline.env_of(step)
+    provider = stage.option("provider")
+    if provider is None and "LOBSTER_LLM_PROVIDER" in env:
+        provider = env["LOBSTER_LLM_PROVIDER"].value
+    if provider is not None:
+        return str(provider).lower() != "openclaw"
+    return stage.name != "llm_task.invoke" and "LOBSTER_PI_LLM_ADAPTER_URL" in env
+
+
+def _renderers(outline: Outline) -> Iterator[int]:
+    for _, _, offset in _stages(outline, "json", "table"):
+        yield offset
+
+
+def _agents(outline: Outline) -> Iterator[int]:
+    for _, _, offset in _stages(outline, "openclaw.agent"):
+        yield offset
+
+
+def _json_before_program(outline: Outline) -> Iterator[int]:
+    for _, stage, offset in _stages(outline, "exec"):
+        flag = stage.flags.get("json")
+        if flag is None or flag.word.value != "--json":
+            continue
+        following = [word for word in stage.words if word.start > flag.word.start]
+        if following and following[0] in stage.positional:
+            yield offset
+
+
+def _retried_tools(outline: Outline) -> Iterator[int]:
+    for step in outline.steps:
+        attempts = step.node.entries("retry").get("max")
+        if attempts is None or attempts.value == 1 or step.loop_variables:
+            continue
+        if any(map(_calls_a_tool, [step, *step.children()])):
+            yield step.node.keys["retry"].start
+
+
+def _calls_a_tool(step: StepOutline) -> bool:
+    if "tool" in step.node.fields:
+        return True
+    return any(stage.name in INVOKE_STAGES for stage in stages_of(step))
+
+
+def _loop_policies(outline: Outline) -> Iterator[int]:
+    for step in outline.steps:
+        if not step.loop_variables:
+            continue
+        if step.get("on_error") not in (None, "stop"):
+            yield step.node.keys["on_error"].start
+        if step.get("retry") is not None:
+            yield step.node.keys["retry"].start
+
+
+def _gates_before_work(outline: Outline) -> Iterator[int]:
+    for index, step in enumerate(outline.steps):
+        if step.is_gate and any(later.does_work for later in outline.steps[index + 1 :]):
+            yield step.node.keys["approval"].start
+
+
+def _cost_limit_over_gate(outline: Outline) -> Iterator[int]:
+    if "cost_limit" in outline.root.fields and any(_gates_before_work(outline)):
+        yield outline.root.keys["cost_limit"].start
+
+
+def _timed_shells(outline: Outline) -> Iterator[int]:
+    for step in outline.steps:
+        if step.get("timeout_ms") is not None and any(shell_texts(step)):
+            yield step.node.keys["timeout_ms"].start
+
+
+DIFFERENCES = (
+    Difference(
+        "model-through-gateway",
+        "2026.9.16",
+        "`llm.invoke`, `llm_task.invoke` and `email.triage --llm` fail through the gateway",
+        "Ask the model in a `tool: llm-task` step.",
+        _models_through_gateway,
+    ),
+    Difference(
+        "inline-renderer",
+        "2026.9.16",
+        "`json` and `table` leave an inline pipeline with no output",
+        "Remove the stage: the output is JSON already.",
+        _renderers,
+        inline_only=True,
+    ),
+    Difference(
+        "agent-stage",
+        "2026.9.11",
+        "there is no `openclaw.agent` stage",
+        "Use `openclaw agent --json` in a `run:` step.",
+        _agents,
+    ),
+    Difference(
+        "exec-json",
+        "2026.9.11",
+        "`exec --json PROGRAM` takes the program for the value of `--json`",
+        "Write `exec --json --shell 'PROGRAM'`.",
+        _json_before_program,
+    ),
+    Difference(
+        "loop-policy",
+        "2026.9.11",
+        "a `for_each` step ignores its `on_error` and `retry`",
+        "Deal with the failure in the loop's command, as with `if` or `until`.",
+        _loop_policies,
+    ),
+    Difference(
+        "cost-over-gate",
+        "2026.9.11",
+        "`cost_limit` counts from zero again after a gate",
+        "Set a limit that is safe to spend on each side of the gate.",
+        _cost_limit_over_gate,
+    ),
+    Difference(
+        "retried-tool",
+        "2026.9.11",
+        "`retry` sends a failed tool call again, although the tool may have acted",
+        "Remove `retry`, unless the call is safe to repeat.",
+        _retried_tools,
+        only_after_failure=True,
+    ),
+    Difference(
+        "approved-twice",
+        "2026.9.11",
+        "a gate can be approved again after a later step fails, which repeats the steps between",
+        "Make the steps after the gate safe to repeat.",
+        _gates_before_work,
+        only_after_failure=True,
+    ),
+    Difference(
+        "timeout-children",
+        "2026.9.11",
+        "`timeout_ms` stops the shell, but leaves the programs that it started running",
+        "Give the program a time limit of its own, such as `curl --max-time`.",
+        _timed_shells,
+        only_after_failure=True,
+    ),
+)
