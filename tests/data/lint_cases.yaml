@@ -1452,6 +1452,23 @@ gate-shows-nothing:
     says: |
       2:11 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `items` under `approval`.
 
+gate-needs-a-name:
+  - text: |
+      steps:
+        - id: review
+          run: echo '["v1.1"]'
+          approval:
+            prompt: Release it?
+            required_approver: lead  # here
+    says: |
+      6:7 warning [gate-needs-a-name] OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be passed through it. Remove `required_approver`, or resume with Lobster's own command and a name in LOBSTER_APPROVAL_APPROVED_BY.
+  - text: |
+      steps:
+      - {id: a, approval: {items: [1], requireDifferentApprover: true}}  # here
+      - {id: b, approval: {items: [1], require_different_approver: false, initiated_by: ops}}
+    says: |
+      2:34 warning [gate-needs-a-name] OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be passed through it. Remove `requireDifferentApprover`, or resume with Lobster's own command and a name in LOBSTER_APPROVAL_APPROVED_BY.
+
 gate-in-pipeline:
   - text: |
       steps:

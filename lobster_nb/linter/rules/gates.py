@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.engine.gates import APPROVER_VARIABLE
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.shell.script import BUILTINS
@@ -136,6 +137,22 @@ def gate_shows_nothing(linted: LintedText) -> Iterator[Fault]:
         # The latest result is most likely what the next gate is about.
         if step.does_work and step.role == "step":
             latest_result = step.id
+
+
+@rule("gate-needs-a-name", "warning")
+def gate_needs_a_name(linted: LintedText) -> Iterator[Fault]:
+    """A gate must know who approves, which OpenClaw's `lobster` tool cannot tell it."""
+    for step in linted.steps:
+        for key, node in step.node.entries("approval").items():
+            names_one = key in ("required_approver", "requiredApprover") and node.value
+            wants_another = key in ("require_different_approver", "requireDifferentApprover")
+            if names_one or (wants_another and node.value is True):
+                yield Fault(
+                    step.node.fields["approval"].keys[key].start,
+                    "OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be "
+                    f"passed through it. Remove `{key}`, or resume with Lobster's own command "
+                    f"and a name in {APPROVER_VARIABLE}.",
+                )
 
 
 @rule("gate-in-pipeline", "error")
