@@ -89,15 +89,20 @@ class Succeeded(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """The question that an `approval:` step puts to the approver."""
+    """What an `approval:` step puts to the approver, and the step's own JSON."""
 
-    prompt: js.Value
+    request: Mapping[str, js.Value]
+    output: js.Value
+
+
+class Invoked(NamedTuple):
+    """An `openclaw.invoke` stage has its reply."""
 
 
 class Evidence(NamedTuple):
     """A fact that changes nothing in the run, but may show a mistake in the workflow."""
 
-    fact: Missing | Succeeded | Asked
+    fact: Missing | Succeeded | Asked | Invoked
     programs: tuple[Program, ...]  # the running workflow, after those that hold it
     env: Mapping[str, str]
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from lobster_nb.engine import stages
 from lobster_nb.engine.context import Context
-from lobster_nb.engine.events import Failed, Finished, Resolved, Started
+from lobster_nb.engine.events import Failed, Finished, Invoked, Resolved, Started
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.stages.registry import Halt, Items, StageCall
 from lobster_nb.errors import FatalError, LobsterError
@@ -38,7 +38,10 @@ def run_stage(
         raise LobsterError(
             f"There is no stage `{stage.name}`.{advice}", as_data=f"Unknown command: {stage.name}"
         )
-    return spec.run(StageCall(stage, items, context, write))
+    outcome = spec.run(StageCall(stage, items, context, write))
+    if stage.name in ("openclaw.invoke", "clawd.invoke"):
+        context.testify(Invoked())
+    return outcome
 
 
 def run_inline(

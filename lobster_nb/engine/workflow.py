@@ -122,7 +122,7 @@ class WorkflowRunner:
         if not (succeeded and step.is_gate):
             return None
         request = gates.approval_request(step, self.last, context.env)
-        context.testify(Asked(request["prompt"]))
+        context.testify(Asked(request, self.last.get("json")))
         if "initiatedBy" in request:
             self.last["initiatedBy"] = request["initiatedBy"]
         return self._pause(index, step, request)

@@ -47,7 +47,7 @@ References:
 
 Mocks (from lobster_nb import mock):
   mock.command("inbox list", json=[...])    a program, by its first words
-  mock.tool("message", json={...})          a gateway tool
+  mock.tool("message", details={...})       a gateway tool; read it as $step.json.details
   mock.llm("classify", json={...})          a model's answer
   mock.step("fetch", stdout="...")          a whole step
   mock.allow("git")                         let a program really run

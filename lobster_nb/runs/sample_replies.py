@@ -32,7 +32,10 @@ _ANSWER_PATHS = (["details", "json"], ["output", "data"])
 
 
 def reply_for(program: Program, call: Call) -> js.Value:
-    """What a mock of this call should give as `json=`, or UNDEFINED if nothing is known."""
+    """What a mock of this call should give, or UNDEFINED if nothing is known.
+
+    That is its `json=`, or for a gateway tool its `details=`.
+    """
     reads: list[Read] = []
     stages = program.stages
     if program.workflow:
@@ -44,9 +47,27 @@ def reply_for(program: Program, call: Call) -> js.Value:
             reads = list(_reads_of(outline, outline.root, step.id))
     if call.tool == LLM_TOOL:
         return _model_answer(_schema_of(call, stages), reads)
+    if call.tool:
+        reads = _in_details(reads)
     if not reads:
         return js.UNDEFINED
     return js.coalesce(_shaped(reads), [])
+
+
+def paths_read(outline: Outline, step: StepOutline, call: Call) -> list[list[str]]:
+    """The paths that the workflow reads in the step's JSON, if that is this call's reply."""
+    if not (step.pipeline or _gives_the_output(step, call)):
+        return []
+    return [path for path, _ in _reads_of(outline, outline.root, step.id)]
+
+
+def _in_details(reads: list[Read]) -> list[Read]:
+    """The reads of a tool's own value. As a program, `openclaw.invoke` puts a list around it.
+
+    A field that is read without `details` belongs there too, and the run then names its real path.
+    """
+    inside = _under(reads, ["details"]) + _under(reads, ["0", "details"])
+    return inside or [(path, value) for path, value in reads if path and "content" not in path[:2]]
 
 
 def _gives_the_output(step: StepOutline, call: Call) -> bool:

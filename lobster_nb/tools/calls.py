@@ -145,7 +145,7 @@ class RealCall(NamedTuple):
 class DataWarning(NamedTuple):
     """Something that a run's own data shows to be a likely mistake."""
 
-    kind: Literal["reference", "not-json", "swallowed", "prompt"]
+    kind: Literal["reference", "not-json", "swallowed", "prompt", "blind", "bare"]
     path: StepPath
     text: str
 

@@ -17,14 +17,29 @@ def json_text(value: js.Value) -> str:
     return js.stringify(value) + "\n"
 
 
+def tool_result(tool: str, details: js.Value) -> dict[str, js.Value]:
+    """A tool's value as the gateway wraps it: once as text for a model, and once as data."""
+    shown = details
+    if tool == LLM_TOOL:
+        shown = details["json"]
+    return {"content": [{"type": "text", "text": js.stringify(shown, 2)}], "details": details}
+
+
+def is_wrapped(result: js.Value) -> bool:
+    """Whether a result has the gateway's shape, or the half of it that a mock needs."""
+    if not isinstance(result, dict):
+        return False
+    if "details" in result:
+        return "content" in result or len(result) == 1
+    content = result.get("content")
+    return isinstance(content, list) and all(js.field(part, "type") for part in content)
+
+
 def llm_result(answer: js.Value, action: str | None) -> dict[str, js.Value]:
     """A model's answer as `llm-task`, or an adapter, wraps it."""
     if action == ADAPTER_ACTION:
         return {"output": {"format": "json", "text": js.stringify(answer), "data": answer}}
-    return {
-        "content": [{"type": "text", "text": js.stringify(answer, 2)}],
-        "details": {"json": answer},
-    }
+    return tool_result(LLM_TOOL, {"json": answer})
 
 
 def answer_in(result: js.Value) -> js.Value:
@@ -38,10 +53,10 @@ def answer_in(result: js.Value) -> js.Value:
 def as_reply(response: Response) -> Reply:
     """The gateway's response as a reply, without its `{ok, result}` envelope."""
     body = js.parse_or_undefined(response.text or "null")
-    is_wrapped = isinstance(body, dict) and "ok" in body
-    if response.status >= 300 or body is js.UNDEFINED or (is_wrapped and body["ok"] is not True):
+    has_envelope = isinstance(body, dict) and "ok" in body
+    if response.status >= 300 or body is js.UNDEFINED or (has_envelope and body["ok"] is not True):
         return Reply(response.text, exit_code=response.status)
-    if is_wrapped:
+    if has_envelope:
         body = js.field(body, "result")
     return Reply(json_text(body))
 

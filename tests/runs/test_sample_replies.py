@@ -60,7 +60,11 @@ def test_a_reply_has_the_fields_that_are_read(shell, first):
         ({"run": "inbox list"}, "$a.json", 'mock.command("inbox list", json=[])'),
         ({"run": "inbox list"}, "$a.stdout", 'mock.command("inbox list", stdout="")'),
         ({"run": "inbox list | wc -l"}, "$a.json", 'mock.command("inbox list", stdout="")'),
-        ({"tool": "web", "action": "get"}, "$a.json.url", 'mock.tool("web", json={"url": "text"})'),
+        (
+            {"tool": "web", "action": "get"},
+            "$a.json.details.url",
+            'mock.tool("web", details={"url": "text"})',
+        ),
     ],
 )
 def test_a_reply_is_json_only_if_its_own_json_is_read(shell, first, read, line):

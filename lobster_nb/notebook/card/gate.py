@@ -16,6 +16,7 @@ from lobster_nb.notebook.card.excerpts import (
 )
 from lobster_nb.notebook.card.upcoming import NextStep, upcoming
 from lobster_nb.phrases import counted
+from lobster_nb.runs.doubts.blind import is_blind
 from lobster_nb.runs.execution import Execution
 
 _GATE_ROWS = 20
@@ -75,7 +76,10 @@ def _own_data(pause: Pause, excerpts: Excerpts, run: str) -> Iterator[tuple[str,
     if preview != printed and preview == js.cut(printed, PREVIEW_LENGTH):
         preview, rest = printed, f"{run}.steps[{pause.gate!r}].stdout"
     if preview and not (items and _only_repeats(preview, items)):
-        yield "Preview", excerpts.whole_text(preview, rest)
+        label = "Preview"
+        if is_blind(pause.request):
+            label = "Preview, which the approver on OpenClaw does not see"
+        yield label, excerpts.whole_text(preview, rest)
     if items:
         count = counted(len(js.as_items(items)), "item")
         yield f"To approve: {count}", excerpts.whole_value(items, f"{run}.gate.items", _GATE_ROWS)

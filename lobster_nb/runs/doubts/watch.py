@@ -9,6 +9,8 @@ from typing import NamedTuple
 from lobster_nb.engine import events
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
+from lobster_nb.runs.doubts.bare import bare_reply, bare_warning
+from lobster_nb.runs.doubts.blind import blind_warning, is_blind
 from lobster_nb.runs.doubts.missing import Gap, find_gap, has_path, judge
 from lobster_nb.runs.doubts.site import Site
 from lobster_nb.runs.doubts.swallowed import find_swallowed, has_failed
@@ -36,22 +38,28 @@ class DataWatch:
         self._log = log
         self._judged: set[Hashable] = set()  # so that a long loop pays for a judgement once
         self._warned: set[Hashable] = set()
+        self._bare_steps: set[StepPath] = set()  # those whose tool's mock was warned of
         self._first_call: dict[StepPath, int] = {}  # where a step's current command began
         self._until_ok: dict[StepPath, list[DataWarning]] = {}
         self._until_loop_ends: dict[StepPath, list[_Held]] = {}
 
     def note(self, path: StepPath, event: events.Event, redactor: Callable[[], Redactor]) -> None:
         if isinstance(event, events.Evidence):
-            if isinstance(event.fact, events.Succeeded) and self._skip_lone_call(path):
-                return
             site = Site(path, event.programs or (self._program,), event.env, redactor)
             match event.fact:
                 case events.Missing():
                     self._note_missing(event.fact, site)
                 case events.Succeeded():
-                    self._note_success(event.fact, site)
+                    self._note_tool_reply(site)
+                    if not self._skip_lone_call(path):
+                        self._note_success(event.fact, site)
+                case events.Invoked():
+                    self._note_tool_reply(site)
                 case events.Asked():
                     self._note_question(event.fact, site)
+                    if is_blind(event.fact.request):
+                        warning = blind_warning(event.fact, site)
+                        self._publish(warning._replace(text=site.hide(warning.text)))
         elif isinstance(event, events.Resolved):
             self._first_call[path] = len(self._log.exchanges)
             self._until_ok.pop(path, None)
@@ -71,6 +79,8 @@ class DataWatch:
         gap = find_gap(missing)
         if gap is None:
             return
+        if gap.rest[0] == "details" and site.path_of(gap.step) in self._bare_steps:
+            return  # the reference is right, and the mock is at fault
         # One mistake is one warning, at the first step that makes it: a workflow's `env` would
         # otherwise repeat it at every step.
         owner = site.path
@@ -129,13 +139,30 @@ class DataWatch:
             hidden = warning._replace(text=site.hide(warning.text))
             self._until_ok.setdefault(path, []).append(hidden)
 
+    def _note_tool_reply(self, site: Site) -> None:
+        """Judge the step's latest call, if a bare mock of a gateway tool answered it."""
+        exchanges = self._log.exchanges
+        recent = exchanges[self._first_call.get(site.path, len(exchanges)) :]
+        latest = next((each for each in reversed(recent) if each.path == site.path), None)
+        if latest is None:
+            return
+        value, situation = bare_reply(latest), (site.path, latest.call.tool)
+        if value is js.UNDEFINED or situation in self._judged:
+            return
+        self._judged.add(situation)
+        warning = bare_warning(latest.call, value, site)
+        if warning:
+            self._bare_steps.add(site.path)
+            self._publish(warning)
+
     def _note_question(self, asked: events.Asked, site: Site) -> None:
         step = site.top_step(site.ids[0])
         assert step
         written = step.approval
         if isinstance(written, dict):
             written = written.get("prompt")
-        if step.approval == "required" or not isinstance(written, str) or written == asked.prompt:
+        is_shown = written == asked.request["prompt"]
+        if step.approval == "required" or not isinstance(written, str) or is_shown:
             return
         source = "`stdin`"
         if step.shell or step.pipeline or step.workflow or step.parallel:

@@ -51,16 +51,18 @@ class Setting:
         value = self.reply_for(call)
         if value is js.UNDEFINED:
             return otherwise
-        return f"json={_as_python(value)}"
+        if call.tool and call.tool != LLM_TOOL:
+            return f"details={as_python(value)}"
+        return f"json={as_python(value)}"
 
 
-def _as_python(value: js.Value) -> str:
+def as_python(value: js.Value) -> str:
     """A JSON value as a Python literal, in double quotes like the rest of the line."""
     if isinstance(value, dict):
-        entries = [f"{js.stringify(name)}: {_as_python(part)}" for name, part in value.items()]
+        entries = [f"{js.stringify(name)}: {as_python(part)}" for name, part in value.items()]
         return f"{{{', '.join(entries)}}}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_as_python, value))}]"
+        return f"[{', '.join(map(as_python, value))}]"
     if value is None or isinstance(value, bool):
         return repr(value)
     return js.stringify(value)
@@ -125,7 +127,7 @@ def mock_method(call: Call, setting: Setting) -> str:
     if call.tool == LLM_TOOL:
         return f"llm({js.stringify(call.step)}, {setting.reply(call, 'json={}')})"
     if call.tool:
-        return f"tool({js.stringify(call.tool)}, {setting.reply(call, 'json={}')})"
+        return f"tool({js.stringify(call.tool)}, {setting.reply(call, 'details={}')})"
     # Suggest the words that look like subcommands, and none that looks like data.
     names = takewhile(re.compile(r"[A-Za-z_./][\w./:-]*").fullmatch, call.argv[1:3])
     reply = 'stdout=""'

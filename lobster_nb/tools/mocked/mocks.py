@@ -13,8 +13,8 @@ from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.tools import http_format
-from lobster_nb.tools.calls import Call
-from lobster_nb.tools.gateway_format import json_text
+from lobster_nb.tools.calls import LLM_TOOL, Call
+from lobster_nb.tools.gateway_format import json_text, tool_result
 from lobster_nb.tools.mocked.matching import Guard, Key, tidy_word
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.values import to_value
@@ -71,7 +71,13 @@ class Mocks:
         return self._add(("command", words), reply)
 
     def tool(self, name: str, action: str | None = None, **reply: Any) -> _Decorator:
-        """Stand in for a gateway tool, or for one of its actions."""
+        """Stand in for a gateway tool, or for one of its actions.
+
+        `details=` is the tool's value, which comes wrapped as a real gateway wraps it, in
+        `{content, details}`. `json=` is the whole reply.
+        """
+        if "details" in reply:
+            reply = _with_details_wrapped(name, reply)
         if action:
             return self._add(("tool", (name, action)), reply)
         return self._add(("tool", (name,)), reply)
@@ -174,6 +180,21 @@ class Mocks:
             )
         self._table[key] = made
         return _Decorator(self._table, key)
+
+
+def _with_details_wrapped(tool: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a tool's reply, with `details=` turned into the `json=` that it stands for."""
+    name = f"mock.tool({tool!r})".replace("'", '"')
+    for key in ("json", "stdout"):
+        if key in given:
+            raise RequestError(f"{name} takes `details=` or `{key}=`, not both.")
+    details = to_value(given.pop("details"), f"The reply of {name}")
+    if tool == LLM_TOOL and js.field(details, "json") is js.UNDEFINED:
+        raise RequestError(
+            f'{name} has the model\'s answer in `details={{"json": …}}`. '
+            "Write that, or `mock.llm(json=…)`."
+        )
+    return {**given, "json": tool_result(tool, details)}
 
 
 def _checked_guard(given: object, name: str, keyword: str) -> Guard:
