@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,10 +45,26 @@ def named_by(text: str, find: Callable[[str], Path]) -> Path | None:
     text = text.strip()
     if "|" in text or not text.lower().endswith(WORKFLOW_SUFFIXES):
         return None
-    # Several words are a command, such as `cat a.json`, unless a file has that very name.
-    if len(text.split()) == 1 or os.path.isfile(find(text)):
+    if len(text.split()) == 1 or os.path.isfile(find(text)) or _is_missing_file(text, find):
         return find(text)
     return None
+
+
+def _is_missing_file(text: str, find: Callable[[str], Path]) -> bool:
+    """Whether several words are a path with a blank in it, and not a command such as `cat a.json`.
+
+    OpenClaw takes both for a path. We also run programs as stages, and a mocked program need not
+    be installed, so the text needs a sign of a path: its folder exists, or it ends in `.lobster`
+    and does not start with a program.
+    """
+    if re.search(r"""[\n"']|\s-+\w|:\s""", text):  # YAML, quotes or an option
+        return False
+    folder = os.path.dirname(text)
+    if " " in folder and os.path.isdir(find(folder)):
+        return True
+    first = text.split()[0]
+    is_program = first == "exec" or shutil.which(first) or os.path.isfile(find(first))
+    return text.lower().endswith(".lobster") and not is_program
 
 
 def walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:

@@ -161,6 +161,7 @@ def test_requests_run_and_resume(project):
         ({"action": "go"}, "'run' or 'resume'"),
         ({"action": "run"}, "needs `pipeline`"),
         ({"action": "run", "pipeline": "no.lobster"}, "file not found"),
+        ({"action": "run", "pipeline": "my flows/nope.lobster"}, "file not found"),
         ({"action": "run", "pipeline": "exec true", "argsJson": "{"}, "argsJson"),
         ({"action": "run", "pipeline": "exec true", "cwd": ".."}, "outside"),
         ({"action": "run", "pipeline": "exec true", "cwd": "/"}, "relative"),
