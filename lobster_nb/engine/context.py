@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from lobster_nb.engine.events import Asked, Event, Evidence, Invoked, Missing, S
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Command, Reply, Tools
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.language.gateway_tools import tool_as_program
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Scope
 
@@ -114,6 +116,15 @@ class Context(NamedTuple):
         return reply.stdout
 
 
+def _not_found_advice(said: str) -> str:
+    """The way out when a shell has said that it cannot find a program."""
+    for program in re.findall(r"([^\s:]+): (?:command )?not found", said[-_SHOWN_CHARACTERS:]):
+        mistake = tool_as_program(program)
+        if mistake:
+            return mistake
+    return _LOGIN_PATH_ADVICE
+
+
 def _failure(reply: Reply, command: Command, kind: str) -> LobsterError:
     """A failed command's error, in our words for people and in Lobster's for later steps."""
     said = js.trim(reply.stderr) or js.trim(reply.stdout)
@@ -130,6 +141,6 @@ def _failure(reply: Reply, command: Command, kind: str) -> LobsterError:
     elif said:
         lines.append(said)
     if code == _COMMAND_NOT_FOUND and command.script:
-        lines.append(_LOGIN_PATH_ADVICE)
+        lines.append(_not_found_advice(said))
     as_data = f"{kind} failed ({code_as_data}): {said or name}"
     return LobsterError("\n".join(lines), as_data=as_data)

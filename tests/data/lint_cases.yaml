@@ -209,6 +209,34 @@ unknown-key:
       steps: [{id: a, run: x}]
     says: |
       2:3 error [unknown-key] Lobster does not merge `<<`. Write the keys out.
+  - text: |
+      steps:
+        - id: a
+          fork: [{id: b, run: x}]  # here
+    says: |
+      2:5 error [invalid] Lobster refuses the file. This step has nothing to do. Give it one of `run`, `command`, `pipeline`, `workflow`, `parallel`, `for_each`, `approval` and `input`.
+      3:5 warning [unknown-key] Lobster ignores `fork`. To run steps side by side, write `parallel: {branches: [{id: …, run: …}, …]}`.
+  - text: |
+      steps:
+        - id: a
+          prompt: Sum up the news  # here
+    says: |
+      2:5 error [invalid] Lobster refuses the file. This step has nothing to do. Give it one of `run`, `command`, `pipeline`, `workflow`, `parallel`, `for_each`, `approval` and `input`.
+      3:5 warning [unknown-key] Lobster ignores `prompt`. To ask a model, write `pipeline: llm.invoke --prompt '…'`, or `tool: llm-task` with `args: {prompt: …}`. To ask a person, write `approval:`.
+  - text: |
+      steps:
+        - id: a
+          lobster: other.lobster  # here
+    says: |
+      2:5 error [invalid] Lobster refuses the file. This step has nothing to do. Give it one of `run`, `command`, `pipeline`, `workflow`, `parallel`, `for_each`, `approval` and `input`.
+      3:5 warning [unknown-key] Lobster ignores `lobster`. To run another workflow, write `workflow: other.lobster`, with `workflow_args`.
+  - text: |
+      steps:
+        - id: a
+          sessions_spawn: {task: Sum up}  # here
+    says: |
+      2:5 error [invalid] Lobster refuses the file. This step has nothing to do. Give it one of `run`, `command`, `pipeline`, `workflow`, `parallel`, `for_each`, `approval` and `input`.
+      3:5 warning [unknown-key] Lobster ignores `sessions_spawn`. To give an agent a task, write `pipeline: openclaw.agent --agent main --prompt '…'`.
 
 misplaced-key:
   - text: |
@@ -804,6 +832,33 @@ foreign-template:
       - {id: b, for_each: $a.json, steps: [{id: s, run: 'y {{ item.name }}'}]}  # here
     says: |
       3:54 error [foreign-template] Lobster does not fill in `{{ item.name }}`. Set `env: {ITEM_NAME: $item.json.name}` and write `"$ITEM_NAME"`.
+  - text: |
+      steps:
+        - id: a
+          approval: {prompt: "Close {{ items | length }} tickets?", items: [7]}  # here
+    says: |
+      3:31 warning [foreign-template] Lobster does not fill in `{{ items | length }}`, so the question shows it as typed. Ask in fixed words, and show the data with `stdin: $step.json`.
+  - text: |
+      args: {day: {default: mon}}
+      steps:
+        - id: a
+          run: echo {args.day}  # here
+    says: |
+      4:15 warning [foreign-template] Lobster does not fill in `{args.day}`. Write `"$LOBSTER_ARG_DAY"`.
+  - text: |
+      args: {day: {default: mon}}
+      steps:
+        - id: a
+          run: python3 report.py {args.day}  # here
+    says: |
+      4:28 warning [foreign-template] Lobster does not fill in `{args.day}`. Write `"$LOBSTER_ARG_DAY"`.
+  - text: |
+      args: {day: {default: mon}}
+      steps:
+        - id: a
+          approval: {prompt: "Go on with {args.day}?", items: [7]}  # here
+    says: |
+      4:36 warning [foreign-template] Lobster does not fill in `{args.day}`. Nothing can be filled in here.
 
 bad-condition:
   - text: |
@@ -987,7 +1042,7 @@ bash-syntax:
         - id: check
           run: set -euo pipefail; make  # here
     says: |
-      3:19 warning [bash-syntax] `pipefail` needs Bash, and fails where /bin/sh is not Bash, as on Debian. Split the pipe into steps, or wrap the text in `bash -c`.
+      3:19 warning [bash-syntax] `pipefail` needs Bash, and fails where /bin/sh is not Bash, as on Debian. Write `env: {LOBSTER_SHELL: /bin/bash}`, or wrap the text in `bash -c`.
   - text: |
       steps:
       - id: a
@@ -1045,10 +1100,11 @@ bash-syntax:
       3:21 warning [bash-syntax] `{css,js}` needs Bash, and fails where /bin/sh is not Bash, as on Debian. Write each word out, or wrap the text in `bash -c`.
   - text: |
       steps:
-      - id: a
-        pipeline: exec --shell 'echo -e x'  # here
+        - id: a
+          env: {LOBSTER_SHELL: /bin/sh}
+          pipeline: exec --shell 'set -o pipefail'  # here
     says: |
-      3:27 warning [bash-syntax] `echo -e` needs Bash, and fails where /bin/sh is not Bash, as on Debian. Write `printf`, or wrap the text in `bash -c`.
+      4:36 warning [bash-syntax] `pipefail` needs Bash, and fails where /bin/sh is not Bash, as on Debian. Write `env: {LOBSTER_SHELL: /bin/bash}`, or wrap the text in `bash -c`.
   - text: |
       steps:
       - id: a
@@ -1091,6 +1147,116 @@ bash-syntax:
         run: x $RANDOM  # here
     says: |
       3:10 warning [bash-syntax] `$RANDOM` needs Bash, and fails where /bin/sh is not Bash, as on Debian. Use a program for it, or wrap the text in `bash -c`.
+
+tool-as-program:
+  - text: |
+      steps:
+        - id: a
+          run: llm-task --prompt x  # here
+    says: |
+      3:10 warning [tool-as-program] `llm-task` is a tool of OpenClaw's gateway, not a program. Write a step with `tool: llm-task` and `args: {prompt: …}`.
+  - text: |
+      steps:
+        - id: a
+          pipeline: exec web_search lobsters  # here
+    says: |
+      3:20 warning [tool-as-program] `web_search` is a tool of OpenClaw's gateway, not a program. Write a step with `tool: web_search`, `action: json` and `args: {…}`.
+  - text: |
+      steps:
+        - id: a
+          pipeline: llm-task --prompt x  # here
+    says: |
+      3:15 error [program-as-stage] `llm-task` is not a Lobster stage, so the step fails.
+      3:15 warning [tool-as-program] `llm-task` is a tool of OpenClaw's gateway, not a program. Write a step with `tool: llm-task` and `args: {prompt: …}`.
+  - text: |
+      steps:
+        - id: a
+          run: echo x | sessions_spawn  # here
+    says: |
+      3:19 warning [tool-as-program] `sessions_spawn` is a tool of OpenClaw's gateway, not a program. To give an agent a task, write `pipeline: openclaw.agent --agent main --prompt '…'`.
+
+macos-or-linux:
+  - text: |
+      steps:
+        - id: a
+          run: date -d yesterday +%F  # here
+    says: |
+      3:10 hint [macos-or-linux] `date -d` works on Linux, and not on macOS. For both, work out the date with `python3` or `node`.
+  - text: |
+      steps:
+        - id: a
+          run: echo "$(date -v-1d +%F)"  # here
+    says: |
+      3:18 hint [macos-or-linux] `date -v` works on macOS, and not on Linux. For both, work out the date with `python3` or `node`.
+  - text: |
+      steps:
+        - id: a
+          pipeline: exec date -j +%F  # here
+    says: |
+      3:20 hint [macos-or-linux] `date -j` works on macOS, and not on Linux. For both, work out the date with `python3` or `node`.
+  - text: |
+      steps:
+        - id: a
+          run: echo -n x  # here
+    says: |
+      3:10 hint [macos-or-linux] `echo -n` prints the `-n` on macOS, and not on Linux. Write `printf %s`.
+  - text: |
+      steps:
+        - id: a
+          pipeline: exec --shell 'echo -e x'  # here
+    says: |
+      3:29 hint [macos-or-linux] `echo -e` prints the `-e` on macOS and on some kinds of Linux. Write `printf '%b\n'`.
+  - text: |
+      steps:
+        - id: a
+          run: sed -i s/a/b/ notes.txt  # here
+    says: |
+      3:10 hint [macos-or-linux] `sed -i` needs a `''` after it on macOS, and fails with one on Linux. Write `sed -i.bak`, and remove the `.bak` file.
+  - text: |
+      steps:
+        - id: a
+          run: sed -i '' s/a/b/ notes.txt  # here
+    says: |
+      3:10 hint [macos-or-linux] `sed -i` needs a `''` after it on macOS, and fails with one on Linux. Write `sed -i.bak`, and remove the `.bak` file.
+
+command-not-run:
+  - text: |
+      steps:
+        - id: a
+          pipeline: llm.invoke --prompt "$(cat prompt.txt)"  # here
+    says: |
+      3:36 warning [command-not-run] No shell runs this `$(…)`, so it is sent as typed. Run the command in an earlier step, and give this one its output with `stdin: $step.stdout`.
+  - text: |
+      steps:
+        - id: a
+          pipeline: llm.invoke --prompt "`cat prompt.txt`"  # here
+    says: |
+      3:36 warning [command-not-run] No shell runs this command in backticks, so it is sent as typed. Run the command in an earlier step, and give this one its output with `stdin: $step.stdout`.
+  - text: |
+      steps:
+        - id: a
+          pipeline: exec echo "$(date)"  # here
+    says: |
+      3:26 warning [command-not-run] No shell runs this `$(…)`, so it is sent as typed. Use `exec --shell '…'`.
+  - text: |
+      steps:
+        - id: a
+          pipeline: openclaw.invoke --tool message --action send --args-json '{"message":"$(date)"}'  # here
+    says: |
+      3:85 warning [command-not-run] No shell runs this `$(…)`, so it is sent as typed. Run the command in an earlier step, and put `$step.stdout` in the `args` of a `tool:` step.
+  - text: |
+      steps:
+        - id: a
+          run: wc -l
+          stdin: $(cat notes.txt)  # here
+    says: |
+      4:12 warning [command-not-run] No shell runs this `$(…)`, so it is sent as typed. Run the command in an earlier step, and put `$step.stdout` here.
+  - text: |
+      steps:
+        - id: a
+          approval: {prompt: "Send the report of $(date +%F)?", items: [7]}  # here
+    says: |
+      3:44 warning [command-not-run] No shell runs this `$(…)`, so it is sent as typed. Run the command in an earlier step, and give this one its output with `stdin: $step.stdout`.
 
 lost-shell-state:
   - text: |

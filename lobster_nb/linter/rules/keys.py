@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from lobster_nb.language import known_keys
+from lobster_nb.language.gateway_tools import ASK_AN_AGENT
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.nodes import Node
@@ -38,6 +39,20 @@ _SYNONYMS = {
     "delay_ms": "delay",
     "responseSchema": "schema",
     "default": "value",
+}
+# Kinds of step that people expect, by their squeezed names, and how Lobster does that work.
+_INVENTED_KINDS = {
+    "fork concurrent concurrently fanout": (
+        "To run steps side by side, write `parallel: {branches: [{id: …, run: …}, …]}`."
+    ),
+    "prompt llm llmtask": (
+        "To ask a model, write `pipeline: llm.invoke --prompt '…'`, or `tool: llm-task` with "
+        "`args: {prompt: …}`. To ask a person, write `approval:`."
+    ),
+    "lobster subworkflow subflow include uses": (
+        "To run another workflow, write `workflow: other.lobster`, with `workflow_args`."
+    ),
+    "sessionsspawn spawn agent subagent": ASK_AN_AGENT,
 }
 _MOST_KEYS_LISTED = 8  # in a message
 # The keys that work in a step, by where it stands, and the key that holds each inner kind.
@@ -119,7 +134,22 @@ def unknown_key(linted: LintedText) -> Iterator[Fault]:
             skip.extend(known_keys.TOOL_STEP)
         if step.is_gate and "prompt" not in step.node.entries("approval"):
             skip.append("prompt")
+        for key, node in step.node.keys.items():
+            advice = _advice_for_kind(key, step)
+            if advice and key not in skip:
+                skip.append(key)
+                yield Fault(node.start, f"Lobster ignores `{key}`. {advice}", severity="warning")
         yield from _unknown(step.node, _ROLES[step.role], skip)
+
+
+def _advice_for_kind(key: str, step: StepOutline) -> str | None:
+    """What to write instead, if the key was meant to give an idle step its work."""
+    if step.does_work or step.is_gate or "input" in step.node.fields:
+        return None
+    for names, advice in _INVENTED_KINDS.items():
+        if _squeezed(key) in names.split():
+            return advice
+    return None
 
 
 @rule("misplaced-key", "error")

@@ -13,6 +13,7 @@ from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.engine.stages.items import PREDICATE
 from lobster_nb.language import js
+from lobster_nb.language.gateway_tools import tool_as_program
 from lobster_nb.language.pipeline import Stage, Word, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES
 from lobster_nb.language.references import whole_reference
@@ -119,7 +120,7 @@ def _unknown_filters(template: str) -> list[str]:
 
 def meant_stage(stage: Stage) -> str | None:
     """The built-in stage that this one resembles, in its name and in what it is given."""
-    if stage.name in BUILT_IN:
+    if stage.name in BUILT_IN or tool_as_program(stage.name):
         return None
     name = closest(stage.name, BUILT_IN)
     if name is None:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
+from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.pipeline import parse_pipeline
 from lobster_nb.language.shell.script import Script, ShellCommand, ancestors
 from lobster_nb.language.shell.texts import ShellText
@@ -36,8 +37,7 @@ _BASHISMS = [
         rf"{_START}(function) \w": "Write `name() { … }`",
         rf"{_START}(declare|typeset|let|shopt|mapfile|readarray|pushd|popd)\s": "Use plain variables",
         rf"(?:{_START}|\bfor *)(\(\()[^()]*\)\)": "Write `[ … ]` or `$((…))`",
-        rf"{_START}set\s[^\n;]*?(pipefail)": "Split the pipe into steps",
-        rf"{_START}(echo -[nE]*e)\w*\s": "Write `printf`",
+        rf"{_START}set\s[^\n;]*?(pipefail)": "Write `env: {LOBSTER_SHELL: /bin/bash}`",
         rf"{_START}(read -\w*[ad])\s": "Use plain `read -r`",
         r"\[ [^]\n]*? (==) ": "Write `=`",
         r"(<<<)": "Write `printf %s … |`",
@@ -153,8 +153,7 @@ def invoke_in_shell(linted: LintedText) -> Iterator[Fault]:
 def bash_syntax(linted: LintedText) -> Iterator[Fault]:
     """The text needs Bash, and Lobster runs `/bin/sh`, which on Debian and Ubuntu is not Bash."""
     for shell, script in linted.shells:
-        # With this variable, the author has chosen the shell.
-        if "LOBSTER_SHELL" in linted.outline.env_of(shell.step):
+        if has_chosen_shell(linted, shell.step):
             continue
         for pattern, advice in _BASHISMS:
             for match in pattern.finditer(shell.text):
@@ -164,6 +163,14 @@ def bash_syntax(linted: LintedText) -> Iterator[Fault]:
                         f"`{match[1]}` needs Bash, and fails where /bin/sh is not Bash, as on "
                         f"Debian. {advice}, or wrap the text in `bash -c`.",
                     )
+
+
+def has_chosen_shell(linted: LintedText, step: StepOutline) -> bool:
+    """Whether `env:` gives the step a shell that can do more than `sh`, such as Bash."""
+    chosen = linted.outline.env_of(step).get("LOBSTER_SHELL")
+    if chosen is None:
+        return False
+    return str(chosen.value).strip().split("/")[-1] not in ("", "sh", "dash")
 
 
 def _is_code(script: Script, match: re.Match[str]) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from lobster_nb.language.gateway_tools import tool_as_program
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.linter.rules.pipelines import meant_stage
@@ -23,7 +24,16 @@ def _uses(linted: LintedText, name: str) -> Iterator[Fault]:
 def program_as_stage(linted: LintedText) -> Iterator[Fault]:
     """A pipeline names a program where Lobster wants one of its own stages."""
     typos = [used.node for used in linted.stages if meant_stage(used.stage)]
+    tools = {}  # the name of each gateway tool that stands as a stage, by its offset
+    for _, node, stage, _ in linted.stages:
+        if tool_as_program(stage.name):
+            tools[node.offset_of(stage.start)] = stage.name
+            typos.append(node)
     for fault in _uses(linted, "program-as-stage"):
+        if fault.offset in tools:  # `tool-as-program` says what to write
+            name = tools[fault.offset]
+            yield Fault(fault.offset, f"`{name}` is not a Lobster stage, so the step fails.")
+            continue
         # Rewriting would turn a mistyped stage into a missing program.
         if any(node.start <= fault.offset < node.end for node in typos):
             yield fault._replace(edits=())

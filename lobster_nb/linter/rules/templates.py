@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from lobster_nb.language.program import GATE_STAGES
 from lobster_nb.language.references import FIELDS
 from lobster_nb.language.shell.texts import stages_of
 from lobster_nb.linter.linted_text import LintedText, Text
@@ -27,6 +28,9 @@ _FOREIGN = re.compile(
 _PLACEHOLDER = re.compile(
     r"(?<![$%#@{\\])\{([\w-]+)\}|<%= *([\w-]+) *%>|(?<![%+])%([\w-]{3,})%", re.ASCII
 )
+# `{args.x}` or `{fetch.json.n}`, as in a Python format string.
+_FORMAT_FIELD = re.compile(r"(?<![$%#@{\\])\{([\w-]+(?:\.[\w-]+)+)\}", re.ASCII)
+_ANY_MUSTACHE = re.compile(r"\$?\{\{[^{}\n]+\}\}")
 _STATEMENT = re.compile(r"\{%-? *(?:if|for) ")
 # What other tools call a workflow's args.
 _ARG_ROOTS = ("args", "arg", "inputs", "input", "params", "parameters", "vars")
@@ -44,8 +48,10 @@ def foreign_template(linted: LintedText) -> Iterator[Fault]:
     """An arg or a result is written in the syntax of Jinja, GitHub Actions or the like."""
     for text in [*linted.texts, *_prompts(linted)]:
         yield from _foreign_paths(linted, text)
+        yield from _format_fields(linted, text)
         if not ("<<" in text.node.value or _HAS_OWN_TEMPLATES.search(text.node.value)):
             yield from _doubtful(linted, text)
+    yield from _in_questions(linted)
     # An unquoted value that starts with `{{` is no string, so it is not among the texts.
     for step in linted.steps:
         if "{{" not in step.node.written:
@@ -73,6 +79,52 @@ def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Fault]:
             edits = text.replace(match, meant)
         advice = _advice(linted, text, match.start(), meant)
         yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", edits)
+
+
+def _format_fields(linted: LintedText, text: Text) -> Iterator[Fault]:
+    """Each path to an arg or a result in single braces, unless it may be a program's own code."""
+    value = text.node.value
+    has_reader = "<<" in value or _HAS_OWN_TEMPLATES.search(value) or _HAS_OWN_BRACES.search(value)
+    for match, offset in text.finditer(_FORMAT_FIELD):
+        meant, _ = _translate(linted, match[1].split("."))
+        quoting = linted.quoting_at(text, match.start())
+        if meant is None or quoting == "comment":
+            continue
+        if has_reader and quoting != "bare" and text.key != "prompt":
+            continue
+        if text.key == "stdin" and "\n" in value.strip():  # it may be a script
+            continue
+        advice = _advice(linted, text, match.start(), meant)
+        yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning")
+
+
+def questions(linted: LintedText) -> Iterator[Text]:
+    """What each gate asks, however the step spells it."""
+    for step in linted.steps:
+        nodes = [step.node.entries(key).get("prompt") for key in ("approval", "input")]
+        if step.is_gate:
+            nodes += [step.node.string("approval"), step.node.string("prompt")]
+        for node in nodes:
+            if node and isinstance(node.value, str):
+                yield Text(step, "prompt", node)
+
+
+def _in_questions(linted: LintedText) -> Iterator[Fault]:
+    """Any other `{{ }}` in a question. Only a person reads it, so no program can be meant."""
+    spans = [(text, 0, len(text.node.value)) for text in questions(linted)]
+    for step, node, stage, _ in linted.stages:
+        if stage.name in GATE_STAGES:
+            spans.append((Text(step, "pipeline", node), stage.start, stage.end))
+    for text, start, end in spans:
+        reported = {fault.offset for fault in _foreign_paths(linted, text)}
+        for match in _ANY_MUSTACHE.finditer(text.node.value, start, end):
+            offset = text.node.offset_of(match.start())
+            if offset not in reported:
+                message = (
+                    f"Lobster does not fill in `{match[0]}`, so the question shows it as typed. "
+                    "Ask in fixed words, and show the data with `stdin: $step.json`."
+                )
+                yield Fault(offset, message, severity="warning")
 
 
 def _doubtful(linted: LintedText, text: Text) -> Iterator[Fault]:

@@ -11,6 +11,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import FatalError, LobsterError, RequestError
 from lobster_nb.language import js
+from lobster_nb.language.gateway_tools import tool_as_program
 from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.gateway_format import checked, json_text, llm_result
@@ -114,6 +115,8 @@ class MockResponder:
                 f"`{js.cut(Redactor(call.env).text(describe(call)), 200)}` is not mocked, so it was "
                 f"not sent. Add:\n{line}"
             )
+        if call.argv and not is_local and (mistake := tool_as_program(call.argv[0])):
+            return mistake
         advice = mock_advice(call, self.setting)
         if is_local and self.sandbox is None:
             advice = sandbox_advice(call, self.setting)

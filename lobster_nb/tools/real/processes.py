@@ -13,6 +13,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Reply
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
+from lobster_nb.language.gateway_tools import tool_as_program
 from lobster_nb.tools.real.sessions import LocalSession, Session, Starter
 from lobster_nb.tools.real.streams import StepInput, exchange
 
@@ -108,6 +109,7 @@ class Processes:
 def _cannot_start(program: str, error: OSError) -> LobsterError:
     if error.errno == errno.ENOENT:
         message = f"The program `{program}` is not found. Install it, or check PATH."
+        message = tool_as_program(program) or message
         return NotInstalled(message, as_data=f"exec command not found: {program}")
     message = f"Cannot start `{program}`: {error.strerror}."
     if error.errno == errno.E2BIG:
