@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from lobster_nb.explorer.findings import Findings
-from lobster_nb.explorer.named_calls import calls_in_script, calls_named_by
 from lobster_nb.explorer.report import Count
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import failure_behind
@@ -15,6 +14,7 @@ from lobster_nb.phrases import did_you_mean
 from lobster_nb.tools.calls import Call, StepPath, script_of
 from lobster_nb.tools.mocked.matching import Guard, Key, guards_on
 from lobster_nb.tools.mocked.mocks import spell_key
+from lobster_nb.tools.named_calls import calls_in_script, calls_named_by
 
 _RECORDED: Key = ("recorded", ())  # a stored call that is marked as guarded
 
@@ -52,7 +52,7 @@ class GuardCheck:
         for node in self._steps.nodes.values():
             if not self._guards:  # reading every step's text takes time
                 break
-            for call in calls_named_by(node):
+            for call in calls_named_by(node.action):
                 for key in self._guards_on(call):
                     if (node.path, key) not in self._checked:
                         unchecked[node.path, key] = call
@@ -88,7 +88,7 @@ class GuardCheck:
                 if step.status == "error" and path[-1] == call.step:
                     yield _Attempt(call, path)
             if step.status == "cancelled" and len(path) > 1:  # a real race may go the other way
-                calls = calls_named_by(self._steps.node_at(path))
+                calls = calls_named_by(self._steps.node_at(path).action)
                 yield from (_Attempt(call, path) for call in calls)
 
     def _inside(self, call: Call, path: StepPath) -> Iterator[_Attempt]:
@@ -98,7 +98,7 @@ class GuardCheck:
             yield from (_Attempt(each, path) for each in calls_in_script(script, call.step))
         elif not (call.argv or call.tool or call.url):
             for node in self._steps.node_at(path).with_descendants():
-                yield from (_Attempt(each, node.path) for each in calls_named_by(node))
+                yield from (_Attempt(each, node.path) for each in calls_named_by(node.action))
 
     def _judge(self, rerun: Rerun, attempt: _Attempt, guard: Guard) -> None:
         gates = self._steps.gates_before(attempt.path)

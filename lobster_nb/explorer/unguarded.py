@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.guards import how_it_was_passed
-from lobster_nb.explorer.named_calls import calls_in_script
 from lobster_nb.explorer.plans import program_of
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.step_map import ApprovalGate, StepMap
@@ -17,6 +16,7 @@ from lobster_nb.tools.calls import Call, StepPath, script_of
 from lobster_nb.tools.mocked.matching import Guard, Key, guards_on, keys_for
 from lobster_nb.tools.mocked.mocks import spell_key
 from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.named_calls import calls_in_script
 
 _Place = tuple[StepPath, str]
 

@@ -1,4 +1,4 @@
-"""The calls that a step's text names, for the places where no path can show them being made."""
+"""The calls that a step's text names, whether or not a run makes them."""
 
 from __future__ import annotations
 
@@ -6,26 +6,26 @@ from collections.abc import Iterator, Sequence
 
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError
-from lobster_nb.explorer.step_map import Node
 from lobster_nb.language.pipeline import Stage, Word, parse_pipeline, stage_of
 from lobster_nb.language.shell.script import read_script
+from lobster_nb.language.workflow import Action
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.shell import harmless
 
 _MAX_DEPTH = 5
 
 
-def calls_named_by(node: Node) -> list[Call]:
+def calls_named_by(action: Action | None) -> list[Call]:
     """Those of the step's own text. A word that only the run can know is left empty."""
-    if node.action is None:
+    if action is None:
         return []
-    found = list(calls_in_script(node.action.shell, node.path[-1]))
+    found = list(calls_in_script(action.shell, action.id))
     try:
-        stages = node.action.pipeline and parse_pipeline(node.action.pipeline)
+        stages = action.pipeline and parse_pipeline(action.pipeline)
     except LobsterError:
         stages = []
     for stage in stages or []:
-        found += _calls_of_stage(stage, node.path[-1])
+        found += calls_of_stage(stage, action.id)
     return found
 
 
@@ -60,10 +60,10 @@ def _calls_of_words(words: Sequence[str], step: str, depth: int) -> Iterator[Cal
     elif inner_command:
         yield from _calls_of_words(words[inner_command:], step, depth)
     elif words[0] in INVOKE_STAGES:
-        yield from _calls_of_stage(stage_of([Word(word, 0, 0) for word in words]), step)
+        yield from calls_of_stage(stage_of([Word(word, 0, 0) for word in words]), step)
 
 
-def _calls_of_stage(stage: Stage, step: str) -> Iterator[Call]:
+def calls_of_stage(stage: Stage, step: str) -> Iterator[Call]:
     if stage.name in INVOKE_STAGES:
         yield Call(step, tool=str(stage.option("tool")), action=str(stage.option("action")))
     elif stage.shell_word:
