@@ -17,6 +17,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
     add("file", metavar="FILE", nargs="?", help="the same as --config")
     add("--config", metavar="FILE", help="an openclaw.json (~/.openclaw/openclaw.json)")
     add("--agent", metavar="ID", help="check for this agent")
+    add("--workflow", metavar="PATH", help="check what this workflow needs, and nothing else")
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
@@ -32,6 +33,11 @@ def _examine(options: Namespace, locate: Callable[[str], Path]) -> Outcome:
     config = None
     if options.config or options.file:
         config = locate(options.config or options.file)
-    checks = list(examine(config, options.agent))
+    if options.workflow:
+        from lobster_nb.openclaw.readiness import examine_workflow
+
+        checks = list(examine_workflow(locate(options.workflow), config, options.agent))
+    else:
+        checks = list(examine(config, options.agent))
     text = "\n".join(f"{check.result:8} {check.text}" for check in checks)
     return Outcome(text, all(check.result != "problem" for check in checks))

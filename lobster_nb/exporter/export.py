@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -25,9 +23,9 @@ from lobster_nb.exporter.checks import (
     wildcard_notes,
 )
 from lobster_nb.exporter.outdated import check_current
-from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.linter.whole_workflow import lint_errors
+from lobster_nb.openclaw.handover import Handover, handover_of
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Run, execution_of, state_of
@@ -44,7 +42,7 @@ class Export:
     """What an export wrote and found, for its card or its line of output."""
 
     path: Path
-    request: str = ""  # the tool call that runs the file
+    handover: Handover = field(default_factory=Handover)
     report: Report | None = None
     scenario_count: int = 0
     notes: list[str] = field(default_factory=list)
@@ -103,7 +101,7 @@ def write_export(
     check_secrets(body, execution)
     if not overwrite:
         check_replaceable(path)
-    done = Export(path, _request(path, execution))
+    done = Export(path)
     beside = scenarios_path(path)
     _warn_of_other_cell(done, name, body)
     contents = {}
@@ -116,10 +114,19 @@ def write_export(
         contents[path] = header.with_header(body, beside.name)
         source = Source.of_file(contents[path], path, files.shown(path))
         contents[beside] = _updated_scenarios(run, source, done, max_paths)
+    _add_handover(done, source, execution)
     # Every check has passed. The workflow and its scenarios are written together.
     files.write_atomically(contents)
     earlier.remember_export(path, name)
     return done
+
+
+def _add_handover(done: Export, source: Source, execution: Execution) -> None:
+    explored = []
+    if done.report:
+        explored = [path._execution for path in done.report.paths]
+    done.handover = handover_of(source, execution, explored)
+    done.notes += [f"Warning: {text}" for text in done.handover.warnings]
 
 
 def _warn_of_other_cell(done: Export, name: str | None, body: str) -> None:
@@ -188,20 +195,6 @@ def _updated_scenarios(run: Run, source: Source, done: Export, max_paths: int) -
         done.notes.append(f"Kept {counted(len(kept), 'scenario')} written by hand.")
         done.notes += earlier.replay_warnings(kept, source, execution_of(run).options.root)
     return text
-
-
-def _request(path: Path, execution: Execution) -> str:
-    """The JSON with which an agent runs the exported file. Long args are left out."""
-    options = execution.options
-    request = {"action": "run", "pipeline": str(path)}
-    if path.is_relative_to(options.root):
-        request["pipeline"] = os.path.relpath(path, options.folder)
-    args = js.stringify(execution.redactor().variables(options.args))
-    if options.args and len(args) < 500:
-        request["argsJson"] = args
-    if options.folder != options.root:
-        request["cwd"] = str(options.folder.relative_to(options.root))
-    return json.dumps(request, ensure_ascii=False)
 
 
 def _test_and_generate(

@@ -83,10 +83,14 @@ class _Front:
         render.show_mermaid(mermaid, text)
 
     def show_export(self, export: Export) -> None:
-        lines = [export.headline, *export.notes, "OpenClaw runs it with:", export.request]
+        sections, remarks = export.handover.sections, export.handover.remarks
+        lines = [export.headline, *export.notes]
+        for heading, text in sections.items():
+            lines += [f"{heading}:", text]
+        lines += remarks
         html = None
         if self.is_rich:
-            html = render.export_html(export.headline, export.notes, export.request)
+            html = render.export_html(export.headline, export.notes, sections, remarks)
         aside = {"verification": export.verification}
         if export.changes:
             aside["changes"] = "\n".join(export.changes)

@@ -29,7 +29,8 @@ _HOW_TO_CONFINE = (
 class Check(NamedTuple):
     """One line of the doctor's report."""
 
-    result: Literal["ok", "absent", "problem"]  # what is absent is not needed for writing workflows
+    # Only a problem fails. What is absent is not needed for writing workflows.
+    result: Literal["ok", "note", "absent", "problem"]
     text: str
 
 

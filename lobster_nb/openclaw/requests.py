@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -18,8 +19,16 @@ from lobster_nb.language.source import Source
 from lobster_nb.openclaw.config import read_config, snippet, why_refused
 from lobster_nb.runs import launch
 from lobster_nb.runs.answers import approval
+from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, Options, folder_inside
-from lobster_nb.runs.run import Run, answer_gate, envelope_of, print_new_warnings, start
+from lobster_nb.runs.run import (
+    Run,
+    answer_gate,
+    envelope_of,
+    execution_of,
+    print_new_warnings,
+    start,
+)
 
 
 class Request(BaseModel):
@@ -87,7 +96,26 @@ def prepare_resume(request: Request) -> tuple[Run, str, Answer]:
     """The run that a `resume` request names, its gate's token, and the answer to give."""
     if request.approve is None or not (request.token or request.approvalId):
         raise RequestError("A `resume` request needs `approve`, and `token` or `approvalId`.")
-    return *launch.find_gate(request.token, request.approvalId), approval(request.approve)
+    run, token = launch.find_gate(request.token, request.approvalId)
+    if request.approve:
+        _warn_of_other_folder(execution_of(run), request.cwd)
+    return run, token, approval(request.approve)
+
+
+def _warn_of_other_folder(execution: Execution, cwd: str | None) -> None:
+    """We go on in the folder where the run began. OpenClaw goes by each request's own `cwd`."""
+    root, began_in = execution.options.root, execution.options.folder
+    with suppress(RequestError):
+        if folder_inside(root, cwd) == began_in:
+            return
+    there = "the gateway's folder"
+    if cwd:
+        there = f"`{cwd}`"
+    needed = js.stringify(os.path.relpath(began_in, root))
+    execution.warn(
+        f"OpenClaw does not remember a run's `cwd`, so there the approved steps would run in {there}. "
+        f'Here they run where the run began. Give the resume request `"cwd": {needed}`.'
+    )
 
 
 def invoke(

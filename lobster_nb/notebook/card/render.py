@@ -107,8 +107,12 @@ def report_html(report: Report) -> str:
     return _render("report.html", report._redactor, report=report)
 
 
-def export_html(headline: str, notes: Sequence[str], request: str) -> str:
-    return _render("export.html", headline=headline, notes=notes, request=request)
+def export_html(
+    headline: str, notes: Sequence[str], sections: Mapping[str, str], remarks: Sequence[str]
+) -> str:
+    return _render(
+        "export.html", headline=headline, notes=notes, sections=sections, remarks=remarks
+    )
 
 
 def line_html(text: str, *, is_problem: bool = False) -> str:

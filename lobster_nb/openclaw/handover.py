@@ -1,0 +1,141 @@
+"""What an export tells whoever will run it on OpenClaw: its needs, its requests and any warnings."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lobster_nb import defaults
+from lobster_nb.engine import gates
+from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.language import js
+from lobster_nb.language.program import Program, load_program
+from lobster_nb.language.source import Source
+from lobster_nb.openclaw.needs import needs_of
+from lobster_nb.openclaw.parts import parts_of
+from lobster_nb.openclaw.time_needed import ItemCounts, longest_waits
+from lobster_nb.runs.execution import Execution
+
+TOKEN_PLACEHOLDER = "<resumeToken from the paused run>"
+_LONGEST_ARGS = 500
+
+
+@dataclass
+class Handover:
+    """None of it depends on the machine, so a notebook's saved output stays true."""
+
+    checklist: list[str] = field(default_factory=list)
+    requests: dict[str, str] = field(default_factory=dict)  # JSON, by action
+    remarks: list[str] = field(default_factory=list)  # on how to read the requests
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def sections(self) -> dict[str, str]:
+        """The text to show, by heading."""
+        sections = {
+            "On OpenClaw it needs": "\n".join(f"- {line}" for line in self.checklist),
+            "OpenClaw runs it with": self.requests["run"],
+        }
+        if "resume" in self.requests:
+            sections["After an approval, it goes on with"] = self.requests["resume"]
+        return sections
+
+
+def handover_of(exported: Source, execution: Execution, explored: Sequence[Execution]) -> Handover:
+    """`explored` are the run's other paths, which also reach the steps behind its gates."""
+    assert exported.path
+    program, runs = load_program(exported, BUILT_IN), [execution, *explored]
+    options, redactor = execution.options, execution.redactor()
+    steps = parts_of(program, options)
+    handover = Handover(warnings=input_gate_warnings(program))
+    shared: dict[str, js.Value] = {}
+    if options.folder != options.root:
+        shared["cwd"] = str(options.folder.relative_to(options.root))
+    starts = {
+        "run": _run_fields(exported.path, execution, handover.remarks),
+        "resume": {"token": TOKEN_PLACEHOLDER, "approve": True},
+    }
+    time_limit = max(options.limits.timeout_ms or 0, defaults.TIMEOUT_MS)
+    size_limit = _size_limit(options.limits.max_stdout_bytes, runs)
+    raised = []
+    for action, wait in longest_waits(steps, _item_counts(runs)).items():
+        limits = _above_defaults(wait.timeout_ms(time_limit), size_limit)
+        request = {"action": action, **starts[action], **shared, **limits}
+        handover.requests[action] = json.dumps(request, ensure_ascii=False)
+        raised += [f"{name} {value} to {action}" for name, value in limits.items()]
+        if warning := wait.warning(action, time_limit):
+            handover.warnings.append(warning)
+    handover.checklist = [redactor.text(line) for line in needs_of(steps).checklist(raised)]
+    handover.remarks.append(_where_paths_start(shared, "resume" in handover.requests))
+    return handover
+
+
+def input_gate_warnings(program: Program) -> list[str]:
+    warnings = []
+    for name, kind in program.gate_ids.items():
+        if kind == "input":
+            warnings.append(
+                f"`{name}` asks for input, which cannot be answered through OpenClaw's `lobster` "
+                "tool. Use an approval gate, pass the value as an arg, or use Lobster's own command."
+            )
+    return warnings
+
+
+def _run_fields(path: Path, execution: Execution, remarks: list[str]) -> dict[str, js.Value]:
+    options = execution.options
+    fields: dict[str, js.Value] = {"pipeline": str(path)}
+    if path.is_relative_to(options.root):
+        fields["pipeline"] = os.path.relpath(path, options.folder)
+    args = js.stringify(execution.redactor().variables(options.args))
+    if len(args) >= _LONGEST_ARGS:
+        remarks.append("The run's args are too long to show. Add them as `argsJson`.")
+    elif options.args:
+        fields["argsJson"] = args
+    return fields
+
+
+def _where_paths_start(shared: Mapping[str, js.Value], resumes: bool) -> str:
+    folder = "the gateway's working folder, which stands for this notebook's"
+    if "cwd" not in shared:
+        return f"Relative paths start at {folder}."
+    text = f"`cwd` starts at {folder}. `pipeline` and the steps' commands start at `cwd`."
+    if resumes:
+        text += " OpenClaw does not remember `cwd`, so each request needs it."
+    return text
+
+
+def _above_defaults(timeout_ms: float, size: float) -> dict[str, int]:
+    limits = {}
+    if timeout_ms > defaults.TIMEOUT_MS:
+        limits["timeoutMs"] = math.ceil(timeout_ms)
+    if size > defaults.MAX_STDOUT_BYTES:
+        limits["maxStdoutBytes"] = math.ceil(size)
+    return limits
+
+
+def _size_limit(given: float | None, runs: Sequence[Execution]) -> float:
+    """A run with no limit gets twice its longest result, if OpenClaw would refuse that result."""
+    if given is not None:
+        return given
+    envelopes = [gates.envelope("ok", run.output) for run in runs]
+    for run in runs:
+        for decision in run.history.decisions:
+            envelopes.append(gates.envelope("needs_approval", [], decision.pause.request))
+    longest = max(len(js.stringify(each, 2).encode()) for each in envelopes)
+    if longest > defaults.MAX_STDOUT_BYTES:
+        return 2 * longest
+    return defaults.MAX_STDOUT_BYTES
+
+
+def _item_counts(runs: Sequence[Execution]) -> ItemCounts:
+    """The most items that each loop had."""
+    counts: dict[tuple[str, ...], int] = {}
+    for run in runs:
+        for path, record in run.history.steps.items():
+            if record.progress:
+                counts[path] = max(counts.get(path, 0), record.progress.of)
+    return counts

@@ -1,0 +1,243 @@
+"""What a workflow needs on OpenClaw, worked out from its text. Nothing here looks at the machine."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from lobster_nb.engine.stages.gateway import INVOKE_STAGES, TOKEN_VARIABLES, URL_VARIABLES
+from lobster_nb.engine.stages.llm_providers import PROVIDER_URLS
+from lobster_nb.language import js
+from lobster_nb.language.pipeline import Stage
+from lobster_nb.language.shell.script import read_script
+from lobster_nb.openclaw import shell_needs
+from lobster_nb.openclaw.parts import Part, flattened
+from lobster_nb.openclaw.time_needed import asks_a_model
+from lobster_nb.openclaw.versions import oldest_lobster
+from lobster_nb.tools.calls import Call
+from lobster_nb.tools.named_calls import calls_in_script, calls_of_stage
+
+# The stages that start a program of their own, and the variable that names another in its place.
+_STAGE_PROGRAMS = {
+    "gog.gmail.search": ("gog", "GOG_BIN"),
+    "gog.gmail.send": ("gog", "GOG_BIN"),
+    "openclaw.agent": ("openclaw", "LOBSTER_OPENCLAW_BIN"),
+    "workflows.run": ("gh", ""),
+}
+
+
+class Executable(NamedTuple):
+    """A program that is looked for on a PATH: a login shell's, or the gateway's own."""
+
+    name: str
+    path: Literal["login", "gateway"]
+
+
+class Script(NamedTuple):
+    """A file that a step starts, or gives to an interpreter."""
+
+    path: str
+    cwd: str  # the step's `cwd:`, if it has one
+    is_started: bool
+
+    @property
+    def shown(self) -> str:
+        return os.path.normpath(os.path.join(self.cwd, self.path))
+
+
+class Tool(NamedTuple):
+    """A gateway tool, and the agent that the call's session key names."""
+
+    name: str
+    agent: str | None
+
+
+@dataclass
+class Needs:
+    """Each mapping leads to the first step that has the need."""
+
+    programs: dict[Executable, str] = field(default_factory=dict)
+    scripts: dict[Script, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    tools: dict[Tool, str] = field(default_factory=dict)
+    gateway_variables: dict[str, str] = field(default_factory=dict)
+    sub_workflows: dict[str, str] = field(default_factory=dict)  # as the steps name them
+    unread: list[str] = field(default_factory=list)  # why sub-workflows did not load
+    unknown: list[str] = field(default_factory=list)  # what only a run can tell
+    oldest_lobster: str = ""
+    why_that_lobster: str = ""
+
+    @property
+    def plugins(self) -> list[str]:
+        if any(tool.name == "llm-task" for tool in self.tools):
+            return ["lobster", "llm-task"]
+        return ["lobster"]
+
+    @property
+    def lobster(self) -> str:
+        text = f"{self.oldest_lobster} or later"
+        if self.why_that_lobster:
+            text += f" ({self.why_that_lobster.rstrip('.')})"
+        return text
+
+    def checklist(self, limits: Sequence[str] = ()) -> list[str]:
+        """One line for each kind of need that the workflow has."""
+        kinds: dict[str, Iterable[str]] = {
+            "Plugins, enabled and allowed": self.plugins,
+            "Gateway tools": [tool.name for tool in self.tools],
+            "Programs": sorted(each.name for each in self.programs),
+            "Scripts": sorted(each.shown for each in self.scripts),
+            "Sub-workflows": self.sub_workflows,
+            "Variables, in the gateway's environment": [*self.gateway_variables, *self.variables],
+            "Limits, in the request": limits,
+            "Lobster": [self.lobster],
+        }
+        lines = []
+        for kind, names in kinds.items():
+            if listed := ", ".join(dict.fromkeys(names)):
+                lines.append(f"{kind}: {listed}")
+        return lines + [f"Not known: {text}" for text in dict.fromkeys(self.unread + self.unknown)]
+
+
+def needs_of(top_steps: Sequence[Part]) -> Needs:
+    """Every step counts, whether or not a run would reach it."""
+    needs, parts = Needs(), list(flattened(top_steps))
+    earlier_text = ""
+    for part in parts:
+        reader = _PartReader(needs, part, earlier_text)
+        reader.read()
+        earlier_text += f"{part.shell}\n{part.action.pipeline}\n"
+    programs = {part.program.text: part.program for part in parts}
+    needs.oldest_lobster, needs.why_that_lobster = oldest_lobster(list(programs.values()))
+    return needs
+
+
+def _agent_of(stage: Stage | None) -> str | None:
+    key = js.to_text(stage and stage.option("session-key", "sessionKey"))
+    if named := re.match(r"agent:([\w-]+):", key):
+        return named[1]
+    return None
+
+
+class _PartReader:
+    """Adds the needs of one step to those of the workflow."""
+
+    def __init__(self, needs: Needs, part: Part, earlier_text: str) -> None:
+        self._needs = needs
+        self._part = part
+        self._own_text = f"{part.shell}\n{part.action.pipeline}"
+        self._text_so_far = earlier_text + self._own_text
+
+    def read(self) -> None:
+        part = self._part
+        if part.unread:
+            self._needs.unread.append(f"The sub-workflow of `{part.name}`: {part.unread}")
+        elif reference := getattr(part.action, "workflow", ""):
+            self._needs.sub_workflows.setdefault(reference, part.name)
+        if part.shell:
+            self._read_shell(part.shell)
+        for stage in part.stages:
+            self._read_stage(stage)
+
+    def _read_shell(self, text: str) -> None:
+        calls = list(calls_in_script(text, self._part.name))
+        self._read_calls(calls, "login", read_script(text).functions)
+        self._read_variables(text)
+
+    def _read_stage(self, stage: Stage) -> None:
+        if stage.shell_word:
+            self._read_shell(stage.shell_word.value)
+        elif stage.name == "exec":
+            self._read_calls(list(calls_of_stage(stage, self._part.name)), "gateway", set())
+        elif stage.name in INVOKE_STAGES:
+            self._add_tool(js.to_text(stage.option("tool")), stage)
+        elif stage.name in _STAGE_PROGRAMS:
+            name, variable = _STAGE_PROGRAMS[stage.name]
+            self._add_program(js.to_text(self._part.env.get(variable, name)), "gateway")
+        elif asks_a_model(stage):
+            provider = stage.option("provider") or self._part.env.get("LOBSTER_LLM_PROVIDER")
+            if provider in ("pi", "http"):
+                self._add_variable(PROVIDER_URLS[provider][0])
+            else:
+                self._add_tool("llm-task", stage)
+
+    def _read_calls(
+        self, calls: Sequence[Call], path: Literal["login", "gateway"], functions: set[str]
+    ) -> None:
+        inner_texts = list(shell_needs.inner_texts(calls))
+        functions = functions.union(*(read_script(text).functions for text in inner_texts))
+        moves = False  # after a `cd`, the text no longer says where a relative path starts
+        for call in calls:
+            if call.tool:
+                self._add_tool(call.tool, None)
+                continue
+            name = call.argv[0]
+            moves |= name in ("cd", "pushd")
+            if "/" in name:
+                self._add_script(name, is_started=True, moves=moves)
+            elif shell_needs.is_program(name, functions):
+                self._add_program(name, path)
+            if script := shell_needs.interpreted_file(call.argv):
+                self._add_script(script, is_started=False, moves=moves)
+        for text in inner_texts:
+            self._read_variables(text, is_inner=True)
+
+    def _read_variables(self, text: str, *, is_inner: bool = False) -> None:
+        for name in shell_needs.variables_read(text, self._step_names()):
+            # The text around `sh -c` may set it, as `env NAME=value sh -c` does.
+            if not (is_inner and re.search(rf"\b{name}=", self._own_text)):
+                self._add_variable(name)
+
+    def _step_names(self) -> set[str]:
+        """All that may stand between `$` and a dot."""
+        workflow = self._part.program.workflow
+        assert workflow
+        names = {path[-1] for path in self._part.program.places}
+        for step in workflow.steps:
+            if step.loop:
+                names |= {step.loop.item_var, step.loop.index_var}
+        return names
+
+    def _add_variable(self, name: str) -> None:
+        if name not in self._part.env:
+            self._needs.variables.setdefault(name, self._part.name)
+
+    def _add_program(self, name: str, path: Literal["login", "gateway"]) -> None:
+        if "/" in name:
+            self._add_script(name, is_started=True, moves=False)
+        elif shell_needs.is_worked_out(name):
+            self._add_unknown(f"which program `{name}` is")
+        elif "PATH" in self._part.env or re.search(r"\bPATH=", self._own_text):
+            self._add_unknown(f"where `{name}` is, on a PATH of its own")
+        else:
+            self._needs.programs.setdefault(Executable(name, path), self._part.name)
+
+    def _add_script(self, path: str, *, is_started: bool, moves: bool) -> None:
+        cwd = self._part.cwd
+        written = (
+            rf"""(?:>|\s-o|\btee)\s*["']?(?:\./)?{re.escape(os.path.normpath(path))}(?![\w.])"""
+        )
+        if re.search(written, self._text_so_far):
+            return  # the workflow makes it
+        if path.startswith(("/", "~")):
+            cwd, moves = "", False
+        if moves or shell_needs.is_worked_out(cwd + path):
+            self._add_unknown(f"where `{path}` is")
+        else:
+            self._needs.scripts.setdefault(Script(path, cwd, is_started), self._part.name)
+
+    def _add_tool(self, name: str, stage: Stage | None) -> None:
+        if shell_needs.is_worked_out(name):
+            self._add_unknown(f"which tool `{name}` is")
+        else:
+            self._needs.tools.setdefault(Tool(name, _agent_of(stage)), self._part.name)
+        for flag, variables in (("url", URL_VARIABLES), ("token", TOKEN_VARIABLES)):
+            is_given = stage and stage.option(flag)
+            if not is_given and self._part.env.keys().isdisjoint(variables):
+                self._needs.gateway_variables.setdefault(variables[0], self._part.name)
+
+    def _add_unknown(self, what: str) -> None:
+        self._needs.unknown.append(f"Only a run of `{self._part.name}` can tell {what}.")

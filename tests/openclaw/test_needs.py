@@ -1,0 +1,86 @@
+"""What a workflow's text says that it needs, and how `doctor --workflow` checks it."""
+
+import json
+
+import pytest
+from support import cli, steps
+
+from lobster_nb import files
+from lobster_nb.language.program import load_program
+from lobster_nb.openclaw.needs import needs_of
+from lobster_nb.openclaw.parts import parts_of
+from lobster_nb.runs.options import Options
+
+ASK = {"pipeline": "openclaw.invoke --tool llm-task --action json"}
+
+
+def listed(project, *fields, **top):
+    project.write("w.lobster", steps(*fields, **top))
+    program = load_program(files.read_workflow(project.root / "w.lobster"), None)
+    lines = needs_of(parts_of(program, Options())).checklist()
+    return {line.split(":")[0].split(",")[0]: line.split(": ", 1)[1] for line in lines}
+
+
+@pytest.mark.parametrize(
+    ("step", "kind", "expected"),
+    [
+        ("f() { gh x; }; f; cd /; echo hi", "Programs", "gh"),
+        ("env A=1 gh | xargs -n1 sh -c 'jq .'", "Programs", "env, gh, jq, sh, xargs"),
+        ("command -v gh", "Programs", None),
+        ({"pipeline": "exec gh pr list | exec --shell 'jq .'"}, "Programs", "gh, jq"),
+        ({"pipeline": "gog.gmail.search"}, "Programs", "gog"),
+        ("./a.sh; python3 -u b.py; python3 -m c; sh -c true", "Scripts", "a.sh, b.py"),
+        ({"run": "./a.sh", "cwd": "sub"}, "Scripts", "sub/a.sh"),
+        ("echo true > made.sh; sh made.sh", "Scripts", None),
+        ("cd sub && ./a.sh", "Not known", "Only a run of `a` can tell where `./a.sh` is."),
+        ("B=1; echo \"$A $B ${C:-x} $HOME $LOBSTER_ARG_N\" '$D'", "Variables", "A"),
+        ("env A=1 sh -c 'echo $A $B'", "Variables", "B"),
+        ({"run": "echo $A $B", "env": {"A": "1"}}, "Variables", "B"),
+        (ASK, "Variables", "OPENCLAW_URL, OPENCLAW_TOKEN"),
+        (ASK, "Plugins", "lobster, llm-task"),
+        ({"pipeline": "llm.invoke --prompt p --provider http"}, "Gateway tools", None),
+    ],
+)
+def test_needs_come_from_the_text(project, step, kind, expected):
+    assert listed(project, step).get(kind) == expected
+
+
+def test_a_sub_workflow_counts_with_its_args_and_the_variables_around_it(project):
+    project.write("part.lobster", steps("${tool} $SET $UNSET", args={"tool": {}}))
+    step = {"workflow": "part.lobster", "workflow_args": {"tool": "gh"}}
+    found = listed(project, step, env={"SET": "1"})
+    assert (found["Programs"], found["Variables"]) == ("gh", "UNSET")
+
+
+def doctor(project, config, *fields):
+    project.write("w.lobster", steps(*fields))
+    project.write("c.json", json.dumps(config))
+    return cli("doctor", "--workflow", "w.lobster", "--config", "c.json")
+
+
+def test_doctor_names_each_lack_and_passes_once_it_is_made_good(project, monkeypatch):
+    config, step = {"tools": {"alsoAllow": ["lobster"]}}, './go.sh "$SHOP" | cat'
+    assert "go.sh, which is not at" in doctor(project, config, step).stdout
+    project.write("go.sh", "true")
+    done = doctor(project, config, step, "no-such-tool", {"workflow": "gone.lobster"})
+    assert done.returncode == 1
+    for expected in (
+        "chmod +x go.sh",
+        "export SHOP=",
+        "`no-such-tool`, which is not",
+        "gone.lobster",
+    ):
+        assert expected in done.stdout
+    (project.root / "go.sh").chmod(0o755)
+    monkeypatch.setenv("SHOP", "1")
+    done = doctor(project, config, step)
+    assert done.returncode == 0
+    assert "llm-task" not in done.stdout and "OPENCLAW_URL" not in done.stdout
+
+
+def test_the_setting_that_doctor_prints_satisfies_it(project):
+    done = doctor(project, {}, ASK)
+    assert "needs OPENCLAW_URL" in done.stdout
+    setting = json.loads(done.stdout.split("Merge in: ")[1].splitlines()[0])
+    setting["env"] = {"vars": {"OPENCLAW_URL": "set", "OPENCLAW_TOKEN": "set"}}
+    assert doctor(project, setting, ASK).returncode == 0
