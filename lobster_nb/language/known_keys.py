@@ -23,7 +23,7 @@ LOOP = (*Loop.model_fields,)
 BODY_STEP = (*Action.model_fields,)
 BRANCH = tuple(key for key in BODY_STEP if key not in ("when", "condition"))
 STEP = (*(key for key in Step.model_fields if key not in ("loop", "tool")), *LOOP)
-TOOL_STEP = ("tool", "action", "args")
+TOOL_STEP = ("tool", "action", "args", "session_key")
 ARG = ("default", "description")
 # The keys inside the mapping that each of these keys holds.
 NESTED = {

@@ -198,7 +198,10 @@ class Step(Action):
             yield f"A step takes only one of {kinds} and `input`. Split it in two."
         if not given and not self.is_gate:
             if self.tool:
-                yield "A `tool` step needs an `action`, and `args` that are a mapping."
+                yield (
+                    "A `tool` step needs an `action`, and `args` that are a mapping. "
+                    "A `session_key` should be text."
+                )
             yield f"This step has nothing to do. Give it one of {kinds}, `approval` and `input`."
         if self.is_gate and (self.input or self.loop):
             yield "`approval` cannot stand beside `input` or `for_each`. Give it its own step."

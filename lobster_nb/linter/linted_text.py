@@ -161,6 +161,8 @@ class LintedText:
                 found.append(Text(step, "when", step.condition))
             if "tool" in fields and "args" in fields:
                 found += [Text(step, "args", node) for node in fields["args"].walk()]
+            if "tool" in fields and "session_key" in fields:
+                found.append(Text(step, "args", fields["session_key"]))  # expanded as they are
         return [text for text in found if isinstance(text.node.value, str)]
 
     @cached_property

@@ -30,8 +30,6 @@ def _read(chain: list[Path]) -> js.Value:
     try:
         return _expand(json5.loads(normalize(files.read_text(chain[-1]))), chain)
     except (ValueError, RecursionError) as error:
-        if isinstance(error, RequestError):
-            raise
         cause = str(error).replace("<string>:", "line ")
         raise RequestError(f"{files.shown(chain[-1])} is not valid JSON5: {cause}.") from None
 

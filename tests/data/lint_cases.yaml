@@ -1690,3 +1690,11 @@ sub-workflow:
       - {id: a, workflow: holds-gated.lobster}  # here
     says: |
       2:21 error [sub-workflow] The run fails here: gated.lobster has a gate, and a sub-workflow cannot pause. Move the gate here.
+
+denied-tool:
+  - text: |
+      steps:
+        - id: tell
+          pipeline: openclaw.invoke --tool sessions_send --action send  # here
+    says: |
+      3:31 warning [denied-tool] The call gets HTTP 404. A gateway denies `sessions_send` over HTTP unless its `gateway.tools.allow` lists it.

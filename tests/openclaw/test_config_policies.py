@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from lobster_nb.openclaw.config import Refusal, why_refused
+from lobster_nb.openclaw.config import Refusal, snippet_for, why_refused, why_refused_over_http
 
 ALLOWED = {"alsoAllow": ["lobster"]}
 
@@ -21,3 +23,36 @@ def test_an_allowed_tool_also_needs_its_plugin(plugins, refusal):
         assert found is None
     else:
         assert found == Refusal(refusal)
+
+
+@pytest.mark.parametrize(
+    ("config", "tool", "cause"),
+    [
+        ({}, "sessions_list", None),
+        ({}, "cron", "gateway.tools.allow"),
+        ({"gateway": {"tools": {"allow": ["automations"]}}}, "cron", None),
+        ({"gateway": {"tools": {"allow": ["exec"], "deny": ["exec"]}}}, "exec", "tools.deny"),
+        ({"tools": {"allow": ["group:sessions"]}}, "sessions_list", None),
+        ({"tools": {"allow": ["group:plugins"]}}, "sessions_list", "leaves it out"),
+        ({"agents": {"entries": {"a": {}, "b": {}}}}, "message", "session_key: agent:a:main"),
+        ({"agents": {"list": [{"id": "a"}, {"id": "b", "default": True}]}}, "message", None),
+        ({"agents": {"entries": {"a": {"tools": {"deny": ["mess*"]}}}}}, "message", "agent `a`"),
+    ],
+)
+def test_a_call_over_http_meets_the_gateways_own_rules(config, tool, cause):
+    found = why_refused_over_http(config, tool)
+    if cause is None:
+        assert found is None
+    else:
+        assert cause in found.cause
+
+
+def test_one_snippet_puts_right_a_refusal_that_another_hides():
+    def refusals(config):
+        return [why_refused_over_http(config, tool) for tool in ("llm-task", "exec", "cron")]
+
+    assert json.loads(snippet_for({"tools": {"allow": ["read"]}}, refusals)) == {
+        "plugins": {"entries": {"llm-task": {"enabled": True}}},
+        "tools": {"allow": ["read", "llm-task", "exec", "cron"]},
+        "gateway": {"tools": {"allow": ["exec", "cron"]}},
+    }

@@ -99,14 +99,14 @@ def send(call: StageCall, request: Request) -> js.Value:
     if reply is js.UNDEFINED:
         raise call.error("got a reply that is not JSON. Check that the URL is the gateway's")
     if isinstance(reply, dict) and reply.get("ok", True) is not True:
-        cause = _cause(reply) or "Unknown error"
+        cause = cause_of(reply) or "Unknown error"
         raise LobsterError(
             f"The tool failed: {cause}", as_data=f"{call.stage.name} tool error: {cause}"
         )
     return reply
 
 
-def _cause(reply: js.Value) -> str:
+def cause_of(reply: js.Value) -> str:
     """The message in a reply's `error`, or empty text if it has none."""
     return js.to_text(js.field(js.field(reply, "error"), "message"))
 
@@ -117,7 +117,7 @@ def _refusal(call: StageCall, request: Request, response: Response) -> LobsterEr
     reply = js.parse_or_undefined(response.text)
     is_mocked = js.field(js.field(reply, "error"), "type") == "mocked"
     name = request.body.get("tool", "the LLM adapter")
-    message = f"`{name}` got HTTP {status}: {_cause(reply) or text}"
+    message = f"`{name}` got HTTP {status}: {cause_of(reply) or text}"
     if request.service == "gateway" and not is_mocked and status in WHAT_TO_CHECK:
         message += f"\n{WHAT_TO_CHECK[status]}"
         if status == 404 and is_denied_over_http(name):

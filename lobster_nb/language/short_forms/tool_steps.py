@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lobster_nb.language import js, step_kinds
+from lobster_nb.language import js, known_keys, step_kinds
 from lobster_nb.language.outline import Outline, StepOutline
 from lobster_nb.language.pipeline import quote
 from lobster_nb.language.references import ARG, REFERENCE, whole_reference
@@ -18,6 +18,8 @@ from lobster_nb.language.yaml import splice
 
 # One item in; its JSON out, fit to stand between single quotes.
 _AS_JSON = "template --text " + quote("""{{. | json | replace "'" "\\\\u0027"}}""")
+# One text in; the same out, between double quotes and escaped.
+_AS_WORD = "template --text '{{. | json}}'"
 _LIST_ITEMS = "exec --stdin json cat"
 # Reads a value's items as a JSON list, then the value as text, and prints a list of that one value.
 # The two are equal only for a list, which must not be spread.
@@ -37,9 +39,11 @@ def tool_steps(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
         return
     if not isinstance(action, str) or not isinstance(args, dict):
         return  # the loader says what is missing
+    if not isinstance(js.coalesce(step.get("session_key"), ""), str):
+        return
     call = _Call(step, outline)
     fields = call.fields(tool, action, args)
-    edits = splice.replace_fields(step.node, ["tool", "action", "args", "stdin"], fields)
+    edits = splice.replace_fields(step.node, [*known_keys.TOOL_STEP, "stdin"], fields)
     if call.helpers:
         edits.append(splice.add_steps(call.holder.node, call.helpers))
     message = (
@@ -67,10 +71,12 @@ class _Call:
         self.helpers: list[dict[str, js.Value]] = []
 
     def fields(self, tool: str, action: str, args: dict[str, js.Value]) -> dict[str, js.Value]:
-        """The fields that take the place of `tool`, `action`, `args` and `stdin`."""
+        """The fields that take the place of `tool`, `action`, `args`, `session_key` and `stdin`."""
         stdin = self.step.get("stdin")
         stages: list[str] = []
         invoke = f"openclaw.invoke --tool {quote(tool)} --action {quote(action)}"
+        if session_key := self.step.get("session_key"):
+            invoke += f" --session-key {self._word(session_key, 'session_key')}"
         fields = {}
         if isinstance(stdin, str):
             fields["stdin"], stages = self._one_item(stdin, "input")
@@ -93,6 +99,13 @@ class _Call:
             return _literal(value)
         stdin, stages = self._one_item(value, name)
         return f"${self._helper(name, stdin, ' | '.join([*stages, _AS_JSON]))}.stdout"
+
+    def _word(self, text: str, name: str) -> str:
+        """The text as one word of a pipeline, with a helper step to quote it if it is computed."""
+        if not self._is_computed(text):
+            return quote(text)
+        stdin, stages = self._one_item(text, name)
+        return f"${self._helper(name, stdin, ' | '.join([*stages, _AS_WORD]))}.stdout"
 
     def _is_computed(self, text: str) -> bool:
         steps = (match[1] for match in REFERENCE.finditer(text))

@@ -25,7 +25,9 @@ def gateway(project, monkeypatch):
 @pytest.mark.parametrize(
     ("status", "advice"),
     [
+        (400, "session_key"),
         (401, "OPENCLAW_TOKEN"),
+        (404, "gateway.tools.allow"),
         (404, "tools.alsoAllow"),
         (413, "2 MiB"),
         (429, "Wait"),
@@ -211,7 +213,8 @@ def test_doctor_prints_the_missing_snippet(project, gateway, lobster):
     for expected in (
         "Lobster 2026.9.16",
         "HTTP 401",
-        "allows `llm-task`",
+        "does not allow `llm-task`",
+        '"plugins": {"entries": {"llm-task": {"enabled": true}}}',
         '"alsoAllow": ["llm-task", "lobster"]',
     ):
         assert expected in done.stdout
