@@ -17,6 +17,7 @@ import yaml
 from lobster_nb.language import js
 from lobster_nb.language.pasted import explain_syntax_error
 from lobster_nb.language.source import SourceError
+from lobster_nb.language.yaml.masks import Masks
 from lobster_nb.language.yaml.nodes import Node
 
 MAX_DEPTH = 100
@@ -35,13 +36,6 @@ _NUMBER = re.compile(
 )
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\]}]*(?:\s+#.*)*\s*)+")
-
-# libyaml refuses these, or reads them as line breaks. Private-use characters stand in for them.
-_AWKWARD = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff-\uffff]")
-_SURROGATE_ESCAPE = re.compile(r"\\\\|\\(?=u[dD][89a-fA-F][0-9a-fA-F]{2})")
-_MASK = 0x100000
-_MASKED = re.compile("[\U00100000-\U0010ffff]")
-_MASKED_ESCAPE = re.compile(chr(_MASK + ord("\\")) + "u(....)")
 
 
 def resolve_plain(text: str) -> js.Value:
@@ -71,12 +65,13 @@ def read_document(
     elif "\r" in text:
         message = "Lobster does not read a bare CR as a line end. Save with LF or CRLF."
         raise SourceError(message, text.index("\r"))
-    masked = _AWKWARD.sub(_mask, _SURROGATE_ESCAPE.sub(_mask, text))
+    masks = Masks(text)
+    masked = masks.masked_text
     # For Lobster a block at the very end of a file still ends in a line break.
     if not text.endswith("\n"):
         text += "\n"
         masked += "\n"
-    builder = _Builder(text, is_json, max_growth, max_depth, unmask=masked != text)
+    builder = _Builder(text, is_json, max_growth, max_depth, masks)
     if is_json:
         masked = masked.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
     try:
@@ -87,12 +82,6 @@ def read_document(
             raise _too_deep(builder.innermost_start, max_depth) from None
         raise explain_syntax_error(text, error) from None
     return builder.root
-
-
-def _mask(match: re.Match[str]) -> str:
-    if len(match[0]) > 1:  # an escaped backslash, matched only to be passed over
-        return match[0]
-    return chr(_MASK + ord(match[0]))
 
 
 def _check_json(text: str) -> None:
@@ -129,11 +118,11 @@ class _Builder:
     """
 
     def __init__(
-        self, text: str, is_json: bool, max_growth: int, max_depth: int, unmask: bool
+        self, text: str, is_json: bool, max_growth: int, max_depth: int, masks: Masks
     ) -> None:
         self.text = text
         self.is_json = is_json
-        self.unmask = unmask
+        self.masks = masks
         self.root = Node(text, None, 0, 0)
         self.open: list[_Open] = []
         self.anchors: dict[str, Node] = {}
@@ -185,11 +174,8 @@ class _Builder:
         return Node(self.text, value, start, end, style, in_flow, event.tag)
 
     def _scalar(self, event: Any) -> Node:
-        value, style = event.value, event.style or ""
-        if self.unmask:
-            if style == '"':
-                value = _MASKED_ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
-            value = js.join_units(_MASKED.sub(lambda match: chr(ord(match[0]) - _MASK), value))
+        style = event.style or ""
+        value = self.masks.restore(event.value, reads_escapes=style == '"')
         node = self._node(event, value, style)
         node.weight += len(value)
         if event.tag in _TYPED_TAGS or not (style or event.tag):
