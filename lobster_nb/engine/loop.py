@@ -12,7 +12,7 @@ from lobster_nb.engine.events import Progress
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.references import Result, Scope
-from lobster_nb.language.workflow import Loop, Step, Workflow
+from lobster_nb.language.workflow import Action, Loop, Step, Workflow
 
 
 def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: Context) -> Result:
@@ -59,7 +59,7 @@ def _run_body(
             if actions.is_skipped(body, scope, here):
                 continue
             cwd = js.coalesce(body.cwd, step.cwd, workflow.cwd)
-            here = actions.configured(here, scope, workflow.variables_for(step, body), cwd)
+            here = actions.configured(here, scope, _variables(step, body, workflow, scope), cwd)
         result = scope.results[body.id] = actions.perform_child(body, step.id, scope, here)
         output = result.get("json", js.UNDEFINED)
         if output is js.UNDEFINED:
@@ -69,3 +69,17 @@ def _run_body(
         actions.charge(body, result, context)
         context.meter.enforce(workflow.cost_limit)
     return outputs
+
+
+def _variables(step: Step, body: Action, workflow: Workflow, scope: Scope) -> dict[str, js.Value]:
+    """The `env:` of a step in the loop.
+
+    If it has one of its own, Lobster sets the args' variables anew before applying it. That undoes
+    what the workflow or the loop had put in place of a `LOBSTER_ARG_X`.
+    """
+    variables = workflow.variables_for(step, body)
+    if js.truthy(body.env):
+        for name in scope.arg_variables:
+            if not isinstance(js.field(body.env, name), str):
+                variables.pop(name, None)
+    return variables

@@ -29,22 +29,25 @@ def run_parallel(
     """
     cancel = context.caller.cancel
     limit = parallel.timeout_ms
+    too_slow = LobsterError(
+        f"The branches took over {limit} ms. Raise `parallel.timeout_ms`.",
+        as_data=f"Parallel step {step.id} timed out after {limit}ms",
+    )
     if limit:
-        error = LobsterError(
-            f"The branches took over {limit} ms. Raise `parallel.timeout_ms`.",
-            as_data=f"Parallel step {step.id} timed out after {limit}ms",
-        )
-        cancel = cancel.after(limit, error)
+        cancel = cancel.after(limit, too_slow)
     # The branches get a scope of their own, so that stopping them does not stop the step.
     race = _Race(step, workflow, scope, context.at(cancel=Cancel(cancel)))
-    outcomes = race.run(parallel)
     results = {}
-    for name, outcome in outcomes.items():
-        if isinstance(outcome, BaseException):
-            if isinstance(outcome, LobsterError) and parallel.wait == "all":
-                outcome.as_data = f"Parallel branch failed: {outcome.as_data}"
-            raise outcome
-        results[name] = outcome
+    try:
+        for name, outcome in race.run(parallel).items():
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results[name] = outcome
+    except LobsterError as error:
+        # For Lobster, any timeout but `parallel.timeout_ms` is a failure of the branch that it ends.
+        if parallel.wait == "all" and error.as_data != too_slow.as_data:
+            error.as_data = f"Parallel branch failed: {error.as_data}"
+        raise
     # Only now do the results enter the scope, so no branch has seen another's.
     scope.results.update(results)
     for branch in parallel.branches:
