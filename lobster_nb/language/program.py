@@ -75,24 +75,34 @@ def stage_id(index: int) -> str:
     return f"stage{index + 1}"
 
 
-def load_program(source: Source, built_in: Collection[str] | None) -> Program:
-    """Load the source. With the names of the built-in stages, rewrite its short forms first."""
+def load_program(
+    source: Source, built_in: Collection[str] | None, *, has_started: bool = False
+) -> Program:
+    """Load the source. With the names of the built-in stages, rewrite its short forms first.
+
+    A run that `has_started` may be an earlier release's, which took schemas that Lobster refuses.
+    It keeps them, so that its gate can still be answered.
+    """
     if source.is_pipeline:
         return _load_pipeline(source, built_in)
-    loaded = try_workflow(source, built_in)
+    loaded = try_workflow(source, built_in, has_started=has_started)
     if isinstance(loaded, list):
         raise loaded[0]
     return loaded
 
 
 def try_workflow(
-    source: Source, built_in: Collection[str] | None, root: Node | None = None
+    source: Source,
+    built_in: Collection[str] | None,
+    root: Node | None = None,
+    *,
+    has_started: bool = False,
 ) -> Program | list[SourceError]:
     """The program, or every reason why it does not load, with offsets into the source."""
     rewrite = Rewrite(source.text, source.is_json)
     try:
         root = rewrite.run(built_in, root).root
-        workflow = read_workflow(root)
+        workflow = read_workflow(root, has_started)
     except SourceError as error:
         return [_in_source(error, rewrite, source)]
     if isinstance(workflow, Workflow):

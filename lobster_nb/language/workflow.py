@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from lobster_nb.errors import Place
 from lobster_nb.language import js, schema, step_kinds
@@ -131,8 +131,11 @@ class Form(_Model):
     defaults: Any = js.UNDEFINED
 
     @model_validator(mode="after")
-    def _schema_is_sound(self) -> Self:
-        if fault := schema.fault_in(self.responseSchema):
+    def _schema_is_sound(self, info: ValidationInfo) -> Self:
+        find_fault = schema.fault_in
+        if info.context and info.context["has_started"]:
+            find_fault = schema.fault_in_compiling
+        if fault := find_fault(self.responseSchema):
             raise ValueError(f"`responseSchema` is not a usable JSON Schema: {fault}")
         return self
 
@@ -274,11 +277,11 @@ class Workflow(_Model):
         return variables
 
 
-def read_workflow(root: Node) -> Workflow | list[SourceError]:
+def read_workflow(root: Node, has_started: bool = False) -> Workflow | list[SourceError]:
     """The workflow, or every reason why Lobster would not load it."""
     faults = list(_repeated_ids(root))
     try:
-        workflow = Workflow.model_validate(root.value)
+        workflow = Workflow.model_validate(root.value, context={"has_started": has_started})
     except ValidationError as error:
         found = [describe_invalid(root, details) for details in error.errors()]
         return sorted(faults + found, key=lambda fault: fault.offset)

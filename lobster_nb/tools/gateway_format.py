@@ -84,8 +84,9 @@ def checked(call: Call, reply: Reply) -> Reply:
         return reply
     # The gateway's own validator knows later drafts too.
     wanted = {key: value for key, value in wanted.items() if key != "$schema"}
-    if fault := schema.fault_in(wanted):
+    if fault := schema.fault_in(wanted, on_gateway=True):
         return Reply(stderr=f"`schema` cannot be used: {fault}", exit_code=1)
-    if faults := schema.violations(wanted, answer_in(js.parse_or_undefined(reply.stdout))):
+    answer = answer_in(js.parse_or_undefined(reply.stdout))
+    if faults := schema.violations(wanted, answer, on_gateway=True):
         return Reply(stderr=f"the answer does not fit the schema: {faults[0]}", exit_code=1)
     return reply

@@ -1,3 +1,5 @@
+import pytest
+
 from lobster_nb.language import schema
 
 
@@ -16,3 +18,25 @@ def test_a_violation_names_its_place_and_its_rule():
 def test_nullable_is_honoured_and_formats_are_not():
     rules = {"type": "string", "nullable": True, "format": "email"}
     assert schema.violations(rules, None) == schema.violations(rules, "x") == []
+
+
+REFUSED = [
+    ({"pattern": r"^\d{3}\-\d{4}$"}, "needless escape `\\-`; write `-`"),
+    ({"pattern": r"\p{Han}"}, "write `\\p{Script=Han}`"),
+    ({"properties": {"a": {"id": "x"}}}, "at `properties/a`, Lobster refuses `id`; write `$id`"),
+    ({"nullable": True}, "add one, or remove `nullable`"),
+    ({"enum": []}, "list at least one value"),
+    ({"enum": ["a", "a"]}, '"a" twice; remove one'),
+]
+
+
+@pytest.mark.parametrize(("rules", "advice"), REFUSED)
+def test_a_refusal_says_what_to_write(rules, advice):
+    assert advice in schema.fault_in(rules)
+
+
+def test_the_gateway_takes_id_and_allows_for_rounding():
+    rules = {"id": "price", "multipleOf": 0.01}
+    assert schema.fault_in(rules, on_gateway=True) is None
+    assert schema.violations(rules, 19.99, on_gateway=True) == []
+    assert "1998.9999999999998" in str(schema.violations(rules, 19.99)[0])

@@ -240,3 +240,19 @@ def test_a_terminal_is_asked(project, typed, code, log):
     os.close(theirs)
     assert "Go? [y/N]" in done.stdout
     assert (done.returncode, (project.root / "log").read_text()) == (code, log)
+
+
+def test_a_released_gate_takes_its_answer_although_its_schema_is_now_refused(project):
+    rules = {"id": "phone", "pattern": r"^\d{3}\-\d{4}$"}
+    form = {"prompt": "Number?", "responseSchema": rules}
+    stored = json.loads((REPOSITORY / "tests/data/formats/gate-v1.json").read_text())
+    workflow = json.loads(stored["program"]["text"])
+    workflow["steps"][1] = {"id": "b", "input": form}
+    stored["program"]["text"] = json.dumps(workflow)
+    stored["pause"]["request"] = {"type": "input_request", **form}
+    token = stored["token"]
+    (project.state / "lobster-nb-gates").mkdir(parents=True)
+    (project.state / f"lobster-nb-gates/{token[6:14]}.json").write_text(json.dumps(stored))
+    with pytest.raises(LobsterError, match="does not fit"):
+        resume(token, response="5550100")
+    assert resume(token, response="555-0100").status == "ok"

@@ -1,12 +1,18 @@
-"""JSON Schema as Lobster applies it: draft 7, formats unchecked, nothing fetched."""
+"""JSON Schema as Lobster applies it: draft 7, formats unchecked, nothing fetched.
+
+The gateway checks the answers of `llm-task` with another validator, which `on_gateway` selects. It
+accepts `id`, and allows for rounding in `multipleOf`.
+"""
 
 from __future__ import annotations
 
 import json
-from functools import lru_cache, reduce
-from typing import Any, NamedTuple, NoReturn
+from functools import reduce
+from typing import Any, NamedTuple
 
 from lobster_nb.language import js
+from lobster_nb.language.schema.refusals import refusal_of
+from lobster_nb.language.schema.validator import compiled
 
 _DRAFT_7 = "http://json-schema.org/draft-07/schema"
 
@@ -26,26 +32,36 @@ class Violation(NamedTuple):
         return self.message
 
 
-def fault_in(schema: js.Value) -> str | None:
+def fault_in(schema: js.Value, *, on_gateway: bool = False) -> str | None:
     """Why the schema cannot be used, if it cannot."""
+    if isinstance(schema, dict) and (refusal := refusal_of(schema, on_gateway)):
+        return refusal
+    return fault_in_compiling(schema, on_gateway=on_gateway)
+
+
+def fault_in_compiling(schema: js.Value, *, on_gateway: bool = False) -> str | None:
+    """Why no value can be checked against the schema. Lobster refuses more schemas than these."""
     if not isinstance(schema, dict):
         return "it should be a mapping"
     if str(schema.get("$schema", _DRAFT_7)).rstrip("#") != _DRAFT_7:
         return "Lobster knows only draft 7; remove `$schema`"
     try:
-        _validator(js.stringify(schema))
+        compiled(js.stringify(schema), on_gateway)
     except ValueError as error:
-        return str(error).partition("\n")[0]
+        reason = str(error).partition("\n")[0]
+        if reason.endswith('is not a "regex"'):
+            reason += "; write it as JavaScript reads it with the `u` flag"
+        return reason
     except Exception as error:  # the library's error for a bad `$ref` has no stable base class
         return f"a `$ref` cannot be followed: {error}"
     return None
 
 
-def violations(schema: js.Value, value: js.Value) -> list[Violation]:
-    """Each way in which the value does not fit. The schema must have passed `fault_in`."""
+def violations(schema: js.Value, value: js.Value, *, on_gateway: bool = False) -> list[Violation]:
+    """Each way in which the value does not fit. The schema must compile."""
     # The validator takes neither UNDEFINED nor half an emoji.
     instance = json.loads(js.well_formed(json.dumps(js.plain(value), ensure_ascii=False)))
-    errors = _validator(js.stringify(schema)).iter_errors(instance)
+    errors = compiled(js.stringify(schema), on_gateway).iter_errors(instance)
     return [_violation(schema, error) for error in errors]
 
 
@@ -61,23 +77,3 @@ def _violation(schema: js.Value, error: Any) -> Violation:
         reduce(js.field, steps, schema),
         getattr(error.kind, "unexpected", None) or [getattr(error.kind, "property", "")],
     )
-
-
-def _refuse_to_fetch(uri: str) -> NoReturn:
-    raise ValueError("schemas are never fetched")
-
-
-def _with_nullable(schema: dict[str, Any]) -> dict[str, Any]:
-    """Lobster's validator honours OpenAPI's `nullable: true`. Say the same in draft 7."""
-    if schema.get("nullable") is True and "type" in schema:
-        schema["type"] = [*(kind for kind in js.as_items(schema["type"]) if kind != "null"), "null"]
-    return schema
-
-
-@lru_cache(maxsize=128)
-def _validator(schema: str) -> Any:
-    """The compiled schema. It is given as JSON text, which the cache can hash."""
-    import jsonschema_rs
-
-    parsed = json.loads(schema, object_hook=_with_nullable)
-    return jsonschema_rs.Draft7Validator(parsed, validate_formats=False, retriever=_refuse_to_fetch)

@@ -143,7 +143,7 @@ class StoredGate(_Part):
     def execution(self) -> Execution:
         """The execution, waiting at its gate. Raises ValueError if the parts do not fit."""
         source, pause = self.program.source(), Pause(**dict(self.pause))
-        program = load_program(source, None)
+        program = load_program(source, None, has_started=True)
         places = {tuple(each.step): Place(source.label, each.line) for each in self.lines}
         position = pause.stage
         if program.workflow:
