@@ -1541,6 +1541,24 @@ text-as-items:
     says: |
       4:12 warning [text-as-items] `pick` gets the whole output as one item. Write `$list.json`.
 
+spawned-session:
+  - text: |
+      steps:
+        - id: a
+          pipeline: openclaw.invoke --tool sessions_spawn --action json  # here
+    says: |
+      3:15 hint [spawned-session] `sessions_spawn` does not wait for the agent's answer. To give an agent a task, write `pipeline: openclaw.agent --agent main --prompt '…'`.
+      3:31 warning [denied-tool] The call gets HTTP 404. A gateway denies `sessions_spawn` over HTTP unless its `gateway.tools.allow` lists it.
+  - text: |
+      steps:
+        - id: a
+          action: json
+          tool: sessions_spawn  # here
+    says: |
+      4:5 error [tool-step] Lobster has no `tool` steps and refuses the whole file. Write `pipeline: openclaw.invoke --tool sessions_spawn …`.
+      4:11 warning [denied-tool] The call gets HTTP 404. A gateway denies `sessions_spawn` over HTTP unless its `gateway.tools.allow` lists it.
+      4:11 hint [spawned-session] `sessions_spawn` does not wait for the agent's answer. To give an agent a task, write `pipeline: openclaw.agent --agent main --prompt '…'`.
+
 approval-value:
   - text: |
       steps:

@@ -13,7 +13,7 @@ from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.engine.stages.items import PREDICATE
 from lobster_nb.language import js
-from lobster_nb.language.gateway_tools import tool_as_program
+from lobster_nb.language.gateway_tools import ASK_AN_AGENT, tool_as_program
 from lobster_nb.language.pipeline import Stage, Word, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES
 from lobster_nb.language.references import whole_reference
@@ -295,3 +295,15 @@ def text_as_items(linted: LintedText) -> Iterator[Fault]:
                 f"`{stage.name}` gets the whole output as one item. Write `${reference[1]}.json`."
             )
             yield Fault(step.node.fields["stdin"].start, message)
+
+
+@rule("spawned-session", "hint")
+def spawned_session(linted: LintedText) -> Iterator[Fault]:
+    """A step calls `sessions_spawn`, where Lobster has a stage that waits for an agent's answer."""
+    message = f"`sessions_spawn` does not wait for the agent's answer. {ASK_AN_AGENT}"
+    for step in linted.steps:
+        if step.get("tool") == "sessions_spawn":
+            yield Fault(step.node.fields["tool"].start, message)
+    for _, node, stage, _ in linted.stages:
+        if stage.name in INVOKE_STAGES and stage.option("tool") == "sessions_spawn":
+            yield Fault(node.offset_of(stage.start), message)
