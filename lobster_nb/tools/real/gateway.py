@@ -12,6 +12,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Request, Response
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.tools.secrets.names import is_weak
 from lobster_nb.tools.waiting import wait_for
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -30,7 +31,10 @@ def origin_of(url: str) -> str:
 
 
 def post(request: Request, cancel: Cancel) -> Response:
-    """Send a request. A token from the environment goes only to this machine."""
+    """Send a request. A token from the environment goes only to this machine.
+
+    A reply's data is left as it is, even if it repeats the token. The run hides that when shown.
+    """
     if (
         request.token
         and request.token_is_ambient
@@ -52,7 +56,8 @@ def post(request: Request, cancel: Cancel) -> Response:
                 "running and that OPENCLAW_URL has its address and port.",
                 as_data="fetch failed",
             ) from None
-    if len(request.token) >= 6:  # an error page may repeat the request's headers
+    # The run cannot tell a token that is a plain word from ordinary text, and so would show it.
+    if status >= 400 and len(request.token) >= 6 and is_weak(request.token):
         text = text.replace(request.token, "[token]")
     return Response(status, text)
 

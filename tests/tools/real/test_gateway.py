@@ -1,5 +1,6 @@
 import json
 import socket
+from pathlib import Path
 
 import pytest
 from support import BACKUPS, PRUNE, command, http_server, steps
@@ -218,3 +219,32 @@ def test_doctor_prints_the_missing_snippet(project, gateway, lobster):
         '"alsoAllow": ["llm-task", "lobster"]',
     ):
         assert expected in done.stdout
+
+
+@pytest.mark.parametrize("flag", ["", "--token TOKEN", "--token ${word}"])
+@pytest.mark.parametrize(("status", "token"), [(200, TOKEN), (401, TOKEN), (401, "sesame")])
+def test_a_token_in_a_reply_stays_in_the_data_and_is_never_shown(
+    gateway, shell, monkeypatch, token, flag, status
+):
+    monkeypatch.setenv("OPENCLAW_TOKEN", token)
+    if flag:
+        monkeypatch.delenv("OPENCLAW_TOKEN")
+    said = f"you sent {token}"
+    gateway.replies.append(
+        (status, {"ok": True, "result": {"said": said}, "error": {"message": said}})
+    )
+    send = {"id": "send", "pipeline": f"{SEND} {flag.replace('TOKEN', token)}"}
+    keep = {"id": "keep", "run": "tee kept.txt", "stdin": "$send.json.said"}
+    workflow = {"steps": [send, keep]}
+    if "word" in flag:
+        workflow["args"] = {"word": {"default": token}}
+    cell = shell.attempt(f"%%lobster job --real --record calls.yaml\n{json.dumps(workflow)}")
+    shown = cell.text + cell.html + cell.live_html + str(cell.error)
+    assert "you sent" in shown
+    if token == TOKEN:
+        assert token not in shown
+    else:
+        assert said not in shown
+    if status == 200:
+        assert Path("kept.txt").read_text() == said
+        assert token not in Path("calls.yaml").read_text()
