@@ -59,7 +59,7 @@ def examine(config: Path | None, agent: str | None) -> Iterator[Check]:
         yield Check("ok", f"Real Lobster {find_lobster().version} is installed.")
     except LobsterError as error:
         yield Check("absent", str(error))
-    for check in (_sandbox, lambda: _gateway(agent), lambda: _config(config, agent)):
+    for check in (_sandbox, lambda: gateway_checks(agent), lambda: _config(config, agent)):
         try:
             yield from check()
         except LobsterError as error:
@@ -81,7 +81,7 @@ def _first_set(names: tuple[str, ...]) -> str:
     return next((os.environ[name].strip() for name in names if name in os.environ), "")
 
 
-def _gateway(agent: str | None) -> Iterator[Check]:
+def gateway_checks(agent: str | None) -> Iterator[Check]:
     """Whether the configured gateway answers, accepts the token, and knows which agent acts."""
     if not (url := _first_set(URL_VARIABLES)):
         yield Check("absent", "No gateway is configured. Set OPENCLAW_URL and OPENCLAW_TOKEN.")

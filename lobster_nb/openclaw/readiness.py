@@ -21,7 +21,7 @@ from lobster_nb.openclaw.config import (
     why_refused,
     why_refused_over_http,
 )
-from lobster_nb.openclaw.doctor import Check, _gateway
+from lobster_nb.openclaw.doctor import Check, gateway_checks
 from lobster_nb.openclaw.handover import input_gate_warnings
 from lobster_nb.openclaw.needs import Needs, needs_of
 from lobster_nb.openclaw.parts import parts_of
@@ -143,10 +143,11 @@ def _gateway_answers(needs: Needs) -> Iterator[Check]:
         return
     if not any(map(os.environ.get, URL_VARIABLES)):
         return
-    try:
-        yield from _gateway()
-    except LobsterError as error:
-        yield Check("problem", str(error))
+    for agent in dict.fromkeys(tool.agent for tool in needs.tools):
+        try:
+            yield from gateway_checks(agent)
+        except LobsterError as error:
+            yield Check("problem", str(error))
 
 
 def _version(needs: Needs) -> Check:

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import cli, steps
+from support import cli, http_server, steps
 
 from lobster_nb import files
 from lobster_nb.language.program import load_program
@@ -84,3 +84,21 @@ def test_the_setting_that_doctor_prints_satisfies_it(project):
     setting = json.loads(done.stdout.split("Merge in: ")[1].splitlines()[0])
     setting["env"] = {"vars": {"OPENCLAW_URL": "set", "OPENCLAW_TOKEN": "set"}}
     assert doctor(project, setting, ASK).returncode == 0
+
+
+@pytest.fixture
+def gateway(project, monkeypatch):
+    with http_server(lambda _: (401, {"error": {"message": "Unauthorized"}})) as server:
+        monkeypatch.setenv("OPENCLAW_URL", server.url)
+        monkeypatch.setenv("OPENCLAW_TOKEN", "made-up-token")
+        yield server
+
+
+def test_doctor_asks_the_gateway_only_for_a_workflow_that_calls_it(project, gateway):
+    config = {"tools": {"alsoAllow": ["lobster"]}}
+    assert doctor(project, config, "true").returncode == 0
+    assert gateway.seen == []
+    call = "openclaw.invoke --tool sessions_list --action json --session-key agent:ops:main"
+    done = doctor(project, config, {"pipeline": call})
+    assert done.returncode == 1 and "answers HTTP 401" in done.stdout
+    assert gateway.seen[0].body["sessionKey"] == "agent:ops:main"
