@@ -20,6 +20,7 @@ Config = dict[str, js.Value]
 
 # Tools that come from a plugin of the same name.
 _PLUGIN_TOOLS = ("lobster", "llm-task")
+_SYSTEM_AGENT = "agents.defaults.systemAgent.agentId"
 # The built-in tools that a list can name together, as `group:NAME`.
 _GROUPS = {
     "agents": "agents_list ask_user create_goal get_goal progress_card skill_workshop update_goal",
@@ -127,7 +128,16 @@ def why_refused_over_http(config: Config, tool: str, agent: str | None = None) -
         return Refusal(
             "it is denied over HTTP until `gateway.tools.allow` lists it.", setting=setting
         )
-    return _plugin_refusal(config, tool) or _policy_refusal(config, tool, agent)
+    if refusal := _plugin_refusal(config, tool) or _policy_refusal(config, tool, agent):
+        return refusal
+    # `llm-task` asks the model of the gateway's own agent, whatever the session key says.
+    if tool == "llm-task" and not (default_agent(config) or _at(config, _SYSTEM_AGENT)):
+        return Refusal(
+            f"with several agents it fails with HTTP 500, until `{_SYSTEM_AGENT}` names the one "
+            "whose model the gateway uses.",
+            setting={"agents": {"defaults": {"systemAgent": {"agentId": agent}}}},
+        )
+    return None
 
 
 def session_key(agent: str) -> str:
@@ -141,7 +151,7 @@ def default_agent(config: Config) -> str | None:
     if len(agents) <= 1:
         return next(iter(agents), "main")
     if _at(config, "agents.ownership") == "explicit":
-        chosen = js.to_text(_at(config, "agents.defaults.systemAgent.agentId"))
+        chosen = js.to_text(_at(config, _SYSTEM_AGENT))
         defaults = [name for name in agents if name == chosen]
     else:
         defaults = [name for name, own in agents.items() if _at(own, "default") is True]

@@ -40,7 +40,8 @@ WHAT_TO_CHECK = {
     429: "The gateway is rate-limiting this caller, often after wrong tokens. Wait, and check "
     "OPENCLAW_TOKEN.",
     500: "Check the gateway's log for the cause. For `llm-task` it is often an answer that is not "
-    "JSON or does not fit the schema, a timeout, or a model that is not permitted.",
+    "JSON or does not fit the schema, a timeout, a model that is not permitted, or several "
+    "agents with no `agents.defaults.systemAgent`.",
 }
 
 
