@@ -7,12 +7,16 @@ import signal
 import socket
 import subprocess
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from support import REPOSITORY, approve, command, eventually, http_server, run_file
 
 from lobster_nb import LobsterError, export, run
+from lobster_nb.openclaw.config import read_config, why_refused_over_http
+
+pytestmark = pytest.mark.xdist_group("gateway")
 
 TOKEN = "made-up-test-token"
 SWITCHES = """DISABLE_BONJOUR NO_AUTO_UPDATE SKIP_CHANNELS NO_RESPAWN SKIP_GMAIL_WATCHER SKIP_CANVAS_HOST"""
@@ -69,7 +73,7 @@ def config(port, model_url):
             "slots": {"memory": "none"},
             "entries": {"llm-task": {"enabled": True}},
         },
-        "tools": {"allow": ["llm-task"]},
+        "tools": {"allow": ["llm-task", "lobster", "sessions_list", "sessions_send"]},
     }
 
 
@@ -113,10 +117,69 @@ def streamed(text):
     return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
 
-def run_the_manuals_cron_job(project):
+@pytest.fixture(scope="module")
+def started(openclaw, tmp_path_factory):
+    """One gateway for all these tests, since it is slow to start. It reloads a changed config."""
+    home, answers = tmp_path_factory.mktemp("gateway"), []
+
+    def answer(_):
+        if answers:
+            return 200, streamed(json.dumps(answers.pop(0)))
+        return 200, streamed("{}")
+
+    with http_server(answer) as model, running_gateway(openclaw, home, model.url) as url:
+        path = home / ".openclaw/openclaw.json"
+        yield SimpleNamespace(url=url, home=home, path=path, model=model, answers=answers)
+
+
+@pytest.fixture
+def real(started, project, monkeypatch):
+    """The gateway, with its first config in force."""
+    monkeypatch.setenv("OPENCLAW_URL", started.url)
+    monkeypatch.setenv("OPENCLAW_TOKEN", TOKEN)
+    configure(started, usual_config(started))
+    started.model.seen.clear()
+    return started
+
+
+def usual_config(real):
+    return config(httpx.URL(real.url).port, real.model.url)
+
+
+def configure(real, settings):
+    """Put this config in force."""
+    if json.loads(real.path.read_text()) == settings:
+        return
+    log = real.home / "gateway.log"
+    reloads = log.read_text().count("config hot reload applied")
+    draft = real.path.with_suffix(".draft")
+    draft.write_text(json.dumps(settings))
+    draft.replace(real.path)
+    # A reload that is still under way answers some calls by the old config and some by the new.
+    eventually(lambda: log.read_text().count("config hot reload applied") > reloads)
+
+
+def status_of(real, tool):
+    """The HTTP status with which the gateway answers a plain call of this tool."""
+    body = {"tool": tool, "args": {}}
+    if tool == "llm-task":
+        body["args"] = {"prompt": "Answer {}"}
+    options = {"headers": {"authorization": f"Bearer {TOKEN}"}, "trust_env": False, "timeout": 120}
+    return httpx.post(f"{real.url}/tools/invoke", json=body, **options).status_code
+
+
+def doctor(real, *words):
+    return command("lobster-nb", "doctor", "--config", real.path, *words).stdout
+
+
+def snippet_in(report):
+    return json.loads(re.search("Merge in: (.*)", report)[1])
+
+
+def run_the_manuals_cron_job(project, home):
     page = (REPOSITORY / "docs/openclaw.md").read_text()
     project.write(*re.search(r"# (workflows/greet.lobster)\n([^`]*)", page).groups())
-    env = {"HOME": str(project.home), "PATH": os.environ["PATH"], **QUIET}
+    env = {"HOME": str(home), "PATH": os.environ["PATH"], **QUIET}
     added = command("sh", "-ec", re.search(r"openclaw cron add[^`]*", page)[0], env=env)
     assert added.returncode == 0, added.stderr
     return command(
@@ -124,33 +187,116 @@ def run_the_manuals_cron_job(project):
     ).stdout
 
 
-def test_an_llm_workflow_runs_the_same_here_and_on_lobster(project, lobster, openclaw, monkeypatch):
+def test_an_llm_workflow_runs_the_same_here_and_on_lobster(project, lobster, real, monkeypatch):
     project.program("tickets", """[ $1 = list ] && echo '[{"id":1},{"id":2}]' || cat""")
     labels = [{"id": 1, "label": "urgent"}]
-    answers = [labels, labels, [{"id": 1}]]
-    with (
-        http_server(lambda _: (200, streamed(json.dumps(answers.pop(0))))) as model,
-        running_gateway(openclaw, project.home, model.url) as url,
-    ):
-        monkeypatch.setenv("OPENCLAW_URL", url)
-        monkeypatch.setenv("OPENCLAW_TOKEN", TOKEN)
-        ours = run(WORKFLOW, real=True, timeout_ms=120_000)
-        assert ours.gate.items == labels == ours.approve().output
+    real.answers += [labels, labels, [{"id": 1}]]
+    ours = run(WORKFLOW, real=True, timeout_ms=120_000)
+    assert ours.gate.items == labels == ours.approve().output
 
-        paused = run_file(lobster, export(ours))
-        assert paused["requiresApproval"]["items"] == labels == approve(lobster, paused)["output"]
-        first, second = (request.body["messages"] for request in model.seen)
-        assert first == second and '运维 "O\'Neil":\nurgent' in str(first[-1]["content"]).replace(
-            "\\n", "\n"
-        ).replace("\\'", "'")
+    paused = run_file(lobster, export(ours))
+    assert paused["requiresApproval"]["items"] == labels == approve(lobster, paused)["output"]
+    first, second = (request.body["messages"] for request in real.model.seen)
+    assert first == second and '运维 "O\'Neil":\nurgent' in str(first[-1]["content"]).replace(
+        "\\n", "\n"
+    ).replace("\\'", "'")
 
-        with pytest.raises(LobsterError, match=r"(?s)HTTP 500.*schema"):
-            run(WORKFLOW, real=True, timeout_ms=120_000)
-        with pytest.raises(LobsterError, match=r"tools\.alsoAllow"):
-            run("openclaw.invoke --tool nothing --action x", real=True)
-        report = command("lobster-nb", "doctor").stdout
-        assert f"{url} answers." in report and "allows `llm-task`" in report
-        assert "needs_approval" in run_the_manuals_cron_job(project)
-        monkeypatch.setenv("OPENCLAW_TOKEN", "wrong-token")
-        with pytest.raises(LobsterError, match="HTTP 401"):
-            run(WORKFLOW, real=True)
+    with pytest.raises(LobsterError, match=r"(?s)HTTP 500.*schema"):
+        run(WORKFLOW, real=True, timeout_ms=120_000)
+    with pytest.raises(LobsterError, match=r"tools\.alsoAllow"):
+        run("openclaw.invoke --tool nothing --action x", real=True)
+    report = doctor(real)
+    assert f"{real.url} answers." in report and "allows `llm-task`" in report
+    assert "needs_approval" in run_the_manuals_cron_job(project, real.home)
+    monkeypatch.setenv("OPENCLAW_TOKEN", "wrong-token")
+    with pytest.raises(LobsterError, match="HTTP 401"):
+        run(WORKFLOW, real=True)
+
+
+def test_a_recording_of_a_real_tool_replays_and_exports(shell, lobster, real, monkeypatch):
+    text = """\
+name: sessions
+steps:
+  - {id: list, tool: sessions_list, action: json}
+  - {id: count, pipeline: map --unwrap details | pick count, stdin: $list.json}
+"""
+    shell.run(f"%%lobster recorded --real --record calls.yaml --timeout-ms 120000\n{text}")
+    recorded = shell.variables["recorded"]
+    assert isinstance(recorded.output[0]["count"], int)
+    with monkeypatch.context() as offline:
+        offline.delenv("OPENCLAW_URL")
+        shell.run(f"%%lobster replayed --replay calls.yaml\n{text}")
+        replayed = shell.variables["replayed"]
+        path = export(replayed)
+    assert replayed.output == recorded.output == run_file(lobster, path)["output"]
+
+
+def test_a_tool_is_denied_over_http_until_the_gateway_allows_it(real):
+    with pytest.raises(LobsterError, match=r"(?s)HTTP 404.*denies `sessions_send` over HTTP"):
+        run("openclaw.invoke --tool sessions_send --action x", real=True, timeout_ms=120_000)
+    settings = usual_config(real)
+    settings["gateway"] |= why_refused_over_http(settings, "sessions_send").setting["gateway"]
+    configure(real, settings)
+    assert (
+        status_of(real, "sessions_send") == 400
+    )  # the tool itself now answers, and misses its args
+    assert why_refused_over_http(read_config(real.path), "sessions_send") is None
+
+
+def test_doctor_agrees_on_a_deny_list_in_an_included_file(real):
+    real.path.with_name("closed.json5").write_text("{deny: ['llm-task']}")
+    settings = usual_config(real)
+    settings["gateway"]["tools"] = {"$include": "./closed.json5", "deny": ["browser"]}
+    configure(real, settings)
+    assert status_of(real, "llm-task") == 404
+    assert "does not allow `llm-task` globally: `gateway.tools.deny`" in doctor(real)
+
+
+def test_doctor_agrees_that_llm_task_is_off_until_its_snippet_is_merged_in(real):
+    settings = usual_config(real)
+    settings["plugins"] = {"slots": {"memory": "none"}}
+    settings["tools"] = {"alsoAllow": ["lobster", "llm-task"]}
+    configure(real, settings)
+    assert status_of(real, "llm-task") == 404
+    report = doctor(real)
+    assert "does not allow `llm-task`" in report
+
+    settings["plugins"] |= snippet_in(report)["plugins"]
+    settings["tools"] = {"alsoAllow": ["lobster"]}  # over HTTP, it need not be listed
+    configure(real, settings)
+    assert status_of(real, "llm-task") == 200
+    assert "allows `llm-task`" in doctor(real)
+
+
+def test_doctor_agrees_that_two_agents_need_a_session_key(project, lobster, real):
+    settings = usual_config(real)
+    settings["agents"] |= {"ownership": "explicit", "entries": {"main": {}, "ops": {}}}
+    configure(real, settings)
+    assert status_of(real, "sessions_list") == 400
+    report = doctor(real)
+    assert "answers HTTP 400" in report and "there are several agents" in report
+
+    text = "name: ask\nsteps:\n  - id: ask\n    tool: {}\n    action: json\n"
+    key = "    session_key: agent:ops:main\n"
+    listing = text.format("sessions_list")
+    with pytest.raises(LobsterError, match=r"(?s)HTTP 400.*session_key"):
+        run(listing, real=True, timeout_ms=120_000)
+    ours = run(listing + key, real=True, timeout_ms=120_000)
+    assert (
+        ours.output[0]["details"].keys()
+        == run_file(lobster, export(ours))["output"][0]["details"].keys()
+    )
+
+    # The key is not enough for `llm-task`, and doctor's snippet adds what is.
+    asking = text.format("llm-task") + key + "    args: {prompt: Hello}\n"
+    with pytest.raises(LobsterError, match=r"(?s)HTTP 500.*systemAgent"):
+        run(asking, real=True, timeout_ms=120_000)
+    report = doctor(real, "--agent", "ops")
+    assert f"{real.url} answers." in report and "does not allow `llm-task`" in report
+    settings["agents"]["defaults"] |= snippet_in(report)["agents"]["defaults"]
+    configure(real, settings)
+    assert status_of(real, "llm-task") == 200
+    real.answers.append({"said": "hi"})
+    assert run(asking, real=True, timeout_ms=120_000).output == [{"said": "hi"}]
+    report = doctor(real)
+    assert f"{real.url} answers." in report and "allows `llm-task`" in report
