@@ -16,6 +16,7 @@ from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.source import Source
 from lobster_nb.linter import Finding, fix, lint_source
+from lobster_nb.openclaw.versions import STABLE, version_key
 from lobster_nb.phrases import counted
 from lobster_nb.runs.run import state_of
 
@@ -26,10 +27,17 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
     targets.add_paths(parser, "files or folders", in_notebook)
     parser.add_argument("--fix", action="store_true", help="repair what is certain")
     parser.add_argument("--format", choices=["text", "json"], default="text")
+    parser.add_argument(
+        "--lobster",
+        metavar="VERSION",
+        default=STABLE,
+        help=f"the Lobster to judge by (default: {STABLE}, as in the stable OpenClaw)",
+    )
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
-    findings, repaired = lint_files(notebook.paths_among(options.targets), repair=options.fix)
+    paths = notebook.paths_among(options.targets)
+    findings, repaired = lint_files(paths, repair=options.fix, lobster_version=options.lobster)
     for name in options.targets:
         run = notebook.find_run(name)
         if run is None:
@@ -39,7 +47,9 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             notebook.write_cell(f"%%lobster {notebook.cell_line(run) or name}\n{text.rstrip()}")
             source = replace(source, text=text)
             repaired.append(f"`{name}` in a new cell")
-        findings += lint_source(source, as_cell=source.path is None)
+        findings += lint_source(
+            source, as_cell=source.path is None, lobster_version=options.lobster
+        )
     text = _outcome(findings, repaired, options.format).text
     if options.format == "json":
         notebook.show_text(text)
@@ -48,12 +58,16 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
 
 
 def in_terminal(options: Namespace) -> int:
-    findings, repaired = lint_files(list(map(Path, options.targets)), repair=options.fix)
+    paths = list(map(Path, options.targets))
+    findings, repaired = lint_files(paths, repair=options.fix, lobster_version=options.lobster)
     return _outcome(findings, repaired, options.format).to_terminal()
 
 
-def lint_files(paths: Sequence[Path], *, repair: bool) -> tuple[list[Finding], list[str]]:
+def lint_files(
+    paths: Sequence[Path], *, repair: bool, lobster_version: str = STABLE
+) -> tuple[list[Finding], list[str]]:
     """The findings that remain, and the files that were repaired."""
+    version_key(lobster_version)  # refuse a malformed one before any file is repaired
     findings, repaired = [], []
     for path in files.workflow_files(paths):
         try:
@@ -65,7 +79,7 @@ def lint_files(paths: Sequence[Path], *, repair: bool) -> tuple[list[Finding], l
             _rewrite(path, source, text)
             source = replace(source, text=text)
             repaired.append(source.label)
-        findings += lint_source(source)
+        findings += lint_source(source, lobster_version=lobster_version)
     return findings, repaired
 
 

@@ -141,5 +141,6 @@ def check_on_lobster(cases: list[Case]) -> str:
         if verdict.result == "not verified":
             skipped.append(verdict.detail.partition("\n")[0].rstrip("."))
     if skipped:
-        return f"{NOT_VERIFIED} {len(skipped)} of {len(cases)} scenarios on Lobster: {skipped[0]}."
+        share = f"{len(skipped)} of {len(cases)} scenarios"
+        return f"{NOT_VERIFIED} {share} on Lobster {lobster.version}: {skipped[0]}."
     return f"{counted(len(cases), 'scenario')} verified on Lobster {lobster.version}."

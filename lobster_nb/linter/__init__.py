@@ -22,6 +22,7 @@ from lobster_nb.linter import rules
 from lobster_nb.linter.findings import Finding, is_silenced
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import RULES, Fault, Rule
+from lobster_nb.openclaw.versions import STABLE
 from lobster_nb.runs.api import source_of
 from lobster_nb.tools.secrets import Redactor
 
@@ -47,10 +48,12 @@ def lint(source: str | Path) -> list[Finding]:
     return lint_source(located)
 
 
-def lint_source(source: Source, *, as_cell: bool = False) -> list[Finding]:
+def lint_source(
+    source: Source, *, as_cell: bool = False, lobster_version: str = STABLE
+) -> list[Finding]:
     """Every finding that no comment silences, in order. A cell may use the short forms."""
     findings = set()  # a rule can reach one place twice, as through a YAML alias
-    for rule, fault in _faults(LintedText(source)):
+    for rule, fault in _faults(LintedText(source, lobster_version)):
         if is_silenced(source, rule.name, fault.offset) or (as_cell and rule.is_short_form):
             continue
         severity = fault.severity or rule.severity

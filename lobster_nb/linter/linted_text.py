@@ -22,6 +22,7 @@ from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
+from lobster_nb.openclaw.versions import STABLE
 
 
 class Text(NamedTuple):
@@ -61,8 +62,9 @@ class LintedText:
     Lobster refuses still gets its other findings. Each view is worked out once, when first used.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, lobster_version: str = STABLE) -> None:
         self.source = source
+        self.lobster_version = lobster_version  # the one to judge by
         self.syntax_error: SourceError | None = None
         root = Node(source.text, None, 0, 0)
         try:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import RequestError
 from lobster_nb.language.outline import Outline, StepOutline
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import Program
@@ -50,7 +50,7 @@ def version_key(version: str) -> tuple[int, ...]:
     """The version as numbers that sort. A suffix such as `-beta.1` is passed over."""
     match = _VERSION.fullmatch(version)
     if match is None:
-        raise LobsterError(
+        raise RequestError(
             f"`{version}` is not a version of Lobster. "
             f"Write it as `lobster --version` prints it, such as {STABLE}."
         )

@@ -1223,13 +1223,13 @@ command-not-run:
   - text: |
       steps:
         - id: a
-          pipeline: llm.invoke --prompt "$(cat prompt.txt)"  # here
+          pipeline: llm.invoke --prompt "$(cat prompt.txt)" --provider http  # here
     says: |
       3:36 warning [command-not-run] No shell runs this `$(…)`, so it is sent as typed. Run the command in an earlier step, and give this one its output with `stdin: $step.stdout`.
   - text: |
       steps:
         - id: a
-          pipeline: llm.invoke --prompt "`cat prompt.txt`"  # here
+          pipeline: llm.invoke --prompt "`cat prompt.txt`" --provider http  # here
     says: |
       3:36 warning [command-not-run] No shell runs this command in backticks, so it is sent as typed. Run the command in an earlier step, and give this one its output with `stdin: $step.stdout`.
   - text: |
@@ -1357,7 +1357,7 @@ pasted-into-pipeline:
       args: {text: {default: hi}}
       steps:
         - id: ask
-          pipeline: llm.invoke --prompt '${text}'  # here
+          pipeline: llm.invoke --prompt '${text}' --provider http  # here
     says: |
       4:36 warning [pasted-into-pipeline] `${text}` is pasted in unescaped, so a quote in it breaks the stage. Pass it in `stdin:`.
   - text: |
@@ -1680,6 +1680,15 @@ needs-input:
       - {id: a, input: {prompt: p, responseSchema: {type: object}}}  # here
     says: |
       2:11 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
+
+# The rows that only an older Lobster meets are in tests/openclaw/test_versions.py.
+lobster-version:
+  - text: |
+      steps:
+        - id: ask
+          pipeline: llm.invoke --prompt 'Name a colour.'  # here
+    says: |
+      3:15 warning [lobster-version] On Lobster 2026.9.13, which the stable OpenClaw has, `llm.invoke`, `llm_task.invoke` and `email.triage --llm` fail through the gateway. Ask the model in a `tool: llm-task` step. Or use Lobster 2026.9.16 or later.
 
 sub-workflow:
   - text: |

@@ -68,7 +68,7 @@ def test_advice_leads_to_no_other_warning():
         ("run: post ${chanel}", 'Write `"$LOBSTER_ARG_CHANNEL"`.'),
         ('run: post "to {{ channel }}s"', "Write `${LOBSTER_ARG_CHANNEL}`."),
         ("run: post 'to {{ channel }}'", """Write `'"$LOBSTER_ARG_CHANNEL"'`."""),
-        ("pipeline: llm.invoke --prompt $channel", "Pass `${channel}` in `stdin:`."),
+        ("pipeline: llm.invoke --prompt $channel --provider pi", "Pass `${channel}` in `stdin:`."),
         ("run: cat\n  stdin: to $channel", "Write `${channel}`."),
     ],
 )

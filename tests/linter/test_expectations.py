@@ -25,7 +25,9 @@ BASH = {"LOBSTER_SHELL": "/bin/bash"}
         {"pipeline": "exec sh -c 'echo $(date)'"},
         {"pipeline": "exec echo -n x"},
         {"pipeline": "exec --json cat x | template '{{ items | length }}'"},
-        {"pipeline": "llm.invoke --prompt 'Give `title` and `date` as JSON, in $(USD)'"},
+        {
+            "pipeline": "llm.invoke --provider pi --prompt 'Give `title` and `date` as JSON, in $(USD)'"
+        },
     ],
 )
 def test_look_alikes_get_no_finding(step):
@@ -48,7 +50,7 @@ def test_a_gateway_tool_as_a_program_points_to_a_tool_step(step, real):
     [
         {"tool": "llm-task", "args": {"prompt": "$text.stdout"}},
         {"tool": "web_search", "action": "json", "args": {"query": "$text.stdout"}},
-        {"pipeline": "llm.invoke --prompt 'Sum up'", "stdin": "$text.stdout"},
+        {"pipeline": "llm.invoke --provider pi --prompt 'Sum up'", "stdin": "$text.stdout"},
         {"pipeline": "openclaw.agent --agent main --prompt 'Sum up'", "stdin": "$text.stdout"},
     ],
 )

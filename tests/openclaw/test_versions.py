@@ -2,17 +2,17 @@
 
 import json
 import os
+import shutil
 import signal
 from contextlib import ExitStack
 
 import pytest
-from support import REPOSITORY, steps
+from support import REPOSITORY, cli, http_server, is_alive, pid_in, steps
 from support.lobster_server import Reference
-from support.processes import is_alive, pid_in
-from support.server import http_server
 
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language.program import load_program
+from lobster_nb.linter import lint_source
 from lobster_nb.openclaw.versions import (
     DIFFERENCES,
     NEWEST,
@@ -217,3 +217,76 @@ def test_the_oldest_lobster_is_the_one_with_the_fix(name):
 def test_the_latest_need_among_several_programs_wins():
     texts = [MEETS[name] for name in ("exec-json", "model-through-gateway", "agent-stage")]
     assert oldest_for(*texts).version == "2026.9.16"
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_our_workflows_pass_on_each_version(installed, project, version):
+    shutil.copytree(REPOSITORY / "workflows", project.root / "workflows", dirs_exist_ok=True)
+    (project.bin / "lobster").symlink_to(installed[version])
+    done = cli("test", "--on", "lobster", "workflows")
+    assert done.stdout.endswith(f" passed, 0 failed on Lobster {version}\n"), done.stdout
+
+
+def test_the_manual_has_the_same_table():
+    manual = (REPOSITORY / "docs/openclaw.md").read_text()
+    shown = manual.partition("| Before Lobster |")[2].partition("\n\n")[0].splitlines()[2:]
+    assert shown == [f"| {row.fixed_in} | {row.what} | {row.way_round} |" for row in DIFFERENCES]
+
+
+def warnings_for(text, version):
+    findings = lint_source(source_of(text), as_cell=True, lobster_version=version)
+    return [each.message for each in findings if each.rule == "lobster-version"]
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_lint_warns_before_the_fix_and_not_from_it_on(name):
+    row = ROWS[name]
+    assert (
+        f"On Lobster {OLDEST}, {row.what}. {row.way_round} Or use Lobster {row.fixed_in} or later."
+        in warnings_for(MEETS[name], OLDEST)
+    )
+    assert warnings_for(MEETS[name], row.fixed_in) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        steps({"pipeline": "llm.invoke --provider http --prompt p"}),
+        steps({"pipeline": "llm.invoke --prompt p"}, env={"LOBSTER_LLM_PROVIDER": "pi"}),
+        steps({"pipeline": "email.triage | json"}),
+        steps({"pipeline": "exec --json --shell 'echo 7'"}, {"pipeline": "exec --json=true date"}),
+        steps({"run": "false", "retry": {"max": 3}, "on_error": "continue"}),
+        steps({"tool": "message", "retry": {"max": 1}}),
+        steps("true", GATE, cost_limit={"max_usd": 1}),
+    ],
+)
+def test_a_near_miss_gets_no_warning(text):
+    assert warnings_for(text, OLDEST) == []
+
+
+def test_a_retried_tool_step_is_found_in_its_short_form():
+    (warning,) = warnings_for(steps({"tool": "message", "retry": {"max": 3}}), OLDEST)
+    assert ROWS["retried-tool"].what in warning
+
+
+def test_the_command_judges_by_the_stable_version_or_the_named_one(project):
+    path = project.write("flow.lobster", MEETS["model-through-gateway"])
+    done = cli("lint", path)
+    assert done.returncode == 0 and "On Lobster 2026.9.13, which the stable" in done.stdout
+    assert "On Lobster 2026.9.2, " in cli("lint", "--lobster", "2026.9.2", path).stdout
+    assert cli("lint", "--lobster", "2026.10.1", path).stdout == "No findings.\n"
+
+
+def test_the_magic_judges_a_run_by_the_named_version(shell):
+    shell.run(f"%%lobster flow\n{MEETS['exec-json']}")
+    assert "On Lobster" not in shell.run("%lobster lint flow").text
+    assert "On Lobster 2026.6.11" in shell.run("%lobster lint --lobster 2026.6.11 flow").text
+
+
+@pytest.mark.parametrize("version", ["latest", "2026.9", "9.13.0", ""])
+def test_a_malformed_version_is_refused_before_any_repair(project, version):
+    text = steps({"pipeline": "head 3"})
+    path = project.write("flow.lobster", text)
+    done = cli("lint", "--fix", "--lobster", version, path)
+    assert done.returncode != 0 and path.read_text() == text
+    assert f"`{version}` is not a version of Lobster" in done.stderr
