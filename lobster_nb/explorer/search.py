@@ -25,7 +25,8 @@ from lobster_nb.explorer.variations import Variations
 from lobster_nb.language.source import Source
 from lobster_nb.linter.whole_workflow import lint_errors
 from lobster_nb.phrases import counted
-from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.run import Run, state_of
 
 # Most derived runs only confirm a known route, and are not listed. This bounds them all.

@@ -27,7 +27,8 @@ from lobster_nb.language.source import Source
 from lobster_nb.linter.whole_workflow import lint_errors
 from lobster_nb.openclaw.handover import Handover, handover_of
 from lobster_nb.phrases import counted
-from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.run import Run, execution_of, state_of
 from lobster_nb.scenarios.format import scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText

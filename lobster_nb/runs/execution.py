@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb.engine import events, gates
@@ -12,7 +12,7 @@ from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.pipeline import run_inline
-from lobster_nb.engine.ports import Caller, Entry
+from lobster_nb.engine.ports import Caller
 from lobster_nb.engine.workflow import WorkflowRunner
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
@@ -20,30 +20,17 @@ from lobster_nb.language.program import Program, stage_id
 from lobster_nb.language.references import Result
 from lobster_nb.language.source import Source
 from lobster_nb.phrases import INTERRUPTED
-from lobster_nb.runs.children import ChildKey, Children, short_form_warning
+from lobster_nb.runs.children import Children, short_form_warning
 from lobster_nb.runs.doubts.watch import DataWatch
 from lobster_nb.runs.history import History, StepRecord
+from lobster_nb.runs.not_started import default_title
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.reused import Reused
 from lobster_nb.runs.secret_watch import SecretWatch
+from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.run_tools import OpenTools, RunTools
 from lobster_nb.tools.secrets import Redactor
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """What an execution takes over from an earlier one. A fresh run has an empty snapshot."""
-
-    # From a stored gate: where the run waits, and the sub-workflows that were approved with it.
-    pause: Pause | None = None
-    pinned: Mapping[ChildKey, Source] = field(default_factory=dict)
-    # From `--from`: the results that need not be made again, and the calls that made them.
-    reused: Reused = field(default_factory=Reused)
-    state_found: Mapping[Entry, str | None] = field(default_factory=dict)
-    is_partial: bool = False  # some earlier calls are unknown
-    warnings: Sequence[str] = ()  # about what is reused, or is not
-    secrets: Mapping[str, str] = field(default_factory=dict)  # names by value, from `known_in`
 
 
 class Execution:
@@ -327,39 +314,6 @@ class Execution:
             for name in self._program.step_ids[: self.position_of(pause)]:
                 history.steps[name,] = StepRecord("ok")
         self._wait_at(pause)
-
-
-class NotStarted:
-    """Stands where the execution would be, when the source did not load or an option is wrong."""
-
-    status = "error"
-    pause = None
-    warnings: Sequence[str] = ()
-
-    def __init__(self, source: Source, options: Options, error: LobsterError) -> None:
-        self.source = source
-        self.options = options
-        self.error = error
-        self.title = default_title(source, options)
-        self.history = History()
-        error.message = self.redactor().text(error.message)
-        error.args = (error.message,)
-
-    def redactor(self) -> Redactor:
-        redactor = Redactor()
-        redactor.learn_text(self.source.text)
-        return redactor
-
-
-def default_title(source: Source, options: Options) -> str:
-    """What to call a workflow that has no `name:`."""
-    if options.name:
-        return options.name
-    if source.path:
-        return source.path.stem
-    if source.is_pipeline:
-        return "pipeline"
-    return "workflow"
 
 
 def _status_of(result: Result) -> str:

@@ -13,11 +13,13 @@ from lobster_nb.errors import LobsterError, RequestError, require_posix, within_
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.answers import check_answers
-from lobster_nb.runs.execution import Execution, NotStarted, Snapshot
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.waiting import WAITING_RUNS
 from lobster_nb.runs.run import Run, open_token
+from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.run_tools import OpenTools
 

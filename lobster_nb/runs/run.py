@@ -22,7 +22,8 @@ from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.runs import answers
-from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.outcomes import describe_outcome

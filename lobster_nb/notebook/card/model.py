@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.notebook.card.gate import GateView, gate_view
 from lobster_nb.notebook.card.rows import RowView, row_views
-from lobster_nb.runs.execution import NotStarted
+from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.run import Run, state_of
 from lobster_nb.tools.responder import WRITE_FILES
 
