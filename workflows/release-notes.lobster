@@ -1,4 +1,4 @@
-# Exported by lobster-nb (format 1, checksum 4a8b17cce165). Edit the cell, not this file.
+# Exported by lobster-nb (format 1, checksum d2b125a2e598). Edit the cell, not this file.
 # Tested by release-notes.scenarios.yaml.
 name: release-notes
 args:
@@ -11,6 +11,7 @@ steps:
   - id: review
     approval: Tag this release?
     stdin: $changes.stdout
+    pipeline: head  # makes the text an item, so that OpenClaw shows it
   - id: tag
     run: git -C "$LOBSTER_ARG_REPO" tag "$LOBSTER_ARG_VERSION"
     when: $review.approved

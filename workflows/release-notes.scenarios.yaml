@@ -4,14 +4,15 @@ version: 2
 workflow: release-notes.lobster
 scenarios:
   - name: approve review
-    generated: xc7abbb1
+    generated: x49b2739
     answers:
       - gate: review
         prompt: Tag this release?
-        shows: &preview
-          preview: |-
-            - Add a dark theme
-            - Fix the user's export
+        shows: &items
+          items:
+            - |
+              - Add a dark theme
+              - Fix the user's export
         answer: approve
     calls:
       - &changes
@@ -42,11 +43,11 @@ scenarios:
           - Fix the user's export
 
   - name: reject review
-    generated: xe2b2f1f
+    generated: x2e383fb
     answers:
       - gate: review
         prompt: Tag this release?
-        shows: *preview
+        shows: *items
         answer: reject
     calls:
       - *changes
@@ -65,11 +66,11 @@ scenarios:
       status: error
 
   - name: approve review, tag fails
-    generated: xc4f6d47
+    generated: x38864ae
     answers:
       - gate: review
         prompt: Tag this release?
-        shows: *preview
+        shows: *items
         answer: approve
     calls:
       - *changes
@@ -82,11 +83,11 @@ scenarios:
       status: error
 
   - name: approve review, notes fails
-    generated: x66002b5
+    generated: xeee87aa
     answers:
       - gate: review
         prompt: Tag this release?
-        shows: *preview
+        shows: *items
         answer: approve
     calls:
       - *changes
