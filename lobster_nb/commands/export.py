@@ -37,6 +37,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
             action="store_true",
             help="export without the checks, and say so in the file",
         )
+        add("--case", metavar="NAME", help="keep these scenarios beside those of other cases")
         cell_options.add_max_paths(parser)
 
 
@@ -59,6 +60,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             name=name,
             overwrite=options.overwrite,
             untested=options.untested,
+            case=options.case,
             max_paths=options.max_paths,
         )
     notebook.show_export(done)

@@ -40,10 +40,14 @@ class Refusal(LobsterError):
         self.reasons = reasons
 
 
+def as_list(reasons: list[str]) -> str:
+    return "\n".join("- " + reason.replace("\n", "\n  ") for reason in dict.fromkeys(reasons))
+
+
 def refuse_if_any(reasons: list[str]) -> None:
     """Stop the export if there are reasons, and list each once."""
     if reasons:
-        listed = "\n".join("- " + reason.replace("\n", "\n  ") for reason in dict.fromkeys(reasons))
+        listed = as_list(reasons)
         raise Refusal(
             f"Nothing was exported.\n{listed}\nPut that right, or pass `--untested`.", reasons
         )

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.defaults import MAX_PATHS
-from lobster_nb.errors import LobsterError, within_limits
+from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search
 from lobster_nb.exporter import earlier, header
 from lobster_nb.exporter.checks import (
     Refusal,
+    as_list,
     check_on_lobster,
     check_replaceable,
     check_secrets,
@@ -30,7 +31,7 @@ from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.run import Run, execution_of, state_of
-from lobster_nb.scenarios.format import scenarios_path
+from lobster_nb.scenarios.format import case_name, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.replay import Case
 from lobster_nb.scenarios.unchanged import EarlierScenarios
@@ -49,25 +50,37 @@ class Export:
     notes: list[str] = field(default_factory=list)
     verification: str = ""  # this depends on the machine
     changes: list[str] = field(default_factory=list)  # these depend on the export before
+    case: str = ""
+    is_scenarios_only: bool = False
 
     @property
     def headline(self) -> str:
         text = f"Exported {files.shown(self.path)}"
+        if self.is_scenarios_only:
+            text = f"Updated {files.shown(scenarios_path(self.path))}"
         if self.scenario_count:
             text += f" with {counted(self.scenario_count, 'scenario')}"
+        if self.scenario_count and self.case:
+            text += f" for the case `{self.case}`"
         return f"{text}."
 
 
 @within_limits()
 def export(
-    run: Run, path: str | Path | None = None, *, overwrite: bool = False, untested: bool = False
+    run: Run,
+    path: str | Path | None = None,
+    *,
+    overwrite: bool = False,
+    untested: bool = False,
+    case: str | None = None,
 ) -> Path:
     """Write the run's workflow in portable form, with its scenarios beside it.
 
     Nothing is written after a lint error, a problem on some path or a failed run, unless
-    `untested` is true. A file that someone else wrote or edited needs `overwrite`.
+    `untested` is true. A file that someone else wrote or edited needs `overwrite`. Only the
+    scenarios of this `case` are replaced, so a run with other data can have a case of its own.
     """
-    done = write_export(run, path, overwrite=overwrite, untested=untested)
+    done = write_export(run, path, overwrite=overwrite, untested=untested, case=case)
     for note in done.notes:
         print(note, file=sys.stderr)
     # nbval compares what a cell prints, and the changes differ from one run of it to the next.
@@ -89,6 +102,7 @@ def write_export(
     name: str | None = None,
     overwrite: bool,
     untested: bool,
+    case: str | None = None,
     max_paths: int = MAX_PATHS,
 ) -> Export:
     """Do the export, and say what was done. `name` serves if the run has none of its own."""
@@ -102,7 +116,7 @@ def write_export(
     check_secrets(body, execution)
     if not overwrite:
         check_replaceable(path)
-    done = Export(path)
+    done = Export(path, case=case_name(case))
     beside = scenarios_path(path)
     _warn_of_other_cell(done, name, body)
     contents = {}
@@ -119,6 +133,29 @@ def write_export(
     # Every check has passed. The workflow and its scenarios are written together.
     files.write_atomically(contents)
     earlier.remember_export(path, name)
+    return done
+
+
+def update_scenarios(run: Run, *, case: str | None = None, max_paths: int = MAX_PATHS) -> Export:
+    """Put the run of a file through an export's checks, and write only its scenarios.
+
+    What is checked is the file as Lobster reads it. A check that fails raises `Refusal`.
+    """
+    execution = state_of(run)
+    if isinstance(execution, NotStarted):
+        raise LobsterError(f"Nothing was written, since the run did not start: {execution.error}")
+    path = execution.program.source.path
+    if path is None:
+        raise RequestError("This run has no file to write scenarios for. Export it instead.")
+    source = files.read_workflow(path)
+    done = Export(path, case=case_name(case), is_scenarios_only=True)
+    try:
+        check_secrets(source.text, execution)
+        text = _updated_scenarios(run, source, done, max_paths)
+    except Refusal as refusal:
+        message = f"No scenarios were written.\n{as_list(refusal.reasons)}"
+        raise Refusal(message, refusal.reasons) from None
+    files.write_atomically({scenarios_path(path): text})
     return done
 
 
@@ -171,11 +208,11 @@ def _refuse_failed_run(execution: Execution, source: Source) -> None:
 
 
 def _replayed_paths(
-    report: Report, source: Source, taken: Collection[str] = ()
+    report: Report, source: Source, taken: Collection[str] = (), case: str = ""
 ) -> list[tuple[Block, Case]]:
     """Each path's scenario, once it has passed on the text to export. A problem refuses them all."""
     refuse_if_any(report.problems)
-    drafts = list(drafts_of(report.paths, taken))
+    drafts = list(drafts_of(report.paths, taken, case))
     return [(draft, replayed_case(source, draft, explored)) for draft, explored in drafts]
 
 
@@ -183,12 +220,12 @@ def _updated_scenarios(run: Run, source: Source, done: Export, max_paths: int) -
     """The scenario file's new text. A file with a typo is never replaced: it holds someone's work."""
     beside = scenarios_path(done.path)
     try:
-        existing = ScenarioText(beside, done.path)
+        existing = ScenarioText(beside, done.path, done.case)
     except LobsterError as error:
         advice = "Repair that file, or delete it if it holds nothing of yours."
         raise LobsterError(f"Nothing was exported: {error} {advice}") from None
     kept = existing.by_hand
-    taken = {scenario.name for scenario in kept}
+    taken = {scenario.name for scenario in (*kept, *existing.of_other_cases)}
     text, changes = existing.updated(_test_and_generate(run, source, done, max_paths, taken))
     if beside.exists():
         done.changes += earlier.change_lines(changes)
@@ -209,7 +246,7 @@ def _test_and_generate(
     execution = execution_of(run)
     _refuse_failed_run(execution, source)  # it is not worth exploring
     report = done.report = Search(execution, max_paths).report_on(source)
-    replayed = _replayed_paths(report, source, taken)
+    replayed = _replayed_paths(report, source, taken, done.case)
     previous = EarlierScenarios(scenarios_path(done.path), execution)
     cases = [previous.keep_if_alike(draft, case) for draft, case in replayed]
     done.notes += wildcard_notes(cases)

@@ -70,6 +70,7 @@ class Scenario(Calls):
     """One path: what the run starts with, its calls and answers, and how it ends."""
 
     name: str
+    case: str = ""
     description: str = ""
     generated: str = ""
     args: dict[str, Any] = {}
@@ -123,6 +124,17 @@ class ScenarioFile(Stored):
     workflow: str
     description: str = ""
     scenarios: list[Scenario] = Field(min_length=1)
+
+
+def case_name(given: str | None) -> str:
+    """The name of a case as it is stored. The default case has none."""
+    if given is None:
+        return ""
+    if not isinstance(given, str) or not re.fullmatch(r"\w[\w.-]*", given):
+        raise RequestError(
+            f"{given!r} cannot name a case. Use letters, digits, `-`, `_` and `.`, as in `no-orders`."
+        )
+    return given
 
 
 def scenarios_path(workflow: Path) -> Path:

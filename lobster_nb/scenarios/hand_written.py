@@ -50,7 +50,8 @@ class Changes:
 class ScenarioText:
     """A scenario file as it is now. It need not exist, but a typo in it is an error."""
 
-    def __init__(self, path: Path, workflow: Path) -> None:
+    def __init__(self, path: Path, workflow: Path, case: str = "") -> None:
+        self._case = case  # the one that an update replaces
         self._path = path
         self._workflow = workflow.name
         self._saved = _HEADER
@@ -71,6 +72,11 @@ class ScenarioText:
             scenario
             for scenario, piece in zip(self.scenarios, self._listing.pieces, strict=True)
             if not _is_untouched(piece)
+        ]
+        self.of_other_cases = [
+            scenario
+            for scenario, piece in zip(self.scenarios, self._listing.pieces, strict=True)
+            if _is_untouched(piece) and scenario.case != case
         ]
 
     def _read(self, text: str) -> tuple[_MaybeEmptyFile, Node]:
@@ -105,12 +111,14 @@ class ScenarioText:
         waiting = {each["name"]: each for each in generated}
         placed = []
         for piece in self._listing.pieces:
-            if _is_untouched(piece):
+            if _is_untouched(piece) and _value(piece).get("case", "") == self._case:
                 fresh = waiting.pop(_value(piece)["name"], None)
                 placed.append(self._replaced(piece, fresh, changes))
             else:
                 placed.append(piece)
         at = 0
+        if self._case and len(waiting) == len(generated):  # a new case comes last
+            at = len(placed)
         for scenario in generated:
             if scenario["name"] in waiting:
                 changes.added.append(scenario["name"])

@@ -28,12 +28,13 @@ _KEPT_SETTINGS = re.compile(
 
 
 def drafts_of(
-    paths: Iterable[ExploredPath], taken: Collection[str] = ()
+    paths: Iterable[ExploredPath], taken: Collection[str] = (), case: str = ""
 ) -> Iterator[tuple[Block, Execution]]:
     """One scenario a path, with the run that it comes from. It says nothing of files yet.
 
     A call that fails in every round of a loop is kept for the first. `taken` has the names of
-    the scenarios that a person wrote or edited, which stay beside these.
+    the scenarios that a person wrote or edited, which stay beside these. The name of a case is
+    part of each scenario's, so that it shows in every test id and message.
     """
     names: set[str] = set()
     for path in paths:
@@ -41,6 +42,8 @@ def drafts_of(
             continue
         # Names must be unique, and redacting or shortening an answer can make two of them equal.
         name = base = path._execution.redactor().text(path.name)
+        if case:
+            name = base = f"{base} [{case}]"
         if name in taken:
             name = base = f"{base} (generated)"
         number = len(names)
@@ -48,7 +51,10 @@ def drafts_of(
             number += 1
             name = f"{base} ({number})"
         names.add(name)
-        yield Block(name=name, **_scenario_of(path._execution)), path._execution
+        draft = Block(name=name)
+        if case:
+            draft["case"] = case
+        yield Block(draft, **_scenario_of(path._execution)), path._execution
 
 
 def finished(drafts: Iterable[Block]) -> list[Block]:

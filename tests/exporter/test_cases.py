@@ -1,0 +1,46 @@
+"""Scenarios for several sets of data, and for a file that has no cell."""
+
+from pathlib import Path
+
+import pytest
+from support import steps
+
+from lobster_nb import LobsterError, export, mock, run
+from lobster_nb.exporter.export import update_scenarios
+from lobster_nb.scenarios.replay import cases_in, replay_here
+
+pytestmark = pytest.mark.usefixtures("project")
+FILE = Path("workflows/w.scenarios.yaml")
+
+
+def results():
+    return {case.scenario.name: replay_here(case).result for case in cases_in(FILE)}
+
+
+def test_a_file_gets_scenarios_and_stays_as_it_was(project):
+    text = "steps:\r\n  - {id: a, command: list}\r\n\r\n"
+    project.write("workflows/w.lobster", text)
+    mock.command("list", json=[])
+    done = update_scenarios(run(Path("workflows/w.lobster")))
+    assert done.headline == "Updated workflows/w.scenarios.yaml with 2 scenarios."
+    assert Path("workflows/w.lobster").read_bytes() == text.encode()
+    assert results() == {"straight through": "passed", "a fails": "passed"}
+
+
+def test_an_export_replaces_only_its_own_case():
+    for case, reply in [(None, 1), ("big", 2), (None, 3)]:
+        mock.command("list", json=[reply])
+        export(run(steps("list", name="w")), case=case)
+    outputs = {case.scenario.name: case.scenario.expect.output for case in cases_in(FILE)}
+    assert list(outputs.items()) == [
+        ("straight through", [3]),
+        ("a fails", None),
+        ("straight through [big]", [2]),
+        ("a fails [big]", None),
+    ]
+    assert set(results().values()) == {"passed"}
+
+
+def test_a_case_needs_a_plain_name():
+    with pytest.raises(LobsterError, match="cannot name a case"):
+        export(run(steps("echo", name="w")), case="a\nb")
