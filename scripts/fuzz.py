@@ -1,6 +1,6 @@
 """A seeded mutation fuzzer and its targets, which run no command.
 
-For a long run: `python tests/fuzz.py TARGET SECONDS`.
+For a long run: `PYTHONPATH=tests python scripts/fuzz.py TARGET SECONDS`.
 """
 
 import faulthandler
@@ -28,7 +28,8 @@ from lobster_nb.tools.mocked.shell.harmless.awk import awk_tokens
 from lobster_nb.tools.mocked.shell.harmless.options import DoubtError
 from lobster_nb.tools.mocked.shell.harmless.sed import sed_commands
 from lobster_nb.tools.mocked.shell.rewrite import Policy, rewrite_script
-from lobster_nb.tools.recorded.recording import Replay, read_recording
+from lobster_nb.tools.recorded.recording import Replay
+from lobster_nb.tools.recorded.recording_file import read_recording
 
 DATA = Path(__file__).absolute().parent.parent / "tests/data"
 PIECES = [

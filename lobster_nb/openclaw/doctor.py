@@ -107,11 +107,13 @@ def gateway_checks(agent: str | None) -> Iterator[Check]:
         yield Check("problem", f"{where} answers HTTP {status}. {WHAT_TO_CHECK.get(status, '')}")
 
 
+def usual_config_path() -> Path:
+    return Path(os.environ.get("OPENCLAW_CONFIG_PATH") or Path.home() / ".openclaw/openclaw.json")
+
+
 def _config(given: Path | None, agent: str | None) -> Iterator[Check]:
     """Whether the config allows each tool, and the setting to add if it does not."""
-    default = Path(
-        os.environ.get("OPENCLAW_CONFIG_PATH") or Path.home() / ".openclaw/openclaw.json"
-    )
+    default = usual_config_path()
     if given is None and not default.exists():
         yield Check("absent", f"There is no {default}. Name an OpenClaw config with `--config`.")
         return

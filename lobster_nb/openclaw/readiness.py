@@ -21,7 +21,7 @@ from lobster_nb.openclaw.config import (
     why_refused,
     why_refused_over_http,
 )
-from lobster_nb.openclaw.doctor import Check, gateway_checks
+from lobster_nb.openclaw.doctor import Check, gateway_checks, usual_config_path
 from lobster_nb.openclaw.handover import input_gate_warnings
 from lobster_nb.openclaw.needs import Needs, needs_of
 from lobster_nb.openclaw.parts import parts_of
@@ -65,7 +65,7 @@ def examine_workflow(path: Path, config_path: Path | None, agent: str | None) ->
 
 
 def _usual_config() -> Path | None:
-    path = Path(os.environ.get("OPENCLAW_CONFIG_PATH") or Path.home() / ".openclaw/openclaw.json")
+    path = usual_config_path()
     if path.exists():
         return path
     return None

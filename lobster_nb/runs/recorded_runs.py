@@ -25,6 +25,8 @@ from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
 # What a recording is worth, by how its run ended. One that stopped at a gate lies between.
 _WORTH = {"error": 0, "partial": 0, "ok": 2}
 _WORTH_AT_A_GATE = 1
+# A rerun that waits at its gate may still end well. A warning now would stay on its card for good.
+_NOT_YET = "not yet"
 
 
 class Recorder:
@@ -51,6 +53,10 @@ class Recorder:
         moment = execution.status, len(execution.history.decisions)
         # A rejection makes no call, so the recording that was written at the gate is still whole.
         is_rejected_later = execution.status == "cancelled" and self.so_far.written
+        if is_rejected_later and self.so_far.written != self.so_far.target:
+            name = files.shown(Path(self.so_far.target))
+            beside = files.shown(Path(self.so_far.written))
+            execution.warn(f"{name} was not replaced. This run's calls are in {beside}.")
         if moment == self._saved_at or is_rejected_later:
             return
         self._saved_at = moment
@@ -85,7 +91,8 @@ class Recorder:
             state = {}
         objection = self._why_target_stays(outcome.status)
         if objection and not calls:
-            execution.warn(objection)
+            if objection != _NOT_YET:
+                execution.warn(objection)
             return
         path = target
         if objection:
@@ -93,7 +100,8 @@ class Recorder:
         recording_file.write_recording(path, outcome, state, map(Block, calls))
         self._note(written=str(path), written_stamp=_stamp(path))
         if objection:
-            execution.warn(f"{objection} The new calls went to {files.shown(path)}.")
+            if objection != _NOT_YET:
+                execution.warn(f"{objection} The new calls went to {files.shown(path)}.")
             return
         self._note(target_stamp=self.so_far.written_stamp)
         if outcome.status == "partial":
@@ -117,7 +125,7 @@ class Recorder:
         if is_our_own or _worth(status) >= _worth(recorded):
             return ""
         if status.startswith("needs_"):
-            return f"{name} holds a whole run, and is replaced only when this one ends well."
+            return _NOT_YET
         return f"{name} was not replaced, since it holds more of a run than this one got through."
 
     def _note(self, **changes: object) -> None:

@@ -222,7 +222,7 @@ unknown-key:
           prompt: Sum up the news  # here
     says: |
       2:5 error [invalid] Lobster refuses the file. This step has nothing to do. Give it one of `run`, `command`, `pipeline`, `workflow`, `parallel`, `for_each`, `approval` and `input`.
-      3:5 warning [unknown-key] Lobster ignores `prompt`. To ask a model, write `pipeline: llm.invoke --prompt '…'`, or `tool: llm-task` with `args: {prompt: …}`. To ask a person, write `approval:`.
+      3:5 warning [unknown-key] Lobster ignores `prompt`. To ask a model, write `tool: llm-task` with `args: {prompt: …}`, or on a new Lobster `pipeline: llm.invoke --prompt '…'`. To ask a person, write `approval:`.
   - text: |
       steps:
         - id: a

@@ -98,3 +98,8 @@ def test_a_command_that_ends_in_a_file_is_still_a_pipeline(text):
 def test_braces_are_reported_in_every_spelling_of_a_question(gate):
     found = [each.severity for each in lint(steps(gate)) if each.rule == "foreign-template"]
     assert found == ["warning"]
+
+
+def test_the_form_that_shows_text_to_openclaws_approver_gets_no_finding():
+    gate = "{id: b, approval: Go?, stdin: $a.stdout, pipeline: head}"
+    assert lint(f"steps:\n  - {{id: a, run: git log}}\n  - {gate}") == []

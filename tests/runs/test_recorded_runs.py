@@ -83,8 +83,9 @@ def test_only_a_whole_rerun_replaces_a_whole_recording(
     answer(record(project, GATED))
     monkeypatch.setenv("WORD", "new")
     paused = record(project, GATED)
-    assert "calls.rerun-1.yaml" in paused.stderr and outputs(recording)[0] == "first old"
-    answer(paused, word)
+    assert outputs(recording)[0] == "first old"
+    answered = answer(paused, word)
+    assert ("calls.rerun-1.yaml" in answered.stderr) == bool(beside)
     assert outputs(recording) == expected
     assert list(map(outputs, project.root.glob("calls.rerun*"))) == beside
 
@@ -226,3 +227,11 @@ def test_a_full_disk_gives_a_message(project, mode):
     assert (
         done.stderr.endswith("Free some space, and try again.\n") and done.stderr.count("\n") == 1
     )
+
+
+def test_a_rerun_that_waits_and_then_ends_well_warns_of_nothing(shell, project):
+    project.program("tool", "echo 1")
+    cell = f"%%lobster job --real --record calls.yaml\n{steps('tool', {'approval': True}, 'tool')}"
+    for _ in range(2):
+        assert "calls.yaml" not in shell.run(cell).text + shell.run("job.approve(); job").text
+    assert [path.name for path in project.root.glob("calls*")] == ["calls.yaml"]

@@ -46,8 +46,8 @@ _INVENTED_KINDS = {
         "To run steps side by side, write `parallel: {branches: [{id: …, run: …}, …]}`."
     ),
     "prompt llm llmtask": (
-        "To ask a model, write `pipeline: llm.invoke --prompt '…'`, or `tool: llm-task` with "
-        "`args: {prompt: …}`. To ask a person, write `approval:`."
+        "To ask a model, write `tool: llm-task` with `args: {prompt: …}`, or on a new Lobster "
+        "`pipeline: llm.invoke --prompt '…'`. To ask a person, write `approval:`."
     ),
     "lobster subworkflow subflow include uses": (
         "To run another workflow, write `workflow: other.lobster`, with `workflow_args`."

@@ -288,6 +288,8 @@ def dropped_input(linted: LintedText) -> Iterator[Fault]:
 def text_as_items(linted: LintedText) -> Iterator[Fault]:
     """A stage that works on a list is given `stdout`, which is a single item of text."""
     for step, _, stage, before in linted.stages:
+        if step.is_gate and js.trim(js.to_text(step.get("pipeline"))) == "head":
+            continue  # the way to show a gate's text to OpenClaw's approver
         reference = whole_reference(step.get("stdin"))
         is_output = reference and reference[2] == "stdout" and reference[1] in linted.outline.by_id
         if reference and is_output and not before and stage.name in _NEED_OBJECTS:

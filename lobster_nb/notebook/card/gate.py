@@ -121,5 +121,7 @@ def _next_steps(execution: Execution, pause: Pause, excerpts: Excerpts) -> Itera
 
 
 def _only_repeats(preview: str, items: js.Value) -> bool:
-    """Whether the preview is the items' own JSON."""
+    """Whether the preview is the items' own JSON, or the text of the only item."""
+    if isinstance(items, list) and len(items) == 1 and isinstance(items[0], str):
+        return js.trim(preview) in (js.trim(items[0]), js.stringify(items), js.stringify(items[0]))
     return js.parse_or_undefined(preview) in (items, *js.as_items(items)[:1])
