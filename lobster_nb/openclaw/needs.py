@@ -14,9 +14,9 @@ from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.shell.script import read_script
 from lobster_nb.openclaw import shell_needs
-from lobster_nb.openclaw.parts import Part, flattened
 from lobster_nb.openclaw.time_needed import asks_a_model
 from lobster_nb.openclaw.versions import oldest_lobster
+from lobster_nb.runs.parts import Part, flattened
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.named_calls import calls_in_script, calls_of_stage
 

@@ -24,10 +24,10 @@ from lobster_nb.openclaw.config import (
 from lobster_nb.openclaw.doctor import Check, gateway_checks, usual_config_path
 from lobster_nb.openclaw.handover import input_gate_warnings
 from lobster_nb.openclaw.needs import Needs, needs_of
-from lobster_nb.openclaw.parts import parts_of
 from lobster_nb.openclaw.time_needed import longest_waits
 from lobster_nb.openclaw.versions import STABLE, version_key
 from lobster_nb.runs.options import Options
+from lobster_nb.runs.parts import parts_of
 from lobster_nb.tools.mocked.shell.login_path import login_path
 from lobster_nb.tools.real.processes import Processes
 

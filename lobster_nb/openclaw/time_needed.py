@@ -15,8 +15,8 @@ from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.workflow import Loop, Retry, Step
-from lobster_nb.openclaw.parts import Part
 from lobster_nb.phrases import counted
+from lobster_nb.runs.parts import Part
 
 _LLM_TASK_MS = 30_000  # the tool's own limit, unless its `timeoutMs` sets another
 _LONGEST_TIMER_MS = 2**31 - 1
