@@ -22,6 +22,7 @@ VERBS = {
     "resume": "Answer a gate.",
     "pending": "List the real gates that are waiting.",
     "lint": "Find what Lobster would get wrong.",
+    "mocks": "Write the mocks that workflows need, ready to fill in.",
     "test": "Explore every path of a run, or replay the scenarios of exported files.",
     "graph": "Draw the steps, data flow and gates.",
     "export": "Write a run's workflow and scenarios, or check notebooks for drift.",

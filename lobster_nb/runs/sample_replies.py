@@ -45,8 +45,23 @@ def reply_for(program: Program, call: Call) -> js.Value:
             stages = list(stages_of(step))
         if step and _gives_the_output(step, call):
             reads = list(_reads_of(outline, outline.root, step.id))
+    return reply_with(call, reads, [schema_of(call, stages)])
+
+
+def reads_of_step(outline: Outline, step_id: str) -> list[Read]:
+    return list(_reads_of(outline, outline.root, step_id))
+
+
+def reply_with(call: Call, reads: list[Read], schemas: Sequence[js.Value]) -> js.Value:
+    """A reply that has all these fields. A model's answer fits the schemas of its steps."""
     if call.tool == LLM_TOOL:
-        return _model_answer(_schema_of(call, stages), reads)
+        answers = [_model_answer(wanted, reads) for wanted in schemas or [None]]
+        merged: dict[str, js.Value] = {}
+        for answer in answers:
+            if not isinstance(answer, dict):
+                return answer
+            merged = answer | merged
+        return merged
     if call.tool:
         reads = _in_details(reads)
     if not reads:
@@ -66,7 +81,7 @@ def _in_details(reads: list[Read]) -> list[Read]:
 
     A field that is read without `details` belongs there too, and the run then names its real path.
     """
-    inside = _under(reads, ["details"]) + _under(reads, ["0", "details"])
+    inside = reads_under(reads, ["details"]) + reads_under(reads, ["0", "details"])
     return inside or [(path, value) for path, value in reads if path and "content" not in path[:2]]
 
 
@@ -117,7 +132,7 @@ def _compared_with(reference: re.Match[str]) -> js.Value:
     return js.coalesce(js.parse_or_undefined(comparison[1]), None)
 
 
-def _under(reads: list[Read], prefix: list[str]) -> list[Read]:
+def reads_under(reads: list[Read], prefix: list[str]) -> list[Read]:
     """The reads inside one part of the value, with paths that start there."""
     return [(path[len(prefix) :], value) for path, value in reads if path[: len(prefix)] == prefix]
 
@@ -138,10 +153,10 @@ def _shaped(reads: list[Read]) -> js.Value:
 
 
 def _part(reads: list[Read], name: str) -> js.Value:
-    return js.coalesce(_shaped(_under(reads, [name])), "text")
+    return js.coalesce(_shaped(reads_under(reads, [name])), "text")
 
 
-def _schema_of(call: Call, stages: Sequence[Stage]) -> js.Value:
+def schema_of(call: Call, stages: Sequence[Stage]) -> js.Value:
     """The schema of a model's answer. `llm.invoke` sends it as prose, so its flag is read."""
     written = [stage.option("output-schema") for stage in stages]
     of_flags = [js.parse_or_undefined(text) for text in written if isinstance(text, str)]
@@ -153,7 +168,7 @@ def _schema_of(call: Call, stages: Sequence[Stage]) -> js.Value:
 
 def _model_answer(wanted: js.Value, reads: list[Read]) -> js.Value:
     """A mock of a model gives only the answer, which the step's JSON holds further in."""
-    reads = [read for path in _ANSWER_PATHS for read in _under(reads, path)]
+    reads = [read for path in _ANSWER_PATHS for read in reads_under(reads, path)]
     if wanted:
         return _fitting(wanted, reads)
     return js.coalesce(_shaped(reads), {})
@@ -163,7 +178,7 @@ def _fitting(wanted: js.Value, reads: list[Read]) -> js.Value:
     """A sample of the schema, with those of its optional parts that are read."""
     sample = js.plain(sample_of(wanted))
     for name in _names_in(reads):
-        inside = _under(reads, [name])
+        inside = reads_under(reads, [name])
         part = js.field(js.field(wanted, "properties"), name)
         if isinstance(sample, dict) and isinstance(part, dict):
             sample[name] = _fitting(part, inside)

@@ -21,6 +21,7 @@ _FILE_UTILITIES = re.compile(
 )
 _INTERPRETERS = re.compile(r"(python|node|perl|ruby|sh|bash|dash|zsh)[\d.]*")
 _SCRIPT_NAME = re.compile(r"[^-\s]\S*\.(py|[cm]?js|ts|pl|rb|sh|bash)")
+SUBCOMMAND = re.compile(r"[A-Za-z_./][\w./:-]*")
 _HTTP_CLIENTS = ("curl", "wget")
 # These exist to reach other machines or services, which no sandbox lets them do.
 _REACHES_OUT = re.compile(
@@ -129,7 +130,7 @@ def mock_method(call: Call, setting: Setting) -> str:
     if call.tool:
         return f"tool({js.stringify(call.tool)}, {setting.reply(call, 'details={}')})"
     # Suggest the words that look like subcommands, and none that looks like data.
-    names = takewhile(re.compile(r"[A-Za-z_./][\w./:-]*").fullmatch, call.argv[1:3])
+    names = takewhile(SUBCOMMAND.fullmatch, call.argv[1:3])
     reply = 'stdout=""'
     if "--json" in call.argv:
         reply = "json=[]"

@@ -1,0 +1,211 @@
+"""Every mock that some workflows need, on any branch, worked out from their text.
+
+Each call in the text is a `Use`. Uses with the same key share one mock, whose reply has all the
+fields that are read of any of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import js
+from lobster_nb.language.outline import Outline
+from lobster_nb.language.pipeline import Stage, parse_pipeline
+from lobster_nb.language.program import GATE_STAGES, Program, stage_id
+from lobster_nb.language.references import REFERENCE
+from lobster_nb.language.workflow import Step
+from lobster_nb.language.yaml.document import read_document
+from lobster_nb.runs import sample_replies
+from lobster_nb.runs.mockable_calls import StepCalls, is_data, spelled_prefix, without_data
+from lobster_nb.runs.options import Options
+from lobster_nb.runs.parts import Part, parts_of
+from lobster_nb.runs.sample_replies import Read
+from lobster_nb.tools.calls import Call
+from lobster_nb.tools.mocked.advice import as_python
+from lobster_nb.tools.mocked.matching import Guard, Key, keys_for
+
+
+@dataclass
+class Use:
+    """One place where a mock would answer."""
+
+    key: Key | None  # None for a step that needs no mock of its own
+    call: Call
+    file: str
+    path: tuple[str, ...]
+    gate: str | None  # the approval that it comes after
+    reads: list[Read] = field(default_factory=list)
+    schema: js.Value = None
+    empty_reply: js.Value = js.UNDEFINED
+    reason: str = ""  # why the whole step is mocked
+
+    def may_fit(self, key: Key) -> bool:
+        """Whether a mock or guard with this key could apply, for some values of the data."""
+        if key in keys_for(self.call, ()):
+            return True
+        method, words = key
+        if method == "tool":
+            return self.key == ("tool", words[:1])
+        if method != "command":
+            return False
+        for index, word in enumerate(self.call.argv[: len(words)]):
+            if is_data(word):
+                return ("command", words[:index]) in keys_for(self.call, ())
+        return False
+
+
+@dataclass
+class NeededMock:
+    key: Key
+    uses: list[Use]
+    guard: Guard = False
+
+    @property
+    def reply(self) -> js.Value:
+        """Its `json=` or `details=`, or UNDEFINED if nothing asks for JSON."""
+        reads = [read for use in self.uses for read in use.reads]
+        schemas = [use.schema for use in self.uses if use.schema]
+        value = sample_replies.reply_with(self.uses[0].call, reads, schemas)
+        for use in self.uses:
+            if value is js.UNDEFINED:
+                value = use.empty_reply
+        return value
+
+    def as_method(self, *, with_guard: bool) -> str:
+        """The call of a `Mocks` method, as Python text."""
+        (method, words), reply = self.key, self.reply
+        arguments = [js.stringify(word) for word in words]
+        if method == "command":
+            arguments = [spelled_prefix(words)]
+        if method == "tool" and reply is js.UNDEFINED:
+            arguments.append("details={}")
+        elif method == "tool":
+            arguments.append(f"details={as_python(reply)}")
+        elif reply is js.UNDEFINED:
+            arguments.append('stdout=""')
+        else:
+            arguments.append(f"json={as_python(reply)}")
+        if with_guard and self.guard:
+            arguments.append(f"guarded={as_python(self.guard)}")
+        return f"{method}({', '.join(arguments)})"
+
+
+def needed_mocks(uses: Sequence[Use]) -> list[NeededMock]:
+    """One for each key, in the order of first use."""
+    needed = []
+    for key in dict.fromkeys(use.key for use in uses if use.key):
+        fitting = [use for use in uses if use.may_fit(key)]
+        answered = [use for use in uses if use.key == key]
+        if key[0] == "step":  # it replaces every step with this id, in whichever file
+            answered = [use for use in fitting if not (use.call.argv or use.call.tool)]
+        needed.append(NeededMock(key, answered, _guard_for([*answered, *fitting])))
+    return needed
+
+
+def _guard_for(uses: Sequence[Use]) -> Guard:
+    """A guard holds for every call that it fits, so one call before a gate rules it out."""
+    gates = {use.gate for use in uses}
+    if None in gates:
+        return False
+    if len(gates) > 1:
+        return True
+    return str(gates.pop())
+
+
+def uses_in(program: Program, options: Options) -> list[Use]:
+    """Those of a workflow with its sub-workflows, or of an inline pipeline."""
+    if program.workflow is None:
+        return list(_uses_in_pipeline(program))
+    uses: list[Use] = []
+    reader, gates = _PartReader(), list[Step]()
+    for part, step in zip(parts_of(program, options), program.workflow.steps, strict=True):
+        uses += reader.uses_of(part, _gate_before(step, gates), [])
+        if step.is_gate:  # its own command runs before its question
+            gates.append(step)
+    return uses
+
+
+def _gate_before(step: Step, gates: Sequence[Step]) -> str | None:
+    """The gate that the step's condition names, or else the last one that cannot be skipped."""
+    named = {match[0] for match in REFERENCE.finditer(js.render(step.runs_when))}
+    certain = [gate for gate in gates if f"${gate.id}.approved" in named]
+    certain = certain or [gate for gate in gates if gate.runs_when is None]
+    if certain:
+        return certain[-1].id
+    return None
+
+
+def _uses_in_pipeline(program: Program) -> Iterator[Use]:
+    gate, gate_count = None, 0
+    for index, stage in enumerate(program.stages):
+        found = StepCalls(stage_id(index))
+        found.read_stage(stage)
+        whole = Use(None, Call(found.step), program.source.label, (found.step,), gate)
+        yield from _uses_of_step(found, whole, [stage])
+        if stage.name in GATE_STAGES:
+            gate_count += 1
+        if stage.name == "approve":
+            gate = str(gate_count)
+
+
+class _PartReader:
+    """Finds the uses in steps, and reads the outline of each file only once."""
+
+    def __init__(self) -> None:
+        self._outlines: dict[str, Outline] = {}
+
+    def uses_of(self, part: Part, gate: str | None, outer_reads: list[Read]) -> Iterator[Use]:
+        """`outer_reads` are what is read of this step through the step that holds it."""
+        action = part.action
+        reads = outer_reads + sample_replies.reads_of_step(self._outline(part.program), action.id)
+        found = StepCalls(action.id)
+        found.read_shell(without_data(action.shell))
+        with suppress(LobsterError):  # it has no pipeline, or one that lint reports
+            for stage in parse_pipeline(without_data(action.pipeline)):
+                found.read_stage(stage)
+        if part.unread and is_data(without_data(getattr(action, "workflow", ""))):
+            found.obstacle = "its sub-workflow is computed"
+        whole = Use(None, Call(action.id), part.program.source.label, part.path, gate, reads)
+        yield from _uses_of_step(found, whole, part.stages)
+        for child in part.children:
+            yield from self.uses_of(child, gate, _reads_through(part, child, reads))
+
+    def _outline(self, program: Program) -> Outline:
+        if program.text not in self._outlines:
+            document = read_document(program.text, is_json=program.source.is_json)
+            self._outlines[program.text] = Outline(document)
+        return self._outlines[program.text]
+
+
+def _reads_through(holder: Part, child: Part, reads: list[Read]) -> list[Read]:
+    """A sub-workflow gives its last step's output. Branches and a loop's steps go by their ids."""
+    assert isinstance(holder.action, Step)
+    if holder.action.parallel:
+        return sample_replies.reads_under(reads, [child.action.id])
+    if holder.action.loop:
+        return sample_replies.reads_under(reads, ["0", child.action.id])
+    if child is holder.children[-1]:
+        return reads
+    return []
+
+
+def _uses_of_step(found: StepCalls, whole: Use, stages: Sequence[Stage]) -> Iterator[Use]:
+    """The step as a whole, and then its calls. Only the last of them gives the step's output."""
+    reason = found.obstacle
+    if found.calls and found.is_reshaped and any(path for path, _ in whole.reads):
+        reason = reason or "a filter makes the fields that later steps read"
+    if reason:
+        yield replace(whole, key=("step", (found.step,)), reason=reason)
+    else:
+        yield whole
+    for each in found.calls:
+        use = replace(whole, key=each.key, call=each.call, reads=[], empty_reply=each.empty_reply)
+        use.schema = sample_replies.schema_of(each.call, stages)
+        if reason:
+            use.key = None  # it is never made, but a guard that fits it is still checked
+        elif each is found.calls[-1] and not found.is_reshaped:
+            use.reads = whole.reads
+        yield use
