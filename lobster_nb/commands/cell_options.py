@@ -52,6 +52,7 @@ def add_run_options(parser: Parser) -> None:
         dest="first",
         help="reuse the last run's results, and run from this step",
     )
+    add("--to", metavar="STEP", dest="last", help="stop after this step")
     add_limits(parser, are_on=True)
     add_cwd(parser)
 

@@ -50,11 +50,12 @@ def run_inline(
     resumed: tuple[Pause, Answer] | None,
     reused: Mapping[str, Result],
     write: Callable[[str], object] | None = None,
+    end: int | None = None,
 ) -> Items | Pause:
     """Run a program that is one pipeline, up to its end or its next gate.
 
     Each stage is reported as if it were a step. A gate is known by its number among the gates, from
-    1. It always asks again, even if `reused` has its result.
+    1. It always asks again, even if `reused` has its result. The stages from `end` on are left out.
     """
     items: Items = []
     first = 0
@@ -63,7 +64,7 @@ def run_inline(
         items = _items_after(pause, answer)
         first = (pause.stage or 0) + 1
         context.inside(stage_id(first - 1)).emit(Finished({"json": items}))
-    for index, stage in enumerate(program.stages[first:], first):
+    for index, stage in enumerate(program.stages[first:end], first):
         name = stage_id(index)
         here = context.inside(name)
         here.emit(Started())

@@ -35,6 +35,7 @@ class WorkflowRunner:
     A runner is used once. All that is needed to go on is in the `Pause`, so a new runner, even
     in another process, can go on from there. A step that has a result in `reused` is not run again.
     One that has pauses in `asked` repeats them, without the stages that led to them.
+    With `end`, the steps from that index on are left out, and the step before it gives the output.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class WorkflowRunner:
         context: Context,
         reused: Mapping[str, Result] | None = None,
         asked: Sequence[Pause] = (),
+        end: int | None = None,
     ) -> None:
         assert program.workflow
         self.workflow = program.workflow
@@ -51,6 +53,7 @@ class WorkflowRunner:
         self.context = context._replace(programs=(*context.programs, program))
         self.reused = reused or {}
         self.asked = asked
+        self.end = end
         # The latest result of a step that neither failed nor was skipped. It becomes the output.
         self.last: Result = {}
         # The index of an `ask` stage and its response, while the step around it is being finished.
@@ -84,13 +87,15 @@ class WorkflowRunner:
 
     def run(self, first: int = 0) -> Items | Pause:
         """Run from the step with this index. Return the output, or the pause at a gate."""
-        for index, step in enumerate(self.workflow.steps[first:], first):
+        for index, step in enumerate(self.workflow.steps[first : self.end], first):
             context = self.context.inside(step.id)
             with actions.blamed(context, step.id):
                 pause = self._step(index, step, context)
             if pause:
                 return pause
             self.answered = None
+            if index + 1 == self.end:
+                self.last = self.scope.results[step.id]  # even if it was skipped or has failed
             if step.on_error == "skip_rest" and "error" in self.scope.results[step.id]:
                 break
         return self._output()

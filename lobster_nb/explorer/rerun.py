@@ -120,6 +120,11 @@ def responder_factory(execution: Execution) -> Callable[[], Responder]:
         return lambda: current
     if isinstance(responder, Replay):
         calls = responder.calls
+    elif execution.options.last:
+        raise LobsterError(
+            f"This real run ends at `{execution.options.last}`, so the calls of the later steps "
+            "are unknown. Run it without `--to`."
+        )
     elif execution.history.is_partial:
         raise LobsterError(
             "This run began in another process, so its calls are unknown. Run it again."
@@ -155,7 +160,7 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
     env = {}
     if isinstance(inner, Replay):
         env = inner.secrets
-    options = replace(original.options, real=False, env=env, write=None)
+    options = replace(original.options, real=False, env=env, write=None, last=None)
     return Execution(original.program, options, open_tools, shared_redactor=original.redactor())
 
 

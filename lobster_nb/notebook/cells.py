@@ -103,6 +103,7 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
         answers=_pairs(typed.answer, "--answer"),
         cwd=typed.cwd,
         limits=Limits(typed.timeout_ms, typed.max_stdout_bytes),
+        last=typed.last,
         real=typed.real,
         mocks=mocks,
         mocks_name=typed.mocks,

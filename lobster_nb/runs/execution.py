@@ -28,6 +28,7 @@ from lobster_nb.runs.options import Options
 from lobster_nb.runs.reused import Reused
 from lobster_nb.runs.secret_watch import SecretWatch
 from lobster_nb.runs.snapshot import Snapshot
+from lobster_nb.runs.stopping import end_of, stop_notice
 from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.run_tools import OpenTools, RunTools
 from lobster_nb.tools.secrets import Redactor
@@ -105,6 +106,14 @@ class Execution:
     @property
     def output(self) -> list[js.Value]:
         return self._output
+
+    @property
+    def stopped_after(self) -> str | None:
+        """The step at which `--to` ended the run, if the run got that far."""
+        last = self._options.last
+        if self._status == "ok" and (last,) in self._history.steps:
+            return last
+        return None
 
     @property
     def pause(self) -> Pause | None:
@@ -231,9 +240,12 @@ class Execution:
             meter=Meter(env, self.warn),
             effects=Effects(),
         )
+        end = end_of(self._program, options)
         if self._program.workflow is None:
-            return run_inline(self._program, context, resumed, reused, options.write)
-        runner = WorkflowRunner(self._program, options.args, context, reused, self._reused.pauses)
+            return run_inline(self._program, context, resumed, reused, options.write, end)
+        runner = WorkflowRunner(
+            self._program, options.args, context, reused, self._reused.pauses, end
+        )
         if resumed:
             return runner.resume(*resumed)
         return runner.run()
@@ -246,6 +258,8 @@ class Execution:
             self._children.pin(self._program, self._options.args, outcome.results, outcome.step)
         else:
             self._status, self._output = "ok", outcome
+            if self.stopped_after:
+                self.warn(stop_notice(self._program, self._options))
         self._options.limits.check_size(gates.envelope(self._status, self._output, request))
 
     def _wait_at(self, pause: Pause) -> None:

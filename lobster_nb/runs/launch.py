@@ -20,6 +20,7 @@ from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.waiting import WAITING_RUNS
 from lobster_nb.runs.run import Run, open_token
 from lobster_nb.runs.snapshot import Snapshot
+from lobster_nb.runs.stopping import with_checked_stop
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.run_tools import OpenTools
 
@@ -48,7 +49,7 @@ def prepare(target: Source | Path, options: Options) -> Run:
 
 def _ready_run(program: Program, given: Options) -> Run:
     require_posix()
-    options, snapshot = given.checked(), Snapshot()
+    options, snapshot = with_checked_stop(program, given.checked()), Snapshot()
     recorder, replayed = None, None
     if options.replay:
         from lobster_nb.tools.recorded.recording_file import read_recording

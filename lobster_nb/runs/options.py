@@ -70,6 +70,7 @@ class Options:
     root: Path = field(default_factory=files.working_folder)
     cwd: str | Path | None = None  # where steps run, from the root
     limits: Limits = OPENCLAW_LIMITS
+    last: str | None = None  # the step after which the run stops
 
     # Which tools the run gets.
     real: bool = False

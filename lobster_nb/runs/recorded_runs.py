@@ -104,7 +104,9 @@ class Recorder:
                 execution.warn(f"{objection} The new calls went to {files.shown(path)}.")
             return
         self._note(target_stamp=self.so_far.written_stamp)
-        if outcome.status == "partial":
+        if execution.stopped_after:
+            execution.warn(f"{files.shown(path)} holds only the calls up to that step.")
+        elif outcome.status == "partial":
             execution.warn(f"{files.shown(path)} lacks the calls of the steps that were reused.")
         if own and own != target:  # all that it held is now in the target
             with suppress(OSError):
@@ -183,8 +185,11 @@ def _outcome_of(execution: Execution, redactor: Redactor, earlier: Sequence[str]
         digest_of_input("answer", list(each.answer), redactor)
         for each in execution.history.decisions
     ]
+    status = execution.status
+    if execution.stopped_after:
+        status = "partial"
     return Outcome(
-        status=execution.status,
+        status=status,
         workflow=digest(execution.program.text.strip()),
         args=args,
         answers=[*earlier, *answers],
@@ -195,7 +200,7 @@ def _outcome_of(execution: Execution, redactor: Redactor, earlier: Sequence[str]
 def check_replay(execution: Execution, recording: Recording) -> None:
     """Warn if a replay that was given the same as the real run has come to another result."""
     recorded = recording.run
-    if recorded is None or recorded.status == "partial":
+    if recorded is None or recorded.status == "partial" or execution.stopped_after:
         return
     try:
         with within_limits():

@@ -18,7 +18,6 @@ from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, arg_variable
-from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.not_started import NotStarted
@@ -26,6 +25,7 @@ from lobster_nb.runs.options import Options
 from lobster_nb.runs.reused import Question, Reused, ReusedStep
 from lobster_nb.runs.run import Run, state_of
 from lobster_nb.runs.snapshot import Snapshot
+from lobster_nb.runs.stopping import step_named
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.responder import Recipe
@@ -41,11 +41,7 @@ def reuse_results(
 
     The results all come from one run: the first of `earlier` that can give them.
     """
-    ids = program.step_ids
-    if program.stages and first.isdigit():
-        first = f"stage{first}"
-    if first not in ids:
-        raise RequestError(f"`--from` names no top-level step `{first}`.{did_you_mean(first, ids)}")
+    first = step_named(program, first, "--from")
     refusals = []
     for run in earlier:
         try:

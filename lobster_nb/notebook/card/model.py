@@ -54,6 +54,13 @@ class RunView:
         self._with_details = with_details
 
     @property
+    def headline(self) -> str:
+        """Where the whole run stands."""
+        if not isinstance(self.state, NotStarted) and self.state.stopped_after:
+            return "Stopped early"
+        return HEADLINES[self.status]
+
+    @property
     def mode(self) -> str:
         """Where the tools' replies come from."""
         if self.state.options.real:

@@ -17,7 +17,7 @@ from lobster_nb.linter.findings import excerpt
 from lobster_nb.notebook.card.effects import diff_style
 from lobster_nb.notebook.card.excerpts import Excerpt
 from lobster_nb.notebook.card.gate import GateView
-from lobster_nb.notebook.card.model import HEADLINES, STATES, RunView
+from lobster_nb.notebook.card.model import STATES, RunView
 from lobster_nb.notebook.card.rows import RowView
 from lobster_nb.tools.secrets import Redactor
 
@@ -34,7 +34,7 @@ def _templates() -> Environment:
 
     loader = PackageLoader("lobster_nb.notebook.card")
     templates = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.globals.update(STATES=STATES, HEADLINES=HEADLINES, MAX_FINDINGS=_MAX_FINDINGS)
+    templates.globals.update(STATES=STATES, MAX_FINDINGS=_MAX_FINDINGS)
     templates.filters.update(
         excerpt=excerpt,
         call_summary=call_summary,
@@ -134,7 +134,7 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
         mode = "REAL TOOLS"
     if view.allowed:
         mode += f"; allowed for real: {view.allowed}"
-    lines.append(f"{view.title} ({mode}): {HEADLINES[view.status].lower()}")
+    lines.append(f"{view.title} ({mode}): {view.headline.lower()}")
     lines += _rows_text(view.rows())
     gate = view.gate()
     if gate:

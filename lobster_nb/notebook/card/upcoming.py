@@ -23,6 +23,7 @@ from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Action, Step
 from lobster_nb.notebook.card.plans import ToolSteps, known_values, with_args_filled_in
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.stopping import end_of
 
 _IF_CHANGED = "only if an answer differs from that of the run which --from reuses"
 
@@ -41,18 +42,19 @@ def upcoming(execution: Execution, pause: Pause) -> Iterator[NextStep]:
     reused = set(execution.reused.results)
     # A response that differs from the earlier one ends the reuse, so those steps may yet run.
     may_rerun = not pause.is_approval
-    listed = _stages_after(execution.program, pause, reused, may_rerun)
+    end = end_of(execution.program, execution.options)
+    listed = _stages_after(execution.program, pause, reused, may_rerun, end)
     if execution.program.workflow:
         steps = _Steps(execution, [execution.program], known_values(execution))
-        listed = steps.after(pause, reused, may_rerun)
+        listed = steps.after(pause, reused, may_rerun, end)
     return listed
 
 
 def _stages_after(
-    program: Program, pause: Pause, reused: set[str], may_rerun: bool
+    program: Program, pause: Pause, reused: set[str], may_rerun: bool, end: int | None
 ) -> Iterator[NextStep]:
     first = (pause.stage or 0) + 1
-    for name, stage in zip(program.step_ids[first:], program.stages[first:], strict=True):
+    for name, stage in zip(program.step_ids[first:end], program.stages[first:end], strict=True):
         step = NextStep(name, 0, program.text[stage.start : stage.end])
         if stage.name in GATE_STAGES:
             yield step
@@ -74,8 +76,10 @@ class _Steps:
         self._steps = programs[-1].workflow.steps
         self._tool_steps = ToolSteps(programs[-1])
 
-    def after(self, pause: Pause, reused: set[str], may_rerun: bool) -> Iterator[NextStep]:
-        for step in self._steps[pause.step :]:
+    def after(
+        self, pause: Pause, reused: set[str], may_rerun: bool, end: int | None
+    ) -> Iterator[NextStep]:
+        for step in self._steps[pause.step : end]:
             first_stage = 0
             if step.id == pause.gate:
                 if pause.stage is None:

@@ -140,6 +140,7 @@ class StoredGate(_Part):
     variables: dict[str, str] = {}  # salted hashes, of the inherited ones that the workflow reads
     recording: RecordingSoFar | None = None
     reused: list[_ReusedStep] = []
+    last: str | None = None  # the step that `--to` named
 
     def execution(self) -> Execution:
         """The execution, waiting at its gate. Raises ValueError if the parts do not fit."""
@@ -151,6 +152,8 @@ class StoredGate(_Part):
             position = pause.step
         if places.keys() != program.places.keys() or position not in range(len(program.step_ids)):
             raise ValueError("the gate is not one of its workflow's")
+        if self.last not in (None, *program.step_ids[position:]):
+            raise ValueError("the step to stop at is not ahead of the gate")
         name = self.notebook_name
         if self.version == 1:  # it kept only the title
             name = self.name
@@ -160,6 +163,7 @@ class StoredGate(_Part):
             root=Path(self.root),
             cwd=Path(self.cwd),
             limits=Limits(_whole(self.timeout_ms), _whole(self.max_stdout_bytes)),
+            last=self.last,
             real=True,
         )
         pinned = {(each.parent, each.reference): each.file.source() for each in self.children}
@@ -212,6 +216,7 @@ def _run_data(execution: Execution) -> dict[str, Any]:
         "cwd": str(options.folder),
         **options.limits._asdict(),
         "pause": vars(snapshot.pause),
+        "last": options.last,
         "reused": [_reused_data(name, step) for name, step in _reused_ahead(execution).items()],
     }
 
