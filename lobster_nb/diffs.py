@@ -1,13 +1,16 @@
-"""The difference between two texts, cut to fit in a message."""
+"""The difference between two texts: shown in a message, or kept small in a file."""
 
 from __future__ import annotations
 
 import difflib
 import os
+import re
 from collections.abc import Iterable
 
 _SHOWN_LINES = 30
 _SHOWN_WIDTH = 300
+_BOM = "\ufeff"
+_LINE = re.compile(r".*\n|.+")
 
 
 def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
@@ -34,3 +37,28 @@ def _around_first_change(lines: list[str]) -> Iterable[str]:
                 part = "…" + part
             line = f"{sign}{part}…"
         yield line
+
+
+def usual_line_end(text: str) -> str:
+    """The line end that most of the text's lines have."""
+    if 2 * text.count("\r\n") > text.count("\n"):
+        return "\r\n"
+    return "\n"
+
+
+def with_line_ends_of(old: str, new: str) -> str:
+    """Normalized text with the BOM and line ends of the file that it replaces.
+
+    A line that both have keeps its own end, so the file's diff shows only what was edited.
+    """
+    old_lines = _LINE.findall(old.removeprefix(_BOM))
+    new_lines = _LINE.findall(new)
+    line_end = usual_line_end(old)
+    written = [line.replace("\n", line_end) for line in new_lines]
+    normalized = [line.replace("\r\n", "\n") for line in old_lines]
+    matcher = difflib.SequenceMatcher(None, normalized, new_lines)
+    for old_start, new_start, size in matcher.get_matching_blocks():
+        written[new_start : new_start + size] = old_lines[old_start : old_start + size]
+    if old.startswith(_BOM):
+        written.insert(0, _BOM)
+    return "".join(written)

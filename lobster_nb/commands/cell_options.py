@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import keyword
+import os
 import re
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
 
-from lobster_nb import defaults
+from lobster_nb import defaults, files
 from lobster_nb.commands.parser import Parser
+from lobster_nb.errors import RequestError
+from lobster_nb.language.source import WORKFLOW_SUFFIXES, Source
 
 # A whole cell: the rest of the magic's line, and the body.
 CELL = re.compile(r"\s*%%lobster(?!\S)(.*)\n?((?s:.*))")
@@ -18,7 +24,28 @@ def cell_parser() -> Parser:
     )
     parser.add_argument("name", metavar="NAME", nargs="?", help="the variable that gets the Run")
     add_run_options(parser)
+    parser.add_argument(
+        "--file",
+        metavar="PATH",
+        type=_workflow_file,
+        help="the file that this cell exports back to",
+    )
+    parser.add_argument("--checksum", metavar="SUM", help="of that file, from `%%lobster load`")
     return parser
+
+
+def _workflow_file(text: str) -> str:
+    if not text.lower().endswith(WORKFLOW_SUFFIXES):
+        raise RequestError(f"`--file` must end in {', '.join(WORKFLOW_SUFFIXES)}.")
+    return text
+
+
+def tied_to_file(source: Source, typed: Namespace, root: Path) -> Source:
+    """A cell's text as the text of its `--file`, if it names one."""
+    if not typed.file:
+        return source
+    path = Path(os.path.normpath(root / files.as_path(typed.file)))
+    return replace(source, path=path, is_loaded_cell=True, loaded_checksum=typed.checksum)
 
 
 def add_run_options(parser: Parser) -> None:

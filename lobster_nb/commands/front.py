@@ -51,6 +51,12 @@ class Notebook(Protocol):
     def is_rich(self) -> bool:
         """Whether HTML and buttons can be shown. In a terminal's IPython they cannot."""
 
+    @property
+    def running_cell(self) -> str:
+        """The whole text of the cell that holds this magic."""
+
+    def has_variable(self, name: str) -> bool: ...
+
     def find_run(self, name: str) -> Run | None: ...
 
     def require_run(self, name: str) -> Run: ...

@@ -47,9 +47,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             notebook.write_cell(f"%%lobster {notebook.cell_line(run) or name}\n{text.rstrip()}")
             source = replace(source, text=text)
             repaired.append(f"`{name}` in a new cell")
-        findings += lint_source(
-            source, as_cell=source.path is None, lobster_version=options.lobster
-        )
+        findings += lint_source(source, as_cell=not source.is_file, lobster_version=options.lobster)
     text = _outcome(findings, repaired, options.format).text
     if options.format == "json":
         notebook.show_text(text)

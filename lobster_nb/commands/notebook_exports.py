@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lobster_nb import files
-from lobster_nb.commands.cell_options import CELL, cell_parser
+from lobster_nb.commands.cell_options import CELL, cell_parser, tied_to_file
 from lobster_nb.commands.cell_python import parse_cell
 from lobster_nb.commands.parser import HelpWanted, split
 from lobster_nb.commands.python_exports import ExportFinder, KnownRun
@@ -35,14 +35,17 @@ class NotebookExports(NamedTuple):
 def exports_in(notebook: Path) -> NotebookExports:
     """Each export, with the text that its run had at that point."""
     folder = notebook.absolute().parent
+    root = files.working_folder(folder)
     finder = ExportFinder(folder)
     cells: dict[str, Source] = {}
     for number, text in _code_cells(notebook):
         finder.label = f"{files.shown(notebook)}, cell {number}"
         if cell := CELL.fullmatch(text):
             with suppress(LobsterError, HelpWanted):
-                if name := cell_parser().read(split(cell[1])).name:
-                    cells[name] = Source.of_text(cell[2], finder.label, 2)
+                typed = cell_parser().read(split(cell[1]))
+                if name := typed.name:
+                    source = Source.of_text(cell[2], finder.label, 2)
+                    cells[name] = tied_to_file(source, typed, root)
                     finder.names[name] = KnownRun(cells[name], name)
         elif tree := parse_cell(text):
             try:
@@ -52,19 +55,21 @@ def exports_in(notebook: Path) -> NotebookExports:
                     finder.give_up("the cell's Python nests too deeply")
         elif _LIKE_AN_EXPORT.search(text):
             finder.give_up("the cell is not valid Python")
-    earlier = _exported_earlier(cells, finder.exports, files.working_folder(folder))
+    earlier = _exported_earlier(cells, finder.exports, root)
     return NotebookExports([*finder.exports, *earlier], finder.unfollowed)
 
 
 def _exported_earlier(
     cells: dict[str, Source], exports: list[ExportedCell], root: Path
 ) -> Iterator[ExportedCell]:
-    """The cells whose export line was deleted once it had run, as their files show."""
+    """The cells whose export line was deleted once it had run, and those loaded from a file."""
     exported = {each.name for each in exports}
     taken = {_default_path(each.name, each.source, root) for each in exports}
     for name, source in cells.items():
         path = _default_path(name, source, root)
-        if name not in exported and path and path not in taken and _was_exported(path):
+        if name in exported or path is None or path in taken:
+            continue
+        if source.is_loaded_cell or _was_exported(path):
             yield ExportedCell(name, source, None)
 
 

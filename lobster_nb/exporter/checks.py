@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lobster_nb import files, progress
 from lobster_nb.errors import LobsterError
-from lobster_nb.exporter import header
+from lobster_nb.exporter import header, round_trip
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw.installed_lobster import find_lobster
@@ -70,9 +70,11 @@ def check_secrets(body: str, execution: Execution) -> None:
         raise Refusal(f"Nothing was exported: the {reason}", [f"The {reason}"])
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuse to replace a file unless it is an export that nobody has edited."""
-    if os.path.exists(path) and not header.split_header(files.read_text(path)).is_ours:
+def check_replaceable(execution: Execution, path: Path, body: str) -> None:
+    """Refuse to replace a file unless it is an export, or the cell's own, that nobody has edited."""
+    if header.is_own_file(execution.program.source, path):
+        round_trip.check_unchanged(execution, path, body)
+    elif os.path.exists(path) and not header.split_header(files.read_text(path)).is_ours:
         raise LobsterError(
             f"Nothing was exported: {files.shown(path)} was written or edited by someone else. "
             "See their changes with `%lobster load`, or replace the file with `--overwrite`."

@@ -44,7 +44,7 @@ def _drift(notebook: Path, path: Path, body: str) -> str | None:
     if not path.exists():
         return f"{label} is missing. Run {files.shown(notebook)} to export it."
     actual = header.split_header(files.read_text(path)).body
-    if actual == body:
+    if header.trimmed(actual) == body:
         return None
     changes = difference(actual, body, labels=(label, files.shown(notebook)))
     return f"{label} has drifted from its cell:\n{changes}"

@@ -12,7 +12,7 @@ from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search
-from lobster_nb.exporter import earlier, header
+from lobster_nb.exporter import earlier, header, round_trip
 from lobster_nb.exporter.checks import (
     Refusal,
     as_list,
@@ -115,24 +115,28 @@ def write_export(
     body = header.body_of(execution.program, path)
     check_secrets(body, execution)
     if not overwrite:
-        check_replaceable(path)
+        check_replaceable(execution, path, body)
     done = Export(path, case=case_name(case))
     beside = scenarios_path(path)
     _warn_of_other_cell(done, name, body)
     contents = {}
     if untested:
-        contents[path] = header.with_header(body, None)
+        contents[path] = round_trip.text_to_write(execution.program.source, path, body, None)
         source = Source.of_file(contents[path], path, files.shown(path))
-        done.notes.append("It is untested, and its header says so.")
+        if header.has_header(contents[path]):
+            done.notes.append("It is untested, and its header says so.")
+        else:
+            done.notes.append("It is untested.")
         done.notes += earlier.stale_warnings(beside, path, source, root)
     else:
-        contents[path] = header.with_header(body, beside.name)
+        contents[path] = round_trip.text_to_write(execution.program.source, path, body, beside.name)
         source = Source.of_file(contents[path], path, files.shown(path))
         contents[beside] = _updated_scenarios(run, source, done, max_paths)
     _add_handover(done, source, execution)
     # Every check has passed. The workflow and its scenarios are written together.
     files.write_atomically(contents)
     earlier.remember_export(path, name)
+    round_trip.keep_receipt(execution, path, contents[path])
     return done
 
 

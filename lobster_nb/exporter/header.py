@@ -11,13 +11,14 @@ from lobster_nb import files
 from lobster_nb.errors import RequestError
 from lobster_nb.exporter.inline import as_workflow
 from lobster_nb.language.program import Program
-from lobster_nb.language.source import normalize
+from lobster_nb.language.source import Source, normalize
 
 VERSION = 1
 _SUFFIXES = (".lobster", ".yaml", ".yml")
 _HEADER = re.compile(
     r"# Exported by lobster-nb \(format \d+, checksum (\w+)\)\..*\n# (?:Tested|UNTESTED).*\n"
 )
+_BLANK_ENDS = re.compile(r"\A(?:[ \t]*\n)+|(?<=\n)\s+\Z")
 
 
 class Exported(NamedTuple):
@@ -25,13 +26,13 @@ class Exported(NamedTuple):
     is_ours: bool  # exported by us, and not edited since
 
 
-def _checksum(body: str) -> str:
+def checksum(body: str) -> str:
     return hashlib.sha256(body.encode()).hexdigest()[:12]
 
 
 def with_header(body: str, scenarios: str | None) -> str:
     """The file's text. The checksum lets a later export see whether someone edited the body."""
-    first = f"# Exported by lobster-nb (format {VERSION}, checksum {_checksum(body)})."
+    first = f"# Exported by lobster-nb (format {VERSION}, checksum {checksum(body)})."
     second = "UNTESTED: exported with --untested."
     if scenarios:
         second = f"Tested by {scenarios}."
@@ -54,7 +55,7 @@ def split_header(text: str) -> Exported:
     if header is None:
         return Exported(text, is_ours=False)
     body = text[header.end() :]
-    return Exported(body, is_ours=header[1] == _checksum(body))
+    return Exported(body, is_ours=header[1] == checksum(body))
 
 
 def body_of(program: Program, path: Path) -> str:
@@ -63,13 +64,41 @@ def body_of(program: Program, path: Path) -> str:
         text = as_workflow(program, path.stem)
     else:
         text = split_header(program.text).body
-    # Drop blank lines at both ends, and end with one newline.
-    return re.sub(r"\A(?:[ \t]*\n)+|(?<=\n)\s+\Z", "", text + "\n")
+    return trimmed(text)
+
+
+def trimmed(text: str) -> str:
+    """The text with no blank lines at its ends, and with one last newline."""
+    return _BLANK_ENDS.sub("", text + "\n")
+
+
+def blank_ends(text: str) -> tuple[str, str]:
+    """The blank lines above the text, and those below it."""
+    if not text.strip():
+        return "", ""
+    above, _, below = text.partition(trimmed(text).removesuffix("\n"))
+    return above, below.removeprefix("\n")
+
+
+def is_own_file(source: Source, path: Path) -> bool:
+    """Whether the source is a cell that was loaded from this file."""
+    if not (source.is_loaded_cell and source.path):
+        return False
+    return source.path.resolve() == path.resolve()
 
 
 def destination(program: Program, name: str | None, given: str | Path | None, root: Path) -> Path:
-    """`workflows/<name>.lobster`, or the given file or folder, from the working folder."""
+    """The given file or folder, else the cell's own file, else `workflows/<name>.lobster`."""
     target = root / files.as_path(given or "workflows")
+    source = program.source
+    if source.is_loaded_cell and source.path:
+        if (
+            not given
+            or is_own_file(source, target)
+            or is_own_file(source, target / source.path.name)
+        ):
+            return source.path
+        name = source.path.stem  # the variable could not be spelled as the file is
     if given and target.suffix and not target.is_dir():
         if target.suffix.lower() not in _SUFFIXES:
             raise RequestError(

@@ -36,6 +36,9 @@ class Source:
     path: Path | None = None
     first_line: int = 1
     had_bom: bool = False
+    # A cell with `--file` has that file as its `path`, though its text may have moved on.
+    is_loaded_cell: bool = False
+    loaded_checksum: str | None = None  # of that file, as it was loaded
 
     @classmethod
     def of_file(cls, text: str, path: Path, label: str) -> Source:
@@ -51,6 +54,11 @@ class Source:
         code = _LEADING_COMMENTS.sub("", text, count=1)
         is_document = _OPENS_A_DOCUMENT.match(code) or _STEPS_KEY.search(code)
         return cls(text, label, is_pipeline=not is_document, first_line=first_line)
+
+    @property
+    def is_file(self) -> bool:
+        """Whether this is a file's own text, which OpenClaw would read with no rewriting."""
+        return self.path is not None and not self.is_loaded_cell
 
     @property
     def is_json(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from lobster_nb import files
-from lobster_nb.commands.cell_options import CELL, cell_parser, is_variable_name
+from lobster_nb.commands.cell_options import CELL, cell_parser, is_variable_name, tied_to_file
 from lobster_nb.commands.parser import split
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError
@@ -48,7 +48,10 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
         raise error.located(_MAGIC_LINE) from None
     body, first_line = _as_typed(workspace.raw_cell, line, body)
     request = _request_in(body)
-    if request is None:
+    if typed.file:
+        source = Source.of_text(body, "cell", first_line)
+        run = launch.prepare(tied_to_file(source, typed, options.root), options)
+    elif request is None:
         run = launch.prepare(source_of(body, "cell", first_line), options)
     elif request.action == "run":
         run = requests.prepare_request(request, options)

@@ -43,6 +43,13 @@ class _Front:
     def is_rich(self) -> bool:
         return self._workspace.is_rich
 
+    @property
+    def running_cell(self) -> str:
+        return self._workspace.raw_cell
+
+    def has_variable(self, name: str) -> bool:
+        return name in self._workspace.shell.user_ns
+
     def find_run(self, name: str) -> Run | None:
         return self._workspace.find_run(name)
 

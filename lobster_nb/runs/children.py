@@ -21,7 +21,7 @@ ChildKey = tuple[str, str]  # the parent's path, and the text by which it names 
 
 def short_form_warning(program: Program) -> str | None:
     """OpenClaw does not rewrite files, so running a rewritten one deserves a word."""
-    if not (program.short_forms and program.source.path):
+    if not (program.short_forms and program.source.is_file):
         return None
     lines = sorted({program.source.place(form.offset).line for form in program.short_forms})
     return (

@@ -272,7 +272,9 @@ def test_the_graph_shows_states_and_keeps_text_as_text(shell):
 def test_load_turns_a_file_into_a_cell(shell, project):
     project.write("workflows/my-flow.lobster", "\ufeff" + PRUNE.replace("\n", "\r\n"))
     shell.run("%lobster load workflows/my-flow.lobster")
-    assert shell.ipython.rl_next_input == f"%%lobster my_flow\n{PRUNE.rstrip()}"
+    line, body = shell.ipython.rl_next_input.split("\n", 1)
+    assert line.startswith("%%lobster my_flow --file workflows/my-flow.lobster --checksum ")
+    assert body == PRUNE.strip()
 
 
 @pytest.mark.parametrize(

@@ -197,7 +197,8 @@ def test_load(shell):
     cells = []
     shell.ipython.set_next_input = lambda text, replace=False: cells.append(text)
     shell.run("%lobster load echo.lobster")
-    assert cells == [f"%%lobster echo\n{ECHO}"]
+    [(line, body)] = [cell.split("\n", 1) for cell in cells]
+    assert line.split()[:2] == ["%%lobster", "echo"] and body == ECHO
 
 
 @pytest.mark.parametrize("word", ["version", "--version", "-v"])
