@@ -26,6 +26,8 @@ _RUN_FLAGS = (
     "--record",
     "--replay",
 )
+# These are ours only before the pipeline has two words, however their value is written.
+_MOCK_FLAGS = ("--mocks", "--answer")
 _ONLY_READ_TEXT = ("lint", "graph", "export")  # so they work on Windows too
 
 
@@ -100,7 +102,9 @@ def _dispatch(words: list[str]) -> int:
     if verb in ("version", "--version", "-v"):
         print(__version__)
         return 0
-    if verb.partition("=")[0] in (*_RUN_FLAGS, "--dry-run") or not set(verb).isdisjoint(" |."):
+    if verb.partition("=")[0] in (*_RUN_FLAGS, *_MOCK_FLAGS, "--dry-run") or not set(
+        verb
+    ).isdisjoint(" |."):
         verb, rest = "run", words  # as in Lobster, `run` may be left out
     if verb in commands.VERBS and verb not in _ONLY_READ_TEXT:
         require_posix()
@@ -122,10 +126,13 @@ def _pipeline_last(words: list[str]) -> list[str]:
     rest = iter(words)
     for word in rest:
         is_file = len(pipeline) == 1 and Path(pipeline[0]).suffix and " " not in pipeline[0]
-        if word in _RUN_FLAGS and (word in _ALWAYS_OURS or len(pipeline) < 2):
+        is_early = len(pipeline) < 2
+        if word in _ALWAYS_OURS or (is_early and word in (*_RUN_FLAGS, *_MOCK_FLAGS)):
             ours.append(f"{word}={next(rest, '')}")
-        elif word.partition("=")[0] in _RUN_FLAGS or (
-            word[:1] == "-" and (is_file or not pipeline)
+        elif (
+            (is_early and word.partition("=")[0] in _MOCK_FLAGS)
+            or word.partition("=")[0] in _RUN_FLAGS
+            or (word[:1] == "-" and (is_file or not pipeline))
         ):
             ours.append(word)
         else:

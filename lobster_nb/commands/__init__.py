@@ -23,7 +23,7 @@ VERBS = {
     "pending": "List the real gates that are waiting.",
     "lint": "Find what Lobster would get wrong.",
     "mocks": "Write the mocks that workflows need, ready to fill in.",
-    "test": "Explore every path of a run, or replay the scenarios of exported files.",
+    "test": "Explore every path of a run or of files, and write or replay their scenarios.",
     "graph": "Draw the steps, data flow and gates.",
     "export": "Write a run's workflow and scenarios, or check notebooks for drift.",
     "doctor": "Check real Lobster, the gateway and an OpenClaw config.",

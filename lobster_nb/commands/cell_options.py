@@ -12,7 +12,9 @@ from pathlib import Path
 from lobster_nb import defaults, files
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import RequestError
+from lobster_nb.language import js
 from lobster_nb.language.source import WORKFLOW_SUFFIXES, Source
+from lobster_nb.tools.values import warn_of_rounding
 
 # A whole cell: the rest of the magic's line, and the body.
 CELL = re.compile(r"\s*%%lobster(?!\S)(.*)\n?((?s:.*))")
@@ -64,13 +66,7 @@ def add_run_options(parser: Parser) -> None:
         help="one arg: JSON if it parses, else text",
     )
     add("--args", metavar="VAR", help="a dict of args")
-    add(
-        "--answer",
-        metavar="STEP=VALUE",
-        action="append",
-        default=[],
-        help="decide a gate: approve, reject or JSON; inline gates are 1, 2, ...",
-    )
+    add_answer(parser)
     add("--record", metavar="FILE", help="save the tool calls of a real run")
     add("--replay", metavar="FILE", help="serve recorded calls in place of the tools")
     add(
@@ -82,6 +78,16 @@ def add_run_options(parser: Parser) -> None:
     add("--to", metavar="STEP", dest="last", help="stop after this step")
     add_limits(parser, are_on=True)
     add_cwd(parser)
+
+
+def add_answer(parser: Parser) -> None:
+    parser.add_argument(
+        "--answer",
+        metavar="STEP=VALUE",
+        action="append",
+        default=[],
+        help="decide a gate: approve, reject or JSON; inline gates are 1, 2, ...",
+    )
 
 
 def add_limits(parser: Parser, *, are_on: bool) -> None:
@@ -109,6 +115,21 @@ def add_max_paths(parser: Parser) -> None:
         default=defaults.MAX_PATHS,
         help="the most paths to explore (%(default)s)",
     )
+
+
+def named_values(words: list[str], option: str) -> dict[str, js.Value]:
+    """Each `NAME=VALUE`, where the value is JSON if it parses and otherwise text."""
+    pairs = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not (key and equals):
+            raise RequestError(f"`{option}` takes a name, `=` and a value, not `{word}`.")
+        pairs[key] = js.parse_or_undefined(text)
+        if pairs[key] is js.UNDEFINED:
+            pairs[key] = text
+        else:
+            warn_of_rounding(text, f"`{option} {key}`")
+    return pairs
 
 
 def is_variable_name(name: str) -> bool:

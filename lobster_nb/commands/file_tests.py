@@ -2,92 +2,131 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.commands.front import Outcome
+from lobster_nb.commands.file_exploring import Explored
+from lobster_nb.commands.file_results import Results
 from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.explorer.step_map import StepMap
 from lobster_nb.exporter import header
 from lobster_nb.language.program import load_program
 from lobster_nb.linter.whole_workflow import lint_errors, sub_workflows_below
 from lobster_nb.openclaw.installed_lobster import find_lobster
-from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
-from lobster_nb.scenarios.format import find_scenario_files
+from lobster_nb.scenarios.format import find_scenario_files, no_scenarios, scenarios_path
 from lobster_nb.scenarios.on_lobster import replay_on_lobster
 from lobster_nb.scenarios.replay import Case, Verdict, cases_in, replay_here
+from lobster_nb.tools.calls import StepPath
 
-_LABELS = {"failed": "FAILED", "not verified": "not verified"}
 
+def check_files(
+    paths: Sequence[Path], explored: Sequence[Explored], *, on_lobster: bool, strict: bool
+) -> Results:
+    """Test these folders, workflows and scenario files. `strict` fails on what was not checked.
 
-def check_files(paths: Sequence[Path], *, on_lobster: bool, strict: bool) -> Outcome:
-    """Test these folders, workflows and scenario files. `strict` fails on what was not checked."""
-    lobster = None
+    A file that has just been explored is reported as such, and need not have scenarios.
+    """
+    results, lobster = Results(), None
     if on_lobster:
         lobster = find_lobster()
-    tally = _Tally()
-    cases = tally.read_cases(list(find_scenario_files(paths)))
+        results.lobster_version = lobster.version
+    tally = _Tally(results)
+    for each in explored:
+        tally.add_explored(each)
+    bare = {each.path.resolve() for each in explored if not scenarios_path(each.path).exists()}
+    scenario_files = list(find_scenario_files(p for p in paths if p.resolve() not in bare))
+    found = tally.read_cases(scenario_files)
+    cases = [case for _, case in found]
     verdicts: Iterable[Verdict] = map(replay_here, cases)
     if lobster:
         verdicts = replay_on_lobster(cases, lobster)
-    for case, verdict in zip(cases, verdicts, strict=True):
-        tally.add_verdict(case, verdict)
+    for (path, case), verdict in zip(found, verdicts, strict=True):
+        tally.add_verdict(path, case, verdict)
+    fully_reached = tally.add_up_cases()
     for folder in filter(Path.is_dir, paths):
         tally.survey(folder)
+    if strict:
+        _refuse_doubts(results, explored, fully_reached)
+    return results
 
-    counts = tally.counts
-    total = f"{counts['passed']} passed, {counts['failed']} failed"
-    if counts["not verified"]:
-        total += f", {counts['not verified']} not verified"
-    if lobster:
-        total += f" on Lobster {lobster.version}"
-    if counts["untested"]:
-        total += f"; {counted(counts['untested'], 'workflow')} untested"
-    is_refused = strict and bool(counts["not verified"] or counts["untested"])
-    if is_refused:
-        tally.lines.append("FAILED `--strict` allows nothing that is untested or not verified.")
-    return Outcome("\n".join([*tally.lines, total]), not (counts["failed"] or is_refused))
+
+def _refuse_doubts(results: Results, explored: Sequence[Explored], fully_reached: set[str]) -> None:
+    if results.counts["not verified"] or results.counts["untested"]:
+        results.refuse("`--strict` allows nothing that is untested or not verified.")
+    for each in explored:
+        if each.report and each.report.warnings:
+            results.refuse(f"`--strict` allows no warning, and {each.label} has one.")
+        if each.report and each.report.unreached and each.label not in fully_reached:
+            results.refuse(f"`--strict` needs every step of {each.label} reached.")
 
 
 class _Tally:
-    """The lines to show, and the counts for the last line."""
+    """Keeps track of which files are tested and how far, and tells the results."""
 
-    def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.counts: Counter[str] = Counter()
-        self._tested: set[Path] = set()
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._reported: set[Path] = set()
         self._parents: dict[Path, str] = {}  # for a sub-workflow, a tested file that uses it
         self._linted: set[tuple[Path | None, frozenset[Path]]] = set()
+        # For each file and each of its cases, the replays that passed.
+        self._passed: dict[str, dict[str, list[Execution]]] = defaultdict(dict)
 
-    def read_cases(self, scenario_files: Iterable[Path]) -> list[Case]:
+    def add_explored(self, explored: Explored) -> None:
+        self._reported.add(explored.path.resolve())
+        parent = explored.parent
+        if parent is None:
+            self._results.add_explored(explored)
+        elif parent.problems:
+            self._results.add_untested(explored.label, f"its parent {parent.label} failed")
+        else:
+            self._results.add_covered(explored.label, parent.label)
+
+    def read_cases(self, scenario_files: Iterable[Path]) -> list[tuple[Path, Case]]:
         cases = []
         for path in scenario_files:
             try:
                 found = cases_in(path)
             except LobsterError as error:
-                self._say(f"FAILED {error}", "failed")
+                self._results.fail(files.shown(path), str(error))
                 continue
-            cases += found
+            cases += [(path, case) for case in found]
             source = found[0].source
             assert source.path
-            self._tested.add(source.path.resolve())
+            self._reported.add(source.path.resolve())
             # Scenarios from an earlier export may still lie beside it.
             self._note_untested_export(source.label, source.text)
         return cases
 
-    def add_verdict(self, case: Case, verdict: Verdict) -> None:
-        self.counts[verdict.result] += 1
-        if verdict.result != "passed":
-            self.lines.append(
-                f"{_LABELS[verdict.result]} {case.source.label}: {case.scenario.name}"
-            )
-            self.lines += [f"    {line}" for line in verdict.detail.splitlines()]
-        for warning in verdict.warnings:
-            self._say(f"warning {case.source.label}: {warning}", "warning")
+    def add_verdict(self, path: Path, case: Case, verdict: Verdict) -> None:
+        self._results.add_verdict(files.shown(path), case, verdict)
+        passed = self._passed[case.source.label].setdefault(case.scenario.case, [])
         if verdict.execution:
             self._lint(case, verdict.execution)
+            if verdict.result == "passed":
+                passed.append(verdict.execution)
+
+    def add_up_cases(self) -> set[str]:
+        """Say what the cases of each file reach together. Returns the files with no step left out."""
+        fully_reached = set()
+        for label, by_case in self._passed.items():
+            if len(by_case) < 2 or not any(by_case.values()):
+                continue
+            steps: dict[StepPath, object] = {}
+            reached: dict[str, set[StepPath]] = {}
+            for name, executions in by_case.items():
+                reached[name] = set().union(*(each.history.reached for each in executions))
+                if executions:  # a case's args may choose other sub-workflows
+                    steps.update(StepMap(executions[0]).nodes)
+            together = set().union(*reached.values())
+            unreached = ["/".join(path) for path in steps if path not in together]
+            counts = {name: len(paths.intersection(steps)) for name, paths in reached.items()}
+            self._results.add_coverage(label, counts, len(steps), unreached)
+            if not unreached:
+                fully_reached.add(label)
+        return fully_reached
 
     def _lint(self, case: Case, execution: Execution) -> None:
         """Lint the file and its sub-workflows, and again only if a replay loaded other ones."""
@@ -95,29 +134,29 @@ class _Tally:
         if key in self._linted:
             return
         self._linted.add(key)
+        label = case.source.label
         try:
             for path in sub_workflows_below(execution, case.source):
-                self._parents.setdefault(path.resolve(), case.source.label)
+                self._parents.setdefault(path.resolve(), label)
             for message in lint_errors(execution, case.source):
-                self._say(f"FAILED {execution.redactor().text(message)}", "failed")
+                self._results.fail(label, execution.redactor().text(message))
         except LobsterError as error:  # a sub-workflow cannot be read
-            self._say(f"FAILED {error}", "failed")
+            self._results.fail(label, str(error))
 
     def survey(self, folder: Path) -> None:
         """Name the folder's workflows that have no scenarios. It fails if none is tested at all."""
         is_any_tested = False
         for path in files.workflow_files([folder]):
-            label, parent = files.shown(path), self._parents.get(path.resolve())
-            if path.resolve() in self._tested:
+            parent = self._parents.get(path.resolve())
+            if path.resolve() in self._reported:
                 is_any_tested = True
             elif parent:
                 is_any_tested = True
-                self._say(f"covered {label}: only as a sub-workflow of {parent}", "covered")
+                self._results.add_covered(files.shown(path), parent)
             else:
                 self._note_no_scenarios(path)
         if not is_any_tested and not list(find_scenario_files([folder])):
-            advice = f"{files.shown(folder)} has no scenarios. `%lobster export` writes them."
-            raise RequestError("\n".join([*self.lines, advice]))
+            raise RequestError("\n".join([*self._results.lines, no_scenarios(folder)]))
 
     def _note_no_scenarios(self, path: Path) -> None:
         label = files.shown(path)
@@ -127,19 +166,13 @@ class _Tally:
             if path.suffix.lower() == ".lobster":
                 load_program(source, None)
         except LobsterError as error:
-            self._say(f"FAILED {label} does not load: {error}", "failed")
+            self._results.fail(label, f"{label} does not load: {error}")
             return
         if not self._note_untested_export(label, source.text):
-            self._say(f"untested {label}: it has no scenarios", "untested")
+            self._results.add_untested(label, "it has no scenarios")
 
     def _note_untested_export(self, label: str, text: str) -> bool:
         is_untested = header.says_untested(text)
         if is_untested:
-            self._say(f"untested {label}: it was exported with `--untested`", "untested")
+            self._results.add_untested(label, "it was exported with `--untested`")
         return is_untested
-
-    def _say(self, line: str, kind: str) -> None:
-        """Show and count a line once, however many scenarios lead to it."""
-        if line not in self.lines:
-            self.lines.append(line)
-            self.counts[kind] += 1

@@ -13,17 +13,21 @@ from pathlib import Path
 from lobster_nb import files
 from lobster_nb.commands import cell_options, targets
 from lobster_nb.commands.front import Notebook, print_json
+from lobster_nb.commands.mocks_file import load_mocks, prints_kept_aside
 from lobster_nb.commands.parser import Parser
 from lobster_nb.commands.terminal_gate import ask_at_terminal
 from lobster_nb.engine import gates
+from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.runs import launch
 from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.run import (
     Run,
     envelope_of,
     execution_of,
+    open_token,
     print_new_warnings,
     raise_if_failed,
     start,
@@ -42,6 +46,8 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
         add("--mode", default="human", help="`tool` prints one JSON envelope")
         add("--record", metavar="FILE", help="save the tool calls")
         add("--replay", metavar="FILE", help="serve recorded calls in place of the tools")
+        add("--mocks", metavar="FILE.py", help="use the mocks that this file sets up")
+        cell_options.add_answer(parser)
         cell_options.add_limits(parser, are_on=False)
         cell_options.add_cwd(parser)
 
@@ -97,12 +103,13 @@ def in_terminal(options: Namespace) -> int:
             print_json(gates.envelope("ok"))
         return 0
     try:
-        start(run)
+        with prints_kept_aside(is_tool_mode):
+            start(run)
     finally:  # an interrupted run also says where its calls were recorded
         print_new_warnings(run)
     finish_in_terminal(run)
     if is_tool_mode:
-        print_json(envelope_of(run))
+        print_json(_envelope_to_print(run))
     elif not printed or state_of(run).pause:
         _print_for_a_person(run)
     return 0
@@ -113,6 +120,20 @@ def finish_in_terminal(run: Run) -> None:
     print_new_warnings(run)
     execution_of(run).tools.release_processes()  # as with Lobster, a step may leave a daemon
     raise_if_failed(run)
+
+
+def _envelope_to_print(run: Run) -> dict[str, js.Value]:
+    """At a gate that cannot be resumed, stderr and the token both say how to pass it."""
+    envelope, pause, token = envelope_of(run), state_of(run).pause, open_token(run)
+    if pause is None or token is None or tokens.is_stored(token):
+        return envelope
+    answer, key = f"{pause.gate}=JSON", "requiresInput"
+    if pause.is_approval:
+        answer, key = f"{pause.gate}=approve", "requiresApproval"
+    print(tokens.how_to_pass(answer), file=sys.stderr)
+    envelope[key]["resumeToken"] = tokens.dead_end(token, answer)
+    envelope[key].pop("approvalId", None)  # no other process could find the gate by it
+    return envelope
 
 
 def _target_of(options: Namespace, locate: Callable[[str], Path]) -> Source | Path:
@@ -126,9 +147,20 @@ def _terminal_options(options: Namespace, target: Source | Path) -> Options:
     args = {}
     if isinstance(target, Path):  # Lobster ignores the args of a pipeline
         args = targets.args_of(options)
+    is_real = options.mocks is None and not options.replay
+    if options.answer and is_real:
+        raise RequestError(
+            "`--answer` needs `--mocks` or `--replay`, so nothing was run. With real tools, "
+            "leave it out and answer with `lobster-nb resume` once you have seen the gate."
+        )
+    mocks = None
+    if options.mocks is not None:
+        mocks = load_mocks(options.mocks)
     return Options(
         args=args,
-        real=not options.replay,
+        answers=cell_options.named_values(options.answer, "--answer"),
+        real=is_real,
+        mocks=mocks,
         root=Path.cwd(),
         cwd=options.cwd,
         limits=Limits(options.timeout_ms, options.max_stdout_bytes),
@@ -166,7 +198,7 @@ def _plan(run: Run) -> list[str]:
 
 def _print_for_a_person(run: Run) -> None:
     """What Lobster prints outside tool mode."""
-    execution, envelope = execution_of(run), envelope_of(run)
+    execution, envelope = execution_of(run), _envelope_to_print(run)
     if execution.pause and execution.program.stages:
         print_json([envelope["requiresApproval"] or envelope["requiresInput"]])
     elif execution.pause:

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from lobster_nb.explorer.report import Report, brief
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.tools.calls import Call
+from lobster_nb.tools.mocked.matching import Key
 
 
 class Findings:
@@ -27,6 +28,11 @@ class Findings:
     def warn(self, text: str, rerun: Rerun | None = None, *, key: Hashable = None) -> None:
         if self._add(self._report.warnings, text, ("warning", key or text)) and rerun:
             self._report._marks.setdefault(rerun.path.name, "warning")
+
+    def warn_of_idle_guard(self, guard: Key, text: str) -> None:
+        """The report remembers these, since mocks may be shared with a file that needs the guard."""
+        if self._add(self._report.warnings, text, guard):
+            self._report._idle_guards[guard] = self._report.warnings[-1]
 
     def brief(self, call: Call) -> str:
         return brief(call, self._report._redactor)

@@ -65,9 +65,10 @@ class GuardCheck:
         met = {key for _, key in (*self._checked, *unchecked)}
         unused = [key for key, guard in self._guards.items() if guard and key not in met]
         for key in unused:
-            self._findings.warn(
+            self._findings.warn_of_idle_guard(
+                key,
                 f"No path makes a call that fits the guard of `mock.{spell_key(key)}`, so it "
-                "checked nothing. See that its words are those of the workflow."
+                "checked nothing. See that its words are those of the workflow.",
             )
         return Count(len(self._checked), len(self._checked) + len(unchecked) + len(unused))
 

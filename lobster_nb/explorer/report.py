@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lobster_nb.phrases import counted, shortened
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import Call, describe
+from lobster_nb.tools.mocked.matching import Key
 from lobster_nb.tools.sandbox.wording import level_sentence
 from lobster_nb.tools.secrets import Redactor
 
@@ -79,6 +80,8 @@ class Report:
     not_tried: list[str] = field(default_factory=list)
     # `problem` or `warning`, by the name of the path that causes it.
     _marks: dict[str, str] = field(default_factory=dict)
+    # The warning about each guard that fits no call.
+    _idle_guards: dict[Key, str] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:

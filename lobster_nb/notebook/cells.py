@@ -10,7 +10,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from lobster_nb import files
-from lobster_nb.commands.cell_options import CELL, cell_parser, is_variable_name, tied_to_file
+from lobster_nb.commands.cell_options import (
+    CELL,
+    cell_parser,
+    is_variable_name,
+    named_values,
+    tied_to_file,
+)
 from lobster_nb.commands.parser import split
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError
@@ -28,7 +34,6 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
 from lobster_nb.tools.mocked.mocks import mock
-from lobster_nb.tools.values import warn_of_rounding
 
 # Where an error in the options is reported.
 _MAGIC_LINE = Place("cell", 1)
@@ -102,8 +107,8 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
     return Options(
         name=name,
         # `--arg` wins over `--args`, which wins over the args passed in.
-        args={**args, **_pairs(typed.arg, "--arg")},
-        answers=_pairs(typed.answer, "--answer"),
+        args={**args, **named_values(typed.arg, "--arg")},
+        answers=named_values(typed.answer, "--answer"),
         cwd=typed.cwd,
         limits=Limits(typed.timeout_ms, typed.max_stdout_bytes),
         last=typed.last,
@@ -142,21 +147,6 @@ def _args_variable(workspace: Workspace, variable: str | None) -> Mapping[str, A
     if not isinstance(given, Mapping):
         raise RequestError(f"`--args` needs a dict, and `{variable}` is a {type(given).__name__}.")
     return given
-
-
-def _pairs(words: list[str], option: str) -> dict[str, js.Value]:
-    """Each `NAME=VALUE`, where the value is JSON if it parses and otherwise text."""
-    pairs = {}
-    for word in words:
-        key, equals, text = word.partition("=")
-        if not (key and equals):
-            raise RequestError(f"`{option}` takes a name, `=` and a value, not `{word}`.")
-        pairs[key] = js.parse_or_undefined(text)
-        if pairs[key] is js.UNDEFINED:
-            pairs[key] = text
-        else:
-            warn_of_rounding(text, f"`{option} {key}`")
-    return pairs
 
 
 def _located(text: str | None) -> Path | None:

@@ -162,10 +162,19 @@ def find_scenario_files(paths: Iterable[Path]) -> Iterator[Path]:
             files.require_file(path)
             found = list(filter(Path.exists, _paths_beside(path)))
             if not found:
-                raise RequestError(
-                    f"{files.shown(path)} has no scenarios. `%lobster export` writes them."
-                )
+                raise RequestError(no_scenarios(path))
             yield from found
+
+
+def no_scenarios(path: Path) -> str:
+    """What to say of a workflow or a folder that has none, with the way to get them."""
+    word = shlex.quote(files.shown(path))
+    return (
+        f"{files.shown(path)} has no scenarios. Print its mocks, fill in their replies, and test:\n"
+        f"  lobster-nb mocks {word} > mocks.py\n"
+        f"  lobster-nb test {word} --mocks mocks.py --update\n"
+        f"  lobster-nb test {word}"
+    )
 
 
 def fingerprint(scenario: dict[str, js.Value]) -> str:

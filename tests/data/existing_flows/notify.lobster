@@ -1,0 +1,7 @@
+name: notify
+args:
+  channel:
+    description: Where to post
+steps:
+  - id: post
+    command: bash scripts/post.sh ${channel}

@@ -1,0 +1,12 @@
+name: report
+args:
+  team:
+    default: support
+steps:
+  - id: count
+    command: bash scripts/count-tickets.sh ${team}
+  - id: tell
+    workflow: notify.lobster
+    workflow_args:
+      channel: ${team}
+    condition: $count.json.open > 0
