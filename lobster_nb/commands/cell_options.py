@@ -70,6 +70,11 @@ def add_run_options(parser: Parser) -> None:
     add("--record", metavar="FILE", help="save the tool calls of a real run")
     add("--replay", metavar="FILE", help="serve recorded calls in place of the tools")
     add(
+        "--pin",
+        metavar="NAME",
+        help="answer unchanged steps from this real run, or from a recording's file",
+    )
+    add(
         "--from",
         metavar="STEP",
         dest="first",

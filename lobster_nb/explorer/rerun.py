@@ -116,8 +116,7 @@ def responder_factory(execution: Execution) -> Callable[[], Responder]:
     """
     responder = execution.tools.responder
     if isinstance(responder, MockResponder) and not execution.options.real:
-        current = responder.refreshed()
-        return lambda: current
+        return responder.refreshed().refreshed  # pins are used up too
     if isinstance(responder, Replay):
         calls = responder.calls
     elif execution.options.last:
@@ -157,7 +156,7 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
         workplace=workplace_for(responder, original.program, original.options.root, is_a_test=True),
         clock=clock,
     )
-    env = {}
+    env = original.options.env
     if isinstance(inner, Replay):
         env = inner.secrets
     options = replace(original.options, real=False, env=env, write=None, last=None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
@@ -118,8 +119,21 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
         lacks_mock=workspace.shell.user_ns.get("mock") is not mock,
         record=_located(typed.record),
         replay=_located(typed.replay),
+        pin=_pinned(workspace, typed.pin),
         reuse=reuse,
     )
+
+
+def _pinned(workspace: Workspace, word: str | None) -> Run | Path | None:
+    """The latest real run of this name, whatever mocked runs came since, or else a file."""
+    if word is None:
+        return None
+    if workspace.find_run(word):
+        return workspace.runs_to_reuse(word, is_real=True)[0]
+    path = files.locate(word)
+    if not os.path.isfile(path):
+        raise RequestError(f"`--pin` takes a run or a recording's file, and `{word}` is neither.")
+    return path
 
 
 def unfilled_names(workspace: Workspace, typed: Namespace) -> list[str]:

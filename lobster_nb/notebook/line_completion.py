@@ -68,6 +68,8 @@ def _values(
         return option.choices
     if option.metavar == "yes|no":
         return "yes", "no"
+    if option.dest == "pin":
+        return [*_holding(Run, variables), *_paths(fragment)]
     if option.metavar in ("FILE", "FOLDER", "PATH") or option.dest == "file":
         return _paths(fragment)
     if option.dest in _VARIABLE_KINDS:

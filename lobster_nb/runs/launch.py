@@ -25,6 +25,7 @@ from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.run_tools import OpenTools
 
 if TYPE_CHECKING:
+    from lobster_nb.runs.pins import Pins
     from lobster_nb.tools.recorded.recording_file import Recording
 
 # Mocks, recordings and the store are imported where they are needed. A plain real run needs none
@@ -50,12 +51,18 @@ def prepare(target: Source | Path, options: Options) -> Run:
 def _ready_run(program: Program, given: Options) -> Run:
     require_posix()
     options, snapshot = with_checked_stop(program, given.checked()), Snapshot()
-    recorder, replayed = None, None
+    recorder, replayed, pins = None, None, None
     if options.replay:
         from lobster_nb.tools.recorded.recording_file import read_recording
 
         replayed = read_recording(options.replay)
         options, open_tools = _replaying(replayed, options)
+    elif options.pin is not None:
+        from lobster_nb.runs.pins import pins_from
+
+        pins = pins_from(options.pin, program, options)
+        options = replace(options, pin=None, env=pins.stand_ins())  # and let the earlier run go
+        open_tools = _tools_for(program, options, pins)
     else:
         open_tools = _tools_for(program, options)
     check_answers(program, options)
@@ -63,6 +70,8 @@ def _ready_run(program: Program, given: Options) -> Run:
         from lobster_nb.runs.reuse import reuse_results
 
         options, snapshot = reuse_results(program, options, *options.reuse)
+    if pins is not None:
+        snapshot = replace(snapshot, warnings=[*snapshot.warnings, *pins.warnings])
     if options.record:
         from lobster_nb.runs.recorded_runs import Recorder
 
@@ -71,7 +80,7 @@ def _ready_run(program: Program, given: Options) -> Run:
     return Run(execution, recorder=recorder, replayed=replayed)
 
 
-def _tools_for(program: Program, options: Options) -> OpenTools:
+def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> OpenTools:
     if options.real and options.mocks is None:
         return partial(RealTools, root=options.root)
     from lobster_nb.runs.sample_replies import reply_for
@@ -90,6 +99,10 @@ def _tools_for(program: Program, options: Options) -> OpenTools:
     needs_import = options.lacks_mock and options.mocks is None
     setting = Setting(options.mocks_name or "mock", needs_import, partial(reply_for, program))
     responder = MockResponder(mocks, setting=setting).refreshed()
+    if pins is not None:
+        from lobster_nb.runs.pins import PinnedResponder
+
+        responder = PinnedResponder.over(responder, pins)
     if options.real and responder.sandbox:
         raise RequestError(
             "These mocks have a sandbox, and `--real` asks for real files. Leave out one of them."

@@ -79,6 +79,7 @@ class Options:
     lacks_mock: bool = False  # the notebook has not imported `mock`, so advice must
     record: Path | None = None
     replay: Path | None = None
+    pin: Run | Path | None = None  # a real run or a recording, whose results serve as mocks
     reuse: tuple[list[Run], str] | None = None  # earlier runs, and the first step to run again
 
     # Changes to this process's environment. None removes a variable.
@@ -106,6 +107,8 @@ class Options:
             raise RequestError(
                 "`--replay` serves every call itself. Leave out `--real` and `--mocks`."
             )
+        if self.pin is not None and (self.real or self.replay):
+            raise RequestError("`--pin` makes a mocked run. Leave out `--real` and `--replay`.")
         return replace(self, cwd=folder, args=args, answers=_mapping(self.answers, "The answers"))
 
     def environment(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools.secrets import Redactor
 
-Origin = Literal["real", "mocked", "replayed"]
+Origin = Literal["real", "mocked", "replayed", "pinned"]
 StepPath = tuple[str, ...]  # a step's id, after the ids of the steps that hold it
 LLM_TOOL = "llm-task"
 ADAPTER_ACTION = "adapter"
