@@ -83,7 +83,7 @@ def _ready_run(program: Program, given: Options) -> Run:
 def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> OpenTools:
     if options.real and options.mocks is None:
         return partial(RealTools, root=options.root)
-    from lobster_nb.runs.sample_replies import reply_for
+    from lobster_nb.runs.missing_mocks import MissingMocks
     from lobster_nb.tools.mocked.advice import Setting
     from lobster_nb.tools.mocked.mock_responder import MockResponder
     from lobster_nb.tools.mocked.mocks import Mocks, mock
@@ -97,7 +97,10 @@ def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> 
     if not isinstance(mocks, Mocks):
         raise RequestError(f"The mocks should be a `Mocks`, not a {type(mocks).__name__}.")
     needs_import = options.lacks_mock and options.mocks is None
-    setting = Setting(options.mocks_name or "mock", needs_import, partial(reply_for, program))
+    missing = MissingMocks(program, options)
+    setting = Setting(
+        options.mocks_name or "mock", needs_import, missing.reply_for, missing.besides
+    )
     responder = MockResponder(mocks, setting=setting).refreshed()
     if pins is not None:
         from lobster_nb.runs.pins import PinnedResponder

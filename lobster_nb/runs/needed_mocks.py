@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
@@ -26,6 +27,7 @@ from lobster_nb.runs.sample_replies import Read
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.advice import as_python
 from lobster_nb.tools.mocked.matching import Guard, Key, keys_for
+from lobster_nb.tools.secrets import Redactor
 
 
 @dataclass
@@ -117,15 +119,26 @@ def _guard_for(uses: Sequence[Use]) -> Guard:
 
 def uses_in(program: Program, options: Options) -> list[Use]:
     """Those of a workflow with its sub-workflows, or of an inline pipeline."""
+    uses = [*_uses_in_pipeline(program), *_uses_in_workflow(program, options)]
+    redactor = Redactor()
+    redactor.learn_program(program)
+    for use in uses:
+        if use.key and use.key[0] == "command":
+            # The prefix stops before a secret, since a placeholder would match nothing.
+            name, *rest = use.key[1]
+            shown = takewhile(lambda word: redactor.text(word) == word, rest)
+            use.key = "command", (name, *shown)
+    return uses
+
+
+def _uses_in_workflow(program: Program, options: Options) -> Iterator[Use]:
     if program.workflow is None:
-        return list(_uses_in_pipeline(program))
-    uses: list[Use] = []
+        return
     reader, gates = _PartReader(), list[Step]()
     for part, step in zip(parts_of(program, options), program.workflow.steps, strict=True):
-        uses += reader.uses_of(part, _gate_before(step, gates), [])
+        yield from reader.uses_of(part, _gate_before(step, gates), [])
         if step.is_gate:  # its own command runs before its question
             gates.append(step)
-    return uses
 
 
 def _gate_before(step: Step, gates: Sequence[Step]) -> str | None:

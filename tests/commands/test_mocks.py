@@ -91,3 +91,13 @@ def test_a_file_that_does_not_load_is_named(capsys):
     assert "flows/sub/child.lobster does not load" in output.err
     assert "step `child`: its sub-workflow does not load" in output.err
     assert "shop pay" in output.out
+
+
+def test_a_prefix_stops_before_a_secret(capsys):
+    secret = "Zq7" + "x9Kp" * 5
+    Path("flows/login.lobster").write_text(
+        f"env: {{API_TOKEN: {secret}}}\nsteps: [{{id: a, run: vault login {secret}}}]"
+    )
+    text = printed(capsys).out
+    assert 'mock.command("vault login", ' in text
+    assert secret not in text

@@ -269,6 +269,14 @@ def test_the_graph_shows_states_and_keeps_text_as_text(shell):
     assert "<b>" not in diagram and "%%" not in diagram
 
 
+def test_mocks_of_a_run_and_a_file_go_in_a_new_cell(shell, project):
+    project.write("sum.lobster", "steps: [{id: a, run: ledger sum}]")
+    shell.ipython.run_cell("%%lobster flow\nsteps: [{id: a, run: unknown list}]")  # it fails
+    shell.run("%lobster mocks flow sum.lobster")
+    assert 'mock.command("unknown list", ' in shell.ipython.rl_next_input
+    assert 'mock.command("ledger sum", ' in shell.ipython.rl_next_input
+
+
 def test_load_turns_a_file_into_a_cell(shell, project):
     project.write("workflows/my-flow.lobster", "\ufeff" + PRUNE.replace("\n", "\r\n"))
     shell.run("%lobster load workflows/my-flow.lobster")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from lobster_nb.language import js
 from lobster_nb.tools.calls import LLM_TOOL, Call
+from lobster_nb.tools.responder import Responder
 
 # A mock of one of these would test nothing, so none is offered.
 _FILE_UTILITIES = re.compile(
@@ -22,6 +23,7 @@ _FILE_UTILITIES = re.compile(
 _INTERPRETERS = re.compile(r"(python|node|perl|ruby|sh|bash|dash|zsh)[\d.]*")
 _SCRIPT_NAME = re.compile(r"[^-\s]\S*\.(py|[cm]?js|ts|pl|rb|sh|bash)")
 SUBCOMMAND = re.compile(r"[A-Za-z_./][\w./:-]*")
+_MOST_LINES = 12
 _HTTP_CLIENTS = ("curl", "wget")
 # These exist to reach other machines or services, which no sandbox lets them do.
 _REACHES_OUT = re.compile(
@@ -37,6 +39,8 @@ class Setting:
     variable: str = "mock"  # the name of the run's mocks
     needs_import: bool = False
     reply_for: Callable[[Call], js.Value] | None = None  # it may give UNDEFINED
+    # The methods that would mock the workflow's other calls.
+    missing_besides: Callable[[Call, Responder], list[str]] | None = None
 
     def line(self, *methods: str) -> str:
         """One indented line of Python that makes these calls on the mocks."""
@@ -129,13 +133,30 @@ def mock_method(call: Call, setting: Setting) -> str:
         return f"llm({js.stringify(call.step)}, {setting.reply(call, 'json={}')})"
     if call.tool:
         return f"tool({js.stringify(call.tool)}, {setting.reply(call, 'details={}')})"
-    # Suggest the words that look like subcommands, and none that looks like data.
-    names = takewhile(SUBCOMMAND.fullmatch, call.argv[1:3])
     reply = 'stdout=""'
     if "--json" in call.argv:
         reply = "json=[]"
-    prefix = shlex.join([call.argv[0], *names])
+    prefix = shlex.join(suggested_words(call))
     return f"command({js.stringify(prefix)}, {setting.reply(call, reply)})"
+
+
+def suggested_words(call: Call) -> list[str]:
+    """The program and the words that look like subcommands, and none that looks like data."""
+    return [*call.argv[:1], *takewhile(SUBCOMMAND.fullmatch, call.argv[1:3])]
+
+
+def other_mocks_advice(call: Call, responder: Responder, setting: Setting) -> str:
+    """More lines for the message, so that one attempt shows all that is missing. It may be empty."""
+    if setting.missing_besides is None:
+        return ""
+    methods = setting.missing_besides(call, responder)
+    if not methods:
+        return ""
+    lines = ["", "The workflow needs these mocks too:", *map(setting.line, methods[:_MOST_LINES])]
+    if len(methods) > _MOST_LINES:
+        lines.append(f"and {len(methods) - _MOST_LINES} more.")
+    lines.append("`%lobster mocks NAME` or `lobster-nb mocks PATH` writes them all.")
+    return "\n".join(lines)
 
 
 def _request_of(argv: Sequence[str]) -> str | None:

@@ -15,13 +15,15 @@ from lobster_nb.language.gateway_tools import tool_as_program
 from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.gateway_format import checked, json_text, llm_result
-from lobster_nb.tools.mocked.advice import Setting, mock_advice, sandbox_advice
+from lobster_nb.tools.mocked.advice import Setting, mock_advice, other_mocks_advice, sandbox_advice
 from lobster_nb.tools.mocked.matching import Guard, Key, guards_on, keys_for
 from lobster_nb.tools.mocked.mocks import Mock, Mocks, mock_of, spell_key
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.secrets import Redactor
 from lobster_nb.tools.values import to_value
 from lobster_nb.tools.waiting import wait_for
+
+_LONGEST_SHOWN = 200
 
 
 class MockRaised(FatalError):
@@ -107,21 +109,27 @@ class MockResponder:
         return reply
 
     def advise(self, call: Call, *, is_local: bool = False) -> str:
-        """The message for an unmocked call, with the line to add."""
+        """The message for an unmocked call, with the line to add, and those for other calls."""
+        others = other_mocks_advice(call, self, self.setting)
         if call.url:
             request = f"{call.method} {_url_to_suggest(call.url, Redactor(call.env))}"
             line = self.setting.line(f"http({js.stringify(request)}, json={{}})")
-            return (
-                f"`{js.cut(Redactor(call.env).text(describe(call)), 200)}` is not mocked, so it was "
-                f"not sent. Add:\n{line}"
-            )
+            return f"`{_shown(call)}` is not mocked, so it was not sent. Add:\n{line}{others}"
         if call.argv and not is_local and (mistake := tool_as_program(call.argv[0])):
             return mistake
         advice = mock_advice(call, self.setting)
         if is_local and self.sandbox is None:
             advice = sandbox_advice(call, self.setting)
-        shown = Redactor(call.env).text(describe(call))
-        return f"`{js.cut(shown, 200)}` is not mocked, so it was not run. Add:\n{advice}"
+        return f"`{_shown(call)}` is not mocked, so it was not run. Add:\n{advice}{others}"
+
+
+def _shown(call: Call) -> str:
+    """Cut only between words: the run's redactor reads this later, and would miss half a secret."""
+    text = Redactor(call.env).text(describe(call))
+    if len(text) <= _LONGEST_SHOWN:
+        return text
+    whole_words = text[: _LONGEST_SHOWN + 1].rpartition(" ")[0]
+    return f"{whole_words} …".lstrip()
 
 
 def _url_to_suggest(url: str, redactor: Redactor) -> str:

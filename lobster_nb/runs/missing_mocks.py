@@ -1,0 +1,68 @@
+"""What a run that met an unmocked call can say about all the mocks that it lacks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+from lobster_nb.language import js
+from lobster_nb.language.program import Program
+from lobster_nb.runs import sample_replies
+from lobster_nb.runs.mock_skeleton import on_one_line
+from lobster_nb.runs.needed_mocks import NeededMock, Use, needed_mocks, uses_in
+from lobster_nb.runs.options import Options
+from lobster_nb.tools.calls import Call
+from lobster_nb.tools.mocked.advice import suggested_words
+from lobster_nb.tools.mocked.matching import keys_for
+from lobster_nb.tools.mocked.mocks import is_named
+from lobster_nb.tools.responder import Responder
+
+
+class MissingMocks:
+    """The workflow's text is read only when a call has failed, so other runs pay nothing."""
+
+    def __init__(self, program: Program, options: Options) -> None:
+        self._program = program
+        self._options = options
+
+    @cached_property
+    def _needed(self) -> list[NeededMock]:
+        return needed_mocks(uses_in(self._program, self._options))
+
+    def _needed_for(self, call: Call) -> NeededMock | None:
+        by_key = {each.key: each for each in self._needed if each.key[0] != "step"}
+        return next((by_key[key] for key in keys_for(call, ()) if key in by_key), None)
+
+    def reply_for(self, call: Call) -> js.Value:
+        """A reply that also suits the other steps which the same mock would answer."""
+        needed = self._needed_for(call)
+        if needed is None:
+            return sample_replies.reply_for(self._program, call)
+        uses = needed.uses
+        if schema := sample_replies.schema_of(call, ()):  # the text may not have shown it
+            uses = [replace(uses[0], schema=schema), *uses]
+        return replace(needed, uses=uses).reply
+
+    def besides(self, call: Call, responder: Responder) -> list[str]:
+        """The `Mocks` methods that are still to call, once this call has its suggested mock."""
+        covered = self._needed_for(call)
+        # A prefix that holds this call's data does not cover the same command with other data.
+        if covered and len(suggested_words(call)) > len(covered.key[1]):
+            covered = None
+        methods = []
+        for needed in self._needed:
+            if needed is covered:
+                continue
+            if responder.sandbox and needed.key[0] in ("command", "step"):
+                continue  # programs really run there
+            if not all(_is_answered(use, responder) for use in needed.uses):
+                methods.append(on_one_line(needed.as_method(with_guard=False)))
+        return methods
+
+
+def _is_answered(use: Use, responder: Responder) -> bool:
+    if responder.claims(use.call) or any(responder.replaces(Call(step)) for step in use.path):
+        return True
+    if use.call.argv and is_named(use.call.argv, responder.allowed):
+        return True
+    return any(use.may_fit(("command", words)) for words in responder.prefixes)
