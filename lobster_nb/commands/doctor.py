@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
     add("--config", metavar="FILE", help="an openclaw.json (~/.openclaw/openclaw.json)")
     add("--agent", metavar="ID", help="check for this agent")
     add("--workflow", metavar="PATH", help="check what this workflow needs, and nothing else")
+    add("--format", choices=["text", "json"], default="text")
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
@@ -39,5 +41,8 @@ def _examine(options: Namespace, locate: Callable[[str], Path]) -> Outcome:
         checks = list(examine_workflow(locate(options.workflow), config, options.agent))
     else:
         checks = list(examine(config, options.agent))
-    text = "\n".join(f"{check.result:8} {check.text}" for check in checks)
-    return Outcome(text, all(check.result != "problem" for check in checks))
+    ok = all(check.result != "problem" for check in checks)
+    if options.format == "json":
+        report = {"ok": ok, "checks": [check._asdict() for check in checks]}
+        return Outcome(json.dumps(report, indent=2, ensure_ascii=False), ok)
+    return Outcome("\n".join(f"{check.result:8} {check.text}" for check in checks), ok)

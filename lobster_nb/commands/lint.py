@@ -13,14 +13,13 @@ from lobster_nb import files
 from lobster_nb.commands import targets
 from lobster_nb.commands.front import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
+from lobster_nb.diffs import usual_line_end, with_line_ends_of
 from lobster_nb.errors import LobsterError
-from lobster_nb.language.source import Source
 from lobster_nb.linter import Finding, fix, lint_source
+from lobster_nb.linter.findings import as_json
 from lobster_nb.openclaw.versions import STABLE, version_key
 from lobster_nb.phrases import counted
 from lobster_nb.runs.run import state_of
-
-_JSON_FIELDS = ("path", "line", "column", "rule", "severity", "message")
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
@@ -37,7 +36,10 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
     paths = notebook.paths_among(options.targets)
-    findings, repaired = lint_files(paths, repair=options.fix, lobster_version=options.lobster)
+    findings, repaired = _lint_as_asked(paths, options)
+    line_end = None
+    if options.format == "json":
+        line_end = "\n"
     for name in options.targets:
         run = notebook.find_run(name)
         if run is None:
@@ -47,7 +49,9 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             notebook.write_cell(f"%%lobster {notebook.cell_line(run) or name}\n{text.rstrip()}")
             source = replace(source, text=text)
             repaired.append(f"`{name}` in a new cell")
-        findings += lint_source(source, as_cell=not source.is_file, lobster_version=options.lobster)
+        findings += lint_source(
+            source, as_cell=not source.is_file, lobster_version=options.lobster, edits_with=line_end
+        )
     text = _outcome(findings, repaired, options.format).text
     if options.format == "json":
         notebook.show_text(text)
@@ -57,12 +61,21 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
 
 def in_terminal(options: Namespace) -> int:
     paths = list(map(Path, options.targets))
-    findings, repaired = lint_files(paths, repair=options.fix, lobster_version=options.lobster)
+    findings, repaired = _lint_as_asked(paths, options)
     return _outcome(findings, repaired, options.format).to_terminal()
 
 
+def _lint_as_asked(paths: Sequence[Path], options: Namespace) -> tuple[list[Finding], list[str]]:
+    return lint_files(
+        paths,
+        repair=options.fix,
+        lobster_version=options.lobster,
+        with_edits=options.format == "json",
+    )
+
+
 def lint_files(
-    paths: Sequence[Path], *, repair: bool, lobster_version: str = STABLE
+    paths: Sequence[Path], *, repair: bool, lobster_version: str = STABLE, with_edits: bool = False
 ) -> tuple[list[Finding], list[str]]:
     """The findings that remain, and the files that were repaired."""
     version_key(lobster_version)  # refuse a malformed one before any file is repaired
@@ -74,20 +87,14 @@ def lint_files(
             findings.append(Finding(files.shown(path), 1, 1, "syntax", "error", error.message))
             continue
         if repair and (text := fix(source)) != source.text:
-            _rewrite(path, source, text)
+            files.write_atomically({path: with_line_ends_of(files.read_text(path), text)})
             source = replace(source, text=text)
             repaired.append(source.label)
-        findings += lint_source(source, lobster_version=lobster_version)
+        line_end = None
+        if with_edits:
+            line_end = usual_line_end(files.read_text(path))
+        findings += lint_source(source, lobster_version=lobster_version, edits_with=line_end)
     return findings, repaired
-
-
-def _rewrite(path: Path, source: Source, text: str) -> None:
-    """Keep the file's own line ends and BOM, so that its diff shows only the repair."""
-    if "\r\n" in files.read_text(path):
-        text = text.replace("\n", "\r\n")
-    if source.had_bom:
-        text = "\ufeff" + text
-    files.write_atomically({path: text})
 
 
 def _summary(findings: Sequence[Finding], repaired: Sequence[str]) -> str:
@@ -100,6 +107,6 @@ def _summary(findings: Sequence[Finding], repaired: Sequence[str]) -> str:
 def _outcome(findings: Sequence[Finding], repaired: Sequence[str], format: str) -> Outcome:
     ok = all(finding.severity != "error" for finding in findings)
     if format == "json":
-        rows = [{name: getattr(finding, name) for name in _JSON_FIELDS} for finding in findings]
+        rows = [as_json(finding) for finding in findings]
         return Outcome(json.dumps(rows, indent=2, ensure_ascii=False), ok)
     return Outcome("\n".join([*map(str, findings), _summary(findings, repaired)]), ok)

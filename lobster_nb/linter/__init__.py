@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml import splice
 from lobster_nb.linter import rules
-from lobster_nb.linter.findings import Finding, is_silenced
+from lobster_nb.linter.findings import Finding, PlacedEdit, is_silenced
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import RULES, Fault, Rule
 from lobster_nb.openclaw.versions import STABLE
@@ -49,15 +49,32 @@ def lint(source: str | Path) -> list[Finding]:
 
 
 def lint_source(
-    source: Source, *, as_cell: bool = False, lobster_version: str = STABLE
+    source: Source,
+    *,
+    as_cell: bool = False,
+    lobster_version: str = STABLE,
+    edits_with: str | None = None,
 ) -> list[Finding]:
-    """Every finding that no comment silences, in order. A cell may use the short forms."""
+    """Every finding that no comment silences, in order. A cell may use the short forms.
+
+    Given a line end as `edits_with`, each finding carries its repair, written with that line end.
+    Trying a repair means reading the whole text again, so this is done only on request.
+    """
+    linted = LintedText(source, lobster_version)
+    found = list(_faults(linted))
+    held_back = _silenced_repairs(source, found)
     findings = set()  # a rule can reach one place twice, as through a YAML alias
-    for rule, fault in _faults(LintedText(source, lobster_version)):
+    for rule, fault in found:
         if is_silenced(source, rule.name, fault.offset) or (as_cell and rule.is_short_form):
             continue
         severity = fault.severity or rule.severity
-        findings.add(Finding.at(source, fault.offset, rule.name, severity, fault.message))
+        finding = Finding.at(source, fault.offset, rule.name, severity, fault.message)
+        if edits_with and tuple(fault.edits) not in held_back and _repaired(linted, fault.edits):
+            edits = [
+                PlacedEdit.of(source, each, edits_with) for each in splice.in_order(fault.edits)
+            ]
+            finding = replace(finding, _edits=tuple(edits))
+        findings.add(finding)
     if findings:
         redactor = _redactor_for(source)
         findings = {each._hidden_by(redactor) for each in findings}
@@ -103,19 +120,38 @@ def _fix_once(source: Source) -> Source | None:
     """
     linted = LintedText(source)
     found = [(rule, fault) for rule, fault in _faults(linted) if fault.edits]
-    # Several faults can share one repair, and silencing any of them holds it back.
-    silenced = {
-        tuple(fault.edits) for rule, fault in found if is_silenced(source, rule.name, fault.offset)
-    }
+    silenced = _silenced_repairs(source, found)
     # Short forms come last, since rewriting one hides what is inside it from the other rules.
     for short_forms in (False, True):
         offered = [tuple(fault.edits) for rule, fault in found if rule.is_short_form == short_forms]
         repairs = [repair for repair in dict.fromkeys(offered) if repair not in silenced]
         for edits in (splice.compatible(repairs), *repairs):
-            repaired = replace(source, text=splice.apply(source.text, edits))
-            if repaired.text != source.text and _loads_as_well(LintedText(repaired), linted):
+            repaired = _repaired(linted, edits)
+            if repaired:
                 return repaired
     return None
+
+
+def _silenced_repairs(
+    source: Source, found: Sequence[tuple[Rule, Fault]]
+) -> set[tuple[splice.Edit, ...]]:
+    """Several faults can share one repair, and silencing any of them holds it back."""
+    return {
+        tuple(fault.edits)
+        for rule, fault in found
+        if fault.edits and is_silenced(source, rule.name, fault.offset)
+    }
+
+
+def _repaired(linted: LintedText, edits: Sequence[splice.Edit]) -> Source | None:
+    """The source after these edits, or None if they change nothing or do harm."""
+    source = linted.source
+    repaired = replace(source, text=splice.apply(source.text, edits))
+    if source.is_pipeline or repaired.text == source.text:
+        return None
+    if not _loads_as_well(LintedText(repaired), linted):
+        return None
+    return repaired
 
 
 def _loads_as_well(new: LintedText, old: LintedText) -> bool:

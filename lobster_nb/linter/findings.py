@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import unicodedata
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from lobster_nb.language.source import Source
+from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.phrases import printable
 from lobster_nb.tools.secrets import Redactor
 
@@ -15,6 +16,22 @@ Severity = Literal["error", "warning", "hint"]
 
 _SILENCER = re.compile(r"#\s*lobster-nb:\s*ignore[ =\[]([\w, -]+)")
 _CONTEXT_WIDTH = 100  # how much of a long line is shown on each side of the column
+
+
+class PlacedEdit(NamedTuple):
+    """Put `text` in the place of a span. Places count from 1, and the end is not in the span."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str
+
+    @classmethod
+    def of(cls, source: Source, edit: Edit, line_end: str) -> PlacedEdit:
+        _, line, column = source.place(edit.start)
+        _, end_line, end_column = source.place(edit.end)
+        return cls(line, column, end_line, end_column, edit.text.replace("\n", line_end))
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,7 @@ class Finding:
     message: str
     _text: str = field(default="", repr=False)  # the whole line, for the excerpt
     _shift: int = field(default=0, repr=False)  # how far hiding secrets has moved the column
+    _edits: tuple[PlacedEdit, ...] = field(default=(), repr=False, compare=False)  # its repair
 
     @classmethod
     def at(
@@ -39,11 +57,15 @@ class Finding:
 
     def _hidden_by(self, redactor: Redactor) -> Finding:
         before = self._text[: self.column - 1]
+        edits = self._edits
+        if any(redactor.text(edit.text) != edit.text for edit in edits):
+            edits = ()  # applied with the secret hidden, they would damage the file
         return replace(
             self,
             message=redactor.text(self.message),
             _text=redactor.text(self._text),
             _shift=len(redactor.text(before)) - len(before),
+            _edits=edits,
         )
 
     def __str__(self) -> str:
@@ -51,6 +73,14 @@ class Finding:
             f"{self.path}:{self.line}:{self.column}: {self.severity}: {self.message} [{self.rule}]"
         )
         return "\n".join([head, *(f"    {line}" for line in excerpt(self))])
+
+
+def as_json(finding: Finding) -> dict[str, object]:
+    """The finding for a program."""
+    names = ("path", "line", "column", "rule", "severity", "message")
+    row = {name: getattr(finding, name) for name in names}
+    row["edits"] = [edit._asdict() for edit in finding._edits]
+    return row
 
 
 def excerpt(finding: Finding) -> list[str]:

@@ -233,6 +233,7 @@ def test_the_command_reads_folders_and_prints_text_or_json(project):
     done = command("lobster-nb", "lint", "--format", "json", "workflows")
     [finding] = json.loads(done.stdout)
     assert "Did you mean `when`?" in finding.pop("message") and done.returncode == 1
+    del finding["edits"]  # tests/commands/test_lint_edits.py applies them
     assert finding == {
         "path": "workflows/a.lobster",
         "line": 2,
