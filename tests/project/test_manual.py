@@ -13,7 +13,11 @@ from support import REPOSITORY, command
 import lobster_nb
 
 GENERATED = ("lint-rules.md", "stages.md")
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [
+    REPOSITORY / "README.md",
+    REPOSITORY / "SKILL.md",
+    *sorted((REPOSITORY / "docs").glob("*.md")),
+]
 NOTEBOOKS = sorted((REPOSITORY / "notebooks").glob("*.ipynb"))
 
 
@@ -38,7 +42,7 @@ def test_every_example_runs(page, shell, project, capsys, request, monkeypatch):
             done = command("sh", "-ec", text)
             assert done.returncode == 0, done.stdout + done.stderr
             output = done.stdout
-        elif kind == "yaml" and text.startswith("# "):
+        elif (kind == "yaml" and text.startswith("# ")) or re.match(r"# \S+\.py\n", text):
             project.write(*text[2:].split("\n", 1))
         elif kind != "console":  # `make`, and the cron job that the real gateway's test adds
             output = shell.run(text).text + capsys.readouterr().out
