@@ -24,7 +24,7 @@ from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.run import Run, execution_of, raise_if_failed, start, state_of
-from lobster_nb.scenarios.format import SUFFIXES, read_scenarios, scenarios_path
+from lobster_nb.scenarios.format import SUFFIXES, case_name, read_scenarios, scenarios_path
 from lobster_nb.tools.mocked.matching import Key, guards_on
 from lobster_nb.tools.mocked.mocks import Mocks, mock
 from lobster_nb.tools.named_calls import calls_named_by
@@ -60,6 +60,7 @@ def explore_files(paths: Sequence[Path], request: Request) -> list[Explored]:
     """Explore each workflow in these files and folders. One that fails does not stop the others."""
     if request.max_paths < 1:
         raise RequestError("`--max-paths` should be a whole number above zero.")
+    case_name(request.case)  # a bad name is refused once, not for each file
     found = {path.resolve(): path for path in _workflows_in(paths)}
     if not found:
         raise RequestError(f"There is no workflow in {', '.join(map(files.shown, paths))}.")
@@ -114,7 +115,14 @@ def _prepared(path: Path, shared: Options, open_tools: ExitStack) -> Run:
     mocks._state = dict(mocks._state)
     answers = {gate: given for gate, given in shared.answers.items() if gate in _gates_of(path)}
     root = files.working_folder(path.absolute().parent)
-    options = replace(shared, mocks=mocks, answers=answers, root=root, accepts_short_forms=False)
+    options = replace(
+        shared,
+        mocks=mocks,
+        answers=answers,
+        root=root,
+        accepts_short_forms=False,
+        has_real_flag=False,
+    )
     run = launch.prepare(path, options)
     if isinstance(state_of(run), Execution):
         open_tools.enter_context(closing(execution_of(run).tools))

@@ -161,6 +161,7 @@ def _terminal_options(options: Namespace, target: Source | Path) -> Options:
         answers=cell_options.named_values(options.answer, "--answer"),
         real=is_real,
         mocks=mocks,
+        has_real_flag=False,
         root=Path.cwd(),
         cwd=options.cwd,
         limits=Limits(options.timeout_ms, options.max_stdout_bytes),

@@ -99,7 +99,11 @@ def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> 
     needs_import = options.lacks_mock and options.mocks is None
     missing = MissingMocks(program, options)
     setting = Setting(
-        options.mocks_name or "mock", needs_import, missing.reply_for, missing.besides
+        options.mocks_name or "mock",
+        needs_import,
+        missing.reply_for,
+        missing.besides,
+        has_real_flag=options.has_real_flag,
     )
     responder = MockResponder(mocks, setting=setting).refreshed()
     if pins is not None:

@@ -77,6 +77,7 @@ class Options:
     mocks: Mocks | None = None
     mocks_name: str | None = None  # the notebook variable that holds them
     lacks_mock: bool = False  # the notebook has not imported `mock`, so advice must
+    has_real_flag: bool = True  # `test` and the terminal have no `--real` to advise
     record: Path | None = None
     replay: Path | None = None
     pin: Run | Path | None = None  # a real run or a recording, whose results serve as mocks

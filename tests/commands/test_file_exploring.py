@@ -78,6 +78,7 @@ def test_a_failing_file_does_not_stop_the_others(project):
     done = cli(*UPDATE)
     assert done.returncode == 1 and 'mock.command("unknown-program' in done.stdout
     assert "FAILED flows/a.lobster" in done.stdout and "2 failed" in done.stdout
+    assert "--real" not in done.stdout
     assert written() == ["backup", "cleanup", "report"]
 
 
@@ -130,6 +131,12 @@ def test_an_error_in_the_mocks_gives_its_line(project, line):
     done = cli(*UPDATE)
     assert done.returncode == 2 and done.stderr.startswith("Error: mocks.py, line 3: ")
     assert done.stderr.count("\n") == 1 and written() == []
+
+
+@pytest.mark.parametrize("words", [("--case", "a b"), ("--answer", "x=1"), ("--max-paths", "0")])
+def test_a_bad_option_is_refused_before_any_file(words):
+    done = cli(*UPDATE, *words)
+    assert (done.returncode, done.stdout, written()) == (2, "", [])
 
 
 def test_a_folder_with_no_scenarios_names_the_three_commands():

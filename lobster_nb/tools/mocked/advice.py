@@ -41,6 +41,7 @@ class Setting:
     reply_for: Callable[[Call], js.Value] | None = None  # it may give UNDEFINED
     # The methods that would mock the workflow's other calls.
     missing_besides: Callable[[Call, Responder], list[str]] | None = None
+    has_real_flag: bool = True
 
     def line(self, *methods: str) -> str:
         """One indented line of Python that makes these calls on the mocks."""
@@ -91,7 +92,10 @@ def is_local(argv: Sequence[str], cwd: Path, path: str) -> bool:
 
 def mock_advice(call: Call, setting: Setting) -> str:
     """The way out that fits any call."""
-    return f"{setting.line(mock_method(call, setting))}\nor use real tools with `--real`."
+    advice = setting.line(mock_method(call, setting))
+    if setting.has_real_flag:
+        advice += "\nor use real tools with `--real`."
+    return advice
 
 
 def sandbox_advice(call: Call, setting: Setting) -> str:
