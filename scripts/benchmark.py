@@ -94,6 +94,22 @@ def beside_lobster(lobster):
         compare(
             "10 mocked steps", lambda: run(mocked, mocks=mocks), asked(filePath=str(stand_ins)), 0.1
         )
+        piped = workflow(20, "tool step {} --json | cat")
+        echoed = workflow(20, "printf '[{{\"id\":1}}]' | cat")
+        compare(
+            "20 mocked pipes of two",
+            lambda: run(piped, mocks=mocks),
+            asked(filePath=str(echoed)),
+            1.0,
+        )
+        writing, sandbox = workflow(20, "mkdir -p out && cat >out/{}.txt"), Mocks()
+        sandbox.sandbox()
+        compare(
+            "20 sandboxed steps",
+            lambda: run(writing, mocks=sandbox),
+            asked(filePath=str(writing)),
+            1.25,
+        )
     words = ["run", "--mode", "tool", "--file", stand_ins]
     compare(
         "10 steps, cold command",
@@ -101,6 +117,20 @@ def beside_lobster(lobster):
         lambda: seconds(process(lobster, *words)),
         1.0,
     )
+
+
+def beside_ourselves():
+    mocks = tool_mocks()
+    mocks.command("list", json=list(range(400)))
+    loop = "{id: each, for_each: $list.json, steps: [{id: send, run: tool $item.json}]}"
+    text = f"steps:\n  - {{id: list, run: list}}\n  - {loop}"
+    done = run(text, mocks=mocks)
+    once = lambda: seconds(lambda: run(text, mocks=mocks))  # noqa: E731
+    compare("exploring a loop of 400", lambda: explore(done), once, 15)
+    write_items(64_000)  # 4 MB
+    words = ["lobster-nb", "run", "--mode", "tool", "exec cat items.json | head --n 0"]
+    plain, recorded = process(*words), process(*words[:2], "--record", "calls.yaml", *words[2:])
+    compare("4 MB with --record", recorded, lambda: seconds(plain), 5, rounds=5)
 
 
 def measure_alone(kind, size):
@@ -189,6 +219,6 @@ elif __name__ == "__main__":
         os.chdir(folder)
         # An empty home, so that no personal login profile is timed.
         os.environ |= {"HOME": folder, "LOBSTER_STATE_DIR": f"{folder}/state"}
-        print(f"{'':34} {'ours':>9} {'Lobster':>9}")
-        for part in (lambda: beside_lobster(found), scaling, authoring, kernel):
+        print(f"{'':34} {'ours':>9} {'baseline':>9}")
+        for part in (lambda: beside_lobster(found), beside_ourselves, scaling, authoring, kernel):
             part()
