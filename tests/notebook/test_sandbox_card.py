@@ -20,7 +20,8 @@ def set_up():
 def test_a_row_lists_its_calls_and_files(either_level, shell):
     set_up()
     card = shell.run(JOB)
-    header, first, *listed, second = card.text.splitlines()[:7]
+    blind_gate, header, first, *listed, second = card.text.splitlines()[:8]
+    assert "the approver sees only the question" in blind_gate
     assert header == "job (sandbox): waiting for approval"
     assert first.endswith("[sandbox; 1 call, 3 files changed]")
     assert [line.split() for line in listed] == [
