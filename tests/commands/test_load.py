@@ -138,3 +138,10 @@ def test_the_drift_check_follows_a_loaded_cell(project, load, after):
 
 def test_a_cell_cannot_stand_for_a_file_that_is_no_workflow(shell):
     assert "must end in" in str(shell.attempt(f"%%lobster a --file notes.txt\n{TEXT}").error)
+
+
+def test_a_checksum_in_a_saved_notebook_stays_valid(shell, project):
+    path = project.write("a.lobster", TEXT)
+    shell.run("%%lobster a --file a.lobster --checksum dc822851cd6d\n" + TEXT.replace("one", "two"))
+    shell.run("%lobster export a --untested")
+    assert path.read_text() == TEXT.replace("one", "two")
