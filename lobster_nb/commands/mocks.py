@@ -53,7 +53,8 @@ def _read_files(paths: Sequence[Path]) -> tuple[list[Use], list[str]]:
     found = files.workflow_files(paths)
     if paths and not found:
         raise RequestError(f"There are no workflow files in {', '.join(map(str, paths))}.")
-    uses, faults = [], []
+    uses: dict[str, list[Use]] = {}
+    faults = []
     options = Options(root=Path.cwd())
     for path in found:
         try:
@@ -61,9 +62,20 @@ def _read_files(paths: Sequence[Path]) -> tuple[list[Use], list[str]]:
         except LobsterError as error:
             faults.append(f"{files.shown(path)} does not load, so it has no mocks: {error}")
             continue
-        uses += uses_in(program, options)
+        uses[program.source.label] = uses_in(program, options)
         faults += _unread(program, options)
-    return uses, faults
+    return _without_repeats(uses), faults
+
+
+def _without_repeats(by_file: dict[str, list[Use]]) -> list[Use]:
+    """A sub-workflow's calls count where its parent makes them, which may be after a gate."""
+    through_a_parent = set()
+    for label, uses in by_file.items():
+        through_a_parent |= {(use.file, use.key) for use in uses if use.file != label}
+    kept = []
+    for label, uses in by_file.items():
+        kept += [use for use in uses if (label, use.key) not in through_a_parent]
+    return kept
 
 
 def _unread(program: Program, options: Options) -> list[str]:

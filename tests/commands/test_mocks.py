@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import pytest
+from support import cli, steps
 
 from lobster_nb import explore, mock, run
 from lobster_nb.commands import mocks
@@ -101,3 +102,9 @@ def test_a_prefix_stops_before_a_secret(capsys):
     text = printed(capsys).out
     assert 'mock.command("vault login", ' in text
     assert secret not in text
+
+
+def test_a_sub_workflow_in_the_same_folder_is_guarded_by_its_parents_gate(project):
+    project.write("flows/main.lobster", steps({"approval": True}, {"workflow": "purge.lobster"}))
+    project.write("flows/purge.lobster", steps("store purge"))
+    assert 'mock.command("store purge", stdout="", guarded="a")' in cli("mocks", "flows").stdout
