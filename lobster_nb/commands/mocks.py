@@ -15,7 +15,7 @@ from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.runs.mock_skeleton import skeleton_of
-from lobster_nb.runs.needed_mocks import Use, uses_in
+from lobster_nb.runs.needed_mocks import MockUse, uses_in
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.parts import flattened, parts_of
 from lobster_nb.runs.run import execution_of
@@ -48,12 +48,12 @@ def in_terminal(options: Namespace) -> int:
     return 0
 
 
-def _read_files(paths: Sequence[Path]) -> tuple[list[Use], list[str]]:
+def _read_files(paths: Sequence[Path]) -> tuple[list[MockUse], list[str]]:
     """The uses in the files that load, and why the others do not."""
     found = files.workflow_files(paths)
     if paths and not found:
         raise RequestError(f"There are no workflow files in {', '.join(map(str, paths))}.")
-    uses: dict[str, list[Use]] = {}
+    uses: dict[str, list[MockUse]] = {}
     faults = []
     options = Options(root=Path.cwd())
     for path in found:
@@ -67,7 +67,7 @@ def _read_files(paths: Sequence[Path]) -> tuple[list[Use], list[str]]:
     return _without_repeats(uses), faults
 
 
-def _without_repeats(by_file: dict[str, list[Use]]) -> list[Use]:
+def _without_repeats(by_file: dict[str, list[MockUse]]) -> list[MockUse]:
     """A sub-workflow's calls count where its parent makes them, which may be after a gate."""
     through_a_parent = set()
     for label, uses in by_file.items():

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lobster_nb.engine.cost import Meter
-from lobster_nb.engine.events import Asked, Event, Evidence, Invoked, Missing, Stderr, Succeeded
+from lobster_nb.engine.events import Event, Evidence, GateAsked, Invoked, Missing, Stderr, Succeeded
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Command, Reply, Tools
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
@@ -74,7 +74,7 @@ class Context(NamedTuple):
         """Report an event of the current step."""
         self.observe(self.caller.path, event)
 
-    def testify(self, fact: Missing | Succeeded | Asked | Invoked) -> None:
+    def testify(self, fact: Missing | Succeeded | GateAsked | Invoked) -> None:
         """Report a fact of the current step, for the run to judge."""
         self.emit(Evidence(fact, self.programs, self.env))
 

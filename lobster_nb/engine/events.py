@@ -88,7 +88,7 @@ class Succeeded(NamedTuple):
     command: Command
 
 
-class Asked(NamedTuple):
+class GateAsked(NamedTuple):
     """What an `approval:` step puts to the approver, and the step's own JSON."""
 
     request: Mapping[str, js.Value]
@@ -102,7 +102,7 @@ class Invoked(NamedTuple):
 class Evidence(NamedTuple):
     """A fact that changes nothing in the run, but may show a mistake in the workflow."""
 
-    fact: Missing | Succeeded | Asked | Invoked
+    fact: Missing | Succeeded | GateAsked | Invoked
     programs: tuple[Program, ...]  # the running workflow, after those that hold it
     env: Mapping[str, str]
 

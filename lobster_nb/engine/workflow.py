@@ -14,7 +14,7 @@ from functools import partial
 from lobster_nb.engine import actions, gates, retry
 from lobster_nb.engine.context import Context
 from lobster_nb.engine.cost import Meter
-from lobster_nb.engine.events import Asked, Failed, Finished, Notice, Resolved, Started
+from lobster_nb.engine.events import Failed, Finished, GateAsked, Notice, Resolved, Started
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.loop import run_loop
 from lobster_nb.engine.parallel import run_parallel
@@ -127,7 +127,7 @@ class WorkflowRunner:
         if not (succeeded and step.is_gate):
             return None
         request = gates.approval_request(step, self.last, context.env)
-        context.testify(Asked(request, self.last.get("json")))
+        context.testify(GateAsked(request, self.last.get("json")))
         if "initiatedBy" in request:
             self.last["initiatedBy"] = request["initiatedBy"]
         return self._pause(index, step, request)

@@ -9,7 +9,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.runs import sample_replies
 from lobster_nb.runs.mock_skeleton import on_one_line
-from lobster_nb.runs.needed_mocks import NeededMock, Use, needed_mocks, uses_in
+from lobster_nb.runs.needed_mocks import MockUse, NeededMock, needed_mocks, uses_in
 from lobster_nb.runs.options import Options
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.advice import suggested_words
@@ -60,7 +60,7 @@ class MissingMocks:
         return methods
 
 
-def _is_answered(use: Use, responder: Responder) -> bool:
+def _is_answered(use: MockUse, responder: Responder) -> bool:
     if responder.claims(use.call) or any(responder.replaces(Call(step)) for step in use.path):
         return True
     if use.call.argv and is_named(use.call.argv, responder.allowed):

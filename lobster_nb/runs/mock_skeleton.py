@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lobster_nb.runs.mockable_calls import SCRIPT
-from lobster_nb.runs.needed_mocks import NeededMock, Use, needed_mocks
+from lobster_nb.runs.needed_mocks import MockUse, NeededMock, needed_mocks
 
 _HEADING = "# Mocks for Lobster workflows. The replies are placeholders: fill in realistic ones."
 _SANDBOX_HINT = (
@@ -14,7 +14,7 @@ _SANDBOX_HINT = (
 )
 
 
-def skeleton_of(uses: Sequence[Use]) -> str:
+def skeleton_of(uses: Sequence[MockUse]) -> str:
     needed = needed_mocks(uses)
     lines = [_HEADING]
     if any(map(_is_local_script, needed)):
@@ -39,7 +39,7 @@ def on_one_line(text: str) -> str:
     return "".join(shown)
 
 
-def _comment_on(use: Use) -> str:
+def _comment_on(use: MockUse) -> str:
     comment = f"# {use.file}, step {use.path[-1]}"
     if use.reason:
         comment += f": mocked whole, because {use.reason}"

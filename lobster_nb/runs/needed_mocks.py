@@ -31,7 +31,7 @@ from lobster_nb.tools.secrets import Redactor
 
 
 @dataclass
-class Use:
+class MockUse:
     """One place where a mock would answer."""
 
     key: Key | None  # None for a step that needs no mock of its own
@@ -62,7 +62,7 @@ class Use:
 @dataclass
 class NeededMock:
     key: Key
-    uses: list[Use]
+    uses: list[MockUse]
     guard: Guard = False
 
     @property
@@ -95,7 +95,7 @@ class NeededMock:
         return f"{method}({', '.join(arguments)})"
 
 
-def needed_mocks(uses: Sequence[Use]) -> list[NeededMock]:
+def needed_mocks(uses: Sequence[MockUse]) -> list[NeededMock]:
     """One for each key, in the order of first use."""
     needed = []
     for key in dict.fromkeys(use.key for use in uses if use.key):
@@ -107,7 +107,7 @@ def needed_mocks(uses: Sequence[Use]) -> list[NeededMock]:
     return needed
 
 
-def _guard_for(uses: Sequence[Use]) -> Guard:
+def _guard_for(uses: Sequence[MockUse]) -> Guard:
     """A guard holds for every call that it fits, so one call before a gate rules it out."""
     gates = {use.gate for use in uses}
     if None in gates:
@@ -117,7 +117,7 @@ def _guard_for(uses: Sequence[Use]) -> Guard:
     return str(gates.pop())
 
 
-def uses_in(program: Program, options: Options) -> list[Use]:
+def uses_in(program: Program, options: Options) -> list[MockUse]:
     """Those of a workflow with its sub-workflows, or of an inline pipeline."""
     uses = [*_uses_in_pipeline(program), *_uses_in_workflow(program, options)]
     redactor = Redactor()
@@ -131,7 +131,7 @@ def uses_in(program: Program, options: Options) -> list[Use]:
     return uses
 
 
-def _uses_in_workflow(program: Program, options: Options) -> Iterator[Use]:
+def _uses_in_workflow(program: Program, options: Options) -> Iterator[MockUse]:
     if program.workflow is None:
         return
     reader, gates = _PartReader(), list[Step]()
@@ -151,12 +151,12 @@ def _gate_before(step: Step, gates: Sequence[Step]) -> str | None:
     return None
 
 
-def _uses_in_pipeline(program: Program) -> Iterator[Use]:
+def _uses_in_pipeline(program: Program) -> Iterator[MockUse]:
     gate, gate_count = None, 0
     for index, stage in enumerate(program.stages):
         found = StepCalls(stage_id(index))
         found.read_stage(stage)
-        whole = Use(None, Call(found.step), program.source.label, (found.step,), gate)
+        whole = MockUse(None, Call(found.step), program.source.label, (found.step,), gate)
         yield from _uses_of_step(found, whole, [stage])
         if stage.name in GATE_STAGES:
             gate_count += 1
@@ -170,7 +170,7 @@ class _PartReader:
     def __init__(self) -> None:
         self._outlines: dict[str, Outline] = {}
 
-    def uses_of(self, part: Part, gate: str | None, outer_reads: list[Read]) -> Iterator[Use]:
+    def uses_of(self, part: Part, gate: str | None, outer_reads: list[Read]) -> Iterator[MockUse]:
         """`outer_reads` are what is read of this step through the step that holds it."""
         action = part.action
         reads = outer_reads + sample_replies.reads_of_step(self._outline(part.program), action.id)
@@ -181,7 +181,7 @@ class _PartReader:
                 found.read_stage(stage)
         if part.unread and is_data(without_data(getattr(action, "workflow", ""))):
             found.obstacle = "its sub-workflow is computed"
-        whole = Use(None, Call(action.id), part.program.source.label, part.path, gate, reads)
+        whole = MockUse(None, Call(action.id), part.program.source.label, part.path, gate, reads)
         yield from _uses_of_step(found, whole, part.stages)
         for child in part.children:
             yield from self.uses_of(child, gate, _reads_through(part, child, reads))
@@ -205,7 +205,7 @@ def _reads_through(holder: Part, child: Part, reads: list[Read]) -> list[Read]:
     return []
 
 
-def _uses_of_step(found: StepCalls, whole: Use, stages: Sequence[Stage]) -> Iterator[Use]:
+def _uses_of_step(found: StepCalls, whole: MockUse, stages: Sequence[Stage]) -> Iterator[MockUse]:
     """The step as a whole, and then its calls. Only the last of them gives the step's output."""
     reason = found.obstacle
     if found.calls and found.is_reshaped and any(path for path, _ in whole.reads):

@@ -13,7 +13,7 @@ from lobster_nb.language.outline import Outline
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.shell.texts import stages_of
 from lobster_nb.language.yaml.document import read_document
-from lobster_nb.runs.doubts.site import Site
+from lobster_nb.runs.doubts.written_step import WrittenStep
 from lobster_nb.runs.sample_replies import paths_read
 from lobster_nb.tools.calls import LLM_TOOL, Call, DataWarning, Exchange
 from lobster_nb.tools.gateway_format import is_wrapped
@@ -36,7 +36,7 @@ def bare_reply(exchange: Exchange) -> js.Value:
     return value
 
 
-def bare_warning(call: Call, value: js.Value, site: Site) -> DataWarning | None:
+def bare_warning(call: Call, value: js.Value, site: WrittenStep) -> DataWarning | None:
     """The warning for this bare reply, unless nothing reads a field of it."""
     advice = _reading(call, value, site)
     if advice is None:
@@ -53,7 +53,7 @@ def bare_warning(call: Call, value: js.Value, site: Site) -> DataWarning | None:
     return DataWarning("bare", site.path, site.hide(text))
 
 
-def _reading(call: Call, value: js.Value, site: Site) -> str | None:
+def _reading(call: Call, value: js.Value, site: WrittenStep) -> str | None:
     """How the advice ends: what to change where a field is read. None if none is."""
     if not site.program.workflow:
         return _reading_by_stage(_after_call(site.program.stages, call))

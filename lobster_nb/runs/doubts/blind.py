@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from lobster_nb.engine.events import Asked
+from lobster_nb.engine.events import GateAsked
 from lobster_nb.language import js
 from lobster_nb.language.outline import Outline
 from lobster_nb.language.yaml.document import read_document
-from lobster_nb.runs.doubts.site import Site
+from lobster_nb.runs.doubts.written_step import WrittenStep
 from lobster_nb.tools.calls import DataWarning
 
 _TEXT_AS_ITEM = "`pipeline: head`"
@@ -28,7 +28,7 @@ def is_blind(request: Mapping[str, js.Value]) -> bool:
     return not request.get("items") and bool(preview) and js.parse_or_undefined(preview) != []
 
 
-def blind_warning(asked: Asked, site: Site) -> DataWarning:
+def blind_warning(asked: GateAsked, site: WrittenStep) -> DataWarning:
     text = (
         f"{site.label}: on OpenClaw the approver sees only the question, because its `lobster` "
         f"tool drops the `preview` and this gate has no `items`. {_way_out(asked, site)}"
@@ -36,7 +36,7 @@ def blind_warning(asked: Asked, site: Site) -> DataWarning:
     return DataWarning("blind", site.path, text)
 
 
-def _way_out(asked: Asked, site: Site) -> str:
+def _way_out(asked: GateAsked, site: WrittenStep) -> str:
     """The edit to this very step that puts its text in `items`."""
     offers = (js.field(asked.output, "requiresApproval"), asked.output)
     if any(js.truthy(js.field(offer, "prompt")) for offer in offers):

@@ -10,7 +10,7 @@ from lobster_nb.engine.events import Missing
 from lobster_nb.language import conditions, js
 from lobster_nb.language.references import FIELDS, follow
 from lobster_nb.phrases import closest, counted, printable, shortened
-from lobster_nb.runs.doubts.site import Site
+from lobster_nb.runs.doubts.written_step import WrittenStep
 from lobster_nb.tools.calls import CallLog, DataWarning
 
 # A result has these only when something has happened to its step, so asking is how one finds out.
@@ -54,7 +54,7 @@ def has_path(value: js.Value, names: list[str]) -> bool:
     return value is not js.UNDEFINED
 
 
-def judge(missing: Missing, gap: Gap, site: Site, log: CallLog) -> DataWarning | None:
+def judge(missing: Missing, gap: Gap, site: WrittenStep, log: CallLog) -> DataWarning | None:
     """The warning for this gap, unless nothing is a fair answer here."""
     source = site.top_step(gap.step)
     if source and gap.found[:1] == ["json"] and _names_child(gap, site):
@@ -79,7 +79,7 @@ def judge(missing: Missing, gap: Gap, site: Site, log: CallLog) -> DataWarning |
     return DataWarning("reference", site.path, f"{opening}. {advice}")
 
 
-def _names_child(gap: Gap, site: Site) -> bool:
+def _names_child(gap: Gap, site: WrittenStep) -> bool:
     """Whether the missing name is the id of a branch, or of a loop's step in one of its rows."""
     source = site.top_step(gap.step)
     if source is None or gap.rest[0] not in [child.id for child in source.children]:
@@ -114,7 +114,7 @@ def _is_empty_handed(gap: Gap) -> bool:
     return gap.holder is None or (isinstance(gap.holder, list) and js.is_index(gap.rest[0]))
 
 
-def _why_not_json(gap: Gap, site: Site, log: CallLog) -> str:
+def _why_not_json(gap: Gap, site: WrittenStep, log: CallLog) -> str:
     output = js.trim(gap.holder["stdout"])
     if output:
         # Secrets go before the cut, which could leave half of one.

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from lobster_nb.language.shell.script import Script, ShellCommand, ancestors, read_script
-from lobster_nb.runs.doubts.site import Site
+from lobster_nb.runs.doubts.written_step import WrittenStep
 from lobster_nb.tools.calls import Call, DataWarning, Exchange
 from lobster_nb.tools.mocked.shell import harmless
 
@@ -29,7 +29,9 @@ def has_failed(exchange: Exchange) -> bool:
     return exchange.reply is not None and exchange.reply.exit_code != 0
 
 
-def find_swallowed(text: str, exchanges: Sequence[Exchange], site: Site) -> Iterator[DataWarning]:
+def find_swallowed(
+    text: str, exchanges: Sequence[Exchange], site: WrittenStep
+) -> Iterator[DataWarning]:
     """A warning for each unhandled failure among the calls of one script that ended well."""
     calls = [each for each in exchanges if _is_in_sequence(each)]
     last_made = {_identity(each.call): index for index, each in enumerate(calls)}
@@ -57,7 +59,7 @@ def _identity(call: Call) -> tuple[str | None, ...]:
     return (call.tool, call.action, call.url, *call.argv)
 
 
-def _name(call: Call, site: Site) -> str:
+def _name(call: Call, site: WrittenStep) -> str:
     """The call's first words, as far as the author wrote them, so that no data is among them."""
     if call.tool:
         return f"{call.tool} {call.action}"

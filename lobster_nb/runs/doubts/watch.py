@@ -12,8 +12,8 @@ from lobster_nb.language.program import Program
 from lobster_nb.runs.doubts.bare import bare_reply, bare_warning
 from lobster_nb.runs.doubts.blind import blind_warning, is_blind
 from lobster_nb.runs.doubts.missing import Gap, find_gap, has_path, judge
-from lobster_nb.runs.doubts.site import Site
 from lobster_nb.runs.doubts.swallowed import find_swallowed, has_failed
+from lobster_nb.runs.doubts.written_step import WrittenStep
 from lobster_nb.tools.calls import CallLog, DataWarning, StepPath
 from lobster_nb.tools.secrets import Redactor
 
@@ -45,7 +45,7 @@ class DataWatch:
 
     def note(self, path: StepPath, event: events.Event, redactor: Callable[[], Redactor]) -> None:
         if isinstance(event, events.Evidence):
-            site = Site(path, event.programs or (self._program,), event.env, redactor)
+            site = WrittenStep(path, event.programs or (self._program,), event.env, redactor)
             match event.fact:
                 case events.Missing():
                     self._note_missing(event.fact, site)
@@ -55,7 +55,7 @@ class DataWatch:
                         self._note_success(event.fact, site)
                 case events.Invoked():
                     self._note_tool_reply(site)
-                case events.Asked():
+                case events.GateAsked():
                     self._note_question(event.fact, site)
                     if is_blind(event.fact.request):
                         warning = blind_warning(event.fact, site)
@@ -75,7 +75,7 @@ class DataWatch:
             self._log.data_warnings.append(warning)
             self._log.warn(warning.text)
 
-    def _note_missing(self, missing: events.Missing, site: Site) -> None:
+    def _note_missing(self, missing: events.Missing, site: WrittenStep) -> None:
         gap = find_gap(missing)
         if gap is None:
             return
@@ -98,7 +98,7 @@ class DataWatch:
         self._warned.add(mistake)
         self._weigh(warning._replace(text=site.hide(warning.text)), missing, site)
 
-    def _weigh(self, warning: DataWarning, missing: events.Missing, site: Site) -> None:
+    def _weigh(self, warning: DataWarning, missing: events.Missing, site: WrittenStep) -> None:
         """Publish the warning, unless another round of its loop has or may have the field."""
         holder = site.top_step(site.ids[0])
         source, *field = missing.path.split(".")
@@ -127,7 +127,7 @@ class DataWatch:
         self._first_call[path] = end
         return True
 
-    def _note_success(self, success: events.Succeeded, site: Site) -> None:
+    def _note_success(self, success: events.Succeeded, site: WrittenStep) -> None:
         path, exchanges = site.path, self._log.exchanges
         end = len(exchanges)
         start, self._first_call[path] = self._first_call.get(path, end), end
@@ -139,7 +139,7 @@ class DataWatch:
             hidden = warning._replace(text=site.hide(warning.text))
             self._until_ok.setdefault(path, []).append(hidden)
 
-    def _note_tool_reply(self, site: Site) -> None:
+    def _note_tool_reply(self, site: WrittenStep) -> None:
         """Judge the step's latest call, if a bare mock of a gateway tool answered it."""
         exchanges = self._log.exchanges
         recent = exchanges[self._first_call.get(site.path, len(exchanges)) :]
@@ -155,7 +155,7 @@ class DataWatch:
             self._bare_steps.add(site.path)
             self._publish(warning)
 
-    def _note_question(self, asked: events.Asked, site: Site) -> None:
+    def _note_question(self, asked: events.GateAsked, site: WrittenStep) -> None:
         step = site.top_step(site.ids[0])
         assert step
         written = step.approval

@@ -13,7 +13,7 @@ from lobster_nb.tools.secrets import Redactor
 
 
 @dataclass(frozen=True)
-class Site:
+class WrittenStep:
     """A step's place in a run. Nothing is looked up until a warning needs it."""
 
     path: StepPath
