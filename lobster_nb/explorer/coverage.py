@@ -7,6 +7,7 @@ from lobster_nb.explorer.report import Count, Report
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.step_map import Node, StepMap
 from lobster_nb.language.conditions import Reference, walk
+from lobster_nb.runs.history import History
 from lobster_nb.tools.calls import StepPath
 
 
@@ -18,7 +19,10 @@ class Coverage:
         self._declined: set[str] = set()
 
     def add(self, rerun: Rerun) -> None:
-        history = rerun.execution.history
+        self.add_reached(rerun.execution.history)
+
+    def add_reached(self, history: History) -> None:
+        """Count the steps of a run, which need not be a path of this search."""
         self._reached |= history.reached
         self._skipped |= history.skipped
         self._declined |= {d.pause.gate for d in history.decisions if not d.answer.goes_on}

@@ -11,6 +11,7 @@ from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import failure_behind
 from lobster_nb.explorer.step_map import ApprovalGate, StepMap
 from lobster_nb.phrases import did_you_mean
+from lobster_nb.runs.history import History
 from lobster_nb.tools.calls import Call, StepPath, script_of
 from lobster_nb.tools.mocked.matching import Guard, Key, guards_on
 from lobster_nb.tools.mocked.mocks import spell_key
@@ -45,6 +46,16 @@ class GuardCheck:
                     judged.add((attempt.path, key))
                     self._judge(rerun, attempt, guard)
         self._checked |= judged
+
+    def add_checked(self, history: History) -> None:
+        """Count the calls of a replay that were guarded, and so checked, when it was stored."""
+        for exchange in history.exchanges:
+            if exchange.guarded:
+                for call in [
+                    exchange.call,
+                    *calls_in_script(script_of(exchange.call) or "", exchange.call.step),
+                ]:
+                    self._checked |= {(exchange.path, key) for key in self._guards_on(call)}
 
     def finish(self) -> Count:
         """Warn of each guarded call that no path made, and count those that one did."""

@@ -74,6 +74,11 @@ class Search:
         self._routes: set[object] = set()
         self._runs = 0
 
+    def count_as_covered(self, replayed: Execution) -> None:
+        """Add what a passing scenario of another case reaches to the coverage."""
+        self._coverage.add_reached(replayed.history)
+        self._guards.add_checked(replayed.history)
+
     def report_on(self, exported: Source | None) -> Report:
         """Search, and lint the text as it would be exported."""
         report = self._report

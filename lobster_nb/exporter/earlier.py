@@ -12,6 +12,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import header
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import read_document
+from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.hand_written import Changes, ScenarioText
 from lobster_nb.scenarios.replay import Case, replay_here
@@ -32,7 +33,7 @@ def replay_warnings(scenarios: list[Scenario], source: Source, root: Path) -> It
     """A warning for each of these kept scenarios that does not pass on the new text."""
     for scenario in scenarios:
         verdict = replay_here(Case(source, scenario, root))
-        reason = re.split(r"\n|\. ", verdict.detail)[0].rstrip(".:")  # its first sentence
+        reason = _first_sentence(verdict.detail)
         if verdict.result == "failed":
             yield (
                 f'Warning: the kept scenario "{scenario.name}" fails: {reason}. '
@@ -40,6 +41,35 @@ def replay_warnings(scenarios: list[Scenario], source: Source, root: Path) -> It
             )
         elif verdict.result == "not verified":
             yield f'The kept scenario "{scenario.name}" is not verified: {reason}.'
+
+
+def _first_sentence(text: str) -> str:
+    return re.split(r"\n|\. ", text)[0].rstrip(".:")
+
+
+def replay_other_cases(
+    scenarios: list[Scenario], source: Source, root: Path
+) -> tuple[list[Execution], list[str]]:
+    """The replays that pass on the new text, and a warning for each case that does not."""
+    passed = []
+    failed: dict[str, list[str]] = {}
+    for scenario in scenarios:
+        verdict = replay_here(Case(source, scenario, root))
+        if verdict.result == "passed" and verdict.execution:
+            passed.append(verdict.execution)
+        elif verdict.result == "failed":
+            failed.setdefault(scenario.case, []).append(scenario.name)
+    notes = []
+    for case, names in failed.items():
+        subject, option = "the default case", "without `--case`"
+        if case:
+            subject, option = f"the case `{case}`", f"with `--case {case}`"
+        listed = ", ".join(f'"{name}"' for name in names)
+        notes.append(
+            f"Warning: {subject} now fails: {listed}. To refresh it, set up its data and repeat "
+            f"this {option}."
+        )
+    return passed, notes
 
 
 def stale_warnings(beside: Path, workflow: Path, source: Source, root: Path) -> Iterator[str]:

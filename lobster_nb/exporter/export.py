@@ -35,7 +35,7 @@ from lobster_nb.scenarios.format import case_name, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.replay import Case
 from lobster_nb.scenarios.unchanged import EarlierScenarios
-from lobster_nb.scenarios.writing import drafts_of, finished
+from lobster_nb.scenarios.writing import drafts_of
 from lobster_nb.tools.recorded.stored_yaml import Block
 
 
@@ -230,17 +230,25 @@ def _updated_scenarios(run: Run, source: Source, done: Export, max_paths: int) -
         raise LobsterError(f"Nothing was exported: {error} {advice}") from None
     kept = existing.by_hand
     taken = {scenario.name for scenario in (*kept, *existing.of_other_cases)}
-    text, changes = existing.updated(_test_and_generate(run, source, done, max_paths, taken))
+    execution = execution_of(run)
+    _refuse_failed_run(execution, source)  # it is not worth exploring
+    search = Search(execution, max_paths)
+    root = execution.options.root
+    passed, warnings = earlier.replay_other_cases(existing.of_other_cases, source, root)
+    for replayed in passed:
+        search.count_as_covered(replayed)
+    text, changes = existing.updated(_test_and_generate(run, source, done, search, taken))
+    done.notes += warnings
     if beside.exists():
         done.changes += earlier.change_lines(changes)
     if kept:
         done.notes.append(f"Kept {counted(len(kept), 'scenario')} written by hand.")
-        done.notes += earlier.replay_warnings(kept, source, execution_of(run).options.root)
+        done.notes += earlier.replay_warnings(kept, source, root)
     return text
 
 
 def _test_and_generate(
-    run: Run, source: Source, done: Export, max_paths: int, taken: Collection[str]
+    run: Run, source: Source, done: Export, search: Search, taken: Collection[str]
 ) -> list[Block]:
     """Check the text to export, and return its scenarios. Findings go into `done`.
 
@@ -248,8 +256,7 @@ def _test_and_generate(
     the exported text, here and on real Lobster. A failure raises before any file is written.
     """
     execution = execution_of(run)
-    _refuse_failed_run(execution, source)  # it is not worth exploring
-    report = done.report = Search(execution, max_paths).report_on(source)
+    report = done.report = search.report_on(source)
     replayed = _replayed_paths(report, source, taken, done.case)
     previous = EarlierScenarios(scenarios_path(done.path), execution)
     cases = [previous.keep_if_alike(draft, case) for draft, case in replayed]
@@ -268,4 +275,4 @@ def _test_and_generate(
         done.notes.append(
             f"The scenarios hold this machine's values of {', '.join(names)}, with secrets redacted."
         )
-    return finished(draft for draft, _ in replayed)
+    return [draft for draft, _ in replayed]

@@ -1,6 +1,6 @@
 """Mending a scenario file in which a commented-out scenario took its anchors with it.
 
-Generated scenarios share their calls, so commenting out the first one breaks the aliases of the
+Version 1 scenarios share their calls, so commenting out the first one breaks the aliases of the
 others. The values are still there in the comment. They are read from a copy of the text that has
 those scenarios back in, and are written in place of the aliases.
 """

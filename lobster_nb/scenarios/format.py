@@ -10,13 +10,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from lobster_nb import files
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.language.source import WORKFLOW_SUFFIXES
+from lobster_nb.scenarios.expanding import UnknownName, expanded_file
+from lobster_nb.tools.recorded.call_format import StoredCall
 from lobster_nb.tools.recorded.recording import Calls
 from lobster_nb.tools.recorded.stored_yaml import Stored, read_stored
 
@@ -66,12 +68,11 @@ class Sandbox(Stored):
     setup: str = ""
 
 
-class Scenario(Calls):
-    """One path: what the run starts with, its calls and answers, and how it ends."""
+class _Start(Stored):
+    """What a run starts with, which a scenario may take from a shared block."""
 
     name: str
     case: str = ""
-    description: str = ""
     generated: str = ""
     args: dict[str, Any] = {}
     cwd: str = ""
@@ -81,8 +82,6 @@ class Scenario(Calls):
     # What must never really run, whether or not this path calls it.
     mocked: list[str] = []
     mocked_steps: list[str] = []
-    answers: list[GateAnswer] = []
-    expect: Expected
 
     @field_validator("mocked")
     @classmethod
@@ -95,6 +94,25 @@ class Scenario(Calls):
             if not words:
                 raise ValueError("Each entry of `mocked` should start with a program.")
         return prefixes
+
+
+class Shared(_Start):
+    """What the scenarios of one case have in common, with each gate and call spelled out."""
+
+    state: dict[str, str] = {}
+    gates: dict[str, GateAnswer] = {}
+    calls: dict[str, StoredCall] = {}
+    results: dict[str, Any] = {}
+
+
+class Scenario(_Start, Calls):
+    """One path: what the run starts with, its calls and answers, and how it ends."""
+
+    description: str = ""
+    # If not, a command may be a prefix, and a call without `stdin` takes any.
+    exact: bool = True
+    answers: list[GateAnswer] = []
+    expect: Expected
 
     @model_validator(mode="after")
     def _files_need_a_sandbox(self) -> Self:
@@ -123,7 +141,48 @@ class ScenarioFile(Stored):
     version: Literal[1, 2]
     workflow: str
     description: str = ""
+    exact: bool = False  # for the scenarios that were written by hand
+    shared: list[Shared] | None = None
     scenarios: list[Scenario] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, stored: Any) -> Any:
+        if not isinstance(stored, dict):
+            return stored
+        try:
+            full = expanded_file(stored)
+        except UnknownName as error:
+            # In this form the error keeps its place in the file.
+            raise ValidationError.from_exception_data(
+                cls.__name__,
+                [
+                    {
+                        "type": "value_error",
+                        "loc": error.where,
+                        "input": None,
+                        "ctx": {"error": error},
+                    }
+                ],
+            ) from None
+        is_loose = full.get("version") != 1 and not full.get("exact")
+        if is_loose and isinstance(full.get("scenarios"), list):
+            full["scenarios"] = list(map(_loosened, full["scenarios"]))
+        return full
+
+    @field_validator("shared")
+    @classmethod
+    def _names_differ(cls, blocks: list[Shared] | None) -> list[Shared] | None:
+        if blocks and len({block.name for block in blocks}) < len(blocks):
+            raise ValueError("Each block of `shared` needs a name of its own.")
+        return blocks
+
+
+def _loosened(scenario: Any) -> Any:
+    """A scenario that was ever generated stays exact, even after an edit."""
+    if isinstance(scenario, dict) and "generated" not in scenario:
+        return {"exact": False, **scenario}
+    return scenario
 
 
 def case_name(given: str | None) -> str:
@@ -177,10 +236,16 @@ def no_scenarios(path: Path) -> str:
     )
 
 
+def is_as_generated(entry: dict[str, js.Value]) -> bool:
+    """Whether an export wrote this scenario or shared block, and nobody has edited it."""
+    return bool(entry.get("generated") == fingerprint(entry))
+
+
 def fingerprint(scenario: dict[str, js.Value]) -> str:
     """The checksum kept in `generated`. Once a person edits the scenario, it no longer fits.
 
-    A description is no edit.
+    It covers the text as written, not what its names stand for. A shared block has a checksum of
+    its own. A description is no edit.
     """
     content = {
         key: value for key, value in scenario.items() if key not in ("generated", "description")

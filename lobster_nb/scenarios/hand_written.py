@@ -22,8 +22,11 @@ from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.scenarios import pieces
 from lobster_nb.scenarios.commented_out import with_lost_aliases_filled
-from lobster_nb.scenarios.format import VERSION, Scenario, ScenarioFile, fingerprint
+from lobster_nb.scenarios.expanding import UnknownName, expanded_file
+from lobster_nb.scenarios.format import VERSION, Scenario, ScenarioFile, is_as_generated
 from lobster_nb.scenarios.pieces import Piece
+from lobster_nb.scenarios.shared_blocks import BlockUpdate
+from lobster_nb.scenarios.sharing import Sharing
 from lobster_nb.tools.recorded.stored_yaml import Block, dump, read_stored
 
 _HEADER = """\
@@ -58,7 +61,6 @@ class ScenarioText:
         if path.exists():
             self._saved = files.read_text(path)
         text = normalize(self._saved)
-        self._is_mended = False
         self.scenarios: list[Scenario] = []
         if re.search(r"(?m)^\s*[^\s#]", text):
             stored, root = self._read(text)
@@ -68,16 +70,23 @@ class ScenarioText:
             root = pieces.parse(f"{text.rstrip()}\n{head}scenarios:\n".lstrip("\n"))
         self._root = root
         self._listing = pieces.cut(root, "scenarios")
-        self.by_hand = [
-            scenario
-            for scenario, piece in zip(self.scenarios, self._listing.pieces, strict=True)
-            if not _is_untouched(piece)
-        ]
-        self.of_other_cases = [
-            scenario
-            for scenario, piece in zip(self.scenarios, self._listing.pieces, strict=True)
-            if _is_untouched(piece) and scenario.case != case
-        ]
+        self._blocks = root.value.get("shared") or []
+        self._edited_blocks = {each["name"] for each in self._blocks if not is_as_generated(each)}
+        self.by_hand: list[Scenario] = []
+        self.of_other_cases: list[Scenario] = []
+        for scenario, piece in zip(self.scenarios, self._listing.pieces, strict=True):
+            if not self._is_untouched(piece):
+                self.by_hand.append(scenario)
+            elif scenario.case != case:
+                self.of_other_cases.append(scenario)
+
+    def _is_untouched(self, piece: Piece) -> bool:
+        """An edit of a shared block is an edit of every scenario that uses it."""
+        scenario = _value(piece)
+        return is_as_generated(scenario) and scenario.get("uses") not in self._edited_blocks
+
+    def _is_replaced(self, piece: Piece) -> bool:
+        return self._is_untouched(piece) and _value(piece).get("case", "") == self._case
 
     def _read(self, text: str) -> tuple[_MaybeEmptyFile, Node]:
         try:
@@ -87,18 +96,26 @@ class ScenarioText:
             if mended != text:
                 with suppress(LobsterError, ValidationError):
                     root = pieces.parse(mended)
-                    self._is_mended = True
                     return _MaybeEmptyFile.model_validate(root.value), root
             raise
 
-    def updated(self, generated: list[Block]) -> tuple[str, Changes]:
-        """The file's text with these as its generated scenarios, and what that changes."""
-        changes = Changes()
-        placed = self._placed(generated, changes)
-        names_the_workflow = Path(self._root.value["workflow"]) == Path(self._workflow)
-        if changes == Changes() and names_the_workflow and not self._is_mended:
+    def updated(self, drafts: list[Block]) -> tuple[str, Changes]:
+        """The file's text with these as the generated scenarios of its case, and what changes."""
+        sharing = Sharing(drafts, self._case)
+        staying = [_value(each) for each in self._listing.pieces if not self._is_replaced(each)]
+        blocks = BlockUpdate(self._blocks, staying, sharing, self._case)
+        placed = self._placed(sharing.scenarios(blocks.name))
+        before = expanded_file(self._root.value)["scenarios"] or []
+        replaced, kept = {}, []
+        for scenario, piece in zip(before, self._listing.pieces, strict=True):
+            if self._is_replaced(piece):
+                replaced[scenario["name"]] = scenario
+            else:
+                kept.append(scenario)
+        changes = _changes(replaced, drafts)
+        text = self._checked(placed, blocks, [*kept, *drafts])
+        if text.rstrip("\n") == normalize(self._saved).rstrip("\n"):
             return self._saved, changes
-        text = self._checked(pieces.join(replace(self._listing, pieces=placed)), placed)
         # The file keeps the line ends and the BOM that its editor gave it.
         if "\r\n" in self._saved:
             text = text.replace("\n", "\r\n")
@@ -106,14 +123,14 @@ class ScenarioText:
             text = "\ufeff" + text
         return text, changes
 
-    def _placed(self, generated: list[Block], changes: Changes) -> list[Piece]:
+    def _placed(self, generated: list[Block]) -> list[Piece]:
         """A fresh scenario takes its namesake's place, or else follows the fresh one before it."""
         waiting = {each["name"]: each for each in generated}
         placed = []
         for piece in self._listing.pieces:
-            if _is_untouched(piece) and _value(piece).get("case", "") == self._case:
+            if self._is_replaced(piece):
                 fresh = waiting.pop(_value(piece)["name"], None)
-                placed.append(self._replaced(piece, fresh, changes))
+                placed.append(self._replaced(piece, fresh))
             else:
                 placed.append(piece)
         at = 0
@@ -121,7 +138,6 @@ class ScenarioText:
             at = len(placed)
         for scenario in generated:
             if scenario["name"] in waiting:
-                changes.added.append(scenario["name"])
                 placed.insert(at, Piece(fresh=scenario))
                 at += 1
             else:
@@ -133,29 +149,32 @@ class ScenarioText:
                 placed[index] = replace(piece, above="\n" + piece.above)
         return placed
 
-    def _replaced(self, piece: Piece, fresh: Block | None, changes: Changes) -> Piece:
+    def _replaced(self, piece: Piece, fresh: Block | None) -> Piece:
         """A description passes to the fresh scenario. If there is none, it becomes a comment."""
         old = _value(piece)
         name, description = old["name"], old.get("description")
         if fresh is None:
-            changes.removed.append(name)
             if description:
                 piece = pieces.with_comment(piece, f"{name}: {description}", self._listing.margin)
             return replace(piece, is_removed=True)
-        if fresh["generated"] != old["generated"]:
-            changes.changed.append(name)
         if description is not None:
             fresh = Block({"name": name, "description": description, **fresh})
         return replace(piece, fresh=fresh)
 
-    def _checked(self, text: str, placed: list[Piece]) -> str:
-        """The text with today's version, once it is seen to read back as the scenarios meant."""
-        meant = [piece.fresh or _value(piece) for piece in placed if not piece.is_removed]
-        with suppress(LobsterError):
+    def _checked(self, placed: list[Piece], blocks: BlockUpdate, meant: list[js.Value]) -> str:
+        """The new text with today's version, once it is seen to read back as the scenarios meant."""
+        with suppress(LobsterError, UnknownName):
+            text = blocks.applied_to(pieces.join(replace(self._listing, pieces=placed)))
             root = pieces.parse(text)
-            if js.stringify_sorted(root.value["scenarios"] or []) == js.stringify_sorted(meant):
+            found = expanded_file(root.value)["scenarios"] or []
+            if sorted(map(_meaning, found)) == sorted(map(_meaning, meant)):
                 version, workflow = root.fields["version"], root.fields["workflow"]
-                edits = [Edit(version.start, version.end, str(VERSION))]
+                today = str(VERSION)
+                # In version 1 every scenario matches exactly, and those that stay must go on so.
+                is_any_loose = any(not scenario.generated for scenario in self.by_hand)
+                if version.value == 1 and is_any_loose and "exact" not in root.keys:
+                    today += f"\n{' ' * root.keys['version'].column}exact: true"
+                edits = [Edit(version.start, version.end, today)]
                 if Path(workflow.value) != Path(self._workflow):
                     edits.append(Edit(workflow.start, workflow.end, splice.spell(self._workflow)))
                 return splice.apply(text, edits)
@@ -170,6 +189,18 @@ def _value(piece: Piece) -> js.Value:
     return piece.node.value
 
 
-def _is_untouched(piece: Piece) -> bool:
-    scenario = _value(piece)
-    return bool(scenario.get("generated") == fingerprint(scenario))
+def _meaning(scenario: dict[str, js.Value]) -> str:
+    """A spelled-out scenario as text to compare."""
+    notes = ("generated", "description")
+    return js.stringify_sorted({key: scenario[key] for key in scenario if key not in notes})
+
+
+def _changes(old: dict[str, js.Value], drafts: list[Block]) -> Changes:
+    names = {draft["name"] for draft in drafts}
+    changes = Changes(removed=[name for name in old if name not in names])
+    for draft in drafts:
+        if draft["name"] not in old:
+            changes.added.append(draft["name"])
+        elif _meaning(draft) != _meaning(old[draft["name"]]):
+            changes.changed.append(draft["name"])
+    return changes

@@ -91,7 +91,12 @@ def prepared(
         recipe = Recipe(scenario.sandbox.files, scenario.sandbox.setup, absent=added)
     mocked = [tuple(shlex.split(prefix)) for prefix in scenario.mocked]
     replay = replaying(
-        scenario.calls, scenario.allow, recipe, mocked=mocked, mocked_steps=scenario.mocked_steps
+        scenario.calls,
+        scenario.allow,
+        recipe,
+        mocked=mocked,
+        mocked_steps=scenario.mocked_steps,
+        exact=scenario.exact,
     )
     options = Options(
         args=scenario.args,

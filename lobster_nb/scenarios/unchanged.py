@@ -13,6 +13,7 @@ from pathlib import Path
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
+from lobster_nb.scenarios.expanding import expanded_file
 from lobster_nb.scenarios.format import VERSION, Scenario, ScenarioFile
 from lobster_nb.scenarios.here_and_now import recent_moments
 from lobster_nb.scenarios.replay import Case, replay_here
@@ -36,6 +37,7 @@ class EarlierScenarios:
     def _by_name(self) -> dict[str, js.Value]:
         with suppress(LobsterError):  # there may be none, or one that is to be overwritten
             stored = read_stored(self._path, ScenarioFile, VERSION)[1].value
+            stored = expanded_file(stored)
             return {each["name"]: each for each in stored["scenarios"]}
         return {}
 

@@ -13,7 +13,7 @@ from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.history import Decision
 from lobster_nb.scenarios.changed_files import portable_name
-from lobster_nb.scenarios.format import LOCATIONS, SETTINGS, fingerprint
+from lobster_nb.scenarios.format import LOCATIONS, SETTINGS
 from lobster_nb.scenarios.secret_responses import fitting
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
@@ -55,30 +55,6 @@ def drafts_of(
         if case:
             draft["case"] = case
         yield Block(draft, **_scenario_of(path._execution)), path._execution
-
-
-def finished(drafts: Iterable[Block]) -> list[Block]:
-    """The scenarios as they are written, each with its fingerprint.
-
-    Paths have most of their parts in common. Equal parts are made one object, which the YAML
-    writer spells once, with an anchor, and then refers to.
-    """
-    shared: dict[str, Block] = {}
-
-    def share(holder: dict[str, js.Value], key: str) -> None:
-        if holder.get(key):
-            holder[key] = shared.setdefault(js.stringify(holder[key]), Block(holder[key]))
-
-    scenarios = []
-    for draft in drafts:
-        draft["calls"] = [shared.setdefault(js.stringify(call), call) for call in draft["calls"]]
-        for answer in draft.get("answers", []):
-            share(answer, "shows")
-        share(draft, "sandbox")
-        share(draft["expect"], "files")
-        share(draft["expect"], "contents")
-        scenarios.append(Block({"name": draft["name"], "generated": fingerprint(draft), **draft}))
-    return scenarios
 
 
 def _scenario_of(execution: Execution) -> Block:

@@ -6,7 +6,7 @@ import pytest
 from support import steps
 
 from lobster_nb import LobsterError, export, mock, run
-from lobster_nb.exporter.export import update_scenarios
+from lobster_nb.exporter.export import update_scenarios, write_export
 from lobster_nb.scenarios.replay import cases_in, replay_here
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -44,3 +44,25 @@ def test_an_export_replaces_only_its_own_case():
 def test_a_case_needs_a_plain_name():
     with pytest.raises(LobsterError, match="cannot name a case"):
         export(run(steps("echo", name="w")), case="a\nb")
+
+
+def export_case(case, reply, first="list"):
+    mock.command("list", stdout=reply)
+    mock.command("pay", guarded=True)
+    pay = {"run": "pay", "when": '$b.approved && $c.stdout == "YES"'}
+    shout = {"run": "tr a-z A-Z", "stdin": "$a.stdout"}
+    text = steps(first, {"approval": "Go?"}, shout, pay, name="w")
+    return write_export(run(text), None, overwrite=False, untested=False, case=case)
+
+
+def test_coverage_adds_up_over_cases_that_still_pass():
+    alone = export_case(None, "no").report
+    assert alone.unreached == ["d"] and alone.guarded_calls == (0, 1)
+    export_case("due", "yes")
+    both = export_case(None, "no").report
+    assert (both.unreached, both.guarded_calls, both.warnings) == ([], (1, 1), [])
+    stale = export_case(None, "no", "list --all")
+    assert stale.report.unreached == ["d"]
+    assert "the case `due` now fails" in stale.notes[-1] and "`--case due`" in stale.notes[-1]
+    export_case("due", "yes", "list --all")
+    assert set(results().values()) == {"passed"}

@@ -1,5 +1,6 @@
 """A second export, over files that a person has worked on."""
 
+import difflib
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from support import cli, steps
 
 from lobster_nb import LobsterError, export, mock, run
+from lobster_nb.scenarios.format import read_scenarios
 
 pytestmark = pytest.mark.usefixtures("project")
 FILE = Path("workflows/w.scenarios.yaml")
@@ -16,6 +18,16 @@ MINE = """
   # Mine.
   - name: mine   # on its line
     calls: [{command: list, exit_code: 3}]
+    expect: {status: error}
+"""
+ANCHORED = """\
+  - name: first
+    calls:
+      - &a {command: list, exit_code: 3}
+    expect: {status: error}
+
+  - name: second
+    calls: [*a]
     expect: {status: error}
 """
 
@@ -37,8 +49,9 @@ def names():
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 def test_comments_and_descriptions_outlive_a_rewrite_and_a_removal(saved):
     text = exported().replace("scenarios:\n", "description: 文件\nscenarios: # key\n")
-    count = text.count("    expect:\n")
-    text = text.replace("    expect:\n", "    # inside\n    description: 说明\n    expect: # end\n")
+    count = text.count("    uses: default\n")
+    noted = "    # inside\n    description: 说明\n    uses: default # end\n"
+    text = text.replace("    uses: default\n", noted)
     FILE.write_text(edited := saved(f"# top\n{text}{MINE}# last"))
     assert exported() == edited
     for last in ("pay more", None):
@@ -62,15 +75,17 @@ def test_commented_out_scenarios_stay_and_fresh_ones_are_written(first):
 
 @pytest.mark.parametrize("comment", ["# {}", "#{}", "  # {}"])
 def test_the_scenario_that_holds_the_anchors_can_be_commented_out(comment):
-    text, before = exported(), names()
-    first = text[text.index("  - name:") : text.index("\n\n")]
+    exported()
+    before = names()
+    text = f"version: 1\nworkflow: w.lobster\nscenarios:\n{ANCHORED}"
+    first = ANCHORED[: ANCHORED.index("\n\n")]
     lines = first.splitlines()
     if comment.startswith(" "):
         lines = [line[2:] for line in lines]
     commented = "\n".join(map(comment.format, lines))
     FILE.write_text(text.replace(first, commented))
     text = exported()
-    assert "&a" in commented and commented in text and names() == before
+    assert "&a" in commented and commented in text and names() == [*before, "second"]
     assert exported() == text and cli("test", "workflows").returncode == 0
 
 
@@ -110,11 +125,30 @@ def test_an_edited_scenario_is_replayed_and_the_fresh_one_joins_it(capsys):
     assert exported(reply=2) == text
 
 
-def test_an_alias_keeps_its_value_when_its_anchor_changes():
-    own = "  - {name: mine, answers: [cancel], calls: [*a], expect: {status: cancelled}}\n"
+def test_a_name_keeps_its_meaning_when_the_shared_entry_changes():
+    own = "  - {name: mine, uses: default, answers: [cancel], calls: [a], expect: {status: cancelled}}\n"
     FILE.write_text(exported() + own)
-    assert own in exported("pay more")
-    assert yaml.safe_load(exported(reply=2))["scenarios"][-1]["calls"][0]["json"][0] == 1
+    text = exported("pay more")
+    assert own in text and "default-2" not in text
+    text = exported(reply=2)
+    replies = {each.name: each.calls[0].value for each in read_scenarios(FILE).scenarios}
+    assert (replies["mine"][0], replies["approve b"][0]) == (1, 2)
+    FILE.write_text(text.replace(own, ""))
+    assert len(yaml.safe_load(exported(reply=2))["shared"]) == 1
+
+
+def test_an_edit_of_the_shared_block_is_kept_and_replayed(capsys):
+    FILE.write_text(exported().replace("command: pay", "command: pay twice"))
+    text = exported(reply=2)
+    assert "command: pay twice" in text and {"approve b", "approve b (generated)"} <= set(names())
+    assert 'the kept scenario "approve b" fails' in capsys.readouterr().err
+    assert exported(reply=2) == text
+
+
+def test_a_one_word_change_to_a_command_changes_at_most_five_lines():
+    before, after = (exported(last).splitlines() for last in ("pay now", "pay later"))
+    changed = [line for line in difflib.ndiff(before, after) if line[0] in "+-"]
+    assert len(changed) <= 5 and any("pay later" in line for line in changed)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +162,7 @@ def test_a_version_1_file_in_another_layout_keeps_its_scenarios(project, listed)
     project.write(str(FILE), f"version: 1\nscenarios: {listed}\nworkflow: w.lobster\n")
     text = exported()
     assert {"mine", "approve b"} <= set(names()) and "# note" in text and "version: 2" in text
-    assert exported() == text
+    assert exported() == text and all(each.exact for each in read_scenarios(FILE).scenarios)
 
 
 @pytest.mark.parametrize("typo", [MINE.replace("expect", "expcet"), MINE.replace("}]", "}")])

@@ -280,7 +280,7 @@ def test_a_change_in_what_the_approver_sees_fails_here_and_on_lobster(
     mock.command("inbox", json=[{"id": 1, "size": 2}])
     gate = {"run": show, "stdin": "$a.stdout", "approval": True}
     path = export_unverified(run(steps("inbox list", gate, "inbox clear", name="w")))
-    assert path.with_name("w.scenarios.yaml").read_text().count("shows: &") == 1
+    assert path.with_name("w.scenarios.yaml").read_text().count("shows:") == 1
     path.write_text(path.read_text().replace(".id", ".size"))
     for options in ([], ["--on", "lobster"]):
         done = cli("test", *options, str(path))

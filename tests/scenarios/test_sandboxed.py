@@ -8,6 +8,7 @@ from support import REPOSITORY, cli, command, steps
 
 from lobster_nb import export, mock, run
 from lobster_nb.exporter.export import write_export
+from lobster_nb.scenarios.expanding import expanded_file
 
 REPORT = steps(
     "./report.sh",
@@ -19,7 +20,7 @@ REPORT = steps(
 
 def scenarios(project):
     stored = yaml.safe_load((project.root / "workflows/w.scenarios.yaml").read_text())
-    return {each["name"]: each for each in stored["scenarios"]}
+    return {each["name"]: each for each in expanded_file(stored)["scenarios"]}
 
 
 def export_report(project):

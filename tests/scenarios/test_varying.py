@@ -10,13 +10,14 @@ from lobster_nb import LobsterError, explore, export, mock, run
 from lobster_nb.exporter.checks import replayed_case
 from lobster_nb.exporter.export import write_export
 from lobster_nb.language.source import Source
+from lobster_nb.scenarios.expanding import expanded_file
 from lobster_nb.scenarios.writing import drafts_of
 
 
 def exported(text):
     done = write_export(run(text), None, overwrite=False, untested=False)
     stored = yaml.safe_load(done.path.with_suffix(".scenarios.yaml").read_text())
-    return done, stored["scenarios"][0]
+    return done, expanded_file(stored)["scenarios"][0]
 
 
 def test_a_temporary_name_is_a_wildcard_and_a_changed_flag_still_fails(project, lobster):

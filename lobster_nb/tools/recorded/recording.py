@@ -77,6 +77,15 @@ def _first_word(text: str) -> str:
     return word
 
 
+def _as_far_as(stored: StoredCall, call: Call) -> Call:
+    """The call without the further words and the input that the stored one leaves open."""
+    if stored.command:
+        call = replace(call, argv=call.argv[: len(stored.call.argv)])
+    if "stdin" not in stored.model_fields_set:
+        call = replace(call, stdin="")
+    return call
+
+
 class Replay:
     """Answers each call with the first recorded one like it that is not used up."""
 
@@ -90,7 +99,9 @@ class Replay:
         *,
         mocked: Collection[tuple[str, ...]] = (),
         mocked_steps: Collection[str] = (),
+        exact: bool = True,
     ) -> None:
+        self._exact = exact
         self.calls = calls
         self.allowed = allowed
         self.sandbox = sandbox
@@ -104,6 +115,9 @@ class Replay:
         # Those that have run so far. None on real Lobster, which does not name its steps.
         self.real_commands: Sequence[RealCall] | None = None
         self.prefixes = {*mocked, *(tuple(each.call.argv) for each in answered if each.command)}
+        self._starts = []  # the commands that further words may follow
+        if not exact:
+            self._starts = [each.call.argv for each in answered if each.command]
         self.programs = {words[0] for words in self.prefixes}
         self.unused = OrderedDict(enumerate(calls))  # a dict is slow to empty from the front
         self.order: list[int] = []  # the index of each call as it was used
@@ -156,6 +170,8 @@ class Replay:
             is_same = os.path.basename(program) == os.path.basename(call.argv[0])
             if is_same and (os.path.isabs(program) or "/" not in call.argv[0]):
                 call = replace(call, argv=[program, *call.argv[1:]])
+        if not self._exact and not stored.replaces_real:
+            call = _as_far_as(stored, call)
         return stored.matches(call)
 
     def _is_recorded(self, call: Call) -> bool:
@@ -163,6 +179,9 @@ class Replay:
         text = heading(call)
         if text in self._headings:
             return True
+        for words in self._starts:
+            if len(words) <= len(call.argv) and all(map(fits, words, call.argv)):
+                return True
         if PLACEHOLDER.search(text):  # it may stand for a weak secret that is stored as it is
             return any(fits(known, text) for known in self._headings)
         if not self._patterns:
@@ -215,10 +234,20 @@ class Replay:
 
         name = self._redactor.text(heading(call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
         if any(self._matches(each, call) for each in self.calls):
-            return f"`{name}` is called more often than it was recorded, so it was not run."
+            return f"`{name}` is called more often than it was recorded, so it was not run.{self._due()}"
         if not self.calls:
             return f"`{name}` was not run: no calls are recorded."
         unused = set(map(id, list(self.unused.values())))
         nearest = max(self.calls, key=likeness)
         changes = difference(*shown(nearest), labels=("recorded", "this run"))
-        return f"This call is not recorded, so it was not run. The nearest is:\n{changes}"
+        return (
+            f"This call is not recorded, so it was not run. The nearest is:\n{changes}{self._due()}"
+        )
+
+    def _due(self) -> str:
+        """A line that names the stored call whose turn it was, if one is left."""
+        due = next((each for each in list(self.unused.values()) if not each.unfinished), None)
+        if due is None:
+            return ""
+        name = self._redactor.text(heading(due.call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
+        return f"\nThe call that was due next is `{name}`."

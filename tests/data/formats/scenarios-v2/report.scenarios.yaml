@@ -2,95 +2,76 @@
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
 version: 2
 workflow: report.lobster
-scenarios:
-  - name: approve review
-    generated: xdf9185a
+shared:
+  - name: default
+    generated: x0f34dae
     allow: [rm]
     mocked: [mailer send]
     mocked_steps: [total]
-    sandbox: &files
+    sandbox:
       files:
         in/orders.csv: |
           7,40
       setup: echo 8,2 >>in/orders.csv
-    answers:
-      - {gate: review, prompt: 'Send the report?', answer: approve}
+    gates:
+      review:
+        prompt: Send the report?
     calls:
-      - &total
-        step: total
+      total:
         command: shop total
         json: 42
-      - step: send
+      send:
         command: mailer send
         stdin: |
           42
           7,40
           8,2
         guarded: true
-    expect:
-      status: ok
-      output: []
-      files:
-        in/orders.csv: deleted
-        report.txt: added
-      contents: &reporttxt
-        report.txt: |
-          42
-          7,40
-          8,2
-
-  - name: reject review
-    generated: x5a990b7
-    allow: [rm]
-    mocked: [mailer send]
-    mocked_steps: [total]
-    sandbox: *files
-    answers:
-      - {gate: review, prompt: 'Send the report?', answer: reject}
-    calls:
-      - *total
-    expect:
-      status: cancelled
-      files: &reporttxt-2
-        report.txt: added
-      contents: *reporttxt
-
-  - name: total fails
-    generated: x4fc3cfd
-    allow: [rm]
-    mocked: [mailer send]
-    mocked_steps: [total]
-    sandbox: *files
-    calls:
-      - step: total
-        command: shop total
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
-      files: {}
-
-  - name: approve review, send fails
-    generated: x739e186
-    allow: [rm]
-    mocked: [mailer send]
-    mocked_steps: [total]
-    sandbox: *files
-    answers:
-      - {gate: review, prompt: 'Send the report?', answer: approve}
-    calls:
-      - *total
-      - step: send
+      send-2:
+        step: send
         command: mailer send
         stdin: |
           42
           7,40
           8,2
-        stderr: |
-          made to fail by the test
-        exit_code: 1
+    results:
+      files-1: {report.txt: added}
+      contents-1:
+        report.txt: |
+          42
+          7,40
+          8,2
+
+scenarios:
+  - name: approve review
+    generated: x1acde6f
+    uses: default
+    answers: [approve review]
+    calls: [total, send]
+    expect:
+      status: ok
+      output: []
+      files: {in/orders.csv: deleted, report.txt: added}
+      contents: contents-1
+
+  - name: reject review
+    generated: x32c5469
+    uses: default
+    answers: [reject review]
+    calls: [total]
+    expect: {status: cancelled, files: files-1, contents: contents-1}
+
+  - name: total fails
+    generated: xae695b6
+    uses: default
+    calls: [total fails]
     expect:
       status: error
-      files: *reporttxt-2
-      contents: *reporttxt
+      files: {}
+
+  - name: approve review, send fails
+    generated: x0d2f174
+    uses: default
+    answers: [approve review]
+    calls: [total, send-2 fails]
+    expect: {status: error, files: files-1, contents: contents-1}
