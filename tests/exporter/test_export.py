@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 from unittest.mock import patch
 
 import nbformat
@@ -22,7 +23,8 @@ BY_HAND = """
     expect: {status: cancelled}
 
   - name: only the scan
-    calls: [*scan, {command: backups rank --json, stdin: "[{\\"id\\":1}]\\n", exit_code: 2}]
+    uses: default
+    calls: [scan, {command: backups rank --json, stdin: "[{\\"id\\":1}]\\n", exit_code: 2}]
     expect: {status: error}
 """
 
@@ -285,3 +287,15 @@ def test_a_change_in_what_the_approver_sees_fails_here_and_on_lobster(
     for options in ([], ["--on", "lobster"]):
         done = cli("test", *options, str(path))
         assert done.returncode == 1 and "The gates differ" in done.stdout
+
+
+def test_an_alias_in_a_version_1_file_keeps_its_value_when_the_anchor_goes():
+    shutil.copytree(REPOSITORY / "tests/data/formats/export-v1", "workflows", dirs_exist_ok=True)
+    path = Path("workflows/prune-backups.scenarios.yaml")
+    path.write_text(
+        path.read_text() + "  - {name: mine, calls: [*scan], expect: {status: error}}\n"
+    )
+    before = yaml.safe_load(path.read_text())["scenarios"][-1]
+    exported_prune()
+    assert "&scan" not in path.read_text()
+    assert yaml.safe_load(path.read_text())["scenarios"][-1] == before
