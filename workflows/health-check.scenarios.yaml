@@ -2,188 +2,120 @@
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
 version: 2
 workflow: health-check.lobster
-scenarios:
-  - name: straight through
-    generated: x346b31d
+shared:
+  - name: default
+    generated: x5d6afa8
     calls:
-      - &services
-        step: services
+      services:
         command: services list --json
         stderr: timeout
         exit_code: 1
         concurrent: true
-      - &alerts
-        step: alerts
+      alerts:
         command: alerts count --json
         json: {open: 0}
         concurrent: true
-      - &services-2
-        step: services
-        command: services list --json
+      services-2:
+        like: services
         json: [api, search]
-        concurrent: true
-      - *alerts
-      - &state
-        step: state
+      state:
         command: probe api
         env: {SERVICE: api}
         json: {up: true}
-      - &state-2
+      state-2:
         step: state
         command: probe search
         env: {SERVICE: search}
         json: {up: false}
-      - &page
-        step: page
+      page:
         command: page --new
         stdin: '["search"]'
         json: {paged: true}
-    expect:
-      status: ok
-      output:
+      alerts-2:
+        like: alerts
+        json: {open: 1}
+      remind:
+        command: page --remind
+        json: {paged: true}
+      state-3:
+        step: state
+        command: probe ''
+        env:
+          SERVICE: ""
+        json: {up: true}
+    results:
+      output-1:
         - {paged: true}
 
+scenarios:
+  - name: straight through
+    generated: xaa28f9e
+    uses: default
+    calls: [services, alerts, services-2, alerts, state, state-2, page]
+    expect: {status: ok, output: output-1}
+
   - name: alerts fails
-    generated: x79ea2d2
-    calls:
-      - *services
-      - &alerts-2
-        step: alerts
-        command: alerts count --json
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-        concurrent: true
-      - *services-2
-      - *alerts-2
-      - *services-2
-      - *alerts-2
-    expect:
-      status: error
+    generated: x6ece2b8
+    uses: default
+    calls: [services, alerts fails, services-2, alerts fails, services-2, alerts fails]
+    expect: {status: error}
 
   - name: services fails
-    generated: x8644e3d
-    calls:
-      - &services-3
-        step: services
-        command: services list --json
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-        concurrent: true
-      - *alerts
-      - *services-3
-      - *alerts
-      - *services-3
-      - *alerts
-    expect:
-      status: error
+    generated: xcf7ca49
+    uses: default
+    calls: [services fails, alerts, services fails, alerts, services fails, alerts]
+    expect: {status: error}
 
   - name: state fails
-    generated: x353c93c
-    calls:
-      - *services
-      - *alerts
-      - *services-2
-      - *alerts
-      - step: state
-        command: probe api
-        env: {SERVICE: api}
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: x83b3dbf
+    uses: default
+    calls: [services, alerts, services-2, alerts, state fails]
+    expect: {status: error}
 
   - name: page fails
-    generated: x582b243
-    calls:
-      - *services
-      - *alerts
-      - *services-2
-      - *alerts
-      - *state
-      - *state-2
-      - step: page
-        command: page --new
-        stdin: '["search"]'
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: xb217cea
+    uses: default
+    calls: [services, alerts, services-2, alerts, state, state-2, page fails]
+    expect: {status: error}
 
   - name: services is empty
-    generated: x518e3b5
+    generated: xf84785d
+    uses: default
     calls:
-      - *services
-      - *alerts
-      - step: services
-        command: services list --json
+      - services
+      - alerts
+      - like: services
         json: []
-        concurrent: true
-      - *alerts
+      - alerts
     expect:
       status: ok
       output: []
 
   - name: alerts gives open = 1
-    generated: xa8df1fa
-    calls:
-      - *services
-      - &alerts-3
-        step: alerts
-        command: alerts count --json
-        json: {open: 1}
-        concurrent: true
-      - *services-2
-      - *alerts-3
-      - *state
-      - *state-2
-      - step: remind
-        command: page --remind
-        json: {paged: true}
-      - *page
-    expect:
-      status: ok
-      output:
-        - {paged: true}
+    generated: x83701dd
+    uses: default
+    calls: [services, alerts-2, services-2, alerts-2, state, state-2, remind, page]
+    expect: {status: ok, output: output-1}
 
   - name: services gives json.1 = ""
-    generated: xa66f9bb
+    generated: xae4c650
+    uses: default
     calls:
-      - *services
-      - *alerts
-      - step: services
-        command: services list --json
+      - services
+      - alerts
+      - like: services
         json:
           - api
           - ""
-        concurrent: true
-      - *alerts
-      - *state
-      - step: state
-        command: probe ''
-        env:
-          SERVICE: ""
-        json: {up: true}
+      - alerts
+      - state
+      - state-3
     expect:
       status: ok
       output: []
 
   - name: alerts gives open = 1, remind fails
-    generated: x123e30b
-    calls:
-      - *services
-      - *alerts-3
-      - *services-2
-      - *alerts-3
-      - *state
-      - *state-2
-      - step: remind
-        command: page --remind
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: x1d8b09f
+    uses: default
+    calls: [services, alerts-2, services-2, alerts-2, state, state-2, remind fails]
+    expect: {status: error}

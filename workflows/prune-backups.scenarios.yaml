@@ -2,78 +2,58 @@
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
 version: 2
 workflow: prune-backups.lobster
-scenarios:
-  - name: approve review
-    generated: xb7cec5b
+shared:
+  - name: default
+    generated: xcaaf4de
     args: {keepDays: 14}
-    answers:
-      - gate: review
+    gates:
+      review:
         prompt: Delete these backups?
-        shows: &items
+        shows:
           items:
             - {id: '2026-01-03', gigabytes: 41, pinned: false}
             - {id: '2026-01-17', gigabytes: 44, pinned: false}
-        answer: approve
     calls:
-      - &scan
-        step: scan
+      scan:
         command: backups list --json --older-than 14
         json:
           - {id: '2026-01-03', gigabytes: 41, pinned: false}
           - {id: '2026-01-10', gigabytes: 43, pinned: true}
           - {id: '2026-01-17', gigabytes: 44, pinned: false}
-      - step: delete
+      delete:
         command: backups delete --json
         stdin: '[{"id":"2026-01-03","gigabytes":41,"pinned":false},{"id":"2026-01-17","gigabytes":44,"pinned":false}]'
         json:
           deleted: ['2026-01-03', '2026-01-17']
         guarded: true
+
+scenarios:
+  - name: approve review
+    generated: x973b237
+    uses: default
+    answers: [approve review]
+    calls: [scan, delete]
     expect:
       status: ok
       output:
         - deleted: ['2026-01-03', '2026-01-17']
 
   - name: reject review
-    generated: x5ceff5e
-    args: {keepDays: 14}
-    answers:
-      - gate: review
-        prompt: Delete these backups?
-        shows: *items
-        answer: reject
-    calls:
-      - *scan
-    expect:
-      status: cancelled
+    generated: xf2f83e8
+    uses: default
+    answers: [reject review]
+    calls: [scan]
+    expect: {status: cancelled}
 
   - name: scan fails
-    generated: x787ee85
-    args: {keepDays: 14}
-    calls:
-      - step: scan
-        command: backups list --json --older-than 14
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: x6d9819a
+    uses: default
+    calls: [scan fails]
+    expect: {status: error}
 
   - name: approve review, delete fails
-    generated: xaff64d0
-    args: {keepDays: 14}
-    answers:
-      - gate: review
-        prompt: Delete these backups?
-        shows: *items
-        answer: approve
-    calls:
-      - *scan
-      - step: delete
-        command: backups delete --json
-        stdin: '[{"id":"2026-01-03","gigabytes":41,"pinned":false},{"id":"2026-01-17","gigabytes":44,"pinned":false}]'
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-        guarded: true
-    expect:
-      status: error
+    generated: x6533e6c
+    uses: default
+    answers: [approve review]
+    calls: [scan, delete fails]
+    expect: {status: error}

@@ -2,70 +2,54 @@
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
 version: 2
 workflow: refunds.lobster
-scenarios:
-  - name: approve 1
-    generated: x253764f
-    answers:
-      - gate: '1'
+shared:
+  - name: default
+    generated: xd14f3eb
+    gates:
+      step-1:
+        gate: '1'
         prompt: Pay these refunds?
-        shows: &items
+        shows:
           items:
             - {order: 1042, amount: 30}
-        answer: approve
     calls:
-      - &stage1
-        step: stage1
+      stage1:
         command: refunds list --json
         json:
           - {order: 1042, amount: 30}
-      - step: stage4
+      stage4:
         command: refunds pay --json
         stdin: '[{"order":1042,"amount":30}]'
         json: {paid: 1}
         guarded: true
+
+scenarios:
+  - name: approve 1
+    generated: x23f757a
+    uses: default
+    answers: [approve step-1]
+    calls: [stage1, stage4]
     expect:
       status: ok
       output:
         - {paid: 1}
 
   - name: reject 1
-    generated: x0159099
-    answers:
-      - gate: '1'
-        prompt: Pay these refunds?
-        shows: *items
-        answer: reject
-    calls:
-      - *stage1
-    expect:
-      status: cancelled
+    generated: xd704712
+    uses: default
+    answers: [reject step-1]
+    calls: [stage1]
+    expect: {status: cancelled}
 
   - name: stage1 fails
-    generated: x4875a4d
-    calls:
-      - step: stage1
-        command: refunds list --json
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: x6505dfc
+    uses: default
+    calls: [stage1 fails]
+    expect: {status: error}
 
   - name: approve 1, stage4 fails
-    generated: x5cc3471
-    answers:
-      - gate: '1'
-        prompt: Pay these refunds?
-        shows: *items
-        answer: approve
-    calls:
-      - *stage1
-      - step: stage4
-        command: refunds pay --json
-        stdin: '[{"order":1042,"amount":30}]'
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-        guarded: true
-    expect:
-      status: error
+    generated: x0cb06f0
+    uses: default
+    answers: [approve step-1]
+    calls: [stage1, stage4 fails]
+    expect: {status: error}

@@ -2,29 +2,26 @@
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
 version: 2
 workflow: release-notes.lobster
-scenarios:
-  - name: approve review
-    generated: x49b2739
-    answers:
-      - gate: review
+shared:
+  - name: default
+    generated: x99e7a7e
+    gates:
+      review:
         prompt: Tag this release?
-        shows: &items
+        shows:
           items:
             - |
               - Add a dark theme
               - Fix the user's export
-        answer: approve
     calls:
-      - &changes
-        step: changes
+      changes:
         command: git -C build/demo log --reverse '--format=- %s' v1.0..HEAD
         stdout: |
           - Add a dark theme
           - Fix the user's export
-      - &tag
-        step: tag
+      tag:
         command: git -C build/demo tag v1.1
-      - step: notes
+      notes:
         shell: echo "# $LOBSTER_ARG_VERSION"; cat
         env: {LOBSTER_ARG_VERSION: v1.1}
         stdin: |
@@ -34,6 +31,13 @@ scenarios:
           # v1.1
           - Add a dark theme
           - Fix the user's export
+
+scenarios:
+  - name: approve review
+    generated: x5580ee0
+    uses: default
+    answers: [approve review]
+    calls: [changes, tag, notes]
     expect:
       status: ok
       output:
@@ -43,63 +47,28 @@ scenarios:
           - Fix the user's export
 
   - name: reject review
-    generated: x2e383fb
-    answers:
-      - gate: review
-        prompt: Tag this release?
-        shows: *items
-        answer: reject
-    calls:
-      - *changes
-    expect:
-      status: cancelled
+    generated: x7771d62
+    uses: default
+    answers: [reject review]
+    calls: [changes]
+    expect: {status: cancelled}
 
   - name: changes fails
-    generated: x712ab80
-    calls:
-      - step: changes
-        command: git -C build/demo log --reverse '--format=- %s' v1.0..HEAD
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: x451a683
+    uses: default
+    calls: [changes fails]
+    expect: {status: error}
 
   - name: approve review, tag fails
-    generated: x38864ae
-    answers:
-      - gate: review
-        prompt: Tag this release?
-        shows: *items
-        answer: approve
-    calls:
-      - *changes
-      - step: tag
-        command: git -C build/demo tag v1.1
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: x40b3b4b
+    uses: default
+    answers: [approve review]
+    calls: [changes, tag fails]
+    expect: {status: error}
 
   - name: approve review, notes fails
-    generated: xeee87aa
-    answers:
-      - gate: review
-        prompt: Tag this release?
-        shows: *items
-        answer: approve
-    calls:
-      - *changes
-      - *tag
-      - step: notes
-        shell: echo "# $LOBSTER_ARG_VERSION"; cat
-        env: {LOBSTER_ARG_VERSION: v1.1}
-        stdin: |
-          - Add a dark theme
-          - Fix the user's export
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: x7d0c71c
+    uses: default
+    answers: [approve review]
+    calls: [changes, tag, notes fails]
+    expect: {status: error}

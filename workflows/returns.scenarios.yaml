@@ -2,11 +2,11 @@
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
 version: 2
 workflow: returns.lobster
-scenarios:
-  - name: approve review
-    generated: xb638cff
+shared:
+  - name: default
+    generated: x3cdc094
     allow: [python3]
-    sandbox: &files
+    sandbox:
       files:
         shop/plan.py: |
           import json, sqlite3
@@ -34,27 +34,46 @@ scenarios:
               ledger.execute("CREATE TABLE refunds (id INTEGER PRIMARY KEY, total INTEGER)")
               ledger.execute("INSERT INTO refunds VALUES (8, 15)")
       setup: python3 shop/ledger.py
-    answers:
-      - gate: review
+    gates:
+      review:
         prompt: Refund these orders?
-        shows: &items
+        shows:
           items:
             - {id: 7, total: 40}
-        answer: approve
     calls:
-      - &plan
-        step: plan
+      plan:
         http: GET https://api.shop.test/orders?state=returned
         status: 200
         json:
           - {id: 7, total: 40}
           - {id: 8, total: 15}
-      - step: pay
+      pay:
         http: POST https://api.shop.test/refunds
         stdin: '{"id": 7, "total": 40}'
         status: 201
         json: {}
         guarded: true
+      plan-2:
+        step: plan
+        command: python3 shop/plan.py
+        replaces_real: true
+      pay-2:
+        step: pay
+        command: python3 shop/pay.py
+        replaces_real: true
+    results:
+      files-1:
+        plan.json: added
+      contents-1:
+        plan.json: |
+          [{"id": 7, "total": 40}]
+
+scenarios:
+  - name: approve review
+    generated: x5233c26
+    uses: default
+    answers: [approve review]
+    calls: [plan, pay]
     expect:
       status: ok
       output:
@@ -62,71 +81,35 @@ scenarios:
       files:
         plan.json: added
         shop.db: changed
-      contents: &planjson
-        plan.json: |
-          [{"id": 7, "total": 40}]
+      contents: contents-1
 
   - name: reject review
-    generated: xe2c7f59
-    allow: [python3]
-    sandbox: *files
-    answers:
-      - gate: review
-        prompt: Refund these orders?
-        shows: *items
-        answer: reject
-    calls:
-      - *plan
-    expect:
-      status: cancelled
-      files: &planjson-2
-        plan.json: added
-      contents: *planjson
+    generated: x24d8496
+    uses: default
+    answers: [reject review]
+    calls: [plan]
+    expect: {status: cancelled, files: files-1, contents: contents-1}
 
   - name: plan fails as a whole
-    generated: xd9bf173
-    allow: [python3]
-    sandbox: *files
-    calls:
-      - step: plan
-        command: python3 shop/plan.py
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-        replaces_real: true
+    generated: xbc294a4
+    uses: default
+    calls: [plan-2 fails]
     expect:
       status: error
       files: {}
 
   - name: approve review, pay fails as a whole
-    generated: x5f541aa
-    allow: [python3]
-    sandbox: *files
-    answers:
-      - gate: review
-        prompt: Refund these orders?
-        shows: *items
-        answer: approve
-    calls:
-      - *plan
-      - step: pay
-        command: python3 shop/pay.py
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-        replaces_real: true
-    expect:
-      status: error
-      files: *planjson-2
-      contents: *planjson
+    generated: xdb4159f
+    uses: default
+    answers: [approve review]
+    calls: [plan, pay-2 fails]
+    expect: {status: error, files: files-1, contents: contents-1}
 
   - name: plan fails
-    generated: x4b80f96
-    allow: [python3]
-    sandbox: *files
+    generated: x9c19595
+    uses: default
     calls:
-      - step: plan
-        http: GET https://api.shop.test/orders?state=returned
+      - like: plan
         status: 500
         stdout: |
           made to fail by the test
@@ -135,24 +118,13 @@ scenarios:
       files: {}
 
   - name: approve review, pay fails
-    generated: x653eeac
-    allow: [python3]
-    sandbox: *files
-    answers:
-      - gate: review
-        prompt: Refund these orders?
-        shows: *items
-        answer: approve
+    generated: x9c7f980
+    uses: default
+    answers: [approve review]
     calls:
-      - *plan
-      - step: pay
-        http: POST https://api.shop.test/refunds
-        stdin: '{"id": 7, "total": 40}'
+      - plan
+      - like: pay
         status: 500
         stdout: |
           made to fail by the test
-        guarded: true
-    expect:
-      status: error
-      files: *planjson-2
-      contents: *planjson
+    expect: {status: error, files: files-1, contents: contents-1}

@@ -2,27 +2,29 @@
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
 version: 2
 workflow: sort-mail.lobster
-scenarios:
-  - name: approve review
-    generated: x0520b58
-    answers:
-      - gate: review
+shared:
+  - name: default
+    generated: xa00e776
+    gates:
+      review:
         prompt: Archive this spam?
-        shows: &items
+        shows:
           items:
             - {id: 1, subject: You have won a cruise, label: spam}
             - {id: 3, subject: You have won again, label: spam}
-        answer: approve
+      review-2:
+        like: review
+        shows:
+          items:
+            - {id: 3, subject: You have won again, label: spam}
     calls:
-      - &fetch
-        step: fetch
+      fetch:
         command: mailbox unread --json
         json:
           - {id: 1, subject: You have won a cruise}
           - {id: 2, subject: 服务器磁盘已满}
           - {id: 3, subject: You have won again}
-      - &label
-        step: label
+      label:
         tool: llm-task
         action: json
         args:
@@ -40,119 +42,60 @@ scenarios:
           - {id: 1, subject: You have won a cruise, label: spam}
           - {id: 2, subject: 服务器磁盘已满, label: keep}
           - {id: 3, subject: You have won again, label: spam}
-      - step: archive
+      archive:
         command: mailbox archive --json
         stdin: '[{"id":1,"subject":"You have won a cruise","label":"spam"},{"id":3,"subject":"You have won again","label":"spam"}]'
         json: {archived: 2}
         guarded: true
-    expect:
-      status: ok
-      output:
+    results:
+      output-1:
         - {archived: 2}
 
+scenarios:
+  - name: approve review
+    generated: xef6c1cd
+    uses: default
+    answers: [approve review]
+    calls: [fetch, label, archive]
+    expect: {status: ok, output: output-1}
+
   - name: reject review
-    generated: x21766f0
-    answers:
-      - gate: review
-        prompt: Archive this spam?
-        shows: *items
-        answer: reject
-    calls:
-      - *fetch
-      - *label
-    expect:
-      status: cancelled
+    generated: x65e1ab5
+    uses: default
+    answers: [reject review]
+    calls: [fetch, label]
+    expect: {status: cancelled}
 
   - name: fetch fails
-    generated: x6f93f7e
-    calls:
-      - step: fetch
-        command: mailbox unread --json
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: xd3d192c
+    uses: default
+    calls: [fetch fails]
+    expect: {status: error}
 
   - name: label fails
-    generated: x04ecc97
-    calls:
-      - *fetch
-      - step: label
-        tool: llm-task
-        action: json
-        args:
-          prompt: Return each mail with a label, either spam or keep.
-          schema:
-            type: array
-            items:
-              required: [id, label]
-              properties:
-                label:
-                  enum: [spam, keep]
-          input: |
-            [{"id":1,"subject":"You have won a cruise"},{"id":2,"subject":"服务器磁盘已满"},{"id":3,"subject":"You have won again"}]
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-    expect:
-      status: error
+    generated: x03b983b
+    uses: default
+    calls: [fetch, label fails]
+    expect: {status: error}
 
   - name: approve review, archive fails
-    generated: x2a5eef7
-    answers:
-      - gate: review
-        prompt: Archive this spam?
-        shows: *items
-        answer: approve
-    calls:
-      - *fetch
-      - *label
-      - step: archive
-        command: mailbox archive --json
-        stdin: '[{"id":1,"subject":"You have won a cruise","label":"spam"},{"id":3,"subject":"You have won again","label":"spam"}]'
-        stderr: |
-          made to fail by the test
-        exit_code: 1
-        guarded: true
-    expect:
-      status: error
+    generated: xe4785d2
+    uses: default
+    answers: [approve review]
+    calls: [fetch, label, archive fails]
+    expect: {status: error}
 
   - name: label gives json.0.label = "keep", approve review
-    generated: x043dd60
-    answers:
-      - gate: review
-        prompt: Archive this spam?
-        shows:
-          items:
-            - {id: 3, subject: You have won again, label: spam}
-        answer: approve
+    generated: x5544178
+    uses: default
+    answers: [approve review-2]
     calls:
-      - *fetch
-      - step: label
-        tool: llm-task
-        action: json
-        args:
-          prompt: Return each mail with a label, either spam or keep.
-          schema:
-            type: array
-            items:
-              required: [id, label]
-              properties:
-                label:
-                  enum: [spam, keep]
-          input: |
-            [{"id":1,"subject":"You have won a cruise"},{"id":2,"subject":"服务器磁盘已满"},{"id":3,"subject":"You have won again"}]
+      - fetch
+      - like: label
         answer:
           - {id: 1, subject: You have won a cruise, label: keep}
           - {id: 2, subject: 服务器磁盘已满, label: keep}
           - {id: 3, subject: You have won again, label: spam}
-      - step: archive
-        command: mailbox archive --json
+      - like: archive
         stdin: '[{"id":3,"subject":"You have won again","label":"spam"}]'
-        json: {archived: 2}
-        guarded: true
-    expect:
-      status: ok
-      output:
-        - {archived: 2}
+    expect: {status: ok, output: output-1}
