@@ -131,7 +131,7 @@ def test_a_program_that_nobody_named_is_not_verified_in_a_copy(confined, monkeyp
     done = cli("test", "workflows")
     assert (done.returncode, done.stdout.splitlines()[-1]) == (
         0,
-        "0 passed, 0 failed, 1 not verified",
+        "1 passed, 0 failed, 1 not verified",
     )
     said = command("pytest", "workflows", "-rs", "-p", "no:cacheprovider").stdout
     assert "1 skipped" in said
@@ -228,7 +228,7 @@ def test_requests_and_the_gateway_are_both_served_on_lobster(confined, lobster):
         "curl -fsS https://api.shop.test/orders -o orders.json",
         {"pipeline": "openclaw.invoke --tool message --action send"},
     )
-    assert said.startswith("3 scenarios verified")
+    assert said.startswith("4 scenarios verified")
 
 
 def test_the_sample_of_version_2_replays(either_level):
