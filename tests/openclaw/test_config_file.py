@@ -35,7 +35,7 @@ def test_a_bad_include_is_explained(project, part, message):
 
 
 def test_another_folder_can_be_opened_to_includes(project, monkeypatch):
-    shared = project.write("shared/tools.json", "{tools: {}}")
+    shared = project.write("common/tools.json", "{tools: {}}")
     monkeypatch.setenv("OPENCLAW_INCLUDE_ROOTS", str(shared.absolute().parent))
-    path = project.write("c/main.json", "{$include: '../shared/tools.json'}")
+    path = project.write("c/main.json", "{$include: '../common/tools.json'}")
     assert read_config(path) == {"tools": {}}
