@@ -24,6 +24,8 @@ from lobster_nb.language.references import Scope
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
 from lobster_nb.linter import fix, lint_source
+from lobster_nb.openclaw.config import read_config, why_refused_over_http
+from lobster_nb.scenarios.format import read_scenarios
 from lobster_nb.tools.mocked.shell.harmless.awk import awk_tokens
 from lobster_nb.tools.mocked.shell.harmless.options import DoubtError
 from lobster_nb.tools.mocked.shell.harmless.sed import sed_commands
@@ -66,6 +68,12 @@ PIECES = [
     ),
 ]
 ITEM = {"a": [1, "x", None], "n": 2.5, "s": "🦞 b", "t": "2026-01-02"}
+CONFIG = """{
+  tools: {$include: './included.json'}, // a comment
+  gateway: {tools: {allow: ['cron'], deny: ['exec']}},
+  plugins: {allow: ['llm-task'], entries: {'llm-task': {enabled: true}}},
+  agents: {entries: {ops: {default: true, tools: {deny: ['web_*']}}}},
+}"""
 
 
 def _workflows():
@@ -98,6 +106,25 @@ def _recording(text):
     replay.advise(Call("a", ["backups", *replay.secrets]))
 
 
+def _scenarios(text):
+    path = Path("fuzz.scenarios.yaml")
+    path.write_bytes(text.encode())
+    read_scenarios(path)
+
+
+def _config(text):
+    path = Path("fuzz.json").absolute()
+    path.write_bytes(text.encode())
+    path.with_name("included.json").write_text("{alsoAllow: ['llm-task']}")
+    config = read_config(path)
+    for agent in (None, "ops"):
+        why_refused_over_http(config, "llm-task", agent)
+
+
+def _samples(pattern):
+    return [path.read_text() for path in sorted(DATA.glob(f"formats/**/{pattern}"))]
+
+
 def _token(text):
     try:
         resume(text, approve=False)
@@ -122,7 +149,9 @@ TARGETS = {
         ],
     ),
     "rewrite": (_rewrite, _workflows),
-    "recording": (_recording, lambda: [(DATA / "formats/recording-v1.yaml").read_text()]),
+    "recording": (_recording, lambda: _samples("recording-*.yaml")),
+    "scenarios": (_scenarios, lambda: _samples("*.scenarios.yaml")),
+    "config": (_config, lambda: [CONFIG]),
     "awk": (
         lambda text: list(awk_tokens(text)),
         lambda: ['/[/"]/ { if ($1 / 2 > 1) printf "%s\\n", \\\n $2 > "/dev/stderr" } # note'],
