@@ -168,7 +168,12 @@ class _Tally:
         except LobsterError as error:
             self._results.fail(label, f"{label} does not load: {error}")
             return
-        if not self._note_untested_export(label, source.text):
+        if self._note_untested_export(label, source.text):
+            return
+        beside = scenarios_path(path)
+        if beside.exists():
+            self._results.add_untested(label, f"nothing in {beside.name} could be replayed on it")
+        else:
             self._results.add_untested(label, "it has no scenarios")
 
     def _note_untested_export(self, label: str, text: str) -> bool:

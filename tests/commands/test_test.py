@@ -29,6 +29,14 @@ def test_a_yml_file_is_read_and_an_export_keeps_using_it():
     assert "1 passed" in command("pytest", "workflows", "-p", "no:cacheprovider").stdout
 
 
+def test_a_workflow_with_a_broken_scenario_file_is_not_said_to_have_none(project):
+    export_one()
+    project.write("workflows/w.scenarios.yaml", "version: 2\n\tscenarios: []\n")
+    printed = cli("test", "workflows").stdout
+    assert "workflows/w.scenarios.yaml, line 2" in printed
+    assert "w.lobster: nothing in w.scenarios.yaml could be replayed on it" in printed
+
+
 @pytest.mark.parametrize("name", ["workflows/other.lobster", "workflows/deep/other.yaml"])
 def test_a_workflow_with_no_scenarios_is_named(project, name):
     export_one()
