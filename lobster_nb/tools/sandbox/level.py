@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from lobster_nb.tools.sandbox.scratch import make_scratch, remove_scratch
 # Set to `copied` to try a workflow as a machine with no bubblewrap would run it.
 LEVEL_VARIABLE = "LOBSTER_NB_SANDBOX"
 _OLDEST_BUBBLEWRAP = (0, 11)  # the first with overlays
+_MAX_MOUNT_OPTIONS = 8900  # bubblewrap takes 9,000 arguments, and a run needs a few more
 _MEMORY = Path("/dev/shm")
 _LEAST_MEMORY_BYTES = 2**30
 
@@ -114,6 +116,8 @@ def _mount_fault(bubblewrap: str, writable: tuple[Path, ...], parent: Path) -> s
     try:
         os.setxattr(scratch, "user.lobster-nb", b"")  # an overlay notes replaced folders in these
         mounts = Mounts(scratch, writable, keeps_network=False)
+        if len(mounts.options) > _MAX_MOUNT_OPTIONS:
+            return _crowding_fault(mounts)
         test = [SHELL, "-c", 'mkdir "$1/.lobster-nb-test"', "sh", "/tmp"]
         code, said = _output_of([bubblewrap, *isolation_options(), *mounts.options, "--", *test])
     except OSError as error:
@@ -123,6 +127,14 @@ def _mount_fault(bubblewrap: str, writable: tuple[Path, ...], parent: Path) -> s
     if code:
         return f"bubblewrap cannot confine a run here: {said}"
     return ""
+
+
+def _crowding_fault(mounts: Mounts) -> str:
+    crowded = Counter(folder.parent for folder in mounts.uppers).most_common(1)[0][0]
+    return (
+        f"{crowded} has a mount below it, so each folder in it needs a mount of its own, "
+        "and there are more of them than bubblewrap can make"
+    )
 
 
 def _output_of(argv: list[str]) -> tuple[int, str]:
