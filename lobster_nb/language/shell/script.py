@@ -33,6 +33,7 @@ _VARIABLE = r"\$(?:[A-Za-z_][A-Za-z0-9_]*+|\{[A-Za-z_][A-Za-z0-9_]*+\})"
 _PIECE = re.compile(rf"""[\w@%+=:,./-]++|'[^']*+'|"(?:[^"\\$`]++|{_VARIABLE})*+\"""")
 _PLAIN_WORD = re.compile(f"(?:{_PIECE.pattern})++")
 _GAP = re.compile(r"[ \t](?:[ \t]|\\\n)*+")
+_PIPE = re.compile(rf"(?:{_GAP.pattern})?+\|(?:[ \t\n]|\\\n)*+")
 _SET_BY_THE_SHELL = re.compile(r"\$\{?(?:PWD|OLDPWD|PPID|IFS|OPTIND|PS\d|RANDOM|LINENO|_)\b")
 # Inside these, the quotes around them no longer count.
 _FRESH_QUOTING = ("command_substitution", "process_substitution")
@@ -48,20 +49,34 @@ _CONDITIONAL = frozenset(
 def plain_command(text: str, env: Mapping[str, str]) -> list[str] | None:
     """The words of a single command that needs no shell to work them out, if this is one.
 
-    Only words of a few plain shapes, with blanks between them, are accepted. Anything else, such as
-    a pipe, a glob, an assignment or a variable that the shell sets itself, gives None. So None is
-    always safe: the caller asks a real shell. The first word may still be one of BUILTINS.
+    None is always safe: the caller asks a real shell. The first word may still be one of BUILTINS.
     """
-    text, words, at = text.strip(" \t\n"), [], 0
+    commands = plain_pipe(text, env)
+    if commands and len(commands) == 1:
+        return commands[0]
+    return None
+
+
+def plain_pipe(text: str, env: Mapping[str, str]) -> list[list[str]] | None:
+    """The words of each command, if the text is only plain commands with `|` between them.
+
+    Only words of a few plain shapes, with blanks between them, are accepted. Anything else, such as
+    a redirection, a glob, an assignment or a variable that the shell sets itself, gives None.
+    """
+    text, at = text.strip(" \t\n"), 0
     if _SET_BY_THE_SHELL.search(text):
         return None
+    commands: list[list[str]] = [[]]
     while word := _PLAIN_WORD.match(text, at):
-        words.append("".join(_piece_value(piece, env) for piece in _PIECE.findall(word[0])))
+        commands[-1].append("".join(_piece_value(piece, env) for piece in _PIECE.findall(word[0])))
         if word.end() == len(text):
-            if "=" in words[0] or words[0] in KEYWORDS:
+            if any("=" in words[0] or words[0] in KEYWORDS for words in commands):
                 return None
-            return words
-        gap = _GAP.match(text, word.end())
+            return commands
+        if gap := _PIPE.match(text, word.end()):
+            commands.append([])
+        else:
+            gap = _GAP.match(text, word.end())
         if gap is None:
             break
         at = gap.end()

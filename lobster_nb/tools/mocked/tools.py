@@ -31,6 +31,7 @@ from lobster_nb.tools.calls import (
 )
 from lobster_nb.tools.mocked.absent_scripts import absence_of
 from lobster_nb.tools.mocked.guarded import note_real_start
+from lobster_nb.tools.mocked.plain_pipe import run_plain_pipe
 from lobster_nb.tools.mocked.real_work import runs_at_once, runs_real_program, script_runs_at_once
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.reading import commands_in
@@ -144,8 +145,8 @@ class MockedTools:
         """Run a command that no single mock answers.
 
         In a confined sandbox it runs as it is. Among real tools it runs for real, unless it could
-        start something that is mocked. Scripts, wrappers and allowed programs go to a
-        `MockedShell`, and a harmless filter runs directly. Anything else is unmocked.
+        start something that is mocked. A harmless filter and a plain pipe run directly. Other
+        scripts, wrappers and allowed programs go to a `MockedShell`. Anything else is unmocked.
         """
         reply = self.workplace.run_freely(command, caller)
         if reply is not None:
@@ -157,6 +158,8 @@ class MockedTools:
         invokes = any(name in (command.script or "") for name in INVOKE_STAGES)
         if self._real and not (starts_others and (self.responder.programs or invokes)):
             return self._real.execute(command, caller)
+        if not self._real and (reply := run_plain_pipe(command, caller, self, self.workplace)):
+            return reply
         if starts_others or is_allowed(call.argv, self.responder):
             return self._run_script(call, command, caller)
         if command.script is not None and call.argv[0] in (*BUILTINS, *BASH_BUILTINS):

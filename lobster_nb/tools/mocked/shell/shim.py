@@ -104,7 +104,7 @@ def system_program(name: str) -> str | None:
 
 
 @cache
-def _utility(name: str) -> str:
+def utility(name: str) -> str:
     """A program that the shim itself needs, by its full path, since the name may be mocked."""
     return shlex.quote(shutil.which(name, path=os.defpath) or system_program(name) or name)
 
@@ -129,7 +129,7 @@ class ShimServer:
         self.shim = self.folder / "shim"
 
     def __enter__(self) -> Self:
-        names = {"folder": shlex.quote(str(self.folder)), "mkfifo": _utility("mkfifo")}
+        names = {"folder": shlex.quote(str(self.folder)), "mkfifo": utility("mkfifo")}
         try:
             self.script("shim", _SHIM.format(shell=SHELL, **names))
         except BaseException:
@@ -230,7 +230,7 @@ class ShimServer:
                 return f"export PATH={shlex.quote(decision.path)}; {launch}"
             return launch
         self._waiting[box.name] = decision
-        return f'{_orders_to_read(decision, input_kind)}; {_utility("env")} -0 >"$box.env"; ask'
+        return f'{_orders_to_read(decision, input_kind)}; {utility("env")} -0 >"$box.env"; ask'
 
     def _answer(self, box: Path, serve: Serve) -> str:
         """The orders to print the reply and exit. A negative exit code stands for a signal."""
@@ -244,7 +244,7 @@ class ShimServer:
         for suffix, text, stream in ((".out", reply.stdout, 1), (".err", reply.stderr, 2)):
             if text:
                 box.with_suffix(suffix).write_bytes(js.well_formed(text).encode())
-                orders.append(f'{_utility("cat")} "$box{suffix}" >&{stream}')
+                orders.append(f'{utility("cat")} "$box{suffix}" >&{stream}')
         if reply.exit_code < 0:
             orders.append(f"kill {reply.exit_code:d} $$")
         return "; ".join([*orders, f"exit {abs(reply.exit_code):d}"])
@@ -253,7 +253,7 @@ class ShimServer:
 def _orders_to_read(serve: Serve, input_kind: str) -> str:
     """Shell text that saves the shim's input to `PID.in`."""
     nothing = ': >"$box.in"'
-    read = f'{_utility("head")} -c {MAX_OUTPUT_BYTES} >"$box.in"'
+    read = f'{utility("head")} -c {MAX_OUTPUT_BYTES} >"$box.in"'
     if not serve.reads_stdin:
         return nothing
     if input_kind == "socket" and serve.step_input:
@@ -262,17 +262,17 @@ def _orders_to_read(serve: Serve, input_kind: str) -> str:
         if serve.peek_argv:
             read = f'{shlex.join(serve.peek_argv)} >"$box.in"'
         elif system_program("timeout"):
-            read = f'{_utility("timeout")} --foreground 1 {_utility("cat")} >"$box.in"'
-        listing = f"$({_utility('ls')} -Ldi /dev/fd/0)"
+            read = f'{utility("timeout")} --foreground 1 {utility("cat")} >"$box.in"'
+        listing = f"$({utility('ls')} -Ldi /dev/fd/0)"
         is_step = f'*{serve.step_input.inode}" "*) {nothing}; : >"$box.step"'
         return f"case {listing} in {is_step};; *) {read};; esac"
     if input_kind == "shared-pipe" and serve.puts_input_back:
         # Linux lets a pipe be opened again for writing. A `while read` then finds its lines there.
-        return f'{read}; exec 8>/dev/fd/0; {_utility("cat")} "$box.in" >&8 2>&- 9>&- & exec 8>&-'
+        return f'{read}; exec 8>/dev/fd/0; {utility("cat")} "$box.in" >&8 2>&- 9>&- & exec 8>&-'
     if input_kind == "shared-file" and serve.puts_input_back:
         # Opened again, the file has a position of its own.
         position = "read -r _ position </proc/$$/fdinfo/0"
-        return f'{position}; {_utility("tail")} -c +$((position + 1)) /dev/fd/0 >"$box.in"'
+        return f'{position}; {utility("tail")} -c +$((position + 1)) /dev/fd/0 >"$box.in"'
     return read
 
 
