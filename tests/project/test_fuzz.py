@@ -1,7 +1,8 @@
 """Any input gives a result or a LobsterError."""
 
 import pytest
-from fuzz import TARGETS, fuzz
+from fuzz import fuzz
+from fuzz_targets import TARGETS
 
 
 @pytest.mark.parametrize("name", TARGETS)
