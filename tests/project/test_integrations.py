@@ -29,11 +29,11 @@ def test_the_hook_lints_the_workflows_among_a_commits_files(project):
     project.write(chosen[1], GOOD.replace("run:", "if: false, run:"))
     done = command(*shlex.split(hook["entry"]), *chosen)
     assert done.returncode == 1 and "my flows/B.LOBSTER:2:" in done.stdout
-    assert f"- id: {hook['id']}" in (REPOSITORY / "docs/testing.md").read_text()
+    assert f"- id: {hook['id']}" in (REPOSITORY / "docs/ci.md").read_text()
 
 
 def test_the_ci_recipe_passes_until_a_workflow_changes(shell, project):
-    page = (REPOSITORY / "docs/testing.md").read_text()
+    page = (REPOSITORY / "docs/ci.md").read_text()
     [recipe] = re.findall(r"(?ms)^```yaml\n(# \.github/.*?)^```$", page)
     steps = read_document(recipe).value["jobs"]["test"]["steps"]
     script = "\n".join(

@@ -12,7 +12,8 @@ from support import REPOSITORY, command
 
 import lobster_nb
 
-GENERATED = ("lint-rules.md", "stages.md")
+# Its examples are mistakes, and `make docs` has already linted them.
+LINT_RULES = "lint-rules.md"
 PAGES = [
     REPOSITORY / "README.md",
     REPOSITORY / "SKILL.md",
@@ -27,7 +28,7 @@ def blocks(page):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page) and page.name not in GENERATED],
+    [page for page in PAGES if blocks(page) and page.name != LINT_RULES],
     ids=lambda page: page.name,
 )
 def test_every_example_runs(page, shell, project, capsys, request, monkeypatch):
