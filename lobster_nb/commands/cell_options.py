@@ -32,7 +32,9 @@ def cell_parser() -> Parser:
         type=_workflow_file,
         help="the file that this cell exports back to",
     )
-    parser.add_argument("--checksum", metavar="SUM", help="of that file, from `%%lobster load`")
+    parser.add_argument(
+        "--checksum", metavar="SUM", help="that file's checksum, which `%%lobster load` writes"
+    )
     return parser
 
 
@@ -56,7 +58,7 @@ def add_run_options(parser: Parser) -> None:
     add(
         "--mocks",
         metavar="VAR",
-        help="a Mocks other than lobster_nb.mock; with --real, only these are mocked",
+        help="use this Mocks in place of lobster_nb.mock; with --real, all else is real",
     )
     add(
         "--arg",
@@ -98,7 +100,11 @@ def add_answer(parser: Parser) -> None:
 def add_limits(parser: Parser, *, are_on: bool) -> None:
     """OpenClaw's limits. Lobster's own command has none, so there they are off unless given."""
     for flag, default, meaning in (
-        ("--timeout-ms", defaults.TIMEOUT_MS, "the time for one call; waiting at a gate is free"),
+        (
+            "--timeout-ms",
+            defaults.TIMEOUT_MS,
+            "the time for one request; waiting at a gate does not count",
+        ),
         ("--max-stdout-bytes", defaults.MAX_STDOUT_BYTES, "the size of the result"),
     ):
         option = parser.add_argument(flag, metavar="N", type=int, help=meaning)

@@ -55,7 +55,7 @@ def check_files(
 
 def _refuse_doubts(results: Results, explored: Sequence[Explored], fully_reached: set[str]) -> None:
     if results.counts["not verified"] or results.counts["untested"]:
-        results.refuse("`--strict` allows nothing that is untested or not verified.")
+        results.refuse("`--strict` fails if anything is untested or not verified.")
     for each in explored:
         if each.report and each.report.warnings:
             results.refuse(f"`--strict` allows no warning, and {each.label} has one.")

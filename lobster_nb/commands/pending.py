@@ -55,8 +55,8 @@ def _page(number: int) -> list[Pending]:
         raise RequestError(f"There is no page {number}. The gates fill {counted(last, 'page')}.")
     if last > 1:
         print(
-            f"Page {number} of {last}, of {count} gates with the oldest first. "
-            f"Add `--page {number % last + 1}` for others."
+            f"There are {count} gates, listed with the oldest first. This is page {number} of "
+            f"{last}. Add `--page {number % last + 1}` to see others."
         )
     return store.pending((number - 1) * PAGE_SIZE, number * PAGE_SIZE)
 

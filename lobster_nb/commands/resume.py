@@ -31,7 +31,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
     add("--cancel", nargs="?", const="yes", metavar="yes|no", help="cancel the run")
     if in_notebook:
         add("name", metavar="NAME", nargs="?", help="a paused run")
-        add("--real", action="store_true", help="needed to go on with real tools")
+        add("--real", action="store_true", help="confirm that the run goes on with real tools")
     else:
         add("--mode", help=SUPPRESS)  # Lobster accepts it, and prints an envelope anyway
         cell_options.add_limits(parser, are_on=False)

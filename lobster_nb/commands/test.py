@@ -96,7 +96,7 @@ def _explores_files(options: Namespace) -> bool:
         return True
     if options.args_json or options.answer:
         raise RequestError(
-            "Scenarios and runs hold their own args and answers. To explore files with others, "
+            "A scenario or a run has its own args and answers. To explore files with new ones, "
             "add `--mocks` or `--update`."
         )
     return False

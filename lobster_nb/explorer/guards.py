@@ -79,7 +79,7 @@ class GuardCheck:
             self._findings.warn_of_idle_guard(
                 key,
                 f"No path makes a call that fits the guard of `mock.{spell_key(key)}`, so it "
-                "checked nothing. See that its words are those of the workflow.",
+                "checked nothing. Check that its words match the workflow's command.",
             )
         return Count(len(self._checked), len(self._checked) + len(unchecked) + len(unused))
 

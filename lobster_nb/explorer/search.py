@@ -56,7 +56,9 @@ class Search:
 
     def __init__(self, original: Execution, max_paths: int) -> None:
         if not isinstance(max_paths, int) or max_paths < 1:
-            raise RequestError("The bound on paths should be a whole number above zero.")
+            raise RequestError(
+                "The number of paths to explore should be a whole number above zero."
+            )
         self._original = original
         self._new_responder = responder_factory(original)
         level = original.tools.sandbox_level
@@ -202,4 +204,6 @@ class Search:
             )
         if rounds:
             names = ", ".join(sorted({path[-1] for path in rounds}))
-            self._report.not_tried.append(f"Only the first calls and the last failed in: {names}.")
+            self._report.not_tried.append(
+                f"Only the first calls and the last one were made to fail in: {names}."
+            )

@@ -64,7 +64,7 @@ def check_secrets(body: str, execution: Execution) -> None:
         variable = name.upper()
         reason = (
             f"text holds the value of {name}. Set {variable} in the gateway's environment and read "
-            f"`${variable}`, or pass it as an arg that has no default. If it is no secret, add its "
+            f"`${variable}`, or pass it as an arg that has no default. If it is not secret, add its "
             f"name to {EXEMPT_VARIABLE}."
         )
         raise Refusal(f"Nothing was exported: the {reason}", [f"The {reason}"])
@@ -124,7 +124,7 @@ def _within_time(cases: list[Case]) -> tuple[list[Case], list[str]]:
             reasons.append(too_many_calls(case))
         else:
             reasons.append(
-                "they have too many calls to wait for. Use `lobster-nb test --on lobster`"
+                "their many calls would make the export too slow. Use `lobster-nb test --on lobster`"
             )
     return chosen, reasons
 

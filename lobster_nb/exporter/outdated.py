@@ -31,5 +31,5 @@ def check_current(run: Run) -> None:
     if run in _OUTDATED:
         raise LobsterError(
             "Nothing was exported: the cell did not start when it was last run, so this run is "
-            "of an older text. Correct the cell's first line, and run it again."
+            "from an older version of the cell. Correct the cell's first line, and run it again."
         )

@@ -12,7 +12,7 @@ _BLOCK_ADVICE = "Put the value in a block: write `|` after the key, and indent t
 
 # Damage that shows at the start of a line or in a key, wherever the parser came to grief.
 _DAMAGE = {
-    r"^ *(```|~~~)": "This is a Markdown fence. Remove the fence lines around the workflow.",
+    r"^ *(```|~~~)": "This is a Markdown fence. Remove the lines that open and close it.",
     r"^[ -]*(\t)[ \t]*(?:- |[\w-]+:)": "This line is indented with a tab. Use spaces.",
     r"^[ -]*(?:[\w-]+:)?([\xa0\u2000-\u200b\u202f\u3000])": (
         "This is a non-breaking or full-width space, as web pages leave. Type ordinary spaces."

@@ -180,7 +180,7 @@ def _plugin_refusal(config: Config, tool: str) -> Refusal | None:
     # `llm-task` comes with OpenClaw and starts off. Installing `lobster` turns that one on.
     if tool == "llm-task" and enabled is not True:
         setting = {"plugins": {"entries": {tool: {"enabled": True}}}}
-        return Refusal("its plugin is off until it is enabled.", setting=setting)
+        return Refusal("its plugin is not enabled.", setting=setting)
     return None
 
 

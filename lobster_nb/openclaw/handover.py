@@ -99,7 +99,7 @@ def _run_fields(path: Path, execution: Execution, remarks: list[str]) -> dict[st
 
 
 def _where_paths_start(shared: Mapping[str, js.Value], resumes: bool) -> str:
-    folder = "the gateway's working folder, which stands for this notebook's"
+    folder = "the gateway's working folder, which takes the place of this notebook's"
     if "cwd" not in shared:
         return f"Relative paths start at {folder}."
     text = f"`cwd` starts at {folder}. `pipeline` and the steps' commands start at `cwd`."

@@ -1,6 +1,6 @@
 """Every mock that some workflows need, on any branch, worked out from their text.
 
-Each call in the text is a `Use`. Uses with the same key share one mock, whose reply has all the
+Each call in the text is a `MockUse`. Uses with the same key share one mock, whose reply has all the
 fields that are read of any of them.
 """
 

@@ -128,7 +128,7 @@ class Recorder:
             return ""
         if status.startswith("needs_"):
             return _NOT_YET
-        return f"{name} was not replaced, since it holds more of a run than this one got through."
+        return f"{name} was not replaced, since the run that it holds got further than this one."
 
     def _note(self, **changes: object) -> None:
         self.so_far = self.so_far.model_copy(update=changes)

@@ -128,6 +128,6 @@ def file_differences(expected: Expected, changed: Changed) -> Iterator[str]:
         # Where a wildcard fits several files, one of them must have the text.
         texts = [each for found in found_names if (each := changed[found].text) is not None]
         if not texts:
-            yield f"{name} was not left as a small text file."
+            yield f"{name} is not a small text file, so its text cannot be compared."
         elif not any(fits(text, each) or fits(text, redactor.text(each)) for each in texts):
             yield f"The text of {name} differs:\n" + difference(text, texts[0], labels=_LABELS)

@@ -91,7 +91,7 @@ class Rehearsal(MockedTools):
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         if (reply := super().stand_in(stdin, caller)) is not None:
             self.obstacles.append(
-                f"step `{caller.path[-1]}` is mocked whole, and is no shell command"
+                f"step `{caller.path[-1]}` is mocked as a whole, and is not a shell command"
             )
         return reply
 

@@ -29,10 +29,10 @@ def tidy_url(url: str) -> str:
     """
     parts = urlsplit(url)
     if parts.scheme not in _DEFAULT_PORTS or not parts.hostname:
-        raise ValueError("it is no http:// or https:// address")
+        raise ValueError("it is not an http:// or https:// address")
     host = parts.hostname.encode("idna").decode()
     if not re.fullmatch(r"[\w.:-]+", host):
-        raise ValueError("its host is no name or address")
+        raise ValueError("its host is not a name or an address")
     if ":" in host:
         host = f"[{host}]"
     if parts.port not in (None, _DEFAULT_PORTS[parts.scheme]):
@@ -60,7 +60,7 @@ def check_headers(headers: Mapping[str, str]) -> None:
     """Raise ValueError unless each can be sent as one header."""
     for name, value in headers.items():
         if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
-            raise ValueError(f"{name!r} is no name of a header.")
+            raise ValueError(f"{name!r} is not a valid name for a header.")
         if not isinstance(value, str) or _CONTROL_CHARACTER.search(value):
             raise ValueError(f"The header {name} needs one line of text.")
 

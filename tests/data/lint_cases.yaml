@@ -550,7 +550,7 @@ unknown-field:
       - {id: a, run: x}
       - {id: b, run: y, when: $a.approved}  # here
     says: |
-      3:25 error [unknown-field] `$a.approved` is always empty: `a` is no gate. Give it `approval:`, or name the gate.
+      3:25 error [unknown-field] `$a.approved` is always empty: `a` is not a gate. Give it `approval:`, or name the gate.
   - text: |
       steps:
       - {id: a, run: x}
@@ -611,7 +611,7 @@ unknown-field:
       - {id: a, run: x}
       - {id: b, run: y, stdin: $a.response}  # here
     says: |
-      3:26 error [unknown-field] `$a.response` is always empty: `a` is no `input` step. Read `$a.json`.
+      3:26 error [unknown-field] `$a.response` is always empty: `a` is not an `input` step. Read `$a.json`.
   - text: |
       steps:
       - {id: a, input: {prompt: p, responseSchema: {type: object}}}
@@ -1412,7 +1412,7 @@ misspelt-stage:
         - id: ids
           pipeline: exec seq 5 | dedup  # here
     says: |
-      3:28 warning [misspelt-stage] `dedup` is no stage. Did you mean `dedupe`? For a program, use `exec`.
+      3:28 warning [misspelt-stage] `dedup` is not a stage. Did you mean `dedupe`? For a program, use `exec`.
       3:28 error [program-as-stage] `dedup` is not a Lobster stage, so the step fails with "Unknown command". To run a program, write `exec --stdin raw --shell dedup`.
   - text: |
       steps:
@@ -1420,7 +1420,7 @@ misspelt-stage:
         pipeline: tool | wehre n=1  # here
     says: |
       3:13 error [program-as-stage] `tool` is not a Lobster stage, so the step fails with "Unknown command". To run a program, write `exec --shell tool`.
-      3:20 warning [misspelt-stage] `wehre` is no stage. Did you mean `where`? For a program, use `exec`.
+      3:20 warning [misspelt-stage] `wehre` is not a stage. Did you mean `where`? For a program, use `exec`.
       3:20 error [program-as-stage] `wehre` is not a Lobster stage, so the step fails with "Unknown command". To run a program, write `exec --stdin raw --shell 'wehre n=1'`.
     fixed: ['pipeline: tool | wehre n=1']
 

@@ -8,7 +8,7 @@ from lobster_nb.language.source import Source
 @pytest.mark.parametrize(
     ("text", "line", "message"),
     [
-        ("```yaml\nsteps: []\n```", 1, "This is a Markdown fence. Remove the fence lines around the workflow."),
+        ("```yaml\nsteps: []\n```", 1, "This is a Markdown fence. Remove the lines that open and close it."),
         ("steps:\n\t- id: a", 2, "This line is indented with a tab. Use spaces."),
         ("steps:\n- id：a", 2, "This is a full-width colon. Type `: ` after a key."),
         ("steps:\n- id: a\nrun: x", 3, "The indentation is lost: a step's keys must line up under its `id`."),

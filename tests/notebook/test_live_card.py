@@ -160,7 +160,10 @@ def test_pending_shows_a_page_with_ids_folders_and_args(shell, project, monkeypa
     monkeypatch.setattr(store, "_read", lambda path: read.append(path.stem) or real_read(path))
     first = shell.run("%lobster pending")
     assert len(buttons(first)) == 20 and len(set(read)) == 10
-    assert "Page 1 of 2, of 12 gates" in capsys.readouterr().out
+    assert (
+        "There are 12 gates, listed with the oldest first. This is page 1 of 2"
+        in capsys.readouterr().out
+    )
     second = shell.run("%lobster pending --page 2")
     assert len(buttons(second)) == 4 and all(each in first.html + second.html for each in ids)
     assert str(project.root) in second.live_html and "n&#34;:11" in second.live_html

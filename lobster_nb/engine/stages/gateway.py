@@ -130,7 +130,7 @@ _FLAGS = (
     Flag("tool", "The tool's name", required=True),
     Flag("action", "What the tool should do", required=True),
     Flag("args-json", "The tool's arguments, as JSON"),
-    switch("each", "Call once for each item; without this the items are dropped"),
+    switch("each", "Call the tool once for each item. Without this, the items are dropped"),
     Flag("item-key", "The argument that takes the item; `item` by default", aliases=["itemKey"]),
     Flag("session-key", "The session to act for", aliases=["sessionKey"]),
     switch("dry-run", "Sent to the gateway, which ignores it and runs the tool", "dryRun"),

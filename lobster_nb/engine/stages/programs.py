@@ -18,7 +18,7 @@ _MAX_AGENT_BYTES = 10 * 2**20
     "exec",
     "Run a program. Each line that it prints is an item.",
     Flag("shell", "A command line for the shell"),
-    switch("json", "Read the output as JSON; a list gives one item an element"),
+    switch("json", "Read the output as JSON. Each element of a list becomes an item"),
     Flag("stdin", "Pass the items in as `raw`, `json` or `jsonl`"),
     words="The program and its arguments",
     effect="local_exec",

@@ -31,7 +31,10 @@ def template(call: StageCall) -> Items:
     return list(map(compile_template(text, with_filters=True), call.items))
 
 
-@stage("json", "Print the items as one JSON list. Inline, in a tool call, it passes them on.")
+@stage(
+    "json",
+    "Print the items as one JSON list. In an inline pipeline that OpenClaw runs, pass them on.",
+)
 def json(call: StageCall) -> Items:
     if call.write is None:
         return call.items
@@ -39,7 +42,9 @@ def json(call: StageCall) -> Items:
     return []
 
 
-@stage("table", "Print the items as a table. Inline, in a tool call, it passes them on.")
+@stage(
+    "table", "Print the items as a table. In an inline pipeline that OpenClaw runs, pass them on."
+)
 def table(call: StageCall) -> Items:
     if call.write is None:
         return call.items

@@ -63,7 +63,9 @@ def read_document(
     if is_json:
         _check_json(text)
     elif "\r" in text:
-        message = "Lobster does not read a bare CR as a line end. Save with LF or CRLF."
+        message = (
+            "A bare CR does not count as a line end here, or in Lobster. Save with LF or CRLF."
+        )
         raise SourceError(message, text.index("\r"))
     masks = Masks(text)
     masked = masks.masked_text

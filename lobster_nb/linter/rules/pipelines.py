@@ -139,7 +139,7 @@ def misspelt_stage(linted: LintedText) -> Iterator[Fault]:
     for _, node, stage, _ in linted.stages:
         if meant := meant_stage(stage):
             message = (
-                f"`{stage.name}` is no stage. Did you mean `{meant}`? For a program, use `exec`."
+                f"`{stage.name}` is not a stage. Did you mean `{meant}`? For a program, use `exec`."
             )
             yield Fault(node.offset_of(stage.start), message)
 

@@ -152,9 +152,9 @@ def _why_not_this_step(owner: StepOutline, field: str) -> str | None:
     """Why this step's result lacks a field that other kinds of step have."""
     fields = owner.node.fields
     if field in ("approved", "approvedBy", "initiatedBy") and not owner.is_gate:
-        return f"`{owner.id}` is no gate. Give it `approval:`, or name the gate."
+        return f"`{owner.id}` is not a gate. Give it `approval:`, or name the gate."
     if field in ("response", "subject") and "input" not in fields:
-        return f"`{owner.id}` is no `input` step. Read `${owner.id}.json`."
+        return f"`{owner.id}` is not an `input` step. Read `${owner.id}.json`."
     if field in ("error", "errorMessage") and owner.get("on_error") != "continue":
         return f"nothing runs after `{owner.id}` fails. Give it `on_error: continue`."
     if field in ("json", "stdout") and "input" in fields:

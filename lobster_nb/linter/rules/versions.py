@@ -11,7 +11,7 @@ from lobster_nb.openclaw.versions import STABLE, differences_met
 
 @rule("lobster-version", "warning")
 def lobster_version(linted: LintedText) -> Iterator[Fault]:
-    """The Lobster in the stable OpenClaw, or the one that `--lobster` names, does this otherwise."""
+    """The Lobster in the stable OpenClaw, or the one that `--lobster` names, behaves differently."""
     version = linted.lobster_version
     opening = f"On Lobster {version}"
     if version == STABLE:

@@ -25,7 +25,7 @@ from lobster_nb.notebook.card.plans import ToolSteps, known_values, with_args_fi
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.stopping import end_of
 
-_IF_CHANGED = "only if an answer differs from that of the run which --from reuses"
+_IF_CHANGED = "only if you answer differently than in the run that --from reuses"
 
 
 class NextStep(NamedTuple):

@@ -146,7 +146,7 @@ def _correction(gap: Gap) -> str | None:
             return f"`{gap.reached}` is a list. Write `{meant}`, or go through it with `for_each`."
         return f"Did you mean `{meant}`?"
     if js.is_index(name) and after and has_path(gap.holder, after):
-        return f"`{gap.reached}` is no list. Write `{'.'.join([gap.reached, *after])}`."
+        return f"`{gap.reached}` is not a list. Write `{'.'.join([gap.reached, *after])}`."
     return None
 
 

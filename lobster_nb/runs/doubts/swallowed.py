@@ -91,7 +91,7 @@ def _advice(text: str, failed: Call, later: Call) -> str | None:
         return None
     if pipe:
         return (
-            "A pipe hides all failures but the last, even with `set -e`. "
+            "A pipe fails only if its last command does, even with `set -e`. "
             """Write `out=$(first) && printf '%s\\n' "$out" | second`, or use two steps."""
         )
     if _is_an_argument(places[0]):

@@ -41,7 +41,7 @@ def _parts(token: object) -> re.Match[str]:
     if not (isinstance(token, str) and (match := _TOKEN.fullmatch(token))):
         raise RequestError(
             "That is not a resume token of lobster-nb. Copy it whole from `resumeToken`. "
-            "Tokens of real Lobster work only there."
+            "A token from real Lobster works only with real Lobster."
         )
     return match
 

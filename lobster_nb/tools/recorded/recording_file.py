@@ -51,7 +51,7 @@ def check_replaceable(path: Path) -> None:
             read_recording(path)
         except LobsterError:
             raise LobsterError(
-                f"{files.shown(path)} is no recording. Choose another name."
+                f"{files.shown(path)} is not a recording. Choose another name."
             ) from None
 
 

@@ -25,7 +25,7 @@ def test_json_may_have_tabs_and_repeat_a_key():
 @pytest.mark.parametrize(
     ("text", "offset", "message"),
     [
-        ("a: 1\rb: 2", 4, "Lobster does not read a bare CR as a line end. Save with LF or CRLF."),
+        ("a: 1\rb: 2", 4, "A bare CR does not count as a line end here, or in Lobster. Save with LF or CRLF."),
         ("a: 1\na: 2", 5, "`a` stands twice in this mapping. Remove one, or restore the indentation if it belongs to a step."),
         ("a: *b", 3, "`*b` names no earlier `&b`. Quote it if it is text."),
         ("a: 'x'# c", 6, "Lobster needs a space before a comment. Add one."),
