@@ -192,3 +192,18 @@ def _is_workflow(path: Path) -> bool:
     if suffix == ".json":
         top_level_steps = r'"steps"\s*:\s*\['
     return bool(re.search(top_level_steps, text) and re.search(r'\bid"?\s*:', text))
+
+
+def sub_workflow_path(parent: Source, reference: str, root: Path) -> Path:
+    """A file's sub-workflows are beside it. A cell's are beside its export, or else in the root."""
+    folders = [root / "workflows", root]
+    if parent.path:
+        folders = [parent.path.parent]
+    paths = [Path(os.path.normpath(folder / reference)) for folder in folders]
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+def read_sub_workflow(path: Path) -> Source:
+    """Unlike a workflow that the user names, a sub-workflow may have any suffix."""
+    require_file(path)
+    return Source.of_file(read_text(path, MAX_SOURCE_BYTES), path, shown(path))

@@ -11,7 +11,6 @@ from lobster_nb.language.source import Source
 from lobster_nb.linter import lint_source
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.rules.gates import named_children
-from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution
 
 
@@ -26,7 +25,9 @@ def sub_workflows_below(execution: Execution, exported: Source) -> list[Path]:
             continue
         found.append(path)
         if path.is_file():
-            waiting += [each for _, each in named_children(LintedText(read_child(path)))]
+            waiting += [
+                each for _, each in named_children(LintedText(files.read_sub_workflow(path)))
+            ]
     return found
 
 
@@ -40,7 +41,7 @@ def lint_errors(execution: Execution, exported: Source | None) -> Iterator[str]:
     sources = [(program.source, execution.options.accepts_short_forms)]
     for path in sub_workflows_below(execution, exported):
         if path.is_file():
-            sources.append((read_child(path), False))
+            sources.append((files.read_sub_workflow(path), False))
         else:
             yield f"The sub-workflow {files.shown(path)} is missing. Its path starts beside the export."
     for source, as_cell in sources:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.references import Result, Scope
-from lobster_nb.language.source import MAX_SOURCE_BYTES, Source
+from lobster_nb.language.source import Source
 from lobster_nb.runs.options import Options
 
 ChildKey = tuple[str, str]  # the parent's path, and the text by which it names the child
@@ -29,21 +28,6 @@ def short_form_warning(program: Program) -> str | None:
         "Lobster rejects or ignores. They were rewritten for this run only: repair the file with "
         "`lobster-nb lint --fix`."
     )
-
-
-def child_path(parent: Source, reference: str, root: Path) -> Path:
-    """A file's children are beside it. A cell's are where its export will be, or else in the root."""
-    folders = [root / "workflows", root]
-    if parent.path:
-        folders = [parent.path.parent]
-    paths = [Path(os.path.normpath(folder / reference)) for folder in folders]
-    return next(filter(os.path.exists, paths), paths[0])
-
-
-def read_child(path: Path) -> Source:
-    """Unlike a workflow that the user names, a sub-workflow may have any suffix."""
-    files.require_file(path)
-    return Source.of_file(files.read_text(path, MAX_SOURCE_BYTES), path, files.shown(path))
 
 
 class Children:
@@ -98,7 +82,9 @@ class Children:
         if pinned:
             return pinned
         try:
-            return read_child(child_path(parent.source, reference, self._options.root))
+            return files.read_sub_workflow(
+                files.sub_workflow_path(parent.source, reference, self._options.root)
+            )
         except LobsterError as error:
             # A missing sub-workflow is a failure of its step, not a fault in the request.
             raise LobsterError(error.message) from None

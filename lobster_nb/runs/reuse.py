@@ -14,11 +14,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lobster_nb import files
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, arg_variable
-from lobster_nb.runs.children import read_child
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.options import Options
@@ -215,7 +215,7 @@ def _changes(before: Execution, program: Program, options: Options, kept: list[s
         changed.append("the order of the steps")
     if any(getattr(new_steps[name], "workflow", "") for name in kept):
         for path, source in before.sub_workflows.items():
-            if read_child(path).text != source.text:
+            if files.read_sub_workflow(path).text != source.text:
                 changed.append(source.label)
     return changed
 

@@ -20,7 +20,6 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
-from lobster_nb.runs.children import child_path, read_child
 from lobster_nb.tools.mocked.shell.harmless import is_filter
 
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.
@@ -191,7 +190,7 @@ def named_children(linted: LintedText) -> Iterator[tuple[Node, Path]]:
     for step in linted.steps:
         node = step.node.string("workflow")
         if node and node.value.strip() and "$" not in node.value:
-            yield node, child_path(linted.source, node.value, files.working_folder())
+            yield node, files.sub_workflow_path(linted.source, node.value, files.working_folder())
 
 
 def _trouble_in(path: Path, holders: tuple[Source, ...], cleared: set[Path]) -> str | None:
@@ -205,7 +204,7 @@ def _trouble_in(path: Path, holders: tuple[Source, ...], cleared: set[Path]) -> 
     if path in cleared:
         return None
     try:
-        child = LintedText(read_child(path))
+        child = LintedText(files.read_sub_workflow(path))
     except LobsterError as error:
         return error.message
     if child.load_errors:
