@@ -26,7 +26,7 @@ from lobster_nb.runs.options import Options
 from lobster_nb.runs.run import Run, execution_of, raise_if_failed, start, state_of
 from lobster_nb.scenarios.format import SUFFIXES, case_name, read_scenarios, scenarios_path
 from lobster_nb.tools.mocked.matching import Key, guards_on
-from lobster_nb.tools.mocked.mocks import Mocks, mock
+from lobster_nb.tools.mocked.mocks import chosen_mocks
 from lobster_nb.tools.named_calls import calls_named_by
 
 
@@ -101,17 +101,9 @@ def _check_answers_fit(paths: list[Path], options: Options) -> None:
             raise RequestError(f"No file has a gate `{gate}`.{did_you_mean(gate, known)}")
 
 
-def _mocks_of(options: Options) -> Mocks:
-    if options.mocks is None:
-        return mock
-    if not isinstance(options.mocks, Mocks):
-        raise RequestError(f"The mocks should be a `Mocks`, not a {type(options.mocks).__name__}.")
-    return options.mocks
-
-
 def _prepared(path: Path, shared: Options, open_tools: ExitStack) -> Run:
     """A run with mocked state of its own, in the folder in which its scenarios are replayed."""
-    mocks = copy(_mocks_of(shared))
+    mocks = copy(chosen_mocks(shared.mocks))
     mocks._state = dict(mocks._state)
     answers = {gate: given for gate, given in shared.answers.items() if gate in _gates_of(path)}
     root = files.working_folder(path.absolute().parent)
@@ -202,7 +194,7 @@ def _excuse_guards_of_others(results: list[Explored], options: Options) -> None:
 
 def _guards_named_in(folders: set[Path], options: Options) -> set[Key]:
     """The guards that fit the text of a workflow in these folders, explored or not."""
-    guards, named = _mocks_of(options)._guards, set[Key]()
+    guards, named = chosen_mocks(options.mocks)._guards, set[Key]()
     for path in files.workflow_files(folders):
         with suppress(LobsterError), ExitStack() as open_tools:
             steps = StepMap(execution_of(_prepared(path, options, open_tools)))

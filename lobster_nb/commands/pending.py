@@ -10,7 +10,7 @@ from lobster_nb.commands.front import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
-from lobster_nb.phrases import counted, printable
+from lobster_nb.phrases import counted, printable, shortened
 from lobster_nb.runs import launch
 from lobster_nb.runs.pending.snapshot import StoredGate
 from lobster_nb.runs.pending.store import GateStore, Pending
@@ -81,7 +81,7 @@ def _describe(gate: Pending, program: str) -> str:
     if stored is None:
         return f"{gate.id}  {gate.state}  {gate.problem}"
     redactor = stored.execution().redactor()
-    prompt = _shortened(redactor.text(str(stored.pause.request["prompt"])))
+    prompt = _short_line(redactor.text(str(stored.pause.request["prompt"])))
     parts = [gate.id, gate.state, stored.name, _age_of(stored.created), prompt]
     parts.append(_place_of(stored, redactor))
     if gate.state == "interrupted":
@@ -94,15 +94,12 @@ def _place_of(stored: StoredGate, redactor: Redactor) -> str:
     """The folder and the args, which tell one run of a workflow from another."""
     text = f"in {redactor.text(stored.cwd)}"
     if stored.args:
-        text += f" with args {_shortened(redactor.text(js.stringify(stored.args)))}"
+        text += f" with args {_short_line(redactor.text(js.stringify(stored.args)))}"
     return text
 
 
-def _shortened(text: str) -> str:
-    line = " ".join(text.split())
-    if len(line) > _MAX_TEXT:
-        return f"{line[:_MAX_TEXT]}…"
-    return line
+def _short_line(text: str) -> str:
+    return shortened(" ".join(text.split()), _MAX_TEXT)
 
 
 def _age_of(created: float) -> str:

@@ -13,7 +13,7 @@ from lobster_nb.exporter import header, round_trip
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw.installed_lobster import find_lobster
-from lobster_nb.phrases import counted
+from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
@@ -103,9 +103,7 @@ def wildcard_notes(cases: list[Case]) -> Iterator[str]:
     """One note that says where the scenarios have wildcards, if they have any."""
     places = list(dict.fromkeys(p for case in cases for p in places_of_wildcards(case.scenario)))
     if places:
-        listed = ", ".join(places[:_SHOWN_PLACES])
-        if len(places) > _SHOWN_PLACES:
-            listed += f" and {len(places) - _SHOWN_PLACES} more"
+        listed = first_few(places, _SHOWN_PLACES)
         yield f"`{ANY}` stands for values that differ from run to run, in: {listed}."
 
 

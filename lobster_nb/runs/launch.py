@@ -86,16 +86,12 @@ def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> 
     from lobster_nb.runs.missing_mocks import MissingMocks
     from lobster_nb.tools.mocked.advice import Setting
     from lobster_nb.tools.mocked.mock_responder import MockResponder
-    from lobster_nb.tools.mocked.mocks import Mocks, mock
+    from lobster_nb.tools.mocked.mocks import chosen_mocks
     from lobster_nb.tools.mocked.tools import MockedTools
     from lobster_nb.tools.mocked.workplace import Workplace
     from lobster_nb.tools.sandbox.choice import workplace_for
 
-    mocks: object = options.mocks
-    if mocks is None:
-        mocks = mock
-    if not isinstance(mocks, Mocks):
-        raise RequestError(f"The mocks should be a `Mocks`, not a {type(mocks).__name__}.")
+    mocks = chosen_mocks(options.mocks)
     needs_import = options.lacks_mock and options.mocks is None
     missing = MissingMocks(program, options)
     setting = Setting(

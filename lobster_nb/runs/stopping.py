@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lobster_nb.errors import RequestError
 from lobster_nb.language.program import Program
-from lobster_nb.phrases import did_you_mean
+from lobster_nb.phrases import did_you_mean, first_few
 from lobster_nb.runs.options import Options
 
 _MOST_NAMED = 10
@@ -49,7 +49,5 @@ def end_of(program: Program, options: Options) -> int | None:
 def stop_notice(program: Program, options: Options) -> str:
     """Where the run stopped, and what it left out."""
     left = program.step_ids[end_of(program, options) :]
-    names = ", ".join(f"`{name}`" for name in left[:_MOST_NAMED])
-    if len(left) > _MOST_NAMED:
-        names += f" and {len(left) - _MOST_NAMED} more"
+    names = first_few([f"`{name}`" for name in left], _MOST_NAMED)
     return f"`--to` stopped the run after `{options.last}`. Not run: {names}."

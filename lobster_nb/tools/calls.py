@@ -102,9 +102,7 @@ def command_call(command: Command, caller: Caller) -> Call:
 
 
 def request_call(request: Request, caller: Caller) -> Call:
-    """A request as a call of a gateway tool. An adapter counts as `llm-task`, so one mock fits
-    both.
-    """
+    """A request as a tool's call. An adapter counts as `llm-task`, so one mock fits both."""
     body = js.plain(request.body)
     if request.service == "adapter":
         body = {"tool": LLM_TOOL, "action": ADAPTER_ACTION, "args": body}

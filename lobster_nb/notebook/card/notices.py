@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lobster_nb.phrases import first_few
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.store import GateStore
 from lobster_nb.runs.run import Run, execution_of, open_token
@@ -40,8 +41,9 @@ def gate_notices(run: Run, older: Sequence[str], changed: Sequence[str]) -> list
     notices = []
     still_waiting = [each for each in older if GateStore().is_waiting(each)]
     if still_waiting:
+        ids = first_few([f"`{each}`" for each in still_waiting], _MAX_NAMED)
         notices.append(
-            f"This workflow also waits at an older gate: {_some_of(still_waiting)}. If both are "
+            f"This workflow also waits at an older gate: {ids}. If both are "
             "approved, its steps run twice. See it with `%lobster pending`, or cancel it with "
             f"`%lobster resume --id {still_waiting[0]} --cancel`."
         )
@@ -57,10 +59,3 @@ def gate_notices(run: Run, older: Sequence[str], changed: Sequence[str]) -> list
             "The next steps get them as they are now."
         )
     return notices
-
-
-def _some_of(ids: list[str]) -> str:
-    text = ", ".join(f"`{each}`" for each in ids[:_MAX_NAMED])
-    if len(ids) > _MAX_NAMED:
-        text += f" and {len(ids) - _MAX_NAMED} more"
-    return text

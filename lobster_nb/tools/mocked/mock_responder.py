@@ -91,9 +91,7 @@ class MockResponder:
         return None
 
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
-        """The reply of the best mock. A function runs in a thread, so that a timeout can end the
-        wait.
-        """
+        """The reply of the best mock. A function gets a thread, so a timeout can end the wait."""
         call, found = exchange.call, self._find(exchange.call)
         if found is None:
             raise FatalError(self.advise(call))

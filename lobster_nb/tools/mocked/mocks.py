@@ -285,3 +285,12 @@ def spell_key(key: Key) -> str:
 
 
 mock = Mocks()
+
+
+def chosen_mocks(given: object) -> Mocks:
+    """The mocks that a user gave, or the default ones if they gave none."""
+    if given is None:
+        return mock
+    if not isinstance(given, Mocks):
+        raise RequestError(f"The mocks should be a `Mocks`, not a {type(given).__name__}.")
+    return given

@@ -96,8 +96,7 @@ def _parts_of(
 
 
 def _is_plain_filter(argv: list[str]) -> bool:
-    """Whether it is installed, starts nothing, and needs no special PATH as `which` does."""
-    if harmless.wrapped_command_index(argv) is not None or harmless.system_name(argv[0]) == "which":
+    if harmless.system_name(argv[0]) == "which":  # it must be shown a real step's PATH
         return False
     return harmless.is_filter(argv) and system_program(argv[0]) is not None
 

@@ -36,7 +36,7 @@ def runs_real_program(command: Command, caller: Caller, responder: Responder) ->
     for argv in commands_in(command):
         if argv[0] in (".", "source"):
             return True
-        if argv[0] in BUILTINS or argv[0] in BASH_BUILTINS or _only_starts_another(argv):
+        if argv[0] in BUILTINS or argv[0] in BASH_BUILTINS or harmless.only_starts_another(argv):
             continue
         if harmless.is_filter(argv) or os.path.basename(argv[0]) in INVOKE_STAGES:
             continue
@@ -45,12 +45,6 @@ def runs_real_program(command: Command, caller: Caller, responder: Responder) ->
         ):
             return True
     return False
-
-
-def _only_starts_another(argv: list[str]) -> bool:
-    if harmless.wrapped_command_index(argv) is not None:
-        return True
-    return harmless.inline_script_index(argv) is not None
 
 
 def runs_at_once(command: Command) -> bool:

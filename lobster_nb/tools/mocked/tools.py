@@ -152,9 +152,7 @@ class MockedTools:
         if reply is not None:
             return reply
         call = command_call(command, caller)
-        starts_others = harmless.wrapped_command_index(call.argv) or harmless.inline_script_index(
-            call.argv
-        )
+        starts_others = harmless.only_starts_another(call.argv)
         invokes = any(name in (command.script or "") for name in INVOKE_STAGES)
         if self._real and not (starts_others and (self.responder.programs or invokes)):
             return self._real.execute(command, caller)

@@ -6,29 +6,27 @@ This only makes one error complete. Whether a program may start is decided when 
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.engine.ports import Command
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.program import Program, load_program
-from lobster_nb.language.shell.script import BUILTINS, ShellWord
-from lobster_nb.language.source import MAX_SOURCE_BYTES, Source
+from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import Call
+from lobster_nb.tools.mocked.advice import SUBCOMMAND
 from lobster_nb.tools.mocked.shell import harmless
+from lobster_nb.tools.mocked.shell.reading import COMPUTED, commands_in
 from lobster_nb.tools.mocked.shell.rewrite import RISKY_BUILTINS
-from lobster_nb.tools.mocked.shell.scan import scan_shell
 from lobster_nb.tools.mocked.shell.script import is_allowed
 from lobster_nb.tools.mocked.workplace import SETUP_PATH
 from lobster_nb.tools.responder import Responder
-
-_SUBCOMMAND = re.compile(r"[A-Za-z_./][\w./:-]*")
 
 
 def unnamed_programs(first: Call, program: Program, responder: Responder, root: Path) -> list[str]:
@@ -38,10 +36,9 @@ def unnamed_programs(first: Call, program: Program, responder: Responder, root: 
         texts.insert(0, (SETUP_PATH[-1], responder.sandbox.setup))
     names = [_name_to_allow(first.argv, responder)]
     for step, text in texts:
-        with suppress(LobsterError):  # it is reported if the step is reached
-            for argv in _commands(text):
-                if not _may_run(Call(step, argv=argv), responder):
-                    names.append(_name_to_allow(argv, responder))
+        for argv in _programs_in(text):
+            if not _may_run(Call(step, argv=argv), responder):
+                names.append(_name_to_allow(argv, responder))
     return list(dict.fromkeys(names))
 
 
@@ -49,7 +46,7 @@ def _may_run(call: Call, responder: Responder) -> bool:
     argv = call.argv
     if os.path.basename(argv[0]) in INVOKE_STAGES or responder.claims(call):
         return True
-    if _is_named_in_part(argv, responder) and any("$" in word for word in argv[1:2]):
+    if _is_named_in_part(argv, responder) and argv[1:2] == [COMPUTED]:
         return True  # it may turn out to fit
     return is_allowed(argv, responder) or harmless.is_filter(argv) or harmless.reads_the_clock(argv)
 
@@ -63,7 +60,7 @@ def _is_named_in_part(argv: Sequence[str], responder: Responder) -> bool:
 
 
 def _name_to_allow(argv: Sequence[str], responder: Responder) -> str:
-    if _is_named_in_part(argv, responder) and argv[1:] and _SUBCOMMAND.fullmatch(argv[1]):
+    if _is_named_in_part(argv, responder) and argv[1:] and SUBCOMMAND.fullmatch(argv[1]):
         return shlex.join(argv[:2])
     return argv[0]
 
@@ -88,22 +85,12 @@ def _shell_texts(
                 for stage in parse_pipeline(action.pipeline):
                     yield action.id, _text_of(stage)
         if step.workflow:
-            path = _sub_workflow(program, step.workflow, root)
-            if path and path not in seen:
+            path = files.sub_workflow_path(program.source, step.workflow, root)
+            if path not in seen:
                 seen.add(path)
                 with suppress(LobsterError):
-                    source = Source.of_file(
-                        files.read_text(path, MAX_SOURCE_BYTES), path, path.name
-                    )
-                    yield from _shell_texts(load_program(source, BUILT_IN), responder, root, seen)
-
-
-def _sub_workflow(parent: Program, reference: str, root: Path) -> Path | None:
-    folders = [root / "workflows", root]
-    if parent.source.path:
-        folders = [parent.source.path.parent]
-    paths = [Path(os.path.normpath(folder / reference)) for folder in folders]
-    return next(filter(os.path.isfile, paths), None)
+                    child = load_program(files.read_sub_workflow(path), BUILT_IN)
+                    yield from _shell_texts(child, responder, root, seen)
 
 
 def _text_of(stage: Stage) -> str:
@@ -114,26 +101,10 @@ def _text_of(stage: Stage) -> str:
     return ""
 
 
-def _commands(text: str) -> Iterator[list[str]]:
+def _programs_in(text: str) -> Iterator[list[str]]:
     """The words of each program that the text names outright, also behind `xargs` or `sh -c`."""
-    scan = scan_shell(text, is_bash=True)
-    for backticks in scan.backticks:
-        yield from _commands(text[backticks.start : backticks.end])
-    for command in scan.commands:
-        argv = list(map(_as_written, command.words))
-        if argv[0] in ("command", "exec"):
-            argv = argv[1:]
-        while argv and (index := harmless.wrapped_command_index(argv)) is not None:
-            argv = argv[index:]
-        if not argv or argv[0] in scan.functions or re.search(r"^-|^$|[$`*?]", argv[0]):
-            continue
-        script_index = harmless.inline_script_index(argv)
-        if script_index is not None:
-            yield from _commands(argv[script_index])
-        elif argv[0] in RISKY_BUILTINS or argv[0] not in BUILTINS:
+    for argv in commands_in(Command(script=text)):
+        is_builtin = argv[0] in BUILTINS and argv[0] not in RISKY_BUILTINS
+        is_named = argv[0] not in ("", COMPUTED) and not argv[0].startswith("-")
+        if is_named and not is_builtin and not harmless.only_starts_another(argv):
             yield argv
-
-
-def _as_written(word: ShellWord) -> str:
-    """Its value, with any expansion left as it is."""
-    return word.literal or word.text.strip("\"'")

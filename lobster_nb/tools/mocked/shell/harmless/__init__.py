@@ -8,6 +8,7 @@ from lobster_nb.tools.mocked.shell.harmless.filters import is_filter, reads_the_
 from lobster_nb.tools.mocked.shell.harmless.paths import STREAMS, system_name
 from lobster_nb.tools.mocked.shell.harmless.wrappers import (
     inline_script_index,
+    only_starts_another,
     wrapped_command_index,
 )
 
@@ -15,6 +16,7 @@ __all__ = [
     "STREAMS",
     "inline_script_index",
     "is_filter",
+    "only_starts_another",
     "reads_the_clock",
     "system_name",
     "wrapped_command_index",

@@ -75,3 +75,8 @@ def inline_script_index(argv: Sequence[str]) -> int | None:
     if index < len(argv) and any(re.match(r"-[a-zA-Z]*c", word) for word in argv[1:index]):
         return index
     return None
+
+
+def only_starts_another(argv: Sequence[str]) -> bool:
+    """Whether this is a wrapper or an `sh -c`, so that what matters is the command inside."""
+    return wrapped_command_index(argv) is not None or inline_script_index(argv) is not None
