@@ -50,8 +50,8 @@ Mocks (from lobster_nb import mock):
   mock.tool("message", details={...})       a gateway tool; read it as $step.json.details
   mock.llm("classify", json={...})          a model's answer
   mock.step("fetch", stdout="...")          a whole step
-  mock.allow("git")                         let a program really run
   Each also takes stdout=, stderr=, exit_code= and guarded=, or decorates a function of a Call.
+  mock.allow("git")                         let a program really run
 
 A guard says that a call may happen only after an approval. It does not stop a run:
 %lobster test NAME checks it on every path.

@@ -142,6 +142,8 @@ def test_records_are_private_and_hold_no_environment(project, monkeypatch):
         (lambda text: text[:50], "damaged"),
         (lambda text: "[]", "damaged"),
         (lambda text: text.replace('"step":1,', '"step":9,'), "damaged"),
+        (lambda text: text.replace('"timeout_ms":20000', '"timeout_ms":1e999'), "damaged"),
+        (lambda text: text.replace('"created":', '"created":-1e999,"was":'), "damaged"),
         (lambda text: text.replace('"version":2', '"version":3'), "later release"),
     ],
 )

@@ -24,7 +24,7 @@ VERSION = 2
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
 
 class _Text(_Part):

@@ -128,7 +128,7 @@ class WordScanner:
         start, found = self.at, self.found
         if not self._sees("((") or start in self.not_arithmetic:
             return False
-        lists: list[list[Any]] = [found.commands, found.backticks, found.outputs]
+        lists: list[list[Any]] = [found.commands, found.backticks, found.outputs, found.inputs]
         lengths = [len(each) for each in lists]
         self.at += 1
         self._brackets()

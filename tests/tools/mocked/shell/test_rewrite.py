@@ -2,6 +2,7 @@ import pytest
 from support import steps
 
 from lobster_nb import mock, run
+from lobster_nb.tools.mocked.shell.scan import scan_shell
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -12,3 +13,10 @@ def test_a_program_in_a_trap_is_mocked(trap):
     mock.command("inbox list", stdout="mocked")
     script = f"{trap} '/no/such/folder/inbox list' EXIT; true"
     assert run(steps({"run": script})).steps["a"].stdout == "mocked"
+
+
+def test_text_that_only_looked_like_arithmetic_is_noted_once():
+    scan = scan_shell("((echo $(sort <in >out)) | cat)", is_bash=True)
+    assert [command.words[0].text for command in scan.commands] == ["sort", "echo", "cat"]
+    assert [word.text for word in scan.inputs] == ["in"]
+    assert [word.text for _, word in scan.outputs] == ["out"]
