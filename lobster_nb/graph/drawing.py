@@ -12,6 +12,7 @@ from lobster_nb.language.references import REFERENCE, Scope
 from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Action, Step
 from lobster_nb.language.yaml.document import read_document
+from lobster_nb.phrases import shortened
 from lobster_nb.runs.history import History
 from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.secrets import Redactor
@@ -55,7 +56,7 @@ def drawing_of(
         text = redactor.text(program.text[stage.start : stage.end])
         is_gate = stage.name in GATE_STAGES
         if not is_gate:
-            text = _shortened(text)
+            text = _short_line(text)
         nodes.append(Node((name,), "stage", [text], _status((name,), history), is_gate))
     return Drawing(nodes, [])
 
@@ -125,11 +126,11 @@ class _Drawer:
     def _work(self, step: Action, written: StepOutline, is_gate: bool) -> Iterator[str]:
         work = work_of(step)
         if written.get("tool") and work.kind == "pipeline" and not written.pipeline:
-            yield from map(_shortened, self._tool_call(written))
+            yield from map(_short_line, self._tool_call(written))
         elif work.kind == "pipeline" and is_gate:
             yield self._filled(work.text)  # whole, since its `ask` stage holds the question
         elif work.is_command:
-            yield _shortened(self._filled(work.text))
+            yield _short_line(self._filled(work.text))
         elif work.kind == "workflow":
             yield self._filled(f"workflow: {work.text}")
         elif work.text:
@@ -193,8 +194,6 @@ def _status(path: StepPath, history: History | None) -> str:
     return status
 
 
-def _shortened(text: str) -> str:
+def _short_line(text: str) -> str:
     text = " ⏎ ".join(line.strip() for line in text.strip().splitlines())
-    if len(text) <= _COMMAND_WIDTH:
-        return text
-    return text[: _COMMAND_WIDTH - 1] + "…"
+    return shortened(text, _COMMAND_WIDTH)

@@ -102,8 +102,8 @@ class LintedText:
 
     @cached_property
     def short_forms(self) -> list[ShortForm]:
-        # Its own outline, since finding them reserves ids.
         """The spellings used here that a cell accepts and real Lobster does not."""
+        # They get an outline of their own, since finding them reserves ids.
         return list(find_short_forms(Outline(self.outline.root), BUILT_IN))
 
     def script(self, text: str) -> Script:
