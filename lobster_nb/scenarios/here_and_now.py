@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from lobster_nb.language import js
+from lobster_nb.tools.real.scratch import PREFIX
 from lobster_nb.tools.recorded.wildcards import ANY, IN_WORD
-from lobster_nb.tools.sandbox.scratch import PREFIX
 
 _DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y")
 _WORDED_DAY_FORMATS = ("%B %d", "%B %e", "%d %B", "%b %d", "%b %e", "%d %b")

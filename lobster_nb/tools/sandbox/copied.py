@@ -21,11 +21,11 @@ from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.login_path import plain_shell, step_path
 from lobster_nb.tools.mocked.shell.script import is_allowed
 from lobster_nb.tools.mocked.workplace import SETUP_PATH, Level
+from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
 from lobster_nb.tools.sandbox.changes import IGNORED_NAMES, Touched, stamp_of
 from lobster_nb.tools.sandbox.folder_copy import copy_folder
 from lobster_nb.tools.sandbox.level import ability_for
 from lobster_nb.tools.sandbox.named_paths import named_paths, opens_no_file
-from lobster_nb.tools.sandbox.scratch import make_scratch, remove_scratch
 from lobster_nb.tools.sandbox.throwaway import Throwaway
 from lobster_nb.tools.sandbox.unnamed import unnamed_programs
 

@@ -9,9 +9,9 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from lobster_nb.engine.ports import Caller
+from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
 from lobster_nb.tools.sandbox.authority import write_trust
 from lobster_nb.tools.sandbox.http_client import LOOPBACK, Client, Overlaps
-from lobster_nb.tools.sandbox.scratch import make_scratch, remove_scratch
 
 if TYPE_CHECKING:
     from lobster_nb.tools.sandbox.throwaway import Throwaway

@@ -22,7 +22,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from lobster_nb.tools.sandbox.scratch import PREFIX
+from lobster_nb.tools.real.scratch import PREFIX
 
 _SPECIAL = frozenset(map(Path, ("/dev", "/proc", "/sys", "/run")))
 # Overlaying other kinds, such as FAT or an automounter's folder, can fail.
