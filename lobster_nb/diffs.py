@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _SHOWN_LINES = 30
@@ -20,7 +21,19 @@ def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
     shown = kept[:_SHOWN_LINES]
     if len(kept) > _SHOWN_LINES:
         shown.append(f"… and {len(kept) - _SHOWN_LINES} more lines")
-    return "\n".join(shown)
+    return "\n".join([*shown, *_unseen_difference(before, after)])
+
+
+def _unseen_difference(before: str, after: str) -> Iterable[str]:
+    """A diff cannot show a non-breaking space, or an accent that is a character of its own."""
+    if before != after and _as_it_looks(before) == _as_it_looks(after):
+        at = len(os.path.commonprefix([before, after]))
+        one, other = (ascii(text[at : at + 2]) for text in (before, after))
+        yield f"They look the same, but one has {one} where the other has {other}."
+
+
+def _as_it_looks(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def _around_first_change(lines: list[str]) -> Iterable[str]:

@@ -95,3 +95,12 @@ def test_bad_recordings_and_options(shell, project, options, text, complaint):
     path = project.write("calls.yaml", text)
     assert complaint in str(shell.attempt(f"%%lobster {options} calls.yaml\nexec true").error)
     assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("recorded", "named"), [("cafe\u0301 au lait", r"'e\u0301'"), ("café\xa0au lait", r"'\xa0a'")]
+)
+def test_a_miss_names_characters_that_look_the_same(shell, project, recorded, named):
+    project.write("calls.yaml", f"version: 2\ncalls: [{{command: order '{recorded}'}}]")
+    error = shell.attempt("%%lobster --replay calls.yaml\norder 'café au lait'").error
+    assert f"They look the same, but one has {named} where" in str(error)
