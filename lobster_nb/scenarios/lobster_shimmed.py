@@ -54,7 +54,7 @@ class ShimmedLobster:
         self.shims = ShimServer(self._decide, cancel)
         self.failures = failures
         self.own_shells = OwnShells(self.shims, _SHELL_NAME)
-        self.mirror = self.shims.folder.resolve() / "files"
+        self.mirror = self.shims.folder / "files"
         self.env = execution.options.environment()
 
     def _mirrored(self, path: Path) -> Path:

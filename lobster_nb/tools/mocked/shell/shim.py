@@ -22,7 +22,6 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -36,6 +35,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply
 from lobster_nb.language import js
 from lobster_nb.tools.real.processes import SHELL
+from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
 from lobster_nb.tools.real.streams import StepInput
 
 # The box is opened for reading and writing, so that opening it does not wait for Python.
@@ -124,8 +124,7 @@ class ShimServer:
         self._waiting: dict[str, Serve] = {}
         self._threads: list[threading.Thread] = []
         self._errors: list[BaseException] = []
-        with files.explained("write", parent or Path(tempfile.gettempdir())):
-            self.folder = Path(tempfile.mkdtemp(prefix="lobster-nb-", dir=parent))
+        self.folder = make_scratch(parent)
         self.shim = self.folder / "shim"
 
     def __enter__(self) -> Self:
@@ -133,7 +132,7 @@ class ShimServer:
         try:
             self.script("shim", _SHIM.format(shell=SHELL, **names))
         except BaseException:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            remove_scratch(self.folder)
             raise
         os.mkfifo(self.folder / "requests")
         # Open for writing too, so that the pipe does not end each time that a shim closes it.
@@ -158,7 +157,7 @@ class ShimServer:
             self._listener.join()
             for thread in self._threads:
                 thread.join()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        remove_scratch(self.folder)
 
     @property
     def shim_argv(self) -> list[str]:

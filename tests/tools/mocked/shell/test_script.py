@@ -1,8 +1,9 @@
 import os
 import subprocess
+import sys
 
 import pytest
-from support import steps
+from support import eventually, steps
 
 from lobster_nb import LobsterError, Mocks, mock, run
 from lobster_nb.tools.mocked.shell import harmless
@@ -177,3 +178,15 @@ def test_a_real_runs_timeout_ends_an_earlier_steps_job_in_a_group_of_its_own(pro
         run(steps({"run": first}, {"run": "sleep 20"}), real=True, timeout_ms=1500)
     listing = ["ps", "-o", "stat=", "-p", (project.root / "pid").read_text().strip()]
     assert subprocess.run(listing, capture_output=True, text=True).stdout.strip()[:1] in ("", "Z")
+
+
+def test_a_killed_python_leaves_no_folder_of_shims(project, tmp_path):
+    """Such a folder holds the input and the variables of each mocked call."""
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    code = "import lobster_nb; lobster_nb.run('steps: [{id: a, run: true; sleep 60}]')"
+    env = os.environ | {"TMPDIR": str(temporary), "LOBSTER_NB_SANDBOX": "copied"}
+    with subprocess.Popen([sys.executable, "-c", code], env=env) as python:
+        eventually(lambda: list(temporary.glob("*/*.do")))
+        python.kill()
+    eventually(lambda: not list(temporary.iterdir()), seconds=20)
