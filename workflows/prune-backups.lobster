@@ -1,4 +1,4 @@
-# Exported by lobster-nb (format 1, checksum 3ddc31f7f1ca). Edit the cell, not this file.
+# Exported by lobster-nb (format 1, checksum cb8490d550d5). Edit the cell, not this file.
 # Tested by prune-backups.scenarios.yaml.
 name: prune-backups
 args:
@@ -8,7 +8,7 @@ steps:
   - id: scan
     run: backups list --json --older-than "$LOBSTER_ARG_KEEPDAYS"
   - id: unpinned
-    pipeline: where pinned=false | json  # `json` keeps one item a list
+    pipeline: where pinned=false | json  # with `json`, even one item is a list
     stdin: $scan.json
   - id: review
     approval:
