@@ -100,7 +100,8 @@ def test_only_a_few_rounds_of_a_loop_fail_and_the_report_says_so():
     report = explore(run(steps("list", {"approval": True}, loop)))
     failures = [name.removeprefix("approve b, ") for name in names(report) if ", s" in name]
     assert failures == ["s fails", "s (call 2) fails", "s (call 600) fails"]
-    assert report.verdict == "passed" and "the last failed in: s." in report.bound
+    assert report.verdict == "passed"
+    assert "Only the first calls and the last one were made to fail in: s." in report.bound
 
 
 def test_a_long_workflow_fails_a_sample_of_its_plain_steps_and_every_one_that_matters():

@@ -160,7 +160,7 @@ def test_past_the_last_item_the_card_says_where_the_rest_is(shell):
 
 def test_the_manual_states_the_limit():
     manual = Path(__file__).parents[2] / "docs" / "limits.md"
-    assert f"{MAX_SHOWN:,} characters each" in manual.read_text()
+    assert f"{MAX_SHOWN:,} characters and 1,000 items for each" in manual.read_text()
 
 
 @pytest.mark.parametrize("length", [1995, 2000, 5000])

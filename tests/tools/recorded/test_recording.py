@@ -88,7 +88,7 @@ def test_every_released_recording_format_replays(shell, project, sample, line_en
         ("--replay", "version: 1\nstate: {../../x: y}", "state file"),
         ("--real --replay", "version: 1", "Leave out `--real`"),
         ("--record", "", "Add `--real`"),
-        ("--real --record", "precious: notes", "no recording"),
+        ("--real --record", "precious: notes", "is not a recording"),
     ],
 )
 def test_bad_recordings_and_options(shell, project, options, text, complaint):

@@ -196,7 +196,7 @@ def test_one_error_names_every_program_that_is_missing(copied):
     )
     with pytest.raises(NeedsConfinement, match="LOBSTER_NB_SANDBOX is set") as caught:
         run(workflow)
-    line = 'mock.allow("mkdir", "uname", "git tag", "rm", "cp", "mv", "gzip")'
+    line = 'mock.allow("mkdir", "git tag", "rm", "uname", "cp", "mv", "gzip")'
     assert caught.value.message.splitlines()[-1].strip() == line
 
 
