@@ -194,8 +194,8 @@ def test_it_needs_the_sandbox():
     [
         (API, {}, "a method, a space and a URL"),
         (7, {}, "as text"),
-        ("GET api.shop.test", {}, "no http:// or https://"),
-        ("GET https://*.test", {}, "no name or address"),
+        ("GET api.shop.test", {}, "not an http:// or https:// address"),
+        ("GET https://*.test", {}, "not a name or an address"),
         (f"GET {API}", {"status": 99}, "200 to 599"),
         (f"GET {API}", {"exit_code": 1}, "takes no `exit_code=`"),
         (f"GET {API}", {"headers": {"A": "x\r\nB: y"}}, "one line of text"),
