@@ -22,7 +22,8 @@ IGNORED_NAMES = frozenset(
 MAX_TEXT_BYTES = 20_000
 
 # For each file that may differ from the real one: where its content is now, or None if it is gone.
-Touched = Mapping[Path, Path | None]
+# The paths are plain text, since each step goes through them all and `Path` is ten times slower.
+Touched = Mapping[str, str | None]
 
 
 class _Content(NamedTuple):
@@ -33,25 +34,27 @@ class _Content(NamedTuple):
 class Changes:
     """Compares the touched files with how they were, by content, since opening one touches it too.
 
-    A file is read only when its size or times have moved, so a step costs what it changed.
+    A file is read only when its size or times have moved, so a step reads only what it changed.
     """
 
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self._stamps: dict[Path, object] = {}
-        self._first: dict[Path, _Content | None] = {}  # as the run found it
-        self._latest: dict[Path, _Content | None] = {}
+        self._root_prefix = os.path.join(root, "")
+        self._stamps: dict[str, object] = {}
+        self._first: dict[str, _Content | None] = {}  # as the run found it
+        self._latest: dict[str, _Content | None] = {}
+        self._since_first: dict[str, FileChange] = {}
 
     def start_from(self, touched: Touched) -> None:
         """Take the files as they are now for the start, so that the set-up counts as no change."""
         self.look(touched)
         self._first = dict(self._latest)
+        self._since_first = {}
 
     def look(self, touched: Touched) -> dict[str, FileChange]:
         """The changes since the last look."""
         found = {}
         # What was touched before and is not now was added by the run, and then removed.
-        for path in sorted({*self._latest, *touched}):
+        for path in {*self._latest, *touched}:
             place = touched.get(path)
             stamp = stamp_of(place)
             if path in self._stamps and self._stamps[path] == stamp:
@@ -60,25 +63,26 @@ class Changes:
                 self._first[path] = self._latest[path] = _content(path)
             before, after = self._latest[path], _content(place)
             self._stamps[path], self._latest[path] = stamp, after
-            if before != after:
-                found[self._name(path)] = _change(before, after)
-        return found
+            if before == after:
+                continue
+            found[path] = _change(before, after)
+            if after == self._first[path]:
+                del self._since_first[path]
+            else:
+                self._since_first[path] = _change(self._first[path], after)
+        return self._by_name(found)
 
     def overall(self) -> dict[str, FileChange]:
         """The changes from the start to the last look."""
-        return {
-            self._name(path): _change(self._first[path], after)
-            for path, after in sorted(self._latest.items())
-            if after != self._first[path]
-        }
+        return self._by_name(self._since_first)
 
-    def _name(self, path: Path) -> str:
-        if path.is_relative_to(self._root):
-            return str(path.relative_to(self._root))
-        return str(path)
+    def _by_name(self, changes: dict[str, FileChange]) -> dict[str, FileChange]:
+        """Sorted folder by folder. A file inside the working folder gets its relative name."""
+        paths = sorted(changes, key=lambda path: path.split(os.sep))
+        return {path.removeprefix(self._root_prefix): changes[path] for path in paths}
 
 
-def stamp_of(place: Path | None) -> object:
+def stamp_of(place: str | None) -> object:
     try:
         details = os.lstat(place or "")
     except OSError:
@@ -86,17 +90,17 @@ def stamp_of(place: Path | None) -> object:
     return details.st_ino, details.st_size, details.st_mtime_ns, details.st_ctime_ns
 
 
-def _content(place: Path | None) -> _Content | None:
+def _content(place: str | None) -> _Content | None:
     """None for what is no file or link."""
     if place is None or not os.path.lexists(place):
         return None
     try:
-        details = place.lstat()
+        details = os.lstat(place)
         if stat.S_ISLNK(details.st_mode):
             return _Content(f"link to {os.readlink(place)}", None)
         if not stat.S_ISREG(details.st_mode):
             return None
-        with place.open("rb") as file:
+        with open(place, "rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
             file.seek(0)
             return _Content(f"{details.st_mode:o} {digest}", _text(file.read(MAX_TEXT_BYTES + 1)))

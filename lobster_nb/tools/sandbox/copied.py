@@ -55,7 +55,7 @@ class Copied(Throwaway):
         self._temporary.mkdir()
         self._make_home()
         self._as_copied = {real: stamp_of(place) for real, place in self._files()}
-        self._seen: set[Path] = set()  # the real paths of all files that have been in here
+        self._seen: set[str] = set()  # the real paths of all files that have been in here
 
     def _make_home(self) -> None:
         """An empty HOME. If the working folder is in the real one, `~/that` leads to the copy."""
@@ -139,7 +139,7 @@ class Copied(Throwaway):
 
     def _read(self, path: Path, limit: int) -> bytes:
         place = self._place_of(path)
-        if not (place.is_relative_to(self._copy) or place.exists() or path in self._seen):
+        if not (place.is_relative_to(self._copy) or place.exists() or str(path) in self._seen):
             place = path  # a file of the real HOME that the run has left alone
         with place.open("rb") as file:
             return file.read(limit)
@@ -147,29 +147,29 @@ class Copied(Throwaway):
     def _touched(self) -> Touched:
         present = dict(self._files())
         self._seen.update(present)
-        touched: dict[Path, Path | None] = dict.fromkeys(self._as_copied.keys() - present.keys())
+        touched: dict[str, str | None] = dict.fromkeys(self._as_copied.keys() - present.keys())
         for real, place in present.items():
             if self._as_copied.get(real) != stamp_of(place):
                 touched[real] = place
         return touched
 
-    def _files(self) -> Iterator[tuple[Path, Path]]:
+    def _files(self) -> Iterator[tuple[str, str]]:
         """Each file and link whose changes count: its real path, and its place here."""
-        skipped = {self.root, *self._linked}
-        waiting = [(self.root, self._copy)]
+        skipped = {str(folder) for folder in (self.root, *self._linked)}
+        waiting = [(str(self.root), str(self._copy))]
         if not self._home.is_relative_to(self._copy):
-            waiting.append((self._real_home, self._home))
+            waiting.append((str(self._real_home), str(self._home)))
         while waiting:
             folder, place = waiting.pop()
             with suppress(OSError), os.scandir(place) as listing:
                 for entry in listing:
-                    real = folder / entry.name
+                    real = os.path.join(folder, entry.name)
                     if entry.name in IGNORED_NAMES or real in skipped:
                         continue
                     if entry.is_dir(follow_symlinks=False):
-                        waiting.append((real, Path(entry.path)))
+                        waiting.append((real, entry.path))
                     else:
-                        yield real, Path(entry.path)
+                        yield real, entry.path
 
     # What may run.
 
@@ -235,9 +235,9 @@ class Copied(Throwaway):
     def _bring_in(self, place: Path) -> None:
         """Let a filter find `../file` or `~/file`, as it did in the run that is being tested."""
         real = self.real_path(place)
-        if real == place or place.is_relative_to(self._copy) or real in self._seen:
+        if real == place or place.is_relative_to(self._copy) or str(real) in self._seen:
             return
-        self._seen.add(real)
+        self._seen.add(str(real))
         with suppress(OSError):
             if real.is_file() and not os.path.lexists(place):
                 place.parent.mkdir(parents=True, exist_ok=True)

@@ -118,7 +118,7 @@ class Throwaway(Workplace):
             self._open_once(caller, answerer)
         if path in self.seeded_files():
             return True
-        return self._is_open and self._touched().get(path) is not None
+        return self._is_open and self._touched().get(str(path)) is not None
 
     def read_text(self, path: Path) -> str:
         if not self._is_open:  # no program has run, so only the recipe can have changed anything

@@ -20,14 +20,16 @@ def touched_files(
     uppers: Mapping[Path, Path], watched: Iterable[Path], temporary: Iterable[Path]
 ) -> Touched:
     """The touched files in the watched folders, but for those in a temporary folder inside them."""
-    found: dict[Path, Path | None] = {}
-    skipped = {*temporary, *uppers}  # a mount inside another has an upper folder of its own
+    found: dict[str, str | None] = {}
+    # A mount inside another has an upper folder of its own.
+    skipped = {str(folder) for folder in (*temporary, *uppers)}
     for folder in watched:
         for real, upper in uppers.items():
             if folder.is_relative_to(real):
-                found.update(_touched(folder, upper / folder.relative_to(real), skipped, False))
+                inside = upper / folder.relative_to(real)
+                found.update(_touched(str(folder), str(inside), skipped, False))
             elif real.is_relative_to(folder) and not _is_left_out(real, folder, temporary):
-                found.update(_touched(real, upper, skipped, False))
+                found.update(_touched(str(real), str(upper), skipped, False))
     return found
 
 
@@ -38,11 +40,11 @@ def _is_left_out(path: Path, folder: Path, temporary: Iterable[Path]) -> bool:
 
 
 def _touched(
-    real: Path, upper: Path, skipped: set[Path], is_hidden: bool
-) -> Iterator[tuple[Path, Path | None]]:
+    real: str, upper: str, skipped: set[str], is_hidden: bool
+) -> Iterator[tuple[str, str | None]]:
     """Later pairs win. `is_hidden` says that the real files here are known to be gone."""
     try:
-        mode = upper.lstat().st_mode
+        mode = os.lstat(upper).st_mode
     except OSError:
         return
     is_folder = stat.S_ISDIR(mode)
@@ -50,26 +52,27 @@ def _touched(
         yield from ((path, None) for path in _real_files(real))
         is_hidden = True
     if is_folder:
-        with suppress(OSError):
-            for name in os.listdir(upper):
-                if name not in IGNORED_NAMES and real / name not in skipped:
-                    yield from _touched(real / name, upper / name, skipped, is_hidden)
+        with suppress(OSError), os.scandir(upper) as listing:
+            for entry in listing:
+                real_entry = os.path.join(real, entry.name)
+                if entry.name not in IGNORED_NAMES and real_entry not in skipped:
+                    yield from _touched(real_entry, entry.path, skipped, is_hidden)
     elif not stat.S_ISCHR(mode):
         yield real, upper
 
 
-def _is_opaque(upper: Path) -> bool:
+def _is_opaque(upper: str) -> bool:
     try:
         return os.getxattr(upper, "user.overlay.opaque") == b"y"
     except OSError:
         return False
 
 
-def _real_files(path: Path) -> Iterator[Path]:
-    if path.is_symlink() or not os.path.isdir(path):
+def _real_files(path: str) -> Iterator[str]:
+    if not os.path.isdir(path) or os.path.islink(path):
         yield path
         return
     with suppress(OSError):
         for name in os.listdir(path):
             if name not in IGNORED_NAMES:
-                yield from _real_files(path / name)
+                yield from _real_files(os.path.join(path, name))

@@ -29,6 +29,22 @@ def bytes_below(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def test_a_runs_files_compare_the_end_with_the_start_and_come_folder_by_folder(either_level):
+    either_level.write("back.txt", "one\n")
+    either_level.write("twice.txt", "one\n")
+    mock.sandbox(setup="echo seed >seeded.txt")
+    mock.allow("tee", "mkdir", "touch")
+    first = "echo two | tee back.txt twice.txt seeded.txt a.txt"
+    second = "echo one >back.txt; echo three >twice.txt; echo seed >seeded.txt; mkdir a; touch a/z"
+    done = run(steps(first, second))
+    assert done.steps["b"].files["back.txt"] == "changed"
+    assert list(done.files.items()) == [
+        ("a/z", "added"),
+        ("a.txt", "added"),
+        ("twice.txt", "changed"),
+    ]
+
+
 def test_both_levels_report_the_same_files_and_change_none(either_level):
     project = either_level
     project.write("kept.txt", "one\n")
