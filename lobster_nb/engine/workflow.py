@@ -33,8 +33,10 @@ class WorkflowRunner:
     """Runs a workflow from its start or from a gate, to its end or the next gate.
 
     A runner is used once. All that is needed to go on is in the `Pause`, so a new runner, even
-    in another process, can go on from there. A step that has a result in `reused` is not run again.
-    One that has pauses in `asked` repeats them, without the stages that led to them.
+    in another process, can go on from there.
+
+    A step that has a result in `reused` is not run again. A step that has pauses in `asked` asks
+    those questions again, and does not run the stages that led to them.
     With `end`, the steps from that index on are left out, and the step before it gives the output.
     """
 

@@ -32,7 +32,7 @@ NESTED = {
         "items",
         "preview",
         *IDENTITY_KEYS,
-        *(a for a, _ in IDENTITY_KEYS.values()),
+        *(alias for alias, _ in IDENTITY_KEYS.values()),
     ),
     "input": (*Form.model_fields,),
     "parallel": (*Parallel.model_fields,),

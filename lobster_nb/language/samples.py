@@ -31,7 +31,6 @@ def sample_of(wanted: js.Value) -> js.Value:
             lowest = wanted.get("minimum", wanted.get("exclusiveMinimum", 0) + 1)
             return min(lowest, wanted.get("maximum", lowest))
         case "string":
-            return "text".ljust(min(wanted.get("minLength", 0), 1000), "x")[
-                : wanted.get("maxLength")
-            ]
+            shortest = min(wanted.get("minLength", 0), 1000)
+            return "text".ljust(shortest, "x")[: wanted.get("maxLength")]
     return None

@@ -1,6 +1,6 @@
 """The kinds of step, each named by the key that makes a step of that kind.
 
-A step has at most one kind. `approval` is none: it may stand alone or beside most of them.
+A step has at most one kind. `approval` is not a kind: it may stand alone or beside most kinds.
 """
 
 from __future__ import annotations

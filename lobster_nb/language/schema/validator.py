@@ -40,7 +40,7 @@ def _restate(schema: Schema) -> None:
             del schema[unchecked]
     if isinstance(schema.get("pattern"), str):
         schema["pattern"] = without_empty_classes(schema["pattern"])
-    # Draft 7 ignores the keys beside a `$ref`, and they do not.
+    # Draft 7 ignores the keys beside a `$ref`, but Lobster and the gateway apply them.
     others = schema.get("allOf", [])
     if "$ref" in schema and len(schema) > 1 and isinstance(others, list):
         schema["allOf"] = [*others, {"$ref": schema.pop("$ref")}]

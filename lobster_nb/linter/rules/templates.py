@@ -70,7 +70,7 @@ def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Fault]:
         written = match["mustache"] or match["braced"] or match["bare"] or match["bracketed"]
         path = written.lstrip("$.").split(".")
         meant, is_certain = _translate(linted, path)
-        if meant is None or _is_another_programs(linted, text, match, path):
+        if meant is None or _is_for_another_program(linted, text, match, path):
             continue
         # A reference has no closing brace, so a word that follows would become a part of it.
         runs_on = "{" not in meant and re.match(r"\.?\w", text.node.value[match.end() :])
@@ -199,7 +199,7 @@ def _translate_result(linted: LintedText, path: list[str]) -> tuple[str | None, 
     return None, False  # a lone word may match a step's id by chance
 
 
-def _is_another_programs(
+def _is_for_another_program(
     linted: LintedText, text: Text, match: re.Match[str], path: list[str]
 ) -> bool:
     """Whether something will read the match as it stands, so that it is no mistake.
