@@ -45,16 +45,17 @@ def beside_lobster(lobster):
             compare(name, lambda: run(ours, **options), asked(filePath=str(theirs)), at_most)
 
         steps("100 real steps, warm", 100, "cat", "cat", 0.95, real=True)
-        work.write_items(100_000)
-        compare(
-            "100,000 items", lambda: run(work.ITEMS, real=True), asked(pipeline=work.ITEMS), 1.0
-        )
         mocks, sandbox = work.tool_mocks(), work.sandbox_mocks()
         steps("10 mocked steps", 10, work.MOCKED, STAND_IN, 0.1, mocks=mocks)
         steps("20 mocked pipes of two", 20, work.MOCKED_PIPE, f"{STAND_IN} | cat", 1.0, mocks=mocks)
         script = " 2>/dev/null | cat"
         steps("20 mocked scripts", 20, work.MOCKED + script, STAND_IN + script, None, mocks=mocks)
         steps("20 sandboxed steps", 20, work.WRITING, work.WRITING, 1.25, mocks=sandbox)
+        # This comes last, since Node starts processes more slowly once its heap has grown.
+        work.write_items(100_000)
+        compare(
+            "100,000 items", lambda: run(work.ITEMS, real=True), asked(pipeline=work.ITEMS), 1.0
+        )
     words = ["run", "--mode", "tool", "--file", workflow(10, STAND_IN)]
     cold = process(lobster, *words)
     compare("10 steps, cold command", process("lobster-nb", *words), lambda: seconds(cold), 1.0)
