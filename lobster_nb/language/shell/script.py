@@ -99,6 +99,8 @@ class ShellWord(NamedTuple):
     @property
     def literal(self) -> str | None:
         """Its value, unless that depends on an expansion."""
+        if re.fullmatch(r"[\w%+,./:=@-]+", self.text):  # most words; `shlex` is slow
+            return self.text
         if re.search(r"[$`*?~]", re.sub(r"'[^'\"]*'|\\.", "", self.text)):
             return None
         try:

@@ -20,7 +20,7 @@ from lobster_nb.tools.sandbox.free_shell import FreeShell
 from lobster_nb.tools.sandbox.level import Ability, writable_folders
 from lobster_nb.tools.sandbox.mounts import Mounts
 from lobster_nb.tools.sandbox.throwaway import Throwaway
-from lobster_nb.tools.sandbox.upper import touched_files
+from lobster_nb.tools.sandbox.upper import UpperFolders
 
 
 class Confined(Throwaway):
@@ -57,12 +57,12 @@ class Confined(Throwaway):
             mask_options = self._shell.masks.options
         keeps_network = self.recipe is None
         writable = writable_folders(self.root)
-        root, home, *self._temporary = writable
-        self._watched = [root]
-        if home not in (*self._temporary, Path("/")):
-            self._watched.append(home)
+        root, home, *temporary = writable
+        watched = [root]
+        if home not in (root, *temporary, Path("/")):
+            watched.append(home)
         mounts = Mounts(scratch, writable, keeps_network=keeps_network)
-        self._uppers = mounts.uppers
+        self._uppers = UpperFolders(mounts.uppers, watched, temporary)
         argv = [self._ability.bubblewrap, *isolation_options(keeps_network=keeps_network)]
         argv += [*mounts.options, *mask_options, "--bind", str(self._shims), str(self._shims)]
         if Path("/") not in writable:
@@ -86,7 +86,7 @@ class Confined(Throwaway):
         return bytes(self.confinement.ask("read", os.fsencode(path), limit))
 
     def _touched(self) -> Touched:
-        return touched_files(self._uppers, self._watched, self._temporary)
+        return self._uppers.touched_files()
 
     def run_freely(self, command: Command, caller: Caller) -> Reply | None:
         if self._shell is None:

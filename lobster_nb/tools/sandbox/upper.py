@@ -16,21 +16,30 @@ from pathlib import Path
 from lobster_nb.tools.sandbox.changes import IGNORED_NAMES, Touched
 
 
-def touched_files(
-    uppers: Mapping[Path, Path], watched: Iterable[Path], temporary: Iterable[Path]
-) -> Touched:
-    """The touched files in the watched folders, but for those in a temporary folder inside them."""
-    found: dict[str, str | None] = {}
-    # A mount inside another has an upper folder of its own.
-    skipped = {str(folder) for folder in (*temporary, *uppers)}
-    for folder in watched:
-        for real, upper in uppers.items():
-            if folder.is_relative_to(real):
-                inside = upper / folder.relative_to(real)
-                found.update(_touched(str(folder), str(inside), skipped, False))
-            elif real.is_relative_to(folder) and not _is_left_out(real, folder, temporary):
-                found.update(_touched(str(real), str(upper), skipped, False))
-    return found
+class UpperFolders:
+    """The parts of the upper folders that stand for the watched folders.
+
+    A temporary folder inside a watched one is left out.
+    """
+
+    def __init__(
+        self, uppers: Mapping[Path, Path], watched: Iterable[Path], temporary: Iterable[Path]
+    ) -> None:
+        # A mount inside another has an upper folder of its own.
+        self._skipped = {str(folder) for folder in (*temporary, *uppers)}
+        self._parts: list[tuple[str, str]] = []  # each real folder, and where its changes are
+        for folder in watched:
+            for real, upper in uppers.items():
+                if folder.is_relative_to(real):
+                    self._parts.append((str(folder), str(upper / folder.relative_to(real))))
+                elif real.is_relative_to(folder) and not _is_left_out(real, folder, temporary):
+                    self._parts.append((str(real), str(upper)))
+
+    def touched_files(self) -> Touched:
+        found: dict[str, str | None] = {}
+        for real, upper in self._parts:
+            found.update(_touched(real, upper, self._skipped, is_hidden=False))
+        return found
 
 
 def _is_left_out(path: Path, folder: Path, temporary: Iterable[Path]) -> bool:
