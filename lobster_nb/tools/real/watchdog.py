@@ -7,10 +7,12 @@ ends those sessions and removes those folders. It must import only the standard 
 
 import os
 import select
-import signal
 import time
 
 GRACE_SECONDS = 0.25
+# POSIX fixes these numbers. Each sandbox imports this file, and `signal` is slow to import.
+_SIGKILL = 9
+_SIGTERM = 15
 
 
 def members(session: int) -> list[int]:
@@ -75,7 +77,7 @@ def end_session(session: int) -> None:
     """TERM, a moment to tidy up, then KILL."""
     known = members(session)
     for target in known:
-        _signal(target, signal.SIGTERM)
+        _signal(target, _SIGTERM)
     deadline = time.monotonic() + GRACE_SECONDS
     try:
         while known and members(session) and time.monotonic() < deadline:
@@ -83,7 +85,7 @@ def end_session(session: int) -> None:
     finally:
         if known:
             for target in (-session, *known, *members(session)):
-                _signal(target, signal.SIGKILL)
+                _signal(target, _SIGKILL)
 
 
 def _signal(target: int, number: int) -> bool:

@@ -7,37 +7,41 @@ others. It exits when its control socket closes, which happens however Python ou
 Each request comes over the control socket as a fresh socket, its "line", along with any streams to
 pass on. The request itself and its answers then travel over that line.
 
-It runs as a script, and starts once for each sandbox, so it imports as little as it can.
+It runs without the package, and starts once for each sandbox, so it imports as little as it
+can. `socket` and `signal` are slow to import, so it uses the C modules that they wrap.
 """
 
 from __future__ import annotations
 
+import _socket
 import errno
 import marshal
 import os
 import select
-import signal
-import socket
 import sys
 
 TYPE_CHECKING = False  # `typing` alone would add a fifth to the start-up
 if TYPE_CHECKING:
+    import signal
     from typing import Any
+else:
+    import _signal as signal
 
 READY = b"ready"
+_DESCRIPTOR_BYTES = 4
 
 
-def send(line: socket.socket, message: Any) -> None:
+def send(line: _socket.socket, message: Any) -> None:
     data = marshal.dumps(message)
     line.sendall(len(data).to_bytes(8, "big") + data)
 
 
-def receive(line: socket.socket) -> Any:
+def receive(line: _socket.socket) -> Any:
     """The next message. Raises EOFError if the other side has gone."""
     return marshal.loads(_read_exactly(line, int.from_bytes(_read_exactly(line, 8), "big")))
 
 
-def _read_exactly(line: socket.socket, size: int) -> bytearray:
+def _read_exactly(line: _socket.socket, size: int) -> bytearray:
     data = bytearray()
     while len(data) < size:
         chunk = line.recv(min(size - len(data), 2**20))
@@ -50,10 +54,10 @@ def _read_exactly(line: socket.socket, size: int) -> bytearray:
 class _Agent:
     def __init__(self, watchdog: Any) -> None:
         self._watchdog = watchdog
-        self._lines: dict[int, socket.socket] = {}  # who waits for each started program
+        self._lines: dict[int, _socket.socket] = {}  # who waits for each started program
 
-    def serve(self, control: socket.socket) -> None:
-        control.set_inheritable(False)
+    def serve(self, control: _socket.socket) -> None:
+        os.set_inheritable(control.fileno(), False)
         ended, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -67,16 +71,14 @@ class _Agent:
                 os.read(ended, 4096)
                 self._report_exits()
             if control.fileno() in ready:
-                word, descriptors, _, _ = socket.recv_fds(control, 1, 4)
-                if not word:
+                descriptors = _receive_descriptors(control)
+                if not descriptors:
                     return
                 self._handle(descriptors)
 
     def _handle(self, descriptors: list[int]) -> None:
         """Answer with the error's number and file, or with 0 and the result."""
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        line, streams = socket.socket(fileno=descriptors[0]), descriptors[1:]
+        line, streams = _socket.socket(fileno=descriptors[0]), descriptors[1:]
         try:
             action, *arguments = receive(line)
             try:
@@ -103,17 +105,17 @@ class _Agent:
             line = self._lines.pop(pid, None)
             if line:
                 code = os.waitstatus_to_exitcode(status)
-                with line:
-                    try:  # noqa: SIM105 - `contextlib` is not worth its import
-                        send(line, (code, self._watchdog.session_is_alive(pid)))
-                    except OSError:
-                        pass
+                try:  # noqa: SIM105 - `contextlib` is not worth its import
+                    send(line, (code, self._watchdog.session_is_alive(pid)))
+                except OSError:
+                    pass
+                line.close()
 
     # The requests.
 
     def start(
         self,
-        line: socket.socket,
+        line: _socket.socket,
         streams: list[int],
         argv: list[bytes],
         env: dict[bytes, bytes],
@@ -121,47 +123,79 @@ class _Agent:
     ) -> int:
         """Start a program in a session of its own. Its exit is reported on the same line."""
         os.chdir(cwd)
-        pid = os.posix_spawn(
-            _find_program(argv[0], env),
-            argv,
-            env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, ours, n) for n, ours in enumerate(streams)],
-            setsid=True,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
-        )
+        program = _find_program(argv[0], env)
+        try:
+            pid = os.posix_spawn(
+                program,
+                argv,
+                env,
+                file_actions=[(os.POSIX_SPAWN_DUP2, ours, n) for n, ours in enumerate(streams)],
+                setsid=True,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
+            )
+        except NotImplementedError:  # conda's Python is built without `setsid`
+            pid = _start_with_subprocess(program, argv, env, streams)
         self._lines[pid] = line
         return pid
 
-    def is_alive(self, line: socket.socket, streams: list[int], session: int) -> bool:
+    def is_alive(self, line: _socket.socket, streams: list[int], session: int) -> bool:
         return bool(self._watchdog.members(session))
 
-    def end(self, line: socket.socket, streams: list[int], session: int) -> None:
+    def end(self, line: _socket.socket, streams: list[int], session: int) -> None:
         self._watchdog.end_session(session)
 
-    def end_all(self, line: socket.socket, streams: list[int]) -> None:
+    def end_all(self, line: _socket.socket, streams: list[int]) -> None:
         """Ends even a daemon that has left its session. Only this confinement is within reach."""
         if os.getpid() == 1:
             os.kill(-1, signal.SIGKILL)
 
-    def read(self, line: socket.socket, streams: list[int], path: bytes, limit: int) -> bytes:
+    def read(self, line: _socket.socket, streams: list[int], path: bytes, limit: int) -> bytes:
         # Without waiting, in case it is a named pipe.
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             return file.read(limit) or b""
 
-    def write(self, line: socket.socket, streams: list[int], path: bytes, data: bytes) -> None:
+    def write(self, line: _socket.socket, streams: list[int], path: bytes, data: bytes) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as file:
             file.write(data)
         if data.startswith(b"#!"):
             os.chmod(path, 0o755)
 
-    def remove(self, line: socket.socket, streams: list[int], path: bytes) -> None:
+    def remove(self, line: _socket.socket, streams: list[int], path: bytes) -> None:
         os.unlink(path)
 
-    def new_socket(self, line: socket.socket, streams: list[int]) -> None:
+    def new_socket(self, line: _socket.socket, streams: list[int]) -> None:
         """A socket belongs to the network in which it was made, whoever uses it afterwards."""
-        with socket.socket() as made:
-            socket.send_fds(line, [b"s"], [made.fileno()])
+        made = _socket.socket()
+        descriptor = made.fileno().to_bytes(_DESCRIPTOR_BYTES, sys.byteorder)
+        line.sendmsg([b"s"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+        made.close()
+
+
+def _receive_descriptors(control: _socket.socket) -> list[int]:
+    """A request's line, and up to three streams. There are none once the other side has gone."""
+    room = _socket.CMSG_LEN(4 * _DESCRIPTOR_BYTES)
+    _, attached, _, _ = control.recvmsg(1, room, _socket.MSG_CMSG_CLOEXEC)
+    return [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
+
+
+def _start_with_subprocess(
+    program: bytes, argv: list[bytes], env: dict[bytes, bytes], streams: list[int]
+) -> int:
+    import subprocess
+
+    stdin, stdout, stderr = streams
+    process = subprocess.Popen(
+        argv,
+        executable=program,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        env=env,
+        start_new_session=True,
+    )
+    process.returncode = 0  # `_report_exits` waits for it, so Popen must not
+    return process.pid
 
 
 def _find_program(name: bytes, env: dict[bytes, bytes]) -> bytes:
@@ -174,7 +208,6 @@ def _find_program(name: bytes, env: dict[bytes, bytes]) -> bytes:
     raise FileNotFoundError(errno.ENOENT, "", name)
 
 
-if __name__ == "__main__":
+def main(control_descriptor: int) -> None:
     # Importing the watchdog through the package would bring the whole package in.
-    sys.path.append(sys.argv[2])
-    _Agent(__import__("watchdog")).serve(socket.socket(fileno=int(sys.argv[1])))
+    _Agent(__import__("watchdog")).serve(_socket.socket(fileno=control_descriptor))

@@ -20,6 +20,8 @@ from lobster_nb.tools.sandbox import agent
 
 # The real file, since a link such as `python3` may be masked by a mock.
 PYTHON = os.path.realpath(sys.executable)
+# An import uses cached bytecode, where a script would be compiled at every start.
+_START_AGENT = "import sys; sys.path += sys.argv[2:]; import agent; agent.main(int(sys.argv[1]))"
 _START_SECONDS = 60
 _CAP_SYS_ADMIN = 1 << 21
 # Root keeps its usual rights over files, and loses the right to undo the mounts.
@@ -59,7 +61,8 @@ class Confinement:
     def __init__(self, bubblewrap_argv: Sequence[str]) -> None:
         # Not `--die-with-parent`: that ties it to the starting thread, which may be a branch's.
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        arguments = [agent.__file__, str(theirs.fileno()), os.path.dirname(watchdog.__file__)]
+        folders = [os.path.dirname(file) for file in (agent.__file__, watchdog.__file__)]
+        arguments = ["-c", _START_AGENT, str(theirs.fileno()), *folders]
         with theirs:
             self._process = subprocess.Popen(
                 [*bubblewrap_argv, "--", PYTHON, "-I", "-S", "-B", *arguments],

@@ -14,6 +14,7 @@ from support import REPOSITORY, eventually, steps
 
 from lobster_nb import LobsterError, mock, run
 from lobster_nb.runs.run import execution_of
+from lobster_nb.tools.sandbox import confinement
 
 SCRIPTS = (REPOSITORY / "tests/data/shell_scripts.txt").read_text().rstrip().split("\n\n")
 
@@ -289,3 +290,23 @@ def test_clear_turns_the_sandbox_off():
     mock.clear()
     with pytest.raises(LobsterError, match="is not mocked"):
         run(steps("touch f"))
+
+
+def test_a_sandbox_works_with_condas_python(project, monkeypatch):
+    python = REPOSITORY / ".reference/conda-python/bin/python"
+    if not python.exists():
+        pytest.skip("needs conda's Python: install micromamba, and run `make reference`")
+    monkeypatch.setattr(confinement, "PYTHON", str(python.resolve()))
+    project.write("sub/kept", "")
+    leads_a_session = "read -r pid _ _ _ _ session _ </proc/$$/stat; test $pid = $session"
+    done = run(
+        steps(
+            {"run": "cat >made; readlink /proc/1/exe", "stdin": "typed", "cwd": "sub"},
+            leads_a_session,
+            {"run": "echo said >&2; exit 3", "on_error": "continue"},
+            "echo '$c.errorMessage'",
+        )
+    )
+    assert done.steps["a"].stdout == f"{python.resolve()}\n"
+    assert done.read_text("sub/made") == "typed"
+    assert done.steps["d"].stdout == "workflow command failed (3): said\n"
