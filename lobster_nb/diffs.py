@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import difflib
-import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _SHOWN_LINES = 30
 _SHOWN_WIDTH = 300
@@ -24,10 +23,18 @@ def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
     return "\n".join([*shown, *_unseen_difference(before, after)])
 
 
+def shared_length(*sequences: Sequence[str]) -> int:
+    """How many characters, or items, they all have in common at the start."""
+    for index, column in enumerate(zip(*sequences, strict=False)):
+        if len(set(column)) > 1:
+            return index
+    return min(map(len, sequences))
+
+
 def _unseen_difference(before: str, after: str) -> Iterable[str]:
     """A diff cannot show a non-breaking space, or an accent that is a character of its own."""
     if before != after and _as_it_looks(before) == _as_it_looks(after):
-        at = len(os.path.commonprefix([before, after]))
+        at = shared_length(before, after)
         one, other = (ascii(text[at : at + 2]) for text in (before, after))
         yield f"They look the same, but one has {one} where the other has {other}."
 
@@ -41,7 +48,7 @@ def _around_first_change(lines: list[str]) -> Iterable[str]:
     long_lines = [line[1:] for line in lines if len(line) > _SHOWN_WIDTH and line[0] in "+-"]
     shared = 0
     if len(long_lines) > 1:
-        shared = len(os.path.commonprefix(long_lines))
+        shared = shared_length(*long_lines)
     skip = max(0, shared - _SHOWN_WIDTH // 3)
     for line in lines:
         if len(line) > _SHOWN_WIDTH:

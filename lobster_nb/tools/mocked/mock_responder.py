@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import traceback
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from lobster_nb.diffs import shared_length
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import FatalError, LobsterError, RequestError
@@ -133,7 +133,8 @@ def _shown(call: Call) -> str:
 def _url_to_suggest(url: str, redactor: Redactor) -> str:
     """Without its query, and cut before any secret, since a placeholder would match nothing."""
     scheme, _, host, path = url.partition("?")[0].split("/", 3)
-    return f"{scheme}//{host}/{os.path.commonprefix([path, redactor.text(path)])}"
+    before_secret = path[: shared_length(path, redactor.text(path))]
+    return f"{scheme}//{host}/{before_secret}"
 
 
 def _call_function(key: Key, mock: Mock, call: Call) -> Reply:

@@ -14,7 +14,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from lobster_nb.diffs import difference
+from lobster_nb.diffs import difference, shared_length
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import LobsterError, UnmockedError
@@ -227,7 +227,7 @@ class Replay:
             """Rank by similar words and the same step, then by being unused, then by shared input."""
             headings = heading(stored.call)[:500], heading(call)[:500]
             ratio = difflib.SequenceMatcher(None, *headings).ratio()
-            shared = len(os.path.commonprefix(shown(stored)))
+            shared = shared_length(*shown(stored))
             if stored.step == call.step:
                 ratio += 0.1
             return ratio, id(stored) in unused, shared

@@ -10,6 +10,7 @@ import os
 import re
 from functools import lru_cache
 
+from lobster_nb.diffs import shared_length
 from lobster_nb.language import js
 from lobster_nb.tools.secrets import PLACEHOLDER, is_weak
 
@@ -168,8 +169,8 @@ def _widened_name(name: str, other: str) -> str:
     if name == other:
         return name
     parts, others = _PART.findall(name), _PART.findall(other)
-    start = len(os.path.commonprefix([parts, others]))
-    end = len(os.path.commonprefix([parts[::-1], others[::-1]]))
+    start = shared_length(parts, others)
+    end = shared_length(parts[::-1], others[::-1])
     if start + end >= min(len(parts), len(others)):
         return ANY
     return "".join([*parts[:start], ANY, *parts[len(parts) - end :]])
