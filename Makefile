@@ -33,14 +33,15 @@ bench: .venv/.dev
 
 # Real Lobster and OpenClaw, for the tests that compare with them. Node 24 comes from conda-forge
 # if micromamba is installed, and otherwise must be on PATH. So does bubblewrap, for the sandbox.
-# Conda's Python lacks some system calls, so one test runs the sandbox with it.
+# Conda's Python lacks some system calls, so one test runs the sandbox with it. It is also the oldest
+# Python that we support, on which the oldest dependencies are tested.
 reference:
 	test -x $(REFERENCE)/node/bin/node || ! command -v micromamba || \
 		micromamba create -y -q -p $(REFERENCE)/node -c conda-forge nodejs=24
 	test -x $(REFERENCE)/bubblewrap/bin/bwrap || test $$(uname) != Linux || ! command -v micromamba || \
 		micromamba create -y -q -p $(REFERENCE)/bubblewrap -c conda-forge 'bubblewrap>=0.11'
 	test -x $(REFERENCE)/conda-python/bin/python || ! command -v micromamba || \
-		micromamba create -y -q -p $(REFERENCE)/conda-python -c conda-forge python=3.13
+		micromamba create -y -q -p $(REFERENCE)/conda-python -c conda-forge python=3.11
 	env npm install --no-audit --no-fund --prefix $(REFERENCE) \
 		@clawdbot/lobster@2026.9.16 openclaw@2026.9.6
 	for version in $(OLDER_LOBSTERS); do \

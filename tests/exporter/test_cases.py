@@ -19,7 +19,7 @@ def results():
 
 def test_a_file_gets_scenarios_and_stays_as_it_was(project):
     text = "steps:\r\n  - {id: a, command: list}\r\n\r\n"
-    project.write("workflows/w.lobster", text)
+    project.write("workflows/w.lobster", "").write_bytes(text.encode())
     mock.command("list", json=[])
     done = update_scenarios(run(Path("workflows/w.lobster")))
     assert done.headline == "Updated workflows/w.scenarios.yaml with 2 scenarios."

@@ -9,6 +9,7 @@ import tomllib
 
 import pytest
 from support import REPOSITORY, command
+from support.machine import CONDA_PYTHON
 
 pytestmark = pytest.mark.xdist_group("install")
 USE = """
@@ -72,7 +73,18 @@ def assert_usable(python, tmp_path):
         assert (extension / name).read_text() == (REPOSITORY / "labextension" / name).read_text()
 
 
-def test_from_a_wheel_with_the_lowest_versions_and_ipykernel_6(source, python, tmp_path):
+def oldest_python():
+    """The lowest versions of our dependencies were not built for later Pythons."""
+    if sys.version_info[:2] == (3, 11):
+        return sys.executable
+    if not CONDA_PYTHON.exists():
+        pytest.skip("needs Python 3.11: install micromamba, and run `make reference`")
+    return CONDA_PYTHON
+
+
+def test_from_a_wheel_with_the_lowest_versions_and_ipykernel_6(source, tmp_path):
+    succeed(oldest_python(), "-m", "venv", tmp_path / "env")
+    python = tmp_path / "env/bin/python"
     succeed(sys.executable, "-m", "build", "--wheel", source)
     declared = tomllib.loads((source / "pyproject.toml").read_text())["project"]["dependencies"]
     lowest = [re.sub(">=", "==", each) for each in declared]

@@ -214,8 +214,11 @@ def test_data_that_is_too_deep_gives_a_message(project, shell, depth):
         "lobster_nb.invoke({'action': 'run', 'pipeline': 'exec --json cat data'})",
     ]:
         assert isinstance(shell.attempt(cell).error, LobsterError | None), cell
-    with pytest.raises(LobsterError):
-        run("exec true", args=nested(5000))
+
+
+def test_args_that_are_too_deep_for_any_python_give_a_message():
+    with pytest.raises(LobsterError, match="The args cannot be JSON"):
+        run("exec true", args=nested(500_000))
 
 
 @pytest.mark.parametrize("mode", ["tool", "human"])

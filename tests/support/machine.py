@@ -3,6 +3,8 @@
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parent.parent.parent
+# Python 3.11, from `make reference`.
+CONDA_PYTHON = REPOSITORY / ".reference/conda-python/bin/python"
 HOW_TO_GET = {
     "node": "run `make reference`, or install Node 24",
     "lobster": "run `make reference`, or `npm install -g @clawdbot/lobster@2026.9.16`",

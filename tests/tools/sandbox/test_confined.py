@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import REPOSITORY, eventually, steps
+from support.machine import CONDA_PYTHON
 
 from lobster_nb import LobsterError, mock, run
 from lobster_nb.runs.run import execution_of
@@ -293,10 +294,9 @@ def test_clear_turns_the_sandbox_off():
 
 
 def test_a_sandbox_works_with_condas_python(project, monkeypatch):
-    python = REPOSITORY / ".reference/conda-python/bin/python"
-    if not python.exists():
+    if not CONDA_PYTHON.exists():
         pytest.skip("needs conda's Python: install micromamba, and run `make reference`")
-    monkeypatch.setattr(confinement, "PYTHON", str(python.resolve()))
+    monkeypatch.setattr(confinement, "PYTHON", str(CONDA_PYTHON.resolve()))
     project.write("sub/kept", "")
     leads_a_session = "read -r pid _ _ _ _ session _ </proc/$$/stat; test $pid = $session"
     done = run(
@@ -307,6 +307,6 @@ def test_a_sandbox_works_with_condas_python(project, monkeypatch):
             "echo '$c.errorMessage'",
         )
     )
-    assert done.steps["a"].stdout == f"{python.resolve()}\n"
+    assert done.steps["a"].stdout == f"{CONDA_PYTHON.resolve()}\n"
     assert done.read_text("sub/made") == "typed"
     assert done.steps["d"].stdout == "workflow command failed (3): said\n"
