@@ -68,6 +68,8 @@ class Changes:
             found[path] = _change(before, after)
             if after == self._first[path]:
                 del self._since_first[path]
+            elif before == self._first[path]:
+                self._since_first[path] = found[path]
             else:
                 self._since_first[path] = _change(self._first[path], after)
         return self._by_name(found)
