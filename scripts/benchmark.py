@@ -15,7 +15,7 @@ from benchmark_work import process, seconds, workflow
 from support.lobster_server import Reference
 
 from lobster_nb import explore, lint, run
-from lobster_nb.tools.sandbox.level import ability_for
+from lobster_nb.tools.box.levels import ability_for
 
 STAND_IN = "echo '[{{\"id\":1}}]'"
 

@@ -32,13 +32,13 @@ from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.harmless.awk import awk_tokens
 from lobster_nb.tools.mocked.shell.harmless.sed import sed_commands
 from lobster_nb.tools.mocked.shell.reading import commands_in
-from lobster_nb.tools.mocked.shell.rewrite import Policy, rewrite_script
 from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.recorded.recording_file import read_recording
 from lobster_nb.tools.recorded.wildcards import fits, widened
 from lobster_nb.tools.recorded.yaml_writer import Block, dump
 from lobster_nb.tools.sandbox.named_paths import named_paths
 from lobster_nb.tools.secrets import Redactor
+from lobster_nb.tools.shim.rewrite import Policy, rewrite_script
 
 DATA = Path(__file__).absolute().parent.parent / "tests/data"
 ITEM = {"a": [1, "x", None], "n": 2.5, "s": "🦞 b", "t": "2026-01-02"}

@@ -101,7 +101,7 @@ def project(tmp_path, monkeypatch, request, path_without_lobster):
 @pytest.fixture
 def confined(project):
     """A project on a machine that can confine a run."""
-    from lobster_nb.tools.sandbox.level import ability_for
+    from lobster_nb.tools.box.levels import ability_for
 
     require("bwrap")
     ability = ability_for(project.root)

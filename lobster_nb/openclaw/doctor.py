@@ -68,7 +68,7 @@ def examine(config: Path | None, agent: str | None) -> Iterator[Check]:
 
 def _sandbox() -> Iterator[Check]:
     """The level that `mock.sandbox()` gets here. The lesser one still works, so is no problem."""
-    from lobster_nb.tools.sandbox.level import ability_for
+    from lobster_nb.tools.box.levels import ability_for
 
     ability = ability_for(files.working_folder())
     yield Check("ok", level_sentence(ability.level))

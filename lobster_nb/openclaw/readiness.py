@@ -28,7 +28,7 @@ from lobster_nb.openclaw.time_needed import longest_waits
 from lobster_nb.openclaw.versions import STABLE, version_key
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.parts import parts_of
-from lobster_nb.tools.mocked.shell.login_path import login_path
+from lobster_nb.tools.box.login import login_path
 from lobster_nb.tools.real.processes import Processes
 
 

@@ -10,7 +10,7 @@ from lobster_nb.language.references import REFERENCE
 from lobster_nb.language.shell.script import BUILTINS, KEYWORDS, read_script
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS
+from lobster_nb.tools.shim.rewrite import BASH_BUILTINS
 
 # Lobster, the shell or any login sets these.
 _ALWAYS_SET = re.compile(

@@ -13,14 +13,14 @@ from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage, Word, stage_of
 from lobster_nb.language.references import ARG, REFERENCE
+from lobster_nb.language.shell.scan import scan_shell
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import LLM_TOOL, Call
 from lobster_nb.tools.mocked.advice import SUBCOMMAND
 from lobster_nb.tools.mocked.matching import Key, tidy_word
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.reading import COMPUTED, commands_in
-from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS, is_file
-from lobster_nb.tools.mocked.shell.scan import scan_shell
+from lobster_nb.tools.shim.rewrite import BASH_BUILTINS, is_file
 
 # Takes the place of an arg or a reference. It is a plain word, so quoted text can still be read.
 _DATA = "%data%"

@@ -25,18 +25,18 @@ from lobster_nb.scenarios.lobster_commands import (
 from lobster_nb.scenarios.real_failures import RealFailures
 from lobster_nb.scenarios.replay import Case, Observed
 from lobster_nb.tools.calls import command_call
-from lobster_nb.tools.mocked.shell.shim import (
+from lobster_nb.tools.mocked.tools import MockedTools
+from lobster_nb.tools.real.processes import SHELL
+from lobster_nb.tools.real.tools import entry_path
+from lobster_nb.tools.recorded.call_format import read_entries
+from lobster_nb.tools.sandbox.confined import Confined
+from lobster_nb.tools.shim.server import (
     Launch,
     Serve,
     ShimRequest,
     ShimServer,
     system_program,
 )
-from lobster_nb.tools.mocked.tools import MockedTools
-from lobster_nb.tools.real.processes import SHELL
-from lobster_nb.tools.real.tools import entry_path
-from lobster_nb.tools.recorded.call_format import read_entries
-from lobster_nb.tools.sandbox.confined import Confined
 
 _SHELL_NAME = "lobster-nb-shell"
 

@@ -22,11 +22,11 @@ from lobster_nb.scenarios.real_failures import RealFailures
 from lobster_nb.scenarios.rehearsal import Rehearsal
 from lobster_nb.scenarios.replay import Case, Observed
 from lobster_nb.tools.calls import command_call
-from lobster_nb.tools.mocked.shell.shim import Serve, ShimRequest, ShimServer
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.tools import entry_path
 from lobster_nb.tools.recorded.call_format import read_entries
+from lobster_nb.tools.shim.server import Serve, ShimRequest, ShimServer
 
 _SHELL_NAME = "lobster-nb-shell"
 

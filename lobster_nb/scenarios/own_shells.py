@@ -16,7 +16,7 @@ from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.scenarios.lobster_commands import NoResult
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.shim import ShimServer, system_program
+from lobster_nb.tools.shim.server import ShimServer, system_program
 
 _VARIABLE = "LOBSTER_SHELL"
 _NOT_PLAIN = f"a step sets {_VARIABLE}, and its value is not written out in place"

@@ -13,9 +13,9 @@ from lobster_nb.scenarios.format import LOCATIONS
 from lobster_nb.scenarios.own_shells import is_bash
 from lobster_nb.scenarios.real_failures import Rehearsed
 from lobster_nb.tools.calls import CallLog, command_call, script_of
-from lobster_nb.tools.mocked.shell.shim import OWN_PROGRAMS
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.recorded.recording import Replay
+from lobster_nb.tools.shim.server import OWN_PROGRAMS
 
 _MAX_WAIT_SECONDS = 15
 

@@ -4,7 +4,7 @@ import pytest
 from support import steps
 
 from lobster_nb import mock
-from lobster_nb.tools.sandbox.level import ability_for
+from lobster_nb.tools.box.levels import ability_for
 
 WRITE = "echo new > added.txt; echo '<b>two</b>' >> kept.txt; rm old.txt; notify ops"
 GATE = {"approval": "Go?", "stdin": "$b.stdout"}

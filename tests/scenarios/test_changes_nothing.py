@@ -7,7 +7,7 @@ import pytest
 from support import cli, steps
 
 from lobster_nb import explore, export, mock, run
-from lobster_nb.tools.sandbox.throwaway import Throwaway
+from lobster_nb.tools.box.box import Throwaway
 
 
 def contents(project):

@@ -100,7 +100,7 @@ def mock_advice(call: Call, setting: Setting) -> str:
 
 def sandbox_advice(call: Call, setting: Setting) -> str:
     """The ways out for a local program, when the sandbox is off."""
-    from lobster_nb.tools.sandbox.level import ability_for  # that package builds on this one
+    from lobster_nb.tools.box.levels import ability_for  # that package builds on this one
 
     name = os.path.basename(call.argv[0])
     lines = ["sandbox()"]

@@ -13,15 +13,15 @@ from typing import NamedTuple
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Command, Reply
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import BUILTINS, plain_pipe
+from lobster_nb.tools.box.login import plain_shell
 from lobster_nb.tools.calls import Call, step_call
 from lobster_nb.tools.mocked.guarded import note_real_start
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.login_path import plain_shell
-from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS
-from lobster_nb.tools.mocked.shell.script import is_allowed, temporary_folder_for
-from lobster_nb.tools.mocked.shell.shim import system_program, utility
 from lobster_nb.tools.mocked.workplace import Answerer, Server, Workplace
 from lobster_nb.tools.real.streams import check_size
+from lobster_nb.tools.shim.rewrite import BASH_BUILTINS
+from lobster_nb.tools.shim.server import system_program, utility
+from lobster_nb.tools.shim.shell import is_allowed, temporary_folder_for
 
 _PRINTING_BUILTINS = ("echo", "printf")
 

@@ -15,9 +15,9 @@ from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import step_call
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.reading import commands_in
-from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS
 from lobster_nb.tools.mocked.workplace import Workplace
 from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.shim.rewrite import BASH_BUILTINS
 
 # A lone `&`, which starts a job in the background. Not `&&`, `>&`, `<&` or `|&`.
 _BACKGROUND = re.compile(r"(?<![&>|<])&(?=\s|\)|$)")

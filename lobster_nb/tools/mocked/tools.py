@@ -35,19 +35,19 @@ from lobster_nb.tools.mocked.plain_pipe import run_plain_pipe
 from lobster_nb.tools.mocked.real_work import runs_at_once, runs_real_program, script_runs_at_once
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.reading import commands_in
-from lobster_nb.tools.mocked.shell.rewrite import BASH_BUILTINS
-from lobster_nb.tools.mocked.shell.script import (
-    MockedShell,
-    is_allowed,
-    temporary_folder_for,
-    unmocked,
-)
-from lobster_nb.tools.mocked.shell.shim import system_program
 from lobster_nb.tools.mocked.workplace import Server, Workplace
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.streams import check_size
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.shim.rewrite import BASH_BUILTINS
+from lobster_nb.tools.shim.server import system_program
+from lobster_nb.tools.shim.shell import (
+    MockedShell,
+    is_allowed,
+    temporary_folder_for,
+    unmocked,
+)
 
 # Stands for the gateway's address when none is set. No `.invalid` name ever resolves.
 MOCK_GATEWAY = "http://gateway.invalid"

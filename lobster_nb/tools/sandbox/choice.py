@@ -20,7 +20,7 @@ def workplace_for(
     """
     if responder.sandbox is None and not (is_a_test and responder.allowed):
         return ReadOnly(responder)
-    from lobster_nb.tools.sandbox.level import ability_for
+    from lobster_nb.tools.box.levels import ability_for
 
     ability = ability_for(root)
     if ability.level == "confined":

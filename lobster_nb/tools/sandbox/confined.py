@@ -9,17 +9,17 @@ from pathlib import Path
 
 from lobster_nb.engine.ports import Caller, Command, Reply
 from lobster_nb.language.program import Program
+from lobster_nb.tools.box.box import Throwaway
+from lobster_nb.tools.box.changes import Touched
+from lobster_nb.tools.box.layer import Mounts
+from lobster_nb.tools.box.levels import Ability, writable_folders
+from lobster_nb.tools.box.walls import CannotConfine, Confinement, isolation_options
 from lobster_nb.tools.mocked.workplace import Level
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
 from lobster_nb.tools.real.sessions import Session
 from lobster_nb.tools.responder import Responder
-from lobster_nb.tools.sandbox.changes import Touched
-from lobster_nb.tools.sandbox.confinement import CannotConfine, Confinement, isolation_options
 from lobster_nb.tools.sandbox.free_shell import FreeShell
-from lobster_nb.tools.sandbox.level import Ability, writable_folders
-from lobster_nb.tools.sandbox.mounts import Mounts
-from lobster_nb.tools.sandbox.throwaway import Throwaway
 from lobster_nb.tools.sandbox.upper import UpperFolders
 
 

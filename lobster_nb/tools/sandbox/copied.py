@@ -16,18 +16,18 @@ from pathlib import Path
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import LobsterError, NeedsConfinement
 from lobster_nb.language import js
+from lobster_nb.tools.box.box import Throwaway
+from lobster_nb.tools.box.changes import IGNORED_NAMES, Touched, stamp_of
+from lobster_nb.tools.box.copy import copy_folder
+from lobster_nb.tools.box.levels import ability_for
+from lobster_nb.tools.box.login import plain_shell, step_path
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.login_path import plain_shell, step_path
-from lobster_nb.tools.mocked.shell.script import is_allowed
 from lobster_nb.tools.mocked.workplace import SETUP_PATH, Level
 from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
-from lobster_nb.tools.sandbox.changes import IGNORED_NAMES, Touched, stamp_of
-from lobster_nb.tools.sandbox.folder_copy import copy_folder
-from lobster_nb.tools.sandbox.level import ability_for
 from lobster_nb.tools.sandbox.named_paths import named_paths, opens_no_file
-from lobster_nb.tools.sandbox.throwaway import Throwaway
 from lobster_nb.tools.sandbox.unnamed import unnamed_programs
+from lobster_nb.tools.shim.shell import is_allowed
 
 # These would lead programs back to the real HOME or the real repository.
 _DROPPED_VARIABLES = re.compile(

@@ -15,20 +15,21 @@ from lobster_nb.engine.ports import Caller, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import FatalError, UnmockedError
 from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.tools.box.box import STEP_VARIABLE, RunningStep, Throwaway
+from lobster_nb.tools.box.login import login_path
+from lobster_nb.tools.box.masks import Mask, Masks, mask_text, unique_folders
+from lobster_nb.tools.box.walls import PYTHON
 from lobster_nb.tools.calls import Call, step_call
 from lobster_nb.tools.mocked.guarded import guarded_programs, note_real_start
-from lobster_nb.tools.mocked.shell.login_path import login_path
 from lobster_nb.tools.mocked.shell.reading import commands_in
-from lobster_nb.tools.mocked.shell.shim import Launch, Serve, ShimRequest, ShimServer
 from lobster_nb.tools.mocked.workplace import Server
 from lobster_nb.tools.real.processes import NotInstalled, Processes
 from lobster_nb.tools.real.streams import StepInput
 from lobster_nb.tools.real.tools import login_shell
-from lobster_nb.tools.sandbox import missing, peek
-from lobster_nb.tools.sandbox.confinement import PYTHON
-from lobster_nb.tools.sandbox.masks import Mask, Masks, mask_text, unique_folders
+from lobster_nb.tools.sandbox import missing
 from lobster_nb.tools.sandbox.read_only import ReadOnly
-from lobster_nb.tools.sandbox.throwaway import STEP_VARIABLE, RunningStep, Throwaway
+from lobster_nb.tools.shim import peek
+from lobster_nb.tools.shim.server import Launch, Serve, ShimRequest, ShimServer
 
 # Answered in Python without any mock: the clock stands still, and the gateway is mocked.
 _ALWAYS_MASKED = [("date", "*"), *((name,) for name in INVOKE_STAGES)]

@@ -16,13 +16,13 @@ import h11
 
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.errors import FatalError, UnmockedError
+from lobster_nb.tools.box.http_wire import HOP_HEADERS, Wire, hang_up, relay
 from lobster_nb.tools.calls import Call, Exchange, Headers, describe
 from lobster_nb.tools.http_format import tidy_url
 from lobster_nb.tools.sandbox.authority import context_for
-from lobster_nb.tools.sandbox.http_wire import HOP_HEADERS, Wire, hang_up, relay
 
 if TYPE_CHECKING:
-    from lobster_nb.tools.sandbox.throwaway import RunningStep, Throwaway
+    from lobster_nb.tools.box.box import RunningStep, Throwaway
 
 LOOPBACK = "127.0.0.1"
 _TLS_HANDSHAKE = b"\x16"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import shutil
 
+from lobster_nb.language.shell.scan import scan_shell
 from lobster_nb.language.shell.script import BUILTINS
-from lobster_nb.tools.mocked.shell.scan import scan_shell
 
 _NAME = re.compile(r"[\w.+-]+")
 # What dash, Bash and `env` say, after the name of the script that they are running.

@@ -13,13 +13,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from lobster_nb.tools.box.levels import find_bubblewrap
+from lobster_nb.tools.box.walls import CannotConfine, Confinement, isolation_options
 from lobster_nb.tools.mocked.workplace import Workplace
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
 from lobster_nb.tools.real.sessions import LocalSession, Session
 from lobster_nb.tools.responder import Responder
-from lobster_nb.tools.sandbox.confinement import CannotConfine, Confinement, isolation_options
-from lobster_nb.tools.sandbox.level import find_bubblewrap
 
 
 class _Shared(NamedTuple):

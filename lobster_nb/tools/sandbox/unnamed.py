@@ -23,10 +23,10 @@ from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.advice import SUBCOMMAND
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.reading import COMPUTED, commands_in
-from lobster_nb.tools.mocked.shell.rewrite import RISKY_BUILTINS
-from lobster_nb.tools.mocked.shell.script import is_allowed
 from lobster_nb.tools.mocked.workplace import SETUP_PATH
 from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.shim.rewrite import RISKY_BUILTINS
+from lobster_nb.tools.shim.shell import is_allowed
 
 
 def unnamed_programs(first: Call, program: Program, responder: Responder, root: Path) -> list[str]:

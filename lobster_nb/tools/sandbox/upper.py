@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from lobster_nb.tools.sandbox.changes import IGNORED_NAMES, Touched
+from lobster_nb.tools.box.changes import IGNORED_NAMES, Touched
 
 
 class UpperFolders:

@@ -15,7 +15,7 @@ from support.machine import CONDA_PYTHON
 
 from lobster_nb import LobsterError, mock, run
 from lobster_nb.runs.run import execution_of
-from lobster_nb.tools.sandbox import confinement
+from lobster_nb.tools.box import walls
 
 SCRIPTS = (REPOSITORY / "tests/data/shell_scripts.txt").read_text().rstrip().split("\n\n")
 
@@ -296,7 +296,7 @@ def test_clear_turns_the_sandbox_off():
 def test_a_sandbox_works_with_condas_python(project, monkeypatch):
     if not CONDA_PYTHON.exists():
         pytest.skip("needs conda's Python: install micromamba, and run `make reference`")
-    monkeypatch.setattr(confinement, "PYTHON", str(CONDA_PYTHON.resolve()))
+    monkeypatch.setattr(walls, "PYTHON", str(CONDA_PYTHON.resolve()))
     project.write("sub/kept", "")
     leads_a_session = "read -r pid _ _ _ _ session _ </proc/$$/stat; test $pid = $session"
     done = run(

@@ -14,10 +14,10 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import NeedsConfinement
 from lobster_nb.runs.run import execution_of
+from lobster_nb.tools.box import copy
 from lobster_nb.tools.calls import CallLog
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.tools import MockedTools
-from lobster_nb.tools.sandbox import folder_copy
 from lobster_nb.tools.sandbox.choice import workplace_for
 
 
@@ -192,7 +192,7 @@ def test_git_finds_no_repository_above_the_copy(sandboxed, outside, monkeypatch)
 
 @pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_BYTES"])
 def test_a_folder_that_is_too_large_is_refused(sandboxed, monkeypatch, limit):
-    monkeypatch.setattr(folder_copy, limit, 1)
+    monkeypatch.setattr(copy, limit, 1)
     sandboxed.write("sub/f", "text")
     with pytest.raises(NeedsConfinement, match=r"too large to copy.*smaller folder"):
         stdout_of("true")

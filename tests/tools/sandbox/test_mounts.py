@@ -8,7 +8,7 @@ from support import command, steps
 CODE = """
 import json, sys
 from lobster_nb import mock, run
-from lobster_nb.tools.sandbox.level import ability_for
+from lobster_nb.tools.box.levels import ability_for
 from pathlib import Path
 mock.sandbox()
 mock.command("send", stdout="mocked\\n")

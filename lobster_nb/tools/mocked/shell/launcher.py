@@ -10,20 +10,20 @@ from lobster_nb.engine.ports import Caller, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.tools.box.login import plain_shell, step_path
 from lobster_nb.tools.calls import CallLog, step_call
 from lobster_nb.tools.mocked.guarded import guarded_programs, note_real_start
-from lobster_nb.tools.mocked.shell.login_path import plain_shell, step_path
-from lobster_nb.tools.mocked.shell.rewrite import (
+from lobster_nb.tools.mocked.workplace import Workplace
+from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.shim.rewrite import (
     Rewritten,
 )
-from lobster_nb.tools.mocked.shell.shim import (
+from lobster_nb.tools.shim.server import (
     Launch,
     Serve,
     ShimRequest,
     ShimServer,
 )
-from lobster_nb.tools.mocked.workplace import Workplace
-from lobster_nb.tools.responder import Responder
 
 # Tells that an allowed program has started a guarded one, which runs whatever it is.
 GUARDED = "--guarded"

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from lobster_nb.engine.ports import Command
 from lobster_nb.errors import LobsterError
+from lobster_nb.language.shell.scan import scan_shell
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.scan import scan_shell
 
 # Stands for a word that is known only when the shell has expanded it.
 COMPUTED = "$?"

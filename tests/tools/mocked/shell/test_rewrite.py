@@ -2,7 +2,7 @@ import pytest
 from support import steps
 
 from lobster_nb import mock, run
-from lobster_nb.tools.mocked.shell.scan import scan_shell
+from lobster_nb.language.shell.scan import scan_shell
 
 pytestmark = pytest.mark.usefixtures("project")
 

@@ -15,8 +15,8 @@ from typing import Any
 
 from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
 from lobster_nb.errors import FatalError
+from lobster_nb.tools.box import agent
 from lobster_nb.tools.real import watchdog
-from lobster_nb.tools.sandbox import agent
 
 # The real file, since a link such as `python3` may be masked by a mock.
 PYTHON = os.path.realpath(sys.executable)

@@ -22,13 +22,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from lobster_nb.language.shell.scan import Scan, SimpleCommand, scan_shell
 from lobster_nb.language.shell.script import BUILTINS, ShellWord
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.shell.harmless import STREAMS
-from lobster_nb.tools.mocked.shell.scan import scan_shell
-from lobster_nb.tools.mocked.shell.scan_words import Scan, SimpleCommand
 
 # The shim's path goes where this stands, so that a rewrite can be cached.
 SHIM = "\0"

@@ -17,12 +17,12 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language.program import Program
+from lobster_nb.tools.box.changes import Changes, Touched
 from lobster_nb.tools.mocked.workplace import SETUP_PATH, Answerer, Level, Workplace
 from lobster_nb.tools.responder import Responder
-from lobster_nb.tools.sandbox.changes import Changes, Touched
 
 if TYPE_CHECKING:
-    from lobster_nb.tools.sandbox.http import Proxy
+    from lobster_nb.tools.box.proxy import Proxy
 
 # Tells which step a call comes from, however deep in its processes the call is made.
 STEP_VARIABLE = "LOBSTER_NB_STEP"
@@ -190,7 +190,7 @@ class Throwaway(Workplace):
     def _open_proxy(self) -> None:
         """Every sandbox has one, even with no `mock.http`, so that no request goes unseen."""
         if self.recipe:
-            from lobster_nb.tools.sandbox.http import Proxy
+            from lobster_nb.tools.box.proxy import Proxy
 
             self._proxy = Proxy(self)
             self.resources.callback(self._proxy.close)

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lobster_nb.errors import LobsterError
+from lobster_nb.tools.box.layer import Mounts
+from lobster_nb.tools.box.walls import isolation_options, needs_user_namespace
 from lobster_nb.tools.mocked.workplace import Level
 from lobster_nb.tools.real.processes import SHELL
 from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
-from lobster_nb.tools.sandbox.confinement import isolation_options, needs_user_namespace
-from lobster_nb.tools.sandbox.mounts import Mounts
 
 # Set to `copied` to try a workflow as a machine with no bubblewrap would run it.
 LEVEL_VARIABLE = "LOBSTER_NB_SANDBOX"

@@ -15,13 +15,18 @@ from lobster_nb.engine.ports import Caller, Command, Reply
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
+from lobster_nb.tools.box.login import plain_shell, step_path
 from lobster_nb.tools.calls import Call, CallLog, step_call
 from lobster_nb.tools.mocked.advice import is_local
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.mocked.shell.launcher import GUARDED, Launcher, not_found
-from lobster_nb.tools.mocked.shell.login_path import plain_shell, step_path
-from lobster_nb.tools.mocked.shell.rewrite import (
+from lobster_nb.tools.mocked.workplace import Server, Workplace
+from lobster_nb.tools.real.processes import Processes
+from lobster_nb.tools.real.streams import StepInput
+from lobster_nb.tools.real.tools import login_shell
+from lobster_nb.tools.responder import WRITE_FILES, Responder
+from lobster_nb.tools.shim.rewrite import (
     BASH_BUILTINS,
     KEEP_STDIN,
     REWRITE_TEXT,
@@ -35,7 +40,7 @@ from lobster_nb.tools.mocked.shell.rewrite import (
     rewrite_script,
     with_dispatcher,
 )
-from lobster_nb.tools.mocked.shell.shim import (
+from lobster_nb.tools.shim.server import (
     Decision,
     Launch,
     Say,
@@ -44,11 +49,6 @@ from lobster_nb.tools.mocked.shell.shim import (
     ShimServer,
     system_program,
 )
-from lobster_nb.tools.mocked.workplace import Server, Workplace
-from lobster_nb.tools.real.processes import Processes
-from lobster_nb.tools.real.streams import StepInput
-from lobster_nb.tools.real.tools import login_shell
-from lobster_nb.tools.responder import WRITE_FILES, Responder
 
 
 def is_allowed(argv: Sequence[str], responder: Responder) -> bool:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.errors import NeedsConfinement
+from lobster_nb.tools.box.changes import IGNORED_NAMES
 from lobster_nb.tools.real.scratch import PREFIX
-from lobster_nb.tools.sandbox.changes import IGNORED_NAMES
 
 # Each run, explored path and scenario makes a copy of its own, so one must be quick.
 MAX_FILES = 20_000

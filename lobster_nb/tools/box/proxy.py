@@ -14,7 +14,7 @@ from lobster_nb.tools.sandbox.authority import write_trust
 from lobster_nb.tools.sandbox.http_client import LOOPBACK, Client, Overlaps
 
 if TYPE_CHECKING:
-    from lobster_nb.tools.sandbox.throwaway import Throwaway
+    from lobster_nb.tools.box.box import Throwaway
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _CLOSE_SECONDS = 2

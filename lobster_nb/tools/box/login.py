@@ -10,9 +10,9 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import LobsterError
 from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.shim import system_program
 from lobster_nb.tools.real.processes import SHELL, Processes
 from lobster_nb.tools.real.tools import login_shell
+from lobster_nb.tools.shim.server import system_program
 
 _WAIT_MS = 10_000
 _PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zprofile")

@@ -19,9 +19,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lobster_nb.tools.mocked.shell.shim import OWN_PROGRAMS
+from lobster_nb.tools.box.walls import PYTHON
 from lobster_nb.tools.real.processes import SHELL
-from lobster_nb.tools.sandbox.confinement import PYTHON
+from lobster_nb.tools.shim.server import OWN_PROGRAMS
 
 _MAX_SUBFOLDERS = 200
 _PATH_IN_TEXT = re.compile(r"""(?:\$HOME"?|\$\{HOME\}"?|[\w.~-]*)(?:/[\w.+-]+)+""")
