@@ -77,8 +77,8 @@ class UnmockedError(FatalError):
     """A mocked run reached a call that nothing stands in for."""
 
 
-class NeedsConfinement(UnmockedError):
-    """A step that is not safe to run in a mere copy of the working folder."""
+class BoxError(FatalError):
+    """A step cannot do in the box what it would do for real, so its result would say nothing."""
 
 
 @contextmanager

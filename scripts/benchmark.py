@@ -111,7 +111,7 @@ if __name__ == "__main__":
         os.environ |= {"HOME": folder, "LOBSTER_STATE_DIR": f"{folder}/state"}
         ability = ability_for(Path(folder))
         if ability.level != "confined":
-            sys.exit(f"A confined sandbox is needed, but {ability.why_not_confined}.")
+            sys.exit(f"A confined sandbox is needed, but {ability.why_not_better}.")
         print(f"{'':34} {'ours':>9} {'baseline':>9}")
         beside_lobster(found)
         for part in (beside_a_plain_run, growth, authoring, kernel, sandboxes, sandbox_start):

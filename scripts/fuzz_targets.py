@@ -5,6 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import yaml
+from lobster_nb.tools.mocked.shell.harmless.awk import awk_tokens
+from lobster_nb.tools.mocked.shell.harmless.sed import sed_commands
+from lobster_nb.tools.sandbox.named_paths import named_paths
 from support import PRUNE
 
 from lobster_nb import Call, LobsterError, Mocks, resume
@@ -16,6 +19,7 @@ from lobster_nb.exporter.header import split_header
 from lobster_nb.language import conditions, js, schema
 from lobster_nb.language.program import load_program
 from lobster_nb.language.references import Scope
+from lobster_nb.language.shell.programs import commands_in, is_filter, reads_the_clock
 from lobster_nb.language.shell.script import plain_pipe
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
@@ -28,17 +32,12 @@ from lobster_nb.runs.options import Options
 from lobster_nb.runs.pending.store import GateStore
 from lobster_nb.scenarios.format import read_scenarios
 from lobster_nb.scenarios.hand_written import ScenarioText
-from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.harmless.awk import awk_tokens
-from lobster_nb.tools.mocked.shell.harmless.sed import sed_commands
-from lobster_nb.tools.mocked.shell.reading import commands_in
+from lobster_nb.tools.mocked.rewrite import Policy, rewrite_script
 from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.recorded.recording_file import read_recording
 from lobster_nb.tools.recorded.wildcards import fits, widened
 from lobster_nb.tools.recorded.yaml_writer import Block, dump
-from lobster_nb.tools.sandbox.named_paths import named_paths
 from lobster_nb.tools.secrets import Redactor
-from lobster_nb.tools.shim.rewrite import Policy, rewrite_script
 
 DATA = Path(__file__).absolute().parent.parent / "tests/data"
 ITEM = {"a": [1, "x", None], "n": 2.5, "s": "🦞 b", "t": "2026-01-02"}
@@ -123,8 +122,8 @@ def _config(text):
 
 def _shell(text):
     for argv in plain_pipe(text, {}) or commands_in(Command(script=text)):
-        harmless.is_filter(argv)
-        harmless.reads_the_clock(argv)
+        is_filter(argv)
+        reads_the_clock(argv)
         list(named_paths(argv))
     for is_bash in (False, True):
         rewritten = rewrite_script(text, Policy(is_bash=is_bash, checks_every_write=True))

@@ -106,7 +106,7 @@ def confined(project):
     require("bwrap")
     ability = ability_for(project.root)
     if ability.level != "confined":
-        pytest.skip(f"needs confinement: {ability.why_not_confined}")
+        pytest.skip(f"needs confinement: {ability.why_not_better}")
     return project
 
 

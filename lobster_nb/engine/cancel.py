@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import FatalError, LobsterError
 
 POLL_SECONDS = 0.02
 
@@ -17,8 +17,9 @@ class Cancel:
     the outermost scope that has ended.
     """
 
-    def __init__(self, parent: Cancel | None = None) -> None:
+    def __init__(self, parent: Cancel | None = None, *, is_race: bool = False) -> None:
         self._parent = parent
+        self._is_race = is_race
         self._reason: BaseException | None = None
         self._deadline = 0.0  # when the reason starts to apply; 0 is at once
 
@@ -39,6 +40,13 @@ class Cancel:
             self._parent.check()
         if self._reason and time.monotonic() >= self._deadline:
             raise self._reason
+
+    def would_notice(self, seconds: float) -> bool:
+        """Whether so long a wait could decide a race, or meet a timeout that the workflow sets."""
+        is_timed = self._deadline and not isinstance(self._reason, FatalError)
+        if self._is_race or (is_timed and time.monotonic() + seconds >= self._deadline):
+            return True
+        return self._parent is not None and self._parent.would_notice(seconds)
 
     def sleep(self, seconds: float) -> None:
         """Wait, but raise as soon as the scope ends."""

@@ -36,7 +36,8 @@ def run_parallel(
     if limit:
         cancel = cancel.after(limit, too_slow)
     # The branches get a scope of their own, so that stopping them does not stop the step.
-    race = _Race(step, workflow, scope, context.at(cancel=Cancel(cancel)))
+    branches = Cancel(cancel, is_race=parallel.wait == "any")
+    race = _Race(step, workflow, scope, context.at(cancel=branches))
     results = {}
     try:
         for name, outcome in race.run(parallel).items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -31,6 +32,10 @@ class Command(NamedTuple):
     script: str | None = None
     stdin: str = ""
     max_bytes: int = MAX_OUTPUT_BYTES
+
+    @property
+    def text(self) -> str:
+        return shlex.join(self.argv) if self.script is None else self.script
 
 
 class Reply(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from itertools import chain
 
 from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.explorer.findings import Findings
@@ -108,12 +107,6 @@ class Endings:
         for text in execution.warnings:
             if text not in told:
                 self._findings.warn(text)
-        if not execution.tools.sandbox_level:
-            for program in sorted(chain.from_iterable(history.let_through.values())):
-                self._findings.warn(
-                    f"`{program}` is allowed, so it really ran and was never made to fail. "
-                    "Each path had a throwaway working folder, but the network was open to it."
-                )
 
 
 def _is_unrecorded(rerun: Rerun, error: LobsterError) -> bool:

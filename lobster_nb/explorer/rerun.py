@@ -15,6 +15,7 @@ from lobster_nb.explorer.step_map import Field
 from lobster_nb.language import js
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.runs.execution import Execution
+from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import Exchange, StepPath
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import mock
@@ -22,7 +23,6 @@ from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.responder import Responder
-from lobster_nb.tools.sandbox.choice import workplace_for
 from lobster_nb.tools.secrets import Redactor
 
 
@@ -150,10 +150,9 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
         found, clock = tools.state | found, tools.clock
     open_tools = partial(
         MockedTools,
-        root=original.options.root,
         responder=responder,
         state={entry: text for entry, text in found.items() if text is not None},
-        workplace=workplace_for(responder, original.program, original.options.root, is_a_test=True),
+        box=Box(original.options.root, original.program, responder),
         clock=clock,
     )
     env = original.options.env

@@ -11,11 +11,11 @@ from lobster_nb.explorer.plans import program_of
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.step_map import ApprovalGate, StepMap
 from lobster_nb.language import js
+from lobster_nb.language.shell.programs import only_prints, reads_the_clock
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import Call, StepPath, script_of
 from lobster_nb.tools.mocked.matching import Guard, Key, guards_on, keys_for
 from lobster_nb.tools.mocked.mocks import spell_key
-from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.named_calls import calls_in_script
 
 _Place = tuple[StepPath, str]
@@ -79,7 +79,7 @@ class UnguardedCheck:
             if command.path not in watched and rerun.status_of(command.path) != "error":
                 made += [(command.path, call) for call in _real_programs(command.call)]
         for path, call in made:
-            is_the_clock = bool(call.argv) and harmless.reads_the_clock(call.argv)
+            is_the_clock = bool(call.argv) and reads_the_clock(call.argv)
             if not (is_the_clock or guards_on(call, self._guards)):
                 yield (path, program_of(call)), call
 
@@ -108,5 +108,5 @@ def _real_programs(command: Call) -> Iterator[Call]:
         yield command
         return
     for call in calls_in_script(script, command.step):
-        if call.argv and call.argv[0] not in BUILTINS and not harmless.is_filter(call.argv):
+        if call.argv and call.argv[0] not in BUILTINS and not only_prints(call.argv):
             yield call

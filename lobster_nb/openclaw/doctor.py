@@ -30,8 +30,8 @@ from lobster_nb.openclaw.config import (
     why_refused_over_http,
 )
 from lobster_nb.openclaw.installed_lobster import find_lobster
+from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_for, level_sentence
 from lobster_nb.tools.real import gateway
-from lobster_nb.tools.sandbox.wording import level_sentence
 
 _GATEWAY_WAIT_MS = 5000
 _NAME_AN_AGENT = (
@@ -67,14 +67,15 @@ def examine(config: Path | None, agent: str | None) -> Iterator[Check]:
 
 
 def _sandbox() -> Iterator[Check]:
-    """The level that `mock.sandbox()` gets here. The lesser one still works, so is no problem."""
-    from lobster_nb.tools.box.levels import ability_for
-
+    """The level that `mock.sandbox()` gets here. A copy is as safe as a layer, so is no problem."""
     ability = ability_for(files.working_folder())
+    reason = ability.why_not_better.rstrip(".")
+    if ability.level == "none":
+        yield Check("problem", f"{level_sentence('none')} The cause: {reason}. {WAYS_TO_WALLS}")
+        return
     yield Check("ok", level_sentence(ability.level))
     if ability.level == "copied":
-        reason = ability.why_not_confined.rstrip(".")
-        yield Check("absent", f"There is no confinement, because {reason}. {_HOW_TO_CONFINE}")
+        yield Check("absent", f"Steps run in a copy, because {reason}. {_HOW_TO_CONFINE}")
 
 
 def _first_set(names: tuple[str, ...]) -> str:

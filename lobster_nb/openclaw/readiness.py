@@ -28,8 +28,7 @@ from lobster_nb.openclaw.time_needed import longest_waits
 from lobster_nb.openclaw.versions import STABLE, version_key
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.parts import parts_of
-from lobster_nb.tools.box.login import login_path
-from lobster_nb.tools.real.processes import Processes
+from lobster_nb.tools.box.view import View, login_path
 
 
 def examine_workflow(path: Path, config_path: Path | None, agent: str | None) -> Iterator[Check]:
@@ -75,7 +74,7 @@ def _programs(needs: Needs) -> Iterator[Check]:
     for program, step in needs.programs.items():
         path, where = os.environ.get("PATH", os.defpath), "PATH"
         if program.path == "login":
-            path, where = login_path(os.environ, Processes()), "the login shell's PATH"
+            path, where = login_path(os.environ, View()), "the login shell's PATH"
         if shutil.which(program.name, path=path):
             yield Check("ok", f"`{program.name}` is on {where}.")
             continue

@@ -7,10 +7,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from lobster_nb.language.references import REFERENCE
+from lobster_nb.language.shell.programs import inline_script_index
 from lobster_nb.language.shell.script import BUILTINS, KEYWORDS, read_script
 from lobster_nb.tools.calls import Call
-from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.shim.rewrite import BASH_BUILTINS
+from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
 
 # Lobster, the shell or any login sets these.
 _ALWAYS_SET = re.compile(
@@ -49,7 +49,7 @@ def interpreted_file(argv: Sequence[str]) -> str | None:
 def inner_texts(calls: Sequence[Call]) -> Iterator[str]:
     """The texts that these calls give to `sh -c`."""
     for call in calls:
-        index = call.argv and harmless.inline_script_index(call.argv)
+        index = call.argv and inline_script_index(call.argv)
         if index:
             yield call.argv[index]
 

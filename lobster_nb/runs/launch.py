@@ -56,7 +56,7 @@ def _ready_run(program: Program, given: Options) -> Run:
         from lobster_nb.tools.recorded.recording_file import read_recording
 
         replayed = read_recording(options.replay)
-        options, open_tools = _replaying(replayed, options)
+        options, open_tools = _replaying(replayed, program, options)
     elif options.pin is not None:
         from lobster_nb.runs.pins import pins_from
 
@@ -84,12 +84,11 @@ def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> 
     if options.real and options.mocks is None:
         return partial(RealTools, root=options.root)
     from lobster_nb.runs.missing_mocks import MissingMocks
+    from lobster_nb.tools.box.box import Box
     from lobster_nb.tools.mocked.advice import Setting
     from lobster_nb.tools.mocked.mock_responder import MockResponder
     from lobster_nb.tools.mocked.mocks import chosen_mocks
     from lobster_nb.tools.mocked.tools import MockedTools
-    from lobster_nb.tools.mocked.workplace import Workplace
-    from lobster_nb.tools.sandbox.choice import workplace_for
 
     mocks = chosen_mocks(options.mocks)
     needs_import = options.lacks_mock and options.mocks is None
@@ -110,34 +109,26 @@ def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> 
         raise RequestError(
             "These mocks have a sandbox, and `--real` asks for real files. Leave out one of them."
         )
-    if responder.needs_sandbox and not responder.sandbox:
+    if responder.needs_sandbox and (options.real or not (responder.sandbox or responder.allowed)):
         raise RequestError(
             "`mock.http` needs `mock.sandbox()`, in which the programs that make requests can "
             f"run. Add:\n{setting.line('sandbox()')}"
         )
-    workplace = Workplace()
-    if not options.real:
-        workplace = workplace_for(responder, program, options.root, is_a_test=False)
-    return partial(
-        MockedTools,
-        root=options.root,
-        responder=responder,
-        state=responder.state,
-        workplace=workplace,
-        rest_is_real=options.real,
-    )
+    box = Box(options.root, program, responder, is_real=options.real)
+    return partial(MockedTools, box=box, responder=responder, state=responder.state)
 
 
-def _replaying(recording: Recording, options: Options) -> tuple[Options, OpenTools]:
+def _replaying(
+    recording: Recording, program: Program, options: Options
+) -> tuple[Options, OpenTools]:
+    from lobster_nb.tools.box.box import Box
     from lobster_nb.tools.mocked.tools import MockedTools
     from lobster_nb.tools.recorded.call_format import read_entries
     from lobster_nb.tools.recorded.recording import Replay
-    from lobster_nb.tools.sandbox.read_only import ReadOnly
 
     replay, state = Replay(recording.calls), read_entries(recording.state)
-    open_tools = partial(
-        MockedTools, root=options.root, responder=replay, state=state, workplace=ReadOnly()
-    )
+    box = Box(options.root, program, replay)
+    open_tools = partial(MockedTools, box=box, responder=replay, state=state)
     return replace(options, env=replay.secrets), open_tools
 
 

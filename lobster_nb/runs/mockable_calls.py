@@ -13,14 +13,17 @@ from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage, Word, stage_of
 from lobster_nb.language.references import ARG, REFERENCE
-from lobster_nb.language.shell.scan import scan_shell
+from lobster_nb.language.shell.programs import (
+    COMPUTED,
+    is_filter,
+    only_starts_another,
+    read_text,
+)
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import LLM_TOOL, Call
 from lobster_nb.tools.mocked.advice import SUBCOMMAND
 from lobster_nb.tools.mocked.matching import Key, tidy_word
-from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.reading import COMPUTED, commands_in
-from lobster_nb.tools.shim.rewrite import BASH_BUILTINS, is_file
+from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
 
 # Takes the place of an arg or a reference. It is a plain word, so quoted text can still be read.
 _DATA = "%data%"
@@ -79,18 +82,14 @@ class StepCalls:
         self.is_reshaped = False
 
     def _read_command(self, command: Command) -> None:
-        commands = commands_in(command)
+        commands = read_text(command.text).commands
         if commands == [[COMPUTED]]:  # which is also the answer for text that nests too deeply
             self.obstacle = "its command is computed"
             return
-        self._note_writes(command.script or "")
+        if read_text(command.text).writes:
+            self.obstacle = "it writes a file"
         for argv in commands:
             self._read_words(argv)
-
-    def _note_writes(self, text: str) -> None:
-        for operator, target in scan_shell(text, is_bash=True).outputs:
-            if target.literal is None or is_file(operator, target.literal):
-                self.obstacle = "it writes a file"
 
     def _read_words(self, argv: list[str]) -> None:
         name = argv[0]
@@ -98,15 +97,13 @@ class StepCalls:
             self.obstacle = "its command is computed"
         elif name in (".", "source", "kill"):
             self.obstacle = f"it uses `{name}`"
-        elif name in BUILTINS or name in BASH_BUILTINS or harmless.reads_the_clock(argv):
+        elif name in BUILTINS or name in BASH_BUILTINS:
             return
         elif os.path.basename(name) in INVOKE_STAGES:
             self._add_tool(stage_of([Word(word, 0, 0) for word in argv]))
-        elif (index := harmless.inline_script_index(argv)) is not None:
-            self._note_writes(argv[index])
-        elif harmless.wrapped_command_index(argv) is not None:
+        elif only_starts_another(argv):
             return  # what it starts is listed next
-        elif harmless.is_filter(argv):
+        elif is_filter(argv):
             self.is_reshaped |= name != "cat"
         elif "--json" in argv:
             self._add(("command", _prefix_of(argv)), Call(self.step, argv), [])

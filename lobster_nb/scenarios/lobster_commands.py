@@ -72,7 +72,7 @@ def lobster_variables(env: dict[str, str], gateway_url: str, private: Path) -> d
 
 @contextmanager
 def stand_in_gateway(listener: socket.socket, tools: Tools, caller: Caller) -> Iterator[str]:
-    """Answer Lobster's requests from `tools` on this new socket, and yield the URL.
+    """Answer Lobster's requests from `tools` on this listening socket, and yield the URL.
 
     It also plays a model's adapter. A request that has no answer stops the caller.
     """
@@ -102,8 +102,6 @@ def stand_in_gateway(listener: socket.socket, tools: Tools, caller: Caller) -> I
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False) as server:
         server.socket.close()
         server.socket = listener
-        listener.bind(("127.0.0.1", 0))
-        listener.listen()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"

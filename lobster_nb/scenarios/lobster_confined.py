@@ -7,7 +7,8 @@ them here too, and the changed files are found in the same way.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
@@ -24,18 +25,18 @@ from lobster_nb.scenarios.lobster_commands import (
 )
 from lobster_nb.scenarios.real_failures import RealFailures
 from lobster_nb.scenarios.replay import Case, Observed
+from lobster_nb.tools.box.view import system_program
 from lobster_nb.tools.calls import command_call
+from lobster_nb.tools.mocked.shell import Shell
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.real.processes import SHELL
 from lobster_nb.tools.real.tools import entry_path
 from lobster_nb.tools.recorded.call_format import read_entries
-from lobster_nb.tools.sandbox.confined import Confined
-from lobster_nb.tools.shim.server import (
+from lobster_nb.tools.shim import (
     Launch,
     Serve,
     ShimRequest,
     ShimServer,
-    system_program,
 )
 
 _SHELL_NAME = "lobster-nb-shell"
@@ -63,30 +64,30 @@ def play_confined(
 ) -> Observed:
     """The execution is never started. Only its tools and its options are used."""
     tools, options = execution.tools, execution.options
-    assert isinstance(tools, MockedTools) and isinstance(tools.workplace, Confined)
+    assert isinstance(tools, MockedTools)
     assert case.source.path
-    workplace = tools.workplace
     caller = Caller(STEP_PATH, options.environment(), {}, options.folder, cancel)
-    with (
-        workplace.step(caller, tools) as placed,
-        stand_in_gateway(workplace.confinement.new_socket(), tools, placed) as url,
-        _failing_shell(failures, tools, placed) as shell_variables,
-    ):
-        private = workplace.shim_parent() / "lobster"
-        env = {**placed.env, **lobster_variables(dict(placed.env), url, private), **shell_variables}
+    with ExitStack() as stack:
+        placed = stack.enter_context(tools.box.step(caller, tools, may_write=True))
+        view, caller = tools.box.view, placed.caller
+        assert view
+        url = stack.enter_context(stand_in_gateway(view.walls.listener(), tools, caller))
+        shell_variables = stack.enter_context(_failing_shell(failures, tools, caller, view.shared))
+        private = view.shared / "lobster"
+        env = {**caller.env, **lobster_variables(dict(caller.env), url, private), **shell_variables}
         state = read_entries(case.scenario.state)
         files.write_atomically({entry_path(each, env, private): state[each] for each in state})
 
         def run_lobster(words: list[str], variables: dict[str, str]) -> Reply:
-            command = Command([*lobster.argv, *words])
-            return tools.run_programs(command, placed._replace(env=env | variables))
+            here = placed._replace(caller=caller._replace(env=env | variables))
+            return Shell(tools.box, here, Command([*lobster.argv, *words])).run()
 
         return play_on_lobster(case.scenario, case.source.path.absolute(), run_lobster)
 
 
 @contextmanager
 def _failing_shell(
-    failures: RealFailures, tools: MockedTools, caller: Caller
+    failures: RealFailures, tools: MockedTools, caller: Caller, folder: Path
 ) -> Iterator[dict[str, str]]:
     """The variables that give Lobster a shell which fails the planned commands, if there are any.
 
@@ -101,17 +102,13 @@ def _failing_shell(
 
         def answer(stdin: str, env: dict[str, str]) -> Reply:
             asking = caller._replace(env=env, cwd=request.cwd)
-            try:
-                return tools.serve(command_call(command._replace(stdin=stdin), asking), asking)
-            except LobsterError as error:  # or Lobster would wait for its shell
-                caller.cancel.stop(error)
-                raise
+            return tools.serve(command_call(command._replace(stdin=stdin), asking), asking)
 
         if failures.take_turn(command):
             return Serve(answer)
         return Launch(
-            [system_program("env") or "env", "-u", "LOBSTER_SHELL", SHELL, *request.argv[1:]]
+            [system_program("env") or "env", "-u", "LOBSTER_SHELL", SHELL, *request.argv[2:]]
         )
 
-    with ShimServer(decide, caller.cancel, tools.workplace.shim_parent()) as shims:
+    with ShimServer(decide, lambda _, error: caller.cancel.stop(error), folder) as shims:
         yield {"LOBSTER_SHELL": f"{shims.put_on_path('bin', [_SHELL_NAME])}/{_SHELL_NAME}"}

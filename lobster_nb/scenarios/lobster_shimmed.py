@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import socket
+from contextlib import ExitStack
 from pathlib import Path
 
 from lobster_nb import files
@@ -13,6 +13,7 @@ from lobster_nb.openclaw.installed_lobster import Lobster
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.lobster_commands import (
     STEP_PATH,
+    NoResult,
     lobster_variables,
     play_on_lobster,
     stand_in_gateway,
@@ -21,18 +22,19 @@ from lobster_nb.scenarios.own_shells import OwnShells
 from lobster_nb.scenarios.real_failures import RealFailures
 from lobster_nb.scenarios.rehearsal import Rehearsal
 from lobster_nb.scenarios.replay import Case, Observed
+from lobster_nb.tools.box.levels import WAYS_TO_WALLS, walls_round
 from lobster_nb.tools.calls import command_call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.tools import entry_path
 from lobster_nb.tools.recorded.call_format import read_entries
-from lobster_nb.tools.shim.server import Serve, ShimRequest, ShimServer
+from lobster_nb.tools.shim import Serve, ShimRequest, ShimServer
 
 _SHELL_NAME = "lobster-nb-shell"
 
 
 class ShimmedLobster:
-    """One case on real Lobster, in a temporary folder with the project's layout but no tools.
+    """One case on real Lobster, walled into a temporary folder with the project's layout.
 
     Lobster's shell and the programs that it starts are shims, and its gateway is a local
     server. Both hand each call back to this process, where the tools of an execution that is
@@ -51,7 +53,8 @@ class ShimmedLobster:
         self.case = case
         self.execution = execution  # only its tools and options are used
         self.lobster = lobster
-        self.shims = ShimServer(self._decide, cancel)
+        self.cancel = Cancel(cancel)
+        self.shims = ShimServer(self._decide, lambda _, error: self.cancel.stop(error))
         self.failures = failures
         self.own_shells = OwnShells(self.shims, _SHELL_NAME)
         self.mirror = self.shims.folder / "files"
@@ -63,12 +66,23 @@ class ShimmedLobster:
 
     def play(self, rehearsed: Execution, rehearsal: Rehearsal) -> Observed:
         tools, folder = self.execution.tools, self._mirrored(self.execution.options.folder)
-        with self.shims, stand_in_gateway(socket.socket(), tools, self._caller({}, folder)) as url:
+        with ExitStack() as stack:
+            stack.enter_context(self.shims)
+            stack.callback(self.cancel.stop, InterruptedError())
+            walls = walls_round(self.shims.folder, listeners=1)
+            if walls is None:
+                raise NoResult(f"this machine gives no walls to run Lobster in. {WAYS_TO_WALLS}")
+            stack.callback(walls.close)
+            if rehearsal.uses_gateway and not walls.lets_us_serve:
+                raise NoResult("Lobster's gateway calls need Linux 6.7 or later, or bubblewrap")
+            url = stack.enter_context(
+                stand_in_gateway(walls.listener(), tools, self._caller({}, folder))
+            )
             env = self._environment(url, rehearsal)
 
             def run_lobster(words: list[str], variables: dict[str, str]) -> Reply:
-                caller = Caller(("lobster",), env | variables, {}, folder, self.shims.cancel)
-                return Processes().run([*self.lobster.argv, *words], caller)
+                caller = Caller(("lobster",), env | variables, {}, folder, self.cancel)
+                return Processes(walls.start).run([*self.lobster.argv, *words], caller)
 
             workflow = self._lay_out(rehearsed, rehearsal, env)
             return play_on_lobster(self.case.scenario, workflow, run_lobster)
@@ -117,16 +131,14 @@ class ShimmedLobster:
         if chosen is not None:
             ours["LOBSTER_SHELL"] = chosen
         env = {name: value for name, value in env.items() if name != "LOBSTER_SHELL"} | ours
-        return Caller(STEP_PATH, env, {}, cwd, self.shims.cancel)
+        return Caller(STEP_PATH, env, {}, cwd, self.cancel)
 
     def _decide(self, request: ShimRequest) -> Serve:
         """Serve every call that reaches a shim. None is let through to a real program."""
 
         def answer(stdin: str, env: dict[str, str]) -> Reply:
-            if request.argv[0].startswith(_SHELL_NAME):
-                command = Command(script=request.argv[-1])
-            else:
-                command = Command(request.argv)
+            argv = request.argv[1:]  # past the word that says how it was found
+            command = Command(script=argv[-1]) if argv[0].startswith(_SHELL_NAME) else Command(argv)
             command, caller = command._replace(stdin=stdin), self._caller(env, request.cwd)
             tools = self.execution.tools
             assert isinstance(tools, MockedTools)

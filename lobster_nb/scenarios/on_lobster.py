@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller
-from lobster_nb.errors import FatalError, LobsterError, NeedsConfinement, UnmockedError
+from lobster_nb.errors import BoxError, FatalError, LobsterError, UnmockedError
 from lobster_nb.openclaw.installed_lobster import Lobster
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.changed_files import by_portable_name
@@ -65,7 +65,7 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
             else:
                 verdict = _repeat(case, rehearsed, rehearsal, lobster, cancel)
         return with_warnings(verdict, rehearsed)
-    except (NoResult, NeedsConfinement) as error:
+    except NoResult as error:
         return Verdict("not verified", error.message)
     except LobsterError as error:
         return Verdict("failed", str(error))
@@ -100,7 +100,7 @@ def _repeat(
             else:
                 shimmed = ShimmedLobster(case, fresh, lobster, failures, cancel)
                 observed = shimmed.play(rehearsed, rehearsal)
-        except UnmockedError as error:
+        except (UnmockedError, BoxError) as error:
             observed = Observed(error=error)
         finally:
             cancel.stop(InterruptedError())  # a call that was cut short is still waiting

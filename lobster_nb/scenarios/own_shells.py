@@ -11,12 +11,13 @@ from collections.abc import Collection
 
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.language.shell.programs import system_name
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.scenarios.lobster_commands import NoResult
-from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.shim.server import ShimServer, system_program
+from lobster_nb.tools.box.view import system_program
+from lobster_nb.tools.shim import ShimServer
 
 _VARIABLE = "LOBSTER_SHELL"
 _NOT_PLAIN = f"a step sets {_VARIABLE}, and its value is not written out in place"
@@ -24,7 +25,7 @@ _NOT_PLAIN = f"a step sets {_VARIABLE}, and its value is not written out in plac
 
 def is_bash(shell: str) -> bool:
     """Whether this is an installed Bash, whose text our engine runs in that same shell."""
-    return harmless.system_name(shell) == "bash" and system_program(shell) is not None
+    return system_name(shell) == "bash" and system_program(shell) is not None
 
 
 class OwnShells:

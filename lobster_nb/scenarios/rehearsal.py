@@ -15,7 +15,7 @@ from lobster_nb.scenarios.real_failures import Rehearsed
 from lobster_nb.tools.calls import CallLog, command_call, script_of
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.recorded.recording import Replay
-from lobster_nb.tools.shim.server import OWN_PROGRAMS
+from lobster_nb.tools.shim import OWN_PROGRAMS
 
 _MAX_WAIT_SECONDS = 15
 
@@ -36,7 +36,8 @@ class Rehearsal(MockedTools):
         self.commands: list[Rehearsed] = []
         self.shells: set[str] = set()  # each Bash that the workflow asked for
         self.obstacles: list[str] = []
-        self.is_confined = self.sandbox_level == "confined"
+        self.is_confined = self.sandbox_level == "confined" and self.responder.sandbox is not None
+        self.uses_gateway = False
         self._waited = 0.0
 
     def _note(self, caller: Caller, *variables: str) -> None:
@@ -82,6 +83,7 @@ class Rehearsal(MockedTools):
 
     def post(self, request: Request, caller: Caller) -> Response:
         self._note(caller)
+        self.uses_gateway = True
         if not request.url.startswith(f"{MOCK_GATEWAY}/"):
             self.obstacles.append(f"step `{caller.path[-1]}` names its own gateway")
         if TRIAGE_PROMPT in str(request.body):

@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 from lobster_nb import files
 from lobster_nb.diffs import difference
 from lobster_nb.engine.gates import check_answer
-from lobster_nb.errors import LobsterError, NeedsConfinement, UnmockedError
+from lobster_nb.errors import BoxError, LobsterError, UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
@@ -23,13 +23,13 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Limits, Options, folder_inside
 from lobster_nb.scenarios.changed_files import Changed, by_portable_name, file_differences
 from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
+from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import read_entries
 from lobster_nb.tools.recorded.recording import Replay
 from lobster_nb.tools.recorded.wildcards import fits
 from lobster_nb.tools.responder import Recipe
-from lobster_nb.tools.sandbox.choice import workplace_for
 from lobster_nb.tools.secrets import Redactor
 
 # For one scenario, on either engine.
@@ -85,10 +85,7 @@ def prepared(
     What it writes goes to a throwaway place, which is removed after the block.
     """
     scenario = case.scenario
-    recipe = None
-    if scenario.sandbox:
-        added = [name for name, kind in (scenario.expect.files or {}).items() if kind == "added"]
-        recipe = Recipe(scenario.sandbox.files, scenario.sandbox.setup, absent=added)
+    recipe = Recipe(scenario.sandbox.files, scenario.sandbox.setup) if scenario.sandbox else None
     mocked = [tuple(shlex.split(prefix)) for prefix in scenario.mocked]
     replay = replaying(
         scenario.calls,
@@ -108,8 +105,9 @@ def prepared(
     )
     state = read_entries(scenario.state)
     program = load_program(case.source, None)
-    workplace = workplace_for(replay, program, case.root, is_a_test=True)
-    open_tools = partial(tools, root=case.root, responder=replay, state=state, workplace=workplace)
+    added = [name for name, kind in (scenario.expect.files or {}).items() if kind == "added"]
+    box = Box(case.root, program, replay, absent=added)
+    open_tools = partial(tools, box=box, responder=replay, state=state)
     execution = Execution(program, options, open_tools)
     replay.real_commands = execution.history.real_commands
     with closing(execution.tools):
@@ -149,9 +147,7 @@ def with_warnings(verdict: Verdict, execution: Execution) -> Verdict:
 
 def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:
     """Compare a replay, from either engine, with what its scenario expects."""
-    if isinstance(observed.error, NeedsConfinement):
-        return Verdict("not verified", Redactor().text(str(observed.error)))
-    if isinstance(observed.error, UnmockedError):
+    if isinstance(observed.error, UnmockedError | BoxError):
         # Every other difference follows from the unexpected call.
         changes = [str(observed.error)]
     else:

@@ -163,16 +163,14 @@ class CallLog:
         self.exchanges: list[Exchange] = []
         # What the state and the cache held when the run first looked, which a replay starts from.
         self.state_found: dict[Entry, str | None] = {}
-        # The programs that really ran among mocks, by the path of their step.
-        self.let_through: dict[StepPath, set[str]] = {}
-        # The steps that started a process in a sandbox, at either level.
+        # The steps that may have changed the box's own view of the files.
         self.sandboxed: set[StepPath] = set()
-        # In a sandbox: the files that each step changed, and those of the run as a whole.
+        # The files that each step changed, and those of the run as a whole.
         self.step_files: dict[StepPath, dict[str, FileChange]] = {}
         self.files: dict[str, FileChange] = {}
         self.warnings: list[str] = []
         self.data_warnings: list[DataWarning] = []  # each is among the warnings too
-        # In a sandbox: each whole command that runs a real program, which a test can make fail.
+        # Each whole command that runs a real program, which a test can make fail.
         self.real_commands: list[RealCall] = []
         self.guarded_real_calls: list[RealCall] = []  # the real programs that a guard names
 

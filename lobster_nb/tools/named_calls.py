@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.pipeline import Stage, Word, parse_pipeline, stage_of
+from lobster_nb.language.shell.programs import inline_script_index, wrapped_command_index
 from lobster_nb.language.shell.script import read_script
 from lobster_nb.language.workflow import Action
 from lobster_nb.tools.calls import Call
-from lobster_nb.tools.mocked.shell import harmless
 
 _MAX_DEPTH = 5
 
@@ -47,10 +47,10 @@ def _calls_of_words(words: Sequence[str], step: str, depth: int) -> Iterator[Cal
     if not words:
         return
     yield Call(step, list(words))
-    inner_text, inner_command = harmless.inline_script_index(words), None
+    inner_text, inner_command = inline_script_index(words), None
     if words[0] in ("command", "exec"):
         inner_command = 1
-    inner_command = inner_command or harmless.wrapped_command_index(words)
+    inner_command = inner_command or wrapped_command_index(words)
     if words[0] == "trap":
         yield from calls_in_script("".join(words[1:2]), step, depth + 1)
     elif words[0] == "eval":

@@ -10,17 +10,12 @@ from lobster_nb.engine.ports import Reply
 from lobster_nb.tools.calls import Call, Exchange, Origin
 from lobster_nb.tools.mocked.matching import Guard, Key
 
-# What `mock.allow` takes to let a redirection write a file.
-WRITE_FILES = ">"
-
 
 class Recipe(NamedTuple):
     """What `mock.sandbox()` was given: how each fresh sandbox is seeded."""
 
     files: Mapping[str, str]
     setup: str
-    # Files that a scenario adds. A real run may have made them since, so they are taken out first.
-    absent: Collection[str] = ()
 
 
 class Responder(Protocol):
@@ -45,7 +40,7 @@ class Responder(Protocol):
 
     @property
     def allowed(self) -> Collection[str]:
-        """The programs that may really run, and `WRITE_FILES` if redirection may."""
+        """The programs that need no mock."""
 
     def replaces(self, call: Call) -> bool:
         """Whether it answers this whole step or script, so that nothing inside it runs."""

@@ -19,7 +19,7 @@ class RunTools(Tools, Protocol):
 
     @property
     def sandbox_level(self) -> str | None:
-        """`confined` or `copied` under `mock.sandbox()`."""
+        """The level of the run's box, if real programs may run in it or it has no walls."""
 
     def close(self) -> None:
         """Remove the run's sandbox now. Otherwise it goes when the tools are dropped."""

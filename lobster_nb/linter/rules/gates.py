@@ -15,12 +15,12 @@ from lobster_nb import files
 from lobster_nb.engine.gates import APPROVER_VARIABLE
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.shell.programs import only_prints
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.linter.registry import Fault, rule
-from lobster_nb.tools.mocked.shell.harmless import is_filter
 
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")
@@ -109,7 +109,7 @@ def gate_after_the_act(linted: LintedText) -> Iterator[Fault]:
     for command in linted.script(last.shell.value).commands:
         argv = [word.literal or word.text for word in command.words]
         # Builtins and filters are taken to prepare what the approver is shown.
-        if argv[0] not in BUILTINS and not is_filter(argv):
+        if argv[0] not in BUILTINS and not only_prints(argv):
             yield Fault(
                 last.node.keys["approval"].start,
                 f"Lobster runs `{argv[0]}` first and asks afterwards, so rejecting stops nothing. "

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from lobster_nb.language.shell.programs import reads_the_clock
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.phrases import counted
 from lobster_nb.tools.calls import Exchange, FileChange, describe
-from lobster_nb.tools.mocked.shell.harmless import reads_the_clock
 
 _MAX_LISTED = 10
 _LINE_WIDTH = 120

@@ -36,7 +36,7 @@ from lobster_nb.runs.run import (
     open_token,
     state_of,
 )
-from lobster_nb.tools.sandbox.wording import level_sentence
+from lobster_nb.tools.box.levels import level_sentence
 
 _REFRESH_SECONDS = 0.1
 _MAX_TIMINGS = 200

@@ -9,7 +9,6 @@ from lobster_nb.notebook.card.gate import GateView, gate_view
 from lobster_nb.notebook.card.rows import RowView, row_views
 from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.run import Run, state_of
-from lobster_nb.tools.responder import WRITE_FILES
 
 # A step's status as a sign and a word, so that colour is never the only clue.
 STATES = {
@@ -67,7 +66,8 @@ class RunView:
             return "real"
         if self.state.options.replay:
             return "replayed"
-        if self.sandbox_level:
+        tools = None if isinstance(self.state, NotStarted) else self.state.tools
+        if tools and tools.responder and tools.responder.sandbox:
             return "sandbox"
         return "mocked"
 
@@ -79,33 +79,15 @@ class RunView:
         return self.state.tools.sandbox_level
 
     @property
-    def allowed(self) -> str:
-        """What `mock.allow` lets act for real among mocks. A sandbox has its own account."""
-        if self.mode != "mocked":
-            return ""
-        return self._allowed_names()
-
-    def _allowed_names(self) -> str:
-        if isinstance(self.state, NotStarted) or self.state.tools.responder is None:
-            return ""
-        allowed = set(self.state.tools.responder.allowed)
-        names = sorted(allowed - {WRITE_FILES})
-        if WRITE_FILES in allowed:
-            names.append("writing files")
-        return self._excerpts.line(", ".join(names), 200)
-
-    @property
     def stakes(self) -> Stakes:
-        level, allowed = self.sandbox_level, self._allowed_names()
         if self.mode == "real":
             return Stakes("danger", "Real tools will run")
-        if level == "copied" and allowed:
-            tooltip = f"Steps will run in the copied sandbox, which does not confine: {allowed}"
-            return Stakes("warning", tooltip)
-        if level:
-            return Stakes("success", f"Steps will run in the {level} sandbox")
-        if allowed:
-            return Stakes("warning", f"Allowed to act for real: {allowed}")
+        if self.sandbox_level == "unconfined":
+            return Stakes(
+                "warning", "Steps will run with no walls, and can reach real files and the network"
+            )
+        if self.sandbox_level in ("confined", "copied"):
+            return Stakes("success", f"Steps will run in the {self.sandbox_level} sandbox")
         return Stakes("success", "Only mocks will run")
 
     @property

@@ -9,7 +9,7 @@ from lobster_nb.notebook.card import notices, render
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.runs.pending.variables import changed_variables
 from lobster_nb.runs.run import Run, execution_of, open_token
-from lobster_nb.tools.sandbox.wording import level_sentence
+from lobster_nb.tools.box.levels import level_sentence
 
 
 class Card:

@@ -132,8 +132,6 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
     mode = view.mode
     if mode == "real":
         mode = "REAL TOOLS"
-    if view.allowed:
-        mode += f"; allowed for real: {view.allowed}"
     lines.append(f"{view.title} ({mode}): {view.headline.lower()}")
     lines += _rows_text(view.rows())
     gate = view.gate()

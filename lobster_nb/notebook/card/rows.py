@@ -123,10 +123,8 @@ class _Rows:
         if self._execution.history.ran_in_sandbox(path):
             return "sandbox"
         origins = {each.origin for each in self._calls[path]}
-        # A program that was allowed to run, and any command of a real run, counts as real even if
-        # it left no call in the history.
-        let_through = any(p[: len(path)] == path for p in list(self._execution.history.let_through))
-        if let_through or (not origins and self._execution.options.real and row.command):
+        # Any command of a real run counts as real, even if it left no call in the history.
+        if not origins and self._execution.options.real and row.command:
             origins.add("real")
         return " + ".join(sorted(origins))
 

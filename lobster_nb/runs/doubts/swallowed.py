@@ -12,10 +12,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from lobster_nb.language.shell.programs import (
+    inline_script_index,
+    reads_the_clock,
+    wrapped_command_index,
+)
 from lobster_nb.language.shell.script import Script, ShellCommand, ancestors, read_script
 from lobster_nb.runs.doubts.written_step import WrittenStep
 from lobster_nb.tools.calls import Call, DataWarning, Exchange
-from lobster_nb.tools.mocked.shell import harmless
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -52,7 +56,7 @@ def _is_in_sequence(exchange: Exchange) -> bool:
     if exchange.concurrent or exchange.origin == "real":
         return False
     argv = exchange.call.argv
-    return not (argv and harmless.reads_the_clock(argv))
+    return not (argv and reads_the_clock(argv))
 
 
 def _identity(call: Call) -> tuple[str | None, ...]:
@@ -108,7 +112,7 @@ def _advice_for_inner_shell(script: Script, failed: Call, later: Call) -> str | 
     """The same for the text of an `sh -c` in the script."""
     for command in script.commands:
         words = [word.literal or "" for word in command.words]
-        index = harmless.inline_script_index(words)
+        index = inline_script_index(words)
         if index is not None and not _is_handled(script, command.node):
             advice = _advice(words[index], failed, later)
             if advice:
@@ -127,7 +131,7 @@ def _could_make(command: ShellCommand, call: Call) -> bool:
         return (command.name or "").endswith(".invoke") and call.tool in words
     if not call.argv:
         return False
-    start = harmless.wrapped_command_index([word or "" for word in words]) or 0
+    start = wrapped_command_index([word or "" for word in words]) or 0
     words = words[start:]
     if not words or os.path.basename(words[0] or "") != os.path.basename(call.argv[0]):
         return False

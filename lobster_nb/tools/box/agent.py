@@ -1,13 +1,13 @@
-"""The one long-lived process inside a confinement, which starts the steps there.
+"""The one long-lived process inside the walls, which starts the steps there.
 
-All steps must share one view of the files and one network, so they cannot each get a bubblewrap of
-their own. This process is the first in the confinement. When it exits, the kernel ends all the
-others. It exits when its control socket closes, which happens however Python outside dies.
+All steps must share one view of the files and one network, so they cannot each get walls of their
+own. This process ends them all, and exits, when its control socket closes. That happens however
+Python outside dies.
 
 Each request comes over the control socket as a fresh socket, its "line", along with any streams to
 pass on. The request itself and its answers then travel over that line.
 
-It runs without the package, and starts once for each sandbox, so it imports as little as it
+It runs without the package, and starts once for each box, so it imports as little as it
 can. `socket` and `signal` are slow to import, so it uses the C modules that they wrap.
 """
 
@@ -29,6 +29,10 @@ else:
 
 READY = b"ready"
 _DESCRIPTOR_BYTES = 4
+# Linux's own numbers.
+_ADOPT_ORPHANS, _NO_NEW_PRIVILEGES, _LANDLOCK_RESTRICT = 36, 38, 446
+_LISTEN, _UNINTERRUPTED = 8, 32
+_RIGHTS_OVER_FILES = 0b111111  # root keeps these capabilities, and can no longer set the clock
 
 
 def send(line: _socket.socket, message: Any) -> None:
@@ -55,6 +59,7 @@ class _Agent:
     def __init__(self, watchdog: Any) -> None:
         self._watchdog = watchdog
         self._lines: dict[int, _socket.socket] = {}  # who waits for each started program
+        self._sessions: set[int] = set()  # those that may still have a process
 
     def serve(self, control: _socket.socket) -> None:
         os.set_inheritable(control.fileno(), False)
@@ -73,8 +78,14 @@ class _Agent:
             if control.fileno() in ready:
                 descriptors = _receive_descriptors(control)
                 if not descriptors:
-                    return
+                    return self._leave(control)
                 self._handle(descriptors)
+
+    def _leave(self, control: _socket.socket) -> None:
+        self.end_all(control, [])
+        if os.getpid() != 1 and sys.platform == "linux":
+            # The watchdog finds the daemons as our descendants, so give it time to look.
+            select.select([], [], [], 1)
 
     def _handle(self, descriptors: list[int]) -> None:
         """Answer with the error's number and file, or with 0 and the result."""
@@ -105,8 +116,11 @@ class _Agent:
             line = self._lines.pop(pid, None)
             if line:
                 code = os.waitstatus_to_exitcode(status)
+                is_alive = self._watchdog.session_is_alive(pid)
+                if not is_alive:
+                    self._sessions.discard(pid)
                 try:  # noqa: SIM105 - `contextlib` is not worth its import
-                    send(line, (code, self._watchdog.session_is_alive(pid)))
+                    send(line, (code, is_alive))
                 except OSError:
                     pass
                 line.close()
@@ -136,6 +150,7 @@ class _Agent:
         except NotImplementedError:  # conda's Python is built without `setsid`
             pid = _start_with_subprocess(program, argv, env, streams)
         self._lines[pid] = line
+        self._sessions.add(pid)
         return pid
 
     def is_alive(self, line: _socket.socket, streams: list[int], session: int) -> bool:
@@ -143,11 +158,81 @@ class _Agent:
 
     def end(self, line: _socket.socket, streams: list[int], session: int) -> None:
         self._watchdog.end_session(session)
+        self._sessions.discard(session)
 
     def end_all(self, line: _socket.socket, streams: list[int]) -> None:
-        """Ends even a daemon that has left its session. Only this confinement is within reach."""
+        """In a namespace this ends even a daemon that has left its session."""
         if os.getpid() == 1:
-            os.kill(-1, signal.SIGKILL)
+            self._watchdog.send_signal(-1, signal.SIGKILL)
+        elif sys.platform != "linux":  # where Python outside can find them all
+            while self._sessions:
+                self._watchdog.send_signal(-self._sessions.pop(), signal.SIGKILL)
+
+    def restrict(
+        self,
+        line: _socket.socket,
+        streams: list[int],
+        seccomp: int,
+        supervised: bytes,
+        alone: bytes,
+    ) -> None:
+        """Put this process, and all that it starts, under a seccomp filter and any Landlock rules.
+
+        The filter's listener is handed over, if the kernel gives one.
+        """
+        import ctypes
+
+        libc = ctypes.CDLL(None, use_errno=True)
+        none = [ctypes.c_long(0)] * 3
+        failed = libc.prctl(_NO_NEW_PRIVILEGES, 1, *none)
+        if streams:
+            libc.prctl(_ADOPT_ORPHANS, 1, *none)
+            header, capabilities = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+            libc.capget(header, capabilities)
+            kept = capabilities[0] & _RIGHTS_OVER_FILES
+            capabilities = (ctypes.c_uint32 * 6)(kept, kept)
+            failed |= libc.capset(header, capabilities)
+            failed |= libc.syscall(_LANDLOCK_RESTRICT, streams[0], 0)
+        for flags, code in (
+            (_LISTEN | _UNINTERRUPTED, supervised),
+            (_LISTEN, supervised),
+            (0, alone),
+        ):
+            address = ctypes.cast(ctypes.c_char_p(code), ctypes.c_void_p).value or 0
+            listener = libc.syscall(
+                seccomp, 1, flags, (ctypes.c_uint64 * 2)(len(code) // 8, address)
+            )
+            if listener >= 0:
+                break
+        _hand_over(line, [listener] if listener > 0 else [])
+        if failed or listener < 0:
+            raise OSError(ctypes.get_errno(), "")
+
+    def copy_up(self, line: _socket.socket, streams: list[int], folder: bytes) -> None:
+        """Make a folder wholly the layer's own. Until then the kernel refuses to rename it."""
+        folder = folder.rstrip(b"/")
+        aside = os.path.join(os.path.dirname(folder), b".lobster-nb-moving")
+        try:
+            os.rename(folder, aside)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            import shutil
+
+            shutil.move(os.fsdecode(folder), os.fsdecode(aside))
+        os.rename(aside, folder)
+
+    def reach(
+        self, line: _socket.socket, streams: list[int], kind: int, address: tuple[str, int]
+    ) -> None:
+        """For the self-test."""
+        client = _socket.socket(_socket.AF_INET, kind)
+        try:
+            client.settimeout(1)
+            client.connect(address)
+            client.send(b".")
+        finally:
+            client.close()
 
     def read(self, line: _socket.socket, streams: list[int], path: bytes, limit: int) -> bytes:
         # Without waiting, in case it is a named pipe.
@@ -166,17 +251,26 @@ class _Agent:
 
     def new_socket(self, line: _socket.socket, streams: list[int]) -> None:
         """A socket belongs to the network in which it was made, whoever uses it afterwards."""
-        made = _socket.socket()
-        descriptor = made.fileno().to_bytes(_DESCRIPTOR_BYTES, sys.byteorder)
-        line.sendmsg([b"s"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
-        made.close()
+        _hand_over(line, [_socket.socket().detach()])
+
+
+def _hand_over(line: _socket.socket, descriptors: list[int]) -> None:
+    packed = [each.to_bytes(_DESCRIPTOR_BYTES, sys.byteorder) for each in descriptors]
+    line.sendmsg([b"s"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, each) for each in packed])
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def _receive_descriptors(control: _socket.socket) -> list[int]:
     """A request's line, and up to three streams. There are none once the other side has gone."""
     room = _socket.CMSG_LEN(4 * _DESCRIPTOR_BYTES)
-    _, attached, _, _ = control.recvmsg(1, room, _socket.MSG_CMSG_CLOEXEC)
-    return [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
+    _, attached, _, _ = control.recvmsg(1, room)
+    descriptors = [
+        descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")
+    ]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return descriptors
 
 
 def _start_with_subprocess(

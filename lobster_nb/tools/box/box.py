@@ -1,234 +1,271 @@
-"""What both levels of sandbox share: the set-up, the running steps and the list of changes."""
+"""The box of one run, in which all its processes start unless the run is real.
+
+A step that writes nothing sees the real files, in walls that all runs share. The run gets a view
+of its own, whose changes are thrown away, once it may run a real program or write a file. From then
+on all its steps start there.
+"""
 
 from __future__ import annotations
 
 import os
-import socket
 import threading
-import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lobster_nb import files
-from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command
-from lobster_nb.errors import FatalError, LobsterError
+from lobster_nb.engine.stages.gateway import INVOKE_STAGES
+from lobster_nb.errors import BoxError, FatalError, LobsterError
 from lobster_nb.language.program import Program
-from lobster_nb.tools.box.changes import Changes, Touched
-from lobster_nb.tools.mocked.workplace import SETUP_PATH, Answerer, Level, Workplace
+from lobster_nb.tools.box.changes import Changes
+from lobster_nb.tools.box.copy import Copy
+from lobster_nb.tools.box.layer import Layer
+from lobster_nb.tools.box.levels import WAYS_TO_WALLS, Level, ability_for, chosen_level
+from lobster_nb.tools.box.masks import Mask, Masks, unique_folders
+from lobster_nb.tools.box.steps import (
+    SETUP_PATH,
+    STEP_VARIABLE,
+    RunningStep,
+    RunningSteps,
+    ServingTools,
+)
+from lobster_nb.tools.box.view import View, WritableView, login_path, read_only_view
+from lobster_nb.tools.mocked.matching import guarded_programs
+from lobster_nb.tools.real.processes import Processes
+from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
 from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.shim import ShimServer
 
 if TYPE_CHECKING:
     from lobster_nb.tools.box.proxy import Proxy
 
-# Tells which step a call comes from, however deep in its processes the call is made.
-STEP_VARIABLE = "LOBSTER_NB_STEP"
+# The lowest layer of git's settings, so that a commit works on a machine where nobody is named.
+_GIT_SETTINGS = (
+    "[user]\nname = lobster-nb\nemail = sandbox@lobster-nb.invalid\n[include]\npath = {}\n"
+)
 
 
-@dataclass
-class RunningStep:
-    """One command, as the threads that answer its calls know it."""
+class PlacedStep(NamedTuple):
+    """One command, and where it starts."""
 
-    key: str
-    caller: Caller
-    # Held weakly. Those threads must not keep a dropped run, and so its sandbox, alive.
-    answerer: weakref.ref[Answerer]
-    error: BaseException | None = None
-
-    @property
-    def is_setup(self) -> bool:
-        return self.caller.path == SETUP_PATH
+    step: RunningStep
+    caller: Caller  # with the folder and the variables that it has there
+    view: View
 
 
-class Throwaway(Workplace):
-    """A place whose files are thrown away. It is made when it is first needed.
+class Box:
+    """With `is_real` there are no walls, and it only keeps track of a run that mixes in mocks."""
 
-    It serves `mock.sandbox()`, and also the tests of a run with allowed programs, which have no
-    recipe. A subclass says how the place is made, and how its files are reached.
-    """
-
-    is_throwaway = True
-    level: Level
-
-    def __init__(self, root: Path, program: Program, responder: Responder) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        root: Path,
+        program: Program,
+        responder: Responder,
+        *,
+        absent: Collection[str] = (),
+        is_real: bool = False,
+    ) -> None:
         self.root = root
-        self.program = program
-        self.responder = responder
-        self.recipe = responder.sandbox
-        if self.recipe:
-            self.sandbox_level = self.level
-        self.resources = ExitStack()  # all that `close` gives back
+        self.is_real = is_real
+        self.steps = RunningSteps()
+        self.processes = Processes()  # holds what the steps left running
+        self.view: WritableView | None = None
+        self.shims: ShimServer | None = None  # for as long as it has a view
+        self.masks: dict[Path, Mask] = {}
+        self.masked_on_path: Collection[str] = ()  # the mocked programs that need no help from PATH
+        self._program = program
+        self._responder = responder
+        # Files that a scenario adds. A real run may have made them since, so they are taken out.
+        self._absent = absent
+        self._resources = ExitStack()
         self._changes = Changes(root)
-        self._steps: dict[str, RunningStep] = {}
         self._proxy: Proxy | None = None
-        self._late_error: BaseException | None = None
-        self._is_open = self._is_closed = False
+        self._is_closed = False
         self._lock = threading.RLock()
 
-    # What a subclass provides.
+    @property
+    def runs_programs(self) -> bool:
+        """Whether more than filters may run."""
+        responder = self._responder
+        return not self.is_real and bool(responder.sandbox or responder.allowed)
 
-    def _open(self) -> None:
-        """Make the place, and put what must be undone in `resources`."""
-        raise NotImplementedError
-
-    def _placed(self, caller: Caller) -> Caller:
-        """The caller with the folder and variables that it has in this place."""
-        return caller
-
-    def _write(self, path: Path, data: bytes) -> None:
-        """Write one of the recipe's files, given its real path."""
-        raise NotImplementedError
-
-    def _remove(self, path: Path) -> None:
-        """Take a file out of this place, given its real path."""
-        raise NotImplementedError
-
-    def _read(self, path: Path, limit: int) -> bytes:
-        """Read a file, given its real path."""
-        raise NotImplementedError
-
-    def _touched(self) -> Touched:
-        raise NotImplementedError
-
-    def inner_socket(self) -> socket.socket | None:
-        """A new TCP socket in the place's own network. None if it shares this machine's."""
+    @property
+    def level(self) -> Level | None:
+        """The level, if it is worth a word to the user."""
+        if self.runs_programs or (not self.is_real and chosen_level() == "unconfined"):
+            return ability_for(self.root).level
         return None
 
-    # The workplace.
+    def refusal(self, what: str) -> BoxError:
+        """For what cannot run on a machine without walls."""
+        return BoxError(
+            f"{what} could change something real, and this machine gives no walls to prevent that: "
+            f"{ability_for(self.root).why_not_better}.\nMock the step, or run it with `--real`. "
+            + WAYS_TO_WALLS
+        )
 
     @contextmanager
-    def step(self, caller: Caller, answerer: Answerer) -> Iterator[Caller]:
-        self._open_once(caller, answerer)
+    def step(self, caller: Caller, tools: ServingTools, *, may_write: bool) -> Iterator[PlacedStep]:
+        """Surrounds each command that starts a process."""
+        if self.runs_programs or (may_write and not self.is_real):
+            self._open_once(caller, tools)
+        view = self.view or (View() if self.is_real else read_only_view())
         try:
-            with self._running(caller, answerer) as placed:
-                yield placed
+            with self.steps.running(caller, tools) as step:
+                yield PlacedStep(step, self._placed(step, view), view)
         finally:
-            if self.recipe:
+            if view is self.view and caller.path != SETUP_PATH:
                 with self._lock:
-                    found = self._changes.look(self._touched())
+                    found = self._changes.look(self.view.touched())
                     if found:
-                        answerer.log.note_changes(caller.path, found, self._changes.overall())
+                        tools.log.note_changes(caller.path, found, self._changes.overall())
 
-    def has_made(self, path: Path, caller: Caller, answerer: Answerer) -> bool:
-        if self.recipe and self.recipe.setup and not self._is_open:
-            self._open_once(caller, answerer)
-        if path in self.seeded_files():
-            return True
-        return self._is_open and self._touched().get(str(path)) is not None
+    def _placed(self, step: RunningStep, view: View) -> Caller:
+        caller = step.caller
+        if self.is_real:
+            return caller
+        ours = {STEP_VARIABLE: step.key}
+        if view is self.view and self._proxy:
+            caller = self._proxy.routed(caller, step.key)
+            ours["GIT_CONFIG_SYSTEM"] = str(self.view.shared / "gitconfig")
+        return view.placed(caller._replace(env={**caller.env, **ours}))
 
-    def read_text(self, path: Path) -> str:
-        if not self._is_open:  # no program has run, so only the recipe can have changed anything
-            seeded = self.seeded_files()
-            if path in seeded:
-                return seeded[path]
-            return files.read_text(path)
-        with files.explained("read", path):
-            data = self._read(path, files.MAX_DATA_BYTES + 1)
-        return files.text_of(data, path)
+    def end_processes(self) -> None:
+        self.processes.end_all()
+        if self.view:
+            self.view.walls.end_processes()
 
     def close(self) -> None:
+        """Give back all that it holds. It may be called twice, and from any thread."""
         with self._lock:
             self._is_closed = True
-            self.resources.close()
+            self.steps.cancel_all()
+            self._resources.close()
 
-    # For whatever answers the calls of a step.
+    # Files.
 
-    def running_step(self, key: str) -> RunningStep:
-        """The step that a process belongs to. One that has lost its variables gets the latest."""
-        return self._steps.get(key) or self._steps[str(len(self._steps) - 1)]
+    def real_path(self, place: Path) -> Path:
+        return self.view.real_path(place) if self.view else place
 
-    def fail(self, step: RunningStep, error: BaseException) -> None:
-        """End the step with this error. If it has ended already, the next one fails instead."""
-        step.error = step.error or error
-        self._late_error = self._late_error or error
-        step.caller.cancel.stop(error)
+    def read_text(self, path: Path) -> str:
+        """A file as the run sees it."""
+        if self.view is None:  # no program has run, so only the recipe can have changed anything
+            seeded = self._seeded_files()
+            return seeded[path] if path in seeded else files.read_text(path)
+        with files.explained("read", path):
+            place = os.fsencode(self.view.place_of(path))
+            data = self.view.walls.ask("read", place, files.MAX_DATA_BYTES + 1)
+        return files.text_of(bytes(data), path)
 
-    @contextmanager
-    def _running(self, caller: Caller, answerer: Answerer) -> Iterator[Caller]:
-        self._raise_late_error()
-        with self._lock:
-            key = str(len(self._steps))
-            outer_cancel = caller.cancel
-            caller = caller._replace(cancel=Cancel(outer_cancel))
-            step = self._steps[key] = RunningStep(key, caller, weakref.ref(answerer))
-        if self._proxy:
-            caller = self._proxy.routed(caller, key)
-        try:
-            yield self._placed(caller._replace(env={**caller.env, STEP_VARIABLE: key}))
-            caller.cancel.check()  # a call may have failed just as the shell ended
-        finally:
-            if step.error is self._late_error:
-                self._late_error = None
-            if step.error:  # its traceback holds the run, which could then never be dropped
-                step.error = None
-                step.caller = step.caller._replace(cancel=Cancel(outer_cancel))
+    def has_made(self, path: Path, caller: Caller, tools: ServingTools) -> bool:
+        """Whether this file, given its real path, was made in the box."""
+        if self._responder.sandbox and self._responder.sandbox.setup:
+            self._open_once(caller, tools)
+        if path in self._seeded_files():
+            return True
+        return self.view is not None and self.view.touched().get(str(path)) is not None
 
-    def _raise_late_error(self) -> None:
-        error, self._late_error = self._late_error, None
-        if isinstance(error, FatalError):
-            raise error
+    def _seeded_files(self) -> dict[Path, str]:
+        """The recipe's files, by their real paths."""
+        recipe = self._responder.sandbox
+        named = recipe.files.items() if recipe else ()
+        return {
+            Path(os.path.normpath(self.root / files.as_path(name))): text for name, text in named
+        }
 
-    def _open_once(self, caller: Caller, answerer: Answerer) -> None:
+    # Making its own view.
+
+    def _open_once(self, caller: Caller, tools: ServingTools) -> None:
         with self._lock:
             if self._is_closed:
-                raise FatalError("The sandbox has stopped. Run the workflow again.")
-            if self._is_open:
-                return
+                raise BoxError("The sandbox has stopped. Run the workflow again.")
             try:
-                self._open()
-                self._open_proxy()
-                self._is_open = True
-                self._set_up(caller, answerer)
+                if self.view is None and self._open_view():
+                    self._set_up(caller, tools)
+                if self.view and self.runs_programs and self._proxy is None:
+                    self._open_proxy(self.view)  # `mock.allow` was called at a gate
             except BaseException:
                 self.close()
                 raise
 
-    def _open_proxy(self) -> None:
-        """Every sandbox has one, even with no `mock.http`, so that no request goes unseen."""
-        if self.recipe:
-            from lobster_nb.tools.box.proxy import Proxy
+    def _open_view(self) -> bool:
+        ability, recipe = ability_for(self.root), self._responder.sandbox
+        if ability.level == "none":
+            if recipe and (recipe.files or recipe.setup):
+                raise self.refusal("Setting the sandbox up")
+            return False
+        scratch = make_scratch(ability.scratch_parent)
+        self._resources.callback(remove_scratch, scratch)
+        view: WritableView
+        if ability.level == "confined":
+            view = Layer(self.root, scratch, ability.bubblewrap)
+        else:
+            view = Copy(self.root, scratch)
+        shims = ShimServer(self.steps.decide, self.steps.fail, view.shared)
+        self.shims = self._resources.enter_context(shims)
+        masks = Masks(view, shims.shim, self.root)
+        if self.runs_programs:
+            self._put_masks(masks)
+            if ability.level == "confined":
+                self.masked_on_path = {*self._responder.programs, *INVOKE_STAGES, "date"}
+                self.masked_on_path |= guarded_programs(self._responder.guards)
+        view.open(self._resources, masks.options)
+        self.view, self.masks = view, masks.by_path
+        if self.runs_programs:
+            self._open_proxy(view)
+        return True
 
-            self._proxy = Proxy(self)
-            self.resources.callback(self._proxy.close)
+    def _put_masks(self, masks: Masks) -> None:
+        folders = unique_folders([login_path(os.environ), os.environ.get("PATH", ""), os.defpath])
+        # What is not installed goes where even `env -i` and a reset PATH will look.
+        folders.sort(key=lambda folder: folder != Path(os.path.realpath("/usr/bin")))
+        always = [("date", "*"), *((name,) for name in INVOKE_STAGES)]
+        masks.cover([*self._responder.prefixes, *always], folders, self._program.text)
+        masks.watch(guarded_programs(self._responder.guards), folders, self._seeded_files())
 
-    def seeded_files(self) -> dict[Path, str]:
-        """The recipe's files, by their real paths."""
-        if self.recipe is None:
-            return {}
-        return {
-            Path(os.path.normpath(self.root / files.as_path(name))): text
-            for name, text in self.recipe.files.items()
-        }
+    def _open_proxy(self, view: WritableView) -> None:
+        """It is there even with no `mock.http`, so that no request goes unseen."""
+        from lobster_nb.tools.box.proxy import Proxy
 
-    def _set_up(self, caller: Caller, answerer: Answerer) -> None:
-        if self.recipe is None:
-            return
-        for name in self.recipe.absent:
+        system_settings = os.environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig")
+        (view.shared / "gitconfig").write_text(_GIT_SETTINGS.format(system_settings), "utf-8")
+        self._proxy = Proxy(view, self.steps)
+        self._resources.callback(self._proxy.close)
+
+    def _set_up(self, first: Caller, tools: ServingTools) -> None:
+        view, recipe = self.view, self._responder.sandbox
+        assert view
+        for name in self._absent:
             with suppress(OSError):  # it is seldom there
-                self._remove(self.root / files.as_path(name))
+                view.walls.ask(
+                    "remove", os.fsencode(view.place_of(self.root / files.as_path(name)))
+                )
         try:
-            for path, text in self.seeded_files().items():
-                with files.explained("write", path):
-                    self._write(path, text.encode())
-            if self.recipe.setup:
-                self._run_setup(self.recipe.setup, caller, answerer)
+            for path, text in self._seeded_files().items():
+                if not view.can_write(view.place_of(path).parent):
+                    raise LobsterError(
+                        f"{path} is outside it. Start the path at the working folder or `~`."
+                    )
+                if path not in self.masks:  # the mock wins
+                    with suppress(OSError):  # in a copy, it may be a link to a real file
+                        view.walls.ask("remove", os.fsencode(view.place_of(path)))
+                    with files.explained("write", path):
+                        view.walls.ask("write", os.fsencode(view.place_of(path)), text.encode())
+            if recipe and recipe.setup:
+                # It runs in the working folder, with none of the workflow's own variables.
+                caller = Caller(SETUP_PATH, dict(os.environ), {}, self.root, first.cancel)
+                reply = tools.run_programs(Command(script=recipe.setup), caller)
+                if reply.exit_code:
+                    said = (reply.stderr or reply.stdout).strip()[-2000:]
+                    raise LobsterError(
+                        f"Its `setup` ended with exit code {reply.exit_code}.\n{said}"
+                    )
         except LobsterError as error:
-            caller.cancel.check()
+            first.cancel.check()
             if isinstance(error, FatalError):
                 raise
             # No `on_error` may go on in a sandbox that is half made.
             raise FatalError(f"The sandbox could not be set up. {error.message}") from None
-        self._changes.start_from(self._touched())
-
-    def _run_setup(self, script: str, first: Caller, answerer: Answerer) -> None:
-        """It runs in the working folder, with none of the workflow's own variables."""
-        caller = Caller(SETUP_PATH, dict(os.environ), {}, self.root, first.cancel)
-        with self._running(caller, answerer) as placed:
-            reply = answerer.run_programs(Command(script=script), placed)
-        if reply.exit_code:
-            said = (reply.stderr or reply.stdout).strip()[-2000:]
-            raise LobsterError(f"Its `setup` ended with exit code {reply.exit_code}.\n{said}")
+        self._changes.start_from(view.touched())

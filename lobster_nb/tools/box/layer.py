@@ -1,181 +1,121 @@
-"""The mounts that make a throwaway view of this machine's files.
+"""The view of the confined level: the real paths, with every write in a layer on top.
 
-Every folder is seen at its real path. Most are seen through an overlay, which shows the real files
-and sends each change to an "upper" folder of ours. Only the working folder, HOME and the temporary
-folders get an upper folder, and the rest is read-only.
-
-Why are the read-only folders overlays too, and not plain binds? A Unix socket under a bind can
-still be connected to, which would reach a real database or Docker. One under an overlay cannot.
-And an overlay can take one more layer, the masks, which put mocks in place of programs.
-
-A folder with another mount below it cannot be overlaid. It is rebuilt from its entries instead, and
-the same choice is made for each of those. `/` is always such a folder.
+The layer's "upper" folders hold each file that was added or opened for writing. A deleted file or
+folder is a character device there. A folder that was deleted and made again is marked as opaque,
+which hides all that the real one holds.
 """
 
 from __future__ import annotations
 
 import os
-import re
-import shutil
 import stat
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from lobster_nb.tools.real.scratch import PREFIX
-
-_SPECIAL = frozenset(map(Path, ("/dev", "/proc", "/sys", "/run")))
-# Overlaying other kinds, such as FAT or an automounter's folder, can fail.
-_OVERLAID_KINDS = re.compile(r"ext\d|xfs|btrfs|zfs|f2fs|bcachefs|tmpfs|overlay|squashfs|nfs4?")
-# Each entry of a rebuilt folder costs a mount, so a read-only one with more is bound as it is.
-_MAX_REBUILT_ENTRIES = 60
-# In a rebuilt folder that can be written, a file up to this size is copied. Others are read-only.
-_MAX_COPIED_BYTES = 2**20
+from lobster_nb.engine.ports import Caller
+from lobster_nb.tools.box.changes import IGNORED_NAMES, Touched
+from lobster_nb.tools.box.mounts import Mounts, writable_folders
+from lobster_nb.tools.box.view import WritableView
+from lobster_nb.tools.box.walls import bubblewrap_walls
 
 
-def mount_kinds() -> dict[Path, str]:
-    """Each mount point of this machine, with its kind of file system."""
-    kinds = {}
-    with open("/proc/self/mounts", "rb") as mounts:
-        for line in mounts:
-            _, point, kind, *_ = line.split()
-            point = re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), point)
-            kinds[Path(os.fsdecode(point))] = kind.decode()
-    return kinds
-
-
-class Mounts:
-    """Works out bubblewrap's options, and makes the folders in `scratch` that they name."""
-
-    def __init__(self, scratch: Path, writable: Iterable[Path], *, keeps_network: bool) -> None:
-        self.options: list[str] = []
-        self.uppers: dict[Path, Path] = {}  # by the real folder whose changes each holds
+class Layer(WritableView):
+    def __init__(self, root: Path, scratch: Path, bubblewrap: str) -> None:
         self._scratch = scratch
-        self._masks = scratch / "masks"
-        self._writable = {folder for folder in writable if os.path.isdir(folder)}
-        self._kinds = mount_kinds()
-        # The kernel refuses layers that hold one another, so our own folder counts as a mount.
-        self._holders = {parent for point in (*self._kinds, scratch) for parent in point.parents}
-        (scratch / "empty").mkdir()
-        self._rebuild(Path("/"), Path("/") in self._writable)
-        self.options += ["--dev", "/dev", "--proc", "/proc", "--ro-bind-try", "/sys", "/sys"]
-        self._cover_run(keeps_network)
-        for special in _SPECIAL:
-            self._add_writable_below(special)
+        self._bubblewrap = bubblewrap
+        self._writable = writable_folders(root)
+        self.shared = scratch / "shared"
+        self.shared.mkdir()
+        self.masks_folder = scratch / "masks"
 
-    def _add(self, *words: str | Path) -> None:
-        self.options += map(str, words)
+    def open(self, resources: ExitStack, mask_mounts: list[str]) -> None:
+        root, home, *temporary = self._writable
+        watched = [root] if home in (root, *temporary, Path("/")) else [root, home]
+        mounts = Mounts(self._scratch, self._writable)
+        self._uppers = _UpperFolders(mounts.uppers, watched, temporary)
+        options = [*mounts.options, *mask_mounts, "--bind", str(self.shared), str(self.shared)]
+        if Path("/") not in self._writable:
+            options += ["--remount-ro", "/"]
+        walls = bubblewrap_walls(self._bubblewrap, options, has_layer=True)
+        self.walls = resources.enter_context(closing(walls))
 
-    def _mask_of(self, path: Path) -> Path:
-        return self._masks / path.relative_to("/")
+    def placed(self, caller: Caller) -> Caller:
+        return caller
 
-    def _cover_run(self, keeps_network: bool) -> None:
-        """Most of a machine's sockets are in /run. With a network, so may be its name servers."""
-        if keeps_network:
-            self._add("--ro-bind-try", "/run", "/run")
-            return
-        self._add("--tmpfs", "/run")
-        for link in filter(Path.is_symlink, _entries(Path("/run"))):
-            self._add("--symlink", os.readlink(link), link)
+    def can_write(self, place: Path) -> bool:
+        return any(map(place.is_relative_to, self._writable))
 
-    def _show_folder(self, folder: Path, is_writable: bool) -> None:
-        is_writable = is_writable or folder in self._writable
-        if not os.access(folder, os.R_OK | os.X_OK):
-            self._add("--dir", folder)
-        elif folder not in self._holders and (is_writable or self._can_be_overlaid(folder)):
-            self._overlay(folder, is_writable)
-            if is_writable:
-                return
-        elif is_writable or self._is_worth_rebuilding(folder):
-            self._rebuild(folder, is_writable)
-            return
-        else:
-            self._bind(folder)
-        self._add_writable_below(folder)
-
-    def _can_be_overlaid(self, folder: Path) -> bool:
-        point = next((each for each in (folder, *folder.parents) if each in self._kinds), None)
-        return point is not None and bool(_OVERLAID_KINDS.fullmatch(self._kinds[point]))
-
-    def _is_worth_rebuilding(self, folder: Path) -> bool:
-        return self._can_be_overlaid(folder) and len(_entries(folder)) <= _MAX_REBUILT_ENTRIES
-
-    def _add_writable_below(self, folder: Path) -> None:
-        below = {each for each in self._writable if folder in each.parents}
-        for each in sorted(below):
-            if below.isdisjoint(each.parents):
-                self._show_folder(each, is_writable=True)
-
-    def _overlay(self, folder: Path, is_writable: bool) -> None:
-        masks = self._mask_of(folder)
-        self._add("--overlay-src", folder)
-        if masks.is_dir():
-            self._add("--overlay-src", masks)
-        elif not is_writable:  # a read-only overlay needs two layers
-            self._add("--overlay-src", self._scratch / "empty")
-        if is_writable:
-            upper = self._new_upper(folder)
-            self._lead_the_way(folder, upper)
-            work = upper.with_suffix(".work")
-            work.mkdir()
-            self._add("--overlay", upper, work, folder)
-        else:
-            self._add("--ro-overlay", folder)
-
-    def _lead_the_way(self, folder: Path, upper: Path) -> None:
-        """Make the folders down to each writable one. The kernel cannot, if others own them."""
-        for inner in self._writable:
-            for step in (*reversed(inner.parents), inner):
-                if folder in step.parents:
-                    made = upper / step.relative_to(folder)
-                    made.mkdir(exist_ok=True)
-                    made.chmod(stat.S_IMODE(step.stat().st_mode) | stat.S_IRWXU)
-
-    def _bind(self, folder: Path) -> None:
-        """Show a folder read-only as it is, and only the parts with masks through overlays."""
-        self._add("--ro-bind", folder, folder)
-        for mask in _entries(self._mask_of(folder)):
-            if mask.is_dir() and (folder / mask.name).is_dir():
-                self._show_folder(folder / mask.name, is_writable=False)
-
-    def _new_upper(self, folder: Path) -> Path:
-        upper = self.uppers[folder] = self._scratch / f"upper-{len(self.uppers)}"
-        upper.mkdir()
-        upper.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
-        return upper
-
-    def _rebuild(self, folder: Path, is_writable: bool) -> None:
-        upper = None
-        if is_writable:
-            upper = self._new_upper(folder)
-            self._add("--bind", upper, folder)
-        else:
-            self._add("--dir", folder)
-        sources = {path.name: path for path in _entries(folder)}
-        for mask in _entries(self._mask_of(folder)):
-            if not (mask.is_dir() and mask.name in sources):
-                sources[mask.name] = mask
-        for name, source in sorted(sources.items()):
-            if folder / name not in _SPECIAL and not name.startswith(PREFIX):
-                with suppress(OSError):  # it is unreadable, or has gone meanwhile
-                    self._show_entry(source, folder / name, upper)
-
-    def _show_entry(self, source: Path, path: Path, upper: Path | None) -> None:
-        """Sockets, named pipes and devices are left out."""
-        details = source.lstat()
-        is_file = stat.S_ISREG(details.st_mode)
-        if stat.S_ISLNK(details.st_mode):
-            self._add("--symlink", os.readlink(source), path)
-        elif stat.S_ISDIR(details.st_mode) and source == path:
-            self._show_folder(path, upper is not None)
-        elif is_file and upper and details.st_size <= _MAX_COPIED_BYTES:
-            shutil.copy2(source, upper / path.name)
-        elif is_file or stat.S_ISDIR(details.st_mode):
-            self._add("--ro-bind-try", source, path)
+    def touched(self) -> Touched:
+        return self._uppers.touched_files()
 
 
-def _entries(folder: Path) -> list[Path]:
+class _UpperFolders:
+    """The parts of the upper folders that stand for the watched folders.
+
+    A temporary folder inside a watched one is left out.
+    """
+
+    def __init__(
+        self, uppers: Mapping[Path, Path], watched: Iterable[Path], temporary: Iterable[Path]
+    ) -> None:
+        # A mount inside another has an upper folder of its own.
+        self._skipped = {str(folder) for folder in (*temporary, *uppers)}
+        self._parts: list[tuple[str, str]] = []  # each real folder, and where its changes are
+        for folder in watched:
+            for real, upper in uppers.items():
+                if folder.is_relative_to(real):
+                    self._parts.append((str(folder), str(upper / folder.relative_to(real))))
+                elif real.is_relative_to(folder) and not _is_left_out(real, folder, temporary):
+                    self._parts.append((str(real), str(upper)))
+
+    def touched_files(self) -> Touched:
+        found: dict[str, str | None] = {}
+        for real, upper in self._parts:
+            found.update(_touched(real, upper, self._skipped, is_hidden=False))
+        return found
+
+
+def _is_left_out(path: Path, folder: Path, temporary: Iterable[Path]) -> bool:
+    if not IGNORED_NAMES.isdisjoint(path.relative_to(folder).parts):
+        return True
+    return any(folder in each.parents and path.is_relative_to(each) for each in temporary)
+
+
+def _touched(
+    real: str, upper: str, skipped: set[str], is_hidden: bool
+) -> Iterator[tuple[str, str | None]]:
+    """Later pairs win. `is_hidden` says that the real files here are known to be gone."""
     try:
-        return list(folder.iterdir())
+        mode = os.lstat(upper).st_mode
     except OSError:
-        return []
+        return
+    is_folder = stat.S_ISDIR(mode)
+    if not is_hidden and (not is_folder or _is_opaque(upper)):
+        yield from ((path, None) for path in _real_files(real))
+        is_hidden = True
+    if is_folder:
+        with suppress(OSError), os.scandir(upper) as listing:
+            for entry in listing:
+                real_entry = os.path.join(real, entry.name)
+                if entry.name not in IGNORED_NAMES and real_entry not in skipped:
+                    yield from _touched(real_entry, entry.path, skipped, is_hidden)
+    elif not stat.S_ISCHR(mode):
+        yield real, upper
+
+
+def _is_opaque(upper: str) -> bool:
+    try:
+        return os.getxattr(upper, "user.overlay.opaque") == b"y"
+    except OSError:
+        return False
+
+
+def _real_files(path: str) -> Iterator[str]:
+    if not os.path.isdir(path) or os.path.islink(path):
+        yield path
+        return
+    with suppress(OSError):
+        for name in os.listdir(path):
+            if name not in IGNORED_NAMES:
+                yield from _real_files(os.path.join(path, name))

@@ -1,8 +1,8 @@
 """Putting mocks in place of programs, so that they win however a program is started.
 
-A mask is a small script that lies where the program lies, in a layer of its own above the real
-files. It calls the shim. So no shell text is rewritten and PATH stays as it is, and a mock is met
-by name or by path, from a step or from deep inside a script.
+A mask is a small script that lies where the program lies, in the run's view of the files. It calls
+the shim. So a mock is met by name or by path, from a step or from deep inside a script. A layer can
+take a mask anywhere, and a copy only in the folders that it has copied.
 
 A mock may claim only some of a program's calls, as "git push" does. For the others, the real
 program stays beside its mask under a hidden name, where it still finds its own files.
@@ -19,10 +19,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from lobster_nb.tools.box.view import WritableView
 from lobster_nb.tools.box.walls import PYTHON
 from lobster_nb.tools.real.processes import SHELL
-from lobster_nb.tools.shim.server import OWN_PROGRAMS
+from lobster_nb.tools.shim import OWN_PROGRAMS
 
+# Tells the shim that a mask started it. The mask's own path follows.
+BY_MASK = "--mask"
 _MAX_SUBFOLDERS = 200
 _PATH_IN_TEXT = re.compile(r"""(?:\$HOME"?|\$\{HOME\}"?|[\w.~-]*)(?:/[\w.+-]+)+""")
 
@@ -33,12 +36,14 @@ class Mask(NamedTuple):
 
 
 class Masks:
-    """The masks of one sandbox, written into `layer` at their full paths."""
+    """The masks of one view, by their real paths."""
 
-    def __init__(self, layer: Path, shim: Path, root: Path) -> None:
+    def __init__(self, view: WritableView, shim: Path, root: Path) -> None:
         self.by_path: dict[Path, Mask] = {}
         self.options: list[str] = []  # bubblewrap's, which must follow the mounts
-        self._layer = layer
+        self._view = view
+        self._layer = view.masks_folder
+        self._is_copy = view.place_of(root) != root
         self._shim = shim
         self._root = root
 
@@ -87,9 +92,6 @@ class Masks:
                 if _is_program(path) and path not in seeded:
                     self._mask(path, program, keeps_real=True)
 
-    def covers(self, path: Path) -> bool:
-        return Path(os.path.realpath(path.parent), path.name) in self.by_path
-
     def _path_named(self, word: str) -> Path:
         word = re.sub(r'^\$\{?HOME\}?"?', "~", word)
         return Path(os.path.normpath(self._root / os.path.expanduser(word)))
@@ -110,6 +112,8 @@ class Masks:
         path = Path(os.path.realpath(path.parent), path.name)
         is_ours = path.name in OWN_PROGRAMS and not path.is_relative_to(self._root)
         if is_ours or str(path) == PYTHON or os.path.isdir(path):
+            return
+        if self._is_copy and not self._view.can_write(self._view.place_of(path.parent)):
             return
         mask = self.by_path.get(path) or self._write(path)
         if spelling and spelling not in mask.spellings:
@@ -132,25 +136,24 @@ class Masks:
 
     def _write(self, path: Path) -> Mask:
         script = self._in_layer(path)
-        script.write_text(mask_text(path, self._shim), "utf-8", "surrogateescape")
+        script.unlink(missing_ok=True)  # in a copy, it may be a link to a real file
+        words = f'{BY_MASK} {shlex.quote(str(path))} "$0" "$@"'
+        text = f"#!{SHELL}\nset -- {words}\n. {shlex.quote(str(self._shim))}\n"
+        script.write_text(text, "utf-8", "surrogateescape")
         script.chmod(0o755)
         return Mask([], None)
 
     def _keep_real(self, path: Path) -> Path:
         hidden = path.with_name(f".{path.name}.unmocked")
+        self._in_layer(hidden).unlink(missing_ok=True)
         if path.is_symlink():
             self._in_layer(hidden).symlink_to(os.readlink(path))
-        elif path.is_relative_to(self._root):  # a mount here could not be deleted by a step
+        elif self._is_copy or path.is_relative_to(self._root):  # a step could not delete a mount
             shutil.copy(path, self._in_layer(hidden))
         else:
             self._in_layer(hidden).touch()
             self.options += ["--ro-bind", str(path), str(hidden)]
         return hidden
-
-
-def mask_text(path: Path, shim: Path) -> str:
-    """The shim is told which mask this is, and then the name by which it was started."""
-    return f'#!{SHELL}\nset -- {shlex.quote(str(path))} "$0" "$@"\n. {shlex.quote(str(shim))}\n'
 
 
 def unique_folders(paths: Iterable[str]) -> list[Path]:

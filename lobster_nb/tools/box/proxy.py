@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+import base64
+import ipaddress
+import re
 import select
 import socket
+import ssl
 import threading
 from contextlib import ExitStack, suppress
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+import h11
+
+from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller
+from lobster_nb.errors import FatalError, UnmockedError
+from lobster_nb.tools.box.http_wire import HOP_HEADERS, Wire, hang_up, relay
+from lobster_nb.tools.box.steps import RunningStep, RunningSteps
+from lobster_nb.tools.box.view import WritableView
+from lobster_nb.tools.box.walls import LOOPBACK, Walls
+from lobster_nb.tools.calls import Call, Exchange, Headers, describe
+from lobster_nb.tools.http_format import tidy_url
 from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
-from lobster_nb.tools.sandbox.authority import write_trust
-from lobster_nb.tools.sandbox.http_client import LOOPBACK, Client, Overlaps
 
 if TYPE_CHECKING:
-    from lobster_nb.tools.box.box import Throwaway
+    import trustme
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _CLOSE_SECONDS = 2
@@ -23,17 +38,16 @@ _CLOSE_SECONDS = 2
 class Proxy:
     """Listens on the sandbox's loopback, and gives each connection a thread."""
 
-    def __init__(self, place: Throwaway) -> None:
-        self._place = place
-        self._clients: dict[Client, threading.Thread] = {}
+    def __init__(self, view: WritableView, steps: RunningSteps) -> None:
+        self._walls = view.walls
+        self._steps = steps
+        self._clients: dict[_Client, threading.Thread] = {}
         self._overlaps = Overlaps()
         with ExitStack() as resources:
-            folder = make_scratch(place.shim_parent())
+            folder = make_scratch(view.shared)
             resources.callback(remove_scratch, folder)
             self._trust = write_trust(folder)
-            self._listener = resources.enter_context(place.inner_socket() or socket.socket())
-            self._listener.bind((LOOPBACK, 0))
-            self._listener.listen(socket.SOMAXCONN)
+            self._listener = resources.enter_context(view.walls.listener())
             self._listener.setblocking(False)
             self._port: int = self._listener.getsockname()[1]
             self._stop, self._stopped = map(resources.enter_context, socket.socketpair())
@@ -74,12 +88,12 @@ class Proxy:
         while waiting.poll() == [(listener, select.POLLIN)]:
             with suppress(OSError):  # the client has gone already
                 stream, _ = self._listener.accept()
-                client = Client(self._place, stream, self._overlaps)
+                client = _Client(self._walls, self._steps, stream, self._overlaps)
                 thread = threading.Thread(target=self._serve, args=(client,), daemon=True)
                 self._clients[client] = thread
                 thread.start()
 
-    def _serve(self, client: Client) -> None:
+    def _serve(self, client: _Client) -> None:
         try:
             client.serve()
         finally:
@@ -90,3 +104,267 @@ def _wait_for(thread: threading.Thread) -> None:
     """A dropped run is closed by whichever thread notices, which may be one of the proxy's."""
     if thread.is_alive() and thread is not threading.current_thread():
         thread.join(_CLOSE_SECONDS)
+
+
+# Serving one connection that a program has made to a sandbox's proxy.
+
+
+_TLS_HANDSHAKE = b"\x16"
+_CONNECT_SECONDS = 5
+_BOUNDARY = re.compile(r'(?i)multipart/.*?\bboundary="?([^";]+)')
+_FIXED_BOUNDARY = "lobster-nb-boundary"
+
+
+class Overlaps:
+    """Notices requests that are under way together, whose order a replay cannot count on.
+
+    A request is under way from its connection's first word until just before its answer is sent.
+    So those of a program that waits for each answer never overlap.
+    """
+
+    def __init__(self) -> None:
+        self._under_way: dict[object, bool] = {}  # whether each has met another
+        self._lock = threading.RLock()
+
+    def begin(self, client: object) -> None:
+        with self._lock:
+            self._under_way.setdefault(client, False)
+            if len(self._under_way) > 1:
+                self._under_way = dict.fromkeys(self._under_way, True)
+
+    def end(self, client: object) -> bool:
+        with self._lock:
+            return self._under_way.pop(client, False)
+
+
+class _Client:
+    """One connection, with its requests.
+
+    A client either names a whole URL in each request, or first asks for a tunnel to a host with
+    CONNECT. We then play that host ourselves: with TLS if the client begins a handshake, and
+    otherwise in plain HTTP, which is how Node's `fetch` asks for `http://`.
+    """
+
+    def __init__(
+        self, walls: Walls, steps: RunningSteps, stream: socket.socket, overlaps: Overlaps
+    ) -> None:
+        self._walls = walls
+        self._steps = steps
+        self._stream = stream
+        self._overlaps = overlaps
+        self._proxy_port: int = stream.getsockname()[1]
+        self._server: socket.socket | None = None  # the one inside to which we last passed through
+        self._step_key = ""
+        self._cancel = Cancel()
+        self._has_ended = False
+
+    @property
+    def _step(self) -> RunningStep:
+        return self._steps.find(self._step_key)
+
+    def serve(self) -> None:
+        with self._stream:
+            try:
+                self._stream.setblocking(True)
+                self._stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._serve_requests(Wire(self._stream), origin="")
+            except OSError:  # the program has hung up
+                pass
+            except (h11.ProtocolError, ValueError) as error:
+                self._fail(FatalError(f"The sandbox cannot take a program's request: {error}."))
+            except BaseException as error:  # raised again by the thread that runs the step
+                self._fail(error)
+            finally:
+                self._overlaps.end(self)
+
+    def end(self) -> None:
+        """Make `serve` return soon. Any thread may call it."""
+        self._has_ended = True
+        self._cancel.stop(ConnectionAbortedError())
+        hang_up(self._stream)
+        if self._server:
+            hang_up(self._server)
+
+    def _fail(self, error: BaseException) -> None:
+        if not self._has_ended:
+            self._steps.fail(self._step_key, error)
+
+    def _serve_requests(self, wire: Wire, origin: str) -> None:
+        while request := wire.next_request():
+            self._overlaps.begin(self)
+            self._step_key = _user_name(request) or self._step_key
+            body, target = wire.read_body(), request.target.decode()
+            if request.method == b"CONNECT":
+                wire.accept_tunnel()
+                self._serve_tunnel(target)
+                return
+            if target.startswith("/"):
+                target = origin + target
+            self._serve_request(wire, request, tidy_url(target), body)
+
+    def _serve_tunnel(self, address: str) -> None:
+        if self._stream.recv(1, socket.MSG_PEEK) != _TLS_HANDSHAKE:
+            self._serve_requests(Wire(self._stream), f"http://{address}")
+            return
+        origin = f"https://{address}"
+        server = self._connect_inside(origin)
+        if server:  # it has a certificate of its own, which the client may insist on
+            self._overlaps.end(self)
+            with server:
+                relay(self._stream, server)
+            return
+        with self._secured(urlsplit(tidy_url(origin)).hostname or "") as secure:
+            self._serve_requests(Wire(secure), origin)
+
+    def _secured(self, host: str) -> ssl.SSLSocket:
+        context = context_for(host)
+        try:
+            # Wrapping takes a socket over, and `end` still needs ours.
+            return context.wrap_socket(self._stream.dup(), server_side=True)
+        except ssl.SSLEOFError:
+            raise
+        except ssl.SSLError:
+            raise FatalError(
+                f"A program refused the sandbox's certificate for {host}, so its request cannot be "
+                "mocked. Let it trust the file that SSL_CERT_FILE names, or mock the program."
+            ) from None
+
+    def _serve_request(self, wire: Wire, request: h11.Request, url: str, body: bytes) -> None:
+        step = self._step
+        call = _call_of(step, request, url, body)
+        is_mocked = not step.is_setup and step.tools.responder.claims(call)
+        if is_mocked:
+            exchange = self._answer(step, call)
+            assert exchange.reply and exchange.status
+            wire.respond(request, exchange.status, exchange.headers, exchange.reply.stdout.encode())
+            return
+        server = self._connect_inside(url)
+        if server:
+            self._overlaps.end(self)
+            # A server that breaks off is the workflow's own business, and its client will see it.
+            with server, suppress(h11.ProtocolError):
+                wire.forward(request, "/" + url.split("/", 3)[3], body, server)
+        elif step.is_setup:
+            raise FatalError(
+                f"The sandbox's `setup` asked for `{describe(call)}`, but only steps can make "
+                "requests. Give what it needs in `files=`."
+            )
+        else:
+            raise UnmockedError(step.tools.responder.advise(call))
+
+    def _answer(self, step: RunningStep, call: Call) -> Exchange:
+        """Have the responder answer. The run's tools are held only for so long."""
+        tools = step.tools
+        self._cancel = Cancel(step.caller.cancel)
+        if self._has_ended:
+            raise ConnectionAbortedError
+        exchange = tools.log.open(call, step.caller, tools.responder.origin)
+        try:
+            exchange.reply = tools.responder.answer(exchange, self._cancel)
+        finally:
+            if self._overlaps.end(self):
+                exchange.concurrent = True
+        return exchange
+
+    def _connect_inside(self, url: str) -> socket.socket | None:
+        """A connection to the server at this URL, if it is one that runs inside the sandbox."""
+        parts = urlsplit(url)
+        address = _loopback_address(parts.hostname or "")
+        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+        if address is None or port == self._proxy_port or not self._walls.has_own_network:
+            return None
+        server = self._server = self._walls.new_socket()
+        with ExitStack() as unless_connected:
+            unless_connected.enter_context(server)
+            server.settimeout(_CONNECT_SECONDS)
+            if server.connect_ex((address, port)):
+                return None
+            server.settimeout(None)
+            unless_connected.pop_all()
+        return server
+
+
+def _loopback_address(host: str) -> str | None:
+    if host in ("localhost", "0.0.0.0"):
+        return LOOPBACK
+    with suppress(ValueError):
+        if ipaddress.IPv4Address(host).is_loopback:
+            return host
+    return None
+
+
+def _user_name(request: h11.Request) -> str:
+    """The name with which the client signs in to the proxy, if it does."""
+    credentials = dict(request.headers).get(b"proxy-authorization", b"").partition(b" ")[2]
+    return base64.b64decode(credentials).partition(b":")[0].decode(errors="replace")
+
+
+def _call_of(step: RunningStep, request: h11.Request, url: str, body: bytes) -> Call:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in request.headers:
+        if raw_name in HOP_HEADERS:
+            continue
+        name, value = raw_name.decode(), raw_value.decode(errors="replace")
+        if name in headers:
+            value = f"{headers[name]}, {value}"
+        headers[name] = value
+    text = body.decode(errors="replace")
+    # A client draws the boundary of a form at random, so no replay would match it.
+    form = _BOUNDARY.match(headers.get("content-type", ""))
+    if form:
+        text = text.replace(f"--{form[1]}", f"--{_FIXED_BOUNDARY}")
+        content_type = form.string
+        headers["content-type"] = (
+            content_type[: form.start(1)] + _FIXED_BOUNDARY + content_type[form.end(1) :]
+        )
+        if "content-length" in headers:
+            headers["content-length"] = str(len(text.encode()))
+    return Call(
+        step.caller.path[-1],
+        stdin=text,
+        env=step.caller.env,
+        attempt=step.caller.attempt,
+        method=request.method.decode(),
+        url=url,
+        headers=Headers(headers),
+    )
+
+
+# The certificates with which a sandbox's proxy speaks HTTPS, and making programs trust them.
+#
+# The authority's key exists only in this Python's memory, and only sandboxed steps are told of it.
+
+
+_FILE_VARIABLES = (
+    "SSL_CERT_FILE",  # OpenSSL, and so urllib and httpx
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "AWS_CA_BUNDLE",
+)
+_LOCK = threading.Lock()  # two sandboxes that open at once must get the same authority
+
+
+@cache
+def _authority() -> trustme.CA:
+    import trustme
+
+    return trustme.CA(organization_name="lobster-nb sandbox")
+
+
+def write_trust(folder: Path) -> dict[str, str]:
+    """Write the authority's certificate there, and give the variables that point programs to it."""
+    certificate, wget_settings = folder / "authority.pem", folder / "wgetrc"
+    with _LOCK:
+        certificate.write_bytes(_authority().cert_pem.bytes())
+    wget_settings.write_text(f"ca_certificate = {certificate}\n", encoding="utf-8")
+    return dict.fromkeys(_FILE_VARIABLES, str(certificate)) | {"SYSTEM_WGETRC": str(wget_settings)}
+
+
+@lru_cache(maxsize=256)
+def context_for(host: str) -> ssl.SSLContext:
+    """What a server needs to pass for this host."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    _authority().issue_cert(host).configure_cert(context)
+    return context

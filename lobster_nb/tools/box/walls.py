@@ -1,23 +1,29 @@
-"""A running bubblewrap, and our end of the agent inside it."""
+"""Walls that the operating system enforces, and our end of the agent inside them."""
 
 from __future__ import annotations
 
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
-from lobster_nb.errors import FatalError
+from lobster_nb.errors import BoxError
 from lobster_nb.tools.box import agent
 from lobster_nb.tools.real import watchdog
+from lobster_nb.tools.real.sessions import WATCHDOG
 
+if TYPE_CHECKING:
+    from lobster_nb.tools.box.kernel import Filter
+
+LOOPBACK = "127.0.0.1"
 # The real file, since a link such as `python3` may be masked by a mock.
 PYTHON = os.path.realpath(sys.executable)
 # An import uses cached bytecode, where a script would be compiled at every start.
@@ -28,8 +34,15 @@ _CAP_SYS_ADMIN = 1 << 21
 _ROOT_KEEPS = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE")
 
 
-class CannotConfine(FatalError):
-    """Bubblewrap did not start, or has stopped."""
+# The last rule that fits wins. Paths come as parameters, so that none is read as the profile's text.
+_MACOS_PROFILE = """(version 1)
+(allow default)
+(deny file-write* network* appleevent-send lsopen)
+(deny signal)
+(allow signal (target same-sandbox))
+(allow file-write* (subpath (param "FOLDER")))
+(allow file-write-data (regex #"^/dev/(null|zero|tty|stdout|stderr|dtracehelper|fd/[0-9]+)$"))
+"""
 
 
 @cache
@@ -40,14 +53,12 @@ def needs_user_namespace() -> bool:
     return not capabilities & _CAP_SYS_ADMIN
 
 
-def isolation_options(*, keeps_network: bool = False) -> list[str]:
+def isolation_options() -> list[str]:
     """Bubblewrap's options for everything but the files."""
     options = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
-    options += ["--new-session", "--as-pid-1", "--chdir", "/"]
+    options += ["--unshare-net", "--new-session", "--as-pid-1", "--chdir", "/"]
     if needs_user_namespace():
         options.append("--unshare-user-try")
-    if not keeps_network:
-        options.append("--unshare-net")
     if os.geteuid() == 0:
         options += ["--cap-drop", "ALL"]
         for capability in _ROOT_KEEPS:
@@ -55,17 +66,58 @@ def isolation_options(*, keeps_network: bool = False) -> list[str]:
     return options
 
 
-class Confinement:
-    """Starts programs, and reads and writes files, inside one bubblewrap."""
+def landlock_walls(folder: Path, listeners: list[socket.socket]) -> Walls:
+    from lobster_nb.tools.box import kernel
 
-    def __init__(self, bubblewrap_argv: Sequence[str]) -> None:
+    if not kernel.landlock_version():
+        raise BoxError("this kernel has no Landlock")
+    code = kernel.filter_beside_landlock()
+    with open(kernel.landlock_rules(folder, map(_port_of, listeners)), "rb") as rules:
+        walls = Walls([], listeners)
+        walls.restrict(code, rules.fileno(), folder)
+    walls.lets_us_serve = kernel.landlock_version() >= kernel.OLDEST_WITH_PORTS
+    return walls
+
+
+def macos_command(folder: Path, ports: Iterable[int]) -> list[str]:
+    rules = "".join(f'(allow network-outbound (remote ip "localhost:{port}"))\n' for port in ports)
+    return ["/usr/bin/sandbox-exec", "-D", f"FOLDER={folder}", "-p", _MACOS_PROFILE + rules]
+
+
+def macos_walls(folder: Path, listeners: list[socket.socket]) -> Walls:
+    return Walls(macos_command(folder, map(_port_of, listeners)), listeners)
+
+
+def bubblewrap_walls(bubblewrap: str, mounts: Sequence[str], *, has_layer: bool) -> Walls:
+    from lobster_nb.tools.box import kernel
+
+    walls = Walls([bubblewrap, *isolation_options(), *mounts, "--"], None)
+    if code := kernel.filter_in_namespaces(has_layer=has_layer):
+        walls.restrict(code)
+    return walls
+
+
+def _port_of(listener: socket.socket) -> int:
+    return int(listener.getsockname()[1])
+
+
+class Walls:
+    """Starts programs, and reads and writes files, inside one set of walls.
+
+    `listeners` are the sockets that programs may reach. None says that they have their own network.
+    """
+
+    def __init__(self, launcher: Sequence[str], listeners: list[socket.socket] | None) -> None:
+        self.has_own_network = listeners is None
+        self.lets_us_serve = True  # whether a program can reach our listeners
+        self._listeners = listeners or []
         # Not `--die-with-parent`: that ties it to the starting thread, which may be a branch's.
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._control, theirs = socket.socketpair()
         folders = [os.path.dirname(file) for file in (agent.__file__, watchdog.__file__)]
         arguments = ["-c", _START_AGENT, str(theirs.fileno()), *folders]
         with theirs:
             self._process = subprocess.Popen(
-                [*bubblewrap_argv, "--", PYTHON, "-I", "-S", "-B", *arguments],
+                [*launcher, PYTHON, "-I", "-S", "-B", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -73,6 +125,7 @@ class Confinement:
                 cwd="/",
                 start_new_session=True,
             )
+        WATCHDOG.watch(self._process.pid)
         try:
             self._wait_until_ready()
         except BaseException:
@@ -89,7 +142,25 @@ class Confinement:
                     return
             self._process.kill()
             cause = self._process.stderr.read1().decode(errors="replace").strip()  # type: ignore[attr-defined]
-        raise CannotConfine(f"Bubblewrap did not start: {cause or 'it gave no reason'}")
+        raise BoxError(f"The box did not start: {cause or 'it gave no reason'}")
+
+    def restrict(self, code: Filter, rules: int | None = None, folder: Path | None = None) -> None:
+        """Have the agent take on a seccomp filter, and Landlock rules that grant the folder."""
+        from lobster_nb.tools.box.kernel import Supervisor
+
+        try:
+            with self._open_line(("restrict", *code), [] if rules is None else [rules]) as line:
+                for listener in _handed_over(line):
+                    ports = list(map(_port_of, self._listeners))
+                    Supervisor(listener, self._process.pid, folder, ports, self._copy_up)
+                _answer_on(line)
+        except BaseException:
+            self.close()
+            raise
+
+    def _copy_up(self, folder: bytes) -> None:
+        with suppress(BoxError):
+            self.ask("copy_up", folder)
 
     @property
     def is_running(self) -> bool:
@@ -97,7 +168,7 @@ class Confinement:
 
     def start(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, streams: Sequence[int]
-    ) -> ConfinedSession:
+    ) -> WalledSession:
         """A `Starter` for `Processes`."""
         words = list(map(os.fsencode, argv))
         variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
@@ -108,7 +179,7 @@ class Confinement:
             raise ValueError("illegal environment variable name")
         line = self._open_line(("start", words, variables, folder), streams)
         try:
-            return ConfinedSession(self, line, _answer_on(line))
+            return WalledSession(self, line, _answer_on(line))
         except BaseException as error:
             line.close()
             if isinstance(error, OSError) and error.filename == folder:
@@ -121,20 +192,44 @@ class Confinement:
             return _answer_on(line)
 
     def new_socket(self) -> socket.socket:
-        """A TCP socket in the confinement's own network, where only loopback exists."""
+        """A TCP socket in the walls' own network, where only loopback exists."""
         with self._open_line(("new_socket",)) as line:
-            _, descriptors, _, _ = socket.recv_fds(line, 1, 1)
-        if not descriptors:
-            raise _stopped()
-        os.set_inheritable(descriptors[0], False)
-        return socket.socket(fileno=descriptors[0])
+            for descriptor in _handed_over(line):
+                return socket.socket(fileno=descriptor)
+        raise _stopped()
+
+    def listener(self) -> socket.socket:
+        """A socket on which we can serve the programs inside. The caller closes it."""
+        if not self.has_own_network:
+            return self._listeners.pop()
+        made = self.new_socket()
+        made.bind((LOOPBACK, 0))
+        made.listen(socket.SOMAXCONN)
+        return made
+
+    def end_processes(self) -> None:
+        """End all that runs inside, even a daemon that has left its session."""
+        if self.has_own_network or sys.platform != "linux":
+            with suppress(BoxError):  # then its processes are gone too
+                self.ask("end_all")
+            return
+        while self.is_running and (
+            left := {*watchdog.members(self._process.pid)} - {self._process.pid}
+        ):
+            if not any([watchdog.send_signal(pid, signal.SIGKILL) for pid in left]):  # noqa: C419
+                return
 
     def close(self) -> None:
         """End every process inside, and wait until the mounts are gone."""
+        if sys.platform == "linux" and not self.has_own_network:
+            self.end_processes()
+            self._process.kill()
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)  # a forked Python may hold a copy
-        self._control.close()
+        for each in (self._control, *self._listeners):
+            each.close()
         self._process.wait()
+        WATCHDOG.forget(self._process.pid)
 
     def _open_line(self, request: object, streams: Sequence[int] = ()) -> socket.socket:
         line, theirs = socket.socketpair()
@@ -148,11 +243,11 @@ class Confinement:
         return line
 
 
-class ConfinedSession:
-    """A `Session` inside a confinement. Its id means something only there."""
+class WalledSession:
+    """A `Session` inside walls. Its id may mean something only there."""
 
-    def __init__(self, confinement: Confinement, line: socket.socket, session: int) -> None:
-        self._confinement = confinement
+    def __init__(self, walls: Walls, line: socket.socket, session: int) -> None:
+        self._walls = walls
         self._line = line
         self._session = session
         self._code: int | None = None
@@ -173,14 +268,21 @@ class ConfinedSession:
         return self._code
 
     def is_alive(self) -> bool:
-        return self._left_something and self._confinement.ask("is_alive", self._session)
+        return self._left_something and self._walls.ask("is_alive", self._session)
 
     def end(self) -> None:
-        with suppress(CannotConfine):  # then its processes are gone too
-            self._confinement.ask("end", self._session)
+        with suppress(BoxError):  # then its processes are gone too
+            self._walls.ask("end", self._session)
 
     def release(self) -> None:
         self._line.close()
+
+
+def _handed_over(line: socket.socket) -> list[int]:
+    descriptors = socket.recv_fds(line, 1, 1)[1]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return descriptors
 
 
 def _answer_on(line: socket.socket) -> Any:
@@ -197,5 +299,5 @@ def _next_message(line: socket.socket) -> Any:
         raise _stopped() from None
 
 
-def _stopped() -> CannotConfine:
-    return CannotConfine("The sandbox has stopped. Run the workflow again.")
+def _stopped() -> BoxError:
+    return BoxError("The sandbox has stopped. Run the workflow again.")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 import shlex
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -17,8 +19,7 @@ from lobster_nb.tools.responder import Responder
 
 # A mock of one of these would test nothing, so none is offered.
 _FILE_UTILITIES = re.compile(
-    r"\.|source|awk|chmod|cp|dd|find|g(un)?zip|install|ln|mkdir|mktemp|mv|rm|rmdir|sed|sort|split"
-    r"|tar|tee|touch|truncate|uniq|(un)?zip"
+    r"\.|source|chmod|cp|dd|g(un)?zip|install|ln|mkdir|mv|rm|rmdir|split|tar|touch|truncate|(un)?zip"
 )
 _INTERPRETERS = re.compile(r"(python|node|perl|ruby|sh|bash|dash|zsh)[\d.]*")
 _SCRIPT_NAME = re.compile(r"[^-\s]\S*\.(py|[cm]?js|ts|pl|rb|sh|bash)")
@@ -90,6 +91,17 @@ def is_local(argv: Sequence[str], cwd: Path, path: str) -> bool:
     return shutil.which(name, path=path) is not None
 
 
+def nearest_script(path: Path, root: Path) -> Path | None:
+    """A file of a like name, beside the missing one or in a usual folder for scripts."""
+    known: dict[str, Path] = {}
+    for folder in (root / "bin", root / "scripts", root, path.parent):
+        with suppress(OSError, ValueError):
+            known |= {each.name: each for each in folder.iterdir() if each.is_file()}
+    for name in difflib.get_close_matches(path.name, known, n=1):
+        return known[name]
+    return None
+
+
 def mock_advice(call: Call, setting: Setting) -> str:
     """The way out that fits any call."""
     advice = setting.line(mock_method(call, setting))
@@ -100,15 +112,8 @@ def mock_advice(call: Call, setting: Setting) -> str:
 
 def sandbox_advice(call: Call, setting: Setting) -> str:
     """The ways out for a local program, when the sandbox is off."""
-    from lobster_nb.tools.box.levels import ability_for  # that package builds on this one
-
     name = os.path.basename(call.argv[0])
     lines = ["sandbox()"]
-    if ability_for(Path.cwd()).level == "copied":
-        # Nothing would keep an unknown program from the network, so we do not propose to run it.
-        if not _is_well_known(call.argv[0]):
-            return mock_advice(call, setting)
-        lines.append(f"allow({js.stringify(call.argv[0])})")
     purpose = "to run it with its writes thrown away."
     if name in _HTTP_CLIENTS:
         request = _request_of(call.argv)
@@ -120,15 +125,6 @@ def sandbox_advice(call: Call, setting: Setting) -> str:
     if _FILE_UTILITIES.fullmatch(name):
         return advice
     return f"{advice} Or stand in for the program:\n{mock_advice(call, setting)}"
-
-
-def _is_well_known(program: str) -> bool:
-    """Whether it is a common tool or the author's own script."""
-    name = os.path.basename(program)
-    is_own_script = "/" in program and not os.path.isabs(program)
-    if name in ("git", "sqlite3", *_HTTP_CLIENTS) or is_own_script:
-        return True
-    return bool(_FILE_UTILITIES.fullmatch(name) or _INTERPRETERS.fullmatch(name))
 
 
 def mock_method(call: Call, setting: Setting) -> str:

@@ -50,6 +50,15 @@ def guards_on(call: Call, guards: Mapping[Key, Guard]) -> dict[Key, Guard]:
     return {key: guards[key] for key in keys if key in guards}
 
 
+def program_guards(guards: Mapping[Key, Guard]) -> dict[Key, Guard]:
+    return {key: guard for key, guard in guards.items() if guard and key[0] in ("guard", "command")}
+
+
+def guarded_programs(guards: Mapping[Key, Guard]) -> set[str]:
+    """The first word of each guard. Some may name a gateway tool, and no program."""
+    return {words[0] for _, words in program_guards(guards)}
+
+
 def _http_keys(method: str | None, url: str, known: Iterable[Key]) -> list[Key]:
     keys: list[Key] = []
     for kind, words in list(known):

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, overload
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
+from lobster_nb.language.gateway_tools import tool_as_program
 from lobster_nb.tools import http_format
 from lobster_nb.tools.calls import LLM_TOOL, Call
 from lobster_nb.tools.gateway_format import json_text, tool_result
@@ -133,9 +134,9 @@ class Mocks:
         self._guards[key] = _checked_guard(js.coalesce(gate, True), "mock.guard", "gate")
 
     def allow(self, *programs: str) -> None:
-        """Let these programs really run, or the commands that start so, as in `"git diff"`.
+        """Let these programs run without a mock, or the commands that start so, as in `"git diff"`.
 
-        `">"` lets steps write files.
+        Their writes are thrown away, and they have no network.
         """
         for each in programs:
             if not isinstance(each, str) or (
@@ -144,6 +145,16 @@ class Mocks:
                 raise RequestError(
                     "Name each program or the first words of a command, "
                     'as in `mock.allow("make", "git diff")`.'
+                )
+            if mistake := tool_as_program(each):
+                way = (
+                    "mock.llm(json=…)"
+                    if each.startswith("llm")
+                    else f'mock.tool("{each}", details=…)'
+                )
+                raise RequestError(
+                    f"{mistake.partition('. ')[0]}, so it cannot be allowed. Stand in for it with "
+                    f"`{way}`, or call it for real with `--real`."
                 )
         self._allowed.update(map(tidy_word, programs))
 

@@ -1,11 +1,11 @@
-"""Tools whose calls go to a responder. With `rest_is_real`, the rest go through."""
+"""Tools whose calls go to a responder. The programs that are left start in the run's box."""
 
 from __future__ import annotations
 
 import os
 import re
-import shlex
 import weakref
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,43 +15,42 @@ from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.pipeline import run_stage
 from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
-from lobster_nb.errors import FatalError, LobsterError, UnmockedError
+from lobster_nb.errors import BoxError, FatalError, LobsterError, UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Word, stage_of
+from lobster_nb.language.shell import programs
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools import gateway_format
+from lobster_nb.tools.box.box import Box, PlacedStep
+from lobster_nb.tools.box.denials import denial_in
+from lobster_nb.tools.box.steps import Server
 from lobster_nb.tools.calls import (
     Call,
     CallLog,
+    Exchange,
     RealCall,
     command_call,
     request_call,
     script_of,
     step_call,
 )
-from lobster_nb.tools.mocked.absent_scripts import absence_of
-from lobster_nb.tools.mocked.guarded import note_real_start
+from lobster_nb.tools.clock import Clock
+from lobster_nb.tools.mocked.advice import nearest_script
 from lobster_nb.tools.mocked.plain_pipe import run_plain_pipe
-from lobster_nb.tools.mocked.real_work import runs_at_once, runs_real_program, script_runs_at_once
-from lobster_nb.tools.mocked.shell import harmless
-from lobster_nb.tools.mocked.shell.reading import commands_in
-from lobster_nb.tools.mocked.workplace import Server, Workplace
-from lobster_nb.tools.real.processes import Processes
+from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
+from lobster_nb.tools.mocked.shell import Shell, note_real_start
 from lobster_nb.tools.real.streams import check_size
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.responder import Responder
-from lobster_nb.tools.shim.rewrite import BASH_BUILTINS
-from lobster_nb.tools.shim.server import system_program
-from lobster_nb.tools.shim.shell import (
-    MockedShell,
-    is_allowed,
-    temporary_folder_for,
-    unmocked,
-)
 
 # Stands for the gateway's address when none is set. No `.invalid` name ever resolves.
 MOCK_GATEWAY = "http://gateway.invalid"
-_NAMES_A_FILE = re.compile(r"-[uR]*[rf]|--ref|--file")
+_INTERPRETERS = re.compile(r"(ba|da)?sh|node|python[\d.]*")
+# How scripts in Python and JavaScript do several things at once.
+_THREADS = re.compile(
+    r"\b(Thread\(|ThreadPool|ProcessPool|multiprocessing|asyncio\.(gather|TaskGroup|create_task)"
+    r"|Promise\.(all|any|race))"
+)
 _FIXED_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -62,39 +61,33 @@ class MockedTools:
         self,
         log: CallLog,
         *,
-        root: Path,
+        box: Box,
         responder: Responder,
         state: dict[Entry, str],
-        workplace: Workplace,
-        clock: dict[tuple[str, ...], Reply] | None = None,
-        rest_is_real: bool = False,
+        clock: Clock | None = None,
     ) -> None:
-        self.root = root
+        self.box = box
         self.responder = responder
-        self.state = state  # stands in for Lobster's state folder
-        self.clock = js.coalesce(clock, {})  # what `date` has said
+        self.clock = clock or Clock()
         self.gateway_url = MOCK_GATEWAY
-        # Mocks answer at once, so without this a race would be won by luck.
-        self.tie_seconds = 0.1
         self.log = log
-        self.workplace = workplace
-        self.sandbox_level = workplace.sandbox_level
-        self._close = weakref.finalize(self, workplace.close)
-        self._processes = workplace.processes
+        self.sandbox_level = box.level
+        # Stands in for Lobster's state folder. Among real tools it lies over the real one.
+        self.state = {} if box.is_real else state
+        # Mocks answer at once, so without this a race would be won by luck.
+        self.tie_seconds = 0.0 if box.is_real else 0.1
+        self._close = weakref.finalize(self, box.close)
         self._cache: dict[Entry, str] = {}  # a run's own, or it would hide a changed mock
-        self._real: RealTools | None = None
-        if rest_is_real:
-            self._real = RealTools(log, root=root, processes=self._processes)
-            self.tie_seconds = 0.0
+        self._real = RealTools(log, root=box.root, processes=box.processes) if box.is_real else None
 
     def close(self) -> None:
         self._close()
 
     def end_processes(self) -> None:
-        self.workplace.end_processes()
+        self.box.end_processes()
 
     def release_processes(self) -> None:
-        self._processes.release()
+        self.box.processes.release()
 
     def execute(self, command: Command, caller: Caller) -> Reply:
         """Answer a command in the first way that fits.
@@ -112,136 +105,162 @@ class MockedTools:
             reply = server(call, caller)
             check_size(len(js.well_formed(reply.stdout).encode()), command.max_bytes)
             return reply
-        self._note_text(call, command, caller)
-        with self.workplace.step(caller, self) as placed:
-            if self.sandbox_level:
+        invokes = any(name in command.text for name in INVOKE_STAGES)
+        may_meet_a_mock = programs.only_starts_another(call.argv) and (
+            self.responder.programs or invokes
+        )
+        if self._real and not may_meet_a_mock:
+            return self._real.execute(command, caller)
+        is_real_work = not self._real and self._runs_real_program(command, caller)
+        if is_real_work:
+            self.log.real_commands.append(RealCall(call, caller.path, len(self.log.exchanges)))
+        before = len(self.log.exchanges)
+        try:
+            reply = self.run_programs(command, caller)
+        finally:
+            is_changing = (
+                self.responder.sandbox or is_real_work or caller.path in self.log.step_files
+            )
+            if self.box.view and is_changing:
                 self.log.sandboxed.add(caller.path)
-            before = len(self.log.exchanges)
-            reply = self.run_programs(command, placed)
-        self._mark_concurrent(command, caller, before)
-        return reply
-
-    def _mark_concurrent(self, command: Command, caller: Caller, before: int) -> None:
-        """Mark the calls that the command has just made, if their order is not fixed."""
-        since = self.log.exchanges[before:]
-        made = [each for each in since if each.path == caller.path and each.origin != "real"]
-        is_concurrent = runs_at_once(command)
-        if self.sandbox_level and len(made) > 1 and not is_concurrent:
-            is_concurrent = script_runs_at_once(command, caller.cwd, self.workplace)
-        if is_concurrent:
+        made = [each for each in self._made_since(before, caller) if each.origin != "real"]
+        if programs.runs_at_once(command.text) or (
+            is_real_work and len(made) > 1 and self._script_runs_at_once(command, caller.cwd)
+        ):
             for exchange in made:
                 exchange.concurrent = True
+        return reply
 
-    def _note_text(self, call: Call, command: Command, caller: Caller) -> None:
-        """Log what only the text can tell: real work in a sandbox, and guarded builtins."""
-        if self.sandbox_level and runs_real_program(command, caller, self.responder):
-            self.log.real_commands.append(RealCall(call, caller.path, len(self.log.exchanges)))
-        if self.responder.guards:
-            for argv in commands_in(command):
-                if argv[0] in BUILTINS and not self.responder.claims(step_call(caller, argv=argv)):
-                    note_real_start([argv], caller, self.responder, self.log)
+    def _made_since(self, count: int, caller: Caller) -> list[Exchange]:
+        return [each for each in self.log.exchanges[count:] if each.path == caller.path]
 
     def run_programs(self, command: Command, caller: Caller) -> Reply:
-        """Run a command that no single mock answers.
+        """Run a command that no single mock answers."""
+        before = len(self.log.exchanges)
+        with self.box.step(caller, self, may_write=programs.may_write(command.text)) as placed:
+            self._note_guarded_builtins(command, placed)
+            reply = None
+            if not (self._real or self.box.view):  # a view has masks, which only a shell can serve
+                reply = run_plain_pipe(command, placed)
+            if reply is None:
+                shell = Shell(self.box, placed, command)
+                reply = shell.run()
+        inside = self._made_since(before, caller)
+        if self._real and shell.did_real_work:
+            # A replay answers the script as one call, and never reaches the calls inside it.
+            for exchange in inside:
+                exchange.nested = True
+            whole = self.log.open(command_call(command, caller), caller, "real")
+            whole.reply, whole.guarded = reply, any(each.guarded for each in inside)
+        elif placed.view.walls and self.sandbox_level != "unconfined":
+            self._check_for_denials(command, placed, reply, inside)
+        return reply
 
-        In a confined sandbox it runs as it is. Among real tools it runs for real, unless it could
-        start something that is mocked. A harmless filter and a plain pipe run directly. Other
-        scripts, wrappers and allowed programs go to a `MockedShell`. Anything else is unmocked.
+    def _check_for_denials(
+        self, command: Command, placed: PlacedStep, reply: Reply, inside: list[Exchange]
+    ) -> None:
+        """A failure that the box caused is not the workflow's, so no `on_error` may go on from it."""
+        if not reply.stderr:
+            return
+        mocked = {line for each in inside if each.reply for line in each.reply.stderr.splitlines()}
+        mocked |= {each.reply.stdout.strip() for each in inside if each.reply and each.call.url}
+        own = [line for line in reply.stderr[-20_000:].splitlines() if line not in mocked]
+        # A message that the step's own text spells out is no denial.
+        said = "\n".join(line for line in own if line not in command.text)
+        denial = denial_in(said, placed.view, self.box.root, placed.caller.cwd, command.text)
+        if denial and reply.exit_code:
+            raise BoxError(f"{denial}\nThe step said:\n{said[-1000:]}")
+        if denial:
+            self.log.warn(
+                f"Step `{placed.caller.path[-1]}` went on after the sandbox stopped it. {denial}"
+            )
+
+    def _note_guarded_builtins(self, command: Command, placed: PlacedStep) -> None:
+        """A builtin never reaches the shim, so it counts as started if the text names it."""
+        for argv in programs.commands_in(command.text) if self.responder.guards else ():
+            if argv[0] in BUILTINS and not self.responder.claims(
+                step_call(placed.caller, argv=argv)
+            ):
+                note_real_start([argv], placed.step)
+
+    def _runs_real_program(self, command: Command, caller: Caller) -> bool:
+        """Whether it may start anything but builtins, mocks and filters that only print.
+
+        The text is judged, so that the answer is the same at every level.
         """
-        reply = self.workplace.run_freely(command, caller)
-        if reply is not None:
-            return reply
-        call = command_call(command, caller)
-        starts_others = harmless.only_starts_another(call.argv)
-        invokes = any(name in (command.script or "") for name in INVOKE_STAGES)
-        if self._real and not (starts_others and (self.responder.programs or invokes)):
-            return self._real.execute(command, caller)
-        if not self._real and (reply := run_plain_pipe(command, caller, self, self.workplace)):
-            return reply
-        if starts_others or is_allowed(call.argv, self.responder):
-            return self._run_script(call, command, caller)
-        if command.script is not None and call.argv[0] in (*BUILTINS, *BASH_BUILTINS):
-            return self._run_script(call, command, caller)
-        if harmless.system_name(call.argv[0]) == "which":  # it must be shown a real step's PATH
-            return self._run_script(call, command, caller)
-        if not harmless.is_filter(call.argv):
-            raise unmocked(call, command, caller, self.responder, self.workplace)
-        self.workplace.check_start(call.argv, caller.cwd)
-        note_real_start([call.argv], caller, self.responder, self.log)
-        return self._run_filter(call, caller, command.max_bytes, self._processes)
+        if not self.box.runs_programs:
+            return False
+        for argv in programs.commands_in(command.text):
+            if argv[0] in (".", "source"):
+                return True
+            if (
+                argv[0] in BUILTINS
+                or argv[0] in BASH_BUILTINS
+                or programs.only_starts_another(argv)
+            ):
+                continue
+            if not (programs.only_prints(argv) or self.find_server(step_call(caller, argv=argv))):
+                return True
+        return False
+
+    def _script_runs_at_once(self, command: Command, cwd: Path) -> bool:
+        """Whether one of the user's scripts that the command names does several things at once.
+
+        Their text is read, because whether two calls really overlap is a matter of luck.
+        """
+        for program, *arguments in programs.commands_in(command.text):
+            names = [word for word in arguments if not word.startswith("-")][:1]
+            if not _INTERPRETERS.fullmatch(os.path.basename(program)):
+                names = [program] if "/" in program and not os.path.isabs(program) else []
+            for name in names:
+                with suppress(LobsterError):  # it is no file, or no text
+                    text = self.box.read_text(cwd / name)
+                    is_shell = not (
+                        name.endswith((".py", "js")) or re.match(r"#!.*(python|node)", text)
+                    )
+                    if programs.runs_at_once(text) if is_shell else _THREADS.search(text):
+                        return True
+        return False
 
     def find_server(self, call: Call) -> Server | None:
         """The method that answers this program in Python, if one does."""
-        if self.responder.claims(call) and self.workplace.takes_mock(call):
+        if self.responder.claims(call):
             return self.serve
-        if os.path.basename(call.argv[0]) in INVOKE_STAGES:
-            if not self._real or self.responder.claims(_tool_named_by(call)):
-                return self._invoke_as_program
-        elif harmless.reads_the_clock(call.argv) and not self._real:
-            return self._clock_for(call)
+        is_invoke = os.path.basename(call.argv[0]) in INVOKE_STAGES
+        if is_invoke and (not self._real or self.responder.claims(_tool_named_by(call))):
+            return self._invoke_as_program
         return None
-
-    def _clock_for(self, call: Call) -> Server | None:
-        """The time of a throwaway file can be read only where that file is."""
-        if self.workplace.is_throwaway and any(map(_NAMES_A_FILE.match, call.argv)):
-            return None
-        return self._read_clock
 
     def serve(self, call: Call, caller: Caller) -> Reply:
         """Have the responder answer a call, and log it."""
-        if warning := absence_of(call, caller, self.root, self.workplace, self):
-            self.log.warn(warning)
+        self._warn_of_absent_script(call, caller)
         exchange = self.log.open(call, caller, self.responder.origin)
         exchange.reply = self.responder.answer(exchange, caller.cancel)
         return exchange.reply
 
-    def _read_clock(self, call: Call, caller: Caller) -> Reply:
-        # Time stands still for a run and its explorations, and a scenario keeps it as a call.
-        exchange = self.log.open(call, caller, self.responder.origin)
-        key = *call.argv, call.env.get("TZ", "")
-        if key not in self.clock:
-            if self.workplace.is_throwaway:  # in there, `date` leads back here
-                outside = caller._replace(cwd=Path("/"))
-                self.clock[key] = self._run_filter(call, outside, 2**20, Processes())
-            else:
-                self.clock[key] = self._run_filter(call, caller, 2**20, self._processes)
-        reply: Reply = self.clock[key]
-        exchange.reply = reply
-        return reply
-
-    def _run_filter(
-        self, call: Call, caller: Caller, max_bytes: int, processes: Processes
-    ) -> Reply:
-        """Really run a program that only reads and prints."""
-        program = system_program(call.argv[0])
-        if program is None:
-            raise UnmockedError(f"`{call.argv[0]}` is not installed. {self.responder.advise(call)}")
-        folder = temporary_folder_for(call.argv, self.workplace)
-        if folder:
-            caller = caller._replace(declared={**caller.declared, "TMPDIR": str(folder)})
-        return processes.run([program, *call.argv[1:]], caller, call.stdin, max_bytes)
-
-    def _run_script(self, call: Call, command: Command, caller: Caller) -> Reply:
-        """Run shell text with its programs decided one by one.
-
-        If it did real work among real tools, the log gets the whole script as one call. The calls
-        inside are marked as nested, since a replay answers the script and never reaches them.
-        """
-        is_real = self._real is not None
-        shell = MockedShell(
-            self.responder, self.find_server, self.workplace, caller, self.log, is_real=is_real
-        )
-        script, before = command.script or shlex.join(command.argv), len(self.log.exchanges)
-        reply = shell.run(script, command)
-        if shell.let_through:
-            self.log.let_through.setdefault(caller.path, set()).update(shell.let_through)
-        inside = [each for each in self.log.exchanges[before:] if each.path == caller.path]
-        for exchange in inside:
-            exchange.nested = is_real and shell.did_real_work
-        if is_real and shell.did_real_work:
-            whole = self.log.open(call, caller, "real")
-            whole.reply, whole.guarded = reply, any(each.guarded for each in inside)
-        return reply
+    def _warn_of_absent_script(self, call: Call, caller: Caller) -> None:
+        """Warn if a mock stands in for a script of the working folder that is not there."""
+        if not call.argv or "/" not in call.argv[0] or "\0" in call.argv[0]:
+            return
+        program, root, cwd = call.argv[0], self.box.root, self.box.real_path(caller.cwd)
+        path = self.box.real_path(Path(os.path.normpath(cwd / program)))
+        if not path.is_relative_to(root) or os.path.exists(path):
+            return
+        # In the box, a script that was started by its full path is named from the working folder.
+        if self.box.view and os.path.exists(root / program):
+            return
+        # An earlier mocked call may have made it, as `curl -o setup.sh` would.
+        for exchange in list(self.log.exchanges):
+            for argument in exchange.call.argv[1:]:
+                if path.name in argument and path.name in map(os.path.basename, argument.split()):
+                    return
+        if not self.box.has_made(path, caller, self):
+            warning = (
+                f"`{program}` is mocked, but there is no such file, so OpenClaw will not find it."
+            )
+            if nearest := nearest_script(path, root):
+                warning += f" Did you mean `./{os.path.relpath(nearest, cwd)}`?"
+            self.log.warn(warning)
 
     def _invoke_as_program(self, call: Call, caller: Caller) -> Reply:
         """Lobster's `openclaw.invoke` program: its stage with no input, printed as a JSON list."""
@@ -284,38 +303,30 @@ class MockedTools:
             return self.serve(call, caller)
         return None
 
-    def _is_real(self, entry: Entry) -> bool:
-        # A mocked answer must never reach the real cache.
-        return self._real is not None and entry.store == "state"
-
     def load(self, entry: Entry, caller: Caller) -> str | None:
         """Read state or cache. The log keeps what was found first, for a replay to start from."""
-        if self._real and self._is_real(entry):
+        if self._real and entry.store == "state" and entry not in self.state:
             return self._real.load(entry, caller)
         text = self._cache.get(entry, self.state.get(entry))
         self.log.state_found.setdefault(entry, text)
         return text
 
     def save(self, entry: Entry, text: str, caller: Caller) -> None:
-        if self._real and self._is_real(entry):
-            return self._real.save(entry, text, caller)
+        """It never reaches the real state, even among real tools, since a mock may have made it up."""
         # What the run wrote before reading is no part of the state that it started from.
         self.log.state_found.setdefault(entry, None)
         if entry.store == "state":
             self.state[entry] = text
         else:
             self._cache[entry] = text
-        return None
 
     def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
-        if self._real:
-            return self._real.swap(entry, text, caller)
         before = self.load(entry, caller)
         self.save(entry, text, caller)
         return before
 
     def read_file(self, path: Path) -> str:
-        return self.workplace.read_text(path)
+        return self.box.read_text(path)
 
     def sleep(self, seconds: float, cancel: Cancel) -> None:
         if not self._real:

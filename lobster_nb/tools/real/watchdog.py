@@ -40,7 +40,7 @@ def members(session: int) -> list[int]:
 
 
 def group_is_alive(session: int) -> bool:
-    return _signal(-session, 0)
+    return send_signal(-session, 0)
 
 
 def session_is_alive(session: int) -> bool:
@@ -77,7 +77,7 @@ def end_session(session: int) -> None:
     """TERM, a moment to tidy up, then KILL."""
     known = members(session)
     for target in known:
-        _signal(target, _SIGTERM)
+        send_signal(target, _SIGTERM)
     deadline = time.monotonic() + GRACE_SECONDS
     try:
         while known and members(session) and time.monotonic() < deadline:
@@ -85,10 +85,10 @@ def end_session(session: int) -> None:
     finally:
         if known:
             for target in (-session, *known, *members(session)):
-                _signal(target, _SIGKILL)
+                send_signal(target, _SIGKILL)
 
 
-def _signal(target: int, number: int) -> bool:
+def send_signal(target: int, number: int) -> bool:
     """Signal a process, or a group if the id is negative. Signal 0 only asks if it is there."""
     try:
         os.kill(target, number)

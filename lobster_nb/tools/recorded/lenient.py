@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import islice
 from urllib.parse import urlsplit
 
+from lobster_nb.language.shell.programs import is_filter
 from lobster_nb.tools.calls import Call
-from lobster_nb.tools.mocked.shell import harmless
 from lobster_nb.tools.recorded.call_format import request_text
 from lobster_nb.tools.recorded.recording import Replay
 
@@ -50,7 +50,7 @@ class LenientReplay(Replay):
         if super().claims(call):
             return True
         # A program that may really run is left to do so, unless a mock names it.
-        if call.argv and (self._mocked or harmless.is_filter(call.argv)):
+        if call.argv and (self._mocked or is_filter(call.argv)):
             return False
         return _kind(call) in self._waiting
 

@@ -7,7 +7,7 @@ import pytest
 from support import REPOSITORY, steps
 
 from lobster_nb import LobsterError, Mocks, Reply, mock, run
-from lobster_nb.tools.mocked.shell.harmless import wrapped_command_index
+from lobster_nb.language.shell.programs import wrapped_command_index
 
 pytestmark = pytest.mark.usefixtures("project")
 

@@ -7,7 +7,7 @@ from support import steps
 
 from lobster_nb import LobsterError, Reply, mock, run
 from lobster_nb.language.shell.script import plain_pipe
-from lobster_nb.tools.shim.server import ShimServer
+from lobster_nb.tools.shim import ShimServer
 
 PROGRAMS = [
     *("list", "list --tag \"$TAG\" 'a | b'", "shout", "broken", "killed"),

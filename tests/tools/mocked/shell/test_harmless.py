@@ -10,7 +10,7 @@ import yaml
 from support import REPOSITORY, steps
 
 from lobster_nb import LobsterError, run
-from lobster_nb.tools.mocked.shell.harmless import is_filter, reads_the_clock
+from lobster_nb.language.shell.programs import is_filter, reads_the_clock
 
 COMMANDS = yaml.safe_load((REPOSITORY / "tests/data/filter_commands.yaml").read_text("utf-8"))
 FILES = {

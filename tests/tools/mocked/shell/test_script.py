@@ -6,7 +6,6 @@ import pytest
 from support import eventually, steps
 
 from lobster_nb import LobsterError, Mocks, mock, run
-from lobster_nb.tools.mocked.shell import harmless
 
 
 def step(script, **more):

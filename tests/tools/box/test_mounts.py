@@ -15,7 +15,7 @@ mock.command("send", stdout="mocked\\n")
 done = run(sys.argv[1])
 ability = ability_for(Path.cwd())
 print(json.dumps([ability.level, done.output, done.files]))
-print(ability.why_not_confined, file=sys.stderr)
+print(ability.why_not_better, file=sys.stderr)
 """
 
 

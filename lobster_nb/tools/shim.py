@@ -27,11 +27,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import TracebackType
 from typing import NamedTuple, Self
 
 from lobster_nb import files
-from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply
 from lobster_nb.language import js
 from lobster_nb.tools.real.processes import SHELL
@@ -53,6 +51,8 @@ else input=own; fi
 printf '%s\\0' "$input" "${{LOBSTER_NB_STEP-}}" "$PWD" "$PATH" "$@" >"$box.argv"
 ask "$@"
 """
+# Comes before the words of a program that was found in one of our folders on PATH.
+ON_PATH = "--on-path"
 # The shim needs these itself, so nothing may be put in their place.
 OWN_PROGRAMS = frozenset(
     ["sh", "dash", "bash", "cat", "env", "head", "ls", "mkfifo", "tail", "timeout"]
@@ -65,7 +65,8 @@ class ShimRequest(NamedTuple):
     argv: list[str]
     cwd: Path
     path: str
-    step_key: str  # set only in a throwaway place
+    step_key: str
+    pid: str
 
 
 class Launch(NamedTuple):
@@ -73,7 +74,6 @@ class Launch(NamedTuple):
 
     argv: Sequence[str]
     path: str | None = None
-    temporary_folder: Path | None = None
 
 
 class Say(NamedTuple):
@@ -97,33 +97,27 @@ class Serve(NamedTuple):
 Decision = Launch | Say | Serve
 
 
-def system_program(name: str) -> str | None:
-    """Where a program is installed. Relative folders on PATH could hold anybody's script."""
-    folders = [each for each in os.get_exec_path() if os.path.isabs(each)]
-    return shutil.which(name, path=os.pathsep.join([*folders, os.defpath]))
-
-
 @cache
 def utility(name: str) -> str:
     """A program that the shim itself needs, by its full path, since the name may be mocked."""
-    return shlex.quote(shutil.which(name, path=os.defpath) or system_program(name) or name)
+    return shlex.quote(shutil.which(name, path=os.defpath) or shutil.which(name) or name)
 
 
 class ShimServer:
-    """Serves shims while it is open. The first error cancels the scope, and is raised on exit."""
+    """Serves shims while it is open. An error goes to `fail`, with the key of its step."""
 
     def __init__(
         self,
         decide: Callable[[ShimRequest], Decision],
-        cancel: Cancel,
+        fail: Callable[[str, BaseException], None],
         parent: Path | None = None,
     ) -> None:
         self._decide = decide
-        self.cancel = Cancel(cancel)
+        self._fail = fail
         # The shims that will ask again with their input, by process id.
         self._waiting: dict[str, Serve] = {}
         self._threads: list[threading.Thread] = []
-        self._errors: list[BaseException] = []
+        self._lock = threading.Lock()
         self.folder = make_scratch(parent)
         self.shim = self.folder / "shim"
 
@@ -141,16 +135,8 @@ class ShimServer:
         self._listener.start()
         return self
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        errors = list(self._errors)  # those that come later are only the result of closing
-        self.close()
-        if errors and error is None:
-            raise errors[0]
-
-    def close(self) -> None:
-        self.cancel.stop(InterruptedError())
+    def __exit__(self, *_: object) -> None:
+        """Whoever opened it must first cancel the calls that are still being answered."""
         os.write(self._requests, b"\n")  # an empty line tells the listener to stop
         # A dropped sandbox may be collected, and so closed, by one of these very threads.
         if threading.current_thread() not in (self._listener, *self._threads):
@@ -171,19 +157,18 @@ class ShimServer:
             path.chmod(0o700)
         return path
 
-    def put_on_path(self, folder_name: str, programs: Iterable[str], option: str = "") -> str:
+    def put_on_path(self, folder_name: str, programs: Iterable[str]) -> str:
         """Make a folder for PATH in which each of these programs is the shim.
 
-        Each is a link to one script, which passes on the name that it was called by, after
-        the option that the folder was first made with.
+        Each is a link to one script, which passes on the name that it was called by.
         """
         folder = self.folder / folder_name
-        if not folder.exists():
-            folder.mkdir()
-            self.script(
-                f"{folder_name}.sh",
-                f'#!{SHELL}\nset -- {option} "${{0##*/}}" "$@"\n. {shlex.quote(str(self.shim))}\n',
-            )
+        with self._lock:
+            if not folder.exists():
+                folder.mkdir()
+                words = f'{ON_PATH} "${{0##*/}}" "$@"'
+                text = f"#!{SHELL}\nset -- {words}\n. {shlex.quote(str(self.shim))}\n"
+                self.script(f"{folder_name}.sh", text)
         for name in programs:
             with suppress(OSError, ValueError):  # there already, or no possible file name
                 (folder / os.path.basename(name)).symlink_to(f"{folder}.sh")
@@ -199,36 +184,33 @@ class ShimServer:
 
     def _handle(self, pid: str) -> None:
         """Write a shim's next orders and wake it. After an error it waits until it is ended."""
-        box = self.folder / pid
+        box, step_key = self.folder / pid, ""
         try:
-            serve = self._waiting.pop(pid, None)
-            if serve:
+            input_kind, step_key, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
+            if serve := self._waiting.pop(pid, None):
                 orders = self._answer(box, serve)
             else:
-                orders = self._first_orders(box)
+                request = ShimRequest(argv, Path(cwd), path, step_key, pid)
+                orders = self._first_orders(request, input_kind)
             box.with_suffix(".do").write_bytes(os.fsencode(orders))
         except BaseException as error:  # raised again by the thread that runs the shell
-            self._errors.append(error)
-            self.cancel.stop(error)
+            self._fail(step_key, error)
             return
         # The shim may have been killed meanwhile, and then nobody reads its box.
         with suppress(OSError), open(os.open(box, os.O_WRONLY | os.O_NONBLOCK), "w") as wake:
             wake.write("\n")
 
-    def _first_orders(self, box: Path) -> str:
+    def _first_orders(self, request: ShimRequest, input_kind: str) -> str:
         """The orders to become the real program, or to hand over the input and ask again."""
-        input_kind, step_key, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
-        decision = self._decide(ShimRequest(argv, Path(cwd), path, step_key))
+        decision = self._decide(request)
         if isinstance(decision, Say):
             return f"printf %s {shlex.quote(decision.text)}; exit 0"
         if isinstance(decision, Launch):
             launch = f"exec {shlex.join(decision.argv)} 9>&-"
-            if decision.temporary_folder:
-                launch = f"export TMPDIR={shlex.quote(str(decision.temporary_folder))}; {launch}"
             if decision.path:
                 return f"export PATH={shlex.quote(decision.path)}; {launch}"
             return launch
-        self._waiting[box.name] = decision
+        self._waiting[request.pid] = decision
         return f'{_orders_to_read(decision, input_kind)}; {utility("env")} -0 >"$box.env"; ask'
 
     def _answer(self, box: Path, serve: Serve) -> str:
@@ -260,7 +242,7 @@ def _orders_to_read(serve: Serve, input_kind: str) -> str:
         # from a Node script, which may never close it.
         if serve.peek_argv:
             read = f'{shlex.join(serve.peek_argv)} >"$box.in"'
-        elif system_program("timeout"):
+        elif shutil.which("timeout"):
             read = f'{utility("timeout")} --foreground 1 {utility("cat")} >"$box.in"'
         listing = f"$({utility('ls')} -Ldi /dev/fd/0)"
         is_step = f'*{serve.step_input.inode}" "*) {nothing}; : >"$box.step"'

@@ -10,6 +10,7 @@ import sys
 import threading
 
 import pytest
+from lobster_nb.tools.sandbox.choice import workplace_for
 from support import eventually, steps
 
 from lobster_nb import LobsterError, Reply, explore, mock, run
@@ -18,7 +19,6 @@ from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.recording import Replay
-from lobster_nb.tools.sandbox.choice import workplace_for
 
 API = "https://api.shop.test"
 

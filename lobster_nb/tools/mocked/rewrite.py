@@ -10,8 +10,7 @@ So do functions, but the text cannot tell whether a name is one: its definition 
 which looks when the command runs.
 
 The text of `eval` and `trap` is known only when it runs. It becomes `"$(SHIM --rewrite-text
-TEXT)"`, which asks Python to rewrite it then. A redirection's target may be known as late, so it too is
-passed through the shim, which prints it again if Python lets the file be written.
+TEXT)"`, which asks Python to rewrite it then.
 """
 
 from __future__ import annotations
@@ -22,19 +21,18 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from lobster_nb.language.shell.programs import only_starts_another
 from lobster_nb.language.shell.scan import Scan, SimpleCommand, scan_shell
 from lobster_nb.language.shell.script import BUILTINS, ShellWord
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.tools.mocked.mocks import is_named
-from lobster_nb.tools.mocked.shell.harmless import STREAMS
 
 # The shim's path goes where this stands, so that a rewrite can be cached.
 SHIM = "\0"
 # Tells the shim not to read its input, which holds the next lines of a `while read` loop.
 KEEP_STDIN = "--keep-stdin"
 REWRITE_TEXT = "--rewrite-text"
-WRITE_TO = "--write-to"
 STEP_PATH = "--step-path"
 _DISPATCHER = "lobster_nb_call"
 # Stands among the functions when text that we have not seen may define any.
@@ -72,7 +70,6 @@ _WORK_IN_A_FUNCTION = _ALSO_PROGRAMS | {
 class Rewritten(NamedTuple):
     text: str
     programs: frozenset[str]  # those named outright
-    writes: tuple[str, ...]  # the redirections to files that are named outright
     functions: frozenset[str]  # those that it, or the text around it, may define
 
 
@@ -83,7 +80,15 @@ class Policy(NamedTuple):
     allowed: frozenset[str] = frozenset()
     is_bash: bool = False
     functions: frozenset[str] = frozenset()
-    checks_every_write: bool = False  # and not only those whose target is computed
+    # In a sandbox, only the commands that name one of these programs need the shim.
+    only: frozenset[str] | None = None
+
+    def leaves_alone(self, words: Sequence[ShellWord]) -> bool:
+        if self.only is None:
+            return False
+        if not only_starts_another([word.literal or "" for word in words]):
+            words = words[:1]
+        return all(self.only.isdisjoint(re.findall(r"[\w.+-]+", word.text)) for word in words)
 
     def stays_in_the_shell(self, words: Sequence[str]) -> bool:
         """Whether this is a builtin that may run unseen."""
@@ -99,27 +104,16 @@ class Policy(NamedTuple):
         """Whether only the running shell can tell this name from a program's."""
         if name is None or name in self.functions:
             return True
-        return _ANY_NAME in self.functions and name not in self.mocked
+        return _ANY_NAME in self.functions and (self.only is not None or name not in self.mocked)
 
 
 @lru_cache(maxsize=256)
 def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rewritten:
-    """The text with `SHIM` before each program, and what it would start and write."""
+    """The text with `SHIM` before each program, and what it would start."""
     scan = scan_shell(text, is_bash=policy.is_bash, in_read_loop=in_read_loop)
     policy = policy._replace(functions=policy.functions | _functions_of(scan, policy))
     edits = [edit for command in scan.commands for edit in _divert(command, policy)]
     programs = {name for command in scan.commands if (name := command.words[0].literal)}
-    writes = []
-    for operator, target in scan.outputs:
-        if target.literal is None:
-            edits += _check_target(operator, target)
-        elif is_file(operator, target.literal):
-            writes.append(f"{operator} {target.text}")
-            if policy.checks_every_write and target.text:
-                edits += _check_target(operator, target)
-    if policy.checks_every_write:
-        for target in scan.inputs:
-            edits += _check_target("<", target)
     for start, end, in_double_quotes, shares_loop_input in scan.backticks:
         # Take off the layer of escapes that backticks add, rewrite, and put the layer back.
         special = "\\\\`"
@@ -130,9 +124,7 @@ def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rew
         )
         edits.append(Edit(start, end, re.sub(f"[{special}]", r"\\\g<0>", inner.text)))
         programs |= inner.programs
-        writes += inner.writes
-    functions = policy.functions
-    return Rewritten(splice.apply(text, edits), frozenset(programs), tuple(writes), functions)
+    return Rewritten(splice.apply(text, edits), frozenset(programs), policy.functions)
 
 
 def _functions_of(scan: Scan, policy: Policy) -> set[str]:
@@ -143,28 +135,10 @@ def _functions_of(scan: Scan, policy: Policy) -> set[str]:
     return scan.functions
 
 
-def is_file(operator: str, target: str) -> bool:
-    """Whether a redirection to this target would write a file."""
-    is_descriptor = operator == ">&" and re.fullmatch(r"\d+-?|-", target)
-    return not (is_descriptor or STREAMS.fullmatch(target))
-
-
-def _check_target(operator: str, target: ShellWord) -> list[Edit]:
-    """The edits that show Python a redirection's target just before it is opened.
-
-    An assignment expands a word as a redirection does: once, and without splitting it.
-    """
-    ask = f'{SHIM} {WRITE_TO} "{operator}" "$lobster_nb_target"'
-    return [
-        Edit(target.start, target.start, '"$(lobster_nb_target='),
-        Edit(target.end, target.end, f'; {ask})"'),
-    ]
-
-
 def _divert(command: SimpleCommand, policy: Policy) -> Iterator[Edit]:
     """The edits that send one command through the shim, if it needs any."""
     words = _after_prefixes(command.words)
-    if not words:
+    if not words or policy.leaves_alone(words):
         return
     name = words[0].literal
     if name in _LOOK_UP:

@@ -1,0 +1,297 @@
+"""What shell text shows that it starts: the filters, the wrappers, and what is inside those.
+
+This decides which programs need a mock, and explains. It protects nothing: the box does that.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from lobster_nb.errors import LobsterError
+from lobster_nb.language.shell.scan import scan_shell
+
+# Stands for a word that is known only when the shell has expanded it.
+COMPUTED = "$?"
+_SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
+# Paths that can be written to without changing a file.
+_STREAMS = r"/dev/(null|stdout|stderr|fd/\d+)"
+
+
+def system_name(program: str) -> str:
+    """The name of a program of the system's. It is "" for `./cat`, which is somebody's own script."""
+    folder, name = os.path.split(program)
+    return name if folder in _SYSTEM_FOLDERS else ""
+
+
+# Filters, which need no mock.
+
+_NEVER_WRITE = frozenset(
+    """[ basename cat cksum cmp column comm cut diff dirname echo egrep expand expr false
+    fgrep fmt fold grep head join jq ls md5sum nl od paste printenv printf pwd readlink realpath
+    rev seq sha1sum sha256sum sleep stat tac tail test tr true wc which yes""".split()  # noqa: SIM905
+)
+# How a filter is asked to write a file or to start a program. A NUL stands before each word.
+_ASKED_TO_ACT = {
+    "awk": rf"""\0-[fEi]|\bsystem\s*\(|\|\s*getline
+        | \bprintf?\b (?:"(?:\\.|[^"\\])*+" | \([^()]*\) | /[^/\s]*/ | \|\| | [^;}}\n"\0>|])*+
+          (?: \| | >>?+\s*+(?!"{_STREAMS}"))""",
+    "base64": r"\0(-\w*o|--o)",
+    "find": r"\0-(delete|exec|ok|fls|fprint)",
+    "mktemp": "",  # even with `-u`, since a later step will write there
+    "sed": rf"""\0(-[a-zA-Z]*[iIf]|--i|--fi)
+        | [\0;{{}}\n/|$!\d][gpiI\d\s]* ([wW]\s++(?!{_STREAMS}) | e(\s|;|\0|$))""",
+    "sort": r"\0(-[a-zA-Z]*o|--o|--com)",
+    "tee": rf"\0(?!(-[aip]+|{_STREAMS})(\0|$))",
+    # The second operand is the file to write.
+    "uniq": r"(?s)\0(-\0|--\0|(?<!-[fsw]\0)[^-][^\0]*\0)",
+}
+# These take a language of their own, which a pattern can only guess at.
+_TAKE_A_SCRIPT = ("awk", "sed")
+
+
+def is_filter(argv: Sequence[str]) -> bool:
+    """Whether this program runs without a mock."""
+    name = system_name(argv[0])
+    return name in _NEVER_WRITE or name in _ASKED_TO_ACT or reads_the_clock(argv)
+
+
+def only_prints(argv: Sequence[str]) -> bool:
+    """Whether this is a filter whose words do not ask it to write a file or start a program."""
+    pattern = _ASKED_TO_ACT.get(system_name(argv[0]))
+    if pattern is None:
+        return is_filter(argv)
+    return not re.search(pattern, "".join(f"\0{word}" for word in argv[1:]), re.VERBOSE)
+
+
+def surely_only_prints(argv: Sequence[str]) -> bool:
+    """The same, for a machine that has no walls to catch a wrong guess."""
+    return only_prints(argv) and system_name(argv[0]) not in _TAKE_A_SCRIPT
+
+
+def reads_the_clock(argv: Sequence[str]) -> bool:
+    """Whether this is a `date` that tells the time and does not set it."""
+    if system_name(argv[0]) != "date":
+        return False
+    operands = _DATE.operands(argv[1:])
+    while operands and operands[0].startswith("+"):  # a format, which more options may follow
+        operands = _DATE.operands(operands[1:])
+    # Any other operand is the new time, unless BSD's `-j` says not to set the clock.
+    return operands is not None and (not operands or any(re.match("-u?j", each) for each in argv))
+
+
+class _Options:
+    """A program's options, written as for getopt(1).
+
+    `:` follows an option that takes a value, and `::` one whose value is optional and so must be
+    attached. Long names are separated by spaces.
+    """
+
+    def __init__(self, short: str = "", long: str = "") -> None:
+        self._short: dict[str, str] = dict(re.findall(r"([^:])(:*)", short))
+        self._long: dict[str, str] = dict(re.findall(r"([\w-]+)(:*)", f"{long} help version"))
+
+    def operands(self, words: Sequence[str]) -> Sequence[str] | None:
+        """The words after the options. None after an unknown one, which might take a value."""
+        while words and words[0].startswith("-") and words[0] != "-":
+            if words[0] == "--":
+                return words[1:]
+            length = self._length_of(words[0])
+            if length is None or length > len(words):
+                return None
+            words = words[length:]
+        return words
+
+    def _length_of(self, option: str) -> int | None:
+        """How many words the option takes up, itself included."""
+        if option.startswith("--"):
+            name, equals, _ = option[2:].partition("=")
+            names = [each for each in self._long if each.startswith(name)]
+            if name not in names and len(names) != 1:
+                return None
+            return 2 if self._long[min(names, key=len)] == ":" and not equals else 1
+        for after, letter in enumerate(option[1:], start=2):
+            if letter not in self._short:
+                return None
+            if self._short[letter]:
+                return 2 if self._short[letter] == ":" and not option[after:] else 1
+        return 1
+
+
+# The options of GNU's and BSD's `date`, but for `-s`, which sets the clock.
+_DATE = _Options(
+    "jnRud:f:r:v:z:I::",
+    """date: debug file: iso-8601:: reference: resolution rfc-2822 rfc-3339: rfc-822 rfc-email
+    universal utc""",
+)
+
+
+# Wrappers, which start another program.
+
+# Left out: `env -S`, which hides the command in one word, `time -o`, which writes a file, and the
+# options of `xargs` that need a terminal.
+_WRAPPERS = {
+    "env": _Options("0ivC:u:", "chdir: debug ignore-environment null unset:"),
+    "nice": _Options("0123456789n:", "adjustment:"),
+    "nohup": _Options(),
+    "stdbuf": _Options("e:i:o:", "error: input: output:"),
+    "time": _Options("hlpqvf:", "format: portability quiet verbose"),
+    "timeout": _Options("fpvk:s:", "foreground kill-after: preserve-status signal: verbose"),
+    "xargs": _Options(
+        "0rtxa:d:E:I:J:L:n:P:R:s:S:e::i::l::",
+        """arg-file: delimiter: eof:: exit max-args: max-chars: max-lines:: max-procs:
+        no-run-if-empty null process-slot-var: replace:: show-limits verbose""",
+    ),
+}
+_SHELLS = ("sh", "bash", "dash")
+
+
+def wrapped_command_index(argv: Sequence[str]) -> int | None:
+    """For `env`, `xargs` and their kin, where the command that they start begins.
+
+    It is the length of `argv` if no command follows. It is None for any other program, and for an
+    option that we do not know, which might take the next word as its value.
+    """
+    name = system_name(argv[0])
+    if name not in _WRAPPERS:
+        return None
+    operands = _WRAPPERS[name].operands(argv[1:])
+    if operands is None:
+        return None
+    index = len(argv) - len(operands)
+    if name == "env":
+        return _after_variables(argv, index)
+    if name == "timeout":
+        if not operands:
+            return None
+        return index + 1  # past the duration
+    return index
+
+
+def _after_variables(argv: Sequence[str], index: int) -> int | None:
+    """Skip what `env` takes between its options and its command: `-`, then each `NAME=value`."""
+    if list(argv[index : index + 1]) == ["-"]:
+        index += 1
+    while index < len(argv) and re.match(r"(?!-)[^=]*=", argv[index]):
+        index += 1
+    if list(argv[index : index + 1]) == ["--"]:
+        return index + 1
+    if index < len(argv) and argv[index].startswith("-"):
+        return None  # BSD's env reads on for options after `-`
+    return index
+
+
+def inline_script_index(argv: Sequence[str]) -> int | None:
+    """For `sh -c TEXT`, where the text is."""
+    if system_name(argv[0]) not in _SHELLS:
+        return None
+    index = 1
+    while index < len(argv) and argv[index][:1] in ("-", "+"):
+        if re.fullmatch(r"[-+]\w*[oO]", argv[index]):  # takes a value, as in `-o pipefail`
+            index += 2
+        else:
+            index += 1
+    if index < len(argv) and any(re.match(r"-[a-zA-Z]*c", word) for word in argv[1:index]):
+        return index
+    return None
+
+
+def only_starts_another(argv: Sequence[str]) -> bool:
+    """Whether this is a wrapper or an `sh -c`, so that what matters is the command inside."""
+    return wrapped_command_index(argv) is not None or inline_script_index(argv) is not None
+
+
+# The whole text.
+
+
+@dataclass
+class Reading:
+    """What a text may do, whether or not the shell will reach it.
+
+    A wrapper such as `xargs` or `sh -c` is followed by what it starts. Calls of the text's own
+    functions are left out, since their bodies are listed.
+    """
+
+    commands: list[list[str]] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)  # the redirections that may write a file
+    reads: list[str] = field(default_factory=list)  # the files that `<` opens
+
+    def _add_text(self, text: str) -> None:
+        scan = scan_shell(text, is_bash=True)
+        for operator, target in scan.outputs:
+            is_descriptor = operator == ">&" and re.fullmatch(r"\d+-?|-", target.text)
+            if not (is_descriptor or re.fullmatch(_STREAMS, target.literal or "")):
+                self.writes.append(f"{operator} {target.text}")
+        self.reads += [target.literal or COMPUTED for target in scan.inputs]
+        for found in scan.commands:
+            words = [word.text if word.text == "[" else word.literal for word in found.words]
+            if words[0] not in scan.functions:
+                self._add_command([COMPUTED if word is None else word for word in words])
+        for backticks in scan.backticks:
+            self._add_text(re.sub(r"\\([$\\`])", r"\1", text[backticks.start : backticks.end]))
+
+    def _add_command(self, words: list[str]) -> None:
+        if not words:
+            return
+        self.commands.append(words)
+        name, *rest = words
+        if name in ("command", "exec", "builtin"):
+            if not re.fullmatch("-p?[vV]p?", "".join(rest[:1])):  # which only looks a name up
+                while rest[:1] in (["-p"], ["--"]):
+                    rest = rest[1:]
+                self._add_command(rest)
+        elif name == "eval":
+            self._add_text(" ".join(rest))
+        elif name == "trap":
+            code = [word for word in rest if word not in ("-", "--")][:-1]  # signals come last
+            self._add_text("".join(code[:1]))
+        elif (index := wrapped_command_index(words)) is not None:
+            self._add_command(words[index:])
+        elif (index := inline_script_index(words)) is not None:
+            self._add_text(words[index])
+
+
+@lru_cache(maxsize=256)
+def read_text(text: str) -> Reading:
+    reading = Reading()
+    try:
+        reading._add_text(text)
+    except (LobsterError, RecursionError):  # it nests too deeply
+        return Reading([[COMPUTED]])
+    return reading
+
+
+def commands_in(text: str) -> list[list[str]]:
+    return read_text(text).commands
+
+
+def may_write(text: str) -> bool:
+    """Whether the text may write a file by itself: by a redirection, or through a filter."""
+    reading = read_text(text)
+    return bool(reading.writes) or any(
+        argv[0] == COMPUTED or (is_filter(argv) and not only_prints(argv))
+        for argv in reading.commands
+    )
+
+
+# A lone `&`, which starts a job in the background. Not `&&`, `>&`, `<&` or `|&`.
+_BACKGROUND = re.compile(r"(?<![&>|<])&(?=\s|\)|$)")
+# The option of `xargs` for several processes, unless it asks for just one.
+_MANY_PROCESSES = re.compile(r"(?:^| )(?:-[0rtx]*P|--max-p[a-z]*)(?![= ]?1(?: |$))")
+
+
+def runs_at_once(text: str) -> bool:
+    """Whether it may start several programs at once, so that their order is not fixed."""
+    if _BACKGROUND.search(text):
+        return True
+    if "xargs" not in text and "parallel" not in text:  # most text need not be scanned
+        return False
+    for argv in commands_in(text):
+        name = os.path.basename(argv[0])
+        options = " ".join(argv[1 : wrapped_command_index(argv)])
+        if name == "parallel" or (name == "xargs" and _MANY_PROCESSES.search(options)):
+            return True
+    return False

@@ -1,0 +1,108 @@
+"""The commands that run in a box, as the threads that answer their calls know them."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from lobster_nb.engine.cancel import Cancel
+from lobster_nb.engine.ports import Caller, Command, Reply
+from lobster_nb.errors import FatalError
+from lobster_nb.tools.calls import Call, CallLog
+from lobster_nb.tools.clock import Clock
+from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.shim import Decision, ShimRequest
+
+# Tells which step a call comes from, however deep in its processes the call is made.
+STEP_VARIABLE = "LOBSTER_NB_STEP"
+SETUP_PATH = ("the sandbox's setup",)
+# Answers one call in Python, in place of a program.
+Server = Callable[[Call, Caller], Reply]
+
+
+class ServingTools(Protocol):
+    """The side of a run's tools to which the box turns while a step runs."""
+
+    responder: Responder
+    log: CallLog
+    clock: Clock
+
+    def find_server(self, call: Call) -> Server | None:
+        """What answers this program in Python, if anything does."""
+
+    def run_programs(self, command: Command, caller: Caller) -> Reply:
+        """Run a command that no single mock answers."""
+
+
+@dataclass
+class RunningStep:
+    key: str
+    caller: Caller
+    # Held weakly. A thread that serves the box must not keep a dropped run, and so the box, alive.
+    _tools: weakref.ref[ServingTools]
+    decide: Callable[[ShimRequest], Decision] | None = None  # set by the shell that runs it
+    error: BaseException | None = None
+
+    @property
+    def is_setup(self) -> bool:
+        return self.caller.path == SETUP_PATH
+
+    @property
+    def tools(self) -> ServingTools:
+        tools = self._tools()
+        if tools is None:
+            raise ConnectionAbortedError
+        return tools
+
+
+class RunningSteps:
+    """Ended ones are kept too, since a step's daemon may call a mock much later."""
+
+    def __init__(self) -> None:
+        self._steps: dict[str, RunningStep] = {}
+        self._late_error: BaseException | None = None
+        self._lock = threading.Lock()
+
+    def find(self, key: str) -> RunningStep:
+        """The step that a process belongs to. One that has lost its variables gets the latest."""
+        return self._steps.get(key) or self._steps[str(len(self._steps) - 1)]
+
+    def decide(self, request: ShimRequest) -> Decision:
+        decide = self.find(request.step_key).decide
+        assert decide, "only a shell starts a shim"
+        return decide(request)
+
+    def fail(self, key: str, error: BaseException) -> None:
+        """End the step with this error. If it has ended already, the next one fails instead."""
+        step = self.find(key)
+        step.error = step.error or error
+        self._late_error = self._late_error or error
+        step.caller.cancel.stop(error)
+
+    def cancel_all(self) -> None:
+        for step in list(self._steps.values()):
+            step.caller.cancel.stop(InterruptedError())
+
+    @contextmanager
+    def running(self, caller: Caller, tools: ServingTools) -> Iterator[RunningStep]:
+        error, self._late_error = self._late_error, None
+        if isinstance(error, FatalError):
+            raise error
+        with self._lock:
+            key = str(len(self._steps))
+            own = caller._replace(cancel=Cancel(caller.cancel))
+            step = self._steps[key] = RunningStep(key, own, weakref.ref(tools))
+        try:
+            yield step
+            own.cancel.check()  # a call may have failed just as the shell ended
+        finally:
+            if step.error is self._late_error:
+                self._late_error = None
+            if step.error:  # its traceback holds the run, which could then never be dropped
+                step.error = None
+                own.cancel.stop(InterruptedError())
+                step.caller = caller._replace(cancel=Cancel(caller.cancel))

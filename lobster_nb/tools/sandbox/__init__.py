@@ -1,1 +1,0 @@
-"""Places in which programs really run, and change nothing on this machine."""
