@@ -15,7 +15,6 @@ from contextlib import chdir
 from fuzz_targets import TARGETS
 
 from lobster_nb import LobsterError
-from lobster_nb.tools.mocked.shell.harmless.options import DoubtError
 
 PIECES = [
     *"'\"\\|&!$.:,#*-?[]{}()<>=`%@~\t\n\r\0 ",
@@ -71,7 +70,7 @@ def fuzz(name, seed, keep_going):
         try:
             target(text)
             outcomes["result"] += 1
-        except (LobsterError, DoubtError):
+        except LobsterError:
             outcomes["error"] += 1
         except BaseException as error:
             error.add_note(f"The input was {text!r}")

@@ -5,21 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import yaml
-from lobster_nb.tools.mocked.shell.harmless.awk import awk_tokens
-from lobster_nb.tools.mocked.shell.harmless.sed import sed_commands
-from lobster_nb.tools.sandbox.named_paths import named_paths
 from support import PRUNE
 
 from lobster_nb import Call, LobsterError, Mocks, resume
 from lobster_nb.commands.cell_options import cell_parser
 from lobster_nb.commands.parser import HelpWanted, split
-from lobster_nb.engine.ports import Command
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.exporter.header import split_header
 from lobster_nb.language import conditions, js, schema
 from lobster_nb.language.program import load_program
 from lobster_nb.language.references import Scope
-from lobster_nb.language.shell.programs import commands_in, is_filter, reads_the_clock
+from lobster_nb.language.shell.programs import commands_in, only_prints
 from lobster_nb.language.shell.script import plain_pipe
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
@@ -121,14 +117,10 @@ def _config(text):
 
 
 def _shell(text):
-    for argv in plain_pipe(text, {}) or commands_in(Command(script=text)):
-        is_filter(argv)
-        reads_the_clock(argv)
-        list(named_paths(argv))
+    for argv in plain_pipe(text, {}) or commands_in(text):
+        only_prints(argv)
     for is_bash in (False, True):
-        rewritten = rewrite_script(text, Policy(is_bash=is_bash, checks_every_write=True))
-    if rewritten.writes:
-        raise LobsterError("It would write a file.")
+        rewrite_script(text, Policy(is_bash=is_bash))
 
 
 def _parsed(text):
@@ -216,14 +208,6 @@ TARGETS = {
     "recording": (_recording, lambda: _samples("recording-*.yaml")),
     "scenarios": (_scenarios, lambda: _samples("*.scenarios.yaml")),
     "config": (_config, lambda: [CONFIG]),
-    "awk": (
-        lambda text: list(awk_tokens(text)),
-        lambda: ['/[/"]/ { if ($1 / 2 > 1) printf "%s\\n", \\\n $2 > "/dev/stderr" } # note'],
-    ),
-    "sed": (
-        lambda text: list(sed_commands(text)),
-        lambda: [":a;1,\\|b|I!{s/[^/]*/w/g;y/a/b/;ba}\n$a\\\ntext\nw out"],
-    ),
     "shell": (_shell, lambda: SCRIPTS),
     "secrets": (_secrets, lambda: OUTPUTS),
     "stored-text": (_stored_text, lambda: [*OUTPUTS, *SCRIPTS]),

@@ -17,6 +17,7 @@ from lobster_nb.language.references import Result, Scope
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import Exchange, StepPath
+from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.mocked.tools import MockedTools
@@ -147,7 +148,7 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
     """The same program with the same args, starting from the state that the original found."""
     tools, found, clock = original.tools, original.history.state_found, None
     if isinstance(tools, MockedTools):
-        found, clock = tools.state | found, tools.clock
+        found, clock = tools.state | found, Clock(tools.clock.start)
     open_tools = partial(
         MockedTools,
         responder=responder,

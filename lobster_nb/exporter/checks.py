@@ -90,7 +90,8 @@ def replayed_case(source: Source, draft: Block, explored: Execution) -> Case:
     lasting = Draft(draft, first, explored)
     case = lasting.case
     verdict = replay_here(case)
-    if verdict.result == "failed":
+    # Two quick runs may read the same second, which a later one will not.
+    if verdict.result == "failed" or case.scenario.clock:
         with suppress(LobsterError):  # then the first verdict says what is wrong
             verdict = lasting.widen()
         case = lasting.case

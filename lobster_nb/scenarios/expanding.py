@@ -13,7 +13,7 @@ Fields = dict[str, js.Value]
 Where = tuple[str | int, ...]
 
 # What a scenario takes from its block, unless it has its own.
-INHERITED = ("args", "cwd", "env", "allow", "mocked", "mocked_steps", "sandbox", "state")
+INHERITED = ("args", "cwd", "env", "clock", "allow", "mocked", "mocked_steps", "sandbox", "state")
 RESULT_KEYS = ("output", "files", "contents")
 REPLY_KEYS = frozenset(
     [

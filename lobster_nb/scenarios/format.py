@@ -7,8 +7,9 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
@@ -22,7 +23,7 @@ from lobster_nb.tools.recorded.call_format import StoredCall
 from lobster_nb.tools.recorded.recording import Calls
 from lobster_nb.tools.recorded.stored_yaml import Stored, read_stored
 
-VERSION = 2
+VERSION = 3
 SUFFIXES = (".scenarios.yaml", ".scenarios.yml")
 # Variables that change what Lobster does. A scenario holds those it needs and inherits none.
 SETTINGS = re.compile(r"LOBSTER_|LLM_TASK_|OPENCLAW_|CLAWD_|GOG_BIN$")
@@ -77,11 +78,26 @@ class _Start(Stored):
     args: dict[str, Any] = {}
     cwd: str = ""
     env: dict[str, str] = {}
+    clock: str = ""  # the moment at which `date` starts
     allow: list[str] = []
     sandbox: Sandbox | None = None
     # What must never really run, whether or not this path calls it.
     mocked: list[str] = []
     mocked_steps: list[str] = []
+
+    @field_validator("clock")
+    @classmethod
+    def _is_a_moment(cls, text: str) -> str:
+        try:
+            if text:
+                datetime.fromisoformat(text).astimezone()
+        except (ValueError, OverflowError):
+            raise ValueError("`clock` should be a moment like 2026-01-31T09:00:00Z.") from None
+        return text
+
+    @property
+    def start(self) -> datetime | None:
+        return datetime.fromisoformat(self.clock) if self.clock else None
 
     @field_validator("mocked")
     @classmethod
@@ -114,12 +130,6 @@ class Scenario(_Start, Calls):
     answers: list[GateAnswer] = []
     expect: Expected
 
-    @model_validator(mode="after")
-    def _files_need_a_sandbox(self) -> Self:
-        if self.sandbox is None and (self.expect.files is not None or self.expect.contents):
-            raise ValueError("Files can be expected only in a sandbox. Add `sandbox: {}`.")
-        return self
-
     @field_validator("answers", mode="before")
     @classmethod
     def _expand_words(cls, answers: Any) -> Any:
@@ -138,7 +148,7 @@ class Scenario(_Start, Calls):
 class ScenarioFile(Stored):
     """The whole file. `workflow` is a path from the file's own folder."""
 
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     workflow: str
     description: str = ""
     exact: bool = False  # for the scenarios that were written by hand

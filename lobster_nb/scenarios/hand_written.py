@@ -170,6 +170,9 @@ class ScenarioText:
             if sorted(map(_meaning, found)) == sorted(map(_meaning, meant)):
                 version, workflow = root.fields["version"], root.fields["workflow"]
                 today = str(VERSION)
+                # Version 3 only adds to 2, so the number alone is no reason to rewrite a file.
+                if version.value == 2 and text.rstrip("\n") == normalize(self._saved).rstrip("\n"):
+                    today = "2"
                 # In version 1 every scenario matches exactly, and those that stay must go on so.
                 is_any_loose = any(not scenario.generated for scenario in self.by_hand)
                 if version.value == 1 and is_any_loose and "exact" not in root.keys:

@@ -115,6 +115,7 @@ class Rehearsal(MockedTools):
 
     def sleep(self, seconds: float, cancel: Cancel) -> None:
         """Count the wait without waiting. Real Lobster would sit through it."""
+        self.clock.skip(seconds)
         self._waited += seconds
         if self._waited > _MAX_WAIT_SECONDS:
             self.obstacles.append(f"it would wait over {_MAX_WAIT_SECONDS} s between attempts")

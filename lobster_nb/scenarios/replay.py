@@ -25,6 +25,7 @@ from lobster_nb.scenarios.changed_files import Changed, by_portable_name, file_d
 from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
 from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import describe
+from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import read_entries
 from lobster_nb.tools.recorded.recording import Replay
@@ -73,12 +74,29 @@ def cases_in(path: Path) -> list[Case]:
 
 def environment_for(scenario: Scenario, replay: Replay) -> dict[str, str | None]:
     """Changes to this process's environment: None removes a variable."""
-    return {**dict.fromkeys(filter(SETTINGS.match, os.environ)), **replay.secrets, **scenario.env}
+    unset = dict.fromkeys(filter(SETTINGS.match, os.environ))
+    return {**unset, **_time_zone(scenario), **replay.secrets, **scenario.env}
+
+
+def _time_zone(scenario: Scenario) -> dict[str, str]:
+    """In another zone the stored moment is another hour or day, so a replay takes the stored one."""
+    start = scenario.start
+    if start is None or start.utcoffset() in (None, start.astimezone().utcoffset()):
+        return {}
+    offset = f"{start:%z}"
+    if offset == "+0000":
+        return {"TZ": "UTC0"}
+    sign = "-" if offset[0] == "+" else "+"  # POSIX counts westward
+    return {"TZ": f"<{offset}>{sign}{offset[1:3]}:{offset[3:5]}"}
 
 
 @contextmanager
 def prepared(
-    case: Case, tools: type[MockedTools] = MockedTools, *, replaying: type[Replay] = Replay
+    case: Case,
+    tools: type[MockedTools] = MockedTools,
+    *,
+    replaying: type[Replay] = Replay,
+    clock: type[Clock] = Clock,
 ) -> Iterator[tuple[Execution, Replay]]:
     """An execution of the case's workflow whose calls are served from its scenario.
 
@@ -107,7 +125,7 @@ def prepared(
     program = load_program(case.source, None)
     added = [name for name, kind in (scenario.expect.files or {}).items() if kind == "added"]
     box = Box(case.root, program, replay, absent=added)
-    open_tools = partial(tools, box=box, responder=replay, state=state)
+    open_tools = partial(tools, box=box, responder=replay, state=state, clock=clock(scenario.start))
     execution = Execution(program, options, open_tools)
     replay.real_commands = execution.history.real_commands
     with closing(execution.tools):

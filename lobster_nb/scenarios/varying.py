@@ -3,13 +3,14 @@
 The date and this machine's folders are replaced first. Most drafts then pass their replay, and are
 done. One that fails is played again with each call served by its place, and gets a wildcard
 wherever those runs differ from it. Stored replies keep the first run's values, so a replay is
-always given the same, well-formed data.
+always given the same, well-formed data. A draft that reads the clock is always played again.
 """
 
 from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
@@ -23,13 +24,14 @@ from lobster_nb.scenarios.changed_files import (
 )
 from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.here_and_now import HereAndNow
-from lobster_nb.scenarios.replay import Case, Verdict, play, prepared, replay_here
+from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Verdict, play, prepared, replay_here
+from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.recorded.call_format import heading
 from lobster_nb.tools.recorded.lenient import LenientReplay
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import ANY, widened
 
-_REQUEST_KEYS = ("command", "http", "args", "env", "stdin")
+REQUEST_KEYS = ("command", "http", "args", "env", "stdin")
 _REPLY_KEYS = ("stdout", "json", "answer", "stderr", "headers")
 # Two runs may agree by chance, so a draft that still fails is compared again.
 _MAX_ROUNDS = 3
@@ -44,6 +46,17 @@ class _Run(NamedTuple):
     files: Changed
 
 
+class _SlowMachine(Clock):
+    """The clock as a very slow replay sees it: later than any can end, and later at each reading.
+
+    So all that depends on a run's speed comes out differently: minutes, seconds and durations.
+    """
+
+    def now(self) -> datetime:
+        self.skip(2 if self.was_read else TIME_LIMIT_MS / 1000 + 30)
+        return super().now()
+
+
 class Draft:
     """A scenario in the making. Its block is changed in place."""
 
@@ -51,9 +64,14 @@ class Draft:
         self._block = block
         self._case = case
         self._redactor = explored.redactor()
-        self._passing = HereAndNow(case.root)
+        runs_programs = "sandbox" in block or "allow" in block
+        self._passing = HereAndNow(case.root, runs_programs=runs_programs)
+        if runs_programs:
+            self._passing.note_files(
+                case.source.text, explored.options.folder, explored.history.files
+            )
         self._hide_here_and_now()
-        if "sandbox" in block:
+        if runs_programs or explored.history.files:
             changed = by_portable_name(explored.history.files, case.root)
             expect_files(block["expect"], changed, self._lasting)
 
@@ -66,13 +84,15 @@ class Draft:
 
     def _hide_here_and_now(self) -> None:
         block, passing = self._block, self._passing
-        passing.note_supplied(self._case.source.text + js.stringify(block.get("args")))
-        runs_programs = "sandbox" in block or "allow" in block
+        given = [block.get(key) for key in ("args", "env", "state")]
+        given += [answer.get("response") for answer in block.get("answers", [])]
+        sandbox = block.get("sandbox", {})
+        seeded = sandbox.get("files", {})
+        texts = [self._case.source.text, sandbox.get("setup", ""), *seeded, *seeded.values()]
+        passing.note_supplied("\n".join([*texts, js.stringify(given)]))
         for call in block["calls"]:
             _set_request(call, passing.hidden(_request_of(call)))
-            # A real program may read the clock itself, beside the `date` that is stored.
-            if not (runs_programs and _is_date(call)):
-                passing.note_supplied(js.stringify([call.get(key) for key in _REPLY_KEYS]))
+            passing.note_supplied(js.stringify([call.get(key) for key in _REPLY_KEYS]))
         for holder, key in _shown_and_output(block):
             holder[key] = passing.hidden(holder[key])
 
@@ -82,7 +102,7 @@ class Draft:
         A call, a gate or an output on which the replays agree does not vary: there the file does
         something else than the cell did. No wildcard may hide that, so the draft is left to fail.
         """
-        before = self._play_leniently()
+        before = self._play_leniently(_SlowMachine)
         for _ in range(_MAX_ROUNDS):
             run = self._play_leniently()
             self._widen_to(before, run)
@@ -92,9 +112,9 @@ class Draft:
                 break
         return verdict
 
-    def _play_leniently(self) -> _Run:
+    def _play_leniently(self, clock: type[Clock] = Clock) -> _Run:
         case = self.case
-        with prepared(case, replaying=LenientReplay) as (execution, replay):
+        with prepared(case, replaying=LenientReplay, clock=clock) as (execution, replay):
             observed = play(execution, case.scenario)
         assert isinstance(replay, LenientReplay)
         calls = {}
@@ -129,14 +149,9 @@ class Draft:
             widen_files(expect, run.files, self._lasting)
 
 
-def _is_date(call: dict[str, js.Value]) -> bool:
-    """Whether a stored call is a reading of the clock."""
-    return bool(call.get("command", "").partition(" ")[0] == "date")
-
-
 def _request_of(call: Block) -> dict[str, js.Value]:
     """What a stored call is given. The command is its words, without the program."""
-    request = {key: call[key] for key in _REQUEST_KEYS if key in call}
+    request = {key: call[key] for key in REQUEST_KEYS if key in call}
     if "command" in request:
         request["command"] = shlex.split(call["command"])[1:]
     return request

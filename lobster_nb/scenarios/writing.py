@@ -16,7 +16,7 @@ from lobster_nb.scenarios.changed_files import portable_name
 from lobster_nb.scenarios.format import LOCATIONS, SETTINGS
 from lobster_nb.scenarios.secret_responses import fitting
 from lobster_nb.tools.calls import Call
-from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
+from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.recorded.recording import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.secrets import Redactor
@@ -75,6 +75,8 @@ def _scenario_of(execution: Execution) -> Block:
         "env": redactor.variables(_inherited(execution)),
     }
     scenario = Block({key: value for key, value in optional.items() if value})
+    if isinstance(execution.tools, MockedTools) and execution.tools.clock.was_read:
+        scenario["clock"] = execution.tools.clock.start.astimezone().isoformat()
     scenario.update(_what_really_runs(execution))
     decisions = execution.history.decisions
     if decisions:

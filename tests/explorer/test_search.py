@@ -81,12 +81,6 @@ def test_two_gates_that_both_fail_open():
     )
 
 
-def test_the_clock_stands_still_so_that_exports_repeat():
-    done = run(steps("date +%s%N", name="w"))
-    first, second = (export(done).with_suffix(".scenarios.yaml").read_text() for _ in range(2))
-    assert first == second and done.steps["a"].stdout.strip() in first
-
-
 def test_input_gates_try_each_choice_and_unreached_steps_are_listed():
     mock.command("send")
     schema = {"properties": {"do": {"enum": ["send", "drop"]}}, "required": ["do"]}

@@ -206,7 +206,7 @@ def test_a_step_mocked_whole_is_not_verified_in_lobsters_own_shell(confined, lob
 @pytest.mark.parametrize(
     ("scenario", "said"),
     [
-        ("expect: {status: ok, files: {a: added}}", "Add `sandbox: {}`"),
+        ("clock: noon, expect: {status: ok}", "`clock` should be a moment"),
         ("sandbox: {}, expect: {status: ok, files: {a: made}}", "added"),
         ('mocked: ["a \'b"], expect: {status: ok}', "never closed"),
         ('mocked: [""], expect: {status: ok}', "start with a program"),

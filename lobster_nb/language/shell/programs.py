@@ -18,7 +18,7 @@ from lobster_nb.language.shell.scan import scan_shell
 COMPUTED = "$?"
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 # Paths that can be written to without changing a file.
-_STREAMS = r"/dev/(null|stdout|stderr|fd/\d+)"
+_STREAMS = r"/dev/(null|stdout|stderr|fd/[12])"
 
 
 def system_name(program: str) -> str:
@@ -44,7 +44,7 @@ _ASKED_TO_ACT = {
     "mktemp": "",  # even with `-u`, since a later step will write there
     "sed": rf"""\0(-[a-zA-Z]*[iIf]|--i|--fi)
         | [\0;{{}}\n/|$!\d][gpiI\d\s]* ([wW]\s++(?!{_STREAMS}) | e(\s|;|\0|$))""",
-    "sort": r"\0(-[a-zA-Z]*o|--o|--com)",
+    "sort": rf"\0(-[a-zA-Z]*o|--o|--com)(?!\0{_STREAMS}(\0|$))",
     "tee": rf"\0(?!(-[aip]+|{_STREAMS})(\0|$))",
     # The second operand is the file to write.
     "uniq": r"(?s)\0(-\0|--\0|(?<!-[fsw]\0)[^-][^\0]*\0)",

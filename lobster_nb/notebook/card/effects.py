@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from lobster_nb.language.shell.programs import reads_the_clock
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.phrases import counted
 from lobster_nb.tools.calls import Exchange, FileChange, describe
@@ -55,10 +54,8 @@ def effects_of(
     *,
     with_diffs: bool,
 ) -> Effects:
-    # `date` is logged so that a scenario can keep the time, but nobody mocked it.
-    made = [each for each in exchanges if not _is_the_clock(each)]
     calls = []
-    for exchange in made[:_MAX_LISTED]:
+    for exchange in exchanges[:_MAX_LISTED]:
         calls.append(
             CallView(excerpts.line(describe(exchange.call), _LINE_WIDTH), _status(exchange))
         )
@@ -68,17 +65,13 @@ def effects_of(
         if with_diffs and change.diff:
             diff = excerpts.diff(change.diff, change.text or "")
         files.append(FileView(change.kind, excerpts.line(_portable(name), _LINE_WIDTH), diff))
-    counts = list(_counts(made, changes))
-    return Effects(counts, calls, _more(len(made), "call"), files, _more(len(changes), "file"))
+    counts = list(_counts(exchanges, changes))
+    return Effects(counts, calls, _more(len(exchanges), "call"), files, _more(len(changes), "file"))
 
 
 def diff_style(line: str) -> str:
     """The CSS class for a line of a diff."""
     return _DIFF_STYLES.get(line[:1], "")
-
-
-def _is_the_clock(exchange: Exchange) -> bool:
-    return bool(exchange.call.argv) and reads_the_clock(exchange.call.argv)
 
 
 def _status(exchange: Exchange) -> str:

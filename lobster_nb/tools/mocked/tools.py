@@ -330,6 +330,7 @@ class MockedTools:
 
     def sleep(self, seconds: float, cancel: Cancel) -> None:
         if not self._real:
+            self.clock.skip(seconds)
             seconds = 0  # mocks need no time to recover
         cancel.sleep(seconds)
 

@@ -3,19 +3,15 @@
 import gc
 import os
 import signal
-import socket
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from support import REPOSITORY, eventually, steps
-from support.machine import CONDA_PYTHON
 
 from lobster_nb import LobsterError, mock, run
 from lobster_nb.runs.run import execution_of
-from lobster_nb.tools.box import walls
 
 SCRIPTS = (REPOSITORY / "tests/data/shell_scripts.txt").read_text().rstrip().split("\n\n")
 
@@ -156,6 +152,19 @@ def test_the_box_and_its_processes_go_when_the_run_is_dropped():
 def test_the_box_and_its_processes_go_when_python_is_killed():
     seconds = f"86400.{os.getpid()}3"
     code = f"""
+from lobster_nb import mock, run
+mock.sandbox()
+done = run({steps(f"setsid sleep {seconds} >/dev/null 2>&1 &")!r})
+print(done._state.tools.box.view.shared, flush=True)
+input()
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1, text=True) as python:
+        scratch = Path(python.stdout.readline().strip())
+        assert scratch.is_dir()
+        python.send_signal(signal.SIGKILL)
+    eventually(lambda: not processes_with(seconds) and not scratch.exists())
+
+
 def test_a_file_that_is_added_and_removed_again_is_no_change_of_the_run():
     done = run(steps("echo 1 >f", "rm f"))
     assert [done.steps["a"].files, done.steps["b"].files] == [{"f": "added"}, {"f": "deleted"}]
@@ -168,9 +177,9 @@ def test_clear_turns_the_sandbox_off():
         run(steps("touch f"))
 
 
-
 @pytest.mark.parametrize(
-    "call", ["/usr/bin/git push", "PATH=/usr/bin:/bin; git push", "env -i git push", "sh -lc 'git push'"]
+    "call",
+    ["/usr/bin/git push", "PATH=/usr/bin:/bin; git push", "env -i git push", "sh -lc 'git push'"],
 )
 def test_a_mock_wins_however_the_step_spells_its_program(call):
     mock.command("git push", stdout="pushed")
@@ -179,7 +188,7 @@ def test_a_mock_wins_however_the_step_spells_its_program(call):
 
 
 @pytest.mark.parametrize(
-    "move", ["git mv old new", "python3 -c 'import os; os.rename(\"old\", \"new\")'"]
+    "move", ["git mv old new", 'python3 -c \'import os; os.rename("old", "new")\'']
 )
 def test_a_folder_can_be_renamed(project, move):
     project.write("old/deep/f", "x")

@@ -1,20 +1,14 @@
 """The confined level, through real bubblewrap. Every file and server here is the test's own."""
 
-import gc
-import os
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, eventually, steps
+from support import REPOSITORY, steps
 from support.machine import CONDA_PYTHON
 
 from lobster_nb import LobsterError, mock, run
-from lobster_nb.runs.run import execution_of
 from lobster_nb.tools.box import walls
 
 SCRIPTS = (REPOSITORY / "tests/data/shell_scripts.txt").read_text().rstrip().split("\n\n")
@@ -134,19 +128,6 @@ def test_a_server_of_this_machine_is_never_reached(project, place, outside):
         with pytest.raises(BlockingIOError):
             server.accept()
         assert run(source, real=True).output == ["reached\n"]
-
-
-from lobster_nb import mock, run
-mock.sandbox()
-done = run({steps(f"setsid sleep {seconds} >/dev/null 2>&1 &")!r})
-print(done._state.tools.box.view.shared.parent, flush=True)
-input()
-"""
-    with subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1, text=True) as python:
-        scratch = Path(python.stdout.readline().strip())
-        assert scratch.is_dir()
-        python.send_signal(signal.SIGKILL)
-    eventually(lambda: not processes_with(seconds) and not scratch.exists())
 
 
 def test_a_sandbox_works_with_condas_python(project, monkeypatch):

@@ -10,7 +10,6 @@ import sys
 import threading
 
 import pytest
-from lobster_nb.tools.sandbox.choice import workplace_for
 from support import eventually, steps
 
 from lobster_nb import LobsterError, Reply, explore, mock, run

@@ -111,7 +111,7 @@ def test_before_landlock_knew_signals_a_step_can_end_only_its_own_processes(unte
     assert run(steps(script)).output == ["own\nrefused\n"]
 
 
-def test_bubblewrap_stands_in_where_there_is_no_landlock(no_walls, monkeypatch, confined):
+def test_bubblewrap_stands_in_where_there_is_no_landlock(confined, no_walls, monkeypatch):
     monkeypatch.delenv("LOBSTER_NB_SANDBOX")
     assert run(steps("echo 1 | awk 1")).output == [1]
     assert levels.shared_walls().walls.has_own_network

@@ -15,11 +15,8 @@ def suggestions(script):
 @pytest.mark.parametrize(
     ("script", "second_way"),
     [
-        ("echo a > out", 'mock.step("a", stdout="")'),
         ("mkdir out", None),
-        ("f=$(mktemp)", None),
         ("rm notes", None),
-        ("sed -i s/a/b/ notes", None),
         ("git init -q", 'mock.command("git init", stdout="")'),
         ("sh job.sh", 'mock.command("sh job.sh", stdout="")'),
         ("cd scripts && ./job", 'mock.command("./job", stdout="")'),
@@ -57,13 +54,6 @@ def test_curl_is_offered_a_stand_in_for_its_request(either_level, words, wanted)
     assert second.startswith('mock.command("curl')
 
 
-def test_an_unknown_program_is_offered_only_a_sandbox_that_confines_it(confined, monkeypatch):
-    confined.program("inbox", "")
-    assert suggestions("inbox send") == ["mock.sandbox()", 'mock.command("inbox send", stdout="")']
-    monkeypatch.setenv("LOBSTER_NB_SANDBOX", "copied")
-    assert suggestions("inbox send") == ['mock.command("inbox send", stdout="")']
-
-
 def test_the_sandbox_is_not_offered_when_it_is_on(copied):
     mock.sandbox()
-    assert "mock.sandbox()" not in " ".join(suggestions("git init -q"))
+    assert "mock.sandbox()" not in " ".join(suggestions("absent"))

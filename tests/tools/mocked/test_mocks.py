@@ -77,8 +77,24 @@ def test_a_mock_answers_wherever_the_shell_calls_it(project, script):
         ". ./wipe.sh",
         "./cat",
         "exec /bin/rm victim",
+        "find . -name victim -exec rm {} +",
+        "python3 -c 'import os; os.remove(\"victim\")'",
+    ],
+)
+def test_a_mocked_run_changes_nothing_and_fails_even_if_told_to_go_on(project, script):
+    victim = project.write("victim", "whole")
+    project.write("wipe.sh", "/bin/rm victim")
+    project.program("./cat", "/bin/rm victim")
+    with pytest.raises(LobsterError, match=r"mock\.(command|sandbox)\("):
+        run(steps({"run": script, "on_error": "continue", "retry": {"max": 2}}))
+    assert victim.read_text() == "whole"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
         "echo >victim",
-        ": >>victim",
+        "echo >>victim",
         'f=victim; echo >"$f"',
         "exec 3>victim",
         "{ echo; } >victim",
@@ -92,18 +108,14 @@ def test_a_mock_answers_wherever_the_shell_calls_it(project, script):
         "echo | sort -o victim",
         "uniq wipe.sh victim",
         "find . -name victim -delete",
-        "find . -name victim -exec rm {} +",
         "awk 'BEGIN { print > \"victim\" }'",
         "awk 'BEGIN { system(\"/bin/rm victim\") }'",
-        "python3 -c 'import os; os.remove(\"victim\")'",
     ],
 )
-def test_a_mocked_run_changes_nothing_and_fails_even_if_told_to_go_on(project, script):
-    victim = project.write("victim", "whole")
-    project.write("wipe.sh", "/bin/rm victim")
-    project.program("./cat", "/bin/rm victim")
-    with pytest.raises(LobsterError, match=r"mock\.(command|sandbox)\("):
-        run(steps({"run": script, "on_error": "continue", "retry": {"max": 2}}))
+def test_what_the_shell_and_its_filters_write_is_listed_and_thrown_away(either_level, script):
+    victim = either_level.write("victim", "whole")
+    either_level.write("wipe.sh", "other")
+    assert list(run(steps(script)).files) == ["victim"]
     assert victim.read_text() == "whole"
 
 
@@ -147,7 +159,7 @@ def test_filters_really_run(jq, script, expected):
         steps("'my tool' \"it's\""),
         steps({"tool": "llm-task", "args": {"prompt": "p"}}),
         "openclaw.invoke --tool message --action send",
-        steps("echo x > out.txt"),
+        steps("mkdir out"),
     ],
 )
 def test_the_suggested_line_can_be_pasted(source):
@@ -228,6 +240,8 @@ def test_a_mock_that_returns_no_reply_is_named_and_not_swallowed(result, cause):
     [
         (lambda: mock.llm({"label": "spam"}), "reply as `json=`"),
         (lambda: mock.step(1), "name as text"),
+        (lambda: mock.allow("llm-task"), r"cannot be allowed.*mock\.llm\(json"),
+        (lambda: mock.allow("web_search"), r'mock\.tool\("web_search"'),
         (lambda: mock.allow(["git"]), "Name each program"),
         (lambda: mock.allow("git 'log"), "first words"),
     ],
@@ -280,8 +294,9 @@ def test_an_allowed_program_runs_and_still_meets_the_mocks(project):
     project.program("./scripts/x.sh", "inbox list; touch made")
     mock.command("inbox list", stdout="mocked")
     mock.allow("scripts/x.sh", ">")
-    assert stdout_of("./scripts/x.sh >out; cat out") == "mocked"
-    assert (project.root / "made").exists()
+    done = run(steps("./scripts/x.sh >out; cat out"))
+    assert (done.output, done.files) == (["mocked"], {"made": "added", "out": "added"})
+    assert not (project.root / "made").exists()
 
 
 def test_with_real_tools_only_the_given_mocks_apply(project):
@@ -360,3 +375,32 @@ def test_data_frames_go_in_and_come_out():
 def test_a_bad_mock_is_refused_at_once(register, complaint):
     with pytest.raises(LobsterError, match=complaint):
         register()
+
+
+def test_a_sleep_takes_no_time_and_moves_the_clock():
+    done = run(steps("a=$(date +%s); sleep 1h 30m; echo $((($(date +%s) - a) / 600))", "sleep 9d"))
+    assert done.steps["a"].stdout == "9\n"
+
+
+def test_a_sleep_still_meets_a_timeout_and_loses_a_race():
+    with pytest.raises(LobsterError, match="took over 100 ms"):
+        run(steps({"run": "sleep 60", "timeout_ms": 100}))
+    assert stdout_of("timeout 0.1 sleep 60; echo $?") == "124\n"
+    branches = [{"id": "slow", "run": "sleep 60; echo 1"}, {"id": "quick", "run": "echo 2"}]
+    assert run(steps({"parallel": {"wait": "any", "branches": branches}})).output == [{"quick": 2}]
+
+
+def test_mocks_among_real_tools_read_the_real_state_and_never_write_it(project):
+    run("exec --json echo [1] | state.set seen", real=True)
+    before = {path: path.read_bytes() for path in project.state.rglob("*")}
+    chosen = Mocks()
+    chosen.command("ids", json=[2])
+    pipelines = [
+        "state.get seen",
+        "exec --json ids | state.set seen",
+        "exec ids | diff.last --key k",
+    ]
+    source = steps(*({"pipeline": each} for each in [*pipelines, "state.get seen"]))
+    done = run(source, real=True, mocks=chosen)
+    assert [done.steps[name].json for name in "ad"] == [1, 2]
+    assert {path: path.read_bytes() for path in project.state.rglob("*")} == before

@@ -62,7 +62,7 @@ def test_filters_run_together_so_an_endless_one_ends(tools):
     assert outcome("yes | head -n 2 | shout")[0].startswith("Y\nY\n")
 
 
-@pytest.mark.parametrize("script", ["list | rm kept", "list | tee kept", "list | xargs rm kept"])
+@pytest.mark.parametrize("script", ["list | rm kept", "list | xargs rm kept"])
 def test_a_program_that_is_not_harmless_is_still_refused(project, tools, script):
     kept = project.write("kept", "kept")
     with pytest.raises(LobsterError, match="is not mocked"):

@@ -17,9 +17,9 @@ def test_only_commands_with_a_real_program_are_listed(either_level):
     assert log.real_commands[0].call.argv == ["touch", "a"]
 
 
-def test_nothing_is_listed_without_a_sandbox(project):
+def test_an_allowed_program_is_listed_too(project):
     mock.allow("touch")
-    assert run(steps("touch a"))._execution.history.real_commands == []
+    assert len(run(steps("touch a"))._execution.history.real_commands) == 1
 
 
 @pytest.mark.parametrize(

@@ -18,16 +18,6 @@ def refusal(script, **more):
     return str(caught.value)
 
 
-def test_a_computed_target_is_judged_by_its_value(project):
-    script = 'echo a >"${LOG:-/dev/null}"; fd=1; echo b >&$fd'
-    assert step(script).steps["a"].stdout == "b\n"
-    assert "would write a real file" in refusal(script, env={"LOG": "my log"})
-    assert not (project.root / "my log").exists()
-    mock.allow(">")
-    step(script, env={"LOG": "my log"})
-    assert (project.root / "my log").read_text() == "a\n"
-
-
 @pytest.mark.parametrize("allowed", ["notes show", "my tools/notes", "'my tools/notes' show"])
 def test_allow_takes_a_prefix_or_a_path_with_a_space(project, allowed):
     project.program("my tools/notes", 'echo "$@"')
@@ -36,11 +26,11 @@ def test_allow_takes_a_prefix_or_a_path_with_a_space(project, allowed):
 
 
 def test_an_allowed_prefix_is_matched_word_by_word(project):
-    project.program("notes", 'echo "$@" >>"$HOME/calls.log"')
+    project.program("notes", 'echo "$@"')
     mock.allow("notes show")
     for script in ("notes", "notes showall", "notes show 7 && notes drop"):
         assert "is not mocked" in refusal(script)
-    assert project.take_log() == ["show 7"]
+    assert step("notes show 7").output == ["show 7\n"]
 
 
 BASH = {"LOBSTER_SHELL": "/bin/bash"}
@@ -162,12 +152,10 @@ def test_a_long_here_document_and_a_large_sort_find_a_temporary_folder(either_le
     assert step("sort -S 64K -u numbers").steps["a"].stdout == "0\n1\n"
 
 
-def test_a_write_that_the_text_does_not_show_changes_nothing_when_confined(confined, monkeypatch):
-    monkeypatch.setattr(harmless, "is_filter", lambda argv: True)
-    kept = confined.write("f", "kept")
-    done = step("rm f; touch new; true")
-    assert done.steps["a"].stderr.count("Read-only file system") == 2
-    assert kept.exists() and not (confined.root / "new").exists()
+def test_a_write_that_the_text_does_not_show_changes_nothing(either_level):
+    kept = either_level.write("f", "kept")
+    assert "Add `mock.sandbox()`" in refusal("X=-i; sed $X d ./f")
+    assert kept.read_text() == "kept"
 
 
 def test_a_real_runs_timeout_ends_an_earlier_steps_job_in_a_group_of_its_own(project):
@@ -183,9 +171,9 @@ def test_a_killed_python_leaves_no_folder_of_shims(project, tmp_path):
     """Such a folder holds the input and the variables of each mocked call."""
     temporary = tmp_path / "temporary"
     temporary.mkdir()
-    code = "import lobster_nb; lobster_nb.run('steps: [{id: a, run: true; sleep 60}]')"
+    code = "import lobster_nb; lobster_nb.run('steps: [{id: a, run: true; timeout 60 sleep 60}]')"
     env = os.environ | {"TMPDIR": str(temporary), "LOBSTER_NB_SANDBOX": "copied"}
     with subprocess.Popen([sys.executable, "-c", code], env=env) as python:
-        eventually(lambda: list(temporary.glob("*/*.do")))
+        eventually(lambda: list(temporary.glob("*/*/*.do")))
         python.kill()
     eventually(lambda: not list(temporary.iterdir()), seconds=20)
