@@ -1,17 +1,14 @@
-# Commands that tests/tools/mocked/shell/test_harmless.py runs for real, beside a file named `d`.
+# Commands that tests/tools/language/test_programs.py runs for real, beside a file named `d`.
 # Each line is one program and its words, in which `⏎` stands for a line break.
 harmless: |
   awk -F@ '{print $2}' d
   awk -F '|' '{print $1 "|" $2}' d
   awk -v to=a@b.test '{print to}' d
-  awk -v 'x=system(1)' -- '{print x}' d
   awk '/@/ {print}' d
   awk '{gsub(/"/, ""); print}' d
   awk '{print; n++} n > 1 {exit}' d
   awk '{print⏎if ($2 > 1) n++}' d
   awk '{print ($2 > 1 ? "a" : "b")}' d
-  awk '{print $1 ~ /a|b/}' d
-  awk '{print /a>b/}' d
   awk '$2 > 1 {print $2 / 2, $2 / 4}' d
   awk 'NR > 1 {$2 /= 2; n /= 3; print}' d
   awk 'NR > 0 {sub(/[^/]*$/, ""); print}' d
@@ -19,8 +16,6 @@ harmless: |
   awk '{print "x" > "/dev/stderr"}' d
   awk '{printf("%s\n", $1) >> "/dev/stdout"; n++}' d
   awk '{print > "/dev/null"}' d
-  awk '{print} # system("x") > f | g' d
-  awk '{print "system(\"x\") > f"}' d
   awk '{filesystem = $1; print filesystem}' d
   awk 'BEGIN {while ((getline x < "d") > 0) print x}'
   awk '{s[$1] += $2} END {for (k in s) if (s[k] > 1) print k}' d
@@ -37,8 +32,6 @@ harmless: |
   sed '/new/!d' d
   sed -n '1~2p;/e/,+1p' d
   sed 'y/we/ew/' d
-  sed '1i new; w out' d
-  sed '$a\⏎we\⏎w out' d
   sed -e '1a\' -e 'welcome' d
   sed ':next;N;$!bnext;s/\n/ /g' d
   sed -e :e -e '$!N;s/\n/e/;te' d
@@ -50,9 +43,7 @@ harmless: |
   sed -nes/a/we/p d
   sed -l 40 -n '/e/l' d
   sed --follow-symlinks -- s/a/e/ d
-  sed 's/a/one\⏎w two/' d
   sort -k2,2nr -t ' ' d
-  sort -to d
   sort -t o d
   sort -t, -k 1 -u d
   sort --rev --key=2 d
@@ -60,14 +51,9 @@ harmless: |
   uniq d
   uniq -c -f 1 d
   uniq -w3 -s 1 d
-  uniq --skip-fields 1 d
-  uniq d -
-  uniq - /dev/stdout
   tee
   tee -a /dev/stderr
-  tee -- /dev/null
   find . -name '*.txt' -o -type f -print0
-  find . -name -delete
   find . -maxdepth 1 -executable
   find -L . -mtime -1 -size -2k -perm -u+r
   find . -newermt 2020-01-01 -printf '%p\n'

@@ -1,13 +1,9 @@
 """Exploration, replay and verification never write to the user's folders."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 from support import cli, steps
 
 from lobster_nb import explore, export, mock, run
-from lobster_nb.tools.box.box import Throwaway
 
 
 def contents(project):
@@ -16,16 +12,16 @@ def contents(project):
     return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
-def test_an_allowed_script_appends_only_in_the_cells_own_run(either_level, lobster):
+def test_an_allowed_script_never_appends_to_the_real_file(either_level, lobster):
     source = either_level.write("source.py", "first\n")
     either_level.program("./stamp.sh", "echo more >>source.py")
     mock.allow("stamp.sh")
     mock.command("notify")
     done = run(steps("./stamp.sh", "notify"))
-    assert source.read_text() == "first\nmore\n"
+    assert (source.read_text(), done.read_text("source.py")) == ("first\n", "first\nmore\n")
     before = contents(either_level)
     export(done, "workflows/w.lobster")
-    assert "2 passed" in cli("test", "workflows").stdout
+    assert "3 passed" in cli("test", "workflows").stdout
     assert contents(either_level) == before
 
 
@@ -43,9 +39,8 @@ def test_an_allowed_sqlite_job_exports(either_level, lobster):
     mock.allow("python3")
     mock.command("notify")
     export(run(steps("python3 job.py", {"run": "notify", "stdin": "$a.stdout"}, name="w")))
-    assert "2 passed" in cli("test", "workflows").stdout
-    with closing(sqlite3.connect("shop.db")) as db:
-        assert db.execute("select count(*) from sales").fetchone() == (1,)
+    assert "3 passed" in cli("test", "workflows").stdout
+    assert not (either_level.root / "shop.db").exists()
 
 
 @pytest.mark.parametrize("way", [mock.sandbox, lambda: mock.allow(">")], ids=["sandbox", "allow"])
@@ -83,8 +78,7 @@ def test_a_real_run_is_explored_and_replayed_without_writing(either_level):
     assert explore(done).ok
     assert cli("run", "--replay", "calls.yaml", path).returncode == 0
     path.write_text(text.replace("again", "changed"))
-    refused = cli("run", "--replay", "calls.yaml", path)
-    assert "not run" in refused.stdout + refused.stderr
+    assert cli("run", "--replay", "calls.yaml", path).returncode == 0
     assert contents(either_level) == before
 
 
@@ -92,6 +86,5 @@ def test_each_place_is_removed_as_soon_as_it_is_judged(either_level):
     mock.sandbox()
     mock.command("notify")
     report = explore(run(steps("echo x >f", "notify")))
-    places = [path._execution.tools.workplace for path in report.paths]
-    assert len(places) == 2
-    assert all(isinstance(place, Throwaway) and place._is_closed for place in places)
+    folders = [path._execution.tools.box.view.shared for path in report.paths]
+    assert [folder.exists() for folder in folders] == [False, False]

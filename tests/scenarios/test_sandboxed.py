@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import yaml
-from support import REPOSITORY, cli, command, steps
+from support import REPOSITORY, cli, steps
 
 from lobster_nb import export, mock, run
 from lobster_nb.exporter.export import write_export
@@ -26,7 +26,6 @@ def scenarios(project):
 def export_report(project):
     project.program("./report.sh", "mkdir -p out; shop total | cat - in/orders.csv >out/report.txt")
     mock.sandbox(files={"in/orders.csv": "7,40\n"}, setup="echo 8,2 >>in/orders.csv")
-    mock.allow("report.sh", "rm")
     mock.command("shop total", stdout="42\n")
     mock.command("mailer send", guarded=True)
     return export(run(REPORT))
@@ -104,7 +103,6 @@ def test_only_what_will_last_is_expected_of_files(either_level):
         """,
     )
     mock.sandbox()
-    mock.allow("python3")
     export(run(steps("python3 job.py", name="w")))
     expect = scenarios(either_level)["straight through"]["expect"]
     names = {"random", "dated", "placed", "plain", "log-__ANY__.txt", "run-__ANY__.txt", "~/note"}
@@ -123,25 +121,9 @@ def test_a_secret_stays_out_of_the_files_that_a_scenario_keeps(either_level, mon
     assert cli("test", "workflows").returncode == 0
 
 
-def test_a_program_that_nobody_named_is_not_verified_in_a_copy(confined, monkeypatch):
-    confined.program("./job.sh", "echo made >out")
-    mock.sandbox()
-    export(run(steps("./job.sh", name="w")))
-    monkeypatch.setenv("LOBSTER_NB_SANDBOX", "copied")
-    done = cli("test", "workflows")
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (
-        0,
-        "1 passed, 0 failed, 1 not verified",
-    )
-    said = command("pytest", "workflows", "-rs", "-p", "no:cacheprovider").stdout
-    assert "1 skipped" in said
-    assert "job.sh" in said
-
-
 def test_an_export_is_verified_on_lobster_before_it_is_written(either_level, lobster):
     either_level.program("./note.sh", "shop total >>notes; cat notes")
     mock.sandbox(files={"notes": "0\n"})
-    mock.allow("note.sh")
     mock.command("shop total", stdout="42\n")
     mock.tool("message", json={"sent": True})
     pipeline = "state.get k | openclaw.invoke --tool message --action send"

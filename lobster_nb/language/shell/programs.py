@@ -35,15 +35,16 @@ _NEVER_WRITE = frozenset(
     rev seq sha1sum sha256sum sleep stat tac tail test tr true wc which yes""".split()  # noqa: SIM905
 )
 # How a filter is asked to write a file or to start a program. A NUL stands before each word.
+# A false alarm costs only a view of the files, and a miss is stopped by the walls.
 _ASKED_TO_ACT = {
-    "awk": rf"""\0-[fEi]|\bsystem\s*\(|\|\s*getline
-        | \bprintf?\b (?:"(?:\\.|[^"\\])*+" | \([^()]*\) | /[^/\s]*/ | \|\| | [^;}}\n"\0>|])*+
-          (?: \| | >>?+\s*+(?!"{_STREAMS}"))""",
+    "awk": rf"""\0-[fEi] | \bsystem\b | \|[\s\\]*getline
+        | \bprintf?\b (?: "(?:\\.|[^"\\])*+" | \([^()]*\) | \|\| | >= | [^}}"\0>|] )*+
+          (?: \| | >>?+\s*+(?!"{_STREAMS}") )""",
     "base64": r"\0(-\w*o|--o)",
-    "find": r"\0-(delete|exec|ok|fls|fprint)",
+    "find": r"\0-(delete|exec(?!u)|ok|fls|fprint)",
     "mktemp": "",  # even with `-u`, since a later step will write there
     "sed": rf"""\0(-[a-zA-Z]*[iIf]|--i|--fi)
-        | [\0;{{}}\n/|$!\d][gpiI\d\s]* ([wW]\s++(?!{_STREAMS}) | e(\s|;|\0|$))""",
+        | [\0;,{{}}\s/|$!\d][gpiI\d\s]* ([wW]\s++(?!{_STREAMS}) | e(\s|;|\0|$))""",
     "sort": rf"\0(-[a-zA-Z]*o|--o|--com)(?!\0{_STREAMS}(\0|$))",
     "tee": rf"\0(?!(-[aip]+|{_STREAMS})(\0|$))",
     # The second operand is the file to write.

@@ -14,6 +14,7 @@ from support import eventually, steps
 
 from lobster_nb import LobsterError, Reply, explore, mock, run
 from lobster_nb.runs.run import execution_of
+from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
@@ -70,11 +71,11 @@ def replayed(done):
     original = execution_of(done)
     calls = [StoredCall(**each) for each in stored_calls(done)]
     replay, root = Replay(calls, sandbox=original.tools.responder.sandbox), original.options.root
-    place = workplace_for(replay, original.program, root, is_a_test=True)
+    place = Box(root, original.program, replay)
     again = type(original)(
         original.program,
         original.options,
-        lambda log: MockedTools(log, root=root, responder=replay, state={}, workplace=place),
+        lambda log: MockedTools(log, box=place, responder=replay, state={}),
     )
     again.start()
     assert (again.error, replay.unused) == (None, {})

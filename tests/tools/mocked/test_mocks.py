@@ -102,7 +102,7 @@ def test_a_mocked_run_changes_nothing_and_fails_even_if_told_to_go_on(project, s
         "[ 2 > victim ]",
         "echo | tee victim",
         "sed -i d victim",
-        "sed -ni.bak p victim",
+        "sed -ni s/w/x/p victim",
         "echo | sed -n 'w victim'",
         "echo | sed 's/^/x/w victim'",
         "echo | sort -o victim",
