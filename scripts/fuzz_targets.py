@@ -29,10 +29,10 @@ from lobster_nb.runs.pending.store import GateStore
 from lobster_nb.scenarios.format import read_scenarios
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.tools.mocked.rewrite import Policy, rewrite_script
-from lobster_nb.tools.recorded.recording import Replay
-from lobster_nb.tools.recorded.recording_file import read_recording
+from lobster_nb.tools.recorded.recording import read_recording
+from lobster_nb.tools.recorded.replay import Replay
+from lobster_nb.tools.recorded.stored_yaml import Block, dump
 from lobster_nb.tools.recorded.wildcards import fits, widened
-from lobster_nb.tools.recorded.yaml_writer import Block, dump
 from lobster_nb.tools.secrets import Redactor
 
 DATA = Path(__file__).absolute().parent.parent / "tests/data"

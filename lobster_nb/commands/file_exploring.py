@@ -25,9 +25,9 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.run import Run, execution_of, raise_if_failed, start, state_of
 from lobster_nb.scenarios.format import SUFFIXES, case_name, read_scenarios, scenarios_path
-from lobster_nb.tools.mocked.matching import Key, guards_on
 from lobster_nb.tools.mocked.mocks import chosen_mocks
 from lobster_nb.tools.named_calls import calls_named_by
+from lobster_nb.tools.responder import Key, guards_on
 
 
 class Request(NamedTuple):

@@ -10,10 +10,9 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
 from lobster_nb.explorer.plans import CallKey, Deviation, program_of
 from lobster_nb.language import js
-from lobster_nb.tools import gateway_format, http_format
+from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin
-from lobster_nb.tools.mocked.matching import Guard, Key, guards_on
-from lobster_nb.tools.responder import Recipe, Responder
+from lobster_nb.tools.responder import Guard, Key, Recipe, Responder, guards_on
 
 FAILURE = Reply(stderr="made to fail by the test\n", exit_code=1)
 
@@ -134,8 +133,8 @@ class FaultInjector:
 
 def _failure_of(exchange: Exchange) -> Reply:
     if exchange.call.url:
-        headers = http_format.usual_headers(is_json=False)
-        return http_format.respond(exchange, http_format.SERVER_ERROR, headers, FAILURE.stderr)
+        headers = replies.usual_headers(is_json=False)
+        return replies.respond(exchange, replies.SERVER_ERROR, headers, FAILURE.stderr)
     return FAILURE
 
 
@@ -143,7 +142,7 @@ def data_in(reply: Reply, call: Call) -> js.Value:
     """What a reply says: its JSON, or a model's answer. UNDEFINED if it is plain text."""
     value = js.parse_or_undefined(reply.stdout)
     if call.tool == LLM_TOOL and value is not js.UNDEFINED:
-        return gateway_format.answer_in(value)
+        return replies.answer_in(value)
     return value
 
 
@@ -159,9 +158,9 @@ def changed(reply: Reply, call: Call, deviation: Deviation) -> Reply | None:
     if call.tool != LLM_TOOL:
         if data is js.UNDEFINED:
             return reply._replace(stdout="")
-        return reply._replace(stdout=gateway_format.json_text(data))
-    result = gateway_format.llm_result(js.coalesce(data, None), call.action)
-    answer = gateway_format.checked(call, Reply(gateway_format.json_text(result)))
+        return reply._replace(stdout=replies.json_text(data))
+    result = replies.llm_result(js.coalesce(data, None), call.action)
+    answer = replies.checked(call, Reply(replies.json_text(result)))
     if answer.exit_code:
         return None
     return answer

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from lobster_nb.explorer.report import Report, brief
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.tools.calls import Call
-from lobster_nb.tools.mocked.matching import Key
+from lobster_nb.tools.responder import Key
 
 
 class Findings:

@@ -13,9 +13,9 @@ from lobster_nb.explorer.step_map import ApprovalGate, StepMap
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.history import History
 from lobster_nb.tools.calls import Call, StepPath, script_of
-from lobster_nb.tools.mocked.matching import Guard, Key, guards_on
 from lobster_nb.tools.mocked.mocks import spell_key
 from lobster_nb.tools.named_calls import calls_in_script, calls_named_by
+from lobster_nb.tools.responder import Guard, Key, guards_on
 
 _RECORDED: Key = ("recorded", ())  # a stored call that is marked as guarded
 

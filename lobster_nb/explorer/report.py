@@ -10,7 +10,7 @@ from lobster_nb.phrases import counted, shortened
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.box.levels import level_sentence
 from lobster_nb.tools.calls import Call, describe
-from lobster_nb.tools.mocked.matching import Key
+from lobster_nb.tools.responder import Key
 from lobster_nb.tools.secrets import Redactor
 
 _SHOWN_CALLS = 8

@@ -14,9 +14,9 @@ from lobster_nb.language import js
 from lobster_nb.language.shell.programs import only_prints, reads_the_clock
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import Call, StepPath, script_of
-from lobster_nb.tools.mocked.matching import Guard, Key, guards_on, keys_for
 from lobster_nb.tools.mocked.mocks import spell_key
 from lobster_nb.tools.named_calls import calls_in_script
+from lobster_nb.tools.responder import Guard, Key, guards_on, keys_for
 
 _Place = tuple[StepPath, str]
 

@@ -21,8 +21,8 @@ from lobster_nb.scenarios.replay import Case, replay_here
 from lobster_nb.scenarios.varying import Draft, places_of_wildcards
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import ANY
-from lobster_nb.tools.secrets.learning import KnownSecrets
-from lobster_nb.tools.secrets.names import EXEMPT_VARIABLE, is_weak
+from lobster_nb.tools.secrets.detection import EXEMPT_VARIABLE, is_weak
+from lobster_nb.tools.secrets.redactor import KnownSecrets
 
 # A scenario with more calls than this is long. The long ones share one limit on real Lobster.
 _MANY_CALLS = 50

@@ -30,7 +30,7 @@ from lobster_nb.runs.secret_watch import SecretWatch
 from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.runs.stopping import end_of, stop_notice
 from lobster_nb.tools.calls import StepPath
-from lobster_nb.tools.run_tools import OpenTools, RunTools
+from lobster_nb.tools.responder import OpenTools, RunTools
 from lobster_nb.tools.secrets import Redactor
 
 

@@ -22,11 +22,11 @@ from lobster_nb.runs.run import Run, open_token
 from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.runs.stopping import with_checked_stop
 from lobster_nb.tools.real.tools import RealTools
-from lobster_nb.tools.run_tools import OpenTools
+from lobster_nb.tools.responder import OpenTools
 
 if TYPE_CHECKING:
     from lobster_nb.runs.pins import Pins
-    from lobster_nb.tools.recorded.recording_file import Recording
+    from lobster_nb.tools.recorded.recording import Recording
 
 # Mocks, recordings and the store are imported where they are needed. A plain real run needs none
 # of them, and the command's start-up time is mostly imports.
@@ -53,7 +53,7 @@ def _ready_run(program: Program, given: Options) -> Run:
     options, snapshot = with_checked_stop(program, given.checked()), Snapshot()
     recorder, replayed, pins = None, None, None
     if options.replay:
-        from lobster_nb.tools.recorded.recording_file import read_recording
+        from lobster_nb.tools.recorded.recording import read_recording
 
         replayed = read_recording(options.replay)
         options, open_tools = _replaying(replayed, program, options)
@@ -85,8 +85,7 @@ def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> 
         return partial(RealTools, root=options.root)
     from lobster_nb.runs.missing_mocks import MissingMocks
     from lobster_nb.tools.box.box import Box
-    from lobster_nb.tools.mocked.advice import Setting
-    from lobster_nb.tools.mocked.mock_responder import MockResponder
+    from lobster_nb.tools.mocked.mock_responder import MockResponder, Setting
     from lobster_nb.tools.mocked.mocks import chosen_mocks
     from lobster_nb.tools.mocked.tools import MockedTools
 
@@ -124,7 +123,7 @@ def _replaying(
     from lobster_nb.tools.box.box import Box
     from lobster_nb.tools.mocked.tools import MockedTools
     from lobster_nb.tools.recorded.call_format import read_entries
-    from lobster_nb.tools.recorded.recording import Replay
+    from lobster_nb.tools.recorded.replay import Replay
 
     replay, state = Replay(recording.calls), read_entries(recording.state)
     box = Box(options.root, program, replay)

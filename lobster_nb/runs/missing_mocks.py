@@ -12,10 +12,9 @@ from lobster_nb.runs.mock_skeleton import on_one_line
 from lobster_nb.runs.needed_mocks import MockUse, NeededMock, needed_mocks, uses_in
 from lobster_nb.runs.options import Options
 from lobster_nb.tools.calls import Call
-from lobster_nb.tools.mocked.advice import suggested_words
-from lobster_nb.tools.mocked.matching import keys_for
+from lobster_nb.tools.mocked.mock_responder import suggested_words
 from lobster_nb.tools.mocked.mocks import is_named
-from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.responder import Responder, keys_for
 
 
 class MissingMocks:

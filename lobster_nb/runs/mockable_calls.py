@@ -21,9 +21,9 @@ from lobster_nb.language.shell.programs import (
 )
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.calls import LLM_TOOL, Call
-from lobster_nb.tools.mocked.advice import SUBCOMMAND
-from lobster_nb.tools.mocked.matching import Key, tidy_word
+from lobster_nb.tools.mocked.mock_responder import SUBCOMMAND
 from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
+from lobster_nb.tools.responder import Key, tidy_word
 
 # Takes the place of an arg or a reference. It is a plain word, so quoted text can still be read.
 _DATA = "%data%"

@@ -25,8 +25,8 @@ from lobster_nb.runs.options import Options
 from lobster_nb.runs.parts import Part, parts_of
 from lobster_nb.runs.sample_replies import Read
 from lobster_nb.tools.calls import Call
-from lobster_nb.tools.mocked.advice import as_python
-from lobster_nb.tools.mocked.matching import Guard, Key, keys_for
+from lobster_nb.tools.mocked.mock_responder import as_python
+from lobster_nb.tools.responder import Guard, Key, keys_for
 from lobster_nb.tools.secrets import Redactor
 
 

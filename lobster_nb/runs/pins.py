@@ -24,12 +24,11 @@ from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.run import Run, state_of
 from lobster_nb.tools.calls import Call, Exchange
-from lobster_nb.tools.mocked.matching import guards_on
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.recorded.call_format import StoredCall, read_entries, store_call
-from lobster_nb.tools.recorded.outcome import digest_of_input
-from lobster_nb.tools.recorded.recording import Replay
-from lobster_nb.tools.recorded.recording_file import read_recording
+from lobster_nb.tools.recorded.recording import digest_of_input, read_recording
+from lobster_nb.tools.recorded.replay import Replay
+from lobster_nb.tools.responder import guards_on
 from lobster_nb.tools.secrets import Redactor
 
 

@@ -14,10 +14,9 @@ from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.pending.snapshot import RecordingSoFar
-from lobster_nb.tools.recorded import recording_file
-from lobster_nb.tools.recorded.outcome import Outcome, digest, digest_of_input
-from lobster_nb.tools.recorded.recording import store_calls
-from lobster_nb.tools.recorded.recording_file import Recording
+from lobster_nb.tools.recorded import recording
+from lobster_nb.tools.recorded.recording import Outcome, Recording, digest, digest_of_input
+from lobster_nb.tools.recorded.replay import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import without_times
 from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
@@ -45,7 +44,7 @@ class Recorder:
 
     @classmethod
     def starting(cls, path: Path) -> Recorder:
-        recording_file.check_replaceable(path)
+        recording.check_replaceable(path)
         return cls(RecordingSoFar(target=str(path.absolute()), target_stamp=_stamp(path)))
 
     def save(self, execution: Execution) -> None:
@@ -97,7 +96,7 @@ class Recorder:
         path = target
         if objection:
             path = own or _free_name_beside(target)
-        recording_file.write_recording(path, outcome, state, map(Block, calls))
+        recording.write_recording(path, outcome, state, map(Block, calls))
         self._note(written=str(path), written_stamp=_stamp(path))
         if objection:
             if objection != _NOT_YET:
@@ -118,7 +117,7 @@ class Recorder:
         name = files.shown(target)
         if so_far.withheld:
             return f"{name} was not replaced, since this run's recording was edited at its gate."
-        recorded = recording_file.recorded_status(target)
+        recorded = recording.recorded_status(target)
         if recorded is None:
             return ""
         if _stamp(target) != so_far.target_stamp:
@@ -165,7 +164,7 @@ def _was_edited(so_far: RecordingSoFar) -> bool:
     if _own_file(so_far) or not os.path.exists(so_far.written):
         return False
     try:
-        return recording_file.read_recording(Path(so_far.written)).run is None
+        return recording.read_recording(Path(so_far.written)).run is None
     except LobsterError:
         return True
 

@@ -36,7 +36,7 @@ from lobster_nb.tools.values import to_value
 if TYPE_CHECKING:
     from lobster_nb.runs.pending.store import GateStore
     from lobster_nb.runs.recorded_runs import Recorder
-    from lobster_nb.tools.recorded.recording_file import Recording
+    from lobster_nb.tools.recorded.recording import Recording
 
 
 class Run(Tabular):

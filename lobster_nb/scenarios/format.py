@@ -20,7 +20,7 @@ from lobster_nb.language import js
 from lobster_nb.language.source import WORKFLOW_SUFFIXES
 from lobster_nb.scenarios.expanding import UnknownName, expanded_file
 from lobster_nb.tools.recorded.call_format import StoredCall
-from lobster_nb.tools.recorded.recording import Calls
+from lobster_nb.tools.recorded.replay import Calls
 from lobster_nb.tools.recorded.stored_yaml import Stored, read_stored
 
 VERSION = 3

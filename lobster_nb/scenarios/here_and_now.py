@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from lobster_nb.language import js
-from lobster_nb.tools.real.scratch import PREFIX
+from lobster_nb.tools.real.processes import PREFIX
 from lobster_nb.tools.recorded.wildcards import ANY, IN_WORD
 
 _DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y")

@@ -14,7 +14,7 @@ from lobster_nb.scenarios.own_shells import is_bash
 from lobster_nb.scenarios.real_failures import Rehearsed
 from lobster_nb.tools.calls import CallLog, command_call, script_of
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
-from lobster_nb.tools.recorded.recording import Replay
+from lobster_nb.tools.recorded.replay import Replay
 from lobster_nb.tools.shim import OWN_PROGRAMS
 
 _MAX_WAIT_SECONDS = 15

@@ -28,7 +28,7 @@ from lobster_nb.tools.calls import describe
 from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import read_entries
-from lobster_nb.tools.recorded.recording import Replay
+from lobster_nb.tools.recorded.replay import Replay
 from lobster_nb.tools.recorded.wildcards import fits
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.secrets import Redactor

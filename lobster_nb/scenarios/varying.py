@@ -27,7 +27,7 @@ from lobster_nb.scenarios.here_and_now import HereAndNow
 from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Verdict, play, prepared, replay_here
 from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.recorded.call_format import heading
-from lobster_nb.tools.recorded.lenient import LenientReplay
+from lobster_nb.tools.recorded.replay import LenientReplay
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import ANY, widened
 

@@ -17,7 +17,7 @@ from lobster_nb.scenarios.format import LOCATIONS, SETTINGS
 from lobster_nb.scenarios.secret_responses import fitting
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
-from lobster_nb.tools.recorded.recording import store_calls
+from lobster_nb.tools.recorded.replay import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.secrets import Redactor
 

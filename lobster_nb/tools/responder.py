@@ -1,14 +1,76 @@
-"""What stands in for the tools of a run: mocks, or recorded calls."""
+"""What stands in for the tools of a run, and which mocks and guards fit a call."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Reply
-from lobster_nb.tools.calls import Call, Exchange, Origin
-from lobster_nb.tools.mocked.matching import Guard, Key
+from lobster_nb.engine.ports import Reply, Tools
+from lobster_nb.tools import replies
+from lobster_nb.tools.calls import LLM_TOOL, Call, CallLog, Exchange, Origin
+
+# Which mocks and guards fit a call.
+
+
+Key = tuple[str, tuple[str, ...]]  # the method that registered a mock, and what it matches
+# True needs the nearest gate, and text names the gate. False says that the call needs none.
+Guard = bool | str
+_MAX_WORDS = 32
+
+
+def tidy_word(word: str) -> str:
+    """A word as mocks match it: `./run.sh` and `run.sh` are the same."""
+    return word.removeprefix("./")
+
+
+def keys_for(call: Call, known: Iterable[Key]) -> list[Key]:
+    """The keys of every mock that would fit the call, the most specific first.
+
+    A URL can be cut anywhere, so for a request the known keys are searched.
+    """
+    if call.url:
+        return _http_keys(call.method, call.url, known)
+    keys: list[Key] = [("step", (call.step,))]
+    if call.tool == LLM_TOOL:
+        keys.append(("llm", (call.step,)))
+    if call.tool:
+        keys += [("tool", (call.tool, str(call.action))), ("tool", (call.tool,))]
+    if call.tool == LLM_TOOL:
+        keys.append(("llm", ()))
+    words = list(map(tidy_word, call.argv[:_MAX_WORDS]))
+    for length in range(len(words), 0, -1):
+        for name in (words[0], os.path.basename(words[0])):
+            keys.append(("command", (name, *words[1:length])))
+    return keys
+
+
+def guards_on(call: Call, guards: Mapping[Key, Guard]) -> dict[Key, Guard]:
+    """Every guard that fits, whichever mock gives the reply. The most specific comes first."""
+    if not guards:
+        return {}
+    keys = keys_for(call, guards)
+    # `mock.guard` takes the first words of a command, or a gateway tool and its action.
+    keys += [("guard", words) for method, words in keys if method in ("command", "tool")]
+    return {key: guards[key] for key in keys if key in guards}
+
+
+def program_guards(guards: Mapping[Key, Guard]) -> dict[Key, Guard]:
+    return {key: guard for key, guard in guards.items() if guard and key[0] in ("guard", "command")}
+
+
+def guarded_programs(guards: Mapping[Key, Guard]) -> set[str]:
+    """The first word of each guard. Some may name a gateway tool, and no program."""
+    return {words[0] for _, words in program_guards(guards)}
+
+
+def _http_keys(method: str | None, url: str, known: Iterable[Key]) -> list[Key]:
+    keys: list[Key] = []
+    for kind, words in list(known):
+        if kind == "http" and words[0] == method and replies.url_starts_with(url, words[1]):
+            keys.append((kind, words))
+    return sorted(keys, key=lambda key: len(key[1][1]), reverse=True)
 
 
 class Recipe(NamedTuple):
@@ -52,3 +114,29 @@ class Responder(Protocol):
 
     def advise(self, call: Call, *, is_local: bool = False) -> str:
         """Why this call has no answer, and how to give it one. A sandbox could run a local one."""
+
+
+# What a run needs of its tools, beyond what the engine asks of them.
+
+
+class RunTools(Tools, Protocol):
+    @property
+    def responder(self) -> Responder | None:
+        """The mocks or the recording that answer calls. None if every tool is real."""
+
+    @property
+    def sandbox_level(self) -> str | None:
+        """The level of the run's box, if real programs may run in it or it has no walls."""
+
+    def close(self) -> None:
+        """Remove the run's sandbox now. Otherwise it goes when the tools are dropped."""
+
+    def end_processes(self) -> None:
+        """End whatever the steps left running in the background."""
+
+    def release_processes(self) -> None:
+        """Let what the steps left running outlive this Python, as it would outlive Lobster."""
+
+
+# Makes the tools of one execution, which write their calls to the given log.
+OpenTools = Callable[[CallLog], RunTools]

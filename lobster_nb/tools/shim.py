@@ -32,9 +32,7 @@ from typing import NamedTuple, Self
 from lobster_nb import files
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply
 from lobster_nb.language import js
-from lobster_nb.tools.real.processes import SHELL
-from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
-from lobster_nb.tools.real.streams import StepInput
+from lobster_nb.tools.real.processes import SHELL, StepInput, make_scratch, remove_scratch
 
 # The box is opened for reading and writing, so that opening it does not wait for Python.
 _SHIM = """#!{shell}

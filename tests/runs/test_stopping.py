@@ -4,7 +4,7 @@ import pytest
 from support import command, steps
 
 from lobster_nb import LobsterError, explore, mock
-from lobster_nb.tools.recorded.recording_file import recorded_status
+from lobster_nb.tools.recorded.recording import recorded_status
 
 pytestmark = pytest.mark.usefixtures("project")
 LOGGED = steps(*(f"echo {name} | tee -a log" for name in "abc"))

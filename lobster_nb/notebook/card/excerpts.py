@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lobster_nb.language import js
 from lobster_nb.phrases import counted, printable, shortened
 from lobster_nb.tools.secrets import Redactor
-from lobster_nb.tools.secrets.learning import field_name
+from lobster_nb.tools.secrets.redactor import field_name
 
 MAX_SHOWN = 100_000  # characters of one long form
 _MAX_ITEMS = 1000  # and its items, since a page of very many short rows is slow

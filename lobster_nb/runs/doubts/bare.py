@@ -16,8 +16,8 @@ from lobster_nb.language.yaml.document import read_document
 from lobster_nb.runs.doubts.written_step import WrittenStep
 from lobster_nb.runs.sample_replies import paths_read
 from lobster_nb.tools.calls import LLM_TOOL, Call, DataWarning, Exchange
-from lobster_nb.tools.gateway_format import is_wrapped
-from lobster_nb.tools.mocked.advice import as_python
+from lobster_nb.tools.mocked.mock_responder import as_python
+from lobster_nb.tools.replies import is_wrapped
 
 _PASS_ITEMS_ON = ("head", "json", "table", "approve")
 _LONGEST_SHOWN = 120

@@ -32,10 +32,8 @@ from lobster_nb.tools.box.steps import (
     ServingTools,
 )
 from lobster_nb.tools.box.view import View, WritableView, login_path, read_only_view
-from lobster_nb.tools.mocked.matching import guarded_programs
-from lobster_nb.tools.real.processes import Processes
-from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
-from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.real.processes import Processes, make_scratch, remove_scratch
+from lobster_nb.tools.responder import Responder, guarded_programs
 from lobster_nb.tools.shim import ShimServer
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from lobster_nb.errors import BoxError
 from lobster_nb.tools.box.changes import IGNORED_NAMES, Touched, stamp_of
 from lobster_nb.tools.box.levels import walls_round
 from lobster_nb.tools.box.view import WritableView
-from lobster_nb.tools.real.scratch import PREFIX
+from lobster_nb.tools.real.processes import PREFIX
 
 # Each run, explored path and scenario makes a copy of its own, so one must be quick.
 MAX_FILES = 20_000

@@ -28,8 +28,7 @@ from lobster_nb.tools.box.walls import (
     macos_walls,
     needs_user_namespace,
 )
-from lobster_nb.tools.real.processes import SHELL, Processes
-from lobster_nb.tools.real.scratch import make_scratch, remove_scratch
+from lobster_nb.tools.real.processes import SHELL, Processes, make_scratch, remove_scratch
 
 Level = Literal["confined", "copied", "unconfined", "none"]
 LEVEL_VARIABLE = "LOBSTER_NB_SANDBOX"

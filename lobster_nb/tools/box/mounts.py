@@ -24,7 +24,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lobster_nb.errors import BoxError
-from lobster_nb.tools.real.scratch import PREFIX
+from lobster_nb.tools.real.processes import PREFIX
 
 _SPECIAL = frozenset(map(Path, ("/dev", "/proc", "/sys", "/run")))
 # Overlaying other kinds, such as FAT or an automounter's folder, can fail.

@@ -15,8 +15,7 @@ from lobster_nb.language.shell.programs import inline_script_index
 from lobster_nb.tools.box.changes import Touched
 from lobster_nb.tools.box.levels import shared_walls
 from lobster_nb.tools.box.walls import Walls
-from lobster_nb.tools.real.processes import SHELL, Processes
-from lobster_nb.tools.real.sessions import LocalSession
+from lobster_nb.tools.real.processes import SHELL, LocalSession, Processes
 from lobster_nb.tools.real.tools import login_shell
 
 _LOGIN_MS = 10_000

@@ -18,7 +18,7 @@ from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
 from lobster_nb.errors import BoxError
 from lobster_nb.tools.box import agent
 from lobster_nb.tools.real import watchdog
-from lobster_nb.tools.real.sessions import WATCHDOG
+from lobster_nb.tools.real.processes import WATCHDOG
 
 if TYPE_CHECKING:
     from lobster_nb.tools.box.kernel import Filter

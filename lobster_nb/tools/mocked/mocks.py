@@ -13,11 +13,10 @@ from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.language.gateway_tools import tool_as_program
-from lobster_nb.tools import http_format
+from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call
-from lobster_nb.tools.gateway_format import json_text, tool_result
-from lobster_nb.tools.mocked.matching import Guard, Key, tidy_word
-from lobster_nb.tools.responder import Recipe
+from lobster_nb.tools.replies import json_text, tool_result
+from lobster_nb.tools.responder import Guard, Key, Recipe, tidy_word
 from lobster_nb.tools.values import to_value
 
 Function = TypeVar("Function", bound=Callable[[Call], Any])
@@ -30,7 +29,7 @@ class Mock:
     reply: Reply
     function: Callable[[Call], Any] | None = None
     # Only for HTTP.
-    status: int = http_format.OK
+    status: int = replies.OK
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -110,8 +109,8 @@ class Mocks:
         if not isinstance(request, str):
             raise RequestError(f"mock.http needs a method and a URL as text, {example}.")
         try:
-            method, url = http_format.split_request(request)
-            key = "http", (method, http_format.tidy_url(url))
+            method, url = replies.split_request(request)
+            key = "http", (method, replies.tidy_url(url))
         except ValueError as error:
             raise RequestError(
                 f"mock.http cannot use {js.stringify(request)}: {error}. Write it {example}."
@@ -129,8 +128,8 @@ class Mocks:
             raise RequestError('A guard needs the first words of a command, such as "git push".')
         key = "guard", words
         with suppress(ValueError):  # it is no request
-            method, url = http_format.split_request(prefix)
-            key = "http", (method, http_format.tidy_url(url))
+            method, url = replies.split_request(prefix)
+            key = "http", (method, replies.tidy_url(url))
         self._guards[key] = _checked_guard(js.coalesce(gate, True), "mock.guard", "gate")
 
     def allow(self, *programs: str) -> None:
@@ -248,17 +247,17 @@ def _http_mock_of(name: str, given: dict[str, Any]) -> Mock:
     for key in given:
         if key not in keywords:
             raise RequestError(f"{name} takes no `{key}=`. It takes {'=, '.join(keywords)}=.")
-    status, headers = given.pop("status", http_format.OK), given.pop("headers", {})
-    if not isinstance(status, int) or status not in http_format.STATUSES:
+    status, headers = given.pop("status", replies.OK), given.pop("headers", {})
+    if not isinstance(status, int) or status not in replies.STATUSES:
         raise RequestError(f"{name} needs a number from 200 to 599 in `status=`.")
     if not isinstance(headers, Mapping):
         raise RequestError(f"{name} needs a mapping of names to text in `headers=`.")
     try:
-        http_format.check_headers(headers)
+        replies.check_headers(headers)
     except ValueError as error:
         raise RequestError(f"{name} cannot send its `headers=`. {error}") from None
     if "json" in given or "stdout" in given:
-        headers = http_format.with_content_type(headers, is_json="json" in given)
+        headers = replies.with_content_type(headers, is_json="json" in given)
     return replace(mock_of(name, given), status=int(status), headers=dict(headers))
 
 

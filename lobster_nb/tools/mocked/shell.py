@@ -33,8 +33,7 @@ from lobster_nb.tools.box.steps import RunningStep
 from lobster_nb.tools.box.view import login_path, plain_shell, system_program
 from lobster_nb.tools.box.walls import PYTHON
 from lobster_nb.tools.calls import Call, RealCall, step_call
-from lobster_nb.tools.mocked.advice import is_local
-from lobster_nb.tools.mocked.matching import guarded_programs, guards_on, program_guards
+from lobster_nb.tools.mocked.mock_responder import is_local
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.rewrite import (
     BASH_BUILTINS,
@@ -47,9 +46,9 @@ from lobster_nb.tools.mocked.rewrite import (
     rewrite_script,
     with_dispatcher,
 )
-from lobster_nb.tools.real.processes import NotInstalled
-from lobster_nb.tools.real.streams import StepInput
+from lobster_nb.tools.real.processes import NotInstalled, StepInput
 from lobster_nb.tools.real.tools import login_shell
+from lobster_nb.tools.responder import guarded_programs, guards_on, program_guards
 from lobster_nb.tools.shim import (
     ON_PATH,
     OWN_PROGRAMS,

@@ -12,8 +12,8 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Request, Response
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
-from lobster_nb.tools.secrets.names import is_weak
-from lobster_nb.tools.waiting import wait_for
+from lobster_nb.tools.real.processes import wait_for
+from lobster_nb.tools.secrets.detection import is_weak
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

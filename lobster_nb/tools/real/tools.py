@@ -13,7 +13,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.short_forms.tool_steps import AS_ONE_ITEM
-from lobster_nb.tools import gateway_format
+from lobster_nb.tools import replies
 from lobster_nb.tools.calls import CallLog, Exchange, command_call, request_call
 from lobster_nb.tools.real.processes import SHELL, Processes
 
@@ -77,11 +77,11 @@ class RealTools:
         call = request_call(request, caller)
         with _noting(self._log.open(call, caller, "real"), caller.cancel) as exchange:
             response = gateway.post(request, caller.cancel)
-        reply = gateway_format.as_reply(response)
-        exchange.reply = gateway_format.checked(call, reply)
+        reply = replies.as_reply(response)
+        exchange.reply = replies.checked(call, reply)
         if exchange.reply is reply:
             return response
-        return gateway_format.as_response(exchange.reply)  # the answer broke its schema
+        return replies.as_response(exchange.reply)  # the answer broke its schema
 
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         return None

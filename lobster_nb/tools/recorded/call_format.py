@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
-from lobster_nb.tools import gateway_format, http_format
+from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, script_argv, script_of
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
 from lobster_nb.tools.recorded.wildcards import fits
@@ -42,7 +42,7 @@ class StoredCall(Stored):
     answer: Any = js.UNDEFINED
     stderr: str = ""
     exit_code: int = Field(default=0, ge=-64, lt=600)
-    status: int = Field(default=http_format.OK, ge=200, lt=600)
+    status: int = Field(default=replies.OK, ge=200, lt=600)
     headers: dict[str, str] = {}  # of the answer
     failure: str | None = None
     unfinished: bool = False
@@ -76,7 +76,7 @@ class StoredCall(Stored):
             raise ValueError("A call with `http` has a `status`, and no `exit_code`.")
         if not re.fullmatch(r"\S+ https?://\S+", self.http):
             raise ValueError("`http` should be a method and a URL, as in `GET https://a.test/`.")
-        http_format.check_headers(self.headers)
+        replies.check_headers(self.headers)
         return self
 
     @cached_property
@@ -101,10 +101,10 @@ class StoredCall(Stored):
     def reply(self) -> Reply:
         value = self.value
         if self.answer is not js.UNDEFINED:
-            value = gateway_format.llm_result(self.answer, self.action)
+            value = replies.llm_result(self.answer, self.action)
         stdout = self.stdout
         if value is not js.UNDEFINED:
-            stdout = gateway_format.json_text(value)
+            stdout = replies.json_text(value)
         return Reply(stdout, self.stderr, self.exit_code)
 
     def reply_to(self, exchange: Exchange) -> Reply:
@@ -112,9 +112,9 @@ class StoredCall(Stored):
         if not self.http:
             return self.reply
         is_json = self.value is not js.UNDEFINED
-        headers = http_format.with_content_type(self.headers, is_json=is_json)
+        headers = replies.with_content_type(self.headers, is_json=is_json)
         body = js.well_formed(self.reply.stdout)
-        return http_format.respond(exchange, self.status, headers, body)
+        return replies.respond(exchange, self.status, headers, body)
 
     def matches(self, call: Call) -> bool:
         """Whether this is the same call, with the same input and the same stored variables."""
@@ -196,11 +196,9 @@ def _store_reply(reply: Reply, call: Call, redactor: Redactor) -> dict[str, js.V
     value: js.Value = js.UNDEFINED
     if len(stdout) < _MAX_STRUCTURED_BYTES:
         value = js.parse_or_undefined(stdout)
-    if value is not js.UNDEFINED and gateway_format.json_text(value) == stdout:
-        answer = gateway_format.answer_in(value)
-        is_plain_answer = call.tool == LLM_TOOL and value == gateway_format.llm_result(
-            answer, call.action
-        )
+    if value is not js.UNDEFINED and replies.json_text(value) == stdout:
+        answer = replies.answer_in(value)
+        is_plain_answer = call.tool == LLM_TOOL and value == replies.llm_result(answer, call.action)
         if is_plain_answer:
             fields = {"answer": answer}
         else:
@@ -212,7 +210,7 @@ def _store_reply(reply: Reply, call: Call, redactor: Redactor) -> dict[str, js.V
 def _store_http_answer(exchange: Exchange, body: str, redactor: Redactor) -> dict[str, js.Value]:
     """The content type is left out if it is the one that `json` or `stdout` implies."""
     output = _store_reply(Reply(body), exchange.call, redactor)
-    implied = http_format.usual_headers(is_json="json" in output)
+    implied = replies.usual_headers(is_json="json" in output)
     headers = {name: text for name, text in exchange.headers.items() if implied.get(name) != text}
     fields: dict[str, js.Value] = {"status": exchange.status}
     if headers:

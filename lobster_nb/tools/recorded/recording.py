@@ -1,253 +1,148 @@
-"""A run's calls as recordings and scenarios hold them, and serving them back."""
+"""The file of a recording: its format, and the digests that say how its run ended."""
 
 from __future__ import annotations
 
-import difflib
+import hashlib
 import os
 import re
-import threading
-from collections import OrderedDict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain, islice
-from typing import Self
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal
 
-from pydantic import model_validator
+from lobster_nb import files
+from lobster_nb.errors import LobsterError
+from lobster_nb.language import js
+from lobster_nb.tools.recorded.replay import Calls
+from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
+from lobster_nb.tools.replies import json_text
+from lobster_nb.tools.secrets import Redactor
 
-from lobster_nb.diffs import difference, shared_length
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Reply
-from lobster_nb.errors import LobsterError, UnmockedError
-from lobster_nb.tools.calls import Call, CallLog, Exchange, Origin, RealCall
-from lobster_nb.tools.mocked.matching import Guard, Key, tidy_word
-from lobster_nb.tools.recorded.call_format import (
-    StoredCall,
-    heading,
-    read_entries,
-    request_text,
-    store_call,
-    store_entries,
-)
-from lobster_nb.tools.recorded.stored_yaml import Block, Stored
-from lobster_nb.tools.recorded.wildcards import fits, has_gaps
-from lobster_nb.tools.responder import Recipe
-from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
-
-_SHOWN_WIDTH = 300
-_LONGEST_WAIT_SECONDS = 3600
+# Stands for an input that holds a secret. A short password could be guessed from its digest.
+_HIDDEN = "hidden"
 
 
-class Calls(Stored):
-    """Tool calls, with the state that they started from."""
+class Outcome(Stored):
+    """The `run` of a recording: what the run was given, and what came of it."""
 
-    calls: list[StoredCall] = []
-    state: dict[str, str] = {}
+    status: str
+    workflow: str
+    args: dict[str, str] = {}
+    answers: list[str] = []
+    result: str
+    checksum: str = ""  # of the calls and the state, which shows an edit
 
-    @model_validator(mode="after")
-    def _state_is_named_well(self) -> Self:
-        read_entries(self.state)
-        return self
-
-
-def store_calls(log: CallLog, redactor: Redactor) -> Block:
-    """A log's calls and first state as they are stored. A script stands for the calls inside it."""
-    calls = []
-    for index, exchange in enumerate(log.exchanges):
-        if not exchange.nested:
-            calls.append(store_call(exchange, redactor))
-        if exchange.replaces_real:
-            earlier = [each for each in log.real_commands if each.calls_before <= index]
-            if count := _count_in_step(earlier, exchange.call.step):
-                calls[-1]["after"] = count
-    if log.initial_state:
-        return Block(state=store_entries(log.initial_state, redactor), calls=calls)
-    return Block(calls=calls)
-
-
-def _count_in_step(commands: Sequence[RealCall], step: str) -> int:
-    """How many of the commands are this step's. With no step named, all of them count."""
-    return len([each for each in commands if step in ("", each.call.step)])
-
-
-def _first_word(text: str) -> str:
-    """The program, tool or method of a heading. It is "" if that could be anything."""
-    word = re.split("[ \x1f]", text, maxsplit=1)[0]
-    if has_gaps(word):
-        return ""
-    return word
-
-
-def _as_far_as(stored: StoredCall, call: Call) -> Call:
-    """The call without the further words and the input that the stored one leaves open."""
-    if stored.command:
-        call = replace(call, argv=call.argv[: len(stored.call.argv)])
-    if "stdin" not in stored.model_fields_set:
-        call = replace(call, stdin="")
-    return call
-
-
-class Replay:
-    """Answers each call with the first recorded one like it that is not used up."""
-
-    origin: Origin = "replayed"
-
-    def __init__(
-        self,
-        calls: Sequence[StoredCall],
-        allowed: Collection[str] = (),
-        sandbox: Recipe | None = None,
-        *,
-        mocked: Collection[tuple[str, ...]] = (),
-        mocked_steps: Collection[str] = (),
-        exact: bool = True,
-    ) -> None:
-        self._exact = exact
-        self.calls = calls
-        self.allowed = allowed
-        self.sandbox = sandbox
-        self.guards: Mapping[Key, Guard] = {}  # each stored call says if it is guarded
-        # Where other programs really run, these must not, even if no such call is recorded.
-        self._mocked = mocked
-        self._mocked_steps = mocked_steps
-        # A real command that was made to fail is no mock, so anywhere else it still runs.
-        answered = [each for each in calls if not each.replaces_real]
-        self._failures = {index for index, each in enumerate(calls) if each.replaces_real}
-        # Those that have run so far. None on real Lobster, which does not name its steps.
-        self.real_commands: Sequence[RealCall] | None = None
-        self.prefixes = {*mocked, *(tuple(each.call.argv) for each in answered if each.command)}
-        self._starts = []  # the commands that further words may follow
-        if not exact:
-            self._starts = [each.call.argv for each in answered if each.command]
-        self.programs = {words[0] for words in self.prefixes}
-        self.unused = OrderedDict(enumerate(calls))  # a dict is slow to empty from the front
-        self.order: list[int] = []  # the index of each call as it was used
-        self._headings = {heading(each.call) for each in answered}
-        # Most headings are found by their text. Those with gaps are tried one by one.
-        self._patterns: dict[str, list[str]] = {}
-        for text in filter(has_gaps, self._headings):
-            self._patterns.setdefault(_first_word(text), []).append(text)
-        self._redactor = Redactor()
-        self._lock = threading.Lock()
-
-    @property
-    def secrets(self) -> dict[str, str]:
-        """Stand-ins for redacted variables, so that commands are built as they were recorded."""
-        texts = (each.request for each in self.calls)
-        found = (match for text in texts for match in PLACEHOLDER.finditer(text))
-        return {match[1]: match[0] for match in found}
-
-    def replaces(self, call: Call) -> bool:
-        return call.step in self._mocked_steps or self._is_recorded(call) or self.fails(call)
-
-    def fails(self, call: Call) -> bool:
-        """Whether this is the turn of a real command that the scenario makes fail."""
-        if self.real_commands is None:
+    def is_contradicted_by(self, replay: Outcome) -> bool:
+        """Whether the replay was given the same, got as far as it could, and ended otherwise."""
+        if replay.workflow != self.workflow or replay.args.keys() != self.args.keys():
             return False
-        for stored in filter(None, map(self.unused.get, self._failures)):
-            is_same = stored.step in ("", call.step) and fits(heading(stored.call), heading(call))
-            if is_same and _count_in_step(self.real_commands, stored.step) >= stored.after:
-                return True
+        if not _agree(self.args.values(), map(replay.args.__getitem__, self.args)):
+            return False
+        if not _agree(self.answers, replay.answers) or len(replay.answers) > len(self.answers):
+            return False
+        if len(replay.answers) < len(self.answers):
+            return not replay.status.startswith("needs_")  # it ended before the next gate
+        return (replay.status, replay.result) != (self.status, self.result)
+
+
+def _agree(recorded: Iterable[str], replayed: Iterable[str]) -> bool:
+    pairs = zip(recorded, replayed, strict=False)
+    return all(before == now or _HIDDEN in (before, now) for before, now in pairs)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def digest_of_input(name: str, value: js.Value, redactor: Redactor) -> str:
+    """An arg or an answer. Its name may be what marks it as a secret."""
+    text = js.stringify({name: value})
+    if js.stringify(redactor.value({name: value})) != text:
+        return _HIDDEN
+    return digest(text)
+
+
+# The file of a recording: its format, and how it is read and written.
+
+
+VERSION = 2
+_HEADER = "# Tool calls recorded by lobster-nb.\n"
+# Output is easier to edit as a value, and far quicker to write and to read as text.
+_MAX_BYTES_AS_VALUES = 50_000
+_MAX_DEPTH_AS_VALUE = 50
+
+
+class Recording(Calls):
+    version: Literal[1, 2]
+    run: Outcome | None = None
+
+
+def read_recording(path: Path) -> Recording:
+    """The recording. If its calls were edited, it no longer says how its run ended."""
+    recording, root = read_stored(path, Recording, VERSION)
+    if recording.run and recording.run.checksum != _checksum(root.value):
+        return recording.model_copy(update={"run": None})
+    return recording
+
+
+def write_recording(path: Path, outcome: Outcome, state: js.Value, calls: Iterable[Block]) -> None:
+    body = Block(calls=list(_compact(calls)))
+    if state:
+        body = Block(state=Block(state), **body)
+    run = Block(outcome.model_dump(exclude_defaults=True), checksum=_checksum(body))
+    files.write_atomically({path: _HEADER + dump(Block(version=VERSION, run=run, **body))})
+
+
+def check_replaceable(path: Path) -> None:
+    """A mistyped name must not cost anyone a file."""
+    if os.path.exists(path) and os.path.getsize(path) and not _head_of(path).startswith(_HEADER):
+        try:
+            read_recording(path)
+        except LobsterError:
+            raise LobsterError(
+                f"{files.shown(path)} is not a recording. Choose another name."
+            ) from None
+
+
+def recorded_status(path: Path) -> str | None:
+    """How the file's run ended, or None if there is none. One that does not say counts as `ok`."""
+    if not (os.path.exists(path) and os.path.getsize(path)):
+        return None
+    found = re.search(r"(?m)^run:\s+status: (\w+)", _head_of(path))
+    if found:
+        return found[1]
+    return "ok"
+
+
+def _head_of(path: Path) -> str:
+    with files.explained("read", path), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1000)
+
+
+def _checksum(stored: dict[str, js.Value]) -> str:
+    return digest(js.stringify([stored.get("state"), stored.get("calls")]))
+
+
+def _compact(calls: Iterable[Block]) -> Iterator[Block]:
+    """The calls, with `json` as `stdout` where it is deep or there has been much of it."""
+    size = 0
+    for call in calls:
+        # Over HTTP, `json` also stands for the content type.
+        if "json" not in call or "http" in call:
+            yield call
+            continue
+        text = json_text(call["json"])
+        size += len(text)
+        if size <= _MAX_BYTES_AS_VALUES and not _is_deeper(call["json"], _MAX_DEPTH_AS_VALUE):
+            yield call
+            continue
+        as_text = Block(call, stdout=text)
+        del as_text["json"]
+        yield as_text
+
+
+def _is_deeper(value: js.Value, levels: int) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
         return False
-
-    def claims(self, call: Call) -> bool:
-        return self._is_recorded(call) or self._was_mocked(call)
-
-    def _was_mocked(self, call: Call) -> bool:
-        """Whether one of the mocks that the calls came from would have answered this program."""
-        if not call.argv:
-            return False
-        program, *rest = map(tidy_word, call.argv)
-        for name, *words in self._mocked:
-            is_named = tidy_word(name) in (program, os.path.basename(program))
-            if is_named and len(words) <= len(rest) and all(map(fits, map(tidy_word, words), rest)):
-                return True
-        return False
-
-    def _matches(self, stored: StoredCall, call: Call) -> bool:
-        """A mask cannot tell `curl` from `/usr/bin/curl`, so in a sandbox the two are one."""
-        if self.sandbox and stored.command and call.argv:
-            program = stored.call.argv[0]
-            is_same = os.path.basename(program) == os.path.basename(call.argv[0])
-            if is_same and (os.path.isabs(program) or "/" not in call.argv[0]):
-                call = replace(call, argv=[program, *call.argv[1:]])
-        if not self._exact and not stored.replaces_real:
-            call = _as_far_as(stored, call)
-        return stored.matches(call)
-
-    def _is_recorded(self, call: Call) -> bool:
-        """Whether such a program or tool was recorded. Its input is compared only in `answer`."""
-        text = heading(call)
-        if text in self._headings:
-            return True
-        for words in self._starts:
-            if len(words) <= len(call.argv) and all(map(fits, words, call.argv)):
-                return True
-        if PLACEHOLDER.search(text):  # it may stand for a weak secret that is stored as it is
-            return any(fits(known, text) for known in self._headings)
-        if not self._patterns:
-            return False
-        with self._lock:
-            upcoming = [heading(each.call) for each in islice(self.unused.values(), 1)]
-        patterns = chain(
-            upcoming, self._patterns.get(_first_word(text), ()), self._patterns.get("", ())
-        )
-        return any(fits(known, text) for known in patterns)
-
-    def _find(self, call: Call) -> int | None:
-        """The index of the stored call that answers this one."""
-        return next((i for i, each in self.unused.items() if self._matches(each, call)), None)
-
-    def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
-        # Parallel branches ask at the same time, and must not use up the same call.
-        with self._lock:
-            index = self._find(exchange.call)
-            if index is None:
-                raise UnmockedError(self.advise(exchange.call))
-            stored = self.unused.pop(index)
-            self.order.append(index)
-        exchange.guarded = stored.guarded
-        exchange.replaces_real = stored.replaces_real
-        # It timed out or lost a race when it was recorded, so wait for the same to happen.
-        if stored.unfinished:
-            cancel.sleep(_LONGEST_WAIT_SECONDS)
-        if stored.failure:
-            exchange.failure = stored.failure
-            raise LobsterError(stored.failure)
-        return stored.reply_to(exchange)
-
-    def advise(self, call: Call, *, is_local: bool = False) -> str:
-        """Say why a call has no answer, and show how it differs from the nearest recorded one."""
-
-        def shown(stored: StoredCall) -> tuple[str, str]:
-            texts = stored.request, request_text(call, stored.env)
-            before, after = (self._redactor.text(text).replace("\x1f", " ") for text in texts)
-            return before, after
-
-        def likeness(stored: StoredCall) -> tuple[float, bool, int]:
-            """Rank by similar words and the same step, then by being unused, then by shared input."""
-            headings = heading(stored.call)[:500], heading(call)[:500]
-            ratio = difflib.SequenceMatcher(None, *headings).ratio()
-            shared = shared_length(*shown(stored))
-            if stored.step == call.step:
-                ratio += 0.1
-            return ratio, id(stored) in unused, shared
-
-        name = self._redactor.text(heading(call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
-        if any(self._matches(each, call) for each in self.calls):
-            return f"`{name}` is called more often than it was recorded, so it was not run.{self._due()}"
-        if not self.calls:
-            return f"`{name}` was not run: no calls are recorded."
-        unused = set(map(id, list(self.unused.values())))
-        nearest = max(self.calls, key=likeness)
-        changes = difference(*shown(nearest), labels=("recorded", "this run"))
-        return (
-            f"This call is not recorded, so it was not run. The nearest is:\n{changes}{self._due()}"
-        )
-
-    def _due(self) -> str:
-        """A line that names the stored call whose turn it was, if one is left."""
-        due = next((each for each in list(self.unused.values()) if not each.unfinished), None)
-        if due is None:
-            return ""
-        name = self._redactor.text(heading(due.call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
-        return f"\nThe call that was due next is `{name}`."
+    return levels == 0 or any(_is_deeper(item, levels - 1) for item in value)

@@ -18,7 +18,7 @@ from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
-from lobster_nb.tools.recorded.recording import Replay
+from lobster_nb.tools.recorded.replay import Replay
 
 API = "https://api.shop.test"
 

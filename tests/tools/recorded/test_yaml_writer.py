@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from lobster_nb.language import js
 from lobster_nb.language.yaml.document import read_document, resolve_plain
-from lobster_nb.tools.recorded.yaml_writer import Block, dump
+from lobster_nb.tools.recorded.stored_yaml import Block, dump
 
 PIECES = [*" \n\t\r\0\x1b\x85\xa0\u2028\ufeff\ud83d中😀#:-?,[]{}&*!|>'\"%@`\\=~.a1", "k" * 122]
 PIECES += ["<<", "no", "null", "---", "...", "1e3", "0o7", "1_0", "2026-01-02", "\\ud800", "a\n"]
