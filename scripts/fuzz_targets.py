@@ -15,7 +15,7 @@ from lobster_nb.exporter.header import split_header
 from lobster_nb.language import conditions, js, schema
 from lobster_nb.language.program import load_program
 from lobster_nb.language.references import Scope
-from lobster_nb.language.shell.programs import commands_in, only_prints
+from lobster_nb.language.shell.programs import commands_in, may_write, only_prints
 from lobster_nb.language.shell.script import plain_pipe
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
@@ -121,6 +121,8 @@ def _shell(text):
         only_prints(argv)
     for is_bash in (False, True):
         rewrite_script(text, Policy(is_bash=is_bash))
+    if may_write(text):
+        raise LobsterError("It would write a file.")
 
 
 def _parsed(text):

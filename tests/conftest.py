@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 import sysconfig
 from pathlib import Path
@@ -19,6 +20,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A shell ignores SIGINT in a background job, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 REFERENCE = Path(__file__).parent.parent / ".reference"
 FOLDERS = [sysconfig.get_path("scripts")]

@@ -1,11 +1,10 @@
 # Replay these with `lobster-nb test` or pytest.
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
-version: 2
+version: 3
 workflow: returns.lobster
 shared:
   - name: default
-    generated: x3cdc094
-    allow: [python3]
+    generated: x984454f
     sandbox:
       files:
         shop/plan.py: |

@@ -106,14 +106,13 @@ def test_a_lint_error_fails_though_every_scenario_passes(project, name):
     assert "\n2 passed" in done.stdout
 
 
-def test_strict_fails_on_what_is_not_verified(copied):
+def test_a_script_that_nobody_allowed_is_tested_in_a_copy(copied):
     copied.program("./job.sh", "true")
     copied.write("workflows/w.lobster", steps("./job.sh"))
     scenario = "{name: one, sandbox: {}, expect: {status: ok}}"
     text = f"version: 2\nworkflow: w.lobster\nscenarios: [{scenario}]"
     copied.write("workflows/w.scenarios.yaml", text)
-    assert "1 not verified" in cli("test", "workflows").stdout
-    assert exit_codes("workflows") == (0, 1)
+    assert cli("test", "--strict", "workflows").stdout == "1 passed, 0 failed\n"
 
 
 def test_a_warning_of_several_replays_is_shown_once_and_does_not_fail():

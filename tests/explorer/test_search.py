@@ -148,10 +148,12 @@ def test_a_real_run_is_explored_and_exported_from_its_own_calls(project, capsys)
     assert project.take_log() == [] and "real data" in capsys.readouterr().err
 
 
-def test_the_report_names_an_allowed_program_that_really_ran():
-    mock.allow("uname", "git")
-    [warning] = explore(run(steps("uname | cat"))).warnings
-    assert "`uname` is allowed, so it really ran" in warning
+def test_an_allowed_program_is_made_to_fail_too():
+    mock.allow("uname")
+    assert [path.name for path in explore(run(steps("uname"))).paths] == [
+        "straight through",
+        "a fails",
+    ]
 
 
 def test_a_secret_that_only_the_run_knows_is_hidden_before_a_call_is_cut():

@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -237,12 +238,11 @@ def test_from_never_reuses_a_real_approval(shell, project):
     assert (project.root / "log").read_text() == "a\nc\nd\n"
 
 
-def test_a_step_that_ran_an_allowed_program_is_marked_real(shell):
+def test_a_step_that_ran_an_allowed_program_is_marked(shell):
     mock.command("tool")
     mock.allow("uname")
     card = shell.run(f"%%lobster\n{steps('uname', 'uname | tool', 'tool')}")
-    rows = card.text.splitlines()[1:4]
-    assert [row[row.index("[") :] for row in rows] == ["[real]", "[mocked + real]", "[mocked]"]
+    assert re.findall(r"\[\w.*\]", card.text) == ["[sandbox]", "[sandbox; 1 call]", "[mocked]"]
 
 
 def test_pending_has_working_buttons_for_another_processes_gate(shell, project):

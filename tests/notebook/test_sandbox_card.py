@@ -92,14 +92,12 @@ def test_a_diff_shows_no_secret(either_level, shell, monkeypatch, secret):
     assert "made-up" not in card.text + card.html
 
 
-def test_a_card_with_allowed_programs_does_not_promise_only_mocks(shell):
-    mock.allow("git", ">")
-    card = shell.run(f"%%lobster job\n{steps({'approval': 'Go?'}, 'git status')}")
+def test_a_card_says_plainly_when_there_are_no_walls(shell, monkeypatch):
+    monkeypatch.setenv("LOBSTER_NB_SANDBOX", "unconfined")
+    card = shell.run(f"%%lobster job\n{steps({'approval': 'Go?'}, 'echo 1')}")
     button = card.widget("Approve")
     assert button.button_style == "warning"
-    assert button.tooltip == "Allowed to act for real: git, writing files"
-    assert "job (mocked; allowed for real: git, writing files)" in card.text
-    assert "Runs next, with mocks except for git, writing files" in card.html
+    assert "can reach real files and the network" in button.tooltip
 
 
 def test_a_row_lists_its_requests_with_their_status(confined, shell, monkeypatch):

@@ -108,12 +108,6 @@ def test_a_scenario_too_long_for_lobster_is_exported_and_not_verified(project, l
     assert cli("test", "workflows").returncode == 0
 
 
-def test_mktemp_runs_among_mocks_only_if_it_makes_nothing(project):
-    assert run(steps("mktemp -u")).status == "ok"
-    with pytest.raises(LobsterError, match="mktemp"):
-        run(steps("mktemp -d"))
-
-
 def test_a_workflow_of_very_many_steps_is_exported(project, lobster):
     mock.command("send")
     many = [{"id": f"s{number}", "run": f"send {number}"} for number in range(601)]

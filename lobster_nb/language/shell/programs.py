@@ -5,7 +5,7 @@ This decides which programs need a mock, and explains. It protects nothing: the 
 
 from __future__ import annotations
 
-import os
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ _STREAMS = r"/dev/(null|stdout|stderr|fd/[12])"
 
 def system_name(program: str) -> str:
     """The name of a program of the system's. It is "" for `./cat`, which is somebody's own script."""
-    folder, name = os.path.split(program)
+    folder, name = posixpath.split(program)
     return name if folder in _SYSTEM_FOLDERS else ""
 
 
@@ -291,7 +291,7 @@ def runs_at_once(text: str) -> bool:
     if "xargs" not in text and "parallel" not in text:  # most text need not be scanned
         return False
     for argv in commands_in(text):
-        name = os.path.basename(argv[0])
+        name = posixpath.basename(argv[0])
         options = " ".join(argv[1 : wrapped_command_index(argv)])
         if name == "parallel" or (name == "xargs" and _MANY_PROCESSES.search(options)):
             return True

@@ -14,6 +14,7 @@ can. `socket` and `signal` are slow to import, so it uses the C modules that the
 from __future__ import annotations
 
 import _socket
+import _thread
 import errno
 import marshal
 import os
@@ -207,6 +208,11 @@ class _Agent:
         _hand_over(line, [listener] if listener > 0 else [])
         if failed or listener < 0:
             raise OSError(ctypes.get_errno(), "")
+
+    def skip_ids(self, line: _socket.socket, streams: list[int], count: int) -> None:
+        """Use up some process ids. A thread is the cheapest thing that takes one."""
+        for _ in range(count):
+            _thread.start_new_thread(int, ())
 
     def copy_up(self, line: _socket.socket, streams: list[int], folder: bytes) -> None:
         """Make a folder wholly the layer's own. Until then the kernel refuses to rename it."""

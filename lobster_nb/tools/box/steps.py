@@ -103,6 +103,6 @@ class RunningSteps:
             if step.error is self._late_error:
                 self._late_error = None
             if step.error:  # its traceback holds the run, which could then never be dropped
-                step.error = None
+                step.error = step.decide = None
                 own.cancel.stop(InterruptedError())
                 step.caller = caller._replace(cancel=Cancel(caller.cancel))

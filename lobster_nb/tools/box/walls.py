@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import select
 import signal
@@ -28,6 +29,7 @@ LOOPBACK = "127.0.0.1"
 PYTHON = os.path.realpath(sys.executable)
 # An import uses cached bytecode, where a script would be compiled at every start.
 _START_AGENT = "import sys; sys.path += sys.argv[2:]; import agent; agent.main(int(sys.argv[1]))"
+_IDS_TO_SKIP = itertools.cycle(range(13))
 _START_SECONDS = 60
 _CAP_SYS_ADMIN = 1 << 21
 # Root keeps its usual rights over files, and loses the right to undo the mounts.
@@ -94,6 +96,8 @@ def bubblewrap_walls(bubblewrap: str, mounts: Sequence[str], *, has_layer: bool)
     walls = Walls([bubblewrap, *isolation_options(), *mounts, "--"], None)
     if code := kernel.filter_in_namespaces(has_layer=has_layer):
         walls.restrict(code)
+    # Otherwise `$$` would be the same in every run, and a scenario would come to expect it.
+    walls.ask("skip_ids", next(_IDS_TO_SKIP))
     return walls
 
 
