@@ -18,6 +18,7 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from lobster_nb.engine.cancel import Cancel
@@ -113,7 +114,7 @@ class Shell:
             caller.cancel.check()
         if box.runs_programs and ("not found" in reply.stderr or "No such file" in reply.stderr):
             for match in _NOT_FOUND.finditer(reply.stderr):
-                if not shutil.which(name := match[1] or match[2], path=self._step_path()):
+                if not shutil.which(name := match[1] or match[2], path=self._step_path):
                     raise self._not_installed([name])
         return reply
 
@@ -132,7 +133,7 @@ class Shell:
     def _command_line(self) -> tuple[list[str], dict[str, str]]:
         """What to start, and the variables that it needs beside the step's."""
         command, env = self._command, self._caller.env
-        on_path = set(self._watched())
+        on_path = set(self._watched)
         if not self._needs_mocks:
             on_path -= {*self._box.masked_on_path, *(OWN_PROGRAMS if self._is_sandbox else ())}
         self._mocked_folder = self._shims.put_on_path("mocked", on_path)
@@ -153,6 +154,7 @@ class Shell:
             text = f"PATH=$PATH:{shlex.quote(folder)}; {text}"
         return login_shell(text, env), {}
 
+    @cached_property
     def _watched(self) -> set[str]:
         """The programs that Python must see, wherever they are started."""
         names = {*self._responder.programs, *INVOKE_STAGES}
@@ -160,7 +162,7 @@ class Shell:
             guarded = guarded_programs(self._responder.guards)
             names |= {
                 "date",
-                *(name for name in guarded if shutil.which(name, path=self._step_path())),
+                *(name for name in guarded if shutil.which(name, path=self._step_path)),
             }
         return names
 
@@ -169,9 +171,9 @@ class Shell:
         if _ASKS_IF_INSTALLED.search(self._command.text):
             return set()
         named = {argv[0] for argv in programs.commands_in(self._command.text)}
-        named -= {*BUILTINS, *BASH_BUILTINS, *self._watched(), ".."}
+        named -= {*BUILTINS, *BASH_BUILTINS, *self._watched, ".."}
         names = filter(re.compile(r"[\w.+-]+").fullmatch, named)
-        return {name for name in names if not shutil.which(name, path=self._step_path())}
+        return {name for name in names if not shutil.which(name, path=self._step_path)}
 
     def _whole_text(self, text: str, shell: str) -> str:
         """Rewrite all that a new shell is given, with what that shell needs before it."""
@@ -322,7 +324,7 @@ class Shell:
         )
         if self._has_no_walls and would_run:
             raise self._box.refusal(f"`{argv[0]}`")
-        is_here = is_local(argv, self._view.real_path(request.cwd), self._step_path())
+        is_here = is_local(argv, self._view.real_path(request.cwd), self._step_path)
         raise UnmockedError(responder.advise(step_call(self._caller, argv=argv), is_local=is_here))
 
     def _seconds_to_skip(self, argv: list[str]) -> float:
@@ -407,7 +409,7 @@ class Shell:
         folders = []
         for folder in request.path.split(os.pathsep):
             if folder == self._net_folder:
-                named = self._step_path().split(os.pathsep)
+                named = self._step_path.split(os.pathsep)
                 folders += [str(self._view.place_of(Path(each))) for each in named]
             elif not folder.startswith(str(self._shims.folder)):
                 folders.append(folder)
@@ -420,6 +422,7 @@ class Shell:
             folders.reverse()  # a real program that was handed the real path would miss the mock
         return os.pathsep.join(folders)
 
+    @cached_property
     def _step_path(self) -> str:
         env = {**self._step.caller.env, **self._step.caller.declared}
         return env.get("PATH", os.defpath) if self._command.script is None else login_path(env)
