@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lobster_nb.exporter.export import export
     from lobster_nb.linter import Finding, lint
     from lobster_nb.openclaw.requests import invoke
-    from lobster_nb.runs.api import resume, run
+    from lobster_nb.runs.launch import resume, run
     from lobster_nb.runs.run import Run
     from lobster_nb.tools.calls import Call
     from lobster_nb.tools.mocked.mocks import Mocks, mock
@@ -49,7 +49,7 @@ _HOMES = {
     "linter": ("Finding", "lint"),
     "engine.ports": ("Reply",),
     "errors": ("LobsterError",),
-    "runs.api": ("resume", "run"),
+    "runs.launch": ("resume", "run"),
     "openclaw.requests": ("invoke",),
     "runs.run": ("Run",),
     "tools.calls": ("Call",),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 INTERRUPTED = "The run was interrupted, and its processes were ended."
 
@@ -56,3 +58,26 @@ def printable(line: str, instead: str = "�") -> str:
         else:
             characters.append(instead)
     return "".join(characters)
+
+
+# Telling whoever watches how far a long job has come.
+
+
+_WATCHER: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
+
+
+def report(text: str) -> None:
+    """Say how far the job is. With nobody watching, this does nothing."""
+    watcher = _WATCHER.get()
+    if watcher:
+        watcher(text)
+
+
+@contextmanager
+def shown_by(watcher: Callable[[str], None]) -> Iterator[None]:
+    """Give each report that is made inside this block to `watcher`."""
+    earlier = _WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(earlier)

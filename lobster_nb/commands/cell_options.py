@@ -5,16 +5,24 @@ from __future__ import annotations
 import keyword
 import os
 import re
+import sys
+import traceback
 from argparse import Namespace
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lobster_nb import defaults, files
 from lobster_nb.commands.parser import Parser
-from lobster_nb.errors import RequestError
+from lobster_nb.errors import LobsterError, Place, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.source import WORKFLOW_SUFFIXES, Source
 from lobster_nb.tools.values import warn_of_rounding
+
+if TYPE_CHECKING:
+    from lobster_nb.tools.mocked.mocks import Mocks
+
 
 # A whole cell: the rest of the magic's line, and the body.
 CELL = re.compile(r"\s*%%lobster(?!\S)(.*)\n?((?s:.*))")
@@ -145,3 +153,69 @@ def named_values(words: list[str], option: str) -> dict[str, js.Value]:
 
 def is_variable_name(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name)
+
+
+# Naming a workflow and its args in the way of Lobster's own command.
+
+
+def add_workflow(parser: Parser, what: str, in_notebook: bool) -> None:
+    if in_notebook:
+        what += ", or the name of a run"
+    parser.add_argument("words", metavar="TARGET", nargs="*", help=what)
+    parser.add_argument("--file", help="a workflow file")
+    parser.add_argument("--args-json", metavar="JSON", help="the args, as a JSON object")
+
+
+def add_paths(parser: Parser, what: str, in_notebook: bool) -> None:
+    if in_notebook:
+        what += ", or names of runs"
+    parser.add_argument("targets", metavar="PATH", nargs="+", help=what)
+
+
+def args_of(options: Namespace) -> dict[str, js.Value]:
+    args = js.parse_or_undefined(options.args_json or "{}")
+    if not isinstance(args, dict | None):
+        raise RequestError("""`--args-json` should be a JSON object, such as '{"limit": 5}'.""")
+    return args or {}
+
+
+# `--mocks FILE.py`: a Python file that sets up `lobster_nb.mock` for the command.
+
+
+def load_mocks(given: str) -> Mocks:
+    """Run the file, and return the mocks that it has set up."""
+    import runpy
+
+    from lobster_nb.tools.mocked.mocks import mock
+
+    path = files.as_path(given)
+    files.require_file(path)
+    try:
+        with prints_kept_aside(True):
+            runpy.run_path(str(path), run_name="__main__")
+    except (Exception, SystemExit) as error:
+        raise _explained(error, str(path), files.shown(path)) from None
+    return mock
+
+
+def prints_kept_aside(is_wanted: bool) -> AbstractContextManager[object]:
+    """Send what the user's Python prints to stderr, where a program reads our stdout."""
+    if is_wanted:
+        return redirect_stdout(sys.stderr)
+    return nullcontext()
+
+
+def _explained(error: BaseException, filename: str, label: str) -> RequestError:
+    """The error in one line, placed at the last line of the file that was running."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == filename]
+    message = f"{type(error).__name__}: {error}"
+    if isinstance(error, LobsterError):
+        message = str(error)
+    elif isinstance(error, SyntaxError) and error.filename == filename:
+        lines, message = [error.lineno], f"SyntaxError: {error.msg}"
+    elif isinstance(error, NameError) and error.name == "mock":
+        message += ". Start the file with `from lobster_nb import mock`."
+    if lines and lines[-1]:
+        return RequestError(message, place=Place(label, lines[-1]))
+    return RequestError(f"{label}: {message}")

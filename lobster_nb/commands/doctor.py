@@ -36,7 +36,7 @@ def _examine(options: Namespace, locate: Callable[[str], Path]) -> Outcome:
     if options.config or options.file:
         config = locate(options.config or options.file)
     if options.workflow:
-        from lobster_nb.openclaw.readiness import examine_workflow
+        from lobster_nb.openclaw.doctor import examine_workflow
 
         checks = list(examine_workflow(locate(options.workflow), config, options.agent))
     else:

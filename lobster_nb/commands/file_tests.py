@@ -14,7 +14,7 @@ from lobster_nb.explorer.step_map import StepMap
 from lobster_nb.exporter import header
 from lobster_nb.language.program import load_program
 from lobster_nb.linter.whole_workflow import lint_errors, sub_workflows_below
-from lobster_nb.openclaw.installed_lobster import find_lobster
+from lobster_nb.openclaw.versions import find_lobster
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.format import find_scenario_files, no_scenarios, scenarios_path
 from lobster_nb.scenarios.on_lobster import replay_on_lobster

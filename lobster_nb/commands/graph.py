@@ -7,19 +7,19 @@ from argparse import Namespace
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.commands import targets
+from lobster_nb.commands import cell_options
 from lobster_nb.commands.front import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.graph import drawing, formats, showing
+from lobster_nb.graph import drawing, formats
 from lobster_nb.language.program import load_program
 from lobster_nb.runs.run import execution_of
 from lobster_nb.tools.secrets import Redactor
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
-    targets.add_workflow(parser, "a workflow file", in_notebook)
+    cell_options.add_workflow(parser, "a workflow file", in_notebook)
     parser.add_argument("--format", choices=list(formats.FORMATS), default="mermaid")
 
 
@@ -28,7 +28,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     name = options.file or " ".join(options.words)
     if not name:
         raise RequestError("Name a run or a workflow file.")
-    args, run = targets.args_of(options), notebook.find_run(name)
+    args, run = cell_options.args_of(options), notebook.find_run(name)
     history = None
     if run:
         execution = execution_of(run)
@@ -42,16 +42,16 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     redactor.learn_variables(args)
     drawn = drawing.drawing_of(program, args, history, redactor)
     if options.format == "mermaid":
-        notebook.show_graph(showing.as_mermaid(drawn), showing.as_text(drawn))
+        notebook.show_graph(drawing.as_mermaid(drawn), drawing.as_text(drawn))
     else:
-        print(formats.FORMATS[options.format](showing.flattened(drawn)))
+        print(formats.FORMATS[options.format](drawing.flattened(drawn)))
 
 
 def in_terminal(options: Namespace) -> int:
     name = options.file or next(iter(options.words), "")
     if not name:
         raise RequestError("Name a workflow file.")
-    args = targets.args_of(options)
+    args = cell_options.args_of(options)
     try:
         source = files.read_workflow(Path(os.path.normpath(name)))
     except RequestError as error:

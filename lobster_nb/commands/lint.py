@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.commands import targets
+from lobster_nb.commands import cell_options
 from lobster_nb.commands.front import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
 from lobster_nb.diffs import usual_line_end, with_line_ends_of
@@ -23,7 +23,7 @@ from lobster_nb.runs.run import state_of
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
-    targets.add_paths(parser, "files or folders", in_notebook)
+    cell_options.add_paths(parser, "files or folders", in_notebook)
     parser.add_argument("--fix", action="store_true", help="repair what is certain")
     parser.add_argument("--format", choices=["text", "json"], default="text")
     parser.add_argument(

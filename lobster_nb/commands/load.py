@@ -15,7 +15,7 @@ from lobster_nb.commands.front import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import RequestError
 from lobster_nb.exporter import header
-from lobster_nb.exporter.round_trip import checksum_of
+from lobster_nb.exporter.earlier import checksum_of
 from lobster_nb.runs.run import state_of
 
 # A cell that holds this magic and nothing else, not even a comment.

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.commands import targets
+from lobster_nb.commands import cell_options
 from lobster_nb.commands.front import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language.program import Program, load_program
-from lobster_nb.runs.mock_skeleton import skeleton_of
+from lobster_nb.runs.missing_mocks import skeleton_of
 from lobster_nb.runs.needed_mocks import MockUse, uses_in
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.parts import flattened, parts_of
@@ -22,7 +22,7 @@ from lobster_nb.runs.run import execution_of
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
-    targets.add_paths(parser, "files or folders", in_notebook)
+    cell_options.add_paths(parser, "files or folders", in_notebook)
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:

@@ -11,16 +11,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.commands import cell_options, targets
+from lobster_nb.commands import cell_options
+from lobster_nb.commands.cell_options import load_mocks, prints_kept_aside
 from lobster_nb.commands.front import Notebook, print_json
-from lobster_nb.commands.mocks_file import load_mocks, prints_kept_aside
 from lobster_nb.commands.parser import Parser
-from lobster_nb.commands.terminal_gate import ask_at_terminal
 from lobster_nb.engine import gates
-from lobster_nb.errors import RequestError
-from lobster_nb.language import js
+from lobster_nb.engine.gates import PREVIEW_LENGTH, Answer, Pause
+from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.language import js, schema
 from lobster_nb.language.source import Source
+from lobster_nb.phrases import printable
 from lobster_nb.runs import launch
+from lobster_nb.runs.answers import approval
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.run import (
@@ -34,10 +36,42 @@ from lobster_nb.runs.run import (
     state_of,
 )
 
+# Asking a gate's question at a terminal.
+
+
+def ask_at_terminal(pause: Pause) -> Answer:
+    """As in Lobster, anything but a yes at an approval fails the run."""
+    if pause.is_approval:
+        if _typed(pause, " [y/N] ").lower() not in ("y", "yes"):
+            raise LobsterError("Not approved.")
+        return approval(True)
+    return Answer("respond", _response_in(_typed(pause, "\n> "), pause.request["responseSchema"]))
+
+
+def _typed(pause: Pause, cue: str) -> str:
+    request = pause.request
+    shown = request.get("preview") or js.render(request.get("items") or request.get("subject"))
+    parts = js.cut(js.to_text(shown), PREVIEW_LENGTH), js.to_string(request["prompt"])
+    lines = "\n".join(filter(None, parts)).split("\n")
+    print("\n".join(map(printable, lines)), end=cue, flush=True)
+    return sys.stdin.readline().strip()
+
+
+def _response_in(text: str, wanted: js.Value) -> js.Value:
+    """The first reading of the line that fits the schema: JSON, text, or the default `ask` form."""
+    readings = [text, {"decision": text}]
+    value = js.parse_or_undefined(text)
+    if value is not js.UNDEFINED:
+        readings.insert(0, value)
+    for reading in readings:
+        if not schema.violations(wanted, reading):
+            return reading
+    return readings[0]  # the gate will say what is wrong with it
+
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
     add = parser.add_argument
-    targets.add_workflow(parser, "a workflow file or a pipeline", in_notebook)
+    cell_options.add_workflow(parser, "a workflow file or a pipeline", in_notebook)
     add("--dry-run", action="store_true", help="print the plan, and run nothing")
     if in_notebook:
         add("--name", help="the variable that gets the Run")
@@ -63,7 +97,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     if earlier and _keeps_mocks(options, state_of(earlier).options):
         inherited = state_of(earlier).options
         options.mocks = inherited.mocks_name  # the variable may hold newer mocks by now
-    wanted = notebook.run_options(options, targets.args_of(options))
+    wanted = notebook.run_options(options, cell_options.args_of(options))
     if inherited and not inherited.mocks_name:
         wanted = replace(wanted, mocks=inherited.mocks)
     run = launch.prepare(target, wanted)
@@ -146,7 +180,7 @@ def _target_of(options: Namespace, locate: Callable[[str], Path]) -> Source | Pa
 def _terminal_options(options: Namespace, target: Source | Path) -> Options:
     args = {}
     if isinstance(target, Path):  # Lobster ignores the args of a pipeline
-        args = targets.args_of(options)
+        args = cell_options.args_of(options)
     is_real = options.mocks is None and not options.replay
     if options.answer and is_real:
         raise RequestError(

@@ -6,12 +6,12 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from lobster_nb.commands import cell_options, targets
+from lobster_nb.commands import cell_options
+from lobster_nb.commands.cell_options import load_mocks, prints_kept_aside
 from lobster_nb.commands.file_exploring import Request, explore_files
 from lobster_nb.commands.file_results import Results
 from lobster_nb.commands.file_tests import check_files
 from lobster_nb.commands.front import Notebook, Outcome, print_json
-from lobster_nb.commands.mocks_file import load_mocks, prints_kept_aside
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.explorer.report import Report
@@ -19,13 +19,13 @@ from lobster_nb.explorer.search import explore
 from lobster_nb.exporter.checks import NOT_VERIFIED
 from lobster_nb.exporter.export import check_as_export
 from lobster_nb.language import js
-from lobster_nb.openclaw.installed_lobster import find_lobster
+from lobster_nb.openclaw.versions import find_lobster
 from lobster_nb.runs.options import Options
 from lobster_nb.runs.run import Run
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
-    targets.add_paths(parser, "workflow files or folders", in_notebook)
+    cell_options.add_paths(parser, "workflow files or folders", in_notebook)
     parser.add_argument("--on", choices=["lobster"], help="replay on real Lobster")
     parser.add_argument(
         "--strict", action="store_true", help="also fail on what is untested or not verified"
@@ -54,7 +54,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             )
         typed = cell_options.cell_parser().read([])
         typed.mocks, typed.answer = options.mocks, options.answer
-        shared = notebook.run_options(typed, targets.args_of(options))
+        shared = notebook.run_options(typed, cell_options.args_of(options))
         with notebook.showing_progress():
             results = _test_files(paths, options, shared)
         results.outcome().to_notebook()
@@ -82,7 +82,7 @@ def _test_in_terminal(options: Namespace) -> Results:
     shared = None
     if _explores_files(options):
         answers = cell_options.named_values(options.answer, "--answer")
-        shared = Options(args=targets.args_of(options), answers=answers)
+        shared = Options(args=cell_options.args_of(options), answers=answers)
         if options.mocks is not None:
             shared = replace(shared, mocks=load_mocks(options.mocks))
     return _test_files(list(map(Path, options.targets)), options, shared)

@@ -6,17 +6,30 @@ which later steps read as `$id.stdout` and `$id.json`.
 
 from __future__ import annotations
 
+import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import copy_context
+from queue import Empty, SimpleQueue
 
-from lobster_nb.engine.context import Context
-from lobster_nb.engine.events import Failed, Finished, Resolved, Skipped, Started
+from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
+from lobster_nb.engine.context import (
+    Context,
+    Failed,
+    Finished,
+    Joined,
+    Progress,
+    Resolved,
+    Skipped,
+    Started,
+)
 from lobster_nb.engine.pipeline import run_in_step
 from lobster_nb.engine.ports import Command
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import conditions, js
 from lobster_nb.language.references import Result, Scope
-from lobster_nb.language.workflow import Action
+from lobster_nb.language.workflow import Action, Branch, Loop, Parallel, Step, Workflow
 
 
 @contextmanager
@@ -128,3 +141,200 @@ def _printed(stdout: str) -> Result:
 def charge(action: Action, result: Result, context: Context) -> None:
     """Add any model usage in the result to what the run has cost."""
     context.meter.count_output(result.get("json"), from_shell=bool(action.shell))
+
+
+# `for_each` steps.
+#
+# Items are always taken one at a time. `batch_size` only says how many are taken between two waits of
+# `pause_ms`.
+
+
+def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: Context) -> Result:
+    """Run the body for each item in turn. The result has one row for each item.
+
+    The body has a scope of its own, which is reset for each item, so that no result leaks to the
+    next item or to the steps after the loop. The item and its index sit in that scope as if they
+    were the results of steps, which is what makes `$item.json` work.
+    """
+    items = context.watching(scope).evaluate(loop.for_each)
+    if not isinstance(items, list):
+        seen = "missing"
+        if items is not js.UNDEFINED:
+            seen = js.cut(js.stringify(items), 80)
+        raise LobsterError(f"`for_each` needs a list, but `{loop.for_each}` is {seen}.")
+    rows = []
+    inner = Scope(scope.args, dict(scope.results))
+    for index, item in enumerate(items):
+        context.emit(Progress(index, len(items)))
+        starts_later_batch = index > 0 and index % loop.batch_size == 0
+        if loop.pause_ms and starts_later_batch:
+            context.tools.sleep(loop.pause_ms / 1000, context.caller.cancel)
+        inner.results.clear()
+        inner.results.update(scope.results)
+        for name, value in ((loop.item_var, item), (loop.index_var, index)):
+            text = value
+            if not isinstance(value, str):
+                text = js.stringify(value)
+            inner.results[name] = {"id": name, "json": value, "stdout": text}
+        row = {loop.item_var: item, loop.index_var: index}
+        rows.append(js.ordered(row | _run_body(step, loop, workflow, inner, context)))
+    context.emit(Progress(len(items), len(items)))
+    return {"json": rows, "stdout": js.stringify(rows)}
+
+
+def _run_body(
+    step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: Context
+) -> dict[str, js.Value]:
+    """Run the body for one item. Return what each step gave: its JSON, or else its text."""
+    outputs = {}
+    for body in loop.steps:
+        here = context.inside(body.id)
+        with blamed(here, step.id, body.id):
+            if is_skipped(body, scope, here):
+                continue
+            cwd = js.coalesce(body.cwd, step.cwd, workflow.cwd)
+            here = configured(here, scope, _variables(step, body, workflow, scope), cwd)
+        result = scope.results[body.id] = perform_child(body, step.id, scope, here)
+        output = result.get("json", js.UNDEFINED)
+        if output is js.UNDEFINED:
+            output = result.get("stdout", js.UNDEFINED)
+        outputs[body.id] = output
+        # The limit is checked after each inner step, so that a long loop cannot run far past it.
+        charge(body, result, context)
+        context.meter.enforce(workflow.cost_limit)
+    return outputs
+
+
+def _variables(step: Step, body: Action, workflow: Workflow, scope: Scope) -> dict[str, js.Value]:
+    """The `env:` of a step in the loop.
+
+    If it has one of its own, Lobster sets the args' variables anew before applying it. That undoes
+    what the workflow or the loop had put in place of a `LOBSTER_ARG_X`.
+    """
+    variables = workflow.variables_for(step, body)
+    if js.truthy(body.env):
+        for name in scope.arg_variables:
+            if not isinstance(js.field(body.env, name), str):
+                variables.pop(name, None)
+    return variables
+
+
+# `parallel` steps: one thread a branch.
+
+
+Outcomes = dict[str, Result | BaseException]
+
+
+def run_parallel(
+    step: Step, parallel: Parallel, workflow: Workflow, scope: Scope, context: Context
+) -> Result:
+    """Run the branches at once, and merge their JSON by branch id.
+
+    With `wait: all`, every branch runs to its end, and the first failure in the file's order fails
+    the step. With `wait: any`, the first branch to end decides, even if it failed.
+    """
+    cancel = context.caller.cancel
+    limit = parallel.timeout_ms
+    too_slow = LobsterError(
+        f"The branches took over {limit} ms. Raise `parallel.timeout_ms`.",
+        as_data=f"Parallel step {step.id} timed out after {limit}ms",
+    )
+    if limit:
+        cancel = cancel.after(limit, too_slow)
+    # The branches get a scope of their own, so that stopping them does not stop the step.
+    branches = Cancel(cancel, is_race=parallel.wait == "any")
+    race = _Race(step, workflow, scope, context.at(cancel=branches))
+    results = {}
+    try:
+        for name, outcome in race.run(parallel).items():
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results[name] = outcome
+    except LobsterError as error:
+        # For Lobster, any timeout but `parallel.timeout_ms` is a failure of the branch that it ends.
+        if parallel.wait == "all" and error.as_data != too_slow.as_data:
+            error.as_data = f"Parallel branch failed: {error.as_data}"
+        raise
+    # Only now do the results enter the scope, so no branch has seen another's.
+    scope.results.update(results)
+    for branch in parallel.branches:
+        charge(branch, results.get(branch.id, {}), context)
+    merged = js.ordered({name: each.get("json", js.UNDEFINED) for name, each in results.items()})
+    if parallel.wait == "any":
+        return {"json": merged, "stdout": next(iter(results.values())).get("stdout", "")}
+    return {"json": merged, "stdout": js.stringify(merged)}
+
+
+class _Race:
+    """The threads of one parallel step.
+
+    Each branch puts its result or its error on a queue, and the step's own thread reads that queue.
+    However the wait ends, the branches are told to stop and are joined, so none outlives the step.
+    """
+
+    def __init__(self, step: Step, workflow: Workflow, scope: Scope, context: Context) -> None:
+        self.step = step
+        self.workflow = workflow
+        self.scope = scope
+        self.context = context
+        self.finished: SimpleQueue[tuple[str, Result | BaseException]] = SimpleQueue()
+
+    def run(self, parallel: Parallel) -> Outcomes:
+        """The outcomes that count, in file order. No thread is left running."""
+        ids = [branch.id for branch in parallel.branches]
+        threads, lost = [], []
+        try:
+            for branch in parallel.branches:
+                # A new thread does not inherit context variables unless it is given a copy.
+                thread = threading.Thread(target=copy_context().run, args=(self._branch, branch))
+                thread.start()
+                threads.append(thread)
+            arrived = self._collect(len(ids), parallel.wait == "any")
+            counted = [name for name in ids if name in arrived]
+            if parallel.wait == "any":
+                winner = counted[0]
+                counted = [winner]
+                lost = [name for name in ids if name != winner]
+            return {name: arrived[name] for name in counted}
+        finally:
+            self.context.caller.cancel.stop(LobsterError("The branch was stopped."))
+            for thread in threads:
+                thread.join()
+            self.context.emit(Joined(ids, lost))
+
+    def _collect(self, count: int, first_wins: bool) -> Outcomes:
+        """Wait for all `count` outcomes, or only for the first and those that tie with it.
+
+        Mocked branches end almost together, in an order that the scheduler picks. So the wait goes
+        on for `tie_seconds` after the first, and the file's order settles the tie. That gives the
+        same winner every time.
+        """
+        arrived: Outcomes = {}
+        deadline = float("inf")
+        while len(arrived) < count and time.monotonic() < deadline:
+            try:
+                name, outcome = self.finished.get(timeout=POLL_SECONDS)
+            except Empty:
+                self.context.caller.cancel.check()
+                continue
+            if isinstance(outcome, BaseException):
+                # A timeout, a fatal error or a bug ends the wait. Other failures are outcomes.
+                self.context.caller.cancel.check()
+                if isinstance(outcome, FatalError) or not isinstance(outcome, LobsterError):
+                    raise outcome
+            arrived[name] = outcome
+            if first_wins:
+                deadline = min(deadline, time.monotonic() + self.context.tools.tie_seconds)
+        return arrived
+
+    def _branch(self, branch: Branch) -> None:
+        """The body of a branch's thread. It always puts exactly one outcome on the queue."""
+        outcome: Result | BaseException
+        try:
+            cwd = js.coalesce(branch.cwd, self.step.cwd, self.workflow.cwd)
+            variables = self.workflow.variables_for(self.step, branch)
+            here = configured(self.context.inside(branch.id), self.scope, variables, cwd)
+            outcome = perform_child(branch, self.step.id, self.scope, here)
+        except BaseException as error:  # raised again in the thread that waits
+            outcome = error
+        self.finished.put((branch.id, outcome))

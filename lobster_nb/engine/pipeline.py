@@ -11,8 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from lobster_nb.engine import stages
-from lobster_nb.engine.context import Context
-from lobster_nb.engine.events import Failed, Finished, Invoked, Resolved, Started
+from lobster_nb.engine.context import Context, Failed, Finished, Invoked, Resolved, Started
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.stages.registry import Halt, Items, StageCall
 from lobster_nb.errors import FatalError, LobsterError

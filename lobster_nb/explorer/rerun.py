@@ -8,8 +8,7 @@ from functools import cached_property, partial
 
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
-from lobster_nb.explorer.faults import FaultInjector
-from lobster_nb.explorer.plans import Deviation, Plan
+from lobster_nb.explorer.faults import Deviation, FaultInjector, Plan
 from lobster_nb.explorer.report import ExploredPath
 from lobster_nb.explorer.step_map import Field
 from lobster_nb.language import js

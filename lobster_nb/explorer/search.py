@@ -6,21 +6,18 @@ from collections import deque
 from contextlib import closing
 from dataclasses import replace
 
-from lobster_nb import progress
+from lobster_nb import phrases
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError, within_limits
-from lobster_nb.explorer.coverage import Coverage
-from lobster_nb.explorer.endings import Endings
-from lobster_nb.explorer.faults import FaultInjector
+from lobster_nb.explorer.answers import answers_to_try
+from lobster_nb.explorer.endings import Coverage, Endings
+from lobster_nb.explorer.faults import FaultInjector, Plan
 from lobster_nb.explorer.findings import Findings
-from lobster_nb.explorer.gate_answers import answers_to_try
-from lobster_nb.explorer.guards import GuardCheck
-from lobster_nb.explorer.plans import Plan
+from lobster_nb.explorer.guards import GuardCheck, UnguardedCheck
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.rerun import Rerun, mocks_of, rerun_of, responder_factory
 from lobster_nb.explorer.step_map import StepMap
-from lobster_nb.explorer.unguarded import UnguardedCheck
 from lobster_nb.explorer.variations import Variations
 from lobster_nb.language.source import Source
 from lobster_nb.linter.whole_workflow import lint_errors
@@ -141,7 +138,7 @@ class Search:
                 execution.answer(self._answer_at(execution.pause, plan))
         self._runs += 1
         waiting = len(self._plain) + len(self._derived)
-        progress.report(f"Exploring: run {self._runs} of {self._runs + waiting}")
+        phrases.report(f"Exploring: run {self._runs} of {self._runs + waiting}")
         return Rerun(plan, execution, injector)
 
     def _answer_at(self, pause: Pause, plan: Plan) -> Answer:

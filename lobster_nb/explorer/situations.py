@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from lobster_nb.explorer.plans import Deviation
+from lobster_nb.explorer.faults import Deviation
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.step_map import ApprovalGate, Field, Node, StepMap
 from lobster_nb.language import conditions, js

@@ -4,9 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import cycle, islice, pairwise
 from typing import NamedTuple
 
+from lobster_nb.engine.ports import Reply
+from lobster_nb.explorer.answers import (
+    Location,
+    every_location,
+    schema_choices,
+    value_at,
+    with_value,
+)
+from lobster_nb.explorer.faults import CallKey, Deviation, changed, data_in
+from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.step_map import Field, Node, StepMap
 from lobster_nb.language import js
 from lobster_nb.language.conditions import (
@@ -18,6 +29,8 @@ from lobster_nb.language.conditions import (
     evaluate,
 )
 from lobster_nb.language.references import Scope
+from lobster_nb.phrases import counted, shortened
+from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange
 
 # The other fields of a result say how its step ended, which answers and failures decide.
 _DATA_FIELDS = ("json", "stdout", "response")
@@ -146,3 +159,167 @@ def _is_numeric(value: js.Value) -> bool:
     if isinstance(value, str):
         value = js.parse_or_undefined(value)
     return js.is_number(value)
+
+
+# Finding the reply that a field's value came from, and changing it there.
+#
+# The condition itself is never touched, so a steered path is one that can really happen, and replays
+# on Lobster. The value may have passed through `jq` or other steps on its way, so each origin is only
+# a guess. The search tries them in turn, and keeps the first that moves the field.
+
+
+_MAX_SOURCE_CALLS = 8
+_MAX_GUESSES = 4
+_MAX_MADE_UP_ITEMS = 1000
+
+
+def source_calls(rerun: Rerun, steps: StepMap, field: Field) -> list[Exchange]:
+    """The answered calls from which the field may come: its own step's, and then further back."""
+    found: list[Exchange] = []
+    sources = [steps.node_at(field.step)]
+    for node in sources:
+        under = rerun.execution.history.under(node.path)
+        own = [each for each in under if is_changeable(rerun, each)]
+        if node.is_in_a_loop or getattr(node.action, "loop", None):
+            found += own[:2] + own[2:][-1:]
+        else:
+            found += reversed(own)  # a step's output is most likely its last call's
+        if len(found) >= _MAX_SOURCE_CALLS:
+            break
+        for each in node.with_descendants():
+            sources += [source for source in each.inputs if source not in sources]
+    return found[:_MAX_SOURCE_CALLS]
+
+
+def is_changeable(rerun: Rerun, exchange: Exchange) -> bool:
+    """Only a call that reached the injector and succeeded can be made to go differently."""
+    succeeded = exchange.reply is not None and not exchange.reply.exit_code
+    return succeeded and not exchange.lost and id(exchange) in rerun.injector.keys
+
+
+def model_choices(exchange: Exchange) -> list[tuple[Location, js.Value]]:
+    """The other answers that a model's schema spells out."""
+    if exchange.call.tool != LLM_TOOL or exchange.reply is None:
+        return []
+    answer = data_in(exchange.reply, exchange.call)
+    args = exchange.call.args
+    wanted = js.coalesce(js.field(args, "schema"), js.field(args, "outputSchema"))
+    choices = schema_choices(wanted, answer)
+    return [(at, each) for at, each in choices if not js.same(value_at(answer, at), each)]
+
+
+def setting(
+    key: CallKey, location: Location, value: js.Value, field: Field | None = None
+) -> Deviation:
+    """The deviation that puts this value at this place in a reply."""
+    name = ".".join(location)
+    if name[:1].isdecimal():
+        name = f"json.{name}"
+    if value is js.UNDEFINED and location not in ((), ("0",)):
+        words = f"gives no {name}"
+    elif not location and value not in ([], "", js.UNDEFINED):
+        words = f"gives {_spelt(value)}"
+    elif not location or value is js.UNDEFINED:
+        words = "is empty"
+    else:
+        words = f"gives {name} = {_spelt(value)}"
+    return Deviation(key, words, partial(with_value, location=location, new=value), steers=field)
+
+
+def guesses(
+    rerun: Rerun, calls: list[Exchange], field: Field, wanted: js.Value
+) -> list[tuple[Deviation, Exchange]]:
+    """The changes that might give the field this value, the most likely first."""
+    current, found = rerun.value_of(field), dict[Deviation, Exchange]()
+    for guess in (_at_the_same_place, _as_the_whole_text, _wherever_it_is, _as_a_count):
+        for exchange in calls:
+            assert exchange.reply
+            key = rerun.injector.keys[id(exchange)]
+            for deviation in guess(
+                exchange.reply.stdout, exchange.call, key, field, current, wanted
+            ):
+                if changed(exchange.reply, exchange.call, deviation) not in (None, exchange.reply):
+                    found.setdefault(deviation, exchange)
+            if len(found) >= _MAX_GUESSES:
+                return list(found.items())[:_MAX_GUESSES]
+    return list(found.items())
+
+
+def _data(output: str, call: Call) -> js.Value:
+    return data_in(Reply(output), call)
+
+
+def _at_the_same_place(
+    output: str, call: Call, key: CallKey, field: Field, current: js.Value, wanted: js.Value
+) -> Iterator[Deviation]:
+    """The reference may begin with names that wrap the reply, such as a branch's or `details`."""
+    data, names = _data(output, call), field.names[1:]
+    if data is js.UNDEFINED or field.names[0] == "stdout":
+        return
+    for start in range(len(names) + 1):
+        location = names[start:]
+        if current is js.UNDEFINED and (not location or data is None):
+            return
+        if js.same(value_at(data, location), current) or value_at(data, location) == current:
+            yield setting(key, location, wanted, field)
+
+
+def _as_the_whole_text(
+    output: str, call: Call, key: CallKey, field: Field, current: js.Value, wanted: js.Value
+) -> Iterator[Deviation]:
+    """A tool that ends its output with a line break will always do so."""
+    if call.tool:
+        return
+    if field.names == ("stdout",) and output.strip() == js.to_text(current).strip():
+        text = js.to_text(wanted).rstrip("\n")
+        if text:
+            text += output[len(output.rstrip("\n")) :]
+        yield _replacing(key, text, f"prints {_spelt(text.strip())}", field)
+    elif not output.strip() and field.names[0] == "json" and wanted is not js.UNDEFINED:
+        data = with_value(js.UNDEFINED, field.names[1:], wanted)  # the mock says nothing at all
+        yield _replacing(key, js.stringify(data), f"gives {_spelt(data)}", field)
+
+
+def _wherever_it_is(
+    output: str, call: Call, key: CallKey, field: Field, current: js.Value, wanted: js.Value
+) -> Iterator[Deviation]:
+    """A filter may have picked it out, or printed it as text."""
+    data = _data(output, call)
+    if data is js.UNDEFINED or current is js.UNDEFINED:
+        return
+    spelling = js.render(current).strip()
+    places = [at for at in every_location(data) if js.render(value_at(data, at)) == spelling]
+    for location in sorted(places, key=lambda at: at[-1:] != field.names[-1:]):
+        value = wanted
+        if isinstance(wanted, str):
+            value = wanted.strip()
+            if not isinstance(value_at(data, location), str):
+                value = js.coalesce(js.parse_or_undefined(value), value)
+        yield setting(key, location, value, field)
+
+
+def _as_a_count(
+    output: str, call: Call, key: CallKey, field: Field, current: js.Value, wanted: js.Value
+) -> Iterator[Deviation]:
+    """`jq length` and `wc -l` are steered by the number of items or lines."""
+    count, size = js.to_number(current), js.to_number(wanted)
+    if not (isinstance(size, int) and 0 <= size <= _MAX_MADE_UP_ITEMS and count):
+        return
+    data, lines = _data(output, call), output.splitlines(keepends=True)
+    if data is js.UNDEFINED and len(lines) == count:
+        text = "".join(islice(cycle(lines), size))
+        yield _replacing(key, text, f"prints {counted(size, 'line')}", field)
+    for location in every_location(data):
+        items = value_at(data, location)
+        if isinstance(items, list) and len(items) == count:
+            resized = list(islice(cycle(items), size))
+            change = partial(with_value, location=location, new=resized)
+            yield Deviation(key, f"gives {counted(size, 'item')}", change, steers=field)
+
+
+def _replacing(key: CallKey, text: str, words: str, field: Field) -> Deviation:
+    return Deviation(key, words, lambda _: text, changes_text=True, steers=field)
+
+
+def _spelt(value: js.Value) -> str:
+    return shortened(js.stringify(value), 60)

@@ -8,10 +8,18 @@ from dataclasses import replace
 from typing import TypeVar
 
 from lobster_nb.engine.gates import Answer
-from lobster_nb.explorer import origins
-from lobster_nb.explorer.faults import changed, emptied, quoted
-from lobster_nb.explorer.gate_answers import answers_to_try, derived_answers
-from lobster_nb.explorer.plans import CallKey, Deviation, Moment, Plan, program_of
+from lobster_nb.explorer import steering
+from lobster_nb.explorer.answers import answers_to_try, derived_answers
+from lobster_nb.explorer.faults import (
+    CallKey,
+    Deviation,
+    Moment,
+    Plan,
+    changed,
+    emptied,
+    program_of,
+    quoted,
+)
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import Situations
 from lobster_nb.explorer.steering import Steering
@@ -146,7 +154,7 @@ class Variations:
         """The calls, each with its position and whether an earlier round has made one like it."""
         groups: dict[tuple[StepPath, str], list[tuple[int, Exchange]]] = defaultdict(list)
         for index, exchange in enumerate(rerun.execution.history.exchanges):
-            if origins.is_changeable(rerun, exchange):
+            if steering.is_changeable(rerun, exchange):
                 groups[rerun.injector.keys[id(exchange)][:2]].append((index, exchange))
         plain = [place for place in groups if self._is_plain(self._steps.node_at(place[0]))]
         if len(plain) > _MAX_PLAIN_STEPS and not self.steps_left_out:
@@ -202,7 +210,7 @@ class Variations:
         has_calls = {
             exchange.path
             for exchange in history.exchanges
-            if origins.is_changeable(rerun, exchange)
+            if steering.is_changeable(rerun, exchange)
         }
         for path, command in firsts.items():
             if rerun.status_of(path) == "error":
@@ -249,13 +257,13 @@ class Variations:
         return any(each in self._steering.tests and rerun.value_of(each) == [] for each in lists)
 
     def _other_values(self, rerun: Rerun, field: Field, rank: int) -> Iterator[Plan]:
-        calls = origins.source_calls(rerun, self._steps, field)
+        calls = steering.source_calls(rerun, self._steps, field)
         if not calls:
             return
-        choices = [each for call in calls for each in origins.model_choices(call)]
+        choices = [each for call in calls for each in steering.model_choices(call)]
         preferred = [value for at, value in choices if at[-1:] in (field.names[-1:], ())]
         for value, arrives in self._steering.other_values(field, rerun.value_of, preferred):
-            found = origins.guesses(rerun, calls, field, value)
+            found = steering.guesses(rerun, calls, field, value)
             if not found:
                 continue
             (deviation, exchange), *others = found
@@ -276,8 +284,8 @@ class Variations:
         if any(each.key == key for each in rerun.plan.deviations):
             return
         moment = self._steps.node_at(exchange.path).index, index, _DATA
-        for location, value in origins.model_choices(exchange):
-            deviation = origins.setting(key, location, value)
+        for location, value in steering.model_choices(exchange):
+            deviation = steering.setting(key, location, value)
             if changed(exchange.reply, exchange.call, deviation):
                 is_first_try = self._is_new("data", key, deviation.words)
                 plan = self._plan_with(rerun, deviation, moment, is_first_try, ())

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from lobster_nb import files, progress
+from lobster_nb import files, phrases
 from lobster_nb.errors import LobsterError
-from lobster_nb.exporter import header, round_trip
+from lobster_nb.exporter import earlier, header
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
-from lobster_nb.openclaw.installed_lobster import find_lobster
+from lobster_nb.openclaw.versions import find_lobster
 from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.format import Scenario
@@ -73,7 +73,7 @@ def check_secrets(body: str, execution: Execution) -> None:
 def check_replaceable(execution: Execution, path: Path, body: str) -> None:
     """Refuse to replace a file unless it is an export, or the cell's own, that nobody has edited."""
     if header.is_own_file(execution.program.source, path):
-        round_trip.check_unchanged(execution, path, body)
+        earlier.check_unchanged(execution, path, body)
     elif os.path.exists(path) and not header.split_header(files.read_text(path)).is_ours:
         raise LobsterError(
             f"Nothing was exported: {files.shown(path)} was written or edited by someone else. "
@@ -139,7 +139,7 @@ def check_on_lobster(cases: list[Case]) -> str:
         return f"{NOT_VERIFIED} it on Lobster. {error}"
     chosen, skipped = _within_time(cases)
     for index, verdict in enumerate(replay_on_lobster(chosen, lobster)):
-        progress.report(f"On real Lobster: scenario {index + 1} of {len(chosen)}")
+        phrases.report(f"On real Lobster: scenario {index + 1} of {len(chosen)}")
         if verdict.result == "failed":
             name = chosen[index].scenario.name
             refuse_if_any([f'Lobster {lobster.version} differs on "{name}": {verdict.detail}'])

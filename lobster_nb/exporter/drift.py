@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakSet
 
 from lobster_nb import files
 from lobster_nb.diffs import difference
@@ -13,6 +15,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import header
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
+from lobster_nb.runs.run import Run
 
 
 class ExportedCell(NamedTuple):
@@ -48,3 +51,32 @@ def _drift(notebook: Path, path: Path, body: str) -> str | None:
         return None
     changes = difference(actual, body, labels=(label, files.shown(notebook)))
     return f"{label} has drifted from its cell:\n{changes}"
+
+
+# Runs that no longer stand for their cell, because the cell was run again and did not start.
+
+
+_OUTDATED: WeakSet[Run] = WeakSet()
+
+
+def note_failed_start(line: str, find_run: Callable[[str], Run | None]) -> None:
+    """Remember the older run that this `%%lobster` line was meant to replace.
+
+    The options may not parse, so the name is looked for among the words. It is the first word,
+    unless an option comes first: then a slip may have made any word look like a value.
+    """
+    words = re.findall(r"(?<!\S)\w+", line.partition("#")[0])
+    if not line.lstrip().startswith("-"):
+        words = words[:1]
+    for word in words:
+        run = find_run(word)
+        if run is not None:
+            _OUTDATED.add(run)
+
+
+def check_current(run: Run) -> None:
+    if run in _OUTDATED:
+        raise LobsterError(
+            "Nothing was exported: the cell did not start when it was last run, so this run is "
+            "from an older version of the cell. Correct the cell's first line, and run it again."
+        )

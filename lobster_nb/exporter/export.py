@@ -12,7 +12,7 @@ from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search
-from lobster_nb.exporter import earlier, header, round_trip
+from lobster_nb.exporter import earlier, header
 from lobster_nb.exporter.checks import (
     Refusal,
     as_list,
@@ -23,7 +23,7 @@ from lobster_nb.exporter.checks import (
     replayed_case,
     wildcard_notes,
 )
-from lobster_nb.exporter.outdated import check_current
+from lobster_nb.exporter.drift import check_current
 from lobster_nb.language.source import Source
 from lobster_nb.linter.whole_workflow import lint_errors
 from lobster_nb.openclaw.handover import Handover, handover_of
@@ -34,7 +34,7 @@ from lobster_nb.runs.run import Run, execution_of, state_of
 from lobster_nb.scenarios.format import case_name, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.replay import Case
-from lobster_nb.scenarios.unchanged import EarlierScenarios
+from lobster_nb.scenarios.varying import EarlierScenarios
 from lobster_nb.scenarios.writing import drafts_of
 from lobster_nb.tools.recorded.stored_yaml import Block
 
@@ -121,7 +121,7 @@ def write_export(
     _warn_of_other_cell(done, name, body)
     contents = {}
     if untested:
-        contents[path] = round_trip.text_to_write(execution.program.source, path, body, None)
+        contents[path] = earlier.text_to_write(execution.program.source, path, body, None)
         source = Source.of_file(contents[path], path, files.shown(path))
         if header.has_header(contents[path]):
             done.notes.append("It is untested, and its header says so.")
@@ -129,14 +129,14 @@ def write_export(
             done.notes.append("It is untested.")
         done.notes += earlier.stale_warnings(beside, path, source, root)
     else:
-        contents[path] = round_trip.text_to_write(execution.program.source, path, body, beside.name)
+        contents[path] = earlier.text_to_write(execution.program.source, path, body, beside.name)
         source = Source.of_file(contents[path], path, files.shown(path))
         contents[beside] = _updated_scenarios(run, source, done, max_paths)
     _add_handover(done, source, execution)
     # Every check has passed. The workflow and its scenarios are written together.
     files.write_atomically(contents)
     earlier.remember_export(path, name)
-    round_trip.keep_receipt(execution, path, contents[path])
+    earlier.keep_receipt(execution, path, contents[path])
     return done
 
 

@@ -9,13 +9,12 @@ from typing import Literal
 
 from lobster_nb.errors import Place, RequestError
 from lobster_nb.language import js
-from lobster_nb.language.pasted import find_damage
 from lobster_nb.language.pipeline import Stage, parse_pipeline
-from lobster_nb.language.short_forms import Rewrite, ShortForm, portable_pipeline
-from lobster_nb.language.short_forms.stages import without_comments
+from lobster_nb.language.short_forms import Rewrite, ShortForm, portable_pipeline, without_comments
 from lobster_nb.language.source import Source, SourceError
 from lobster_nb.language.workflow import Workflow, read_workflow, step_places
 from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.document import find_damage
 from lobster_nb.language.yaml.nodes import Node
 
 # The stages that pause a pipeline, and what each one waits for.

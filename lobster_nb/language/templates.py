@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
-from lobster_nb.language.js.dates import format_date
+from lobster_nb.language.dates import format_date
 from lobster_nb.phrases import did_you_mean
 
 # A filter's result may have this size whatever it came from. Past it, its growth is limited.

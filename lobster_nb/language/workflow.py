@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from lobster_nb.errors import Place
-from lobster_nb.language import js, schema, step_kinds
+from lobster_nb.language import js, schema, vocabulary
 from lobster_nb.language.invalid import describe_invalid
 from lobster_nb.language.outline import Outline, is_approval
 from lobster_nb.language.source import SourceError
@@ -76,7 +76,7 @@ class BodyStep(Action):
         if isinstance(data, dict):
             if is_approval(data.get("approval")) or isinstance(data.get("input"), dict):
                 raise ValueError("A gate cannot sit inside a loop. Put it before or after.")
-            if any(js.truthy(data.get(key)) for key in step_kinds.CONTAINERS):
+            if any(js.truthy(data.get(key)) for key in vocabulary.CONTAINERS):
                 raise ValueError("A loop's step cannot hold `workflow`, `parallel` or `for_each`.")
         return data
 
@@ -196,7 +196,7 @@ class Step(Action):
                 yield f"`{key}` is empty. Fill it in or remove it."
         parts = [self.shell, self.pipeline, self.workflow, self.parallel, self.loop, self.input]
         given = [part for part in parts if part]
-        kinds = ", ".join(f"`{kind}`" for kind in (*step_kinds.ACTIONS, *step_kinds.CONTAINERS))
+        kinds = ", ".join(f"`{kind}`" for kind in (*vocabulary.ACTIONS, *vocabulary.CONTAINERS))
         if len(given) > 1:
             yield f"A step takes only one of {kinds} and `input`. Split it in two."
         if not given and not self.is_gate:

@@ -19,11 +19,10 @@ from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml import splice
 from lobster_nb.linter import rules
-from lobster_nb.linter.findings import Finding, PlacedEdit, is_silenced
+from lobster_nb.linter.findings import RULES, Fault, Finding, PlacedEdit, Rule, is_silenced
 from lobster_nb.linter.linted_text import LintedText
-from lobster_nb.linter.registry import RULES, Fault, Rule
 from lobster_nb.openclaw.versions import STABLE
-from lobster_nb.runs.api import source_of
+from lobster_nb.runs.launch import source_of
 from lobster_nb.tools.secrets import Redactor
 
 __all__ = ["RULES", "Finding", "fix", "lint", "lint_source"]

@@ -9,17 +9,14 @@ from typing import NamedTuple
 
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language.conditions import Expression, parse_condition
-from lobster_nb.language.outline import Outline, StepOutline
-from lobster_nb.language.pasted import find_damage
+from lobster_nb.language.outline import Outline, ShellText, StepOutline, shell_texts, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import try_workflow
 from lobster_nb.language.shell.script import Quoting, Script
-from lobster_nb.language.shell.texts import ShellText, shell_texts, stages_of
-from lobster_nb.language.short_forms import ShortForm, find_short_forms
-from lobster_nb.language.short_forms.stages import without_comments
+from lobster_nb.language.short_forms import ShortForm, find_short_forms, without_comments
 from lobster_nb.language.source import Source, SourceError
 from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.document import read_document
+from lobster_nb.language.yaml.document import find_damage, read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.openclaw.versions import STABLE

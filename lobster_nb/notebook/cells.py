@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from lobster_nb import files
+from lobster_nb import commands, files, phrases
 from lobster_nb.commands.cell_options import (
     CELL,
     cell_parser,
@@ -21,7 +22,8 @@ from lobster_nb.commands.cell_options import (
 from lobster_nb.commands.parser import split
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError
-from lobster_nb.exporter.outdated import note_failed_start
+from lobster_nb.explorer.report import Report
+from lobster_nb.exporter.drift import note_failed_start
 from lobster_nb.language import js
 from lobster_nb.language.source import Source, normalize
 from lobster_nb.linter import Finding, lint_source
@@ -30,11 +32,15 @@ from lobster_nb.notebook.workspace import Workspace
 from lobster_nb.openclaw import requests
 from lobster_nb.phrases import counted
 from lobster_nb.runs import launch
-from lobster_nb.runs.api import source_of
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.launch import source_of
 from lobster_nb.runs.options import Limits, Options
 from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
 from lobster_nb.tools.mocked.mocks import mock
+
+if TYPE_CHECKING:
+    from lobster_nb.exporter.export import Export
+
 
 # Where an error in the options is reported.
 _MAGIC_LINE = Place("cell", 1)
@@ -226,3 +232,99 @@ def resume_run(
         workspace.shell.user_ns[typed.name] = run
     workspace.new_card(run).watch(lambda: answer_gate(run, token, answer, limits=limits))
     raise_if_failed(run)
+
+
+# `%lobster VERB`: the notebook as the shared verbs see it.
+
+
+def run_verb(workspace: Workspace, line: str) -> None:
+    """The whole of `%lobster`."""
+    verb, *words = split(line) or [""]
+    options = commands.verb_parser(verb, in_notebook=True).read(words)
+    commands.verb_named(verb).in_notebook(options, _Front(workspace))
+
+
+class _Front:
+    """Implements `commands.front.Notebook`, which says what each method is for."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._warnings: list[str] = []  # about the options, for the run that starts next
+
+    @property
+    def is_rich(self) -> bool:
+        return self._workspace.is_rich
+
+    @property
+    def running_cell(self) -> str:
+        return self._workspace.raw_cell
+
+    def has_variable(self, name: str) -> bool:
+        return name in self._workspace.shell.user_ns
+
+    def find_run(self, name: str) -> Run | None:
+        return self._workspace.find_run(name)
+
+    def require_run(self, name: str) -> Run:
+        return self._workspace.require_run(name)
+
+    def paths_among(self, targets: Sequence[str]) -> list[Path]:
+        """The targets that are not names of runs, as paths."""
+        paths = {name: files.locate(name) for name in targets if not self.find_run(name)}
+        for name, path in paths.items():
+            if name.isidentifier() and not os.path.exists(path):
+                self.require_run(name)  # more likely a mistyped run than a missing folder
+        return list(paths.values())
+
+    def run_options(self, options: Namespace, args: Mapping[str, js.Value]) -> Options:
+        self._warnings = unfilled_names(self._workspace, options)
+        return run_options(self._workspace, options, args)
+
+    def start(self, run: Run) -> None:
+        start_run(self._workspace, run, self._warnings)
+
+    def resume(self, run: Run, token: str, answer: Answer, options: Namespace) -> None:
+        resume_run(self._workspace, run, token, answer, options)
+
+    def show_run(self, run: Run, note: str = "") -> None:
+        self._workspace.new_card(run, note=note).show()
+
+    def show_findings(self, findings: Sequence[Finding], summary: str, text: str) -> None:
+        show_findings(self._workspace, findings, summary, text)
+
+    def show_text(self, text: str) -> None:
+        render.show(render.redacted(text), None)
+
+    def show_report(self, report: Report) -> None:
+        self._workspace.show_report(report)
+
+    def show_graph(self, mermaid: str, text: str) -> None:
+        render.show_mermaid(mermaid, text)
+
+    def show_export(self, export: Export) -> None:
+        sections, remarks = export.handover.sections, export.handover.remarks
+        lines = [export.headline, *export.notes]
+        for heading, text in sections.items():
+            lines += [f"{heading}:", text]
+        lines += remarks
+        html = None
+        if self.is_rich:
+            html = render.export_html(export.headline, export.notes, sections, remarks)
+        aside = {"verification": export.verification}
+        if export.changes:
+            aside["changes"] = "\n".join(export.changes)
+        render.show("\n".join(lines), html, aside)
+
+    def show_aside(self, text: str) -> None:
+        self._workspace.new_line().keep(text)
+
+    @contextmanager
+    def showing_progress(self) -> Iterator[None]:
+        with self._workspace.new_line() as line, phrases.shown_by(line.progress):
+            yield
+
+    def cell_line(self, run: Run) -> str | None:
+        return LINES.get(run)
+
+    def write_cell(self, text: str, *, replace: bool = False) -> None:
+        self._workspace.shell.set_next_input(text, replace=replace)

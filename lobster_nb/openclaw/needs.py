@@ -4,21 +4,85 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES, TOKEN_VARIABLES, URL_VARIABLES
-from lobster_nb.engine.stages.llm_providers import PROVIDER_URLS
+from lobster_nb.engine.stages.llm import PROVIDER_URLS
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage
-from lobster_nb.language.shell.script import read_script
-from lobster_nb.openclaw import shell_needs
+from lobster_nb.language.references import REFERENCE
+from lobster_nb.language.shell.programs import inline_script_index
+from lobster_nb.language.shell.script import BUILTINS, KEYWORDS, read_script
 from lobster_nb.openclaw.time_needed import asks_a_model
 from lobster_nb.openclaw.versions import oldest_lobster
 from lobster_nb.runs.parts import Part, flattened
 from lobster_nb.tools.calls import Call
+from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
 from lobster_nb.tools.named_calls import calls_in_script, calls_of_stage
+
+# What shell text takes from the machine: programs, scripts and variables.
+
+
+# Lobster, the shell or any login sets these.
+_ALWAYS_SET = re.compile(
+    r"LOBSTER_ARG_\w*|LOBSTER_ARGS_JSON|BASH\w*|HOME|PATH|PWD|OLDPWD|USER|LOGNAME|SHELL|IFS|PPID"
+    r"|OPTARG|OPTIND|RANDOM|LINENO|SECONDS|REPLY|PIPESTATUS|UID|EUID|HOSTNAME|OSTYPE|_"
+)
+_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|(?:ba|da|z)?sh|\.|source")
+# After any other option, the next word may be a program's text or a module, and no file.
+_PLAIN_OPTIONS = re.compile(r"-[uBx]+|-eux?")
+
+
+def is_program(name: str, functions: Collection[str]) -> bool:
+    """Whether the shell would look outside itself for this command."""
+    if not name or name.startswith("-"):  # as in `command -v`
+        return False
+    return not any(name in own for own in (BUILTINS, BASH_BUILTINS, KEYWORDS, functions))
+
+
+def is_worked_out(word: str) -> bool:
+    """Whether only a run can know the word's value."""
+    return bool(re.search(r"[$`*?{]", word))
+
+
+def interpreted_file(argv: Sequence[str]) -> str | None:
+    """The script in a call such as `python3 plan.py`."""
+    if not _INTERPRETER.fullmatch(os.path.basename(argv[0])):
+        return None
+    for word in argv[1:]:
+        if not word.startswith("-"):
+            return word
+        if not _PLAIN_OPTIONS.fullmatch(word):
+            break
+    return None
+
+
+def inner_texts(calls: Sequence[Call]) -> Iterator[str]:
+    """The texts that these calls give to `sh -c`."""
+    for call in calls:
+        index = call.argv and inline_script_index(call.argv)
+        if index:
+            yield call.argv[index]
+
+
+def variables_read(text: str, step_names: Collection[str]) -> Iterator[str]:
+    """The variables that the text reads with no default, and does not set."""
+    script = read_script(text)
+    for variable in script.variables:
+        name = variable.name
+        reference = REFERENCE.match(text, variable.start - 1)
+        if reference and reference[1] in step_names:
+            continue
+        is_braced = text[variable.start - 1] == "{"
+        if is_braced and re.match(r":?[-=+]", text[variable.end :]):
+            continue
+        # An assignment that may not run still shows that the name is the script's own.
+        is_set = any(span.start <= variable.start for span in script.assignments.get(name, ()))
+        if not (is_set or _ALWAYS_SET.fullmatch(name)):
+            yield name
+
 
 # The stages that start a program of their own, and the variable that names another in its place.
 _STAGE_PROGRAMS = {
@@ -167,8 +231,8 @@ class _PartReader:
     def _read_calls(
         self, calls: Sequence[Call], path: Literal["login", "gateway"], functions: set[str]
     ) -> None:
-        inner_texts = list(shell_needs.inner_texts(calls))
-        functions = functions.union(*(read_script(text).functions for text in inner_texts))
+        inner = list(inner_texts(calls))
+        functions = functions.union(*(read_script(text).functions for text in inner))
         moves = False  # after a `cd`, the text no longer says where a relative path starts
         for call in calls:
             if call.tool:
@@ -178,15 +242,15 @@ class _PartReader:
             moves |= name in ("cd", "pushd")
             if "/" in name:
                 self._add_script(name, is_started=True, moves=moves)
-            elif shell_needs.is_program(name, functions):
+            elif is_program(name, functions):
                 self._add_program(name, path)
-            if script := shell_needs.interpreted_file(call.argv):
+            if script := interpreted_file(call.argv):
                 self._add_script(script, is_started=False, moves=moves)
-        for text in inner_texts:
+        for text in inner:
             self._read_variables(text, is_inner=True)
 
     def _read_variables(self, text: str, *, is_inner: bool = False) -> None:
-        for name in shell_needs.variables_read(text, self._step_names()):
+        for name in variables_read(text, self._step_names()):
             # The text around `sh -c` may set it, as `env NAME=value sh -c` does.
             if not (is_inner and re.search(rf"\b{name}=", self._own_text)):
                 self._add_variable(name)
@@ -208,7 +272,7 @@ class _PartReader:
     def _add_program(self, name: str, path: Literal["login", "gateway"]) -> None:
         if "/" in name:
             self._add_script(name, is_started=True, moves=False)
-        elif shell_needs.is_worked_out(name):
+        elif is_worked_out(name):
             self._add_unknown(f"which program `{name}` is")
         elif "PATH" in self._part.env or re.search(r"\bPATH=", self._own_text):
             self._add_unknown(f"where `{name}` is, on a PATH of its own")
@@ -224,13 +288,13 @@ class _PartReader:
             return  # the workflow makes it
         if path.startswith(("/", "~")):
             cwd, moves = "", False
-        if moves or shell_needs.is_worked_out(cwd + path):
+        if moves or is_worked_out(cwd + path):
             self._add_unknown(f"where `{path}` is")
         else:
             self._needs.scripts.setdefault(Script(path, cwd, is_started), self._part.name)
 
     def _add_tool(self, name: str, stage: Stage | None) -> None:
-        if shell_needs.is_worked_out(name):
+        if is_worked_out(name):
             self._add_unknown(f"which tool `{name}` is")
         else:
             self._needs.tools.setdefault(Tool(name, _agent_of(stage)), self._part.name)

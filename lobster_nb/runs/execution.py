@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lobster_nb.engine import events, gates
+from lobster_nb.engine import context, gates
 from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.gates import Answer, Pause
@@ -22,13 +22,10 @@ from lobster_nb.language.source import Source
 from lobster_nb.phrases import INTERRUPTED
 from lobster_nb.runs.children import Children, short_form_warning
 from lobster_nb.runs.doubts.watch import DataWatch
-from lobster_nb.runs.history import History, StepRecord
+from lobster_nb.runs.history import History, SecretWatch, StepRecord
 from lobster_nb.runs.not_started import default_title
-from lobster_nb.runs.options import Options
-from lobster_nb.runs.reused import Reused
-from lobster_nb.runs.secret_watch import SecretWatch
-from lobster_nb.runs.snapshot import Snapshot
-from lobster_nb.runs.stopping import end_of, stop_notice
+from lobster_nb.runs.options import Options, end_of, stop_notice
+from lobster_nb.runs.snapshot import Reused, Snapshot
 from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.responder import OpenTools, RunTools
 from lobster_nb.tools.secrets import Redactor
@@ -296,16 +293,16 @@ class Execution:
         taken = len(self._history.under((name,)))
         self._history.exchanges.extend(self._reused.steps[name].calls[taken:count])
 
-    def _observe(self, path: StepPath, event: events.Event) -> None:
+    def _observe(self, path: StepPath, event: context.Event) -> None:
         self._secrets.note(event)
         self._data_watch.note(path, event, self.redactor)
-        if isinstance(event, events.Evidence):
+        if isinstance(event, context.Evidence):
             return
-        if isinstance(event, events.Notice):
+        if isinstance(event, context.Notice):
             self.warn(event.text)
         else:
             self._history.note(path, event)
-        if isinstance(event, events.Finished) and event.reused and len(path) == 1:
+        if isinstance(event, context.Finished) and event.reused and len(path) == 1:
             self._take_over_calls(path[0])
         for watcher in self._watchers:
             watcher()

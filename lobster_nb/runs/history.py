@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import re
+import threading
 import time
+from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lobster_nb.engine import events
+from lobster_nb.engine import context
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result
-from lobster_nb.tools.calls import CallLog, StepPath
+from lobster_nb.tools.calls import CallLog, Exchange, StepPath
+from lobster_nb.tools.secrets import Redactor
 
 _CHANGES_ITEMS = re.compile(r"\bmap\b[^|]{0,2000}=")
 
@@ -30,7 +35,7 @@ class StepRecord:
     error: LobsterError | None = None
     attempt: int = 1
     attempts_allowed: int = 1
-    progress: events.Progress | None = None
+    progress: context.Progress | None = None
     reused: bool = False
     started: float = field(default_factory=time.monotonic)
     seconds: float | None = None
@@ -64,35 +69,35 @@ class History(CallLog):
         # `map name=…` changes items in place, and a record must keep what its own step gave.
         self._must_copy_results = bool(_CHANGES_ITEMS.search(program_text))
 
-    def note(self, path: StepPath, event: events.Event) -> None:
+    def note(self, path: StepPath, event: context.Event) -> None:
         """Take in one of the engine's events."""
-        begins = isinstance(event, events.Started) and event.attempt == 1
-        if begins or isinstance(event, events.Skipped) or path not in self.steps:
+        begins = isinstance(event, context.Started) and event.attempt == 1
+        if begins or isinstance(event, context.Skipped) or path not in self.steps:
             self.steps[path] = StepRecord()
         step = self.steps[path]
         match event:
-            case events.Started():
+            case context.Started():
                 self.reached.add(path)
                 step.status, step.seconds = "running", None
                 step.attempt, step.attempts_allowed = event
-            case events.Resolved():
+            case context.Resolved():
                 step.command, step.stdin = event
-            case events.Stderr():
+            case context.Stderr():
                 step.stderr += event.text
-            case events.Progress():
+            case context.Progress():
                 step.progress = event
-            case events.Finished():
+            case context.Finished():
                 step.result = self._own_copy(event.result)
                 step.reused |= event.reused
                 step.end("ok")
-            case events.Skipped():
+            case context.Skipped():
                 self.skipped.add(path)
                 step.reason = event.reason
                 step.end("skipped")
-            case events.Failed():
+            case context.Failed():
                 step.error = event.error
                 step.end("error")
-            case events.Joined():
+            case context.Joined():
                 self._note_joined(path, event)
 
     def note_answer(self, pause: Pause, answer: Answer) -> None:
@@ -103,7 +108,7 @@ class History(CallLog):
             if step.status == "running":
                 step.end("error")
 
-    def _note_joined(self, path: StepPath, event: events.Joined) -> None:
+    def _note_joined(self, path: StepPath, event: context.Joined) -> None:
         self.join(path, event.branches, event.lost)
         for name in event.lost:
             self.steps[(*path, name)] = StepRecord("cancelled")
@@ -112,3 +117,94 @@ class History(CallLog):
         if self._must_copy_results:
             return dict(js.plain(result))
         return dict(result)
+
+
+# The one place where a run learns its secrets.
+
+
+class SecretWatch:
+    """Teaches a redactor all that passes through a run, each thing once.
+
+    Output is only queued as it comes, and is read when somebody needs the redactor. So a run that
+    shows and saves nothing does not pay for it.
+    """
+
+    def __init__(self, redactor: Redactor, log: CallLog) -> None:
+        self._redactor = redactor
+        self._log = log
+        self._unread: deque[js.Value] = deque()
+        self._next_call = 0
+        self._seen_calls: set[int] = set()  # by identity
+        self._seen_programs: set[str] = set()
+        self._open_calls: list[Exchange] = []  # their replies are still to come
+        self._lock = threading.RLock()
+
+    def note(self, event: context.Event) -> None:
+        match event:
+            case context.Resolved():
+                self._unread.extend(event)
+            case context.Stderr():
+                self._unread.append(event.text)
+            case context.Finished():
+                self._unread.append(event.result.get("stdout") or event.result)
+            case context.Evidence():
+                self._note_programs(event.programs)
+            case context.Joined():
+                with self._lock:
+                    self._next_call = 0  # the log is in another order now
+
+    def _note_programs(self, programs: tuple[Program, ...]) -> None:
+        """Sub-workflows have defaults and an `env:` of their own."""
+        for program in programs[1:]:
+            if program.text not in self._seen_programs:
+                self._seen_programs.add(program.text)
+                self._redactor.learn_program(program)
+
+    def note_value(self, value: js.Value) -> None:
+        self._unread.append(value)
+
+    def note_variables(self, variables: Mapping[str, str]) -> None:
+        self._redactor.learn_variables(variables)
+
+    def redactor(self) -> Redactor:
+        """The redactor, once it has caught up with the run."""
+        with self._lock:
+            self._read_calls()
+            while self._unread:
+                self._read(self._unread.popleft())
+            for change in list(self._log.files.values()):
+                self._read(change.text)
+            for text in list(self._log.state_found.values()):
+                self._read(text)
+        return self._redactor
+
+    def _read(self, value: js.Value) -> None:
+        if isinstance(value, str):
+            self._redactor.learn_text(value)
+        elif value:
+            self._redactor.learn_value(value)
+
+    def _read_calls(self) -> None:
+        new = self._log.exchanges[self._next_call :]
+        self._next_call += len(new)
+        for exchange in new:
+            if id(exchange) not in self._seen_calls:
+                self._seen_calls.add(id(exchange))
+                self._read_request(exchange)
+                self._open_calls.append(exchange)
+        waiting, self._open_calls = self._open_calls, []
+        for exchange in waiting:
+            if exchange.reply is None:
+                self._open_calls.append(exchange)
+                continue
+            self._redactor.learn_variables(exchange.headers)
+            self._read(exchange.reply.stdout)
+            self._read(exchange.reply.stderr)
+
+    def _read_request(self, exchange: Exchange) -> None:
+        call = exchange.call
+        for variables in (exchange.declared, call.env, call.headers):
+            self._redactor.learn_variables(variables)
+        self._redactor.learn_words(call.argv)
+        for value in (call.url, call.args, call.stdin):
+            self._read(value)

@@ -21,11 +21,9 @@ from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, arg_variable
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.options import Options
-from lobster_nb.runs.reused import Question, Reused, ReusedStep
+from lobster_nb.runs.options import Options, step_named
 from lobster_nb.runs.run import Run, state_of
-from lobster_nb.runs.snapshot import Snapshot
-from lobster_nb.runs.stopping import step_named
+from lobster_nb.runs.snapshot import Question, Reused, ReusedStep, Snapshot
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.responder import Recipe

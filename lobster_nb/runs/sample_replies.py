@@ -11,13 +11,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from lobster_nb.language import js, schema
-from lobster_nb.language.outline import Outline, StepOutline
+from lobster_nb.language.outline import Outline, StepOutline, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import REFERENCE, whole_reference
-from lobster_nb.language.samples import sample_of
+from lobster_nb.language.schema import sample_of
 from lobster_nb.language.shell.script import Script
-from lobster_nb.language.shell.texts import stages_of
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.tools.calls import LLM_TOOL, Call

@@ -3,13 +3,85 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from lobster_nb.engine.gates import Pause
 from lobster_nb.engine.ports import Entry
+from lobster_nb.language import js
+from lobster_nb.language.references import Result
 from lobster_nb.language.source import Source
 from lobster_nb.runs.children import ChildKey
-from lobster_nb.runs.reused import Reused
+from lobster_nb.tools.calls import Exchange
+
+# What a run with `--from` has taken over, and how much of that still holds.
+
+
+class Question(NamedTuple):
+    """An input gate of the earlier run."""
+
+    pause: Pause
+    response: js.Value  # UNDEFINED if it got none
+    calls_before: int  # how many calls its own step had made by then
+
+    def was_answered_with(self, response: js.Value) -> bool:
+        if self.response is js.UNDEFINED:
+            return False
+        return _is_same(self.response, response)
+
+
+@dataclass(frozen=True)
+class ReusedStep:
+    """One top step or inline stage of the earlier run."""
+
+    results: Mapping[str, Result]  # its own and its branches', or none if it must be finished anew
+    calls: Sequence[Exchange]
+    questions: Sequence[Question]
+
+
+@dataclass(frozen=True)
+class Reused:
+    """The steps that need not run again, in order.
+
+    Each was built from the responses before it, and whether those stay the same is known only as
+    the gates are answered again. So a run gives up the rest at the first response that differs.
+    """
+
+    steps: Mapping[str, ReusedStep] = field(default_factory=dict)
+    args: Mapping[str, js.Value] = field(default_factory=dict)  # those that the steps ran with
+
+    @property
+    def results(self) -> dict[str, Result]:
+        results: dict[str, Result] = {}
+        for step in self.steps.values():
+            results.update(step.results)
+        return results
+
+    @property
+    def pauses(self) -> list[Pause]:
+        return [each.pause for step in self.steps.values() for each in step.questions]
+
+    def question_at(self, name: str, pause: Pause) -> Question | None:
+        """The earlier form of this pause of the step `name`."""
+        if name in self.steps:
+            for question in self.steps[name].questions:
+                if question.pause.stage == pause.stage:
+                    return question
+        return None
+
+    def before(self, name: str) -> Reused:
+        """Without this step and those after it."""
+        names = list(self.steps)
+        return replace(self, steps={each: self.steps[each] for each in names[: names.index(name)]})
+
+
+def _is_same(old: js.Value, new: js.Value) -> bool:
+    """Equality as JSON has it: the order of keys does not count, and true is not 1."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_is_same(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_is_same, old, new))
+    return js.stringify(old) == js.stringify(new)
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,134 @@ from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.scenarios import pieces
-from lobster_nb.scenarios.commented_out import with_lost_aliases_filled
-from lobster_nb.scenarios.expanding import UnknownName, expanded_file
-from lobster_nb.scenarios.format import VERSION, Scenario, ScenarioFile, is_as_generated
+from lobster_nb.scenarios.format import (
+    VERSION,
+    Fields,
+    Scenario,
+    ScenarioFile,
+    UnknownName,
+    expanded_block,
+    expanded_file,
+    expanded_scenario,
+    is_as_generated,
+)
 from lobster_nb.scenarios.pieces import Piece
-from lobster_nb.scenarios.shared_blocks import BlockUpdate
 from lobster_nb.scenarios.sharing import Sharing
 from lobster_nb.tools.recorded.stored_yaml import Block, dump, read_stored
+
+# Mending a scenario file in which a commented-out scenario took its anchors with it.
+#
+# Version 1 scenarios share their calls, so commenting out the first one breaks the aliases of the
+# others. The values are still there in the comment. They are read from a copy of the text that has
+# those scenarios back in, and are written in place of the aliases.
+
+
+def with_lost_aliases_filled(text: str) -> str:
+    """The text with a value for each alias whose anchor is commented out, if that can be done."""
+    for mark in ("# ?", "#"):  # editors differ in whether they add a space
+        with suppress(LobsterError):
+            return _filled(text.split("\n"), mark)
+    return text
+
+
+def _filled(lines: list[str], mark: str) -> str:
+    restored = _uncommented(lines, mark)
+    root = pieces.parse("\n".join(restored))
+    filled = list(lines)
+    # From the end, so that an edit does not move the aliases before it on its line.
+    for alias in sorted(pieces.aliases(root), key=lambda each: each.start, reverse=True):
+        assert alias.anchor
+        used, defined = (root.text.count("\n", 0, each.start) for each in (alias, alias.anchor))
+        if lines[used] == restored[used] and lines[defined] != restored[defined]:
+            before, after = filled[used][: alias.column], filled[used][alias.column :]
+            filled[used] = before + js.stringify(alias.value) + after.removeprefix(alias.written)
+    return "\n".join(filled)
+
+
+def _uncommented(lines: list[str], mark: str) -> list[str]:
+    """The lines with each commented-out scenario back in. Other comments stay comments."""
+    restored = []
+    inside = None  # how the lines of the current commented-out scenario start
+    for line in lines:
+        bare = re.sub(rf"^( *){mark}", r"\1", line)
+        first = re.match(r"( *)- name:", bare)
+        if bare != line and first:
+            inside = first[1] + " "
+        elif bare.strip() and (bare == line or inside is None or not bare.startswith(inside)):
+            inside = None
+        if inside is None:
+            restored.append(line)
+        else:
+            restored.append(bare)
+    return restored
+
+
+# Updating the `shared` list of a scenario file, without changing a scenario that is to stay.
+
+
+class BlockUpdate:
+    """Where the fresh block of a case goes.
+
+    It takes the place of the case's old block, unless somebody edited that one, or a scenario
+    that stays would come to mean something else. Then the old block stays too, and the fresh one
+    gets another name. A generated block that nothing needs any more is removed.
+    """
+
+    def __init__(
+        self, blocks: list[Fields], staying: list[Fields], sharing: Sharing, case: str
+    ) -> None:
+        own = [each for each in blocks if is_as_generated(each) and each.get("case", "") == case]
+        self.name = _free_name(case or "default", [each["name"] for each in blocks])
+        for old in own:
+            if _changes_none(staying, old, sharing.block(old["name"])):
+                self.name = old["name"]
+                break
+        self._fresh = sharing.block(self.name)
+        needed = {self.name, *(scenario.get("uses") for scenario in staying)}
+        self._removed = {each["name"] for each in own} - needed
+
+    def applied_to(self, text: str) -> str:
+        root = pieces.parse(text)
+        if "shared" not in root.keys:
+            key = root.keys["scenarios"]
+            root = pieces.parse(
+                f"{text[: key.start]}shared:\n\n{' ' * key.column}{text[key.start :]}"
+            )
+        listing = pieces.cut(root, "shared")
+        placed = []
+        for piece in listing.pieces:
+            assert piece.node
+            name = piece.node.value["name"]
+            if name == self.name:
+                placed.append(replace(piece, fresh=self._fresh))
+            else:
+                placed.append(replace(piece, is_removed=name in self._removed))
+        if not any(piece.fresh for piece in placed):
+            placed.append(Piece(fresh=self._fresh))
+        return pieces.join(replace(listing, pieces=placed))
+
+
+def _free_name(stem: str, taken: list[str]) -> str:
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}-{number}"
+    return name
+
+
+def _changes_none(scenarios: list[Fields], old: Fields, fresh: Fields) -> bool:
+    """Whether the scenarios that use the old block mean the same with the fresh one."""
+    users = [each for each in scenarios if each.get("uses") == old["name"]]
+
+    def meaning(block: Fields) -> str:
+        blocks = {old["name"]: expanded_block(block)}
+        return js.stringify([expanded_scenario(each, blocks) for each in users])
+
+    try:
+        return meaning(old) == meaning(fresh)
+    except UnknownName:
+        return False
+
 
 _HEADER = """\
 # Replay these with `lobster-nb test` or pytest.

@@ -11,15 +11,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from lobster_nb.language import js
-from lobster_nb.scenarios.expanding import (
+from lobster_nb.scenarios.format import (
     FAILED,
     INHERITED,
     REPLY_KEYS,
     RESULT_KEYS,
     Fields,
+    fingerprint,
     varied,
 )
-from lobster_nb.scenarios.format import fingerprint
 from lobster_nb.tools.recorded.stored_yaml import Block
 
 _HEADING_KEYS = ("step", "command", "shell", "tool", "action", "http", "gate", "prompt")

@@ -1,7 +1,7 @@
 import pytest
 from support.fake_tools import Engine, steps
 
-from lobster_nb.engine.events import Progress
+from lobster_nb.engine.context import Progress
 from lobster_nb.errors import LobsterError
 
 

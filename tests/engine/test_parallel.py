@@ -3,7 +3,7 @@ import threading
 import pytest
 from support.fake_tools import Engine, FakeTools, steps
 
-from lobster_nb.engine.events import Joined
+from lobster_nb.engine.context import Joined
 from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import LobsterError
 

@@ -1,7 +1,7 @@
 import pytest
 from support.fake_tools import Engine, FakeTools, steps
 
-from lobster_nb.engine.events import Started
+from lobster_nb.engine.context import Started
 from lobster_nb.engine.ports import Reply, Response
 from lobster_nb.errors import FatalError, LobsterError
 

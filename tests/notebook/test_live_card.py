@@ -6,7 +6,7 @@ import pytest
 from support import command, open_widgets, steps
 
 from lobster_nb import LobsterError, run
-from lobster_nb.runs.pending import outcomes, store
+from lobster_nb.runs.pending import store
 from lobster_nb.runs.pending.store import GateStore
 
 PAY = steps({"approval": "Pay?"}, "echo paid $REGION >>log", name="pay")
@@ -73,7 +73,7 @@ def test_an_answer_in_another_process_shows_at_a_click_or_after_a_cell(shell, pr
 
 
 def test_only_the_latest_outcomes_are_kept(project, monkeypatch):
-    monkeypatch.setattr(outcomes, "MAX_OUTCOMES", 2)
+    monkeypatch.setattr(store, "MAX_OUTCOMES", 2)
     for _ in range(4):
         run(PAY, real=True).reject()
     assert len(list(project.state.rglob("*.txt"))) == 2

@@ -21,7 +21,7 @@ from lobster_nb.openclaw.versions import (
     oldest_lobster,
     version_key,
 )
-from lobster_nb.runs.api import source_of
+from lobster_nb.runs.launch import source_of
 
 VERSIONS = (OLDEST, STABLE, NEWEST)
 ROWS = {row.name: row for row in DIFFERENCES}

@@ -7,7 +7,7 @@ from support import steps
 from lobster_nb import LobsterError, explore, export, resume, run
 from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.options import Limits
-from lobster_nb.runs.pending.waiting import MAX_KEPT_RUNS
+from lobster_nb.runs.pending.tokens import MAX_KEPT_RUNS
 from lobster_nb.runs.run import answer_gate, execution_of, on_change, state_of
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -8,7 +8,7 @@ from support import REPOSITORY, cli, steps
 
 from lobster_nb import export, mock, run
 from lobster_nb.exporter.export import write_export
-from lobster_nb.scenarios.expanding import expanded_file
+from lobster_nb.scenarios.format import expanded_file
 
 REPORT = steps(
     "./report.sh",

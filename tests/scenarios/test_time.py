@@ -10,7 +10,7 @@ import yaml
 from support import REPOSITORY, cli, steps
 
 from lobster_nb import export, mock, run
-from lobster_nb.scenarios.expanding import expanded_file
+from lobster_nb.scenarios.format import expanded_file
 from lobster_nb.tools.clock import Clock
 
 pytestmark = [

@@ -10,7 +10,7 @@ from lobster_nb import LobsterError, explore, export, mock, run
 from lobster_nb.exporter.checks import replayed_case
 from lobster_nb.exporter.export import write_export
 from lobster_nb.language.source import Source
-from lobster_nb.scenarios.expanding import expanded_file
+from lobster_nb.scenarios.format import expanded_file
 from lobster_nb.scenarios.writing import drafts_of
 
 

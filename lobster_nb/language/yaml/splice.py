@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from lobster_nb.language import js, step_kinds
+from lobster_nb.language import js, vocabulary
 from lobster_nb.language.yaml.document import resolve_plain
 from lobster_nb.language.yaml.nodes import Node
 
@@ -208,7 +208,7 @@ def add_env(step: Node, variables: Mapping[str, str]) -> Edit | None:
     """Add to a step's `env:`, unless that is shared with other steps or is not a mapping."""
     env = step.fields.get("env")
     if env is None:
-        action = next(key for key in step.keys if key in step_kinds.ACTIONS)
+        action = next(key for key in step.keys if key in vocabulary.ACTIONS)
         return add_fields(step, action, {"env": dict(variables)})
     if env.anchor or not env.fields:
         return None

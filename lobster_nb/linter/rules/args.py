@@ -11,11 +11,11 @@ import re
 from collections.abc import Iterator
 
 from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.language.outline import stages_of
 from lobster_nb.language.references import ARG, arg_variable
-from lobster_nb.language.shell.texts import stages_of
 from lobster_nb.language.yaml import splice
+from lobster_nb.linter.findings import Fault, rule
 from lobster_nb.linter.linted_text import LintedText, Text
-from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.linter.rules.pasting import how_to_write
 from lobster_nb.phrases import closest
 

@@ -22,8 +22,8 @@ from lobster_nb.language.conditions import (
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.source import SourceError
+from lobster_nb.linter.findings import Fault, rule
 from lobster_nb.linter.linted_text import LintedText, Text
-from lobster_nb.linter.registry import Fault, rule
 from lobster_nb.linter.rules.gates import can_be_passed
 
 # The fields of a result that are either true or missing.

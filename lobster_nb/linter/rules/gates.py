@@ -19,8 +19,8 @@ from lobster_nb.language.shell.programs import only_prints
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.linter.findings import Fault, rule
 from lobster_nb.linter.linted_text import LintedText
-from lobster_nb.linter.registry import Fault, rule
 
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")

@@ -12,15 +12,14 @@ from typing import NamedTuple
 
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import js
-from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.outline import ShellText, StepOutline, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import ARG, FIELDS, REFERENCE, arg_variable
 from lobster_nb.language.shell.script import Quoting, Script
-from lobster_nb.language.shell.texts import ShellText, stages_of
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
+from lobster_nb.linter.findings import Fault, rule
 from lobster_nb.linter.linted_text import LintedText, Text
-from lobster_nb.linter.registry import Fault, rule
 
 # The fields of a result that can hold any text.
 _DATA_FIELDS = FIELDS - {"id", "approved", "skipped", "error"}

@@ -11,15 +11,14 @@ from collections.abc import Iterator
 
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
-from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.outline import ShellText, StepOutline
 from lobster_nb.language.pipeline import parse_pipeline
 from lobster_nb.language.shell.script import Script, ShellCommand, ancestors
-from lobster_nb.language.shell.texts import ShellText
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
+from lobster_nb.linter.findings import Fault, rule
 from lobster_nb.linter.linted_text import LintedText
-from lobster_nb.linter.registry import Fault, rule
 
 # Stages that are also programs, and the flags that give the stage away.
 _ALSO_PROGRAMS = {"exec": "--(json|shell|stdin)", "head": "--n$|--n=", "sort": "--desc"}

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
+from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.language.pipeline import parse_pipeline
+from lobster_nb.language.program import GATE_STAGES, Program, load_program
+from lobster_nb.language.references import Scope
+from lobster_nb.language.source import SourceError
+from lobster_nb.language.work import work_of
+from lobster_nb.language.workflow import Action, Step
 from lobster_nb.notebook.card.excerpts import (
     MAX_SHOWN,
     Excerpt,
@@ -14,10 +23,11 @@ from lobster_nb.notebook.card.excerpts import (
     output_of,
     past_the_limit,
 )
-from lobster_nb.notebook.card.upcoming import NextStep, upcoming
+from lobster_nb.notebook.card.plans import ToolSteps, known_values, with_args_filled_in
 from lobster_nb.phrases import counted
-from lobster_nb.runs.doubts.blind import is_blind
+from lobster_nb.runs.doubts.gates_and_mocks import is_blind
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.options import end_of
 
 _GATE_ROWS = 20
 _SOURCE = "the workflow's text"
@@ -125,3 +135,216 @@ def _only_repeats(preview: str, items: js.Value) -> bool:
     if isinstance(items, list) and len(items) == 1 and isinstance(items[0], str):
         return js.trim(preview) in (js.trim(items[0]), js.stringify(items), js.stringify(items[0]))
     return js.parse_or_undefined(preview) in (items, *js.as_items(items)[:1])
+
+
+# What an answer at a gate sets going, in full. Nothing here is cut, and no secret is hidden yet.
+#
+# The list ends at the next gate that is sure to ask. A gate may be skipped by its condition, or
+# passed over when its command fails. Then this answer alone lets the steps behind it run, so those
+# are listed too.
+
+
+_IF_CHANGED = "only if you answer differently than in the run that --from reuses"
+
+
+class NextStep(NamedTuple):
+    """`text` may have many lines. `depth` is how many steps hold this one."""
+
+    name: str
+    depth: int
+    text: str
+    notes: Sequence[str] = ()
+
+
+def upcoming(execution: Execution, pause: Pause) -> Iterator[NextStep]:
+    """The steps or stages that run once the gate is passed, in their order."""
+    reused = set(execution.reused.results)
+    # A response that differs from the earlier one ends the reuse, so those steps may yet run.
+    may_rerun = not pause.is_approval
+    end = end_of(execution.program, execution.options)
+    listed = _stages_after(execution.program, pause, reused, may_rerun, end)
+    if execution.program.workflow:
+        steps = _Steps(execution, [execution.program], known_values(execution))
+        listed = steps.after(pause, reused, may_rerun, end)
+    return listed
+
+
+def _stages_after(
+    program: Program, pause: Pause, reused: set[str], may_rerun: bool, end: int | None
+) -> Iterator[NextStep]:
+    first = (pause.stage or 0) + 1
+    for name, stage in zip(program.step_ids[first:end], program.stages[first:end], strict=True):
+        step = NextStep(name, 0, program.text[stage.start : stage.end])
+        if stage.name in GATE_STAGES:
+            yield step
+            return
+        if name not in reused:
+            yield step
+        elif may_rerun:
+            yield step._replace(notes=[_IF_CHANGED])
+
+
+class _Steps:
+    """Lists the steps of the last of `programs`. Those before it are the workflows that run it."""
+
+    def __init__(self, execution: Execution, programs: list[Program], scope: Scope) -> None:
+        assert programs[-1].workflow
+        self._execution = execution
+        self._programs = programs
+        self._scope = scope
+        self._steps = programs[-1].workflow.steps
+        self._tool_steps = ToolSteps(programs[-1])
+
+    def after(
+        self, pause: Pause, reused: set[str], may_rerun: bool, end: int | None
+    ) -> Iterator[NextStep]:
+        for step in self._steps[pause.step : end]:
+            first_stage = 0
+            if step.id == pause.gate:
+                if pause.stage is None:
+                    continue
+                first_stage = pause.stage + 1  # it paused at `ask`, in the middle of its pipeline
+            asks = self._question(step, first_stage)
+            stops = bool(asks) and self._is_sure_to_ask(step, has_begun=step.id == pause.gate)
+            if step.id not in reused:
+                yield from self._step(step, 0, first_stage, stops)
+            elif may_rerun:
+                for each in self._step(step, 0, first_stage, stops):
+                    yield each._replace(notes=[*each.notes, _IF_CHANGED])
+            elif asks:
+                yield NextStep(step.id, 0, asks, list(self._condition(step)))
+            if stops:
+                return
+            may_rerun = may_rerun or asks == "asks for input"
+
+    def _question(self, step: Step, first_stage: int) -> str:
+        """What the step asks first, or nothing if it is no gate."""
+        if step.input or any(map(_is_ask, self._stages(step, self._scope)[first_stage:])):
+            return "asks for input"
+        if step.is_gate:
+            return "asks for approval"
+        return ""
+
+    def _is_sure_to_ask(self, step: Step, *, has_begun: bool) -> bool:
+        can_fail = work_of(step).kind not in ("approval", "input")
+        if can_fail and step.on_error == "continue":
+            return False
+        return has_begun or not list(self._condition(step))
+
+    def _condition(self, action: Action) -> Iterator[str]:
+        """Waiting for an approval that is given, or for this very one, goes without saying."""
+        if action.runs_when is None:
+            return
+        condition = js.to_string(action.runs_when)
+        gate = re.fullmatch(r"\$([\w-]+)\.approved", condition)
+        if not (gate and self._scope.results.get(gate[1], {}).get("approved")):
+            yield f"when {condition}"
+
+    def _step(
+        self, step: Step, depth: int, first_stage: int = 0, stops: bool = False
+    ) -> Iterator[NextStep]:
+        """A top step, and the steps that it holds."""
+        if self._tool_steps.is_helper(step.id):
+            return
+        work = work_of(step)
+        text, notes = self._text(step, (step.id,), self._scope), self._notes(step)
+        asks_midway = False
+        if step.pipeline and (step.id,) not in self._tool_steps:
+            stages = self._stages(step, self._scope)[first_stage:]
+            if stops:
+                stages = _up_to_ask(stages)
+                asks_midway = any(map(_is_ask, stages))
+            text = "\n| ".join(stages)
+        if first_stage:
+            notes = ["the rest of this step, given your answer"]
+        if step.retry.max > 1:
+            notes.append(f"tried up to {step.retry.max} times")
+        if work.kind in ("approval", "input") or (step.is_gate and not text):
+            text, notes = self._question(step, first_stage), list(self._condition(step))
+        elif step.is_gate and not asks_midway:
+            notes.append("then asks for approval")
+        if text:
+            yield NextStep(step.id, depth, text, notes)
+        scope = self._scope_inside(step)
+        for child in step.children:
+            if not self._tool_steps.is_helper(child.id):
+                text = self._text(child, (step.id, child.id), scope)
+                yield NextStep(child.id, depth + 1, text, self._notes(child))
+        if step.workflow:
+            yield from self._sub_workflow(step, depth + 1)
+
+    def _scope_inside(self, step: Step) -> Scope:
+        """In a loop, its own names hide those of earlier steps, and have no value yet."""
+        results = dict(self._scope.results)
+        if step.loop:
+            for name in (step.loop.item_var, step.loop.index_var, *(c.id for c in step.children)):
+                results.pop(name, None)
+        return Scope(self._scope.args, results)
+
+    def _text(self, action: Action, path: tuple[str, ...], scope: Scope) -> str:
+        """What the action does, with the values that are known by now filled in."""
+        if path in self._tool_steps:
+            return self._tool_steps.call(path, scope)
+        work = work_of(action)
+        if work.kind == "pipeline":
+            return "\n| ".join(self._stages(action, scope))
+        if work.kind == "run":
+            return with_args_filled_in(scope.expand(work.text), scope)
+        if isinstance(action, Step) and action.workflow:
+            text = f"workflow {scope.expand(action.workflow)}"
+            if action.workflow_args:
+                text += f" {js.stringify(scope.expand_each(action.workflow_args))}"
+            return text
+        return work.summary
+
+    def _stages(self, action: Action, scope: Scope) -> list[str]:
+        """The text of each stage. A pipeline that does not parse is shown in one piece."""
+        if not action.pipeline:
+            return []
+        text = scope.expand(action.pipeline)
+        try:
+            return [text[stage.start : stage.end] for stage in parse_pipeline(text)]
+        except SourceError:
+            return [text]
+
+    def _notes(self, action: Action) -> list[str]:
+        """The settings that decide whether the action runs, and on what."""
+        notes = list(self._condition(action))
+        if not js.is_nullish(action.stdin) and not self._tool_steps.has_id(action.id):
+            notes.append(f"stdin: {js.render(action.stdin)}")
+        if action.cwd:
+            notes.append(f"cwd: {self._scope.with_args(js.to_string(action.cwd))}")
+        if isinstance(action.env, dict):
+            notes.append(f"env: {js.stringify(self._scope.expand_each(action.env))}")
+        return notes
+
+    def _sub_workflow(self, step: Step, depth: int) -> Iterator[NextStep]:
+        """The steps of the text that was pinned at the pause, since that is what will run."""
+        key = str(self._programs[-1].source.path), self._scope.expand(step.workflow)
+        source = self._execution.snapshot().pinned.get(key)
+        if source is None:
+            yield NextStep("…", depth, "Its steps are not known: the file is read when it runs.")
+            return
+        if source.path in [program.source.path for program in self._programs]:
+            yield NextStep("…", depth, "It is already running, so this step will fail.")
+            return
+        try:
+            child = load_program(source, BUILT_IN)
+        except LobsterError:
+            yield NextStep("…", depth, "It does not load, so this step will fail.")
+            return
+        args = child.with_defaults(self._scope.expand_each(step.workflow_args))
+        inner = _Steps(self._execution, [*self._programs, child], Scope(args, {}))
+        for each in inner._steps:
+            yield from inner._step(each, depth)
+
+
+def _is_ask(stage: str) -> bool:
+    return stage.split()[:1] == ["ask"]
+
+
+def _up_to_ask(stages: list[str]) -> list[str]:
+    for index, stage in enumerate(stages):
+        if _is_ask(stage):
+            return stages[: index + 1]
+    return stages

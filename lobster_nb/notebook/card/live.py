@@ -22,7 +22,7 @@ from IPython.display import DisplayHandle
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError
 from lobster_nb.linter import Finding
-from lobster_nb.notebook.card import notices, render
+from lobster_nb.notebook.card import plain, render
 from lobster_nb.notebook.card.controls import Controls, close_widget
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
@@ -69,7 +69,7 @@ class LiveCard(Card):
         self._open()
         try:
             self._follow(move)
-            self._older_gates = notices.older_gates(self.run)
+            self._older_gates = plain.older_gates(self.run)
         finally:
             self.show(with_error=False)
 
@@ -87,13 +87,13 @@ class LiveCard(Card):
     def refresh(self) -> None:
         if not (self.is_live and self._token) or self._is_moving:
             return
-        outcome = notices.outcome_in_another_process(self.run)
+        outcome = plain.outcome_in_another_process(self.run)
         if outcome:
             self._show_only(self._answered_elsewhere(outcome))
         elif self._controls:
             self._named_variables = changed_variables(execution_of(self.run))
             self._controls.warn(
-                notices.gate_notices(self.run, self._older_gates, self._named_variables)
+                plain.gate_notices(self.run, self._older_gates, self._named_variables)
             )
 
     def retire(self) -> None:

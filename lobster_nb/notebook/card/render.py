@@ -14,11 +14,10 @@ from IPython.display import DisplayHandle, display
 from lobster_nb.explorer.report import Report, call_summary
 from lobster_nb.linter import Finding
 from lobster_nb.linter.findings import excerpt
-from lobster_nb.notebook.card.effects import diff_style
 from lobster_nb.notebook.card.excerpts import Excerpt
 from lobster_nb.notebook.card.gate import GateView
 from lobster_nb.notebook.card.model import STATES, RunView
-from lobster_nb.notebook.card.rows import RowView
+from lobster_nb.notebook.card.rows import RowView, diff_style
 from lobster_nb.tools.secrets import Redactor
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from lobster_nb.language.shell.programs import (
     wrapped_command_index,
 )
 from lobster_nb.language.shell.script import Script, ShellCommand, ancestors, read_script
-from lobster_nb.runs.doubts.written_step import WrittenStep
+from lobster_nb.runs.doubts.references import WrittenStep
 from lobster_nb.tools.calls import Call, DataWarning, Exchange
 
 if TYPE_CHECKING:

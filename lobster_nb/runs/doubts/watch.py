@@ -6,14 +6,12 @@ import shlex
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from lobster_nb.engine import events
+from lobster_nb.engine import context
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
-from lobster_nb.runs.doubts.bare import bare_reply, bare_warning
-from lobster_nb.runs.doubts.blind import blind_warning, is_blind
-from lobster_nb.runs.doubts.missing import Gap, find_gap, has_path, judge
+from lobster_nb.runs.doubts.gates_and_mocks import bare_reply, bare_warning, blind_warning, is_blind
+from lobster_nb.runs.doubts.references import Gap, WrittenStep, find_gap, has_path, judge
 from lobster_nb.runs.doubts.swallowed import find_swallowed, has_failed
-from lobster_nb.runs.doubts.written_step import WrittenStep
 from lobster_nb.tools.calls import CallLog, DataWarning, StepPath
 from lobster_nb.tools.secrets import Redactor
 
@@ -43,31 +41,31 @@ class DataWatch:
         self._until_ok: dict[StepPath, list[DataWarning]] = {}
         self._until_loop_ends: dict[StepPath, list[_Held]] = {}
 
-    def note(self, path: StepPath, event: events.Event, redactor: Callable[[], Redactor]) -> None:
-        if isinstance(event, events.Evidence):
+    def note(self, path: StepPath, event: context.Event, redactor: Callable[[], Redactor]) -> None:
+        if isinstance(event, context.Evidence):
             site = WrittenStep(path, event.programs or (self._program,), event.env, redactor)
             match event.fact:
-                case events.Missing():
+                case context.Missing():
                     self._note_missing(event.fact, site)
-                case events.Succeeded():
+                case context.Succeeded():
                     self._note_tool_reply(site)
                     if not self._skip_lone_call(path):
                         self._note_success(event.fact, site)
-                case events.Invoked():
+                case context.Invoked():
                     self._note_tool_reply(site)
-                case events.GateAsked():
+                case context.GateAsked():
                     self._note_question(event.fact, site)
                     if is_blind(event.fact.request):
                         warning = blind_warning(event.fact, site)
                         self._publish(warning._replace(text=site.hide(warning.text)))
-        elif isinstance(event, events.Resolved):
+        elif isinstance(event, context.Resolved):
             self._first_call[path] = len(self._log.exchanges)
             self._until_ok.pop(path, None)
-        elif isinstance(event, events.Finished):
+        elif isinstance(event, context.Finished):
             for warning in self._until_ok.pop(path, ()):
                 self._publish(warning)
             self._end_loop(path, event.result.get("json"))
-        elif isinstance(event, events.Failed):
+        elif isinstance(event, context.Failed):
             self._end_loop(path, [])
 
     def _publish(self, warning: DataWarning) -> None:
@@ -75,7 +73,7 @@ class DataWatch:
             self._log.data_warnings.append(warning)
             self._log.warn(warning.text)
 
-    def _note_missing(self, missing: events.Missing, site: WrittenStep) -> None:
+    def _note_missing(self, missing: context.Missing, site: WrittenStep) -> None:
         gap = find_gap(missing)
         if gap is None:
             return
@@ -98,7 +96,7 @@ class DataWatch:
         self._warned.add(mistake)
         self._weigh(warning._replace(text=site.hide(warning.text)), missing, site)
 
-    def _weigh(self, warning: DataWarning, missing: events.Missing, site: WrittenStep) -> None:
+    def _weigh(self, warning: DataWarning, missing: context.Missing, site: WrittenStep) -> None:
         """Publish the warning, unless another round of its loop has or may have the field."""
         holder = site.top_step(site.ids[0])
         source, *field = missing.path.split(".")
@@ -127,7 +125,7 @@ class DataWatch:
         self._first_call[path] = end
         return True
 
-    def _note_success(self, success: events.Succeeded, site: WrittenStep) -> None:
+    def _note_success(self, success: context.Succeeded, site: WrittenStep) -> None:
         path, exchanges = site.path, self._log.exchanges
         end = len(exchanges)
         start, self._first_call[path] = self._first_call.get(path, end), end
@@ -155,7 +153,7 @@ class DataWatch:
             self._bare_steps.add(site.path)
             self._publish(warning)
 
-    def _note_question(self, asked: events.GateAsked, site: WrittenStep) -> None:
+    def _note_question(self, asked: context.GateAsked, site: WrittenStep) -> None:
         step = site.top_step(site.ids[0])
         assert step
         written = step.approval

@@ -16,8 +16,7 @@ from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Limits, Options
-from lobster_nb.runs.reused import Question, Reused, ReusedStep
-from lobster_nb.runs.snapshot import Snapshot
+from lobster_nb.runs.snapshot import Question, Reused, ReusedStep, Snapshot
 from lobster_nb.tools.real.tools import RealTools
 
 VERSION = 2

@@ -19,7 +19,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import FatalError, LobsterError, RequestError
 from lobster_nb.language import js
-from lobster_nb.language.gateway_tools import tool_as_program
+from lobster_nb.language.vocabulary import tool_as_program
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.mocked.mocks import Mock, Mocks, mock_of, spell_key

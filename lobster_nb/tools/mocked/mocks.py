@@ -12,7 +12,7 @@ from typing import Any, TypeVar, overload
 from lobster_nb.engine.ports import Entry, Reply
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
-from lobster_nb.language.gateway_tools import tool_as_program
+from lobster_nb.language.vocabulary import tool_as_program
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call
 from lobster_nb.tools.replies import json_text, tool_result

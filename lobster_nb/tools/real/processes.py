@@ -24,7 +24,7 @@ from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Reply
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
-from lobster_nb.language.gateway_tools import tool_as_program
+from lobster_nb.language.vocabulary import tool_as_program
 from lobster_nb.tools.real import watchdog
 
 # Feeding a program its input, and collecting its output.

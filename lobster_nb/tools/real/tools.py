@@ -12,7 +12,7 @@ from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
 from lobster_nb.errors import LobsterError
-from lobster_nb.language.short_forms.tool_steps import AS_ONE_ITEM
+from lobster_nb.language.short_forms import AS_ONE_ITEM
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import CallLog, Exchange, command_call, request_call
 from lobster_nb.tools.real.processes import SHELL, Processes

@@ -1,7 +1,6 @@
 import pytest
 
-from lobster_nb.language.outline import StepOutline
-from lobster_nb.language.shell.texts import shell_texts
+from lobster_nb.language.outline import StepOutline, shell_texts
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.document import read_document
 

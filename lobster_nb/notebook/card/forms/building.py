@@ -9,17 +9,18 @@ from typing import Any
 import ipywidgets
 
 from lobster_nb.language import js
-from lobster_nb.notebook.card.forms import shapes, typed
+from lobster_nb.notebook.card.forms import schemas
 from lobster_nb.notebook.card.forms.fields import (
     Field,
     Label,
+    ListField,
     MenuField,
+    ObjectField,
     SecretField,
     TextField,
     TickField,
 )
-from lobster_nb.notebook.card.forms.groups import ListField, ObjectField
-from lobster_nb.notebook.card.forms.shapes import Schema
+from lobster_nb.notebook.card.forms.schemas import Schema
 from lobster_nb.tools.secrets import Names
 
 _MAX_ROWS = 100  # a longer default would take thousands of widgets
@@ -27,7 +28,7 @@ _ONE_LINE = 80
 _LONG_LIMIT = 256  # a `maxLength` from here on suggests paragraphs
 _LONG_FORMATS = ("textarea", "multiline", "markdown")
 _LONG_NAME = re.compile(r"(body|comment|description|feedback|message|note|reason|text)s?$", re.I)
-_NUMBER_READERS = {"integer": typed.read_integer, "number": typed.read_number}
+_NUMBER_READERS = {"integer": schemas.read_integer, "number": schemas.read_number}
 
 
 class Builder:
@@ -42,13 +43,13 @@ class Builder:
 
     def _field(self, name: str, written: js.Value, default: js.Value, is_required: bool) -> Field:
         """The gate's default wins over the schema's. Nothing else fills a field."""
-        part = shapes.unwrapped(written, self._root)
+        part = schemas.unwrapped(written, self._root)
         if default is js.UNDEFINED:
             default = part.get("default", js.UNDEFINED)
         label = Label(part.get("title") or name, part.get("description", ""), is_required)
-        choices, kind = shapes.choices_of(part), shapes.type_of(part)
+        choices, kind = schemas.choices_of(part), schemas.type_of(part)
         if choices:
-            if shapes.allows_null(part) and all(value is not None for _, value in choices):
+            if schemas.allows_null(part) and all(value is not None for _, value in choices):
                 choices.append(("null", None))
             return MenuField(label, choices, default)
         if kind == "boolean":
@@ -82,11 +83,11 @@ class Builder:
 
 
 def _text_field(name: str, label: Label, part: Schema, default: js.Value) -> Field:
-    kind, start = shapes.type_of(part), js.well_formed(js.render(default))
+    kind, start = schemas.type_of(part), js.well_formed(js.render(default))
     if_empty: js.Value = js.UNDEFINED
     if label.is_required and default == "" and kind == "string":
         if_empty = ""
-    elif label.is_required and shapes.allows_null(part):
+    elif label.is_required and schemas.allows_null(part):
         if_empty = None
     if kind in _NUMBER_READERS:
         return TextField(label, ipywidgets.Text(start), _NUMBER_READERS[kind], if_empty)
@@ -117,4 +118,4 @@ def _json_field(label: Label, default: js.Value) -> Field:
     box = ipywidgets.Textarea(rows=4)
     if default is not js.UNDEFINED:
         box.value = js.stringify(default, 2)
-    return TextField(label._replace(title=f"{label.title}, as JSON"), box, typed.read_json)
+    return TextField(label._replace(title=f"{label.title}, as JSON"), box, schemas.read_json)
