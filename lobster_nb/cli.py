@@ -83,7 +83,7 @@ def _fail(words: list[str], error: LobsterError, code: int) -> int:
     wants_envelope = is_tool_mode or words[:1] == ["resume"]
     try:
         if wants_envelope:
-            from lobster_nb.commands.front import print_json
+            from lobster_nb.commands.frontend import print_json
             from lobster_nb.engine.gates import error_envelope
 
             print_json(error_envelope(error))

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     """Every pytest run loads this plugin, so the engine is imported only for a scenario file."""
     if file_path.name.endswith((".scenarios.yaml", ".scenarios.yml")):
-        return ScenarioFile.from_parent(parent, path=file_path)
+        return ScenarioCollector.from_parent(parent, path=file_path)
     return None
 
 
-class ScenarioFile(pytest.File):
+class ScenarioCollector(pytest.File):
     """A file of scenarios. One that cannot be read is an error of collection."""
 
     def collect(self) -> Iterator[pytest.Item]:

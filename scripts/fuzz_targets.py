@@ -24,7 +24,7 @@ from lobster_nb.linter import fix, lint_source
 from lobster_nb.openclaw.config import read_config, why_refused_over_http
 from lobster_nb.runs.missing_mocks import skeleton_of
 from lobster_nb.runs.needed_mocks import uses_in
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.pending.store import GateStore
 from lobster_nb.scenarios.format import read_scenarios
 from lobster_nb.scenarios.hand_written import ScenarioText
@@ -84,7 +84,7 @@ def _rewrite(text):
     fix(source)
     split_header(text)
     program = load_program(source, BUILT_IN)
-    compile(skeleton_of(uses_in(program, Options())), "mocks.py", "exec")
+    compile(skeleton_of(uses_in(program, RunOptions())), "mocks.py", "exec")
 
 
 def _recording(text):

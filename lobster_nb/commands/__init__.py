@@ -15,7 +15,7 @@ from lobster_nb.errors import RequestError
 from lobster_nb.phrases import did_you_mean
 
 if TYPE_CHECKING:
-    from lobster_nb.commands.front import Notebook
+    from lobster_nb.commands.frontend import Notebook
 
 VERBS = {
     "run": "Run a workflow file or an inline pipeline.",

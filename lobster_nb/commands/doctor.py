@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.commands.front import Notebook, Outcome
+from lobster_nb.commands.frontend import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
 from lobster_nb.openclaw.doctor import examine
 

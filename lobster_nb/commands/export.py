@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.commands import cell_options
-from lobster_nb.commands.front import Notebook, Outcome
+from lobster_nb.commands.frontend import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import RequestError
 from lobster_nb.phrases import counted

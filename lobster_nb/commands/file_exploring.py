@@ -22,7 +22,7 @@ from lobster_nb.linter.whole_workflow import sub_workflows_below
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.run import Run, execution_of, raise_if_failed, start, state_of
 from lobster_nb.scenarios.format import SUFFIXES, case_name, read_scenarios, scenarios_path
 from lobster_nb.tools.mocked.mocks import chosen_mocks
@@ -33,7 +33,7 @@ from lobster_nb.tools.responder import Key, guards_on
 class Request(NamedTuple):
     """How to explore. `options` hold the mocks, args and answers that all the files share."""
 
-    options: Options
+    options: RunOptions
     max_paths: int
     updates: bool
     case: str | None
@@ -94,14 +94,14 @@ def _gates_of(path: Path) -> list[str]:
     return []
 
 
-def _check_answers_fit(paths: list[Path], options: Options) -> None:
+def _check_answers_fit(paths: list[Path], options: RunOptions) -> None:
     for gate in options.answers:
         known = [name for path in paths for name in _gates_of(path)]
         if gate not in known:
             raise RequestError(f"No file has a gate `{gate}`.{did_you_mean(gate, known)}")
 
 
-def _prepared(path: Path, shared: Options, open_tools: ExitStack) -> Run:
+def _prepared(path: Path, shared: RunOptions, open_tools: ExitStack) -> Run:
     """A run with mocked state of its own, in the folder in which its scenarios are replayed."""
     mocks = copy(chosen_mocks(shared.mocks))
     mocks._state = dict(mocks._state)
@@ -174,7 +174,7 @@ def _explore(run: Run, result: Explored, request: Request) -> None:
         result.problems = list(result.report.problems)
 
 
-def _excuse_guards_of_others(results: list[Explored], options: Options) -> None:
+def _excuse_guards_of_others(results: list[Explored], options: RunOptions) -> None:
     """Files share their mocks, so a guard is idle only if no file has a use for it."""
     reports = [each.report for each in results if each.report]
     idle = {key for report in reports for key in report._idle_guards}
@@ -192,7 +192,7 @@ def _excuse_guards_of_others(results: list[Explored], options: Options) -> None:
             result.notes = [note for note in result.notes if not note.endswith(warning)]
 
 
-def _guards_named_in(folders: set[Path], options: Options) -> set[Key]:
+def _guards_named_in(folders: set[Path], options: RunOptions) -> set[Key]:
     """The guards that fit the text of a workflow in these folders, explored or not."""
     guards, named = chosen_mocks(options.mocks)._guards, set[Key]()
     for path in files.workflow_files(folders):

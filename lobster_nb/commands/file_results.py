@@ -6,7 +6,7 @@ from collections import Counter
 
 from lobster_nb import files
 from lobster_nb.commands.file_exploring import Explored
-from lobster_nb.commands.front import Outcome
+from lobster_nb.commands.frontend import Outcome
 from lobster_nb.language import js
 from lobster_nb.phrases import counted
 from lobster_nb.scenarios.format import scenarios_path

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.commands import cell_options
-from lobster_nb.commands.front import Notebook
+from lobster_nb.commands.frontend import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError

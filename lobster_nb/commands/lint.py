@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.commands import cell_options
-from lobster_nb.commands.front import Notebook, Outcome
+from lobster_nb.commands.frontend import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
 from lobster_nb.diffs import usual_line_end, with_line_ends_of
 from lobster_nb.errors import LobsterError

@@ -11,7 +11,7 @@ from pathlib import Path
 import lobster_nb
 from lobster_nb import files
 from lobster_nb.commands.cell_options import is_variable_name
-from lobster_nb.commands.front import Notebook
+from lobster_nb.commands.frontend import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import RequestError
 from lobster_nb.exporter import header

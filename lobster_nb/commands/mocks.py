@@ -9,14 +9,14 @@ from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.commands import cell_options
-from lobster_nb.commands.front import Notebook
+from lobster_nb.commands.frontend import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.runs.missing_mocks import skeleton_of
 from lobster_nb.runs.needed_mocks import MockUse, uses_in
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.parts import flattened, parts_of
 from lobster_nb.runs.run import execution_of
 
@@ -55,7 +55,7 @@ def _read_files(paths: Sequence[Path]) -> tuple[list[MockUse], list[str]]:
         raise RequestError(f"There are no workflow files in {', '.join(map(str, paths))}.")
     uses: dict[str, list[MockUse]] = {}
     faults = []
-    options = Options(root=Path.cwd())
+    options = RunOptions(root=Path.cwd())
     for path in found:
         try:
             program = load_program(files.read_workflow(path), BUILT_IN)
@@ -78,7 +78,7 @@ def _without_repeats(by_file: dict[str, list[MockUse]]) -> list[MockUse]:
     return kept
 
 
-def _unread(program: Program, options: Options) -> list[str]:
+def _unread(program: Program, options: RunOptions) -> list[str]:
     """The sub-workflows that do not load. One whose name is computed gets a mock instead."""
     faults = []
     for part in flattened(parts_of(program, options)):

@@ -6,7 +6,7 @@ import math
 import time
 from argparse import Namespace
 
-from lobster_nb.commands.front import Notebook
+from lobster_nb.commands.frontend import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js

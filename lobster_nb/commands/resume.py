@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import SUPPRESS, Namespace
 
 from lobster_nb.commands import cell_options
-from lobster_nb.commands.front import Notebook, print_json
+from lobster_nb.commands.frontend import Notebook, print_json
 from lobster_nb.commands.parser import Parser
 from lobster_nb.commands.run import finish_in_terminal
 from lobster_nb.engine import gates

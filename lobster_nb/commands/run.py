@@ -13,7 +13,7 @@ from pathlib import Path
 from lobster_nb import files
 from lobster_nb.commands import cell_options
 from lobster_nb.commands.cell_options import load_mocks, prints_kept_aside
-from lobster_nb.commands.front import Notebook, print_json
+from lobster_nb.commands.frontend import Notebook, print_json
 from lobster_nb.commands.parser import Parser
 from lobster_nb.engine import gates
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Answer, Pause
@@ -23,7 +23,7 @@ from lobster_nb.language.source import Source
 from lobster_nb.phrases import printable
 from lobster_nb.runs import launch
 from lobster_nb.runs.answers import approval
-from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.options import Limits, RunOptions
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.run import (
     Run,
@@ -107,7 +107,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         notebook.start(run)
 
 
-def _keeps_mocks(typed: Namespace, earlier: Options) -> bool:
+def _keeps_mocks(typed: Namespace, earlier: RunOptions) -> bool:
     """Whether `run NAME` takes that run's mocks. `--real` after a mocked run asks for none."""
     if typed.mocks or typed.replay:
         return False
@@ -177,7 +177,7 @@ def _target_of(options: Namespace, locate: Callable[[str], Path]) -> Source | Pa
     return files.named_by(text, locate) or Source(text, "pipeline", is_pipeline=True)
 
 
-def _terminal_options(options: Namespace, target: Source | Path) -> Options:
+def _terminal_options(options: Namespace, target: Source | Path) -> RunOptions:
     args = {}
     if isinstance(target, Path):  # Lobster ignores the args of a pipeline
         args = cell_options.args_of(options)
@@ -190,7 +190,7 @@ def _terminal_options(options: Namespace, target: Source | Path) -> Options:
     mocks = None
     if options.mocks is not None:
         mocks = load_mocks(options.mocks)
-    return Options(
+    return RunOptions(
         args=args,
         answers=cell_options.named_values(options.answer, "--answer"),
         real=is_real,

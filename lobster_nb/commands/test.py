@@ -11,7 +11,7 @@ from lobster_nb.commands.cell_options import load_mocks, prints_kept_aside
 from lobster_nb.commands.file_exploring import Request, explore_files
 from lobster_nb.commands.file_results import Results
 from lobster_nb.commands.file_tests import check_files
-from lobster_nb.commands.front import Notebook, Outcome, print_json
+from lobster_nb.commands.frontend import Notebook, Outcome, print_json
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.explorer.report import Report
@@ -20,7 +20,7 @@ from lobster_nb.exporter.checks import NOT_VERIFIED
 from lobster_nb.exporter.export import check_as_export
 from lobster_nb.language import js
 from lobster_nb.openclaw.versions import find_lobster
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.run import Run
 
 
@@ -82,7 +82,7 @@ def _test_in_terminal(options: Namespace) -> Results:
     shared = None
     if _explores_files(options):
         answers = cell_options.named_values(options.answer, "--answer")
-        shared = Options(args=cell_options.args_of(options), answers=answers)
+        shared = RunOptions(args=cell_options.args_of(options), answers=answers)
         if options.mocks is not None:
             shared = replace(shared, mocks=load_mocks(options.mocks))
     return _test_files(list(map(Path, options.targets)), options, shared)
@@ -102,7 +102,7 @@ def _explores_files(options: Namespace) -> bool:
     return False
 
 
-def _test_files(paths: list[Path], options: Namespace, shared: Options | None) -> Results:
+def _test_files(paths: list[Path], options: Namespace, shared: RunOptions | None) -> Results:
     """Explore the files if there are options to run them with, and then replay their scenarios."""
     explored = []
     if shared:

@@ -33,7 +33,7 @@ from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, Scope
-from lobster_nb.language.workflow import CostLimit, Form, Retry, Step
+from lobster_nb.language.workflow import CostLimit, InputRequest, Retry, Step
 
 # `retry` and `timeout_ms`: the attempts at one step.
 
@@ -294,7 +294,7 @@ class WorkflowRunner:
             return {"stdout": "", "json": output}
         return {"stdout": js.serialize(output), "json": output}
 
-    def _ask(self, index: int, step: Step, form: Form) -> Pause:
+    def _ask(self, index: int, step: Step, form: InputRequest) -> Pause:
         """Pause at an `input:` step. Its subject is its `stdin`, or else the last output."""
         if step.stdin is js.UNDEFINED:
             subject = js.coalesce(_output_of(self.last, "json", "response", "stdout"), None)

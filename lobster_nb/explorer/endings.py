@@ -8,7 +8,7 @@ from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.report import Count, Report
 from lobster_nb.explorer.rerun import Rerun
-from lobster_nb.explorer.step_map import Node, StepMap
+from lobster_nb.explorer.step_map import StepMap, StepNode
 from lobster_nb.language.conditions import Reference, walk
 from lobster_nb.runs.children import short_form_warning
 from lobster_nb.runs.history import History
@@ -155,13 +155,13 @@ class Coverage:
             names = ", ".join(map(self._name_of, never_false))
             report.not_tried.append(f"The condition was never false at: {names}.")
 
-    def _name_of(self, node: Node) -> str:
+    def _name_of(self, node: StepNode) -> str:
         """A step of a sub-workflow has the name of the step that runs it before its own."""
         if node.path in self._steps.program.places:
             return node.path[-1]
         return node.name
 
-    def _went_both_ways(self, node: Node) -> bool:
+    def _went_both_ways(self, node: StepNode) -> bool:
         assert node.condition
         # A rejection ends the run, so that is the other way of a condition on an approval.
         parts = (each for each in walk(node.condition) if isinstance(each, Reference))

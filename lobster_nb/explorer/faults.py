@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import Answer
 from lobster_nb.engine.ports import Reply
-from lobster_nb.explorer.step_map import Field
+from lobster_nb.explorer.step_map import ResultField
 from lobster_nb.language import js
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, StepPath
@@ -52,7 +52,7 @@ class Deviation:
     words: str  # for the path's name, after the step's: "fails", or "gives amount = 100"
     change: Callable[[js.Value], js.Value] | None = field(default=None, compare=False)
     changes_text: bool = False  # the change takes the output as text, even if it is JSON
-    steers: Field | None = None  # the field of a condition that the change is meant to move
+    steers: ResultField | None = None  # the field of a condition that the change is meant to move
     is_real_command: bool = False  # it fails a whole command that would really run in a sandbox
 
     @property

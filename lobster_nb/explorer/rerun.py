@@ -10,7 +10,7 @@ from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.faults import Deviation, FaultInjector, Plan
 from lobster_nb.explorer.report import ExploredPath
-from lobster_nb.explorer.step_map import Field
+from lobster_nb.explorer.step_map import ResultField
 from lobster_nb.language import js
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.runs.execution import Execution
@@ -82,7 +82,7 @@ class Rerun:
             return "unreached"
         return step.status
 
-    def value_of(self, field: Field) -> js.Value:
+    def value_of(self, field: ResultField) -> js.Value:
         """What a reference to this field gave, or would have."""
         step = self.execution.history.steps.get(field.step)
         result: Result = {}

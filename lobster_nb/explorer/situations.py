@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeAlias
 
 from lobster_nb.explorer.faults import Deviation
 from lobster_nb.explorer.rerun import Rerun
-from lobster_nb.explorer.step_map import ApprovalGate, Field, Node, StepMap
+from lobster_nb.explorer.step_map import ApprovalGate, ResultField, StepMap, StepNode
 from lobster_nb.language import conditions, js
 from lobster_nb.language.conditions import Constant, Expression, Reference
 from lobster_nb.language.references import Scope
@@ -31,7 +31,7 @@ _NEAR_GATES = 3
 
 
 class _Read(NamedTuple):
-    field: Field
+    field: ResultField
     varies: bool = False  # from round to round of a loop, so it is known only if there is no list
 
 
@@ -58,16 +58,18 @@ class Situations:
         self._steps = steps
         self._named_gates = set(named_gates)
         self._runs = {node: self._formula_to_run(node) for node in steps.nodes.values()}
-        self._goals_by_step: dict[Node, list[_Goal]] = defaultdict(list)
+        self._goals_by_step: dict[StepNode, list[_Goal]] = defaultdict(list)
         for goal in dict.fromkeys(self._goals()):
             for node in self._closure(goal.formula, None, 0)[0]:
                 self._goals_by_step[node].append(goal)
 
-    def matters(self, node: Node) -> bool:
+    def matters(self, node: StepNode) -> bool:
         """Whether anything that this step does can change which steps run."""
         return node in self._goals_by_step
 
-    def keys_for(self, rerun: Rerun, node: Node, field: Field | None) -> Iterator[Hashable]:
+    def keys_for(
+        self, rerun: Rerun, node: StepNode, field: ResultField | None
+    ) -> Iterator[Hashable]:
         """The situations in which this run meets a choice: a failure, or a value for `field`."""
         goals = self._goals_by_step.get(node, [])
         for goal in goals:
@@ -85,7 +87,7 @@ class Situations:
                 yield goal, formulas, pending, blame
 
     def _pending(
-        self, deviations: Iterable[Deviation], nodes: set[Node], fields: set[Field]
+        self, deviations: Iterable[Deviation], nodes: set[StepNode], fields: set[ResultField]
     ) -> Iterator[Deviation]:
         """The deviations whose effect on the goal has yet to show in a result."""
         for deviation in deviations:
@@ -97,10 +99,10 @@ class Situations:
 
     def _closure(
         self, formula: Formula, rerun: Rerun | None, index: int
-    ) -> tuple[set[Node], set[Field], tuple[Formula, ...]]:
+    ) -> tuple[set[StepNode], set[ResultField], tuple[Formula, ...]]:
         """All that the unknown parts of a formula depend on: steps, fields and their conditions."""
-        nodes: set[Node] = set()
-        fields: set[Field] = set()
+        nodes: set[StepNode] = set()
+        fields: set[ResultField] = set()
         formulas = [formula]
         for each in formulas:
             for read in _reads(each):
@@ -127,7 +129,7 @@ class Situations:
                     yield _Goal(_all([runs, formula]))
             survives += self._formula_to_survive(node)
 
-    def _formula_to_run(self, node: Node) -> Formula:
+    def _formula_to_run(self, node: StepNode) -> Formula:
         """Its own condition and its holders', and an item in the list of each loop around it."""
         needs = [_formula_of(n, n.condition) for n in (node, *node.holders()) if n.condition]
         lists = filter(None, (holder.loop_field for holder in node.holders()))
@@ -140,12 +142,12 @@ class Situations:
         if gate.node.condition:
             ways.append(_Join("!", (self._runs[gate.node],)))
         if _goes_on_after_failing(gate.node):
-            ways.append(_Read(Field(gate.node.path, ("error",))))
+            ways.append(_Read(ResultField(gate.node.path, ("error",))))
         if not ways:
             return _FALSE
         return _Join("||", tuple(ways))
 
-    def _formula_to_survive(self, node: Node) -> list[Formula]:
+    def _formula_to_survive(self, node: StepNode) -> list[Formula]:
         """A loop ends the run if the step that was to give its list was skipped or has failed."""
         field = node.loop_field
         if field is None or _goes_on_after_failing(node):
@@ -157,9 +159,9 @@ class Situations:
         return [_Join("||", (_Join("!", (self._runs[node],)), is_there))]
 
 
-def deciding_steps(gate: Node) -> set[Node]:
+def deciding_steps(gate: StepNode) -> set[StepNode]:
     """The steps that a gate's condition reads, those that their conditions read, and so on."""
-    found: set[Node] = set()
+    found: set[StepNode] = set()
     waiting = [gate]
     while waiting:
         node = waiting.pop()
@@ -191,11 +193,11 @@ def failure_behind(
     return latest.path
 
 
-def _goes_on_after_failing(node: Node) -> bool:
+def _goes_on_after_failing(node: StepNode) -> bool:
     return isinstance(node.action, Step) and node.action.on_error == "continue"
 
 
-def _sources(node: Node, seen: set[Node]) -> list[Node]:
+def _sources(node: StepNode, seen: set[StepNode]) -> list[StepNode]:
     """The step, those inside it, and all whose output they take in. They are added to `seen`."""
     found, waiting = [], [node]
     while waiting:
@@ -207,13 +209,13 @@ def _sources(node: Node, seen: set[Node]) -> list[Node]:
     return found
 
 
-def _formula_of(node: Node, expression: Expression) -> Formula:
+def _formula_of(node: StepNode, expression: Expression) -> Formula:
     if isinstance(expression, Constant):
         return _literal(expression.value)
     if isinstance(expression, Reference):
         field = node.field_of(expression.step, expression.path)
         if field is None:  # a loop's index, or a reference that will fail the run
-            return _Read(Field(node.path, ("unknown",)), varies=True)
+            return _Read(ResultField(node.path, ("unknown",)), varies=True)
         return _Read(field, node.is_loop_variable(expression.step))
     return _Join(expression.sign, tuple(_formula_of(node, each) for each in expression.operands))
 

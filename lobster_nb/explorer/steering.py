@@ -18,7 +18,7 @@ from lobster_nb.explorer.answers import (
 )
 from lobster_nb.explorer.faults import CallKey, Deviation, changed, data_in
 from lobster_nb.explorer.rerun import Rerun
-from lobster_nb.explorer.step_map import Field, Node, StepMap
+from lobster_nb.explorer.step_map import ResultField, StepMap, StepNode
 from lobster_nb.language import js
 from lobster_nb.language.conditions import (
     COMPARISONS,
@@ -41,7 +41,7 @@ class Test(NamedTuple):
     """One thing that a workflow asks of a field."""
 
     sign: str  # a comparison, `_IS_TRUE`, or for a loop's list `_IS_EMPTY`
-    other: js.Value = None  # a literal, or another `Field`
+    other: js.Value = None  # a literal, or another `ResultField`
     field_comes_first: bool = True
 
     def holds(self, value: js.Value) -> bool:
@@ -59,7 +59,7 @@ class Steering:
     """The tests that the workflow's conditions and loops make, by the field that each reads."""
 
     def __init__(self, steps: StepMap) -> None:
-        self.tests: dict[Field, list[Test]] = defaultdict(list)
+        self.tests: dict[ResultField, list[Test]] = defaultdict(list)
         for node in steps.nodes.values():
             if node.condition:
                 self._gather(node, node.condition)
@@ -68,8 +68,8 @@ class Steering:
 
     def other_values(
         self,
-        field: Field,
-        value_of: Callable[[Field], js.Value],
+        field: ResultField,
+        value_of: Callable[[ResultField], js.Value],
         preferred: Sequence[js.Value] = (),
     ) -> Iterator[tuple[js.Value, Callable[[js.Value], bool]]]:
         """One value for each other way in which the field's tests can come out, on a boundary.
@@ -89,7 +89,7 @@ class Steering:
                 seen.add(wanted)
                 yield value, _gives(outcome, wanted)
 
-    def _gather(self, node: Node, expression: Expression) -> None:
+    def _gather(self, node: StepNode, expression: Expression) -> None:
         if isinstance(expression, Reference):
             self._add(node.field_of(expression.step, expression.path), Test(_IS_TRUE))
         if not isinstance(expression, Operation):
@@ -100,17 +100,17 @@ class Steering:
                 self._gather(node, operand)
             return
         left, right = sides
-        if isinstance(left, Field):
+        if isinstance(left, ResultField):
             self._add(left, Test(expression.sign, right))
-        if isinstance(right, Field):
+        if isinstance(right, ResultField):
             self._add(right, Test(expression.sign, left, field_comes_first=False))
 
-    def _add(self, field: Field | None, test: Test) -> None:
+    def _add(self, field: ResultField | None, test: Test) -> None:
         if field and field.names[0] in _DATA_FIELDS:
             self.tests[field].append(test)
 
 
-def _side(node: Node, operand: Expression) -> js.Value:
+def _side(node: StepNode, operand: Expression) -> js.Value:
     """A field or a literal. UNDEFINED for anything else."""
     if isinstance(operand, Reference):
         return node.field_of(operand.step, operand.path) or js.UNDEFINED
@@ -119,8 +119,8 @@ def _side(node: Node, operand: Expression) -> js.Value:
     return js.UNDEFINED
 
 
-def _with_literal(test: Test, value_of: Callable[[Field], js.Value]) -> Test:
-    if isinstance(test.other, Field):
+def _with_literal(test: Test, value_of: Callable[[ResultField], js.Value]) -> Test:
+    if isinstance(test.other, ResultField):
         return test._replace(other=value_of(test.other))
     return test
 
@@ -173,7 +173,7 @@ _MAX_GUESSES = 4
 _MAX_MADE_UP_ITEMS = 1000
 
 
-def source_calls(rerun: Rerun, steps: StepMap, field: Field) -> list[Exchange]:
+def source_calls(rerun: Rerun, steps: StepMap, field: ResultField) -> list[Exchange]:
     """The answered calls from which the field may come: its own step's, and then further back."""
     found: list[Exchange] = []
     sources = [steps.node_at(field.step)]
@@ -209,7 +209,7 @@ def model_choices(exchange: Exchange) -> list[tuple[Location, js.Value]]:
 
 
 def setting(
-    key: CallKey, location: Location, value: js.Value, field: Field | None = None
+    key: CallKey, location: Location, value: js.Value, field: ResultField | None = None
 ) -> Deviation:
     """The deviation that puts this value at this place in a reply."""
     name = ".".join(location)
@@ -227,7 +227,7 @@ def setting(
 
 
 def guesses(
-    rerun: Rerun, calls: list[Exchange], field: Field, wanted: js.Value
+    rerun: Rerun, calls: list[Exchange], field: ResultField, wanted: js.Value
 ) -> list[tuple[Deviation, Exchange]]:
     """The changes that might give the field this value, the most likely first."""
     current, found = rerun.value_of(field), dict[Deviation, Exchange]()
@@ -250,7 +250,7 @@ def _data(output: str, call: Call) -> js.Value:
 
 
 def _at_the_same_place(
-    output: str, call: Call, key: CallKey, field: Field, current: js.Value, wanted: js.Value
+    output: str, call: Call, key: CallKey, field: ResultField, current: js.Value, wanted: js.Value
 ) -> Iterator[Deviation]:
     """The reference may begin with names that wrap the reply, such as a branch's or `details`."""
     data, names = _data(output, call), field.names[1:]
@@ -265,7 +265,7 @@ def _at_the_same_place(
 
 
 def _as_the_whole_text(
-    output: str, call: Call, key: CallKey, field: Field, current: js.Value, wanted: js.Value
+    output: str, call: Call, key: CallKey, field: ResultField, current: js.Value, wanted: js.Value
 ) -> Iterator[Deviation]:
     """A tool that ends its output with a line break will always do so."""
     if call.tool:
@@ -281,7 +281,7 @@ def _as_the_whole_text(
 
 
 def _wherever_it_is(
-    output: str, call: Call, key: CallKey, field: Field, current: js.Value, wanted: js.Value
+    output: str, call: Call, key: CallKey, field: ResultField, current: js.Value, wanted: js.Value
 ) -> Iterator[Deviation]:
     """A filter may have picked it out, or printed it as text."""
     data = _data(output, call)
@@ -299,7 +299,7 @@ def _wherever_it_is(
 
 
 def _as_a_count(
-    output: str, call: Call, key: CallKey, field: Field, current: js.Value, wanted: js.Value
+    output: str, call: Call, key: CallKey, field: ResultField, current: js.Value, wanted: js.Value
 ) -> Iterator[Deviation]:
     """`jq length` and `wc -l` are steered by the number of items or lines."""
     count, size = js.to_number(current), js.to_number(wanted)
@@ -317,7 +317,7 @@ def _as_a_count(
             yield Deviation(key, f"gives {counted(size, 'item')}", change, steers=field)
 
 
-def _replacing(key: CallKey, text: str, words: str, field: Field) -> Deviation:
+def _replacing(key: CallKey, text: str, words: str, field: ResultField) -> Deviation:
     return Deviation(key, words, lambda _: text, changes_text=True, steers=field)
 
 

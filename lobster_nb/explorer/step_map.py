@@ -19,7 +19,7 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import StepPath
 
 
-class Field(NamedTuple):
+class ResultField(NamedTuple):
     """A value in a step's result. `$bill.json.amount` is ("bill",) and ("json", "amount")."""
 
     step: StepPath
@@ -27,25 +27,27 @@ class Field(NamedTuple):
 
 
 @dataclass(eq=False)
-class Node:
+class StepNode:
     """One step, branch, loop step or inline stage."""
 
     path: StepPath
     index: int  # of the top-level step that it is, or is inside
     action: Action | None = None  # None for a stage
-    parent: Node | None = None
+    parent: StepNode | None = None
     condition: Expression | None = None
-    children: list[Node] = field(default_factory=list)
+    children: list[StepNode] = field(default_factory=list)
     # The steps that its references name. A loop's variable names the loop.
-    reads: dict[str, Node] = field(default_factory=dict)
-    inputs: list[Node] = field(default_factory=list)  # those that it reads outside its condition
+    reads: dict[str, StepNode] = field(default_factory=dict)
+    inputs: list[StepNode] = field(
+        default_factory=list
+    )  # those that it reads outside its condition
 
     @property
     def name(self) -> str:
         return "/".join(self.path)
 
     @property
-    def loop_field(self) -> Field | None:
+    def loop_field(self) -> ResultField | None:
         """The list that a loop goes through."""
         if isinstance(self.action, Step) and self.action.loop:
             reference = whole_reference(self.action.loop.for_each)
@@ -60,26 +62,26 @@ class Node:
     def is_loop_variable(self, name: str) -> bool:
         return self.parent is not None and self.reads.get(name) is self.parent
 
-    def field_of(self, name: str, dotted: str) -> Field | None:
+    def field_of(self, name: str, dotted: str) -> ResultField | None:
         """Where a reference of this step's leads. A loop's item stands for the list's first."""
         names = tuple(dotted.split("."))
         if name not in self.reads:
             return None
         if not self.is_loop_variable(name):
-            return Field(self.reads[name].path, names)
+            return ResultField(self.reads[name].path, names)
         loop = self.reads[name]
         assert isinstance(loop.action, Step) and loop.action.loop
         if loop.loop_field is None or name != loop.action.loop.item_var:
             return None
-        return Field(loop.loop_field.step, (*loop.loop_field.names, "0", *names[1:]))
+        return ResultField(loop.loop_field.step, (*loop.loop_field.names, "0", *names[1:]))
 
-    def holders(self) -> Iterator[Node]:
+    def holders(self) -> Iterator[StepNode]:
         node = self.parent
         while node:
             yield node
             node = node.parent
 
-    def with_descendants(self) -> Iterator[Node]:
+    def with_descendants(self) -> Iterator[StepNode]:
         yield self
         for child in self.children:
             yield from child.with_descendants()
@@ -87,7 +89,7 @@ class Node:
 
 class ApprovalGate(NamedTuple):
     id: str  # as `guarded=` names it
-    node: Node
+    node: StepNode
 
 
 class StepMap:
@@ -95,7 +97,7 @@ class StepMap:
 
     def __init__(self, execution: Execution) -> None:
         self.program = execution.program
-        self.nodes: dict[StepPath, Node] = {}
+        self.nodes: dict[StepPath, StepNode] = {}
         self.gates: list[ApprovalGate] = []
         self._children = Children(execution.options, {}, lambda _: None)
         if self.program.workflow:
@@ -103,7 +105,7 @@ class StepMap:
         else:
             self._add_stages()
 
-    def node_at(self, path: StepPath) -> Node:
+    def node_at(self, path: StepPath) -> StepNode:
         """The step, or the one that holds it if a run worked out which sub-workflow to load."""
         while path not in self.nodes:
             path = path[:-1]
@@ -117,7 +119,7 @@ class StepMap:
     def _add_stages(self) -> None:
         gate_count = 0
         for index, stage in enumerate(self.program.stages):
-            node = self.nodes[stage_id(index),] = Node((stage_id(index),), index)
+            node = self.nodes[stage_id(index),] = StepNode((stage_id(index),), index)
             if stage.name in GATE_STAGES:
                 gate_count += 1
             if stage.name == "approve":
@@ -127,11 +129,11 @@ class StepMap:
         self,
         program: Program,
         args: Mapping[str, js.Value],
-        holder: Node | None,
+        holder: StepNode | None,
         running: Sequence[object],
     ) -> None:
         assert program.workflow
-        scope, known = Scope(program.with_defaults(args), {}), dict[str, Node]()
+        scope, known = Scope(program.with_defaults(args), {}), dict[str, StepNode]()
         running = [*running, program.source.path]
         for index, step in enumerate(program.workflow.steps):
             node = self._add(step, holder, index, known, program.workflow.env)
@@ -153,12 +155,12 @@ class StepMap:
     def _add(
         self,
         action: Action,
-        holder: Node | None,
+        holder: StepNode | None,
         index: int,
-        known: Mapping[str, Node],
+        known: Mapping[str, StepNode],
         shared_env: js.Value,
-    ) -> Node:
-        node = Node((action.id,), index, action, holder)
+    ) -> StepNode:
+        node = StepNode((action.id,), index, action, holder)
         if holder:
             node.path, node.index = (*holder.path, action.id), holder.index
             holder.children.append(node)
@@ -176,6 +178,6 @@ class StepMap:
         return node
 
 
-def _named_in(texts: Sequence[js.Value], known: Mapping[str, Node]) -> dict[str, Node]:
+def _named_in(texts: Sequence[js.Value], known: Mapping[str, StepNode]) -> dict[str, StepNode]:
     names = (match[1] for text in texts for match in REFERENCE.finditer(js.render(text)))
     return {name: known[name] for name in names if name in known}

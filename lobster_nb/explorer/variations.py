@@ -23,7 +23,7 @@ from lobster_nb.explorer.faults import (
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import Situations
 from lobster_nb.explorer.steering import Steering
-from lobster_nb.explorer.step_map import Field, Node, StepMap
+from lobster_nb.explorer.step_map import ResultField, StepMap, StepNode
 from lobster_nb.language import js
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.shell.script import plain_command
@@ -186,7 +186,7 @@ class Variations:
             self.rounds_left_out.add(path)
         return [(i, exchange, i not in firsts) for i, exchange in calls if i in wanted]
 
-    def _is_plain(self, node: Node) -> bool:
+    def _is_plain(self, node: StepNode) -> bool:
         """Whether failing the step tells nothing of gates: it is one call, and no condition reads it."""
         is_gate = isinstance(node.action, Step) and node.action.is_gate
         return _is_one_call(node) and not (is_gate or self._situations.matters(node))
@@ -251,12 +251,12 @@ class Variations:
             ):
                 yield from self._other_values(rerun, field, _DATA + rank)
 
-    def _has_no_item(self, rerun: Rerun, field: Field) -> bool:
+    def _has_no_item(self, rerun: Rerun, field: ResultField) -> bool:
         """Whether the field is inside a loop's list that is empty on this path."""
-        lists = (Field(field.step, field.names[:end]) for end in range(1, len(field.names)))
+        lists = (ResultField(field.step, field.names[:end]) for end in range(1, len(field.names)))
         return any(each in self._steering.tests and rerun.value_of(each) == [] for each in lists)
 
-    def _other_values(self, rerun: Rerun, field: Field, rank: int) -> Iterator[Plan]:
+    def _other_values(self, rerun: Rerun, field: ResultField, rank: int) -> Iterator[Plan]:
         calls = steering.source_calls(rerun, self._steps, field)
         if not calls:
             return
@@ -307,7 +307,7 @@ class Variations:
                 yield Plan(rerun.plan.answers, deviations, is_derived=True, is_probe=True)
 
 
-def _is_one_call(node: Node) -> bool:
+def _is_one_call(node: StepNode) -> bool:
     """Whether the step has no shell logic that could act on a failure."""
     if node.action is None or not node.action.shell:
         return "--shell" not in getattr(node.action, "pipeline", "")
@@ -315,7 +315,7 @@ def _is_one_call(node: Node) -> bool:
     return plain_command(text, {}) is not None
 
 
-def _may_go_on(node: Node) -> bool:
+def _may_go_on(node: StepNode) -> bool:
     """Whether the run can go on after one of the step's calls has failed."""
     errors = (getattr(each.action, "on_error", "stop") for each in (node, *node.holders()))
     return not _is_one_call(node) or "continue" in errors

@@ -16,7 +16,7 @@ from lobster_nb.language.source import Source, normalize
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.format import Scenario
-from lobster_nb.scenarios.hand_written import Changes, ScenarioText
+from lobster_nb.scenarios.hand_written import ScenarioChanges, ScenarioText
 from lobster_nb.scenarios.replay import Case, replay_here
 from lobster_nb.tools.real.tools import state_folder
 from lobster_nb.tools.secrets import Redactor
@@ -25,7 +25,7 @@ from lobster_nb.tools.secrets import Redactor
 _EXPORTED_BY: dict[Path, str | None] = {}
 
 
-def change_lines(changes: Changes) -> Iterator[str]:
+def change_lines(changes: ScenarioChanges) -> Iterator[str]:
     groups = {"Added": changes.added, "Changed": changes.changed, "Removed": changes.removed}
     for verb, names in groups.items():
         if names:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from lobster_nb.graph.formats import Arrow, Box, Graph
+from lobster_nb.graph.formats import Arrow, Graph, Shape
 from lobster_nb.language import js
 from lobster_nb.language.outline import Outline, StepOutline
 from lobster_nb.language.program import GATE_STAGES, Program
@@ -22,7 +22,7 @@ from lobster_nb.tools.secrets import Redactor
 _COMMAND_WIDTH = 80
 
 
-class Node(NamedTuple):
+class DrawnStep(NamedTuple):
     """A step or a stage. A loop holds its body, and a `parallel` step its branches."""
 
     path: StepPath
@@ -30,7 +30,7 @@ class Node(NamedTuple):
     lines: list[str]  # its condition, its work and its question
     status: str  # empty if no run is drawn
     is_gate: bool
-    children: Sequence[Node] = ()
+    children: Sequence[DrawnStep] = ()
 
 
 class Flow(NamedTuple):
@@ -42,7 +42,7 @@ class Flow(NamedTuple):
 
 
 class Drawing(NamedTuple):
-    nodes: list[Node]
+    nodes: list[DrawnStep]
     flows: list[Flow]
 
 
@@ -59,7 +59,7 @@ def drawing_of(
         is_gate = stage.name in GATE_STAGES
         if not is_gate:
             text = _short_line(text)
-        nodes.append(Node((name,), "stage", [text], _status((name,), history), is_gate))
+        nodes.append(DrawnStep((name,), "stage", [text], _status((name,), history), is_gate))
     return Drawing(nodes, [])
 
 
@@ -90,7 +90,7 @@ class _Drawer:
             else:
                 self._written[(step.id,)] = step
 
-    def nodes(self, steps: Sequence[Action], holder: StepPath = ()) -> list[Node]:
+    def nodes(self, steps: Sequence[Action], holder: StepPath = ()) -> list[DrawnStep]:
         nodes, has_helper_failed = [], False
         for step in steps:
             path = (*holder, step.id)
@@ -104,7 +104,7 @@ class _Drawer:
             nodes.append(self._node(step, path, status))
         return nodes
 
-    def _node(self, step: Action, path: StepPath, status: str) -> Node:
+    def _node(self, step: Action, path: StepPath, status: str) -> DrawnStep:
         written = self._written[path]
         self._note_flows(written, path)
         is_gate = len(path) == 1 and step.id in self._gate_ids
@@ -123,7 +123,7 @@ class _Drawer:
                 self._readable |= {branch.path[-1]: branch.path for branch in children}
         if written.role != "branch":  # a branch cannot read its siblings
             self._readable[step.id] = path
-        return Node(path, work_of(step).kind, lines, status, is_gate, children)
+        return DrawnStep(path, work_of(step).kind, lines, status, is_gate, children)
 
     def _work(self, step: Action, written: StepOutline, is_gate: bool) -> Iterator[str]:
         work = work_of(step)
@@ -275,20 +275,20 @@ def flattened(drawing: Drawing) -> Graph:
     boxes = []
     for node in _every(drawing.nodes):
         boxes.append(
-            Box(_name(node.path), node.kind, _one_line("; ".join(node.lines)), node.is_gate)
+            Shape(_name(node.path), node.kind, _one_line("; ".join(node.lines)), node.is_gate)
         )
     arrows = [Arrow(_name(start), _name(end), "next") for start, end in _order(drawing.nodes)]
     arrows += [Arrow(_name(start), _name(end), label) for start, end, label in drawing.flows]
     return Graph(boxes, arrows)
 
 
-def _every(nodes: Sequence[Node]) -> Iterator[Node]:
+def _every(nodes: Sequence[DrawnStep]) -> Iterator[DrawnStep]:
     for node in nodes:
         yield node
         yield from node.children
 
 
-def _order(nodes: Sequence[Node]) -> Iterator[tuple[StepPath, StepPath]]:
+def _order(nodes: Sequence[DrawnStep]) -> Iterator[tuple[StepPath, StepPath]]:
     """Each step with one that comes straight after it. Branches fan out, and meet at the next step."""
     ends: list[StepPath] = []
     for node in nodes:
@@ -307,14 +307,14 @@ def _name(path: StepPath) -> str:
     return "/".join(path)
 
 
-def _heading(node: Node) -> str:
+def _heading(node: DrawnStep) -> str:
     _, words = _STATES[node.status]
     if words:
         return f"{node.path[-1]} · {words}"
     return node.path[-1]
 
 
-def _shape(node: Node) -> str:
+def _shape(node: DrawnStep) -> str:
     """A rounded box, or a hexagon for a gate."""
     style, _ = _STATES[node.status]
     label = "<br>".join(_escaped(line) for line in [_heading(node), *node.lines])

@@ -30,7 +30,7 @@ _RESERVED = (
 )
 
 
-class Box(NamedTuple):
+class Shape(NamedTuple):
     """A step or a stage. `detail` says what it does."""
 
     id: str
@@ -48,7 +48,7 @@ class Arrow(NamedTuple):
 
 
 class Graph(NamedTuple):
-    boxes: list[Box]
+    boxes: list[Shape]
     arrows: list[Arrow]
 
 
@@ -66,7 +66,7 @@ def graph_of(program: Program, args: Mapping[str, js.Value], clean: Callable[[st
         texts = (program.text[stage.start : stage.end] for stage in program.stages)
         gates = (stage.name in GATE_STAGES for stage in program.stages)
         boxes = [
-            Box(name, "stage", _cut(clean(text), 80), gate)
+            Shape(name, "stage", _cut(clean(text), 80), gate)
             for name, text, gate in zip(ids, texts, gates, strict=True)
         ]
         return Graph(boxes, [Arrow(a, b, "items") for a, b in pairwise(ids)])
@@ -89,7 +89,7 @@ def _inputs(step: Step) -> Iterator[tuple[str, js.Value]]:
         yield _cut(f"when: {js.trim(step.runs_when)}", 70), step.runs_when
 
 
-def _box(step: Step, scope: Scope, clean: Callable[[str], str]) -> Box:
+def _box(step: Step, scope: Scope, clean: Callable[[str], str]) -> Shape:
     """The labels are those of Lobster's own `graph`."""
     work = work_of(step)
     detail = f"{work.kind}: {scope.with_args(work.text)}"
@@ -99,10 +99,10 @@ def _box(step: Step, scope: Scope, clean: Callable[[str], str]) -> Box:
         detail = "approval gate"
     elif work.kind == "input":
         detail = "input request"
-    return Box(step.id, work.kind, _cut(clean(detail), 80), step.is_gate)
+    return Shape(step.id, work.kind, _cut(clean(detail), 80), step.is_gate)
 
 
-def _mermaid_ids(boxes: Sequence[Box]) -> dict[str, str]:
+def _mermaid_ids(boxes: Sequence[Shape]) -> dict[str, str]:
     """For each step, an id that Mermaid accepts and that no other step has."""
     ids: dict[str, str] = {}
     taken = set()

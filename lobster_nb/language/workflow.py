@@ -123,7 +123,7 @@ class Retry(_Model):
     jitter: bool = False
 
 
-class Form(_Model):
+class InputRequest(_Model):
     """What an `input` step asks, and the shape that the answer must have."""
 
     prompt: str
@@ -157,7 +157,7 @@ class Step(Action):
     loop: Loop | None = Field(default=None, alias="<loop>")
     tool: Any = None  # only a short form that could not be rewritten still has this
     approval: Any = None
-    input: Form | None = None
+    input: InputRequest | None = None
     timeout_ms: Timeout = 0
     retry: Retry = Retry()
     on_error: Literal["stop", "continue", "skip_rest"] = "stop"

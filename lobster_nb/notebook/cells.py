@@ -34,7 +34,7 @@ from lobster_nb.phrases import counted
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.launch import source_of
-from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.options import Limits, RunOptions
 from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
 from lobster_nb.tools.mocked.mocks import mock
 
@@ -89,7 +89,7 @@ def _as_typed(raw: str, line: str, body: str) -> tuple[str, int]:
     return cell[2].removesuffix("\n") + "\n", first_line
 
 
-def _request_in(body: str) -> requests.Request | None:
+def _request_in(body: str) -> requests.AgentRequest | None:
     """The tool request, if the body is one. A workflow may be JSON too, but it has `steps`."""
     if not body.lstrip().startswith("{"):
         return None
@@ -99,7 +99,7 @@ def _request_in(body: str) -> requests.Request | None:
     return None
 
 
-def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any]) -> Options:
+def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any]) -> RunOptions:
     """The typed options, with the Python variables that they name looked up."""
     name = typed.name
     if name and not is_variable_name(name):
@@ -111,7 +111,7 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
     mocks: Any = None
     if typed.mocks:
         mocks = workspace.variable(typed.mocks, "--mocks")
-    return Options(
+    return RunOptions(
         name=name,
         # `--arg` wins over `--args`, which wins over the args passed in.
         args={**args, **named_values(typed.arg, "--arg")},
@@ -276,7 +276,7 @@ class _Front:
                 self.require_run(name)  # more likely a mistyped run than a missing folder
         return list(paths.values())
 
-    def run_options(self, options: Namespace, args: Mapping[str, js.Value]) -> Options:
+    def run_options(self, options: Namespace, args: Mapping[str, js.Value]) -> RunOptions:
         self._warnings = unfilled_names(self._workspace, options)
         return run_options(self._workspace, options, args)
 

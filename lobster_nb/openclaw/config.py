@@ -126,7 +126,7 @@ _GROUPS = {
 }
 
 
-class Refusal(NamedTuple):
+class Denial(NamedTuple):
     """Why a config keeps a tool from an agent or a workflow."""
 
     cause: str
@@ -171,7 +171,7 @@ def _covers(listed: js.Value, tool: str) -> bool:
     return any(each in groups or fnmatchcase(name, each) for each in patterns)
 
 
-def why_refused(config: Config, tool: str, agent: str | None = None) -> Refusal | None:
+def why_refused(config: Config, tool: str, agent: str | None = None) -> Denial | None:
     """Why OpenClaw would not offer an agent this optional plugin tool. None if it would.
 
     The plugin must load, and `lobster` is off for a sandboxed agent. Then the global policy and
@@ -183,15 +183,15 @@ def why_refused(config: Config, tool: str, agent: str | None = None) -> Refusal 
     own = _agents(config).get(agent or "")
     sandbox = js.coalesce(_at(own, "sandbox.mode"), _at(config, "agents.defaults.sandbox.mode"))
     if tool == "lobster" and sandbox == "all":
-        return Refusal("the agent is sandboxed.")
+        return Denial("the agent is sandboxed.")
     if refusal := _policy_refusal(config, tool, agent):
         return refusal
     if _lists(config.get("tools"), tool) or _lists(_at(own, "tools"), tool):
         return None
-    return Refusal("it is not in `tools.alsoAllow`.", True, _allowing(config, [tool], agent))
+    return Denial("it is not in `tools.alsoAllow`.", True, _allowing(config, [tool], agent))
 
 
-def why_refused_over_http(config: Config, tool: str, agent: str | None = None) -> Refusal | None:
+def why_refused_over_http(config: Config, tool: str, agent: str | None = None) -> Denial | None:
     """Why the gateway would refuse a workflow's call of the tool. None if we know of no reason.
 
     `agent` is the one that the call's session key names. The gateway has two lists of its own,
@@ -201,10 +201,10 @@ def why_refused_over_http(config: Config, tool: str, agent: str | None = None) -
     if refusal := _unknown_agent(config, agent):
         return refusal
     if _covers(_at(config, "gateway.tools.deny"), tool):
-        return Refusal("`gateway.tools.deny` lists it. Take it out of that list.")
+        return Denial("`gateway.tools.deny` lists it. Take it out of that list.")
     agent = agent or default_agent(config)
     if agent is None:
-        return Refusal(
+        return Denial(
             "there are several agents and no default, so a call without a session key gets "
             f"HTTP 400. Give the step `session_key: {session_key(next(iter(_agents(config))))}`, "
             "or the key of another agent."
@@ -212,14 +212,14 @@ def why_refused_over_http(config: Config, tool: str, agent: str | None = None) -
     opened = _names(_at(config, "gateway.tools.allow"))
     if is_denied_over_http(tool) and policy_name(tool) not in map(policy_name, opened):
         setting = {"gateway": {"tools": {"allow": [*opened, tool]}}}
-        return Refusal(
+        return Denial(
             "it is denied over HTTP until `gateway.tools.allow` lists it.", setting=setting
         )
     if refusal := _plugin_refusal(config, tool) or _policy_refusal(config, tool, agent):
         return refusal
     # `llm-task` asks the model of the gateway's own agent, whatever the session key says.
     if tool == "llm-task" and not (default_agent(config) or _at(config, _SYSTEM_AGENT)):
-        return Refusal(
+        return Denial(
             f"with several agents it fails with HTTP 500, until `{_SYSTEM_AGENT}` names the one "
             "whose model the gateway uses.",
             setting={"agents": {"defaults": {"systemAgent": {"agentId": agent}}}},
@@ -247,27 +247,27 @@ def default_agent(config: Config) -> str | None:
     return None
 
 
-def _unknown_agent(config: Config, agent: str | None) -> Refusal | None:
+def _unknown_agent(config: Config, agent: str | None) -> Denial | None:
     agents = _agents(config)
     if agent and agents and agent not in agents:
-        return Refusal(f"there is no agent `{agent}`.{did_you_mean(agent, agents)}")
+        return Denial(f"there is no agent `{agent}`.{did_you_mean(agent, agents)}")
     return None
 
 
-def _plugin_refusal(config: Config, tool: str) -> Refusal | None:
+def _plugin_refusal(config: Config, tool: str) -> Denial | None:
     """Why the tool's plugin would not load."""
     if tool not in _PLUGIN_TOOLS:
         return None
     plugins = config.get("plugins")
     enabled = _at(js.field(_at(plugins, "entries"), tool), "enabled")
     if False in (_at(plugins, "enabled"), enabled):
-        return Refusal("its plugin is disabled under `plugins`.")
+        return Denial("its plugin is disabled under `plugins`.")
     if _covers(_at(plugins, "deny"), tool) or not _covers(_at(plugins, "allow") or "*", tool):
-        return Refusal("its plugin is kept out by `plugins.allow` or `plugins.deny`.")
+        return Denial("its plugin is kept out by `plugins.allow` or `plugins.deny`.")
     # `llm-task` comes with OpenClaw and starts off. Installing `lobster` turns that one on.
     if tool == "llm-task" and enabled is not True:
         setting = {"plugins": {"entries": {tool: {"enabled": True}}}}
-        return Refusal("its plugin is not enabled.", setting=setting)
+        return Denial("its plugin is not enabled.", setting=setting)
     return None
 
 
@@ -275,7 +275,7 @@ def _lists(policy: js.Value, tool: str) -> bool:
     return _covers(_at(policy, "allow"), tool) or _covers(_at(policy, "alsoAllow"), tool)
 
 
-def _policy_refusal(config: Config, tool: str, agent: str | None) -> Refusal | None:
+def _policy_refusal(config: Config, tool: str, agent: str | None) -> Denial | None:
     """Why the global `tools`, or the agent's own, keep the tool out."""
     scopes: dict[str, str | None] = {"tools": None}
     if agent:
@@ -283,10 +283,10 @@ def _policy_refusal(config: Config, tool: str, agent: str | None) -> Refusal | N
     for where, owner in scopes.items():
         policy = _policy(config, owner)
         if _covers(_at(policy, "deny"), tool):
-            return Refusal(f"`deny` in {where} lists it.")
+            return Denial(f"`deny` in {where} lists it.")
         if _at(policy, "allow") and not _lists(policy, tool):
             setting = _allowing(config, [tool], owner)
-            return Refusal(f"`allow` in {where} leaves it out.", True, setting)
+            return Denial(f"`allow` in {where} leaves it out.", True, setting)
     return None
 
 
@@ -317,7 +317,7 @@ def snippet(config: Config, tools: list[str], agent: str | None) -> str:
     return json.dumps(_allowing(config, tools, agent), ensure_ascii=False)
 
 
-def snippet_for(config: Config, find_refusals: Callable[[Config], Iterable[Refusal | None]]) -> str:
+def snippet_for(config: Config, find_refusals: Callable[[Config], Iterable[Denial | None]]) -> str:
     """The JSON that puts right every refusal that a setting can. It is empty if there is none.
 
     One refusal can hide the next: a plugin that is off may also be unlisted. So the settings are

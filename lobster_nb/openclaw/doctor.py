@@ -24,7 +24,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.openclaw.config import (
     Config,
-    Refusal,
+    Denial,
     default_agent,
     read_config,
     session_key,
@@ -36,7 +36,7 @@ from lobster_nb.openclaw.handover import input_gate_warnings
 from lobster_nb.openclaw.needs import Needs, needs_of
 from lobster_nb.openclaw.time_needed import longest_waits
 from lobster_nb.openclaw.versions import STABLE, find_lobster, version_key
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.parts import parts_of
 from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_for, level_sentence
 from lobster_nb.tools.box.view import View, login_path
@@ -145,7 +145,7 @@ def _config(given: Path | None, agent: str | None) -> Iterator[Check]:
         yield Check("problem", f"Merge in: {missing}")
 
 
-def _refusals(config: Config, agent: str | None) -> dict[str, Refusal | None]:
+def _refusals(config: Config, agent: str | None) -> dict[str, Denial | None]:
     """An agent calls `lobster` itself, while a workflow calls `llm-task` over HTTP."""
     return {
         "lobster": why_refused(config, "lobster", agent),
@@ -159,7 +159,7 @@ def _refusals(config: Config, agent: str | None) -> dict[str, Refusal | None]:
 def examine_workflow(path: Path, config_path: Path | None, agent: str | None) -> Iterator[Check]:
     """Check each need, and nothing else. No step is run. The file is read as OpenClaw reads it."""
     program = load_program(files.read_workflow(path), None)
-    options = Options(accepts_short_forms=False)
+    options = RunOptions(accepts_short_forms=False)
     steps = parts_of(program, options)
     needs = needs_of(steps)
     yield from _programs(needs)
@@ -227,7 +227,7 @@ def _scripts(needs: Needs, root: Path) -> Iterator[Check]:
 def _tools(needs: Needs, config: Config, file: str, agent: str | None) -> Iterator[Check]:
     """`agent` calls `lobster`. Each step's call acts for the agent of its own session key."""
 
-    def refusals(tried: Config) -> list[tuple[str, Refusal | None]]:
+    def refusals(tried: Config) -> list[tuple[str, Denial | None]]:
         found = [("lobster", why_refused(tried, "lobster", agent))]
         for tool in needs.tools:
             found.append((tool.name, why_refused_over_http(tried, tool.name, tool.agent)))

@@ -100,7 +100,7 @@ class Executable(NamedTuple):
     path: Literal["login", "gateway"]
 
 
-class Script(NamedTuple):
+class NeededScript(NamedTuple):
     """A file that a step starts, or gives to an interpreter."""
 
     path: str
@@ -124,7 +124,7 @@ class Needs:
     """Each mapping leads to the first step that has the need."""
 
     programs: dict[Executable, str] = field(default_factory=dict)
-    scripts: dict[Script, str] = field(default_factory=dict)
+    scripts: dict[NeededScript, str] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     tools: dict[Tool, str] = field(default_factory=dict)
     gateway_variables: dict[str, str] = field(default_factory=dict)
@@ -291,7 +291,7 @@ class _PartReader:
         if moves or is_worked_out(cwd + path):
             self._add_unknown(f"where `{path}` is")
         else:
-            self._needs.scripts.setdefault(Script(path, cwd, is_started), self._part.name)
+            self._needs.scripts.setdefault(NeededScript(path, cwd, is_started), self._part.name)
 
     def _add_tool(self, name: str, stage: Stage | None) -> None:
         if is_worked_out(name):

@@ -20,7 +20,7 @@ from lobster_nb.openclaw.config import read_config, snippet, why_refused
 from lobster_nb.runs import launch
 from lobster_nb.runs.answers import approval
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, Options, folder_inside
+from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions, folder_inside
 from lobster_nb.runs.run import (
     Run,
     answer_gate,
@@ -31,7 +31,7 @@ from lobster_nb.runs.run import (
 )
 
 
-class Request(BaseModel):
+class AgentRequest(BaseModel):
     """The tool's parameters, spelled as OpenClaw spells them."""
 
     model_config = ConfigDict(frozen=True, strict=True)
@@ -64,12 +64,12 @@ class Request(BaseModel):
         )
 
 
-def read_request(value: object) -> Request:
+def read_request(value: object) -> AgentRequest:
     """Check a request, and name its first fault in plain words."""
     if isinstance(value, Mapping):
         value = dict(value)
     try:
-        return Request.model_validate(value)
+        return AgentRequest.model_validate(value)
     except ValidationError as error:
         fault = error.errors()[0]
         if not fault["loc"]:
@@ -78,7 +78,7 @@ def read_request(value: object) -> Request:
         raise RequestError(f"`{fault['loc'][0]}` {expected}.") from None
 
 
-def prepare_request(request: Request, options: Options) -> Run:
+def prepare_request(request: AgentRequest, options: RunOptions) -> Run:
     """The run that a `run` request asks for, not yet started."""
     text = (request.pipeline or "").strip()
     if not text:
@@ -92,7 +92,7 @@ def prepare_request(request: Request, options: Options) -> Run:
     return launch.prepare(source, replace(options, args=args, cwd=cwd, limits=limits))
 
 
-def prepare_resume(request: Request) -> tuple[Run, str, Answer]:
+def prepare_resume(request: AgentRequest) -> tuple[Run, str, Answer]:
     """The run that a `resume` request names, its gate's token, and the answer to give."""
     if request.approve is None or not (request.token or request.approvalId):
         raise RequestError("A `resume` request needs `approve`, and `token` or `approvalId`.")
@@ -164,10 +164,10 @@ def _check_access(
             raise RequestError(message)
 
 
-def _handle(request: Request) -> dict[str, js.Value]:
+def _handle(request: AgentRequest) -> dict[str, js.Value]:
     """Run or resume, and return the envelope. An input gate is cancelled: no agent can answer."""
     if request.action == "run":
-        run = start(prepare_request(request, Options(real=True)))
+        run = start(prepare_request(request, RunOptions(real=True)))
     else:
         run, token, answer = prepare_resume(request)
         answer_gate(run, token, answer, limits=request.limits(OPENCLAW_LIMITS))

@@ -9,7 +9,7 @@ from lobster_nb.errors import RequestError
 from lobster_nb.language import js, schema
 from lobster_nb.language.program import Program
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 
 
 def approver() -> str:
@@ -34,7 +34,7 @@ def answer_for(pause: Pause, given: js.Value) -> Answer:
     return Answer("respond", given)
 
 
-def check_answers(program: Program, options: Options) -> None:
+def check_answers(program: Program, options: RunOptions) -> None:
     """Refuse an answer in advance that fits no gate, or that would approve real tools unseen."""
     kinds = program.gate_ids
     for gate, given in options.answers.items():

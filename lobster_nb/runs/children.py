@@ -13,7 +13,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.source import Source
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 
 ChildKey = tuple[str, str]  # the parent's path, and the text by which it names the child
 
@@ -38,7 +38,7 @@ class Children:
     """
 
     def __init__(
-        self, options: Options, pinned: Mapping[ChildKey, Source], warn: Callable[[str], None]
+        self, options: RunOptions, pinned: Mapping[ChildKey, Source], warn: Callable[[str], None]
     ) -> None:
         self.pinned = dict(pinned)
         self.loaded: dict[Path, Source] = {}

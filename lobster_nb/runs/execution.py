@@ -24,7 +24,7 @@ from lobster_nb.runs.children import Children, short_form_warning
 from lobster_nb.runs.doubts.watch import DataWatch
 from lobster_nb.runs.history import History, SecretWatch, StepRecord
 from lobster_nb.runs.not_started import default_title
-from lobster_nb.runs.options import Options, end_of, stop_notice
+from lobster_nb.runs.options import RunOptions, end_of, stop_notice
 from lobster_nb.runs.snapshot import Reused, Snapshot
 from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.responder import OpenTools, RunTools
@@ -41,7 +41,7 @@ class Execution:
     def __init__(
         self,
         program: Program,
-        options: Options,
+        options: RunOptions,
         open_tools: OpenTools,
         snapshot: Snapshot | None = None,
         *,
@@ -78,7 +78,7 @@ class Execution:
         return self._program.source
 
     @property
-    def options(self) -> Options:
+    def options(self) -> RunOptions:
         return self._options
 
     @property
@@ -172,7 +172,7 @@ class Execution:
         """Run to the first gate or to the end."""
         self._advance(None)
 
-    def answer(self, answer: Answer, options: Options | None = None) -> None:
+    def answer(self, answer: Answer, options: RunOptions | None = None) -> None:
         """Go on with an answer that `gates.check_answer` has accepted.
 
         Limits belong to each request, so whoever answers may bring other options.

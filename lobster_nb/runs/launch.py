@@ -18,7 +18,7 @@ from lobster_nb.language.source import Source
 from lobster_nb.runs.answers import approval, check_answers
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.options import Limits, Options, with_checked_stop
+from lobster_nb.runs.options import Limits, RunOptions, with_checked_stop
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.tokens import WAITING_RUNS
 from lobster_nb.runs.run import (
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 # of them, and the command's start-up time is mostly imports.
 
 
-def prepare(target: Source | Path, options: Options) -> Run:
+def prepare(target: Source | Path, options: RunOptions) -> Run:
     """A run that has not started. If the source or an option is wrong, it has already failed."""
     source = target
     try:
@@ -55,12 +55,12 @@ def prepare(target: Source | Path, options: Options) -> Run:
     except LobsterError as error:
         if isinstance(source, Path):
             source = Source("", files.shown(source), path=source)
-        known = Options(name=options.name, root=options.root, real=options.real)
+        known = RunOptions(name=options.name, root=options.root, real=options.real)
         known = replace(known, mocks=options.mocks, mocks_name=options.mocks_name)
         return Run(NotStarted(source, known, error))
 
 
-def _ready_run(program: Program, given: Options) -> Run:
+def _ready_run(program: Program, given: RunOptions) -> Run:
     require_posix()
     options, snapshot = with_checked_stop(program, given.checked()), Snapshot()
     recorder, replayed, pins = None, None, None
@@ -92,7 +92,7 @@ def _ready_run(program: Program, given: Options) -> Run:
     return Run(execution, recorder=recorder, replayed=replayed)
 
 
-def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> OpenTools:
+def _tools_for(program: Program, options: RunOptions, pins: Pins | None = None) -> OpenTools:
     if options.real and options.mocks is None:
         return partial(RealTools, root=options.root)
     from lobster_nb.runs.missing_mocks import MissingMocks
@@ -130,8 +130,8 @@ def _tools_for(program: Program, options: Options, pins: Pins | None = None) -> 
 
 
 def _replaying(
-    recording: Recording, program: Program, options: Options
-) -> tuple[Options, OpenTools]:
+    recording: Recording, program: Program, options: RunOptions
+) -> tuple[RunOptions, OpenTools]:
     from lobster_nb.tools.box.box import Box
     from lobster_nb.tools.mocked.tools import MockedTools
     from lobster_nb.tools.recorded.call_format import read_entries
@@ -204,7 +204,7 @@ def run(
     Tools are mocked unless `real` is true; then only those in `mocks` are. `answers` maps a gate
     to "approve", "reject" or a response. A failure raises `LobsterError`, which has the `.run`.
     """
-    options = Options(
+    options = RunOptions(
         args=js.coalesce(args, {}),
         mocks=mocks,
         real=real,

@@ -10,7 +10,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.runs import sample_replies
 from lobster_nb.runs.needed_mocks import SCRIPT, MockUse, NeededMock, needed_mocks, uses_in
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.mock_responder import suggested_words
 from lobster_nb.tools.mocked.mocks import is_named
@@ -66,7 +66,7 @@ def _is_local_script(needed: NeededMock) -> bool:
 class MissingMocks:
     """The workflow's text is read only when a call has failed, so other runs pay nothing."""
 
-    def __init__(self, program: Program, options: Options) -> None:
+    def __init__(self, program: Program, options: RunOptions) -> None:
         self._program = program
         self._options = options
 

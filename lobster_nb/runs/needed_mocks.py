@@ -27,7 +27,7 @@ from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.language.workflow import Step
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.runs import sample_replies
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.parts import Part, parts_of
 from lobster_nb.runs.sample_replies import Read
 from lobster_nb.tools.calls import LLM_TOOL, Call
@@ -257,7 +257,7 @@ def _guard_for(uses: Sequence[MockUse]) -> Guard:
     return str(gates.pop())
 
 
-def uses_in(program: Program, options: Options) -> list[MockUse]:
+def uses_in(program: Program, options: RunOptions) -> list[MockUse]:
     """Those of a workflow with its sub-workflows, or of an inline pipeline."""
     uses = [*_uses_in_pipeline(program), *_uses_in_workflow(program, options)]
     redactor = Redactor()
@@ -271,7 +271,7 @@ def uses_in(program: Program, options: Options) -> list[MockUse]:
     return uses
 
 
-def _uses_in_workflow(program: Program, options: Options) -> Iterator[MockUse]:
+def _uses_in_workflow(program: Program, options: RunOptions) -> Iterator[MockUse]:
     if program.workflow is None:
         return
     reader, gates = _PartReader(), list[Step]()

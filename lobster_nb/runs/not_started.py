@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.source import Source
 from lobster_nb.runs.history import History
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.tools.secrets import Redactor
 
 
@@ -18,7 +18,7 @@ class NotStarted:
     pause = None
     warnings: Sequence[str] = ()
 
-    def __init__(self, source: Source, options: Options, error: LobsterError) -> None:
+    def __init__(self, source: Source, options: RunOptions, error: LobsterError) -> None:
         self.source = source
         self.options = options
         self.error = error
@@ -33,7 +33,7 @@ class NotStarted:
         return redactor
 
 
-def default_title(source: Source, options: Options) -> str:
+def default_title(source: Source, options: RunOptions) -> str:
     """What to call a workflow that has no `name:`."""
     if options.name:
         return options.name

@@ -63,7 +63,7 @@ OPENCLAW_LIMITS = Limits(defaults.TIMEOUT_MS, defaults.MAX_STDOUT_BYTES)
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """The values come straight from the user, so `checked` must see them before a run does."""
 
     name: str | None = None  # the notebook variable that holds the run
@@ -99,7 +99,7 @@ class Options:
         """Where steps run."""
         return self.root / (self.cwd or "")
 
-    def checked(self) -> Options:
+    def checked(self) -> RunOptions:
         """These options with Python objects turned into JSON, or an error that names the fault."""
         self.limits.check()
         folder = folder_inside(self.root, self.cwd)
@@ -163,7 +163,7 @@ def step_named(program: Program, name: str, flag: str) -> str:
     return name
 
 
-def with_checked_stop(program: Program, options: Options) -> Options:
+def with_checked_stop(program: Program, options: RunOptions) -> RunOptions:
     """The options with `last` as a step's id. A run to the final step is a whole run."""
     if options.last is None:
         return options
@@ -180,14 +180,14 @@ def with_checked_stop(program: Program, options: Options) -> Options:
     return replace(options, last=last)
 
 
-def end_of(program: Program, options: Options) -> int | None:
+def end_of(program: Program, options: RunOptions) -> int | None:
     """The index of the first step that is left out, if any is."""
     if options.last is None:
         return None
     return program.step_ids.index(options.last) + 1
 
 
-def stop_notice(program: Program, options: Options) -> str:
+def stop_notice(program: Program, options: RunOptions) -> str:
     """Where the run stopped, and what it left out."""
     left = program.step_ids[end_of(program, options) :]
     names = first_few([f"`{name}`" for name in left], _MOST_NAMED)

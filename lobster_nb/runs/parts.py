@@ -13,7 +13,7 @@ from lobster_nb.language.program import Program
 from lobster_nb.language.references import Scope
 from lobster_nb.language.workflow import Action, Step
 from lobster_nb.runs.children import Children
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Part:
         return "/".join(self.path)
 
 
-def parts_of(program: Program, options: Options) -> list[Part]:
+def parts_of(program: Program, options: RunOptions) -> list[Part]:
     """The top steps of a workflow."""
     children = Children(options, {}, lambda _: None)
     outside = Part((), Action(id="outside"), program, {}, "")

@@ -21,7 +21,7 @@ from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.run import Run, state_of
 from lobster_nb.tools.calls import Call, Exchange
 from lobster_nb.tools.mocked.mock_responder import MockResponder
@@ -46,7 +46,7 @@ class Pins(NamedTuple):
         return {name: text for name, text in secrets.items() if name not in os.environ}
 
 
-def pins_from(origin: Run | Path, program: Program, options: Options) -> Pins:
+def pins_from(origin: Run | Path, program: Program, options: RunOptions) -> Pins:
     """The calls of a real run or of a recording, less those whose surroundings have changed."""
     moved = set()
     if isinstance(origin, Path):
@@ -79,13 +79,13 @@ def pins_from(origin: Run | Path, program: Program, options: Options) -> Pins:
     return Pins(kept, list(state.items()), steps, _doubts_about_args(args, program, options))
 
 
-def _digests(args: Mapping[str, js.Value], options: Options) -> dict[str, str]:
+def _digests(args: Mapping[str, js.Value], options: RunOptions) -> dict[str, str]:
     """The args in the form in which a recording keeps them."""
     redactor = Redactor(options.environment(), args)
     return {name: digest_of_input(name, value, redactor) for name, value in args.items()}
 
 
-def _doubts_about_args(old: Mapping[str, str], program: Program, options: Options) -> list[str]:
+def _doubts_about_args(old: Mapping[str, str], program: Program, options: RunOptions) -> list[str]:
     """Every step gets every arg as a variable, so a script may read one that no step names."""
     new = _digests(program.with_defaults(options.args), options)
     return [
@@ -96,7 +96,7 @@ def _doubts_about_args(old: Mapping[str, str], program: Program, options: Option
     ]
 
 
-def _folders(program: Program, options: Options) -> dict[str, object]:
+def _folders(program: Program, options: RunOptions) -> dict[str, object]:
     """All that decides where each step runs."""
     workflow = program.workflow
     if workflow is None:

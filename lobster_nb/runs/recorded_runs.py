@@ -15,7 +15,7 @@ from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.pending.snapshot import RecordingSoFar
 from lobster_nb.tools.recorded import recording
-from lobster_nb.tools.recorded.recording import Outcome, Recording, digest, digest_of_input
+from lobster_nb.tools.recorded.recording import RecordedEnding, Recording, digest, digest_of_input
 from lobster_nb.tools.recorded.replay import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import without_times
@@ -65,7 +65,7 @@ class Recorder:
         except LobsterError as error:
             execution.warn(f"The recording was not saved. {error}")
 
-    def _take_in(self, execution: Execution) -> Outcome:
+    def _take_in(self, execution: Execution) -> RecordedEnding:
         """Add this process's calls to the earlier ones, and hide any newly known secret in all."""
         redactor, earlier = execution.redactor(), self._earlier
         new = store_calls(execution.history, redactor)
@@ -82,7 +82,7 @@ class Recorder:
             return outcome.model_copy(update={"status": "partial"})
         return outcome
 
-    def _write(self, execution: Execution, outcome: Outcome) -> None:
+    def _write(self, execution: Execution, outcome: RecordedEnding) -> None:
         before = self.so_far
         target, own = Path(before.target), _own_file(before)
         calls, state = before.calls[before.withheld :], before.state
@@ -174,7 +174,9 @@ def _free_name_beside(target: Path) -> Path:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def _outcome_of(execution: Execution, redactor: Redactor, earlier: Sequence[str] = ()) -> Outcome:
+def _outcome_of(
+    execution: Execution, redactor: Redactor, earlier: Sequence[str] = ()
+) -> RecordedEnding:
     """`earlier` has the digests of the answers that were given in other processes."""
     result: js.Value = execution.output
     if execution.pause:
@@ -187,7 +189,7 @@ def _outcome_of(execution: Execution, redactor: Redactor, earlier: Sequence[str]
     status = execution.status
     if execution.stopped_after:
         status = "partial"
-    return Outcome(
+    return RecordedEnding(
         status=status,
         workflow=digest(execution.program.text.strip()),
         args=args,

@@ -21,7 +21,7 @@ from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, arg_variable
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.options import Options, step_named
+from lobster_nb.runs.options import RunOptions, step_named
 from lobster_nb.runs.run import Run, state_of
 from lobster_nb.runs.snapshot import Question, Reused, ReusedStep, Snapshot
 from lobster_nb.tools.mocked.mock_responder import MockResponder
@@ -33,8 +33,8 @@ _REUSED_FIELDS = ("id", "stdout", "json")
 
 
 def reuse_results(
-    program: Program, options: Options, earlier: Sequence[Run], first: str
-) -> tuple[Options, Snapshot]:
+    program: Program, options: RunOptions, earlier: Sequence[Run], first: str
+) -> tuple[RunOptions, Snapshot]:
     """The options and the snapshot of a run that starts at the step `first`.
 
     The results all come from one run: the first of `earlier` that can give them.
@@ -69,8 +69,8 @@ def has_new_real_results(run: Run) -> bool:
 
 
 def _start_from(
-    before: Execution | NotStarted, program: Program, options: Options, first: str
-) -> tuple[Options, Snapshot]:
+    before: Execution | NotStarted, program: Program, options: RunOptions, first: str
+) -> tuple[RunOptions, Snapshot]:
     kept = program.step_ids[: program.step_ids.index(first)]
     if isinstance(before, NotStarted):
         raise _refusal(first, "the last run did not start")
@@ -108,7 +108,7 @@ def _start_from(
 
 
 def _reusable_steps(
-    before: Execution, options: Options, kept: list[str]
+    before: Execution, options: RunOptions, kept: list[str]
 ) -> tuple[list[str], list[str]]:
     """The kept steps that a fresh sandbox can do without, and what to say about the others.
 
@@ -125,7 +125,7 @@ def _reusable_steps(
     return kept, []
 
 
-def _has_same_sandbox(before: Execution, options: Options) -> bool:
+def _has_same_sandbox(before: Execution, options: RunOptions) -> bool:
     """Whether both runs start with the same files. It is so if neither has a sandbox."""
     old: Recipe | None = None
     new: Recipe | None = None
@@ -191,7 +191,7 @@ def _definitions(program: Program) -> dict[str, object]:
     return dict(zip(program.step_ids, words, strict=True))
 
 
-def _surroundings(program: Program, options: Options) -> dict[str, object]:
+def _surroundings(program: Program, options: RunOptions) -> dict[str, object]:
     """What every step depends on, by the name that a message gives it."""
     workflow = program.workflow
     found: dict[str, object] = {}
@@ -200,7 +200,9 @@ def _surroundings(program: Program, options: Options) -> dict[str, object]:
     return found
 
 
-def _changes(before: Execution, program: Program, options: Options, kept: list[str]) -> list[str]:
+def _changes(
+    before: Execution, program: Program, options: RunOptions, kept: list[str]
+) -> list[str]:
     """What has changed that the kept steps depend on."""
     old, new = _surroundings(before.program, before.options), _surroundings(program, options)
     args = _changed_args(before.args, program.with_defaults(options.args))
@@ -267,7 +269,7 @@ def _reusable_part(result: Result) -> Result:
     return {key: result[key] for key in _REUSED_FIELDS if key in result}
 
 
-def _answers_before(before: Execution, kept: list[str], options: Options) -> dict[str, js.Value]:
+def _answers_before(before: Execution, kept: list[str], options: RunOptions) -> dict[str, js.Value]:
     """How the earlier run passed the gates among the kept steps, as `answers=` spells it.
 
     They end at a response that is changed now, since the later gates may ask about other things.

@@ -27,7 +27,7 @@ from lobster_nb.runs import answers
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.history import History, StepRecord
 from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.options import Limits, RunOptions
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.store import describe_outcome
 from lobster_nb.runs.pending.tokens import WAITING_RUNS
@@ -107,7 +107,7 @@ def _as_row(item: js.Value) -> dict[str, js.Value]:
     return {"value": item}
 
 
-class Step(Tabular):
+class StepResult(Tabular):
     """What one step did."""
 
     def __init__(self, id: str, record: StepRecord, files: Mapping[str, FileChange]) -> None:
@@ -153,16 +153,18 @@ class Step(Tabular):
         return f"Step({self.id!r}, status={self.status!r})"
 
 
-class Steps(Mapping[str, Step]):
+class Steps(Mapping[str, StepResult]):
     """The steps that were reached, by id. A top-level step wins over a nested one of its name."""
 
     def __init__(self, history: History) -> None:
-        self._steps: dict[str, Step] = {}
+        self._steps: dict[str, StepResult] = {}
         for path, record in list(history.steps.items()):
             if len(path) == 1 or path[-1] not in self._steps:
-                self._steps[path[-1]] = Step(path[-1], record, history.step_files.get(path, {}))
+                self._steps[path[-1]] = StepResult(
+                    path[-1], record, history.step_files.get(path, {})
+                )
 
-    def __getitem__(self, id: str) -> Step:
+    def __getitem__(self, id: str) -> StepResult:
         if id not in self._steps:
             raise KeyError(f"No step `{id}` was reached.{did_you_mean(str(id), self._steps)}")
         return self._steps[id]
@@ -218,7 +220,7 @@ class Run(Tabular):
         return list(js.plain(self._execution.output))
 
     @property
-    def steps(self) -> Mapping[str, Step]:
+    def steps(self) -> Mapping[str, StepResult]:
         """The steps that were reached, by id. Inline stages are `stage1`, `stage2`, …."""
         return Steps(self._state.history)
 
@@ -309,7 +311,7 @@ class Run(Tabular):
 
         self._move(begin)
 
-    def _answer(self, token: str | None, answer: Answer, options: Options | None = None) -> None:
+    def _answer(self, token: str | None, answer: Answer, options: RunOptions | None = None) -> None:
         """Answer the gate that this token names. A refused answer is raised, and changes nothing.
 
         Two answers may race, from two threads or from two processes. The lock settles the first
@@ -329,7 +331,7 @@ class Run(Tabular):
                 if token and tokens.is_stored(token):
                     self._store.outcomes.keep(tokens.approval_id(token), last_outcome(self))
 
-    def _go_on(self, answer: Answer, options: Options | None) -> None:
+    def _go_on(self, answer: Answer, options: RunOptions | None) -> None:
         self._announce_change()
         self._execution.answer(answer, options)
 

@@ -20,7 +20,7 @@ from lobster_nb.language.source import normalize
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.scenarios import pieces
+from lobster_nb.scenarios import yaml_list
 from lobster_nb.scenarios.format import (
     VERSION,
     Fields,
@@ -32,8 +32,8 @@ from lobster_nb.scenarios.format import (
     expanded_scenario,
     is_as_generated,
 )
-from lobster_nb.scenarios.pieces import Piece
 from lobster_nb.scenarios.sharing import Sharing
+from lobster_nb.scenarios.yaml_list import Piece
 from lobster_nb.tools.recorded.stored_yaml import Block, dump, read_stored
 
 # Mending a scenario file in which a commented-out scenario took its anchors with it.
@@ -53,10 +53,10 @@ def with_lost_aliases_filled(text: str) -> str:
 
 def _filled(lines: list[str], mark: str) -> str:
     restored = _uncommented(lines, mark)
-    root = pieces.parse("\n".join(restored))
+    root = yaml_list.parse("\n".join(restored))
     filled = list(lines)
     # From the end, so that an edit does not move the aliases before it on its line.
-    for alias in sorted(pieces.aliases(root), key=lambda each: each.start, reverse=True):
+    for alias in sorted(yaml_list.aliases(root), key=lambda each: each.start, reverse=True):
         assert alias.anchor
         used, defined = (root.text.count("\n", 0, each.start) for each in (alias, alias.anchor))
         if lines[used] == restored[used] and lines[defined] != restored[defined]:
@@ -108,13 +108,13 @@ class BlockUpdate:
         self._removed = {each["name"] for each in own} - needed
 
     def applied_to(self, text: str) -> str:
-        root = pieces.parse(text)
+        root = yaml_list.parse(text)
         if "shared" not in root.keys:
             key = root.keys["scenarios"]
-            root = pieces.parse(
+            root = yaml_list.parse(
                 f"{text[: key.start]}shared:\n\n{' ' * key.column}{text[key.start :]}"
             )
-        listing = pieces.cut(root, "shared")
+        listing = yaml_list.cut(root, "shared")
         placed = []
         for piece in listing.pieces:
             assert piece.node
@@ -125,7 +125,7 @@ class BlockUpdate:
                 placed.append(replace(piece, is_removed=name in self._removed))
         if not any(piece.fresh for piece in placed):
             placed.append(Piece(fresh=self._fresh))
-        return pieces.join(replace(listing, pieces=placed))
+        return yaml_list.join(replace(listing, pieces=placed))
 
 
 def _free_name(stem: str, taken: list[str]) -> str:
@@ -163,7 +163,7 @@ class _MaybeEmptyFile(ScenarioFile):
 
 
 @dataclass
-class Changes:
+class ScenarioChanges:
     """The names of the generated scenarios that an update adds, changes and removes."""
 
     added: list[str] = field(default_factory=list)
@@ -188,9 +188,9 @@ class ScenarioText:
             self.scenarios = stored.scenarios or []
         else:  # nothing but comments
             head = dump(Block(version=VERSION, workflow=self._workflow))
-            root = pieces.parse(f"{text.rstrip()}\n{head}scenarios:\n".lstrip("\n"))
+            root = yaml_list.parse(f"{text.rstrip()}\n{head}scenarios:\n".lstrip("\n"))
         self._root = root
-        self._listing = pieces.cut(root, "scenarios")
+        self._listing = yaml_list.cut(root, "scenarios")
         self._blocks = root.value.get("shared") or []
         self._edited_blocks = {each["name"] for each in self._blocks if not is_as_generated(each)}
         self.by_hand: list[Scenario] = []
@@ -216,11 +216,11 @@ class ScenarioText:
             mended = with_lost_aliases_filled(text)
             if mended != text:
                 with suppress(LobsterError, ValidationError):
-                    root = pieces.parse(mended)
+                    root = yaml_list.parse(mended)
                     return _MaybeEmptyFile.model_validate(root.value), root
             raise
 
-    def updated(self, drafts: list[Block]) -> tuple[str, Changes]:
+    def updated(self, drafts: list[Block]) -> tuple[str, ScenarioChanges]:
         """The file's text with these as the generated scenarios of its case, and what changes."""
         sharing = Sharing(drafts, self._case)
         staying = [_value(each) for each in self._listing.pieces if not self._is_replaced(each)]
@@ -276,7 +276,9 @@ class ScenarioText:
         name, description = old["name"], old.get("description")
         if fresh is None:
             if description:
-                piece = pieces.with_comment(piece, f"{name}: {description}", self._listing.margin)
+                piece = yaml_list.with_comment(
+                    piece, f"{name}: {description}", self._listing.margin
+                )
             return replace(piece, is_removed=True)
         if description is not None:
             fresh = Block({"name": name, "description": description, **fresh})
@@ -285,8 +287,8 @@ class ScenarioText:
     def _checked(self, placed: list[Piece], blocks: BlockUpdate, meant: list[js.Value]) -> str:
         """The new text with today's version, once it is seen to read back as the scenarios meant."""
         with suppress(LobsterError, UnknownName):
-            text = blocks.applied_to(pieces.join(replace(self._listing, pieces=placed)))
-            root = pieces.parse(text)
+            text = blocks.applied_to(yaml_list.join(replace(self._listing, pieces=placed)))
+            root = yaml_list.parse(text)
             found = expanded_file(root.value)["scenarios"] or []
             if sorted(map(_meaning, found)) == sorted(map(_meaning, meant)):
                 version, workflow = root.fields["version"], root.fields["workflow"]
@@ -319,9 +321,9 @@ def _meaning(scenario: dict[str, js.Value]) -> str:
     return js.stringify_sorted({key: scenario[key] for key in scenario if key not in notes})
 
 
-def _changes(old: dict[str, js.Value], drafts: list[Block]) -> Changes:
+def _changes(old: dict[str, js.Value], drafts: list[Block]) -> ScenarioChanges:
     names = {draft["name"] for draft in drafts}
-    changes = Changes(removed=[name for name in old if name not in names])
+    changes = ScenarioChanges(removed=[name for name in old if name not in names])
     for draft in drafts:
         if draft["name"] not in old:
             changes.added.append(draft["name"])

@@ -125,14 +125,14 @@ def stand_in_gateway(listener: socket.socket, tools: Tools, caller: Caller) -> I
             server.shutdown()
 
 
-# Making a command that runs a real program fail on Lobster, as it did in the rehearsal.
+# Making a command that runs a real program fail on Lobster, as it did in the trial.
 #
-# Lobster does not say which step starts a command. So the rehearsal lists its commands, and on
+# Lobster does not say which step starts a command. So the trial lists its commands, and on
 # Lobster those that are like a failed one take their turns: the third fails if the third did.
 
 
-class Rehearsed(NamedTuple):
-    """One command of a rehearsal."""
+class TriedCommand(NamedTuple):
+    """One command of a trial."""
 
     command: Command
     caller: Caller
@@ -143,12 +143,12 @@ class RealFailures:
     """Says of each command, as Lobster starts it, whether it is one to fail."""
 
     def __init__(
-        self, calls: Sequence[StoredCall], rehearsed: Sequence[Rehearsed], caller: Caller
+        self, calls: Sequence[StoredCall], tried: Sequence[TriedCommand], caller: Caller
     ) -> None:
         self.planned = [each for each in calls if each.replaces_real]
         self._caller = caller
-        self._texts = {_text_of(each.command) for each in rehearsed if each.was_failed}
-        self._turns = [each for each in rehearsed if self._is_like_a_failed_one(each.command)]
+        self._texts = {_text_of(each.command) for each in tried if each.was_failed}
+        self._turns = [each for each in tried if self._is_like_a_failed_one(each.command)]
         self._lock = threading.Lock()
 
     def _is_like_a_failed_one(self, command: Command) -> bool:
@@ -219,7 +219,7 @@ class OwnShells:
         raise NoResult(_NOT_PLAIN)
 
     def require(self, shells: Collection[str]) -> None:
-        """Raise unless these shells, which a rehearsal met, have all been diverted."""
+        """Raise unless these shells, which a trial met, have all been diverted."""
         if not set(shells) <= set(self.chosen.values()):
             raise NoResult(_NOT_PLAIN)
 
@@ -239,7 +239,7 @@ def _shells_in(text: str) -> list[Node]:
 _MAX_WAIT_SECONDS = 15
 
 
-class Rehearsal(MockedTools):
+class TrialTools(MockedTools):
     """Tools that note what Lobster would need, and what we could not intercept there.
 
     On our engine every call passes through these methods. On Lobster we can catch only what
@@ -252,7 +252,7 @@ class Rehearsal(MockedTools):
         self.programs: set[str] = set()  # started with no shell
         self.folders: set[Path] = set()
         self.files: dict[Path, str] = {}
-        self.commands: list[Rehearsed] = []
+        self.commands: list[TriedCommand] = []
         self.shells: set[str] = set()  # each Bash that the workflow asked for
         self.obstacles: list[str] = []
         self.is_confined = self.sandbox_level == "confined" and self.responder.sandbox is not None
@@ -273,7 +273,7 @@ class Rehearsal(MockedTools):
     def execute(self, command: Command, caller: Caller) -> Reply:
         assert isinstance(self.responder, Replay)
         fails = self.responder.fails(command_call(command, caller))
-        self.commands.append(Rehearsed(command, caller, fails))
+        self.commands.append(TriedCommand(command, caller, fails))
         if self.is_confined:
             return self._execute_confined(command, caller)
         if command.argv:  # with its own PATH, a step would miss our shims

@@ -25,7 +25,7 @@ from lobster_nb.scenarios.lobster_runs import (
     NoResult,
     OwnShells,
     RealFailures,
-    Rehearsal,
+    TrialTools,
     lobster_variables,
     play_on_lobster,
     stand_in_gateway,
@@ -169,7 +169,7 @@ class ShimmedLobster:
         """A project path inside the temporary folder. Its whole depth is kept, so `..` works."""
         return self.mirror / os.path.abspath(path).lstrip("/")
 
-    def play(self, rehearsed: Execution, rehearsal: Rehearsal) -> Observed:
+    def play(self, tried: Execution, trial: TrialTools) -> Observed:
         tools, folder = self.execution.tools, self._mirrored(self.execution.options.folder)
         with ExitStack() as stack:
             stack.enter_context(self.shims)
@@ -178,23 +178,23 @@ class ShimmedLobster:
             if walls is None:
                 raise NoResult(f"this machine gives no walls to run Lobster in. {WAYS_TO_WALLS}")
             stack.callback(walls.close)
-            if rehearsal.uses_gateway and not walls.lets_us_serve:
+            if trial.uses_gateway and not walls.lets_us_serve:
                 raise NoResult("Lobster's gateway calls need Linux 6.7 or later, or bubblewrap")
             url = stack.enter_context(
                 stand_in_gateway(walls.listener(), tools, self._caller({}, folder))
             )
-            env = self._environment(url, rehearsal)
+            env = self._environment(url, trial)
 
             def run_lobster(words: list[str], variables: dict[str, str]) -> Reply:
                 caller = Caller(("lobster",), env | variables, {}, folder, self.cancel)
                 return Processes(walls.start).run([*self.lobster.argv, *words], caller)
 
-            workflow = self._lay_out(rehearsed, rehearsal, env)
+            workflow = self._lay_out(tried, trial, env)
             return play_on_lobster(self.case.scenario, workflow, run_lobster)
 
-    def _environment(self, url: str, rehearsal: Rehearsal) -> dict[str, str]:
+    def _environment(self, url: str, trial: TrialTools) -> dict[str, str]:
         """Lobster's environment, with its shell, programs, gateway and state pointed at ours."""
-        shims = self.shims.put_on_path("bin", [_SHELL_NAME, *rehearsal.programs])
+        shims = self.shims.put_on_path("bin", [_SHELL_NAME, *trial.programs])
         search_path = shims
         if self.lobster.needs_path:
             search_path = f"{shims}:{self.env.get('PATH', '')}"
@@ -205,20 +205,20 @@ class ShimmedLobster:
             "LOBSTER_SHELL": f"{shims}/{_SHELL_NAME}",
         }
 
-    def _lay_out(self, rehearsed: Execution, rehearsal: Rehearsal, env: dict[str, str]) -> Path:
-        """Write the state and the files that the rehearsal read. Return the workflow's path."""
+    def _lay_out(self, tried: Execution, trial: TrialTools, env: dict[str, str]) -> Path:
+        """Write the state and the files that the trial read. Return the workflow's path."""
         options, source = self.execution.options, self.case.source
         assert source.path
         state = read_entries(self.case.scenario.state)
-        texts = {path: child.text for path, child in rehearsed.sub_workflows.items()}
+        texts = {path: child.text for path, child in tried.sub_workflows.items()}
         texts[source.path] = source.text
         texts = {path: self.own_shells.divert(text) for path, text in texts.items()}
-        self.own_shells.require(rehearsal.shells)
-        texts = rehearsal.files | texts
+        self.own_shells.require(trial.shells)
+        texts = trial.files | texts
         contents = {self._mirrored(path): text for path, text in texts.items()}
         contents |= {entry_path(entry, env, self.mirror): text for entry, text in state.items()}
         files.write_atomically(contents)
-        for folder in (options.folder, *rehearsal.folders):
+        for folder in (options.folder, *trial.folders):
             self._mirrored(folder).mkdir(parents=True, exist_ok=True)
         return self._mirrored(source.path)
 
@@ -270,21 +270,21 @@ def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdi
 
 
 def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
-    """Rehearse the case on our engine, and repeat it on Lobster if that proved safe."""
+    """Try the case on our engine, and repeat it on Lobster if that proved safe."""
     try:
         cancel.check()
         if len(case.scenario.calls) > MAX_CALLS:
             return _too_long(case)
-        with prepared(case, Rehearsal) as (rehearsed, replay):
-            verdict = judge(case.scenario, replay, play(rehearsed, case.scenario))
+        with prepared(case, TrialTools) as (tried, replay):
+            verdict = judge(case.scenario, replay, play(tried, case.scenario))
         if verdict.result == "passed":
-            rehearsal = rehearsed.tools
-            assert isinstance(rehearsal, Rehearsal)
-            if obstacle := next(_obstacles(case, rehearsed, rehearsal, lobster), None):
+            trial = tried.tools
+            assert isinstance(trial, TrialTools)
+            if obstacle := next(_obstacles(case, tried, trial, lobster), None):
                 verdict = Verdict("not verified", obstacle)
             else:
-                verdict = _repeat(case, rehearsed, rehearsal, lobster, cancel)
-        return with_warnings(verdict, rehearsed)
+                verdict = _repeat(case, tried, trial, lobster, cancel)
+        return with_warnings(verdict, tried)
     except NoResult as error:
         return Verdict("not verified", error.message)
     except LobsterError as error:
@@ -305,21 +305,21 @@ def too_many_calls(case: Case) -> str:
 
 
 def _repeat(
-    case: Case, rehearsed: Execution, rehearsal: Rehearsal, lobster: Lobster, cancel: Cancel
+    case: Case, tried: Execution, trial: TrialTools, lobster: Lobster, cancel: Cancel
 ) -> Verdict:
     """Play the case on Lobster, in a fresh place of its own."""
     cancel = cancel.after(TIME_LIMIT_MS, FatalError("Real Lobster did not finish in time."))
-    if rehearsal.is_confined:
+    if trial.is_confined:
         case = with_workflow_seeded(case)
-    failures = _failures(case, rehearsed, rehearsal)
+    failures = _failures(case, tried, trial)
     with prepared(case) as (fresh, replay):
         replay.real_commands = None
         try:
-            if rehearsal.is_confined:
+            if trial.is_confined:
                 observed = play_confined(case, fresh, lobster, failures, cancel)
             else:
                 shimmed = ShimmedLobster(case, fresh, lobster, failures, cancel)
-                observed = shimmed.play(rehearsed, rehearsal)
+                observed = shimmed.play(tried, trial)
         except (UnmockedError, BoxError) as error:
             observed = Observed(error=error)
         finally:
@@ -328,21 +328,19 @@ def _repeat(
     return judge(case.scenario, replay, observed)
 
 
-def _failures(case: Case, rehearsed: Execution, rehearsal: Rehearsal) -> RealFailures:
-    options = rehearsed.options
+def _failures(case: Case, tried: Execution, trial: TrialTools) -> RealFailures:
+    options = tried.options
     caller = Caller(STEP_PATH, options.environment(), {}, options.folder, Cancel())
-    return RealFailures(case.scenario.calls, rehearsal.commands, caller)
+    return RealFailures(case.scenario.calls, trial.commands, caller)
 
 
-def _obstacles(
-    case: Case, rehearsed: Execution, rehearsal: Rehearsal, lobster: Lobster
-) -> Iterator[str]:
+def _obstacles(case: Case, tried: Execution, trial: TrialTools, lobster: Lobster) -> Iterator[str]:
     """The reasons why this case cannot be faithfully repeated on Lobster."""
-    yield from rehearsal.obstacles
-    yield from _failures(case, rehearsed, rehearsal).obstacles(is_confined=rehearsal.is_confined)
+    yield from trial.obstacles
+    yield from _failures(case, tried, trial).obstacles(is_confined=trial.is_confined)
     if any(call.failure for call in case.scenario.calls):
         yield "one of its calls could not start when it was recorded"
-    if case.scenario.cwd and (rehearsal.files or rehearsal.folders - {rehearsed.options.folder}):
+    if case.scenario.cwd and (trial.files or trial.folders - {tried.options.folder}):
         yield "Lobster's command line cannot set a `cwd` apart from its own folder"
-    if rehearsal.is_confined and rehearsal.responder.claims(Call("", lobster.argv)):
+    if trial.is_confined and trial.responder.claims(Call("", lobster.argv)):
         yield f"Lobster itself needs `{os.path.basename(lobster.argv[0])}`, which is mocked"

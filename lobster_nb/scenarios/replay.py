@@ -20,7 +20,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.options import Limits, Options, folder_inside
+from lobster_nb.runs.options import Limits, RunOptions, folder_inside
 from lobster_nb.scenarios.changed_files import Changed, by_portable_name, file_differences
 from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
 from lobster_nb.tools.box.box import Box
@@ -113,7 +113,7 @@ def prepared(
         mocked_steps=scenario.mocked_steps,
         exact=scenario.exact,
     )
-    options = Options(
+    options = RunOptions(
         args=scenario.args,
         root=case.root,
         cwd=folder_inside(case.root, scenario.cwd),

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lobster_nb.openclaw.config import Refusal, snippet_for, why_refused, why_refused_over_http
+from lobster_nb.openclaw.config import Denial, snippet_for, why_refused, why_refused_over_http
 
 ALLOWED = {"alsoAllow": ["lobster"]}
 
@@ -22,7 +22,7 @@ def test_an_allowed_tool_also_needs_its_plugin(plugins, refusal):
     if refusal is None:
         assert found is None
     else:
-        assert found == Refusal(refusal)
+        assert found == Denial(refusal)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from support import cli, http_server, steps
 from lobster_nb import files
 from lobster_nb.language.program import load_program
 from lobster_nb.openclaw.needs import needs_of
-from lobster_nb.runs.options import Options
+from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.parts import parts_of
 
 ASK = {"pipeline": "openclaw.invoke --tool llm-task --action json"}
@@ -17,7 +17,7 @@ ASK = {"pipeline": "openclaw.invoke --tool llm-task --action json"}
 def listed(project, *fields, **top):
     project.write("w.lobster", steps(*fields, **top))
     program = load_program(files.read_workflow(project.root / "w.lobster"), None)
-    lines = needs_of(parts_of(program, Options())).checklist()
+    lines = needs_of(parts_of(program, RunOptions())).checklist()
     return {line.split(":")[0].split(",")[0]: line.split(": ", 1)[1] for line in lines}
 
 

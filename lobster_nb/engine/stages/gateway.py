@@ -10,14 +10,14 @@ from __future__ import annotations
 from urllib.parse import urlsplit
 
 from lobster_nb.engine.ports import Request, Response
-from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, switch
+from lobster_nb.engine.stages.registry import FlagSpec, Items, StageCall, stage, switch
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 
 # The CLAWD names are the older ones, and are read only if the newer are not set.
 URL_VARIABLES = ("OPENCLAW_URL", "CLAWD_URL")
 TOKEN_VARIABLES = ("OPENCLAW_TOKEN", "CLAWD_TOKEN")
-TOKEN_FLAG = Flag("token", "A bearer token, in place of the environment's")
+TOKEN_FLAG = FlagSpec("token", "A bearer token, in place of the environment's")
 INVOKE_STAGES = ("openclaw.invoke", "clawd.invoke")
 
 # The tools that OpenClaw 2026.9.6 denies over HTTP until `gateway.tools.allow` lists them.
@@ -127,14 +127,16 @@ def _refusal(call: StageCall, request: Request, response: Response) -> LobsterEr
 
 
 _FLAGS = (
-    Flag("tool", "The tool's name", required=True),
-    Flag("action", "What the tool should do", required=True),
-    Flag("args-json", "The tool's arguments, as JSON"),
+    FlagSpec("tool", "The tool's name", required=True),
+    FlagSpec("action", "What the tool should do", required=True),
+    FlagSpec("args-json", "The tool's arguments, as JSON"),
     switch("each", "Call the tool once for each item. Without this, the items are dropped"),
-    Flag("item-key", "The argument that takes the item; `item` by default", aliases=["itemKey"]),
-    Flag("session-key", "The session to act for", aliases=["sessionKey"]),
+    FlagSpec(
+        "item-key", "The argument that takes the item; `item` by default", aliases=["itemKey"]
+    ),
+    FlagSpec("session-key", "The session to act for", aliases=["sessionKey"]),
     switch("dry-run", "Sent to the gateway, which ignores it and runs the tool", "dryRun"),
-    Flag("url", "The gateway, in place of OPENCLAW_URL"),
+    FlagSpec("url", "The gateway, in place of OPENCLAW_URL"),
     TOKEN_FLAG,
 )
 

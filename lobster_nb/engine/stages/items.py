@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Hashable
 from functools import cmp_to_key
 
-from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, switch
+from lobster_nb.engine.stages.registry import FlagSpec, Items, StageCall, stage, switch
 from lobster_nb.language import js
 from lobster_nb.language.templates import compile_template, path_reader
 
@@ -85,7 +85,7 @@ def pick(call: StageCall) -> Items:
     return picked
 
 
-@stage("head", "Keep the first items.", Flag("n", "How many; 10 by default", "number"))
+@stage("head", "Keep the first items.", FlagSpec("n", "How many; 10 by default", "number"))
 def head(call: StageCall) -> Items:
     count = js.to_number(js.coalesce(call.flag("n"), 10))
     if not 0 <= count < math.inf:
@@ -103,7 +103,7 @@ def _keys(call: StageCall, path: str | None) -> Items:
 @stage(
     "sort",
     "Order the items: numbers by size, all else as text, missing values last.",
-    Flag("key", "The path to order by"),
+    FlagSpec("key", "The path to order by"),
     switch("desc", "Reverse the order"),
 )
 def sort(call: StageCall) -> Items:
@@ -161,7 +161,7 @@ def _identity(value: js.Value) -> Hashable:
     return (js.stringify(value),)
 
 
-@stage("dedupe", "Drop repeated items.", Flag("key", "The path that identifies an item"))
+@stage("dedupe", "Drop repeated items.", FlagSpec("key", "The path that identifies an item"))
 def dedupe(call: StageCall) -> Items:
     """Keep the first item with each key."""
     first: dict[Hashable, js.Value] = {}
@@ -173,7 +173,7 @@ def dedupe(call: StageCall) -> Items:
 @stage(
     "groupBy",
     "Gather items into `{key, items, count}`.",
-    Flag("key", "The path to group by", required=True),
+    FlagSpec("key", "The path to group by", required=True),
 )
 def group_by(call: StageCall) -> Items:
     """Group the items, in the order in which each key first appears."""
@@ -193,8 +193,8 @@ def group_by(call: StageCall) -> Items:
 @stage(
     "map",
     "Wrap, unwrap or add fields.",
-    Flag("wrap", "Put each item under this key"),
-    Flag("unwrap", "Replace each item by this field"),
+    FlagSpec("wrap", "Put each item under this key"),
+    FlagSpec("unwrap", "Replace each item by this field"),
     words="Fields to set, such as `label={{id}}`",
 )
 def map_items(call: StageCall) -> Items:
@@ -243,8 +243,8 @@ _SAMPLED_ROWS = 20
 @stage(
     "template",
     "Turn each item into text, with `{{path | filter}}`.",
-    Flag("text", "The template"),
-    Flag("file", "A file that holds the template"),
+    FlagSpec("text", "The template"),
+    FlagSpec("file", "A file that holds the template"),
     words="The template",
 )
 def template(call: StageCall) -> Items:

@@ -20,7 +20,7 @@ from lobster_nb.engine.stages.gateway import (
     gateway_request,
     send,
 )
-from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage, switch
+from lobster_nb.engine.stages.registry import FlagSpec, Items, StageCall, stage, switch
 from lobster_nb.engine.stages.state import state_entry, stored_text
 from lobster_nb.language import js, schema
 from lobster_nb.language.dates import iso
@@ -172,23 +172,23 @@ def retry_note(fault: Violation) -> list[str]:
 
 
 _FLAGS = (
-    Flag("prompt", "The instruction"),
-    Flag(
+    FlagSpec("prompt", "The instruction"),
+    FlagSpec(
         "provider", "`openclaw`, `pi` or `http`; by default the one with a URL in the environment"
     ),
-    Flag("model", "The model's name"),
-    Flag("output-schema", "A JSON Schema for the answer"),
-    Flag(
+    FlagSpec("model", "The model's name"),
+    FlagSpec("output-schema", "A JSON Schema for the answer"),
+    FlagSpec(
         "max-validation-retries",
         "How often to ask again if the answer does not fit; 1 by default",
         "number",
     ),
-    Flag("temperature", "The sampling temperature", "number"),
-    Flag("max-output-tokens", "The longest answer", "number"),
-    Flag("artifacts-json", "More inputs, as a JSON list"),
-    Flag("metadata-json", "A JSON object for the adapter"),
-    Flag("schema-version", "A label. If you change it, earlier cached answers are not used"),
-    Flag("state-key", "Also keep the answer in the state under this key"),
+    FlagSpec("temperature", "The sampling temperature", "number"),
+    FlagSpec("max-output-tokens", "The longest answer", "number"),
+    FlagSpec("artifacts-json", "More inputs, as a JSON list"),
+    FlagSpec("metadata-json", "A JSON object for the adapter"),
+    FlagSpec("schema-version", "A label. If you change it, earlier cached answers are not used"),
+    FlagSpec("state-key", "Also keep the answer in the state under this key"),
     switch("refresh", "Ask again even if the answer is stored"),
     switch("disable-cache", "Neither read nor write the cache"),
     TOKEN_FLAG,

@@ -13,7 +13,7 @@ from lobster_nb.engine.ports import Command
 from lobster_nb.engine.stages.gateway import TOKEN_FLAG
 from lobster_nb.engine.stages.llm import configured_provider
 from lobster_nb.engine.stages.programs import read_json
-from lobster_nb.engine.stages.registry import SPECS, Flag, Items, StageCall, stage, switch
+from lobster_nb.engine.stages.registry import SPECS, FlagSpec, Items, StageCall, stage, switch
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Word, stage_of
 
@@ -31,8 +31,8 @@ def _gog(call: StageCall, *words: str) -> str:
 @stage(
     "gog.gmail.search",
     "Find mail threads.",
-    Flag("query", "A Gmail search; `newer_than:1d` by default"),
-    Flag("limit", "The most threads; 20 by default", "number", ["max"]),
+    FlagSpec("query", "A Gmail search; `newer_than:1d` by default"),
+    FlagSpec("limit", "The most threads; 20 by default", "number", ["max"]),
     effect="reads_email",
 )
 def search(call: StageCall) -> Items:
@@ -121,14 +121,14 @@ _ANSWER = _record(["decisions"], decisions={"type": "array", "items": _DECISION}
 @stage(
     "email.triage",
     "Sort mail into needs-reply, needs-action and for-information.",
-    Flag("limit", "The most mails to read; 20 by default", "number"),
+    FlagSpec("limit", "The most mails to read; 20 by default", "number"),
     switch("llm", "Let a model sort them and draft replies"),
-    Flag("emit", "`report`, the default, or `drafts`"),
-    Flag("model", "The model's name"),
-    Flag("temperature", "The sampling temperature", "number"),
-    Flag("max-output-tokens", "The longest answer", "number"),
-    Flag("state-key", "Also keep the model's answer in the state under this key"),
-    Flag("url", "Accepted and not used"),
+    FlagSpec("emit", "`report`, the default, or `drafts`"),
+    FlagSpec("model", "The model's name"),
+    FlagSpec("temperature", "The sampling temperature", "number"),
+    FlagSpec("max-output-tokens", "The longest answer", "number"),
+    FlagSpec("state-key", "Also keep the model's answer in the state under this key"),
+    FlagSpec("url", "Accepted and not used"),
     TOKEN_FLAG,
 )
 def triage(call: StageCall) -> Items:

@@ -10,7 +10,7 @@ import re
 
 from lobster_nb.engine.gates import PREVIEW_LENGTH
 from lobster_nb.engine.ports import Command
-from lobster_nb.engine.stages.registry import Flag, Halt, Items, StageCall, stage, switch
+from lobster_nb.engine.stages.registry import FlagSpec, Halt, Items, StageCall, stage, switch
 from lobster_nb.language import js, schema
 
 _MAX_AGENT_BYTES = 10 * 2**20
@@ -19,9 +19,9 @@ _MAX_AGENT_BYTES = 10 * 2**20
 @stage(
     "exec",
     "Run a program. Each line that it prints is an item.",
-    Flag("shell", "A command line for the shell"),
+    FlagSpec("shell", "A command line for the shell"),
     switch("json", "Read the output as JSON. Each element of a list becomes an item"),
-    Flag("stdin", "Pass the items in as `raw`, `json` or `jsonl`"),
+    FlagSpec("stdin", "Pass the items in as `raw`, `json` or `jsonl`"),
     words="The program and its arguments",
     effect="local_exec",
 )
@@ -86,13 +86,13 @@ def read_json(call: StageCall, stdout: str) -> js.Value:
 @stage(
     "openclaw.agent",
     "Give an OpenClaw agent one turn, with the items after the prompt.",
-    Flag("message", "The prompt", aliases=["prompt"]),
-    Flag("agent", "The agent's id"),
-    Flag("model", "A model for this turn"),
-    Flag("session-key", "The session's key", aliases=["sessionKey"]),
-    Flag("session-id", "The session's id", aliases=["sessionId"]),
-    Flag("thinking", "How hard to think"),
-    Flag("timeout", "Seconds to wait", "number"),
+    FlagSpec("message", "The prompt", aliases=["prompt"]),
+    FlagSpec("agent", "The agent's id"),
+    FlagSpec("model", "A model for this turn"),
+    FlagSpec("session-key", "The session's key", aliases=["sessionKey"]),
+    FlagSpec("session-id", "The session's id", aliases=["sessionId"]),
+    FlagSpec("thinking", "How hard to think"),
+    FlagSpec("timeout", "Seconds to wait", "number"),
     switch("local", "Run the agent without the gateway"),
     words="The prompt",
     effect="calls_openclaw_agent",
@@ -149,9 +149,9 @@ _DEFAULT_SCHEMA = {
 @stage(
     "approve",
     "Pause for approval, then pass the items on. Only for inline pipelines.",
-    Flag("prompt", "The question"),
+    FlagSpec("prompt", "The question"),
     switch("preview-from-stdin", "Add a preview of the items", "previewFromStdin"),
-    Flag(
+    FlagSpec(
         "preview-limit", "Items in the preview; 5 by default", "number", ["limit", "previewLimit"]
     ),
     _EMIT,
@@ -180,8 +180,8 @@ def _preview(call: StageCall) -> str:
 @stage(
     "ask",
     "Pause for an answer, which becomes the only item.",
-    Flag("prompt", "The question"),
-    Flag("schema", "A JSON Schema for the answer"),
+    FlagSpec("prompt", "The question"),
+    FlagSpec("schema", "A JSON Schema for the answer"),
     switch("subject-from-stdin", "Show the items as the subject", "subjectFromStdin"),
     _EMIT,
 )

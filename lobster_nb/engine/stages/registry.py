@@ -19,7 +19,7 @@ class Halt(NamedTuple):
     request: dict[str, js.Value]
 
 
-class Flag(NamedTuple):
+class FlagSpec(NamedTuple):
     """An option of a stage. Its name and aliases are written without the dashes."""
 
     name: str
@@ -29,9 +29,9 @@ class Flag(NamedTuple):
     required: bool = False
 
 
-def switch(name: str, help: str, *aliases: str) -> Flag:
+def switch(name: str, help: str, *aliases: str) -> FlagSpec:
     """A flag that needs no value."""
-    return Flag(name, help, "boolean", aliases)
+    return FlagSpec(name, help, "boolean", aliases)
 
 
 class StageCall(NamedTuple):
@@ -96,7 +96,7 @@ class Spec(NamedTuple):
 
     name: str
     help: str
-    flags: Sequence[Flag]
+    flags: Sequence[FlagSpec]
     words: str | None  # what it makes of words that are no flags, if anything
     max_words: int | None  # None for any number
     effect: str | None  # Lobster's name for its side effect
@@ -106,7 +106,7 @@ class Spec(NamedTuple):
         """Every way to write the flag that is declared under this name."""
         return next([*flag.aliases, name] for flag in self.flags if flag.name == name)
 
-    def flag_named(self, spelling: str) -> Flag | None:
+    def flag_named(self, spelling: str) -> FlagSpec | None:
         """The flag that has this name or alias, if there is one."""
         return next((f for f in self.flags if spelling in (f.name, *f.aliases)), None)
 
@@ -117,7 +117,7 @@ SPECS: dict[str, Spec] = {}
 def stage(
     name: str,
     help: str,
-    *flags: Flag,
+    *flags: FlagSpec,
     word: str | None = None,
     words: str | None = None,
     effect: str | None = None,

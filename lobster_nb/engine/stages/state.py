@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lobster_nb.engine.context import Context
 from lobster_nb.engine.ports import Command, Entry
 from lobster_nb.engine.stages.programs import read_json
-from lobster_nb.engine.stages.registry import Flag, Items, StageCall, stage
+from lobster_nb.engine.stages.registry import FlagSpec, Items, StageCall, stage
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.phrases import did_you_mean
@@ -69,7 +69,7 @@ def put(call: StageCall) -> Items:
 @stage(
     "diff.last",
     "Compare the items with the last run's, and store them.",
-    Flag("key", "The key to store them under"),
+    FlagSpec("key", "The key to store them under"),
     word="The key",
     effect="writes_state",
 )
@@ -181,8 +181,8 @@ _WORKFLOWS = {
 @stage(
     "workflows.run",
     "Run a ready-made workflow.",
-    Flag("name", " or ".join(f"`{name}`" for name in _WORKFLOWS)),
-    Flag("args-json", "Its arguments, as JSON"),
+    FlagSpec("name", " or ".join(f"`{name}`" for name in _WORKFLOWS)),
+    FlagSpec("args-json", "Its arguments, as JSON"),
     word="The name",
 )
 def run_named(call: StageCall) -> Items:

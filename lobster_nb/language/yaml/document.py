@@ -29,7 +29,7 @@ _LONG_ESCAPE = re.compile(r"\\U([0-9a-fA-F]{8})")
 _STAND_INS = range(0x10FFFD, 0xFFFF, -1)  # those for private use come first
 
 
-class Masks:
+class StandIns:
     """The masks of one text.
 
     A stand-in is a character that the text neither holds nor spells as an escape. So wherever one
@@ -212,7 +212,7 @@ def read_document(
             "A bare CR does not count as a line end here, or in Lobster. Save with LF or CRLF."
         )
         raise SourceError(message, text.index("\r"))
-    masks = Masks(text)
+    masks = StandIns(text)
     masked = masks.masked_text
     # For Lobster a block at the very end of a file still ends in a line break.
     if not text.endswith("\n"):
@@ -265,7 +265,7 @@ class _Builder:
     """
 
     def __init__(
-        self, text: str, is_json: bool, max_growth: int, max_depth: int, masks: Masks
+        self, text: str, is_json: bool, max_growth: int, max_depth: int, masks: StandIns
     ) -> None:
         self.text = text
         self.is_json = is_json

@@ -34,7 +34,7 @@ class FileView(NamedTuple):
     diff: Excerpt | None
 
 
-class Effects(NamedTuple):
+class StepEffects(NamedTuple):
     """Text that is ready to show. `more_calls` and `more_files` say what the lists leave out."""
 
     counts: Sequence[str] = ()  # for the row's note
@@ -61,7 +61,7 @@ def effects_of(
     excerpts: Excerpts,
     *,
     with_diffs: bool,
-) -> Effects:
+) -> StepEffects:
     calls = []
     for exchange in exchanges[:_MAX_LISTED]:
         calls.append(
@@ -74,7 +74,9 @@ def effects_of(
             diff = excerpts.diff(change.diff, change.text or "")
         files.append(FileView(change.kind, excerpts.line(_portable(name), _LINE_WIDTH), diff))
     counts = list(_counts(exchanges, changes))
-    return Effects(counts, calls, _more(len(exchanges), "call"), files, _more(len(changes), "file"))
+    return StepEffects(
+        counts, calls, _more(len(exchanges), "call"), files, _more(len(changes), "file")
+    )
 
 
 def diff_style(line: str) -> str:
@@ -132,7 +134,7 @@ class RowView(NamedTuple):
     note: str = ""
     seconds: float | None = None
     details: tuple[tuple[str, Excerpt], ...] = ()
-    effects: Effects = Effects()
+    effects: StepEffects = StepEffects()
 
 
 def row_views(execution: Execution, excerpts: Excerpts, *, with_details: bool) -> list[RowView]:
@@ -197,10 +199,10 @@ class _Rows:
             name, depth, row.status, summary, origin, note, row.seconds, details, effects
         )
 
-    def _effects(self, path: StepPath) -> Effects:
+    def _effects(self, path: StepPath) -> StepEffects:
         history = self._execution.history
         if not history.ran_in_sandbox(path):
-            return Effects()
+            return StepEffects()
         changes = dict(history.step_files.get(path, {}))
         return effects_of(self._calls[path], changes, self._excerpts, with_diffs=self._budget > 0)
 

@@ -15,7 +15,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.options import Limits, Options
+from lobster_nb.runs.options import Limits, RunOptions
 from lobster_nb.runs.snapshot import Question, Reused, ReusedStep, Snapshot
 from lobster_nb.tools.real.tools import RealTools
 
@@ -156,7 +156,7 @@ class StoredGate(_Part):
         name = self.notebook_name
         if self.version == 1:  # it kept only the title
             name = self.name
-        options = Options(
+        options = RunOptions(
             name=name,
             args=self.args,
             root=Path(self.root),

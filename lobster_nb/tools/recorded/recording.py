@@ -21,7 +21,7 @@ from lobster_nb.tools.secrets import Redactor
 _HIDDEN = "hidden"
 
 
-class Outcome(Stored):
+class RecordedEnding(Stored):
     """The `run` of a recording: what the run was given, and what came of it."""
 
     status: str
@@ -31,7 +31,7 @@ class Outcome(Stored):
     result: str
     checksum: str = ""  # of the calls and the state, which shows an edit
 
-    def is_contradicted_by(self, replay: Outcome) -> bool:
+    def is_contradicted_by(self, replay: RecordedEnding) -> bool:
         """Whether the replay was given the same, got as far as it could, and ended otherwise."""
         if replay.workflow != self.workflow or replay.args.keys() != self.args.keys():
             return False
@@ -73,7 +73,7 @@ _MAX_DEPTH_AS_VALUE = 50
 
 class Recording(Calls):
     version: Literal[1, 2]
-    run: Outcome | None = None
+    run: RecordedEnding | None = None
 
 
 def read_recording(path: Path) -> Recording:
@@ -84,7 +84,9 @@ def read_recording(path: Path) -> Recording:
     return recording
 
 
-def write_recording(path: Path, outcome: Outcome, state: js.Value, calls: Iterable[Block]) -> None:
+def write_recording(
+    path: Path, outcome: RecordedEnding, state: js.Value, calls: Iterable[Block]
+) -> None:
     body = Block(calls=list(_compact(calls)))
     if state:
         body = Block(state=Block(state), **body)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lobster_nb.explorer.report import Report
     from lobster_nb.exporter.export import Export
     from lobster_nb.linter import Finding
-    from lobster_nb.runs.options import Options
+    from lobster_nb.runs.options import RunOptions
     from lobster_nb.runs.run import Run
 
 
@@ -64,7 +64,7 @@ class Notebook(Protocol):
     def paths_among(self, targets: Sequence[str]) -> list[Path]:
         """The targets that are no runs, as paths."""
 
-    def run_options(self, options: Namespace, args: Mapping[str, js.Value]) -> Options:
+    def run_options(self, options: Namespace, args: Mapping[str, js.Value]) -> RunOptions:
         """The cell's options, with the Python variables that they name looked up."""
 
     def start(self, run: Run) -> None:
