@@ -61,9 +61,7 @@ def _around_first_change(lines: list[str]) -> Iterable[str]:
 
 def usual_line_end(text: str) -> str:
     """The line end that most of the text's lines have."""
-    if 2 * text.count("\r\n") > text.count("\n"):
-        return "\r\n"
-    return "\n"
+    return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
 
 
 def with_line_ends_of(old: str, new: str) -> str:

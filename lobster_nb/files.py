@@ -35,9 +35,7 @@ def as_path(given: str | Path) -> Path:
 def locate(path: str | Path) -> Path:
     """A path as typed in a notebook: from the current folder, else from the working folder."""
     path = as_path(path)
-    if os.path.exists(path):
-        return path.absolute()
-    return working_folder() / path
+    return path.absolute() if os.path.exists(path) else working_folder() / path
 
 
 def named_by(text: str, find: Callable[[str], Path]) -> Path | None:
@@ -77,9 +75,7 @@ def walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
 def shown(path: Path) -> str:
     """A path for messages. It is relative where it can be, so saved output suits any machine."""
     path, folder = Path(os.path.abspath(path)), working_folder()
-    if path.is_relative_to(folder):
-        return str(path.relative_to(folder))
-    return str(path)
+    return str(path.relative_to(folder)) if path.is_relative_to(folder) else str(path)
 
 
 @contextmanager
@@ -114,9 +110,7 @@ def require_file(path: Path) -> None:
     if os.path.isdir(path):
         raise RequestError(f"{shown(path)} is a folder. Name a file in it.")
     if not os.path.isfile(path):
-        siblings = []
-        if os.path.isdir(path.parent):
-            siblings = os.listdir(path.parent)
+        siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
         raise RequestError(f"{shown(path)}: file not found.{did_you_mean(path.name, siblings)}")
 
 
@@ -133,9 +127,7 @@ def write_atomically(contents: Mapping[Path, str], *, private: bool = False) -> 
     Each text goes to a draft beside its target, because a rename is atomic only within one file
     system. Links are followed, so a link stays a link. Only its owner can read a `private` file.
     """
-    folder_mode = 0o777
-    if private:
-        folder_mode = 0o700
+    folder_mode = 0o700 if private else 0o777
     drafts: dict[Path, Path] = {}
     try:
         for path, text in contents.items():
@@ -155,9 +147,7 @@ def write_atomically(contents: Mapping[Path, str], *, private: bool = False) -> 
 
 def _write_draft(draft: Path, target: Path, text: str, private: bool) -> None:
     """A private draft is private from its creation. Any other takes its target's permissions."""
-    mode = 0o666
-    if private:
-        mode = 0o600
+    mode = 0o600 if private else 0o666
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     with open(descriptor, "wb") as file:
         if target.exists() and not private:
@@ -188,17 +178,13 @@ def _is_workflow(path: Path) -> bool:
         text = read_text(path, MAX_SOURCE_BYTES)
     except LobsterError:
         return False
-    top_level_steps = r"(?m)^\ufeff?steps:"
-    if suffix == ".json":
-        top_level_steps = r'"steps"\s*:\s*\['
+    top_level_steps = r'"steps"\s*:\s*\[' if suffix == ".json" else r"(?m)^\ufeff?steps:"
     return bool(re.search(top_level_steps, text) and re.search(r'\bid"?\s*:', text))
 
 
 def sub_workflow_path(parent: Source, reference: str, root: Path) -> Path:
     """A file's sub-workflows are beside it. A cell's are beside its export, or else in the root."""
-    folders = [root / "workflows", root]
-    if parent.path:
-        folders = [parent.path.parent]
+    folders = [parent.path.parent] if parent.path else [root / "workflows", root]
     paths = [Path(os.path.normpath(folder / reference)) for folder in folders]
     return next(filter(os.path.exists, paths), paths[0])
 

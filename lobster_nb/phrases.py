@@ -13,25 +13,19 @@ INTERRUPTED = "The run was interrupted, and its processes were ended."
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no known word is close."""
     match = closest(word, known)
-    if match:
-        return f" Did you mean `{match}`?"
-    return ""
+    return f" Did you mean `{match}`?" if match else ""
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
     """The known word that this one is most likely a typo of, whatever the case."""
     by_lowercase = {name.lower(): name for name in known}
     matches = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=0.7)
-    if matches:
-        return by_lowercase[matches[0]]
-    return None
+    return by_lowercase[matches[0]] if matches else None
 
 
 def counted(number: int, noun: str) -> str:
     """As in `1 step` or `1,200 steps`. The noun's plural must be a plain `s`."""
-    if number == 1:
-        return f"{number} {noun}"
-    return f"{number:,} {noun}s"
+    return f"{number} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def first_few(names: Sequence[str], most: int) -> str:
@@ -44,9 +38,7 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 def shortened(text: str, width: int) -> str:
     """At most `width` characters, counting the `…` that marks a cut."""
-    if len(text) <= width:
-        return text
-    return f"{text[: width - 1]}…"
+    return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
 def printable(line: str, instead: str = "�") -> str:

@@ -200,9 +200,7 @@ def load_mocks(given: str) -> Mocks:
 
 def prints_kept_aside(is_wanted: bool) -> AbstractContextManager[object]:
     """Send what the user's Python prints to stderr, where a program reads our stdout."""
-    if is_wanted:
-        return redirect_stdout(sys.stderr)
-    return nullcontext()
+    return redirect_stdout(sys.stderr) if is_wanted else nullcontext()
 
 
 def _explained(error: BaseException, filename: str, label: str) -> RequestError:

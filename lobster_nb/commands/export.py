@@ -16,9 +16,7 @@ from lobster_nb.phrases import counted
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
     add = parser.add_argument
-    what = "notebooks or folders"
-    if in_notebook:
-        what = "NAME [PATH], or with --check, notebooks"
+    what = "NAME [PATH], or with --check, notebooks" if in_notebook else "notebooks or folders"
     add("targets", metavar="TARGET", nargs="+", help=what)
     add(
         "--check",

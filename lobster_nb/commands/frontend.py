@@ -29,9 +29,7 @@ class Outcome(NamedTuple):
     def to_terminal(self) -> int:
         """Print it, and return the exit code."""
         print(self.text)
-        if self.ok:
-            return 0
-        return 1
+        return 0 if self.ok else 1
 
     def to_notebook(self) -> None:
         """A failure is raised, so that Run All and nbval stop at it."""

@@ -37,9 +37,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
     paths = notebook.paths_among(options.targets)
     findings, repaired = _lint_as_asked(paths, options)
-    line_end = None
-    if options.format == "json":
-        line_end = "\n"
+    line_end = "\n" if options.format == "json" else None
     for name in options.targets:
         run = notebook.find_run(name)
         if run is None:
@@ -90,9 +88,7 @@ def lint_files(
             files.write_atomically({path: with_line_ends_of(files.read_text(path), text)})
             source = replace(source, text=text)
             repaired.append(source.label)
-        line_end = None
-        if with_edits:
-            line_end = usual_line_end(files.read_text(path))
+        line_end = usual_line_end(files.read_text(path)) if with_edits else None
         findings += lint_source(source, lobster_version=lobster_version, edits_with=line_end)
     return findings, repaired
 

@@ -258,9 +258,7 @@ class ExportFinder(ast.NodeVisitor):
     def _locate(self, given: str | Path) -> Path:
         """As the notebook's kernel would: in its own folder, and then in the working folder."""
         beside = self._folder / given
-        if beside.exists():
-            return beside
-        return files.working_folder(self._folder) / given
+        return beside if beside.exists() else files.working_folder(self._folder) / given
 
     # Exports
 

@@ -38,9 +38,7 @@ class Parser(argparse.ArgumentParser):
     def option_taking_a_value(self, flag: str) -> argparse.Action | None:
         """The option that this word names, if a value follows it."""
         option = self._option_string_actions.get(flag)
-        if option is None or option.nargs == 0:
-            return None
-        return option
+        return None if option is None or option.nargs == 0 else option
 
     def read(self, words: list[str]) -> argparse.Namespace:
         """The options, which may stand before, between or after the targets."""

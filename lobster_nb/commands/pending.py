@@ -38,10 +38,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
 
 
 def in_terminal(options: Namespace) -> int:
-    if options.page is None:
-        gates = GateStore().pending()
-    else:
-        gates = _page(options.page)
+    gates = GateStore().pending() if options.page is None else _page(options.page)
     print(_listing(gates, "lobster-nb"))
     return 0
 

@@ -187,9 +187,7 @@ def _terminal_options(options: Namespace, target: Source | Path) -> RunOptions:
             "`--answer` needs `--mocks` or `--replay`, so nothing was run. With real tools, "
             "leave it out and answer with `lobster-nb resume` once you have seen the gate."
         )
-    mocks = None
-    if options.mocks is not None:
-        mocks = load_mocks(options.mocks)
+    mocks = load_mocks(options.mocks) if options.mocks is not None else None
     return RunOptions(
         args=args,
         answers=cell_options.named_values(options.answer, "--answer"),
@@ -206,9 +204,7 @@ def _terminal_options(options: Namespace, target: Source | Path) -> RunOptions:
 
 
 def _path_or_none(text: str | None) -> Path | None:
-    if text:
-        return Path(text)
-    return None
+    return Path(text) if text else None
 
 
 @contextmanager

@@ -65,9 +65,7 @@ def configured(
     Declared variables override those of the args, which override the inherited ones. A relative
     `cwd` starts from Lobster's own folder, and not from that of the step around this one.
     """
-    declared = {}
-    if variables:
-        declared = context.watching(scope).expand_each(variables)
+    declared = context.watching(scope).expand_each(variables) if variables else {}
     folder = context.caller.cwd
     if js.truthy(cwd):
         if not isinstance(cwd, str):
@@ -158,9 +156,7 @@ def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: 
     """
     items = context.watching(scope).evaluate(loop.for_each)
     if not isinstance(items, list):
-        seen = "missing"
-        if items is not js.UNDEFINED:
-            seen = js.cut(js.stringify(items), 80)
+        seen = js.cut(js.stringify(items), 80) if items is not js.UNDEFINED else "missing"
         raise LobsterError(f"`for_each` needs a list, but `{loop.for_each}` is {seen}.")
     rows = []
     inner = Scope(scope.args, dict(scope.results))
@@ -172,9 +168,7 @@ def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: 
         inner.results.clear()
         inner.results.update(scope.results)
         for name, value in ((loop.item_var, item), (loop.index_var, index)):
-            text = value
-            if not isinstance(value, str):
-                text = js.stringify(value)
+            text = js.stringify(value) if not isinstance(value, str) else value
             inner.results[name] = {"id": name, "json": value, "stdout": text}
         row = {loop.item_var: item, loop.index_var: index}
         rows.append(js.ordered(row | _run_body(step, loop, workflow, inner, context)))

@@ -111,9 +111,7 @@ class Meter:
 def _tokens(usage: Mapping[str, js.Value], names: Iterable[str]) -> int:
     """The count under the first of these names that is set. Providers name it differently."""
     count = js.to_number(js.coalesce(*map(usage.get, names)))
-    if 0 <= count < math.inf:
-        return int(count)
-    return 0
+    return int(count) if 0 <= count < math.inf else 0
 
 
 def _is_rate(value: js.Value) -> bool:

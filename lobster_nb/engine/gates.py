@@ -115,13 +115,9 @@ def approval_request(step: Step, result: Result, env: Mapping[str, str]) -> dict
             return shown | identity | _identity(offered)
 
     def setting(key: str, kind: type, default: js.Value) -> js.Value:
-        if isinstance(settings.get(key), kind):
-            return settings[key]
-        return default
+        return settings[key] if isinstance(settings.get(key), kind) else default
 
-    items = []
-    if output is not js.UNDEFINED:
-        items = js.as_items(output)
+    items = js.as_items(output) if output is not js.UNDEFINED else []
     preview = js.cut(js.trim(result.get("stdout") or js.serialize(output)), PREVIEW_LENGTH)
     return identity | _approval(
         setting("prompt", str, f"Approve {step.id}?"),
@@ -157,10 +153,7 @@ def _identity_from_env(env: Mapping[str, str]) -> dict[str, js.Value]:
     settings: dict[str, js.Value] = {}
     for alias, kind in IDENTITY_KEYS.values():
         text = js.trim(env.get(f"LOBSTER_APPROVAL_{alias.upper()}", ""))
-        if kind is bool:
-            settings[alias] = text.lower() in ("1", "true", "yes", "y")
-        else:
-            settings[alias] = text
+        settings[alias] = text.lower() in ("1", "true", "yes", "y") if kind is bool else text
     return _identity(settings)
 
 

@@ -157,9 +157,7 @@ class Coverage:
 
     def _name_of(self, node: StepNode) -> str:
         """A step of a sub-workflow has the name of the step that runs it before its own."""
-        if node.path in self._steps.program.places:
-            return node.path[-1]
-        return node.name
+        return node.path[-1] if node.path in self._steps.program.places else node.name
 
     def _went_both_ways(self, node: StepNode) -> bool:
         assert node.condition

@@ -229,6 +229,4 @@ def changed(reply: Reply, call: Call, deviation: Deviation) -> Reply | None:
         return reply._replace(stdout=replies.json_text(data))
     result = replies.llm_result(js.coalesce(data, None), call.action)
     answer = replies.checked(call, Reply(replies.json_text(result)))
-    if answer.exit_code:
-        return None
-    return answer
+    return None if answer.exit_code else answer

@@ -78,9 +78,7 @@ class Rerun:
 
     def status_of(self, path: StepPath) -> str:
         step = self.execution.history.steps.get(path)
-        if step is None:
-            return "unreached"
-        return step.status
+        return "unreached" if step is None else step.status
 
     def value_of(self, field: ResultField) -> js.Value:
         """What a reference to this field gave, or would have."""
@@ -104,9 +102,7 @@ class Rerun:
         same_step = (e for e in history.exchanges if e.path == exchange.path)
         first_attempts = (each for each in same_step if each.call.attempt == 1)
         number = next((n for n, each in enumerate(first_attempts, 1) if each is exchange), 1)
-        if number > 1:
-            return f"{name} (call {number})"
-        return name
+        return f"{name} (call {number})" if number > 1 else name
 
 
 def responder_factory(execution: Execution) -> Callable[[], Responder]:
@@ -155,9 +151,7 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
         box=Box(original.options.root, original.program, responder),
         clock=clock,
     )
-    env = original.options.env
-    if isinstance(inner, Replay):
-        env = inner.secrets
+    env = inner.secrets if isinstance(inner, Replay) else original.options.env
     options = replace(original.options, real=False, env=env, write=None, last=None)
     return Execution(original.program, options, open_tools, shared_redactor=original.redactor())
 

@@ -143,9 +143,7 @@ class Situations:
             ways.append(_Join("!", (self._runs[gate.node],)))
         if _goes_on_after_failing(gate.node):
             ways.append(_Read(ResultField(gate.node.path, ("error",))))
-        if not ways:
-            return _FALSE
-        return _Join("||", tuple(ways))
+        return _FALSE if not ways else _Join("||", tuple(ways))
 
     def _formula_to_survive(self, node: StepNode) -> list[Formula]:
         """A loop ends the run if the step that was to give its list was skipped or has failed."""
@@ -222,9 +220,7 @@ def _formula_of(node: StepNode, expression: Expression) -> Formula:
 
 def _all(formulas: list[Formula]) -> Formula:
     needed = tuple(each for each in formulas if each != _TRUE)
-    if not needed:
-        return _TRUE
-    return _Join("&&", needed)
+    return _TRUE if not needed else _Join("&&", needed)
 
 
 def _reads(formula: Formula) -> Iterator[_Read]:
@@ -236,9 +232,7 @@ def _reads(formula: Formula) -> Iterator[_Read]:
 
 
 def _literal(value: js.Value) -> _Literal:
-    if value is js.UNDEFINED:
-        return _Literal("")
-    return _Literal(js.stringify(value))
+    return _Literal("") if value is js.UNDEFINED else _Literal(js.stringify(value))
 
 
 def _value(literal: _Literal) -> js.Value:

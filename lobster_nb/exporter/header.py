@@ -110,9 +110,7 @@ def checksum(body: str) -> str:
 def with_header(body: str, scenarios: str | None) -> str:
     """The file's text. The checksum lets a later export see whether someone edited the body."""
     first = f"# Exported by lobster-nb (format {VERSION}, checksum {checksum(body)})."
-    second = "UNTESTED: exported with --untested."
-    if scenarios:
-        second = f"Tested by {scenarios}."
+    second = f"Tested by {scenarios}." if scenarios else "UNTESTED: exported with --untested."
     return f"{first} Edit the cell, not this file.\n# {second}\n{body}"
 
 
@@ -137,10 +135,7 @@ def split_header(text: str) -> Exported:
 
 def body_of(program: Program, path: Path) -> str:
     """The portable text, the same whether it is read from a running cell or a saved notebook."""
-    if program.stages:
-        text = as_workflow(program, path.stem)
-    else:
-        text = split_header(program.text).body
+    text = as_workflow(program, path.stem) if program.stages else split_header(program.text).body
     return trimmed(text)
 
 

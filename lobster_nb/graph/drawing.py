@@ -309,18 +309,14 @@ def _name(path: StepPath) -> str:
 
 def _heading(node: DrawnStep) -> str:
     _, words = _STATES[node.status]
-    if words:
-        return f"{node.path[-1]} · {words}"
-    return node.path[-1]
+    return f"{node.path[-1]} · {words}" if words else node.path[-1]
 
 
 def _shape(node: DrawnStep) -> str:
     """A rounded box, or a hexagon for a gate."""
     style, _ = _STATES[node.status]
     label = "<br>".join(_escaped(line) for line in [_heading(node), *node.lines])
-    if node.is_gate:
-        return '{{"' + label + '"}}:::' + style
-    return f'("{label}"):::{style}'
+    return '{{"' + label + '"}}:::' + style if node.is_gate else f'("{label}"):::{style}'
 
 
 def _one_line(text: str) -> str:

@@ -54,9 +54,7 @@ class Graph(NamedTuple):
 
 def _cut(text: str, width: int) -> str:
     """Shorten by UTF-16 units, so that a label ends where Lobster's does."""
-    if len(js.units(text)) <= width:
-        return text
-    return js.well_formed(js.cut(text, width - 1)) + "…"
+    return text if len(js.units(text)) <= width else js.well_formed(js.cut(text, width - 1)) + "…"
 
 
 def graph_of(program: Program, args: Mapping[str, js.Value], clean: Callable[[str], str]) -> Graph:
@@ -150,9 +148,7 @@ def as_dot(graph: Graph) -> str:
     lines = ["digraph workflow {", "  rankdir=TB;"]
     for box in graph.boxes:
         label = quoted(f"{box.id}\\n{box.detail}")
-        shape = "box"
-        if box.is_gate:
-            shape = "diamond"
+        shape = "diamond" if box.is_gate else "box"
         lines.append(f"  {quoted(box.id)} [shape={shape},label={label}];")
     arrows = (
         f"  {quoted(a)} -> {quoted(b)} [label={quoted(label)}];" for a, b, label in graph.arrows

@@ -104,17 +104,13 @@ class _Parser:
         operands = [operand()]
         while self.accept(sign):
             operands.append(operand())
-        if len(operands) == 1:
-            return operands[0]
-        return Operation(sign, tuple(operands))
+        return operands[0] if len(operands) == 1 else Operation(sign, tuple(operands))
 
     def comparison(self) -> Expression:
         """At most one comparison: `a < b < c` is an error."""
         left = self.unary(words_are_text=False)
         sign = self.accept(*COMPARISONS)
-        if sign is None:
-            return left
-        return Operation(sign, (left, self.unary(words_are_text=True)))
+        return left if sign is None else Operation(sign, (left, self.unary(words_are_text=True)))
 
     def unary(self, words_are_text: bool) -> Expression:
         """Every nesting passes through here, so this is where depth is limited."""
@@ -164,9 +160,7 @@ class _Parser:
                 advice = "If it starts with `!`, put it in quotes."
             return SourceError(f"The condition ends too early. {advice}", len(self.text))
         token = self.tokens[-1]
-        seen = token[0]
-        if self.text.startswith("${", token.start()):
-            seen = "${"
+        seen = "${" if self.text.startswith("${", token.start()) else token[0]
         advice = _ADVICE.get(seen, _GRAMMAR)
         return SourceError(f"The condition cannot be read at `{seen}`. {advice}", token.start())
 
@@ -224,9 +218,7 @@ def explain(condition: js.Value, scope: Scope) -> str:
     for part in walk(parse_condition(condition)):
         if isinstance(part, Reference):
             value = evaluate(part, scope)
-            text = "missing"
-            if value is not js.UNDEFINED:
-                text = js.stringify(value)
+            text = js.stringify(value) if value is not js.UNDEFINED else "missing"
             facts[f"${part.step}.{part.path}"] = shortened(text, 80)
     if not facts:
         return condition.strip()

@@ -52,9 +52,7 @@ def _read(value: js.Value) -> datetime:
 
 
 def _zone_as_offset(word: str) -> str:
-    if word in _ZONES:
-        return f"{_ZONES[word]:+03}00"
-    return word
+    return f"{_ZONES[word]:+03}00" if word in _ZONES else word
 
 
 def _read_written(text: str) -> datetime:

@@ -50,9 +50,7 @@ def cut(text: str, end: int) -> str:
 
 def well_formed(text: str) -> str:
     """The text as it leaves JavaScript: half an emoji becomes U+FFFD."""
-    if text.isascii():
-        return text
-    return join_units(text, "replace")
+    return text if text.isascii() else join_units(text, "replace")
 
 
 Value: TypeAlias = Any
@@ -148,9 +146,7 @@ def to_string(value: Value) -> str:
 
 def to_text(value: Value) -> str:
     """`String(value ?? "")`."""
-    if is_nullish(value):
-        return ""
-    return to_string(value)
+    return "" if is_nullish(value) else to_string(value)
 
 
 def spell_number(value: float) -> str:
@@ -160,9 +156,7 @@ def spell_number(value: float) -> str:
     if not math.isfinite(value):
         return json.dumps(value)
     digits = Decimal(repr(value)).normalize()
-    if 1e-6 <= abs(value) < 1e21:
-        return format(digits, "f")
-    return format(digits, "e")
+    return format(digits, "f") if 1e-6 <= abs(value) < 1e21 else format(digits, "e")
 
 
 def is_index(key: str) -> bool:
@@ -173,9 +167,7 @@ def is_index(key: str) -> bool:
 def ordered(mapping: dict[str, Value]) -> dict[str, Value]:
     """The mapping in JavaScript's key order: integer-like keys first, ascending."""
     indexes = sorted(filter(is_index, mapping), key=int)
-    if not indexes:
-        return mapping
-    return dict.fromkeys(indexes) | mapping
+    return mapping if not indexes else dict.fromkeys(indexes) | mapping
 
 
 def member(value: Value, key: str) -> Value:
@@ -194,23 +186,17 @@ def member(value: Value, key: str) -> Value:
 
 def field(value: Value, key: str) -> Value:
     """Like `member`, but text has no members."""
-    if isinstance(value, str):
-        return UNDEFINED
-    return member(value, key)
+    return UNDEFINED if isinstance(value, str) else member(value, key)
 
 
 def as_items(value: Value) -> list[Value]:
     """A value as a stream: a list is spread, and anything else is one item."""
-    if isinstance(value, list):
-        return value
-    return [value]
+    return value if isinstance(value, list) else [value]
 
 
 def as_one(items: list[Value]) -> Value:
     """A stream as a value: a single item stands for itself."""
-    if len(items) == 1:
-        return items[0]
-    return items
+    return items[0] if len(items) == 1 else items
 
 
 def same(left: Value, right: Value) -> bool:
@@ -267,9 +253,7 @@ def parse(text: str) -> Value:
     parse_int = None
     if b"0" * 16 in shape or re.search(r"-0(?![\d.])", text):
         parse_int = number
-    object_hook = None
-    if b'0":' in shape:
-        object_hook = ordered
+    object_hook = ordered if b'0":' in shape else None
     return json.loads(
         text,
         parse_float=number,
@@ -294,9 +278,7 @@ def stringify(value: Value, indent: int | None = None) -> str:
     UNDEFINED, it spells some floats otherwise (`1.0`, `1e-07`, `NaN`), and it leaves half an emoji
     unescaped.
     """
-    separators = (",", ":")
-    if indent:
-        separators = (",", ": ")
+    separators = (",", ": ") if indent else (",", ":")
     try:
         text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
     except TypeError:
@@ -312,9 +294,7 @@ def _respell_float(match: re.Match[str]) -> str:
     if match[1] is None:
         return match[0]
     value = float(match[1])
-    if math.isfinite(value):
-        return spell_number(value)
-    return "null"
+    return spell_number(value) if math.isfinite(value) else "null"
 
 
 def _defined(value: Value) -> Value:
@@ -348,9 +328,7 @@ def plain(value: Value) -> Value:
 
 def render(value: Value) -> str:
     """How a value is pasted into text: collections as JSON, nothing for null."""
-    if isinstance(value, list | dict):
-        return stringify(value)
-    return to_text(value)
+    return stringify(value) if isinstance(value, list | dict) else to_text(value)
 
 
 def serialize(value: Value) -> str:

@@ -148,9 +148,7 @@ class ShellText(NamedTuple):
 
     @property
     def text(self) -> str:
-        if self.word:
-            return self.word.value
-        return str(self.node.value)
+        return self.word.value if self.word else str(self.node.value)
 
     def offset_of(self, index: int) -> int:
         """Where a character of the shell text stands in the document."""

@@ -130,9 +130,7 @@ def _words(text: str, start: int, end: int) -> list[Word]:
 
 def _unquote(match: re.Match[str]) -> str:
     inside = match[0][1:-1]
-    if match[0].startswith("'"):
-        return inside.replace("\\'", "'")
-    return _ESCAPE.sub(r"\1", inside)
+    return inside.replace("\\'", "'") if match[0].startswith("'") else _ESCAPE.sub(r"\1", inside)
 
 
 def stage_of(words: Sequence[Word]) -> Stage:

@@ -58,15 +58,11 @@ class Program:
         if self.workflow is None:
             return None
         name = self.workflow.name
-        if name is None or isinstance(name, list | dict):
-            return None
-        return str(name)
+        return None if name is None or isinstance(name, list | dict) else str(name)
 
     def with_defaults(self, args: Mapping[str, js.Value]) -> dict[str, js.Value]:
         """The given args over the declared defaults. An arg need not be declared."""
-        if self.workflow is None:
-            return dict(args)
-        return {**self.workflow.defaults, **args}
+        return dict(args) if self.workflow is None else {**self.workflow.defaults, **args}
 
 
 def stage_id(index: int) -> str:
@@ -128,9 +124,7 @@ def _load_pipeline(source: Source, built_in: Collection[str] | None) -> Program:
     written = without_comments(source.text)
     try:
         starts = [stage.start for stage in parse_pipeline(written)]
-        text = written
-        if built_in:
-            text = splice.apply(written, portable_pipeline(written, built_in))
+        text = splice.apply(written, portable_pipeline(written, built_in)) if built_in else written
     except SourceError as error:
         raise RequestError(error.message, place=source.place(error.offset)) from None
     places: dict[tuple[str, ...], Place] = {

@@ -27,16 +27,12 @@ FIELDS = frozenset(
 def arg_variable(name: str) -> str | None:
     """The environment variable that holds an arg. A name with no ASCII letter or digit has none."""
     suffix = re.sub("[^A-Z0-9]+", "_", name.upper()).strip("_")
-    if not suffix:
-        return None
-    return f"LOBSTER_ARG_{suffix}"
+    return f"LOBSTER_ARG_{suffix}" if suffix else None
 
 
 def whole_reference(value: js.Value) -> re.Match[str] | None:
     """The step and the path, if the value is one reference and nothing else."""
-    if not isinstance(value, str):
-        return None
-    return REFERENCE.fullmatch(js.trim(value))
+    return REFERENCE.fullmatch(js.trim(value)) if isinstance(value, str) else None
 
 
 @dataclass(frozen=True)
@@ -71,9 +67,7 @@ class Scope:
         As in Lobster, nothing is quoted, and a reference inside an arg's value is expanded too. A
         name that is no arg and no earlier step stays as written, since it may be the shell's.
         """
-        if "$" not in text:
-            return text
-        return REFERENCE.sub(self._paste, self.with_args(text))
+        return text if "$" not in text else REFERENCE.sub(self._paste, self.with_args(text))
 
     def expand_each(self, values: Mapping[str, js.Value]) -> dict[str, js.Value]:
         """The mapping with its texts expanded. Texts in nested collections are not."""
@@ -84,9 +78,7 @@ class Scope:
         return expanded
 
     def _paste_arg(self, match: re.Match[str]) -> str:
-        if match[1] not in self.args:
-            return match[0]
-        return js.to_string(self.args[match[1]])
+        return match[0] if match[1] not in self.args else js.to_string(self.args[match[1]])
 
     def _paste(self, match: re.Match[str]) -> str:
         """A reference as text. A missing field is blank, except the two flags, which read false."""

@@ -144,9 +144,7 @@ _EMPTY_ENUM = "`enum` is empty; list at least one value, or remove it"
 def refusal_of(root: Schema, on_gateway: bool) -> str | None:
     """The first reason, with its place in the schema and what to write instead."""
     for path, reason in _refusals(root, on_gateway):
-        if path:
-            return f"at `{path[1:]}`, {reason}"
-        return reason
+        return f"at `{path[1:]}`, {reason}" if path else reason
     return None
 
 
@@ -280,9 +278,7 @@ class Violation(NamedTuple):
     names: list[str]  # the properties that are missing or not allowed
 
     def __str__(self) -> str:
-        if self.path:
-            return f"{self.path.lstrip('/')}: {self.message}"
-        return self.message
+        return f"{self.path.lstrip('/')}: {self.message}" if self.path else self.message
 
 
 def fault_in(schema: js.Value, *, on_gateway: bool = False) -> str | None:
@@ -320,9 +316,7 @@ def violations(schema: js.Value, value: js.Value, *, on_gateway: bool = False) -
 
 def _violation(schema: js.Value, error: Any) -> Violation:
     steps = [str(part) for part in error.schema_path]
-    keyword = ""
-    if steps:
-        keyword = steps[-1]
+    keyword = steps[-1] if steps else ""
     return Violation(
         "".join(f"/{part}" for part in error.instance_path),
         error.message,

@@ -93,9 +93,7 @@ def _renames(script: Script, uses: list[Variable]) -> list[Edit]:
     changed = sorted({use.name for use in uses if use.name in script.assignments})
     edits = []
     if changed:
-        separator = "; "
-        if "\n" in script.text.strip():
-            separator = "\n"
+        separator = "\n" if "\n" in script.text.strip() else "; "
         opening = "".join(f'{name}="${arg_variable(name)}"{separator}' for name in changed)
         edits.append(Edit(0, 0, opening))
     for use in uses:
@@ -147,9 +145,7 @@ def without_comments(pipeline: str) -> str:
 
 
 def _blank_comment(match: re.Match[str]) -> str:
-    if match[1]:
-        return " " * len(match[0])
-    return match[0]
+    return " " * len(match[0]) if match[1] else match[0]
 
 
 def portable_pipeline(text: str, built_in: Collection[str]) -> list[Edit]:

@@ -76,9 +76,7 @@ class Source:
     def line_at(self, offset: int) -> str:
         start = self.text.rfind("\n", 0, offset) + 1
         end = self.text.find("\n", offset)
-        if end < 0:
-            return self.text[start:]
-        return self.text[start:end]
+        return self.text[start:] if end < 0 else self.text[start:end]
 
 
 class SourceError(LobsterError):

@@ -91,9 +91,7 @@ def compile_template(text: str, *, with_filters: bool) -> Callable[[js.Value], s
             path = ""
         parts.append((text[at:start], path_reader(path), filters))
         at = end
-    as_text = js.serialize
-    if with_filters:
-        as_text = js.render
+    as_text = js.render if with_filters else js.serialize
 
     def render(item: js.Value) -> str:
         pieces = []
@@ -118,17 +116,13 @@ def _filter(name: str) -> Callable[..., js.Value]:
 def _leading_integer(text: str, default: int) -> int:
     """`parseInt(text)`, or the default where that would be NaN."""
     match = re.match(r"\s*([+-]?[0-9]{1,18})", text)
-    if match is None:
-        return default
-    return int(match[1])
+    return default if match is None else int(match[1])
 
 
 def _truncate(value: js.Value, length: str = "", *_: str) -> str:
     """The first UTF-16 units of the text, 80 by default. The dots come on top of that length."""
     text, limit = js.to_text(value), _leading_integer(length, 80)
-    if len(js.units(text)) > limit:
-        return f"{js.cut(text, limit)}..."
-    return text
+    return f"{js.cut(text, limit)}..." if len(js.units(text)) > limit else text
 
 
 def _replace(value: js.Value, old: str = "", new: str = "", *_: str) -> str:
@@ -169,9 +163,7 @@ def _check_growth(size: int, start: js.Value) -> None:
 def _split(value: js.Value, separator: str = ",", *_: str) -> list[str]:
     """An empty separator splits into UTF-16 units, which `join` puts together again."""
     text = js.to_text(value)
-    if separator:
-        return text.split(separator)
-    return list(js.units(text))
+    return text.split(separator) if separator else list(js.units(text))
 
 
 def _join(value: js.Value, separator: str = ", ", *_: str) -> str:
@@ -198,22 +190,16 @@ def _end(index: int) -> Callable[..., js.Value]:
 
 
 def _json(value: js.Value, *_: str) -> js.Value:
-    if value is js.UNDEFINED:
-        return value
-    return js.stringify(value, 2)
+    return value if value is js.UNDEFINED else js.stringify(value, 2)
 
 
 def _length(value: js.Value, *_: str) -> js.Value:
-    if isinstance(value, list | str):
-        return js.member(value, "length")
-    return 0
+    return js.member(value, "length") if isinstance(value, list | str) else 0
 
 
 def _default(value: js.Value, fallback: js.Value = js.UNDEFINED, *_: str) -> js.Value:
     """The fallback for a missing value or empty text. Zero and false are kept."""
-    if js.is_nullish(value) or value == "":
-        return fallback
-    return value
+    return fallback if js.is_nullish(value) or value == "" else value
 
 
 # A filter takes the value and its arguments as text. Like Lobster's, it ignores extra arguments.

@@ -45,16 +45,12 @@ class Action(_Model):
     @property
     def shell(self) -> str:
         """The shell text. `run` hides `command` even when it is empty."""
-        if "run" in self.model_fields_set:
-            return self.run
-        return self.command
+        return self.run if "run" in self.model_fields_set else self.command
 
     @property
     def runs_when(self) -> js.Value:
         """The condition. `condition` is another name for `when`, which wins over it."""
-        if self.when is None:
-            return self.condition
-        return self.when
+        return self.condition if self.when is None else self.when
 
 
 class Branch(Action):
@@ -224,9 +220,7 @@ def _identity_faults(settings: dict[str, js.Value]) -> Iterator[str]:
 
 def _as_mapping(value: js.Value) -> dict[str, js.Value]:
     """Lobster ignores an `env`, `args` or other group of settings that is no mapping."""
-    if isinstance(value, dict):
-        return value
-    return {}
+    return value if isinstance(value, dict) else {}
 
 
 class CostLimit(_Model):

@@ -89,13 +89,9 @@ class LintedText:
         """Every reason for which Lobster would refuse to load the workflow."""
         if self.source.is_pipeline:
             return []
-        root = None
-        if self.is_readable:
-            root = self.outline.root
+        root = self.outline.root if self.is_readable else None
         loaded = try_workflow(self.source, BUILT_IN, root)
-        if isinstance(loaded, list):
-            return loaded
-        return []
+        return loaded if isinstance(loaded, list) else []
 
     @cached_property
     def short_forms(self) -> list[ShortForm]:
@@ -111,15 +107,11 @@ class LintedText:
 
     def quoting_at(self, text: Text, index: int) -> Quoting | None:
         """How the shell reads this place, or None if the text is no shell's."""
-        if not text.is_shell:
-            return None
-        return self.script(text.node.value).quoting_at(index)
+        return self.script(text.node.value).quoting_at(index) if text.is_shell else None
 
     def env_of(self, text: Text) -> Mapping[str, Node]:
         """The variables that `env:` gives to the text's step."""
-        if text.step is None:
-            return {}
-        return self.outline.env_of(text.step)
+        return {} if text.step is None else self.outline.env_of(text.step)
 
     @cached_property
     def workflow_and_steps(self) -> list[Node]:

@@ -170,9 +170,7 @@ def _args_variable(workspace: Workspace, variable: str | None) -> Mapping[str, A
 
 
 def _located(text: str | None) -> Path | None:
-    if text:
-        return files.locate(text)
-    return None
+    return files.locate(text) if text else None
 
 
 def start_run(workspace: Workspace, run: Run, warnings: Sequence[str] = ()) -> None:
@@ -211,9 +209,7 @@ def _explain_refusal(workspace: Workspace, source: Source) -> None:
 def show_findings(
     workspace: Workspace, findings: Sequence[Finding], summary: str, text: str
 ) -> None:
-    html = None
-    if workspace.is_rich:
-        html = render.findings_html(findings, summary)
+    html = render.findings_html(findings, summary) if workspace.is_rich else None
     render.show(render.redacted(text), html)
 
 

@@ -72,9 +72,7 @@ def _last_run(cell: str, variables: Mapping[str, object]) -> Run | None:
     if name is None:
         return None
     run = variables.get(name[1])
-    if isinstance(run, Run):
-        return run
-    return None
+    return run if isinstance(run, Run) else None
 
 
 def _in_body(

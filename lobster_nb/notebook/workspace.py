@@ -57,9 +57,7 @@ class EarlierRuns:
         # Imported here because it loads the mocks, which a plain real run does without.
         from lobster_nb.runs.reuse import has_new_real_results
 
-        if has_new_real_results(self._real[-1]):
-            return self._real[-1:]
-        return self._real
+        return self._real[-1:] if has_new_real_results(self._real[-1]) else self._real
 
 
 _MAX_ENDED_CARDS = 50
@@ -98,9 +96,7 @@ class Workspace:
     def raw_cell(self) -> str:
         """The running cell as it was typed, before IPython changed it."""
         info = self._running()
-        if info is None:
-            return ""
-        return info.raw_cell or ""
+        return "" if info is None else info.raw_cell or ""
 
     @property
     def cell_key(self) -> tuple[str, str]:
@@ -122,9 +118,7 @@ class Workspace:
     def find_run(self, name: str) -> Run | None:
         """The run that this Python variable holds, if it holds one."""
         found = self.shell.user_ns.get(name)
-        if isinstance(found, Run):
-            return found
-        return None
+        return found if isinstance(found, Run) else None
 
     def require_run(self, name: str) -> Run:
         """Like `find_run`, but a missing run is an error that says what to do."""

@@ -150,9 +150,7 @@ def _agents(config: Config) -> dict[str, js.Value]:
     """Each agent's settings by id, from `agents.entries` or the older `agents.list`."""
     entries, listed = _at(config, "agents.entries"), _at(config, "agents.list")
     older = {js.to_text(_at(each, "id")): each for each in js.as_items(listed or [])}
-    if isinstance(entries, dict):
-        return older | entries
-    return older
+    return older | entries if isinstance(entries, dict) else older
 
 
 def _names(listed: js.Value) -> list[str]:
@@ -242,9 +240,7 @@ def default_agent(config: Config) -> str | None:
         defaults = [name for name in agents if name == chosen]
     else:
         defaults = [name for name, own in agents.items() if _at(own, "default") is True]
-    if len(defaults) == 1:
-        return defaults[0]
-    return None
+    return defaults[0] if len(defaults) == 1 else None
 
 
 def _unknown_agent(config: Config, agent: str | None) -> Denial | None:
@@ -292,18 +288,14 @@ def _policy_refusal(config: Config, tool: str, agent: str | None) -> Denial | No
 
 def _policy(config: Config, agent: str | None) -> js.Value:
     """The agent's own `tools`, or with no agent the global ones."""
-    if agent:
-        return _at(_agents(config).get(agent), "tools")
-    return config.get("tools")
+    return _at(_agents(config).get(agent), "tools") if agent else config.get("tools")
 
 
 def _allowing(config: Config, tools: list[str], agent: str | None) -> Config:
     """The setting that allows these tools, keeping what the same list already has."""
     policy = _policy(config, agent)
     # OpenClaw refuses `allow` and `alsoAllow` side by side.
-    key = "alsoAllow"
-    if _at(policy, "allow"):
-        key = "allow"
+    key = "allow" if _at(policy, "allow") else "alsoAllow"
     setting = {"tools": {key: list(dict.fromkeys([*_names(_at(policy, key)), *tools]))}}
     if agent and _at(config, "agents.list"):
         return {"agents": {"list": [{"id": agent, **setting}]}}
@@ -330,9 +322,7 @@ def snippet_for(config: Config, find_refusals: Callable[[Config], Iterable[Denia
         if not new:
             break
         added, config = _with(added, new[0]), _with(config, new[0])
-    if not added:
-        return ""
-    return json.dumps(added, ensure_ascii=False)
+    return json.dumps(added, ensure_ascii=False) if added else ""
 
 
 def _with(config: js.Value, setting: js.Value) -> js.Value:

@@ -129,9 +129,7 @@ def _config(given: Path | None, agent: str | None) -> Iterator[Check]:
         return
     path = given or default
     config = read_config(path)
-    scope = "globally"
-    if agent:
-        scope = f"for the agent `{agent}`"
+    scope = f"for the agent `{agent}`" if agent else "globally"
     refused = _refusals(config, agent)
     file = files.shown(path)
     for tool, refusal in refused.items():
@@ -190,9 +188,7 @@ def examine_workflow(path: Path, config_path: Path | None, agent: str | None) ->
 
 def _usual_config() -> Path | None:
     path = usual_config_path()
-    if path.exists():
-        return path
-    return None
+    return path if path.exists() else None
 
 
 def _programs(needs: Needs) -> Iterator[Check]:

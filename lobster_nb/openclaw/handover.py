@@ -126,9 +126,7 @@ def _size_limit(given: float | None, runs: Sequence[Execution]) -> float:
         for decision in run.history.decisions:
             envelopes.append(gates.envelope("needs_approval", [], decision.pause.request))
     longest = max(len(js.stringify(each, 2).encode()) for each in envelopes)
-    if longest > defaults.MAX_STDOUT_BYTES:
-        return 2 * longest
-    return defaults.MAX_STDOUT_BYTES
+    return 2 * longest if longest > defaults.MAX_STDOUT_BYTES else defaults.MAX_STDOUT_BYTES
 
 
 def _item_counts(runs: Sequence[Execution]) -> ItemCounts:

@@ -108,9 +108,7 @@ def _warn_of_other_folder(execution: Execution, cwd: str | None) -> None:
     with suppress(RequestError):
         if folder_inside(root, cwd) == began_in:
             return
-    there = "the gateway's folder"
-    if cwd:
-        there = f"`{cwd}`"
+    there = f"`{cwd}`" if cwd else "the gateway's folder"
     needed = js.stringify(os.path.relpath(began_in, root))
     execution.warn(
         f"OpenClaw does not remember a run's `cwd`, so there the approved steps would run in {there}. "

@@ -19,9 +19,7 @@ def approver() -> str:
 
 def approval(is_approved: bool) -> Answer:
     """A yes or a no from the default approver."""
-    if is_approved:
-        return Answer("approve", by=approver())
-    return Answer("reject", by=approver())
+    return Answer("approve", by=approver()) if is_approved else Answer("reject", by=approver())
 
 
 def answer_for(pause: Pause, given: js.Value) -> Answer:
@@ -39,9 +37,7 @@ def check_answers(program: Program, options: RunOptions) -> None:
     kinds = program.gate_ids
     for gate, given in options.answers.items():
         if gate not in kinds:
-            known = "It has no gates."
-            if kinds:
-                known = f"Its gates are {', '.join(kinds)}."
+            known = f"Its gates are {', '.join(kinds)}." if kinds else "It has no gates."
             raise RequestError(f"There is no gate `{gate}`.{did_you_mean(gate, kinds)} {known}")
         if kinds[gate] != "approval":
             continue

@@ -156,15 +156,11 @@ class Execution:
 
     def position_of(self, pause: Pause) -> int:
         """Which of the program's steps or stages the gate is."""
-        if self._program.workflow:
-            return pause.step
-        return pause.stage or 0
+        return pause.step if self._program.workflow else pause.stage or 0
 
     def step_of(self, pause: Pause) -> str:
         """The id of the step or stage that the gate is."""
-        if self._program.workflow:
-            return pause.gate
-        return stage_id(self.position_of(pause))
+        return pause.gate if self._program.workflow else stage_id(self.position_of(pause))
 
     # Moving it on.
 
@@ -261,10 +257,7 @@ class Execution:
 
     def _wait_at(self, pause: Pause) -> None:
         self._pause = pause
-        if pause.is_approval:
-            self._status = "needs_approval"
-        else:
-            self._status = "needs_input"
+        self._status = "needs_approval" if pause.is_approval else "needs_input"
         self._record_of(pause).end(self._status)
         name = self.step_of(pause)
         question = self._reused.question_at(name, pause)

@@ -114,9 +114,7 @@ class History(CallLog):
             self.steps[(*path, name)] = StepRecord("cancelled")
 
     def _own_copy(self, result: Result) -> Result:
-        if self._must_copy_results:
-            return dict(js.plain(result))
-        return dict(result)
+        return dict(js.plain(result)) if self._must_copy_results else dict(result)
 
 
 # The one place where a run learns its secrets.

@@ -286,9 +286,7 @@ def _gate_before(step: Step, gates: Sequence[Step]) -> str | None:
     named = {match[0] for match in REFERENCE.finditer(js.render(step.runs_when))}
     certain = [gate for gate in gates if f"${gate.id}.approved" in named]
     certain = certain or [gate for gate in gates if gate.runs_when is None]
-    if certain:
-        return certain[-1].id
-    return None
+    return certain[-1].id if certain else None
 
 
 def _uses_in_pipeline(program: Program) -> Iterator[MockUse]:

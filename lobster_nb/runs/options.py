@@ -175,16 +175,12 @@ def with_checked_stop(program: Program, options: RunOptions) -> RunOptions:
                 f"`--to {last}` comes before `--from {first}`, so nothing was run. "
                 f"Stop at `{first}` or at a later step."
             )
-    if last == ids[-1]:
-        return replace(options, last=None)
-    return replace(options, last=last)
+    return replace(options, last=None) if last == ids[-1] else replace(options, last=last)
 
 
 def end_of(program: Program, options: RunOptions) -> int | None:
     """The index of the first step that is left out, if any is."""
-    if options.last is None:
-        return None
-    return program.step_ids.index(options.last) + 1
+    return None if options.last is None else program.step_ids.index(options.last) + 1
 
 
 def stop_notice(program: Program, options: RunOptions) -> str:

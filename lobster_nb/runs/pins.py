@@ -52,9 +52,7 @@ def pins_from(origin: Run | Path, program: Program, options: RunOptions) -> Pins
     if isinstance(origin, Path):
         recording = read_recording(origin)
         calls, state = recording.calls, read_entries(recording.state)
-        args = {}
-        if recording.run:
-            args = recording.run.args
+        args = recording.run.args if recording.run else {}
     else:
         before = state_of(origin)
         if isinstance(before, NotStarted) or not before.options.real:

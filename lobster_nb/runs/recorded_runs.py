@@ -93,9 +93,7 @@ class Recorder:
             if objection != _NOT_YET:
                 execution.warn(objection)
             return
-        path = target
-        if objection:
-            path = own or _free_name_beside(target)
+        path = own or _free_name_beside(target) if objection else target
         recording.write_recording(path, outcome, state, map(Block, calls))
         self._note(written=str(path), written_stamp=_stamp(path))
         if objection:
@@ -186,9 +184,7 @@ def _outcome_of(
         digest_of_input("answer", list(each.answer), redactor)
         for each in execution.history.decisions
     ]
-    status = execution.status
-    if execution.stopped_after:
-        status = "partial"
+    status = "partial" if execution.stopped_after else execution.status
     return RecordedEnding(
         status=status,
         workflow=digest(execution.program.text.strip()),

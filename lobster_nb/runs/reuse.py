@@ -89,9 +89,7 @@ def _start_from(
             raise _refusal(first, f"the result of `{name}` is mocked, and this run is real")
         if name in reusable:
             steps[name] = _reused_step(before, name)
-    args = before.args
-    if before.reused.steps:
-        args = dict(before.reused.args)
+    args = dict(before.reused.args) if before.reused.steps else before.args
     if program.workflow and any(step.calls for step in steps.values()):
         warnings += _doubts_about_args(args, program.with_defaults(options.args))
     snapshot = Snapshot(

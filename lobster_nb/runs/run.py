@@ -102,9 +102,7 @@ class Tabular:
 
 
 def _as_row(item: js.Value) -> dict[str, js.Value]:
-    if isinstance(item, dict):
-        return item
-    return {"value": item}
+    return item if isinstance(item, dict) else {"value": item}
 
 
 class StepResult(Tabular):
@@ -129,9 +127,7 @@ class StepResult(Tabular):
     def stdout(self) -> str:
         """What it printed. An inline stage has only items, which are given as JSON."""
         result = self._record.result
-        if "stdout" in result:
-            return str(result["stdout"])
-        return js.render(result.get("json"))
+        return str(result["stdout"]) if "stdout" in result else js.render(result.get("json"))
 
     @property
     def stderr(self) -> str:
@@ -145,9 +141,7 @@ class StepResult(Tabular):
         return js.plain(result.get("json", result.get("response")))
 
     def _records(self) -> list[js.Value]:
-        if self.json is None:
-            return self.stdout.splitlines()
-        return js.as_items(self.json)
+        return self.stdout.splitlines() if self.json is None else js.as_items(self.json)
 
     def __repr__(self) -> str:
         return f"Step({self.id!r}, status={self.status!r})"
@@ -212,9 +206,7 @@ class Run(Tabular):
         """The result's items. Reading it raises if the run is paused or has failed."""
         pause = raise_if_failed(self)._state.pause
         if pause:
-            method = "respond(…)"
-            if pause.is_approval:
-                method = "approve()"
+            method = "approve()" if pause.is_approval else "respond(…)"
             message = f"The run is paused at `{pause.gate}`, so it has no output yet."
             raise self._own(LobsterError(f"{message} Call `.{method}` first."))
         return list(js.plain(self._execution.output))
@@ -234,9 +226,7 @@ class Run(Tabular):
     def gate(self) -> Gate | None:
         """The open gate, if the run is paused."""
         pause, token = self._state.pause, self._hand_out_token()
-        if pause is None or token is None:
-            return None
-        return gate_of(pause, token)
+        return None if pause is None or token is None else gate_of(pause, token)
 
     @property
     @within_limits()
@@ -475,9 +465,7 @@ def on_change(run: Run, listener: Callable[[], None]) -> Callable[[], None]:
 
 def last_outcome(run: Run) -> str:
     """What became of the gate that was answered last, if any was."""
-    if run._last_answer is None:
-        return ""
-    return describe_outcome(run._last_answer, run._execution)
+    return "" if run._last_answer is None else describe_outcome(run._last_answer, run._execution)
 
 
 def envelope_of(run: Run) -> dict[str, js.Value]:

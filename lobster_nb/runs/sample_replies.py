@@ -63,9 +63,7 @@ def reply_with(call: Call, reads: list[Read], schemas: Sequence[js.Value]) -> js
         return merged
     if call.tool:
         reads = _in_details(reads)
-    if not reads:
-        return js.UNDEFINED
-    return js.coalesce(_shaped(reads), [])
+    return js.UNDEFINED if not reads else js.coalesce(_shaped(reads), [])
 
 
 def paths_read(outline: Outline, step: StepOutline, call: Call) -> list[list[str]]:
@@ -126,9 +124,7 @@ def _reads_of(outline: Outline, within: Node, name: str) -> Iterator[Read]:
 
 def _compared_with(reference: re.Match[str]) -> js.Value:
     comparison = _COMPARISON.match(reference.string, reference.end())
-    if comparison is None:
-        return None
-    return js.coalesce(js.parse_or_undefined(comparison[1]), None)
+    return None if comparison is None else js.coalesce(js.parse_or_undefined(comparison[1]), None)
 
 
 def reads_under(reads: list[Read], prefix: list[str]) -> list[Read]:
@@ -168,9 +164,7 @@ def schema_of(call: Call, stages: Sequence[Stage]) -> js.Value:
 def _model_answer(wanted: js.Value, reads: list[Read]) -> js.Value:
     """A mock of a model gives only the answer, which the step's JSON holds further in."""
     reads = [read for path in _ANSWER_PATHS for read in reads_under(reads, path)]
-    if wanted:
-        return _fitting(wanted, reads)
-    return js.coalesce(_shaped(reads), {})
+    return _fitting(wanted, reads) if wanted else js.coalesce(_shaped(reads), {})
 
 
 def _fitting(wanted: js.Value, reads: list[Read]) -> js.Value:

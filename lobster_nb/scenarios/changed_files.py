@@ -57,9 +57,7 @@ def widen_files(expect: Block, changed: Changed, lasting: Lasting) -> None:
     new_names = [name for name in actual if name not in expect["files"]]
     kinds, contents = Block(), Block()
     for name, kind in expect["files"].items():
-        pattern = name
-        if name not in actual:
-            pattern = _closest_pattern(name, new_names)
+        pattern = _closest_pattern(name, new_names) if name not in actual else name
         kinds[pattern] = kind
         if name not in expect.get("contents", {}):
             continue

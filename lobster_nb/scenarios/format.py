@@ -75,9 +75,7 @@ def varied(base: Fields, changes: Fields) -> Fields:
 
 
 def _mapping(value: js.Value) -> Fields:
-    if isinstance(value, dict):
-        return value
-    return {}
+    return value if isinstance(value, dict) else {}
 
 
 def _look_up(name: js.Value, what: str, known: Fields, where: Where) -> js.Value:

@@ -151,9 +151,7 @@ class HereAndNow:
         if _whole(match) in self._supplied:
             return match[0]
         self._hidden.add(_whole(match))
-        if match["folder"]:
-            return ANY
-        return re.sub(r"[^\s/,]+", ANY, match[0])
+        return ANY if match["folder"] else re.sub(r"[^\s/,]+", ANY, match[0])
 
 
 def _days_of(moments: set[str]) -> set[str]:

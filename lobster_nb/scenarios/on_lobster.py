@@ -195,9 +195,7 @@ class ShimmedLobster:
     def _environment(self, url: str, trial: TrialTools) -> dict[str, str]:
         """Lobster's environment, with its shell, programs, gateway and state pointed at ours."""
         shims = self.shims.put_on_path("bin", [_SHELL_NAME, *trial.programs])
-        search_path = shims
-        if self.lobster.needs_path:
-            search_path = f"{shims}:{self.env.get('PATH', '')}"
+        search_path = f"{shims}:{self.env.get('PATH', '')}" if self.lobster.needs_path else shims
         return {
             **self.env,
             **lobster_variables(self.env, url, self.shims.folder),

@@ -171,9 +171,7 @@ def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:
     else:
         changes = list(_changes(scenario, replay, observed))
     detail = Redactor().text("\n".join(changes))
-    if detail:
-        return Verdict("failed", detail)
-    return Verdict("passed")
+    return Verdict("failed", detail) if detail else Verdict("passed")
 
 
 def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator[str]:

@@ -52,9 +52,7 @@ def _changes(base: Fields, wanted: Fields) -> Fields | None:
             changes[key] = value
     if not _same(reply, _part(base, REPLY_KEYS)):
         changes |= reply or {"stdout": ""}
-    if _identity(varied(base, changes)) == _identity(wanted):
-        return changes
-    return None
+    return changes if _identity(varied(base, changes)) == _identity(wanted) else None
 
 
 class _Table:
@@ -82,9 +80,7 @@ class _Table:
         if name is None:
             return None
         changes = _changes(self._full[name], fields)
-        if changes is None:
-            return None
-        return Block(like=name, **changes)
+        return None if changes is None else Block(like=name, **changes)
 
     def add(self, fields: Fields) -> str:
         name = self.name_of(fields)

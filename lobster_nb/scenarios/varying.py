@@ -254,9 +254,7 @@ class EarlierScenarios:
         return fits(self._new_values.sub(self._as_wildcard, text), earlier)
 
     def _as_wildcard(self, match: re.Match[str]) -> str:
-        if match[0] in self._fixed:
-            return match[0]
-        return re.sub(r"[^\s/,]+", ANY, match[0])
+        return match[0] if match[0] in self._fixed else re.sub(r"[^\s/,]+", ANY, match[0])
 
 
 def _at_earlier_clock(draft: Block, earlier: dict[str, js.Value]) -> dict[str, js.Value]:

@@ -55,9 +55,7 @@ def _made_up(real: js.Value, wanted: js.Value) -> Iterator[js.Value]:
     elif isinstance(real, str):
         # A pattern may spell out how the value starts, as in `^sk-`.
         start = re.match(r"\^?([\w-]*)", js.to_text(js.field(wanted, "pattern")))
-        kept = ""
-        if start and real.startswith(start[1]):
-            kept = start[1]
+        kept = start[1] if start and real.startswith(start[1]) else ""
         rest = re.sub(r"\d", "1", re.sub("[A-Z]", "A", re.sub("[a-z]", "a", real[len(kept) :])))
         yield kept + rest
 
@@ -107,9 +105,7 @@ def _scenario_of(execution: Execution) -> Block:
     expect = Block(status=execution.status)
     if execution.status == "ok":
         expect["output"] = redactor.value(js.plain(execution.output))
-    cwd = ""
-    if options.folder != options.root:
-        cwd = str(options.folder.relative_to(options.root))
+    cwd = str(options.folder.relative_to(options.root)) if options.folder != options.root else ""
     optional = {
         "args": redactor.variables(options.args),
         "cwd": cwd,
@@ -195,6 +191,4 @@ def _shown(pause: Pause) -> dict[str, js.Value]:
         return {"shows": {"items": items}}
     # An inline gate's preview changes in export, and one that was cut may end in half a secret.
     is_stable = pause.stage is None and len(js.units(js.to_text(preview))) < PREVIEW_LENGTH
-    if preview and is_stable:
-        return {"shows": {"preview": preview}}
-    return {}
+    return {"shows": {"preview": preview}} if preview and is_stable else {}

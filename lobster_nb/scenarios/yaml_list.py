@@ -37,9 +37,7 @@ class Piece:
 
     @property
     def text(self) -> str:
-        if self.node is None:
-            return ""
-        return self.node.text[self.start : self.end]
+        return "" if self.node is None else self.node.text[self.start : self.end]
 
     @property
     def stays(self) -> bool:
@@ -89,9 +87,7 @@ def _one_item_a_line(root: Node, key: str) -> Node:
     comments = _as_lines(_comments(root, 0, len(root.text)), "")
     value = Block(js.plain(root.value))
     items = [Block(item) for item in value.pop(key) or []]
-    listed = ""
-    if items:
-        listed = _indented(dump(items), "  ")
+    listed = _indented(dump(items), "  ") if items else ""
     return parse(f"{comments}{dump(value)}{key}:\n{listed}")
 
 

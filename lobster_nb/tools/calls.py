@@ -71,9 +71,7 @@ class Call:
 
 def script_of(call: Call) -> str | None:
     """The shell text of a call that stands for a whole script."""
-    if len(call.argv) == 3 and call.argv[:2] == _SHELL:
-        return call.argv[2]
-    return None
+    return call.argv[2] if len(call.argv) == 3 and call.argv[:2] == _SHELL else None
 
 
 def script_argv(script: str) -> list[str]:

@@ -23,9 +23,7 @@ def json_text(value: js.Value) -> str:
 
 def tool_result(tool: str, details: js.Value) -> dict[str, js.Value]:
     """A tool's value as the gateway wraps it: once as text for a model, and once as data."""
-    shown = details
-    if tool == LLM_TOOL:
-        shown = details["json"]
+    shown = details["json"] if tool == LLM_TOOL else details
     return {"content": [{"type": "text", "text": js.stringify(shown, 2)}], "details": details}
 
 
@@ -49,9 +47,7 @@ def llm_result(answer: js.Value, action: str | None) -> dict[str, js.Value]:
 def answer_in(result: js.Value) -> js.Value:
     """The model's answer inside a result: the reverse of `llm_result`."""
     wrapped = js.field(js.field(result, "details"), "json")
-    if wrapped is js.UNDEFINED:
-        return js.field(js.field(result, "output"), "data")
-    return wrapped
+    return js.field(js.field(result, "output"), "data") if wrapped is js.UNDEFINED else wrapped
 
 
 def as_reply(response: Response) -> Reply:
@@ -75,9 +71,7 @@ def as_response(reply: Reply) -> Response:
     if reply.exit_code >= _LOWEST_STATUS and reply.stdout:
         return Response(reply.exit_code, reply.stdout)
     error = {"type": "mocked", "message": reply.stderr or "tool execution failed"}
-    status = 500
-    if 400 <= reply.exit_code < 600:
-        status = reply.exit_code
+    status = reply.exit_code if 400 <= reply.exit_code < 600 else 500
     return Response(status, js.stringify({"ok": False, "error": error}))
 
 
@@ -169,6 +163,4 @@ def with_content_type(headers: Mapping[str, str], *, is_json: bool) -> dict[str,
 def respond(exchange: Exchange, status: int, headers: Mapping[str, str], body: str) -> Reply:
     """Note an answer's status and headers on the exchange, and give its reply."""
     exchange.status, exchange.headers = status, headers
-    if status >= _LOWEST_FAILURE:
-        return Reply(body, exit_code=status)
-    return Reply(body)
+    return Reply(body, exit_code=status) if status >= _LOWEST_FAILURE else Reply(body)

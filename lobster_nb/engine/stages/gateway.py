@@ -179,6 +179,4 @@ def _arguments(call: StageCall) -> list[js.Value]:
         key = js.to_string(js.coalesce(call.flag("item-key"), "item"))
         return [js.ordered({**shared, key: item}) for item in call.items]
     args = call.json("args-json")
-    if args is js.UNDEFINED:
-        return [{}]
-    return [args]
+    return [{}] if args is js.UNDEFINED else [args]

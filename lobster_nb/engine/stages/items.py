@@ -41,9 +41,7 @@ def _operand(text: str) -> js.Value:
     if text in ("true", "false", "null"):
         return js.parse(text)
     number = js.to_number(text)
-    if js.trim(text) and not math.isnan(number):
-        return number
-    return text
+    return number if js.trim(text) and not math.isnan(number) else text
 
 
 def _test(sign: str, right: js.Value) -> Callable[[js.Value], bool]:
@@ -95,9 +93,7 @@ def head(call: StageCall) -> Items:
 
 def _keys(call: StageCall, path: str | None) -> Items:
     """What each item has at this path, or the items themselves if there is no path."""
-    if not path:
-        return call.items
-    return list(map(path_reader(path), call.items))
+    return call.items if not path else list(map(path_reader(path), call.items))
 
 
 @stage(
@@ -119,9 +115,7 @@ def sort(call: StageCall) -> Items:
     present = [index for index, key in enumerate(keys) if not (key is None or key is js.UNDEFINED)]
     kinds = set(map(type, keys)) - {type(None), type(js.UNDEFINED)}
     if kinds & {int, float} and kinds - {int, float}:
-        sign = 1
-        if descending:
-            sign = -1
+        sign = -1 if descending else 1
         by_key = cmp_to_key(lambda a, b: sign * _compare(a, b))
         pairs = sorted(zip(keys, call.items, strict=True), key=lambda pair: by_key(pair[0]))
         return [item for _, item in pairs]
@@ -136,9 +130,7 @@ def sort(call: StageCall) -> Items:
 def _compare(left: js.Value, right: js.Value) -> int:
     """Negative if `left` comes first, positive if `right` does, and 0 for a tie."""
     if js.is_nullish(left):
-        if js.is_nullish(right):
-            return 0
-        return 1
+        return 0 if js.is_nullish(right) else 1
     if js.is_nullish(right):
         return -1
     if not (js.is_number(left) and js.is_number(right)):

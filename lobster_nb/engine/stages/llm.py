@@ -60,9 +60,7 @@ class Provider(NamedTuple):
     @property
     def source(self) -> str:
         """The name that an answer gives as its `source`."""
-        if self.call.stage.name == "llm_task.invoke":
-            return "clawd"
-        return self.name
+        return "clawd" if self.call.stage.name == "llm_task.invoke" else self.name
 
     def ask(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
         """Send the question. Whoever answers, the result has the form of an adapter's."""
@@ -84,9 +82,7 @@ class Provider(NamedTuple):
         args |= {name: payload[key] for name, key in names.items() if key in payload}
         body = {"tool": "llm-task", "action": "invoke", "args": args}
         reply = send(self.call, gateway_request(self.call, self.url, body))
-        result = None
-        if js.field(reply, "ok"):
-            result = js.field(reply, "result")
+        result = js.field(reply, "result") if js.field(reply, "ok") else None
         details = js.field(result, "details")
         answer, model = js.field(details, "json"), js.field(details, "model")
         if answer is js.UNDEFINED or js.truthy(js.field(result, "isError")):
@@ -106,9 +102,7 @@ class Provider(NamedTuple):
         url = endpoint(self.url, "/invoke", keep_path=True)
         reply = send(self.call, Request(url, payload, "adapter", token))
         # An adapter may wrap its result in `{ok, result}`, or send it bare.
-        result = reply
-        if js.field(reply, "ok"):
-            result = reply.get("result", {"output": {}})
+        result = reply.get("result", {"output": {}}) if js.field(reply, "ok") else reply
         if not (isinstance(result, dict) and "output" in result):
             raise self.call.error("got a reply with no `output` from the adapter")
         for name, kind in _RESULT_SHAPE.items():
@@ -122,9 +116,7 @@ def configured_provider(call: StageCall) -> str | None:
     for name, variables in PROVIDER_URLS.items():
         if call.setting(None, *variables):
             return name
-    if call.context.tools.gateway_url:
-        return "openclaw"
-    return None
+    return "openclaw" if call.context.tools.gateway_url else None
 
 
 def choose_provider(call: StageCall) -> Provider:
@@ -157,9 +149,7 @@ def retry_note(fault: Violation) -> list[str]:
     elif keyword in _BOUNDS:
         note = f"must be {_BOUNDS[keyword]} {js.to_string(rule)}"
     elif keyword[3:] in _COUNTED:
-        side = "fewer"
-        if keyword.startswith("max"):
-            side = "more"
+        side = "more" if keyword.startswith("max") else "fewer"
         note = f"must NOT have {side} than {rule} {_COUNTED[keyword[3:]]}"
     else:
         note = {
@@ -248,9 +238,7 @@ def _finite(value: js.Value) -> js.Value:
     if value is None:
         return None
     number = js.to_number(value)
-    if math.isfinite(number):
-        return number
-    return None
+    return number if math.isfinite(number) else None
 
 
 def _digest(value: js.Value) -> str:
@@ -373,9 +361,7 @@ def _item(
 ) -> dict[str, js.Value]:
     """A provider's result as the item that the stage gives."""
     output = result.get("output", {})
-    default_format = "text"
-    if js.truthy(output.get("data")):
-        default_format = "json"
+    default_format = "json" if js.truthy(output.get("data")) else "text"
     return {
         "kind": call.stage.name,
         **{name: result.get(name) for name in ("runId", "prompt", "model")},

@@ -74,9 +74,7 @@ def _send(call: StageCall, item: js.Value) -> js.Value:
             flags += [f"--{key}", value]
     stdout = _gog(call, "send", *flags, "--json")
     reply = js.parse_or_undefined(stdout or '{"ok":true}')
-    if reply is js.UNDEFINED:
-        return {"ok": True, "raw": stdout}
-    return reply
+    return {"ok": True, "raw": stdout} if reply is js.UNDEFINED else reply
 
 
 # `email.triage`: sorting mail by rule or by model.
@@ -142,9 +140,7 @@ def triage(call: StageCall) -> Items:
     has_model = configured_provider(call) or call.setting(None, "LOBSTER_LLM_PROVIDER")
     if not (call.flag("llm") and has_model):
         decisions = [{"id": mail["id"], "category": _by_rule(mail)} for mail in mails]
-        if wants_drafts:
-            return []
-        return [_report(decisions, mails) | {"mode": "deterministic"}]
+        return [] if wants_drafts else [_report(decisions, mails) | {"mode": "deterministic"}]
     decisions = _by_model(call, mails)
     by_id = {mail["id"]: mail for mail in mails}
     drafts = []

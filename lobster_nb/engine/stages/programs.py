@@ -42,9 +42,7 @@ def execute(call: StageCall) -> Items:
 def _command(call: StageCall) -> Command:
     """A line for the shell if the stage has one, or else its words as a program and arguments."""
     line, stdin = call.stage.shell_word, _encode(call)
-    if line:
-        return Command(script=line.value, stdin=stdin)
-    return Command(call.words, stdin=stdin)
+    return Command(script=line.value, stdin=stdin) if line else Command(call.words, stdin=stdin)
 
 
 def _encode(call: StageCall) -> str:
@@ -63,16 +61,12 @@ def _encode(call: StageCall) -> str:
 
 def _line(item: js.Value) -> str:
     """The item as one line of JSON. An undefined item has no JSON, so its line is empty."""
-    if item is js.UNDEFINED:
-        return ""
-    return js.stringify(item)
+    return "" if item is js.UNDEFINED else js.stringify(item)
 
 
 def raw_text(item: js.Value) -> str:
     """Text as it is, and any other item as JSON."""
-    if isinstance(item, str):
-        return item
-    return _line(item)
+    return item if isinstance(item, str) else _line(item)
 
 
 def read_json(call: StageCall, stdout: str) -> js.Value:

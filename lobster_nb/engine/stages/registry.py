@@ -54,9 +54,7 @@ class StageCall(NamedTuple):
     def text(self, name: str) -> str | None:
         """The flag's value, if it was given one."""
         value = self.flag(name)
-        if isinstance(value, str):
-            return value
-        return None
+        return value if isinstance(value, str) else None
 
     def setting(self, name: str | None, *variables: str) -> str:
         """The flag, or else the first of these variables that is set.

@@ -52,9 +52,7 @@ def plain_command(text: str, env: Mapping[str, str]) -> list[str] | None:
     None is always safe: the caller asks a real shell. The first word may still be one of BUILTINS.
     """
     commands = plain_pipe(text, env)
-    if commands and len(commands) == 1:
-        return commands[0]
-    return None
+    return commands[0] if commands and len(commands) == 1 else None
 
 
 def plain_pipe(text: str, env: Mapping[str, str]) -> list[list[str]] | None:
@@ -197,9 +195,7 @@ class Script:
             if node.type == "comment":
                 return "comment"
             if node.type == "heredoc_body":
-                if self._expands(node):
-                    return "double"
-                return "verbatim"
+                return "double" if self._expands(node) else "verbatim"
             if node.type in ("string", "arithmetic_expansion"):
                 return "double"
             if node.type in _FRESH_QUOTING:

@@ -128,12 +128,8 @@ def explain_syntax_error(text: str, error: yaml.MarkedYAMLError) -> SourceError:
     terms of its grammar. So the text up to that line is searched for known causes, the surest
     first. The parser's own words are the last resort.
     """
-    offset = 0
-    if error.problem_mark:
-        offset = min(error.problem_mark.index, len(text))
-    began = offset
-    if error.context_mark:
-        began = error.context_mark.index
+    offset = min(error.problem_mark.index, len(text)) if error.problem_mark else 0
+    began = error.context_mark.index if error.context_mark else offset
     if "quoted scalar" in (error.context or "") and "end of" in (error.problem or ""):
         return SourceError("The quote that opens here is never closed.", began)
     # The parser misses a key's colon only on a later line. The mistake is where the key began.
@@ -160,9 +156,7 @@ def _open_json_before(text: str, end: int) -> int | None:
     if not keys or keys[-1][1] in ("|", ">"):
         return None
     match = _OPEN_JSON.search(text, keys[-1].start(), end)
-    if match is None:
-        return None
-    return match.start()
+    return None if match is None else match.start()
 
 
 MAX_DEPTH = 100
@@ -280,16 +274,12 @@ class _Builder:
 
     @property
     def innermost_start(self) -> int:
-        if not self.open:
-            return 0
-        return self.open[-1].node.start
+        return 0 if not self.open else self.open[-1].node.start
 
     @property
     def _indent(self) -> int:
         """The column of the nearest block collection, or -1 outside them all."""
-        if not self.open:
-            return -1
-        return self.open[-1].indent
+        return -1 if not self.open else self.open[-1].indent
 
     def take(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):

@@ -51,15 +51,11 @@ class Node:
     def string(self, key: str) -> Node | None:
         """The field, if it holds text."""
         node = self.fields.get(key)
-        if node and isinstance(node.value, str):
-            return node
-        return None
+        return node if node and isinstance(node.value, str) else None
 
     def entries(self, key: str) -> dict[str, Node]:
         """The fields of the field, if it holds a mapping."""
-        if key not in self.fields:
-            return {}
-        return self.fields[key].fields
+        return {} if key not in self.fields else self.fields[key].fields
 
     def walk(self) -> Iterator[Node]:
         yield self

@@ -162,9 +162,7 @@ def invented_variable(linted: LintedText) -> Iterator[Fault]:
     for name, offset in _unset_variables(linted):
         # A step's id, alone or dressed up as in `$STEP_BUILD_STDOUT`.
         guess = re.fullmatch(r"(?:STEPS?_)?(\w+)_(?:STDOUT|JSON|OUTPUT)", name)
-        step = name
-        if guess:
-            step = guess[1].lower()
+        step = guess[1].lower() if guess else name
         if step in linted.outline.by_id and name not in linted.args:
             message = f"Lobster sets no `${name}`. Pass the result in with `stdin: ${step}.stdout`."
             yield Fault(offset, message, severity="warning")
@@ -231,9 +229,7 @@ def _unexpanded(
         return
     if arg:
         meant = f"${{{arg}}}"
-        edits = []
-        if ARG.fullmatch(meant):
-            edits = text.replace(match, meant + (match[3] or ""))
+        edits = text.replace(match, meant + (match[3] or "")) if ARG.fullmatch(meant) else []
         advice = how_to_write(linted, text, match.start(), meant)
         yield Fault(offset, f"Lobster leaves `${name}` as typed here. {advice}", edits)
         return

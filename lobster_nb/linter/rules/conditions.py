@@ -174,9 +174,7 @@ def _denied(part: Expression) -> Reference | None:
             return inner
         if _is_equality(inner):
             return _first_tested(inner, [("==", True)])
-    if part.sign in COMPARISONS:
-        return _first_tested(part, [("==", False), ("!=", True)])
-    return None
+    return _first_tested(part, [("==", False), ("!=", True)]) if part.sign in COMPARISONS else None
 
 
 def _first_tested(part: Expression, tests: list[tuple[str, bool]]) -> Reference | None:

@@ -67,9 +67,7 @@ def _first_unchecked_step(linted: LintedText, gate: StepOutline) -> StepOutline 
     )
     may_fail = gate.get("on_error") == "continue"
     for step in linted.steps_after(gate):
-        condition = ""
-        if step.condition:
-            condition = str(step.condition.value)
+        condition = str(step.condition.value) if step.condition else ""
         shares_condition = gate.condition and condition == str(gate.condition.value)
         is_safe = checks_gate.search(condition) or (shares_condition and not may_fail)
         if step.does_work and not is_safe:

@@ -300,9 +300,7 @@ def arg_without_default_key(linted: LintedText) -> Iterator[Fault]:
         if node.value is None or isinstance(node.value, dict):
             continue
         value = splice.spell(node.value, in_flow=True)
-        fixed = f"{{default: {value}}}"
-        if linted.source.is_json:
-            fixed = f'{{"default": {value}}}'
+        fixed = f'{{"default": {value}}}' if linted.source.is_json else f"{{default: {value}}}"
         edits = []
         if node.style != "block":  # rewriting a block on one line would lose its comments
             edits.append(Edit(node.start, node.end, fixed))

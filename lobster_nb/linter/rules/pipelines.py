@@ -96,9 +96,7 @@ def _complaints(stage: Stage) -> Iterator[tuple[int, str]]:
             and js.parse_or_undefined(text) is js.UNDEFINED
         ):
             yield stage.flags[name].word.start, f"`--{name}` is not JSON. Put it in single quotes."
-    first = ""
-    if stage.positional:
-        first = stage.positional[0].value
+    first = stage.positional[0].value if stage.positional else ""
     if stage.name == "where" and "$" not in first and not PREDICATE.fullmatch(first):
         yield stage.start, "it needs one word such as `size>=10`. Put a test with spaces in quotes."
     if stage.name in ("pick", "state.get", "state.set") and not first:
@@ -128,9 +126,7 @@ def meant_stage(stage: Stage) -> str | None:
     spec = BUILT_IN[name]
     takes_the_words = spec.max_words is None or len(stage.positional) <= spec.max_words
     takes_the_flags = all(spec.flag_named(flag) for flag in stage.flags)
-    if takes_the_words and takes_the_flags:
-        return name
-    return None
+    return name if takes_the_words and takes_the_flags else None
 
 
 @rule("misspelt-stage", "warning")

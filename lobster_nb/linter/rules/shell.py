@@ -60,9 +60,7 @@ def stage_in_shell(linted: LintedText) -> Iterator[Fault]:
             if not _is_stage(script, command):
                 continue
             name = command.words[0].text
-            place = "`pipeline:`"
-            if name == "approve":
-                place = "a step with `approval:`"
+            place = "a step with `approval:`" if name == "approve" else "`pipeline:`"
             offset = shell.offset_of(command.words[0].start)
             message = (
                 f"This `{name}` is a Lobster stage, which the shell does not have. Use {place}."
@@ -107,9 +105,7 @@ def _as_stages(shell: ShellText, command: ShellCommand) -> list[Edit]:
         or "\n" in shell.text.strip()
     ):
         return []
-    key = "command"
-    if "run" in step.node.fields:
-        key = "run"
+    key = "run" if "run" in step.node.fields else "command"
     names = [stage.name for stage in stages]
     if names == ["approve"] and step.role == "step" and not step.is_gate:
         prompt = stages[0].option("prompt")

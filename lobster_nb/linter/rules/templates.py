@@ -295,7 +295,5 @@ def _advice_for(stage: Stage) -> str:
 
 
 def _fault(offset: int, match: re.Match[str], advice: str) -> Fault:
-    form = "this `$(…)`"
-    if match[0].startswith("`"):
-        form = "this command in backticks"
+    form = "this command in backticks" if match[0].startswith("`") else "this `$(…)`"
     return Fault(offset, f"No shell runs {form}, so it is sent as typed. {advice}")

@@ -155,9 +155,7 @@ class Excerpts:
 
     def output(self, result: dict[str, js.Value]) -> Excerpt | None:
         value = output_of(result)
-        if value is js.UNDEFINED:
-            return None
-        return self.value(value)
+        return None if value is js.UNDEFINED else self.value(value)
 
 
 def output_of(result: dict[str, js.Value]) -> js.Value:
@@ -173,9 +171,7 @@ def past_the_limit(rest: str) -> str:
 
 
 def _with_whole(short: Excerpt, whole: Excerpt) -> Excerpt:
-    if short == whole:
-        return short
-    return short._replace(whole=whole)
+    return short if short == whole else short._replace(whole=whole)
 
 
 def _visible(text: str) -> str:
@@ -189,9 +185,7 @@ def _visible(text: str) -> str:
 
 
 def _as_text(value: js.Value) -> str:
-    if isinstance(value, str):
-        return value
-    return js.stringify(value)
+    return value if isinstance(value, str) else js.stringify(value)
 
 
 def _columns_of(items: list[js.Value]) -> list[str]:

@@ -74,9 +74,7 @@ class RunView:
     @property
     def sandbox_level(self) -> str | None:
         """It depends on the machine, so it must stay out of the saved card."""
-        if isinstance(self.state, NotStarted):
-            return None
-        return self.state.tools.sandbox_level
+        return None if isinstance(self.state, NotStarted) else self.state.tools.sandbox_level
 
     @property
     def stakes(self) -> Stakes:
@@ -101,9 +99,7 @@ class RunView:
 
     @property
     def error(self) -> str:
-        if self.state.error is None:
-            return ""
-        return self._excerpts.text(str(self.state.error)).text
+        return "" if self.state.error is None else self._excerpts.text(str(self.state.error)).text
 
     @property
     def output(self) -> Excerpt | None:

@@ -23,17 +23,13 @@ _MAX_NAMED = 5
 def stored_id(run: Run) -> str | None:
     """The id of the run's open gate, if other processes can answer it too."""
     token = open_token(run)
-    if token and tokens.is_stored(token):
-        return tokens.approval_id(token)
-    return None
+    return tokens.approval_id(token) if token and tokens.is_stored(token) else None
 
 
 def older_gates(run: Run) -> list[str]:
     """The ids of the other gates at which this run's workflow waits."""
     approval_id = stored_id(run)
-    if approval_id is None:
-        return []
-    return GateStore().waiting_like(approval_id)
+    return [] if approval_id is None else GateStore().waiting_like(approval_id)
 
 
 def outcome_in_another_process(run: Run) -> str:

@@ -129,9 +129,7 @@ class Plans:
         if account:
             return account
         work = work_of(step)
-        if work.is_command:
-            return self.resolved(self._scope.expand(work.text))
-        return work.summary
+        return self.resolved(self._scope.expand(work.text)) if work.is_command else work.summary
 
     def short_account(self, path: StepPath) -> str:
         """For a step that only calls a tool or prepares such a call, whose text reads badly."""

@@ -70,9 +70,7 @@ def show(
 ) -> DisplayHandle:
     """Metadata is saved with the notebook, and nbval does not compare it."""
     handle = DisplayHandle()
-    saved = None
-    if metadata:
-        saved = {"lobster_nb": metadata}
+    saved = {"lobster_nb": metadata} if metadata else None
     handle.display(bundle(text, html), raw=True, metadata=saved)
     return handle
 
@@ -177,9 +175,7 @@ def _gate_lines(gate: GateView) -> Iterator[str]:
 
 def _how_to_answer(view: RunView) -> str:
     """Text has no buttons, so it names the Python calls that do their work."""
-    go_on = "respond(…)"
-    if view.status == "needs_approval":
-        go_on = "approve()"
+    go_on = "approve()" if view.status == "needs_approval" else "respond(…)"
     name = view.state.options.name
     if name:
         return f"Answer with {name}.{go_on} or {name}.reject()."

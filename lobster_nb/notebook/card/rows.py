@@ -106,17 +106,13 @@ def _counts(made: Sequence[Exchange], changes: Mapping[str, FileChange]) -> Iter
 
 
 def _more(total: int, noun: str) -> str:
-    if total <= _MAX_LISTED:
-        return ""
-    return f"… and {counted(total - _MAX_LISTED, f'more {noun}')}"
+    return "" if total <= _MAX_LISTED else f"… and {counted(total - _MAX_LISTED, f'more {noun}')}"
 
 
 def _portable(name: str) -> str:
     """A file in HOME is shown under `~`, so that the saved card is the same for every user."""
     home = os.path.realpath(os.path.expanduser("~"))
-    if name.startswith(f"{home}/"):
-        return f"~{name.removeprefix(home)}"
-    return name
+    return f"~{name.removeprefix(home)}" if name.startswith(f"{home}/") else name
 
 
 _MAX_ROWS = 200

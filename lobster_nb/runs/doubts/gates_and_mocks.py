@@ -82,9 +82,7 @@ def bare_reply(exchange: Exchange) -> js.Value:
     if reply is None or reply.exit_code:
         return js.UNDEFINED
     value = js.parse_or_undefined(reply.stdout)
-    if is_wrapped(value):
-        return js.UNDEFINED
-    return value
+    return js.UNDEFINED if is_wrapped(value) else value
 
 
 def bare_warning(call: Call, value: js.Value, site: WrittenStep) -> DataWarning | None:
@@ -124,9 +122,7 @@ def _reading(call: Call, value: js.Value, site: WrittenStep) -> str | None:
     source = f"${step.id}.json"
     is_read = False
     for path in paths:
-        field = path
-        if outer and not is_list:
-            field = path[1:]
+        field = path[1:] if outer and not is_list else path
         if not field:
             continue
         is_read = True
@@ -135,9 +131,7 @@ def _reading(call: Call, value: js.Value, site: WrittenStep) -> str | None:
                 inner = []
             real = ".".join([source, *outer, "details", *inner, *field])
             return f", and write `{real}` for `{'.'.join([source, *path])}`"
-    if is_read:
-        return ""
-    return None
+    return "" if is_read else None
 
 
 def _after_call(stages: Sequence[Stage], call: Call) -> list[Stage]:

@@ -36,16 +36,12 @@ class _Text(_Part):
 
     @classmethod
     def of(cls, source: Source, text: str) -> Self:
-        path = None
-        if source.path:
-            path = str(source.path)
+        path = str(source.path) if source.path else None
         return cls(text=text, label=source.label, path=path, is_pipeline=source.is_pipeline)
 
     def source(self) -> Source:
         source = Source(self.text, self.label, self.is_pipeline)
-        if self.path:
-            return replace(source, path=Path(self.path))
-        return source
+        return replace(source, path=Path(self.path)) if self.path else source
 
 
 class _Child(_Part):
@@ -86,9 +82,7 @@ class _Question(_Part):
     response: Any = None  # left out if it got none
 
     def question(self) -> Question:
-        response = js.UNDEFINED
-        if "response" in self.model_fields_set:
-            response = self.response
+        response = self.response if "response" in self.model_fields_set else js.UNDEFINED
         return Question(Pause(**dict(self.pause)), response, calls_before=0)
 
 
@@ -146,9 +140,7 @@ class StoredGate(_Part):
         source, pause = self.program.source(), Pause(**dict(self.pause))
         program = load_program(source, None, has_started=True)
         places = {tuple(each.step): Place(source.label, each.line) for each in self.lines}
-        position = pause.stage
-        if program.workflow:
-            position = pause.step
+        position = pause.step if program.workflow else pause.stage
         if places.keys() != program.places.keys() or position not in range(len(program.step_ids)):
             raise ValueError("the gate is not one of its workflow's")
         if self.last not in (None, *program.step_ids[position:]):
@@ -178,9 +170,7 @@ class StoredGate(_Part):
 
 
 def _whole(limit: float | None) -> int | None:
-    if limit is None:
-        return None
-    return int(limit)
+    return None if limit is None else int(limit)
 
 
 def stored_text(

@@ -287,9 +287,7 @@ def _workflow_marks(path: Path) -> set[tuple[str, ...]]:
 
 
 def _created(gate: Pending) -> float:
-    if gate.stored is None:
-        return 0
-    return gate.stored.created
+    return 0 if gate.stored is None else gate.stored.created
 
 
 def _read(path: Path) -> tuple[StoredGate, Execution]:

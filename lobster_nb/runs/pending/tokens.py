@@ -25,9 +25,7 @@ APPROVAL_ID = re.compile(r"[0-9a-f]{8}")
 
 def new_token(is_stored: bool) -> str:
     """`lnb1`, then `r` for a stored gate or `m` for one in memory, then 128 random bits."""
-    if is_stored:
-        return f"lnb1r_{os.urandom(16).hex()}"
-    return f"lnb1m_{os.urandom(16).hex()}"
+    return f"lnb1r_{os.urandom(16).hex()}" if is_stored else f"lnb1m_{os.urandom(16).hex()}"
 
 
 def dead_end(token: str, answer: str) -> str:

@@ -236,6 +236,4 @@ def _link_target(link: Path, root: Path, copy: Path) -> Path:
     if not written.is_absolute() and named.is_relative_to(root):
         return written
     target = Path(os.path.realpath(link))
-    if target.is_relative_to(root):
-        return copy / target.relative_to(root)
-    return named
+    return copy / target.relative_to(root) if target.is_relative_to(root) else named

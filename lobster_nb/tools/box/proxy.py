@@ -401,9 +401,7 @@ class Wire:
             self._protocol.start_next_cycle()
             self._is_in_first_line = True
         event = self._next_event()
-        if isinstance(event, h11.Request):
-            return event
-        return None
+        return event if isinstance(event, h11.Request) else None
 
     def read_body(self) -> bytes:
         """Raises ValueError if it is too long."""

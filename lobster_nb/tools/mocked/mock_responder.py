@@ -148,9 +148,7 @@ def mock_method(call: Call, setting: Setting) -> str:
         return f"llm({js.stringify(call.step)}, {setting.reply(call, 'json={}')})"
     if call.tool:
         return f"tool({js.stringify(call.tool)}, {setting.reply(call, 'details={}')})"
-    reply = 'stdout=""'
-    if "--json" in call.argv:
-        reply = "json=[]"
+    reply = "json=[]" if "--json" in call.argv else 'stdout=""'
     prefix = shlex.join(suggested_words(call))
     return f"command({js.stringify(prefix)}, {setting.reply(call, reply)})"
 
@@ -178,9 +176,7 @@ def _request_of(argv: Sequence[str]) -> str | None:
     """The method and URL of a curl or wget command, without a password or a query."""
     urls = (re.match(r"(?:--url=)?(https?://)(?:[^/?#]*@)?([^?#\s]+)", word) for word in argv)
     url = next(filter(None, urls), None)
-    if url is None:
-        return None
-    return f"{_method_of(argv)} {url[1]}{url[2]}"
+    return None if url is None else f"{_method_of(argv)} {url[1]}{url[2]}"
 
 
 def _method_of(argv: Sequence[str]) -> str:
@@ -195,9 +191,7 @@ def _method_of(argv: Sequence[str]) -> str:
         ):
             if any(re.fullmatch(f"-[sSfLk]*{options}", word) for word in argv):
                 return method
-    if any(map(_SENDS_A_BODY.match, argv)):
-        return "POST"
-    return "GET"
+    return "POST" if any(map(_SENDS_A_BODY.match, argv)) else "GET"
 
 
 _LONGEST_SHOWN = 200
@@ -366,6 +360,4 @@ def _as_llm(reply: Reply, key: Key, call: Call) -> Reply:
     is_whole_result = (
         key[0] == "tool" and isinstance(answer, dict) and answer.keys() & {"details", "usage"}
     )
-    if is_whole_result:
-        return reply
-    return Reply(json_text(llm_result(answer, call.action)))
+    return reply if is_whole_result else Reply(json_text(llm_result(answer, call.action)))

@@ -178,9 +178,7 @@ def _rewrite_later(words: list[ShellWord], policy: Policy) -> Iterator[Edit]:
         code = words[2:3]
     else:
         code = words[1:2]  # the words after it name signals
-    grammar = "posix"
-    if policy.is_bash:
-        grammar = "bash"
+    grammar = "bash" if policy.is_bash else "posix"
     if code:
         yield Edit(code[0].start, code[0].start, f'"$({SHIM} {REWRITE_TEXT} {grammar} ')
         yield Edit(code[-1].end, code[-1].end, ')"')

@@ -312,9 +312,7 @@ class MockedTools:
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         """The reply of a mock of the whole step, if there is one."""
         call = step_call(caller, stdin)
-        if self.responder.replaces(call):
-            return self.serve(call, caller)
-        return None
+        return self.serve(call, caller) if self.responder.replaces(call) else None
 
     def load(self, entry: Entry, caller: Caller) -> str | None:
         """Read state or cache. The log keeps what was found first, for a replay to start from."""
@@ -348,9 +346,7 @@ class MockedTools:
         cancel.sleep(seconds)
 
     def now(self) -> datetime:
-        if self._real:
-            return self._real.now()
-        return _FIXED_TIME
+        return self._real.now() if self._real else _FIXED_TIME
 
 
 def _words_of(call: Call) -> list[Word]:

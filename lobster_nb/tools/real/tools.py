@@ -88,9 +88,7 @@ class RealTools:
 
     def load(self, entry: Entry, caller: Caller) -> str | None:
         path = entry_path(entry, caller.env, self._root)
-        text = None
-        if os.path.exists(path):
-            text = files.read_text(path)
+        text = files.read_text(path) if os.path.exists(path) else None
         self._log.state_found.setdefault(entry, text)
         return text
 

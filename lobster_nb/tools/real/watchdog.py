@@ -18,9 +18,7 @@ _SIGTERM = 15
 def members(session: int) -> list[int]:
     """The session's live processes and their descendants. Without /proc: its first group."""
     if not os.path.exists("/proc/self/stat"):
-        if group_is_alive(session):
-            return [-session]
-        return []
+        return [-session] if group_is_alive(session) else []
     parents, found = {}, set()
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -103,9 +101,7 @@ def _watch() -> None:
     pending = b""
     while True:
         sessions = set(filter(str.isdigit, watched))
-        timeout = None
-        if sessions:
-            timeout = 5
+        timeout = 5 if sessions else None
         if not select.select([0], [], [], timeout)[0]:
             # Forget finished sessions, whose ids may be given out again.
             watched -= {each for each in sessions if not members(int(each))}

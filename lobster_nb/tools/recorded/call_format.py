@@ -84,10 +84,7 @@ class StoredCall(Stored):
         if self.http:
             method, url = self.http.split(" ")
             return Call(self.step, stdin=self.stdin, method=method, url=url)
-        if self.shell:
-            argv = script_argv(self.shell)
-        else:
-            argv = shlex.split(self.command or "")
+        argv = script_argv(self.shell) if self.shell else shlex.split(self.command or "")
         args = self.args
         if self.tool and "args" not in self.model_fields_set:
             args = {}
@@ -102,9 +99,7 @@ class StoredCall(Stored):
         value = self.value
         if self.answer is not js.UNDEFINED:
             value = replies.llm_result(self.answer, self.action)
-        stdout = self.stdout
-        if value is not js.UNDEFINED:
-            stdout = replies.json_text(value)
+        stdout = replies.json_text(value) if value is not js.UNDEFINED else self.stdout
         return Reply(stdout, self.stderr, self.exit_code)
 
     def reply_to(self, exchange: Exchange) -> Reply:
@@ -199,10 +194,7 @@ def _store_reply(reply: Reply, call: Call, redactor: Redactor) -> dict[str, js.V
     if value is not js.UNDEFINED and replies.json_text(value) == stdout:
         answer = replies.answer_in(value)
         is_plain_answer = call.tool == LLM_TOOL and value == replies.llm_result(answer, call.action)
-        if is_plain_answer:
-            fields = {"answer": answer}
-        else:
-            fields = {"json": value}
+        fields = {"answer": answer} if is_plain_answer else {"json": value}
     rest = {"stderr": redactor.text(reply.stderr), "exit_code": reply.exit_code}
     return fields | {name: value for name, value in rest.items() if value}
 

@@ -56,9 +56,7 @@ def digest(text: str) -> str:
 def digest_of_input(name: str, value: js.Value, redactor: Redactor) -> str:
     """An arg or an answer. Its name may be what marks it as a secret."""
     text = js.stringify({name: value})
-    if js.stringify(redactor.value({name: value})) != text:
-        return _HIDDEN
-    return digest(text)
+    return _HIDDEN if js.stringify(redactor.value({name: value})) != text else digest(text)
 
 
 # The file of a recording: its format, and how it is read and written.
@@ -110,9 +108,7 @@ def recorded_status(path: Path) -> str | None:
     if not (os.path.exists(path) and os.path.getsize(path)):
         return None
     found = re.search(r"(?m)^run:\s+status: (\w+)", _head_of(path))
-    if found:
-        return found[1]
-    return "ok"
+    return found[1] if found else "ok"
 
 
 def _head_of(path: Path) -> str:

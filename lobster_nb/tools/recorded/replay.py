@@ -74,9 +74,7 @@ def _count_in_step(commands: Sequence[RealCall], step: str) -> int:
 def _first_word(text: str) -> str:
     """The program, tool or method of a heading. It is "" if that could be anything."""
     word = re.split("[ \x1f]", text, maxsplit=1)[0]
-    if has_gaps(word):
-        return ""
-    return word
+    return "" if has_gaps(word) else word
 
 
 def _as_far_as(stored: StoredCall, call: Call) -> Call:

@@ -101,9 +101,7 @@ class _Writer:
                     self._anchors[id(value)] = _anchor_name(value, counts)
                 return
             seen.add(id(value))
-        items = value
-        if isinstance(value, dict):
-            items = value.values()
+        items = value.values() if isinstance(value, dict) else value
         for item in items:
             if isinstance(item, dict | list | tuple):
                 self._find_anchors(item, seen, counts)
@@ -154,9 +152,7 @@ def _anchor_name(block: Block, counts: Counter[str]) -> str:
     words = (re.sub(r"[^A-Za-z0-9_]", "", each) for each in candidates)
     name = next(filter(None, words), "shared")[:40]
     counts[name] += 1
-    if counts[name] == 1:
-        return name
-    return f"{name}-{counts[name]}"
+    return name if counts[name] == 1 else f"{name}-{counts[name]}"
 
 
 def _fits_one_line(value: js.Value) -> bool:

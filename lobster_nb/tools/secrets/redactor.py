@@ -166,9 +166,7 @@ class KnownSecrets:
 
     def learn_value(self, value: js.Value, name: str = "", *, is_setting: bool = False) -> None:
         """A JSON value. Its strings are read as one text, which is far quicker than one by one."""
-        is_secret = self._judge.is_secret_field
-        if is_setting:
-            is_secret = self._judge.is_secret
+        is_secret = self._judge.is_secret if is_setting else self._judge.is_secret_field
         texts = []
         for key, text in _leaves(value, name):
             if is_secret(key, text.strip()):
@@ -258,9 +256,7 @@ def without_scheme(value: str) -> str:
     """The secret itself, without the `Bearer` that a header has before it."""
     value = value.strip()
     scheme = _SCHEME.match(value)
-    if scheme:
-        return value[scheme.end() :]
-    return value
+    return value[scheme.end() :] if scheme else value
 
 
 def field_name(holder: Mapping[str, js.Value], key: str, outer: str) -> str:
@@ -268,9 +264,7 @@ def field_name(holder: Mapping[str, js.Value], key: str, outer: str) -> str:
     if key.lower() != "value":
         return key
     name = holder.get("name", holder.get("Name"))
-    if isinstance(name, str):
-        return name
-    return outer or key
+    return name if isinstance(name, str) else outer or key
 
 
 def _leaves(value: js.Value, name: str) -> Iterator[tuple[str, str]]:
@@ -359,9 +353,7 @@ class Redactor(KnownSecrets):
         """A command's words. One may be known as a secret only by the flag before it."""
         words = [self.text(word) for word in argv]
         together = self._replaced(_BETWEEN_WORDS.join(words)).split(_BETWEEN_WORDS)
-        if len(together) == len(words):
-            return together
-        return words
+        return together if len(together) == len(words) else words
 
     def _placeholder(self, secret: str, name: str) -> str:
         return f"__REDACTED_{self.names.get(secret) or label(name)}__"
@@ -392,16 +384,12 @@ class Redactor(KnownSecrets):
         by_value = _JSON_SCALAR.sub(self._scalar, text)
         # What is left is known only by its key.
         again = self._replaced(by_value)
-        if _is_json(again):
-            return again
-        return js.stringify(self.value(js.parse(text)))
+        return again if _is_json(again) else js.stringify(self.value(js.parse(text)))
 
     def _scalar(self, match: re.Match[str]) -> str:
         value = js.parse(match[0])
         hidden = self.value(value)
-        if hidden == value:
-            return match[0]
-        return js.stringify(hidden)
+        return match[0] if hidden == value else js.stringify(hidden)
 
 
 def _is_json(text: str) -> bool:

@@ -36,15 +36,11 @@ class Label(NamedTuple):
     @property
     def full(self) -> str:
         """The title after those of its holders, such as `Guests, item 2, name`."""
-        if self.within:
-            return f"{self.within}, {self.title}"
-        return self.title
+        return f"{self.within}, {self.title}" if self.within else self.title
 
     @property
     def mark(self) -> str:
-        if self.is_required:
-            return " *"
-        return ""
+        return " *" if self.is_required else ""
 
     @property
     def spoken(self) -> str:
