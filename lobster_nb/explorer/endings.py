@@ -8,10 +8,10 @@ from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.report import Count, Report
 from lobster_nb.explorer.rerun import Rerun
-from lobster_nb.explorer.step_map import StepMap, StepNode
 from lobster_nb.language.conditions import Reference, walk
 from lobster_nb.runs.children import short_form_warning
 from lobster_nb.runs.history import History
+from lobster_nb.runs.parts import Part, StepTree
 from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.mocked.mock_responder import MockRaised
 
@@ -19,7 +19,7 @@ _EXITS_ON_PURPOSE = re.compile(r"\bexit +[1-9]|(^|[;&|\n] *)false *$")
 
 
 class Endings:
-    def __init__(self, steps: StepMap, findings: Findings) -> None:
+    def __init__(self, steps: StepTree, findings: Findings) -> None:
         self._steps = steps
         self._findings = findings
         self._reached_without_failure: set[StepPath] = set()
@@ -120,7 +120,7 @@ def _is_unrecorded(rerun: Rerun, error: LobsterError) -> bool:
 
 
 class Coverage:
-    def __init__(self, steps: StepMap) -> None:
+    def __init__(self, steps: StepTree) -> None:
         self._steps = steps
         self._reached: set[StepPath] = set()
         self._skipped: set[StepPath] = set()
@@ -155,11 +155,11 @@ class Coverage:
             names = ", ".join(map(self._name_of, never_false))
             report.not_tried.append(f"The condition was never false at: {names}.")
 
-    def _name_of(self, node: StepNode) -> str:
+    def _name_of(self, node: Part) -> str:
         """A step of a sub-workflow has the name of the step that runs it before its own."""
         return node.path[-1] if node.path in self._steps.program.places else node.name
 
-    def _went_both_ways(self, node: StepNode) -> bool:
+    def _went_both_ways(self, node: Part) -> bool:
         assert node.condition
         # A rejection ends the run, so that is the other way of a condition on an approval.
         parts = (each for each in walk(node.condition) if isinstance(each, Reference))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import Answer
 from lobster_nb.engine.ports import Reply
-from lobster_nb.explorer.step_map import ResultField
 from lobster_nb.language import js
+from lobster_nb.runs.parts import ResultField
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, StepPath
 from lobster_nb.tools.responder import Guard, Key, Recipe, Responder, guards_on

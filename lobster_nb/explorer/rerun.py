@@ -10,10 +10,10 @@ from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.faults import Deviation, FaultInjector, Plan
 from lobster_nb.explorer.report import ExploredPath
-from lobster_nb.explorer.step_map import ResultField
 from lobster_nb.language import js
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.parts import ResultField
 from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import Exchange, StepPath
 from lobster_nb.tools.clock import Clock

@@ -20,11 +20,10 @@ from typing import NamedTuple, TypeAlias
 
 from lobster_nb.explorer.faults import Deviation
 from lobster_nb.explorer.rerun import Rerun
-from lobster_nb.explorer.step_map import ApprovalGate, ResultField, StepMap, StepNode
 from lobster_nb.language import conditions, js
 from lobster_nb.language.conditions import Constant, Expression, Reference
 from lobster_nb.language.references import Scope
-from lobster_nb.language.workflow import Step
+from lobster_nb.runs.parts import ApprovalGate, Part, ResultField, StepTree
 
 # Goals are made for passing the last one, two and three gates unasked, and for passing them all.
 _NEAR_GATES = 3
@@ -54,22 +53,20 @@ class _Goal(NamedTuple):
 
 
 class Situations:
-    def __init__(self, steps: StepMap, named_gates: Iterable[str]) -> None:
+    def __init__(self, steps: StepTree, named_gates: Iterable[str]) -> None:
         self._steps = steps
         self._named_gates = set(named_gates)
         self._runs = {node: self._formula_to_run(node) for node in steps.nodes.values()}
-        self._goals_by_step: dict[StepNode, list[_Goal]] = defaultdict(list)
+        self._goals_by_step: dict[Part, list[_Goal]] = defaultdict(list)
         for goal in dict.fromkeys(self._goals()):
             for node in self._closure(goal.formula, None, 0)[0]:
                 self._goals_by_step[node].append(goal)
 
-    def matters(self, node: StepNode) -> bool:
+    def matters(self, node: Part) -> bool:
         """Whether anything that this step does can change which steps run."""
         return node in self._goals_by_step
 
-    def keys_for(
-        self, rerun: Rerun, node: StepNode, field: ResultField | None
-    ) -> Iterator[Hashable]:
+    def keys_for(self, rerun: Rerun, node: Part, field: ResultField | None) -> Iterator[Hashable]:
         """The situations in which this run meets a choice: a failure, or a value for `field`."""
         goals = self._goals_by_step.get(node, [])
         for goal in goals:
@@ -87,7 +84,7 @@ class Situations:
                 yield goal, formulas, pending, blame
 
     def _pending(
-        self, deviations: Iterable[Deviation], nodes: set[StepNode], fields: set[ResultField]
+        self, deviations: Iterable[Deviation], nodes: set[Part], fields: set[ResultField]
     ) -> Iterator[Deviation]:
         """The deviations whose effect on the goal has yet to show in a result."""
         for deviation in deviations:
@@ -99,9 +96,9 @@ class Situations:
 
     def _closure(
         self, formula: Formula, rerun: Rerun | None, index: int
-    ) -> tuple[set[StepNode], set[ResultField], tuple[Formula, ...]]:
+    ) -> tuple[set[Part], set[ResultField], tuple[Formula, ...]]:
         """All that the unknown parts of a formula depend on: steps, fields and their conditions."""
-        nodes: set[StepNode] = set()
+        nodes: set[Part] = set()
         fields: set[ResultField] = set()
         formulas = [formula]
         for each in formulas:
@@ -129,7 +126,7 @@ class Situations:
                     yield _Goal(_all([runs, formula]))
             survives += self._formula_to_survive(node)
 
-    def _formula_to_run(self, node: StepNode) -> Formula:
+    def _formula_to_run(self, node: Part) -> Formula:
         """Its own condition and its holders', and an item in the list of each loop around it."""
         needs = [_formula_of(n, n.condition) for n in (node, *node.holders()) if n.condition]
         lists = filter(None, (holder.loop_field for holder in node.holders()))
@@ -137,29 +134,29 @@ class Situations:
 
     def _formula_to_pass_unasked(self, gate: ApprovalGate) -> Formula:
         ways: list[Formula] = []
-        if gate.node.action and gate.node.action.runs_when is False:
+        if gate.node.when is False:
             return _TRUE
         if gate.node.condition:
             ways.append(_Join("!", (self._runs[gate.node],)))
-        if _goes_on_after_failing(gate.node):
+        if gate.node.goes_on_after_failing:
             ways.append(_Read(ResultField(gate.node.path, ("error",))))
         return _FALSE if not ways else _Join("||", tuple(ways))
 
-    def _formula_to_survive(self, node: StepNode) -> list[Formula]:
+    def _formula_to_survive(self, node: Part) -> list[Formula]:
         """A loop ends the run if the step that was to give its list was skipped or has failed."""
         field = node.loop_field
-        if field is None or _goes_on_after_failing(node):
+        if field is None or node.goes_on_after_failing:
             return []
         source = self._steps.node_at(field.step)
-        if not (source.condition or _goes_on_after_failing(source)):
+        if not (source.condition or source.goes_on_after_failing):
             return []
         is_there = _Join("!", (_Join("!", (_Read(field),)),))
         return [_Join("||", (_Join("!", (self._runs[node],)), is_there))]
 
 
-def deciding_steps(gate: StepNode) -> set[StepNode]:
+def deciding_steps(gate: Part) -> set[Part]:
     """The steps that a gate's condition reads, those that their conditions read, and so on."""
-    found: set[StepNode] = set()
+    found: set[Part] = set()
     waiting = [gate]
     while waiting:
         node = waiting.pop()
@@ -174,7 +171,7 @@ def deciding_steps(gate: StepNode) -> set[StepNode]:
 
 
 def failure_behind(
-    gate: ApprovalGate, rerun: Rerun, steps: StepMap, before: int
+    gate: ApprovalGate, rerun: Rerun, steps: StepTree, before: int
 ) -> tuple[str, ...]:
     """The latest failed step that the gate's condition depends on, unless somebody approved since.
 
@@ -191,11 +188,7 @@ def failure_behind(
     return latest.path
 
 
-def _goes_on_after_failing(node: StepNode) -> bool:
-    return isinstance(node.action, Step) and node.action.on_error == "continue"
-
-
-def _sources(node: StepNode, seen: set[StepNode]) -> list[StepNode]:
+def _sources(node: Part, seen: set[Part]) -> list[Part]:
     """The step, those inside it, and all whose output they take in. They are added to `seen`."""
     found, waiting = [], [node]
     while waiting:
@@ -207,7 +200,7 @@ def _sources(node: StepNode, seen: set[StepNode]) -> list[StepNode]:
     return found
 
 
-def _formula_of(node: StepNode, expression: Expression) -> Formula:
+def _formula_of(node: Part, expression: Expression) -> Formula:
     if isinstance(expression, Constant):
         return _literal(expression.value)
     if isinstance(expression, Reference):
@@ -243,7 +236,7 @@ def _is_false(formula: Formula) -> bool:
     return isinstance(formula, _Literal) and not js.truthy(_value(formula))
 
 
-def _simplified(formula: Formula, rerun: Rerun, index: int, steps: StepMap) -> Formula:
+def _simplified(formula: Formula, rerun: Rerun, index: int, steps: StepTree) -> Formula:
     """What is left of a formula once the top-level steps before this index have run."""
     if isinstance(formula, _Literal):
         return formula

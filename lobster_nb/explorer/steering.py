@@ -18,7 +18,6 @@ from lobster_nb.explorer.answers import (
 )
 from lobster_nb.explorer.faults import CallKey, Deviation, changed, data_in
 from lobster_nb.explorer.rerun import Rerun
-from lobster_nb.explorer.step_map import ResultField, StepMap, StepNode
 from lobster_nb.language import js
 from lobster_nb.language.conditions import (
     COMPARISONS,
@@ -30,6 +29,7 @@ from lobster_nb.language.conditions import (
 )
 from lobster_nb.language.references import Scope
 from lobster_nb.phrases import counted, shortened
+from lobster_nb.runs.parts import Part, ResultField, StepTree
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange
 
 # The other fields of a result say how its step ended, which answers and failures decide.
@@ -58,7 +58,7 @@ class Test(NamedTuple):
 class Steering:
     """The tests that the workflow's conditions and loops make, by the field that each reads."""
 
-    def __init__(self, steps: StepMap) -> None:
+    def __init__(self, steps: StepTree) -> None:
         self.tests: dict[ResultField, list[Test]] = defaultdict(list)
         for node in steps.nodes.values():
             if node.condition:
@@ -89,7 +89,7 @@ class Steering:
                 seen.add(wanted)
                 yield value, _gives(outcome, wanted)
 
-    def _gather(self, node: StepNode, expression: Expression) -> None:
+    def _gather(self, node: Part, expression: Expression) -> None:
         if isinstance(expression, Reference):
             self._add(node.field_of(expression.step, expression.path), Test(_IS_TRUE))
         if not isinstance(expression, Operation):
@@ -110,7 +110,7 @@ class Steering:
             self.tests[field].append(test)
 
 
-def _side(node: StepNode, operand: Expression) -> js.Value:
+def _side(node: Part, operand: Expression) -> js.Value:
     """A field or a literal. UNDEFINED for anything else."""
     if isinstance(operand, Reference):
         return node.field_of(operand.step, operand.path) or js.UNDEFINED
@@ -173,14 +173,14 @@ _MAX_GUESSES = 4
 _MAX_MADE_UP_ITEMS = 1000
 
 
-def source_calls(rerun: Rerun, steps: StepMap, field: ResultField) -> list[Exchange]:
+def source_calls(rerun: Rerun, steps: StepTree, field: ResultField) -> list[Exchange]:
     """The answered calls from which the field may come: its own step's, and then further back."""
     found: list[Exchange] = []
     sources = [steps.node_at(field.step)]
     for node in sources:
         under = rerun.execution.history.under(node.path)
         own = [each for each in under if is_changeable(rerun, each)]
-        if node.is_in_a_loop or getattr(node.action, "loop", None):
+        if node.is_in_a_loop or node.loop:
             found += own[:2] + own[2:][-1:]
         else:
             found += reversed(own)  # a step's output is most likely its last call's

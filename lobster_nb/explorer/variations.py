@@ -23,13 +23,12 @@ from lobster_nb.explorer.faults import (
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import Situations
 from lobster_nb.explorer.steering import Steering
-from lobster_nb.explorer.step_map import ResultField, StepMap, StepNode
 from lobster_nb.language import js
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.shell.script import plain_command
-from lobster_nb.language.workflow import Step
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.history import Decision
+from lobster_nb.runs.parts import Part, ResultField, StepTree
 from lobster_nb.tools.calls import Exchange, RealCall, StepPath
 
 T = TypeVar("T")
@@ -48,7 +47,7 @@ _REAL_COMMAND, _GATE, _FAILURE, _DATA = range(4)
 class Variations:
     """Each choice is tried once, and again only in a new situation (see `situations.py`)."""
 
-    def __init__(self, original: Execution, steps: StepMap, named_gates: Iterable[str]) -> None:
+    def __init__(self, original: Execution, steps: StepTree, named_gates: Iterable[str]) -> None:
         self._original = original
         self._steps = steps
         self._steering = Steering(steps)
@@ -186,10 +185,9 @@ class Variations:
             self.rounds_left_out.add(path)
         return [(i, exchange, i not in firsts) for i, exchange in calls if i in wanted]
 
-    def _is_plain(self, node: StepNode) -> bool:
+    def _is_plain(self, node: Part) -> bool:
         """Whether failing the step tells nothing of gates: it is one call, and no condition reads it."""
-        is_gate = isinstance(node.action, Step) and node.action.is_gate
-        return _is_one_call(node) and not (is_gate or self._situations.matters(node))
+        return _is_one_call(node) and not (node.is_gate or self._situations.matters(node))
 
     def _failures(
         self, rerun: Rerun, index: int, exchange: Exchange, repeats_a_round: bool
@@ -230,9 +228,11 @@ class Variations:
         failed_here = [
             d for d in rerun.plan.deviations if d.key.path[0] == node.path[0] and d.is_failure
         ]
-        if _may_go_on(node) and len(failed_here) < 2:
+        is_one_call = _is_one_call(node)
+        continues = any(each.goes_on_after_failing for each in (node, *node.holders()))
+        if (continues or not is_one_call) and len(failed_here) < 2:
             situations += self._situations.keys_for(rerun, node, None)
-        if not _is_one_call(node):  # its own `||` or `trap` may then make a guarded call
+        if not is_one_call:  # its own `||` or `trap` may then make a guarded call
             gates = self._steps.gates_before(node.path)
             situations.append(tuple(gate.id in rerun.approved for gate in gates))
         moment = node.index, index, rank
@@ -307,18 +307,12 @@ class Variations:
                 yield Plan(rerun.plan.answers, deviations, is_derived=True, is_probe=True)
 
 
-def _is_one_call(node: StepNode) -> bool:
+def _is_one_call(node: Part) -> bool:
     """Whether the step has no shell logic that could act on a failure."""
-    if node.action is None or not node.action.shell:
-        return "--shell" not in getattr(node.action, "pipeline", "")
+    if not node.action.shell:
+        return "--shell" not in node.action.pipeline
     text = REFERENCE.sub("x", ARG.sub("x", node.action.shell))
     return plain_command(text, {}) is not None
-
-
-def _may_go_on(node: StepNode) -> bool:
-    """Whether the run can go on after one of the step's calls has failed."""
-    errors = (getattr(each.action, "on_error", "stop") for each in (node, *node.holders()))
-    return not _is_one_call(node) or "continue" in errors
 
 
 def _evenly(items: Sequence[T], count: int) -> list[T]:

@@ -1,4 +1,7 @@
-"""What a notebook draws of a workflow: the author's own steps, and how far a run has got."""
+"""What a notebook draws of a workflow: the author's own steps, and how far a run has got.
+
+The drawing is shown as Mermaid, and as plain text that says the same.
+"""
 
 from __future__ import annotations
 
@@ -8,18 +11,48 @@ from typing import NamedTuple
 
 from lobster_nb.graph.formats import Arrow, Graph, Shape
 from lobster_nb.language import js
-from lobster_nb.language.outline import Outline, StepOutline
+from lobster_nb.language.outline import Outline
 from lobster_nb.language.program import GATE_STAGES, Program
-from lobster_nb.language.references import REFERENCE, Scope
 from lobster_nb.language.work import work_of
-from lobster_nb.language.workflow import Action, Step
+from lobster_nb.language.workflow import Step
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.phrases import shortened
 from lobster_nb.runs.history import History
+from lobster_nb.runs.parts import Part, StepTree, names_in
 from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.secrets import Redactor
 
 _COMMAND_WIDTH = 80
+# Each style's fill and outline.
+_COLOURS = {
+    "ok": ("#d9f2e0", "#1a7f37"),
+    "error": ("#ffe0dd", "#cf222e"),
+    "waiting": ("#fff1c2", "#9a6700"),
+    "idle": ("#eceff2", "#8c959f"),
+}
+# Each status's style and words.
+_STATES = {
+    "": ("idle", ""),
+    "ok": ("ok", "✓ ok"),
+    "partly": ("ok", "ran for some items"),
+    "error": ("error", "✕ failed"),
+    "running": ("waiting", "running"),
+    "needs_approval": ("waiting", "waiting"),
+    "needs_input": ("waiting", "waiting"),
+    "cancelled": ("idle", "cancelled"),
+    "skipped": ("idle", "skipped"),
+    "unreached": ("idle", "not run"),
+}
+_GROUP_TITLES = {"for_each": "loop", "parallel": "parallel"}
+# Mermaid reads a label as Markdown and as HTML, so all but harmless characters are escaped.
+_UNSAFE = re.compile(
+    r"""[^\w ,./=!?'✓✕…·⏎-]
+    | _(?![^\W_]) | (?<![^\W_])_   # emphasis
+    | ^- | \.(?=\ ) | (?<=www)\.   # a list or a link
+    | (?<=direction)\              # Mermaid finds this keyword even inside quotes
+    """,
+    re.VERBOSE,
+)
 
 
 class DrawnStep(NamedTuple):
@@ -51,8 +84,8 @@ def drawing_of(
 ) -> Drawing:
     """With a history, each step has its state."""
     if program.workflow:
-        drawer = _Drawer(program, args, history, redactor)
-        return Drawing(drawer.nodes(program.workflow.steps), drawer.flows)
+        drawer = _Drawer(program, history, redactor)
+        return Drawing(drawer.nodes(StepTree(program, args).top), drawer.flows)
     nodes = []
     for name, stage in zip(program.step_ids, program.stages, strict=True):
         text = redactor.text(program.text[stage.start : stage.end])
@@ -64,124 +97,92 @@ def drawing_of(
 
 
 class _Drawer:
-    """Walks the steps that run, and looks each one up in the text as it was written.
+    """Draws the steps that run, and looks each one up in the text as it was written.
 
     The two differ at a `tool` step, which runs as a pipeline after some helper steps. A step that
-    is not in the written text is such a helper, and is left out.
+    is not in the written text is such a helper, and is drawn as part of the step that it serves.
     """
 
-    def __init__(
-        self,
-        program: Program,
-        args: Mapping[str, js.Value],
-        history: History | None,
-        redactor: Redactor,
-    ) -> None:
+    def __init__(self, program: Program, history: History | None, redactor: Redactor) -> None:
         self.flows: list[Flow] = []
         self._history, self._redactor = history, redactor
         self._gate_ids = program.gate_ids
-        self._scope = Scope(program.with_defaults(args), {})
-        self._written: dict[StepPath, StepOutline] = {}
-        self._readable: dict[str, StepPath] = {}  # what `$name` means at the step being drawn
         root = read_document(program.source.text, is_json=program.source.is_json)
-        for step in Outline(root).steps:
-            if step.parent:
-                self._written[step.parent.id, step.id] = step
-            else:
-                self._written[(step.id,)] = step
+        self._written = {step.path: step for step in Outline(root).steps}
 
-    def nodes(self, steps: Sequence[Action], holder: StepPath = ()) -> list[DrawnStep]:
-        nodes, has_helper_failed = [], False
-        for step in steps:
-            path = (*holder, step.id)
-            status = _status(path, self._history)
-            if path not in self._written:
-                has_helper_failed |= status == "error"
-                continue
-            if has_helper_failed and status == "unreached":
-                status = "error"
-            has_helper_failed = False
-            nodes.append(self._node(step, path, status))
+    def nodes(self, parts: Sequence[Part]) -> list[DrawnStep]:
+        nodes, helpers = [], []
+        for part in parts:
+            if part.path in self._written:
+                nodes.append(self._node(part, helpers))
+                helpers = []
+            else:
+                helpers.append(part)
         return nodes
 
-    def _node(self, step: Action, path: StepPath, status: str) -> DrawnStep:
-        written = self._written[path]
-        self._note_flows(written, path)
-        is_gate = len(path) == 1 and step.id in self._gate_ids
-        lines = []
-        if _condition(written):
-            lines.append(self._redactor.text(f"when: {_condition(written)}"))
-        lines += self._work(step, written, is_gate)
-        children = []
-        if isinstance(step, Step):
-            lines += map(self._filled, _question(step))
-            before = dict(self._readable)
-            children = self.nodes(step.children, path)
-            if step.loop:
-                self._readable = before  # the results of a loop's body stay inside it
-            else:
-                self._readable |= {branch.path[-1]: branch.path for branch in children}
-        if written.role != "branch":  # a branch cannot read its siblings
-            self._readable[step.id] = path
-        return DrawnStep(path, work_of(step).kind, lines, status, is_gate, children)
+    def _node(self, part: Part, helpers: Sequence[Part]) -> DrawnStep:
+        written, status = self._written[part.path], _status(part.path, self._history)
+        if status == "unreached" and any(
+            _status(helper.path, self._history) == "error" for helper in helpers
+        ):
+            status = "error"
+        # Lobster ignores a branch's condition, so drawing it would mislead.
+        when = ""
+        if written.condition and written.role != "branch":
+            when = js.render(written.condition.value)
+        self._note_flows(part, helpers, when)
+        is_gate = part.parent is None and written.id in self._gate_ids
+        lines = [self._redactor.text(f"when: {when}")] if when else []
+        lines += self._work(part, is_gate)
+        kind = work_of(part.action).kind
+        return DrawnStep(part.path, kind, lines, status, is_gate, self.nodes(part.children))
 
-    def _work(self, step: Action, written: StepOutline, is_gate: bool) -> Iterator[str]:
-        work = work_of(step)
+    def _work(self, part: Part, is_gate: bool) -> Iterator[str]:
+        def filled(text: str) -> str:
+            return self._redactor.text(part.scope.with_args(text))
+
+        written, work = self._written[part.path], work_of(part.action)
         if written.get("tool") and work.kind == "pipeline" and not written.pipeline:
-            yield from map(_short_line, self._tool_call(written))
+            lines = [f"{key}: {written.get(key)}" for key in ("tool", "action") if written.get(key)]
+            for name, value in self._redactor.value(written.get("args") or {}).items():
+                lines.append(f"{name}: {js.render(value)}")
+            yield from (_short_line(filled(line)) for line in lines)
         elif work.kind == "pipeline" and is_gate:
-            yield self._filled(work.text)  # whole, since its `ask` stage holds the question
+            yield filled(work.text)  # whole, since its `ask` stage holds the question
         elif work.is_command:
-            yield _short_line(self._filled(work.text))
+            yield _short_line(filled(work.text))
         elif work.kind == "workflow":
-            yield self._filled(f"workflow: {work.text}")
+            yield filled(f"workflow: {work.text}")
         elif work.text:
-            yield self._filled(work.summary)
+            yield filled(work.summary)
+        if isinstance(part.action, Step):
+            yield from map(filled, _question(part.action))
 
-    def _tool_call(self, written: StepOutline) -> Iterator[str]:
-        for key in ("tool", "action"):
-            if written.get(key):
-                yield self._filled(f"{key}: {written.get(key)}")
-        for name, value in self._redactor.value(written.get("args") or {}).items():
-            yield self._filled(f"{name}: {js.render(value)}")
-
-    def _filled(self, text: str) -> str:
-        return self._redactor.text(self._scope.with_args(text))
-
-    def _note_flows(self, written: StepOutline, path: StepPath) -> None:
+    def _note_flows(self, part: Part, helpers: Sequence[Part], when: str) -> None:
         """One flow from each step that this one reads."""
+        written = self._written[part.path]
+        reads = {name: source for each in (*helpers, part) for name, source in each.reads.items()}
         pasted = ("run", "command", "pipeline", "env", "workflow_args", "args")
-        parts = {
+        ways = {
             "stdin": written.get("stdin"),
             "for_each": written.get("for_each"),
-            "when": _condition(written),
+            "when": when,
             "data": [written.get(key) for key in pasted],
         }
         labels: dict[StepPath, list[str]] = {}
-        for label, value in parts.items():
-            for name in dict.fromkeys(match[1] for match in REFERENCE.finditer(js.render(value))):
-                if name in self._readable:
-                    labels.setdefault(self._readable[name], []).append(label)
-        self.flows += [Flow(start, path, ", ".join(ways)) for start, ways in labels.items()]
-
-
-def _condition(written: StepOutline) -> str:
-    """Lobster ignores a branch's condition, so drawing it would mislead."""
-    if written.condition is None or written.role == "branch":
-        return ""
-    return js.render(written.condition.value)
+        for label, value in ways.items():
+            for name in dict.fromkeys(names_in(value)):
+                if name in reads and reads[name] is not part.parent:  # not a loop's variable
+                    labels.setdefault(reads[name].path, []).append(label)
+        self.flows += [Flow(start, part.path, ", ".join(each)) for start, each in labels.items()]
 
 
 def _question(step: Step) -> Iterator[str]:
     if step.input:
         yield f"input: {step.input.prompt}"
     elif step.is_gate:
-        prompt = step.approval
-        if isinstance(prompt, dict):
-            prompt = prompt.get("prompt")
-        if not isinstance(prompt, str):
-            prompt = "required"
-        yield f"approval: {prompt}"
+        prompt = step.approval.get("prompt") if isinstance(step.approval, dict) else step.approval
+        yield f"approval: {prompt if isinstance(prompt, str) else 'required'}"
 
 
 def _status(path: StepPath, history: History | None) -> str:
@@ -199,41 +200,6 @@ def _status(path: StepPath, history: History | None) -> str:
 def _short_line(text: str) -> str:
     text = " ⏎ ".join(line.strip() for line in text.strip().splitlines())
     return shortened(text, _COMMAND_WIDTH)
-
-
-# A notebook's drawing as Mermaid, and as plain text that says the same.
-
-
-# Each style's fill and outline.
-_COLOURS = {
-    "ok": ("#d9f2e0", "#1a7f37"),
-    "error": ("#ffe0dd", "#cf222e"),
-    "waiting": ("#fff1c2", "#9a6700"),
-    "idle": ("#eceff2", "#8c959f"),
-}
-# Each status's style and words.
-_STATES = {
-    "": ("idle", ""),
-    "ok": ("ok", "✓ ok"),
-    "partly": ("ok", "ran for some items"),
-    "error": ("error", "✕ failed"),
-    "running": ("waiting", "running"),
-    "needs_approval": ("waiting", "waiting"),
-    "needs_input": ("waiting", "waiting"),
-    "cancelled": ("idle", "cancelled"),
-    "skipped": ("idle", "skipped"),
-    "unreached": ("idle", "not run"),
-}
-_GROUP_TITLES = {"for_each": "loop", "parallel": "parallel"}
-# Mermaid reads a label as Markdown and as HTML, so all but harmless characters are escaped.
-_UNSAFE = re.compile(
-    r"""[^\w ,./=!?'✓✕…·⏎-]
-    | _(?![^\W_]) | (?<![^\W_])_   # emphasis
-    | ^- | \.(?=\ ) | (?<=www)\.   # a list or a link
-    | (?<=direction)\              # Mermaid finds this keyword even inside quotes
-    """,
-    re.VERBOSE,
-)
 
 
 def as_mermaid(drawing: Drawing) -> str:
@@ -272,11 +238,10 @@ def as_text(drawing: Drawing) -> str:
 
 def flattened(drawing: Drawing) -> Graph:
     """For the formats that have no groups. A member is named after its group, as in `loop/send`."""
-    boxes = []
-    for node in _every(drawing.nodes):
-        boxes.append(
-            Shape(_name(node.path), node.kind, _one_line("; ".join(node.lines)), node.is_gate)
-        )
+    boxes = [
+        Shape(_name(node.path), node.kind, _one_line("; ".join(node.lines)), node.is_gate)
+        for node in _every(drawing.nodes)
+    ]
     arrows = [Arrow(_name(start), _name(end), "next") for start, end in _order(drawing.nodes)]
     arrows += [Arrow(_name(start), _name(end), label) for start, end, label in drawing.flows]
     return Graph(boxes, arrows)
@@ -315,7 +280,8 @@ def _heading(node: DrawnStep) -> str:
 def _shape(node: DrawnStep) -> str:
     """A rounded box, or a hexagon for a gate."""
     style, _ = _STATES[node.status]
-    label = "<br>".join(_escaped(line) for line in [_heading(node), *node.lines])
+    lines = map(_one_line, [_heading(node), *node.lines])
+    label = "<br>".join(_UNSAFE.sub(lambda match: f"#{ord(match[0])};", line) for line in lines)
     return '{{"' + label + '"}}:::' + style if node.is_gate else f'("{label}"):::{style}'
 
 
@@ -323,7 +289,3 @@ def _one_line(text: str) -> str:
     """Control characters are replaced, so they cannot steer a terminal."""
     text = " ".join(line.strip() for line in js.well_formed(text).strip().splitlines())
     return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
-
-
-def _escaped(text: str) -> str:
-    return _UNSAFE.sub(lambda match: f"#{ord(match[0])};", _one_line(text))

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from lobster_nb.language import js
 from lobster_nb.language.program import GATE_STAGES, Program
-from lobster_nb.language.references import REFERENCE, Scope
+from lobster_nb.language.references import Scope
 from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Step
+from lobster_nb.runs.parts import names_in
 
 # Words of Mermaid's own, which cannot be the id of a node.
 _RESERVED = (
@@ -74,8 +75,7 @@ def graph_of(program: Program, args: Mapping[str, js.Value], clean: Callable[[st
         if before:
             arrows.append(Arrow(before, step.id, "next"))
         for label, value in _inputs(step):
-            names = (match[1] for match in REFERENCE.finditer(js.render(value)))
-            arrows += [Arrow(name, step.id, label) for name in names if name in ids]
+            arrows += [Arrow(name, step.id, label) for name in names_in(value) if name in ids]
     return Graph([_box(step, scope, clean) for step in steps], list(dict.fromkeys(arrows)))
 
 
@@ -129,10 +129,8 @@ def as_mermaid(graph: Graph) -> str:
     ids, lines = _mermaid_ids(graph.boxes), ["flowchart TD"]
     for box in graph.boxes:
         label = _entities(f"{box.id}\\n{box.detail}")
-        if box.is_gate:
-            lines.append(f'  {ids[box.id]}{{"{label}"}}')
-        else:
-            lines.append(f'  {ids[box.id]}["{label}"]')
+        shape = f'{{"{label}"}}' if box.is_gate else f'["{label}"]'
+        lines.append(f"  {ids[box.id]}{shape}")
     arrows = (
         f"  {ids[a]} -->|{_entities(label, '()[]{}@')}| {ids[b]}" for a, b, label in graph.arrows
     )

@@ -1,7 +1,7 @@
-"""A forgiving view of a workflow's steps, for the tools that work on unfinished text.
+"""A forgiving view of a workflow's steps and their shell text, with their places in the document.
 
-The models in `workflow.py` exist only for a document that loads, and hold no positions. The linter
-and the short forms need positions, and must work on a document that does not load.
+The models in `workflow.py`, and the step tree that is built from them, exist only for a document
+that loads. The linter and the short forms must also work on one that does not, and edit its text.
 """
 
 from __future__ import annotations
@@ -39,6 +39,10 @@ class StepOutline:
     @property
     def id(self) -> str:
         return js.to_text(self.get("id"))
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return (self.parent.id, self.id) if self.parent else (self.id,)
 
     def get(self, key: str) -> js.Value:
         return self.node.value.get(key)
@@ -122,9 +126,8 @@ class Outline:
 
     def env_of(self, step: StepOutline) -> dict[str, Node]:
         """The `env:` entries that reach the step, the nearest hiding the others."""
-        if step.parent:
-            return self.env_of(step.parent) | step.node.entries("env")
-        return self.root.entries("env") | step.node.entries("env")
+        around = self.env_of(step.parent) if step.parent else self.root.entries("env")
+        return around | step.node.entries("env")
 
     def fresh_id(self, wanted: str) -> str:
         """An id that no step has, kept from later callers too."""
@@ -136,11 +139,8 @@ class Outline:
         return name
 
 
-# Where a step holds shell text: its `run`, or the `exec` stages of its pipeline.
-
-
 class ShellText(NamedTuple):
-    """A piece of shell text, and the YAML string that holds it."""
+    """A step's `run` or an `exec` stage of its pipeline, and the YAML string that holds it."""
 
     step: StepOutline
     node: Node

@@ -3,32 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.errors import LobsterError
+from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.linter import lint_source
-from lobster_nb.linter.linted_text import LintedText
-from lobster_nb.linter.rules.gates import named_children
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.parts import StepTree
 
 
 def sub_workflows_below(execution: Execution, exported: Source) -> list[Path]:
     """The sub-workflows, however deep, that the text names or that the run loaded."""
-    waiting = [path for _, path in named_children(LintedText(exported))]
-    waiting += execution.sub_workflows
-    found = []
-    while waiting:
-        path = waiting.pop()
+    found: dict[Path, None] = {}
+
+    def read_once(path: Path) -> Program | None:
         if path in found:
-            continue
-        found.append(path)
-        if path.is_file():
-            waiting += [
-                each for _, each in named_children(LintedText(files.read_sub_workflow(path)))
-            ]
-    return found
+            return None
+        found[path] = None
+        return load_program(files.read_sub_workflow(path), BUILT_IN)
+
+    def load(parent: Program, reference: str) -> Program | None:
+        if "$" in reference:  # only a run can tell which file it is
+            return None
+        return read_once(files.sub_workflow_path(parent.source, reference, execution.options.root))
+
+    StepTree(replace(execution.program, source=exported), execution.options.args, load)
+    for path in execution.sub_workflows:
+        with suppress(LobsterError):  # linting the file reports it
+            if child := read_once(path):
+                StepTree(child, {}, load)
+    return list(found)
 
 
 def lint_errors(execution: Execution, exported: Source | None) -> Iterator[str]:

@@ -60,10 +60,7 @@ def asks_a_model(stage: Stage) -> bool:
 def longest_waits(steps: Sequence[Part], counts: ItemCounts) -> dict[str, Wait]:
     """The worst for the `run` request, and for any `resume` request if there is an approval gate."""
     waits = {"run": _until_a_gate(steps, counts)}
-    resumed = []
-    for index, part in enumerate(steps):
-        if isinstance(part.action, Step) and part.action.is_gate:
-            resumed.append(_until_a_gate(steps[index + 1 :], counts))
+    resumed = [_until_a_gate(steps[part.index + 1 :], counts) for part in steps if part.is_gate]
     if resumed:
         waits["resume"] = max(resumed)
     return waits
