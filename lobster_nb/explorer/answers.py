@@ -1,4 +1,7 @@
-"""Places inside a JSON value, named as a reference names them."""
+"""The answers to try at a gate or from a model: values that fit a JSON Schema.
+
+Each is an earlier answer with one place changed. A place is named as a reference names it.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from lobster_nb.language.schema import choices_of, sample_of
 from lobster_nb.runs.execution import Execution
 
 Location = tuple[str, ...]
+_MAX_COMBINATIONS = 64
 
 
 def value_at(value: js.Value, location: Location) -> js.Value:
@@ -47,9 +51,6 @@ def every_location(value: js.Value, location: Location = ()) -> Iterator[Locatio
         names = list(dict.fromkeys(["0", str(len(value) - 1)]))
     for name in names:
         yield from every_location(value_at(value, (name,)), (*location, name))
-
-
-# Values that fit a JSON Schema: responses to try at an input gate, and a model's other answers.
 
 
 def responses_for(request: dict[str, js.Value], given: Iterable[js.Value]) -> list[js.Value]:
@@ -96,12 +97,6 @@ def _variations(wanted: js.Value, start: js.Value) -> Iterator[js.Value]:
         yield from (start | {name: choice} for choice in choices_of(part))
 
 
-# The answers to try at a gate.
-
-
-_MAX_COMBINATIONS = 64
-
-
 def answers_to_try(pause: Pause, original: Execution) -> list[Answer]:
     """Every answer worth trying. The search relies on the last being the one that declines."""
     if pause.is_approval:
@@ -120,9 +115,7 @@ def _approver(pause: Pause) -> js.Value:
     """A name that the gate accepts: the one it requires, or anybody but the initiator."""
     if not needs_approver(pause.request):
         return ""
-    someone = "approver"
-    if pause.request.get("initiatedBy") == someone:
-        someone = "reviewer"
+    someone = "reviewer" if pause.request.get("initiatedBy") == "approver" else "approver"
     return pause.request.get("requiredApprover", someone)
 
 

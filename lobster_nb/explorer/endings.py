@@ -1,4 +1,4 @@
-"""Judging how a rerun ended, and passing on what its own data showed."""
+"""What the reruns show: whether each one ended well, and what they cover between them."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _EXITS_ON_PURPOSE = re.compile(r"\bexit +[1-9]|(^|[;&|\n] *)false *$")
 
 
 class Endings:
+    """Judges how each rerun ended, and passes on what its own data showed."""
+
     def __init__(self, steps: StepTree, findings: Findings) -> None:
         self._steps = steps
         self._findings = findings
@@ -34,9 +36,11 @@ class Endings:
         plan, error, name = rerun.plan, rerun.execution.error, rerun.path.name
         if error is None:
             return True
+        failure = f'The path "{name}" fails: {error}'
         if not isinstance(error, UnmockedError | MockRaised):
             if not (plan.has_failure or self._is_a_chosen_exit(rerun, error)):
-                self._report_failure(rerun, error)
+                note = self._findings.warn if plan.is_derived else self._findings.fail
+                note(failure, rerun, key=str(error))
             return True
         is_unrecorded = _is_unrecorded(rerun, error)
         if is_unrecorded and (plan.deviations or plan.is_derived):
@@ -46,10 +50,9 @@ class Endings:
         if plan.is_derived or (plan.deviations and isinstance(error, MockRaised)):
             self._findings.warn(f'The path "{name}" is not tested: {error}', key=str(error))
             return False
-        text = f'The path "{name}" fails: {error}'
         if is_unrecorded:
-            text += "\nLet the real run take this path, or run the cell with mocks."
-        self._findings.fail(text, rerun, key=str(error))
+            failure += "\nLet the real run take this path, or run the cell with mocks."
+        self._findings.fail(failure, rerun, key=str(error))
         return True
 
     def judge_probe(self, rerun: Rerun) -> None:
@@ -60,20 +63,11 @@ class Endings:
             return
         if self._is_a_chosen_exit(rerun, error):
             return
-        lines = error.message.splitlines()[:2]
-        if isinstance(error, MockRaised):
-            lines = lines[:1]
-        cause = " ".join(lines)
+        shown_lines = 1 if isinstance(error, MockRaised) else 2
+        cause = " ".join(error.message.splitlines()[:shown_lines])
         self._findings.warn(
             f"Step `{error.step}` breaks when the output of `{source}` {deviation.words}: {cause}"
         )
-
-    def _report_failure(self, rerun: Rerun, error: LobsterError) -> None:
-        text = f'The path "{rerun.path.name}" fails: {error}'
-        if rerun.plan.is_derived:
-            self._findings.warn(text, rerun, key=str(error))
-        else:
-            self._findings.fail(text, rerun, key=str(error))
 
     def _is_a_chosen_exit(self, rerun: Rerun, error: LobsterError) -> bool:
         """Whether a step that depends on a response ended the run with an `exit 1` of its own."""
@@ -116,20 +110,16 @@ def _is_unrecorded(rerun: Rerun, error: LobsterError) -> bool:
     return isinstance(error, UnmockedError) and rerun.injector.origin == "replayed"
 
 
-# What the paths have covered between them, and what they have not.
-
-
 class Coverage:
+    """The steps and the sides of conditions that the paths have reached, and those they have not."""
+
     def __init__(self, steps: StepTree) -> None:
         self._steps = steps
         self._reached: set[StepPath] = set()
         self._skipped: set[StepPath] = set()
         self._declined: set[str] = set()
 
-    def add(self, rerun: Rerun) -> None:
-        self.add_reached(rerun.execution.history)
-
-    def add_reached(self, history: History) -> None:
+    def add(self, history: History) -> None:
         """Count the steps of a run, which need not be a path of this search."""
         self._reached |= history.reached
         self._skipped |= history.skipped

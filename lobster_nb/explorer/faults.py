@@ -1,12 +1,12 @@
-"""A responder that makes chosen calls fail, or changes what they print."""
+"""What to do differently in one rerun, and the responder that fails or changes those calls."""
 
 from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import Answer
@@ -14,11 +14,8 @@ from lobster_nb.engine.ports import Reply
 from lobster_nb.language import js
 from lobster_nb.runs.parts import ResultField
 from lobster_nb.tools import replies
-from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, StepPath
-from lobster_nb.tools.responder import Guard, Key, Recipe, Responder, guards_on
-
-# What to do differently in one rerun.
-
+from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, StepPath
+from lobster_nb.tools.responder import Responder, guards_on
 
 # When something happens in a run: the top-level step, the calls so far, and then a rank.
 Moment = tuple[int, int, float]
@@ -123,35 +120,12 @@ class FaultInjector:
         self.landed: dict[Deviation, Exchange] = {}
         self.refused: list[Call] = []  # the calls that had no reply
 
-    @property
-    def origin(self) -> Origin:
-        return self._inner.origin
-
-    @property
-    def programs(self) -> Collection[str]:
-        return self._inner.programs
-
-    @property
-    def prefixes(self) -> Collection[tuple[str, ...]]:
-        return self._inner.prefixes
-
-    @property
-    def sandbox(self) -> Recipe | None:
-        return self._inner.sandbox
-
-    @property
-    def guards(self) -> Mapping[Key, Guard]:
-        return self._inner.guards
-
-    @property
-    def allowed(self) -> Collection[str]:
-        return self._inner.allowed
+    def __getattr__(self, name: str) -> Any:
+        """In all that it does not change, it is the responder that it wraps."""
+        return getattr(self._inner, name)
 
     def replaces(self, call: Call) -> bool:
         return self._real_failure_for(call) is not None or self._inner.replaces(call)
-
-    def claims(self, call: Call) -> bool:
-        return self._inner.claims(call)
 
     def advise(self, call: Call, *, is_local: bool = False) -> str:
         self.refused.append(call)
@@ -171,7 +145,10 @@ class FaultInjector:
             self.landed.setdefault(deviation, exchange)
         if any(each.is_failure for each in due):
             exchange.guarded = any(guards_on(call, self.guards).values())
-            return _failure_of(exchange)
+            if not call.url:
+                return FAILURE
+            headers = replies.usual_headers(is_json=False)
+            return replies.respond(exchange, replies.SERVER_ERROR, headers, FAILURE.stderr)
         reply = self._inner.answer(exchange, cancel)
         for deviation in due:
             reply = changed(reply, call, deviation) or reply
@@ -190,20 +167,11 @@ class FaultInjector:
         for deviation in self._deviations:
             if not deviation.is_real_command or not call.argv:
                 continue
-            is_its_place = (call.step, program_of(call)) == (
-                deviation.key.path[-1],
-                deviation.key.program,
-            )
+            key = deviation.key
+            is_its_place = call.step == key.path[-1] and program_of(call) == key.program
             if is_its_place and (deviation, call.attempt) not in self._real_failures_made:
                 return deviation
         return None
-
-
-def _failure_of(exchange: Exchange) -> Reply:
-    if exchange.call.url:
-        headers = replies.usual_headers(is_json=False)
-        return replies.respond(exchange, replies.SERVER_ERROR, headers, FAILURE.stderr)
-    return FAILURE
 
 
 def data_in(reply: Reply, call: Call) -> js.Value:
@@ -224,9 +192,7 @@ def changed(reply: Reply, call: Call, deviation: Deviation) -> Reply | None:
         return reply._replace(stdout=deviation.change(reply.stdout))
     data = deviation.change(data)
     if call.tool != LLM_TOOL:
-        if data is js.UNDEFINED:
-            return reply._replace(stdout="")
-        return reply._replace(stdout=replies.json_text(data))
+        return reply._replace(stdout="" if data is js.UNDEFINED else replies.json_text(data))
     result = replies.llm_result(js.coalesce(data, None), call.action)
     answer = replies.checked(call, Reply(replies.json_text(result)))
     return None if answer.exit_code else answer

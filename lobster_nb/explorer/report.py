@@ -47,10 +47,7 @@ def call_summary(calls: list[Call], redactor: Redactor) -> list[str]:
     parts = []
     for text, group in groupby(brief(call, redactor) for call in calls):
         count = len(list(group))
-        if count == 1:
-            parts.append(text)
-        else:
-            parts.append(f"{text} ×{count}")
+        parts.append(text if count == 1 else f"{text} ×{count}")
     if len(parts) > _SHOWN_CALLS:
         parts[_SHOWN_CALLS - 2 : -1] = [f"… {len(parts) - _SHOWN_CALLS + 1} more"]
     return parts

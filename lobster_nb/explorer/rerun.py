@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
-from lobster_nb.explorer.faults import Deviation, FaultInjector, Plan
+from lobster_nb.explorer.faults import CallKey, Deviation, FaultInjector, Plan
 from lobster_nb.explorer.report import ExploredPath
 from lobster_nb.language import js
 from lobster_nb.language.references import Result, Scope
@@ -38,8 +38,8 @@ class Rerun:
     def path(self) -> ExploredPath:
         """It is named by its answers and deviations, in the order in which they happened."""
         history, error = self.execution.history, self.execution.error
-        # An answer ranks before the call that follows it.
         redactor = self.execution.redactor()
+        # An answer ranks before the call that follows it.
         events = [
             (d.calls_before, 0, _spell(d.pause, d.answer, redactor)) for d in history.decisions
         ]
@@ -47,9 +47,7 @@ class Rerun:
         for deviation, exchange in self.injector.landed.items():
             words = f"{self._name_of(exchange)} {deviation.words}"
             events.append((positions[id(exchange)], 1, words))
-        outcome = self.execution.status
-        if error and error.step:
-            outcome = f"stops at {error.step}"
+        outcome = f"stops at {error.step}" if error and error.step else self.execution.status
         return ExploredPath(
             [text for *_, text in sorted(events, key=lambda event: event[:2])],
             [each.call for each in history.exchanges],
@@ -75,6 +73,14 @@ class Rerun:
         history = self.execution.history
         statuses = [(path, step.status) for path, step in history.steps.items()]
         return frozenset(statuses), frozenset(history.reached), frozenset(history.skipped)
+
+    def key_of(self, exchange: Exchange) -> CallKey:
+        return self.injector.keys[id(exchange)]
+
+    def can_change(self, exchange: Exchange) -> bool:
+        """Only a call that reached the injector and succeeded can be made to go differently."""
+        succeeded = exchange.reply is not None and not exchange.reply.exit_code
+        return succeeded and not exchange.lost and id(exchange) in self.injector.keys
 
     def status_of(self, path: StepPath) -> str:
         step = self.execution.history.steps.get(path)

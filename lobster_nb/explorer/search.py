@@ -75,7 +75,7 @@ class Search:
 
     def count_as_covered(self, replayed: Execution) -> None:
         """Add what a passing scenario of another case reaches to the coverage."""
-        self._coverage.add_reached(replayed.history)
+        self._coverage.add(replayed.history)
         self._guards.add_checked(replayed.history)
 
     def report_on(self, exported: Source | None) -> Report:
@@ -122,11 +122,13 @@ class Search:
         elif self._went_as_planned(rerun):
             self._unguarded.check(rerun)
             if self._endings.is_a_path(rerun):
-                self._coverage.add(rerun)
-                self._list(rerun, if_it_is_known=not plan.is_a_repeat)
-                self._queue_variations(rerun)
+                self._coverage.add(rerun.execution.history)
+                self._list(rerun, even_if_known=not plan.is_a_repeat)
+                for variation in self._variations.of(rerun):
+                    queue = self._derived if variation.is_derived else self._plain
+                    queue.append(variation)
         if self._report._marks.get(rerun.path.name) == "problem":
-            self._list(rerun, if_it_is_known=True)
+            self._list(rerun, even_if_known=True)
 
     def _rerun(self, plan: Plan) -> Rerun:
         inner = self._new_responder()
@@ -147,10 +149,8 @@ class Search:
         first = answers_to_try(pause, self._original)[0]
         if not first.goes_on:  # only cancelling is left, so nothing past this gate can be tested
             text = f"No response is known for `{pause.gate}`. Give one with `--answer`."
-            if plan.is_derived:
-                self._findings.warn(text)
-            else:
-                self._findings.fail(text)
+            note = self._findings.warn if plan.is_derived else self._findings.fail
+            note(text)
         return first
 
     def _went_as_planned(self, rerun: Rerun) -> bool:
@@ -176,21 +176,14 @@ class Search:
             self._derived.appendleft(replace(plan, deviations=deviations, alternatives=others))
         return False
 
-    def _list(self, rerun: Rerun, *, if_it_is_known: bool) -> None:
+    def _list(self, rerun: Rerun, *, even_if_known: bool) -> None:
         """No path is listed twice. A mere repeat is listed only if it takes a route of its own."""
         name, route = rerun.path.name, rerun.route
-        is_wanted = if_it_is_known or route not in self._routes or name in self._report._marks
+        is_wanted = even_if_known or route not in self._routes or name in self._report._marks
         if is_wanted and name not in self._names:
             self._names.add(name)
             self._routes.add(route)
             self._report.paths.append(rerun.path)
-
-    def _queue_variations(self, rerun: Rerun) -> None:
-        for plan in self._variations.of(rerun):
-            if plan.is_derived:
-                self._derived.append(plan)
-            else:
-                self._plain.append(plan)
 
     def _say_what_was_left_out(self) -> None:
         steps, rounds = self._variations.steps_left_out, self._variations.rounds_left_out

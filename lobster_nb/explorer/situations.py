@@ -18,7 +18,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from lobster_nb.explorer.faults import Deviation
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.language import conditions, js
 from lobster_nb.language.conditions import Constant, Expression, Reference
@@ -36,6 +35,10 @@ class _Read(NamedTuple):
 
 class _Literal(NamedTuple):
     json: str  # as text, so that a formula can be hashed
+
+    @property
+    def value(self) -> js.Value:
+        return js.parse_or_undefined(self.json)
 
 
 class _Join(NamedTuple):
@@ -68,10 +71,9 @@ class Situations:
 
     def keys_for(self, rerun: Rerun, node: Part, field: ResultField | None) -> Iterator[Hashable]:
         """The situations in which this run meets a choice: a failure, or a value for `field`."""
-        goals = self._goals_by_step.get(node, [])
-        for goal in goals:
+        for goal in self._goals_by_step.get(node, []):
             rest = _simplified(goal.formula, rerun, node.index, self._steps)
-            if _is_false(rest):
+            if isinstance(rest, _Literal) and not js.truthy(rest.value):
                 continue
             nodes, fields, formulas = self._closure(rest, rerun, node.index)
             blame: tuple[str, ...] = ()
@@ -80,19 +82,14 @@ class Situations:
                 if field is None and node in deciding_steps(goal.gate.node):
                     nodes.add(node)
             if field in fields or (field is None and node in nodes):
-                pending = frozenset(self._pending(rerun.plan.deviations, nodes, fields))
+                # The deviations whose effect on the goal has yet to show in a result.
+                pending = frozenset(
+                    each
+                    for each in rerun.plan.deviations
+                    if each.steers in fields
+                    or (each.is_failure and self._steps.node_at(each.key.path) in nodes)
+                )
                 yield goal, formulas, pending, blame
-
-    def _pending(
-        self, deviations: Iterable[Deviation], nodes: set[Part], fields: set[ResultField]
-    ) -> Iterator[Deviation]:
-        """The deviations whose effect on the goal has yet to show in a result."""
-        for deviation in deviations:
-            is_read = deviation.steers in fields
-            if is_read or (
-                deviation.is_failure and self._steps.node_at(deviation.key.path) in nodes
-            ):
-                yield deviation
 
     def _closure(
         self, formula: Formula, rerun: Rerun | None, index: int
@@ -228,14 +225,6 @@ def _literal(value: js.Value) -> _Literal:
     return _Literal("") if value is js.UNDEFINED else _Literal(js.stringify(value))
 
 
-def _value(literal: _Literal) -> js.Value:
-    return js.parse_or_undefined(literal.json)
-
-
-def _is_false(formula: Formula) -> bool:
-    return isinstance(formula, _Literal) and not js.truthy(_value(formula))
-
-
 def _simplified(formula: Formula, rerun: Rerun, index: int, steps: StepTree) -> Formula:
     """What is left of a formula once the top-level steps before this index have run."""
     if isinstance(formula, _Literal):
@@ -248,7 +237,7 @@ def _simplified(formula: Formula, rerun: Rerun, index: int, steps: StepTree) -> 
         return _literal(rerun.value_of(formula.field))
     sign = formula.sign
     operands = [_simplified(each, rerun, index, steps) for each in formula.operands]
-    known = [_value(each) for each in operands if isinstance(each, _Literal)]
+    known = [each.value for each in operands if isinstance(each, _Literal)]
     if len(known) == len(operands):
         operation = conditions.Operation(sign, tuple(map(Constant, known)))
         return _literal(conditions.evaluate(operation, Scope({}, {})))

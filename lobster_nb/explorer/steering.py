@@ -1,4 +1,9 @@
-"""Working out which values would send each condition the other way."""
+"""Sending each condition the other way: which value would do it, and which reply to put it in.
+
+The condition itself is never touched, so a steered path is one that can really happen, and replays
+on Lobster. The value may have passed through `jq` or other steps on its way, so each origin is only
+a guess. The search tries them in turn, and keeps the first that moves the field.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +13,6 @@ from functools import partial
 from itertools import cycle, islice, pairwise
 from typing import NamedTuple
 
-from lobster_nb.engine.ports import Reply
 from lobster_nb.explorer.answers import (
     Location,
     every_location,
@@ -30,14 +34,17 @@ from lobster_nb.language.conditions import (
 from lobster_nb.language.references import Scope
 from lobster_nb.phrases import counted, shortened
 from lobster_nb.runs.parts import Part, ResultField, StepTree
-from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange
+from lobster_nb.tools.calls import LLM_TOOL, Exchange
 
 # The other fields of a result say how its step ended, which answers and failures decide.
 _DATA_FIELDS = ("json", "stdout", "response")
 _IS_TRUE, _IS_EMPTY = "is true", "is empty"
+_MAX_SOURCE_CALLS = 8
+_MAX_GUESSES = 4
+_MAX_MADE_UP_ITEMS = 1000
 
 
-class Test(NamedTuple):
+class FieldTest(NamedTuple):
     """One thing that a workflow asks of a field."""
 
     sign: str  # a comparison, `_IS_TRUE`, or for a loop's list `_IS_EMPTY`
@@ -59,12 +66,12 @@ class Steering:
     """The tests that the workflow's conditions and loops make, by the field that each reads."""
 
     def __init__(self, steps: StepTree) -> None:
-        self.tests: dict[ResultField, list[Test]] = defaultdict(list)
+        self.tests: dict[ResultField, list[FieldTest]] = defaultdict(list)
         for node in steps.nodes.values():
             if node.condition:
                 self._gather(node, node.condition)
             if node.loop_field:
-                self._add(node.loop_field, Test(_IS_EMPTY))
+                self._add(node.loop_field, FieldTest(_IS_EMPTY))
 
     def other_values(
         self,
@@ -76,10 +83,18 @@ class Steering:
 
         With each comes a check of whether some value makes them come out that way.
         """
-        tests = [_with_literal(test, value_of) for test in self.tests[field]]
+        tests = [
+            test._replace(other=value_of(test.other))
+            if isinstance(test.other, ResultField)
+            else test
+            for test in self.tests[field]
+        ]
 
         def outcome(value: js.Value) -> tuple[bool, ...]:
             return tuple(test.holds(value) for test in tests)
+
+        def gives(wanted: tuple[bool, ...], value: js.Value) -> bool:
+            return outcome(value) == wanted
 
         current = value_of(field)
         seen = {outcome(current)}
@@ -87,11 +102,11 @@ class Steering:
             wanted = outcome(value)
             if wanted not in seen:
                 seen.add(wanted)
-                yield value, _gives(outcome, wanted)
+                yield value, partial(gives, wanted)
 
     def _gather(self, node: Part, expression: Expression) -> None:
         if isinstance(expression, Reference):
-            self._add(node.field_of(expression.step, expression.path), Test(_IS_TRUE))
+            self._add(node.field_of(expression.step, expression.path), FieldTest(_IS_TRUE))
         if not isinstance(expression, Operation):
             return
         sides = [_side(node, each) for each in expression.operands]
@@ -101,11 +116,11 @@ class Steering:
             return
         left, right = sides
         if isinstance(left, ResultField):
-            self._add(left, Test(expression.sign, right))
+            self._add(left, FieldTest(expression.sign, right))
         if isinstance(right, ResultField):
-            self._add(right, Test(expression.sign, left, field_comes_first=False))
+            self._add(right, FieldTest(expression.sign, left, field_comes_first=False))
 
-    def _add(self, field: ResultField | None, test: Test) -> None:
+    def _add(self, field: ResultField | None, test: FieldTest) -> None:
         if field and field.names[0] in _DATA_FIELDS:
             self.tests[field].append(test)
 
@@ -114,22 +129,10 @@ def _side(node: Part, operand: Expression) -> js.Value:
     """A field or a literal. UNDEFINED for anything else."""
     if isinstance(operand, Reference):
         return node.field_of(operand.step, operand.path) or js.UNDEFINED
-    if isinstance(operand, Constant):
-        return operand.value
-    return js.UNDEFINED
+    return operand.value if isinstance(operand, Constant) else js.UNDEFINED
 
 
-def _with_literal(test: Test, value_of: Callable[[ResultField], js.Value]) -> Test:
-    if isinstance(test.other, ResultField):
-        return test._replace(other=value_of(test.other))
-    return test
-
-
-def _gives(outcome: Callable[[js.Value], object], wanted: object) -> Callable[[js.Value], bool]:
-    return lambda value: outcome(value) == wanted
-
-
-def _candidates(current: js.Value, tests: Sequence[Test]) -> Iterator[js.Value]:
+def _candidates(current: js.Value, tests: Sequence[FieldTest]) -> Iterator[js.Value]:
     """Values of the kind that the field has now, since a tool that gives a number gives no text."""
     literals = [test.other for test in tests if test.sign in COMPARISONS]
     signs = {test.sign for test in tests}
@@ -161,25 +164,13 @@ def _is_numeric(value: js.Value) -> bool:
     return js.is_number(value)
 
 
-# Finding the reply that a field's value came from, and changing it there.
-#
-# The condition itself is never touched, so a steered path is one that can really happen, and replays
-# on Lobster. The value may have passed through `jq` or other steps on its way, so each origin is only
-# a guess. The search tries them in turn, and keeps the first that moves the field.
-
-
-_MAX_SOURCE_CALLS = 8
-_MAX_GUESSES = 4
-_MAX_MADE_UP_ITEMS = 1000
-
-
 def source_calls(rerun: Rerun, steps: StepTree, field: ResultField) -> list[Exchange]:
     """The answered calls from which the field may come: its own step's, and then further back."""
     found: list[Exchange] = []
     sources = [steps.node_at(field.step)]
     for node in sources:
         under = rerun.execution.history.under(node.path)
-        own = [each for each in under if is_changeable(rerun, each)]
+        own = [each for each in under if rerun.can_change(each)]
         if node.is_in_a_loop or node.loop:
             found += own[:2] + own[2:][-1:]
         else:
@@ -189,12 +180,6 @@ def source_calls(rerun: Rerun, steps: StepTree, field: ResultField) -> list[Exch
         for each in node.with_descendants():
             sources += [source for source in each.inputs if source not in sources]
     return found[:_MAX_SOURCE_CALLS]
-
-
-def is_changeable(rerun: Rerun, exchange: Exchange) -> bool:
-    """Only a call that reached the injector and succeeded can be made to go differently."""
-    succeeded = exchange.reply is not None and not exchange.reply.exit_code
-    return succeeded and not exchange.lost and id(exchange) in rerun.injector.keys
 
 
 def model_choices(exchange: Exchange) -> list[tuple[Location, js.Value]]:
@@ -231,13 +216,11 @@ def guesses(
 ) -> list[tuple[Deviation, Exchange]]:
     """The changes that might give the field this value, the most likely first."""
     current, found = rerun.value_of(field), dict[Deviation, Exchange]()
-    for guess in (_at_the_same_place, _as_the_whole_text, _wherever_it_is, _as_a_count):
-        for exchange in calls:
+    sources = [_Source(each, rerun.key_of(each), field, current, wanted) for each in calls]
+    for guess in (_Source.at_the_same_place, _Source.as_text, _Source.anywhere, _Source.as_a_count):
+        for source, exchange in zip(sources, calls, strict=True):
             assert exchange.reply
-            key = rerun.injector.keys[id(exchange)]
-            for deviation in guess(
-                exchange.reply.stdout, exchange.call, key, field, current, wanted
-            ):
+            for deviation in guess(source):
                 if changed(exchange.reply, exchange.call, deviation) not in (None, exchange.reply):
                     found.setdefault(deviation, exchange)
             if len(found) >= _MAX_GUESSES:
@@ -245,80 +228,83 @@ def guesses(
     return list(found.items())
 
 
-def _data(output: str, call: Call) -> js.Value:
-    return data_in(Reply(output), call)
+class _Source:
+    """A reply that may hold a field's `current` value. Each method is a way in which it might."""
 
+    def __init__(
+        self,
+        exchange: Exchange,
+        key: CallKey,
+        field: ResultField,
+        current: js.Value,
+        wanted: js.Value,
+    ) -> None:
+        assert exchange.reply
+        self.call, self.output = exchange.call, exchange.reply.stdout
+        self.data = data_in(exchange.reply, exchange.call)
+        self.key, self.field, self.current, self.wanted = key, field, current, wanted
 
-def _at_the_same_place(
-    output: str, call: Call, key: CallKey, field: ResultField, current: js.Value, wanted: js.Value
-) -> Iterator[Deviation]:
-    """The reference may begin with names that wrap the reply, such as a branch's or `details`."""
-    data, names = _data(output, call), field.names[1:]
-    if data is js.UNDEFINED or field.names[0] == "stdout":
-        return
-    for start in range(len(names) + 1):
-        location = names[start:]
-        if current is js.UNDEFINED and (not location or data is None):
+    def at_the_same_place(self) -> Iterator[Deviation]:
+        """The reference may begin with names that wrap the reply, such as a branch's or `details`."""
+        kind, *names = self.field.names
+        if self.data is js.UNDEFINED or kind == "stdout":
             return
-        if js.same(value_at(data, location), current) or value_at(data, location) == current:
-            yield setting(key, location, wanted, field)
+        for start in range(len(names) + 1):
+            location = tuple(names[start:])
+            if self.current is js.UNDEFINED and (not location or self.data is None):
+                return
+            value = value_at(self.data, location)
+            if js.same(value, self.current) or value == self.current:
+                yield setting(self.key, location, self.wanted, self.field)
 
+    def as_text(self) -> Iterator[Deviation]:
+        """A tool that ends its output with a line break will always do so."""
+        output, names = self.output, self.field.names
+        if self.call.tool:
+            return
+        if names == ("stdout",) and output.strip() == js.to_text(self.current).strip():
+            text = js.to_text(self.wanted).rstrip("\n")
+            if text:
+                text += output[len(output.rstrip("\n")) :]
+            yield self._printing(text, f"prints {_spelt(text.strip())}")
+        elif not output.strip() and names[0] == "json" and self.wanted is not js.UNDEFINED:
+            data = with_value(js.UNDEFINED, names[1:], self.wanted)  # the mock says nothing at all
+            yield self._printing(js.stringify(data), f"gives {_spelt(data)}")
 
-def _as_the_whole_text(
-    output: str, call: Call, key: CallKey, field: ResultField, current: js.Value, wanted: js.Value
-) -> Iterator[Deviation]:
-    """A tool that ends its output with a line break will always do so."""
-    if call.tool:
-        return
-    if field.names == ("stdout",) and output.strip() == js.to_text(current).strip():
-        text = js.to_text(wanted).rstrip("\n")
-        if text:
-            text += output[len(output.rstrip("\n")) :]
-        yield _replacing(key, text, f"prints {_spelt(text.strip())}", field)
-    elif not output.strip() and field.names[0] == "json" and wanted is not js.UNDEFINED:
-        data = with_value(js.UNDEFINED, field.names[1:], wanted)  # the mock says nothing at all
-        yield _replacing(key, js.stringify(data), f"gives {_spelt(data)}", field)
+    def anywhere(self) -> Iterator[Deviation]:
+        """A filter may have picked it out, or printed it as text."""
+        data, spelling = self.data, js.render(self.current).strip()
+        if data is js.UNDEFINED or self.current is js.UNDEFINED:
+            return
+        places = [at for at in every_location(data) if js.render(value_at(data, at)) == spelling]
+        for location in sorted(places, key=lambda at: at[-1:] != self.field.names[-1:]):
+            value = self.wanted
+            if isinstance(value, str):
+                value = value.strip()
+                if not isinstance(value_at(data, location), str):
+                    value = js.coalesce(js.parse_or_undefined(value), value)
+            yield setting(self.key, location, value, self.field)
 
+    def as_a_count(self) -> Iterator[Deviation]:
+        """`jq length` and `wc -l` are steered by the number of items or lines."""
+        count, size = js.to_number(self.current), js.to_number(self.wanted)
+        if not (isinstance(size, int) and 0 <= size <= _MAX_MADE_UP_ITEMS and count):
+            return
+        lines = self.output.splitlines(keepends=True)
+        if self.data is js.UNDEFINED and len(lines) == count:
+            text = "".join(islice(cycle(lines), size))
+            yield self._printing(text, f"prints {counted(size, 'line')}")
+        for location in every_location(self.data):
+            items = value_at(self.data, location)
+            if isinstance(items, list) and len(items) == count:
+                resized = list(islice(cycle(items), size))
+                change = partial(with_value, location=location, new=resized)
+                yield Deviation(
+                    self.key, f"gives {counted(size, 'item')}", change, steers=self.field
+                )
 
-def _wherever_it_is(
-    output: str, call: Call, key: CallKey, field: ResultField, current: js.Value, wanted: js.Value
-) -> Iterator[Deviation]:
-    """A filter may have picked it out, or printed it as text."""
-    data = _data(output, call)
-    if data is js.UNDEFINED or current is js.UNDEFINED:
-        return
-    spelling = js.render(current).strip()
-    places = [at for at in every_location(data) if js.render(value_at(data, at)) == spelling]
-    for location in sorted(places, key=lambda at: at[-1:] != field.names[-1:]):
-        value = wanted
-        if isinstance(wanted, str):
-            value = wanted.strip()
-            if not isinstance(value_at(data, location), str):
-                value = js.coalesce(js.parse_or_undefined(value), value)
-        yield setting(key, location, value, field)
-
-
-def _as_a_count(
-    output: str, call: Call, key: CallKey, field: ResultField, current: js.Value, wanted: js.Value
-) -> Iterator[Deviation]:
-    """`jq length` and `wc -l` are steered by the number of items or lines."""
-    count, size = js.to_number(current), js.to_number(wanted)
-    if not (isinstance(size, int) and 0 <= size <= _MAX_MADE_UP_ITEMS and count):
-        return
-    data, lines = _data(output, call), output.splitlines(keepends=True)
-    if data is js.UNDEFINED and len(lines) == count:
-        text = "".join(islice(cycle(lines), size))
-        yield _replacing(key, text, f"prints {counted(size, 'line')}", field)
-    for location in every_location(data):
-        items = value_at(data, location)
-        if isinstance(items, list) and len(items) == count:
-            resized = list(islice(cycle(items), size))
-            change = partial(with_value, location=location, new=resized)
-            yield Deviation(key, f"gives {counted(size, 'item')}", change, steers=field)
-
-
-def _replacing(key: CallKey, text: str, words: str, field: ResultField) -> Deviation:
-    return Deviation(key, words, lambda _: text, changes_text=True, steers=field)
+    def _printing(self, text: str, words: str) -> Deviation:
+        return Deviation(self.key, words, lambda _: text, changes_text=True, steers=self.field)
 
 
 def _spelt(value: js.Value) -> str:

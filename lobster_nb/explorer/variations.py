@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 from lobster_nb.engine.gates import Answer
 from lobster_nb.explorer import steering
@@ -30,8 +29,6 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.history import Decision
 from lobster_nb.runs.parts import Part, ResultField, StepTree
 from lobster_nb.tools.calls import Exchange, RealCall, StepPath
-
-T = TypeVar("T")
 
 # Changes to a call's output that often break the step that reads it.
 _PROBES = {"is empty": emptied, "holds a quote": quoted}
@@ -90,20 +87,19 @@ class Variations:
         moment: Moment,
         is_first_try: bool,
         situations: Iterable[Hashable],
-    ) -> Plan | None:
+    ) -> Iterator[Plan]:
         """The rerun's plan with one more deviation, if that is worth a run."""
         plan = rerun.plan
         is_later = moment > plan.latest
         if deviation in plan.deviations or not (is_later or is_first_try):
-            return None
-        is_in_a_new_situation = False
-        if is_later:
-            choice = deviation.key, deviation.words, deviation.is_real_command
-            news = [each for each in situations if self._is_new(choice, each)]
-            is_in_a_new_situation = bool(news)
-        if not (is_first_try or is_in_a_new_situation):
-            return None
-        return Plan(
+            return
+        choice = deviation.key, deviation.words, deviation.is_real_command
+        new_situations = (
+            [each for each in situations if self._is_new(choice, each)] if is_later else []
+        )
+        if not (is_first_try or new_situations):
+            return
+        yield Plan(
             plan.answers,
             (*plan.deviations, deviation),
             max(moment, plan.latest),
@@ -153,11 +149,13 @@ class Variations:
         """The calls, each with its position and whether an earlier round has made one like it."""
         groups: dict[tuple[StepPath, str], list[tuple[int, Exchange]]] = defaultdict(list)
         for index, exchange in enumerate(rerun.execution.history.exchanges):
-            if steering.is_changeable(rerun, exchange):
-                groups[rerun.injector.keys[id(exchange)][:2]].append((index, exchange))
+            if rerun.can_change(exchange):
+                groups[rerun.key_of(exchange)[:2]].append((index, exchange))
         plain = [place for place in groups if self._is_plain(self._steps.node_at(place[0]))]
         if len(plain) > _MAX_PLAIN_STEPS and not self.steps_left_out:
-            sample = set(_evenly(plain, _SAMPLE_SIZE))
+            # The first, the last, and others at even distances between them.
+            last, gaps = len(plain) - 1, _SAMPLE_SIZE - 1
+            sample = {plain[round(n * last / gaps)] for n in range(_SAMPLE_SIZE)}
             self.steps_left_out = {place[0] for place in plain if place not in sample}
         chosen = []
         for (path, _), calls in groups.items():
@@ -192,37 +190,29 @@ class Variations:
     def _failures(
         self, rerun: Rerun, index: int, exchange: Exchange, repeats_a_round: bool
     ) -> Iterator[Plan]:
-        key = rerun.injector.keys[id(exchange)]
+        key = rerun.key_of(exchange)
         if any(each.key == key for each in rerun.plan.deviations):
             return
         if repeats_a_round and rerun.plan.deviations:
             return
-        plan = self._failing(rerun, Deviation(key, "fails"), index, _FAILURE)
-        if plan:
+        for plan in self._failing(rerun, Deviation(key, "fails"), index, _FAILURE):
             yield replace(plan, repeats_a_round=repeats_a_round)
 
     def _real_failures(self, rerun: Rerun) -> Iterator[Plan]:
         history, firsts = rerun.execution.history, dict[StepPath, RealCall]()
         for command in history.real_commands:
             firsts.setdefault(command.path, command)
-        has_calls = {
-            exchange.path
-            for exchange in history.exchanges
-            if steering.is_changeable(rerun, exchange)
-        }
+        has_calls = {each.path for each in history.exchanges if rerun.can_change(each)}
         for path, command in firsts.items():
             if rerun.status_of(path) == "error":
                 continue
-            words = "fails"
-            if path in has_calls:  # "fails" is taken by its first mocked call
-                words = "fails as a whole"
+            # If it has a mocked call, "fails" is taken by the first of those.
+            words = "fails as a whole" if path in has_calls else "fails"
             key = CallKey(path, program_of(command.call), 1)
             deviation = Deviation(key, words, is_real_command=True)
-            plan = self._failing(rerun, deviation, command.calls_before, _REAL_COMMAND)
-            if plan:
-                yield plan
+            yield from self._failing(rerun, deviation, command.calls_before, _REAL_COMMAND)
 
-    def _failing(self, rerun: Rerun, deviation: Deviation, index: int, rank: int) -> Plan | None:
+    def _failing(self, rerun: Rerun, deviation: Deviation, index: int, rank: int) -> Iterator[Plan]:
         node = self._steps.node_at(deviation.key.path)
         situations: list[Hashable] = []
         failed_here = [
@@ -244,11 +234,8 @@ class Variations:
     def _other_data(self, rerun: Rerun) -> Iterator[Plan]:
         for rank, field in enumerate(self._steering.tests):
             is_steered = any(each.steers == field for each in rerun.plan.deviations)
-            if (
-                not is_steered
-                and rerun.status_of(field.step) == "ok"
-                and not self._has_no_item(rerun, field)
-            ):
+            has_run = rerun.status_of(field.step) == "ok"
+            if has_run and not is_steered and not self._has_no_item(rerun, field):
                 yield from self._other_values(rerun, field, _DATA + rank)
 
     def _has_no_item(self, rerun: Rerun, field: ResultField) -> bool:
@@ -273,14 +260,13 @@ class Variations:
             is_first_try = self._is_new("data", deviation.key, deviation.words)
             situations = self._situations.keys_for(rerun, node, field)
             moment = node.index, index, rank
-            plan = self._plan_with(rerun, deviation, moment, is_first_try, situations)
-            if plan:
+            for plan in self._plan_with(rerun, deviation, moment, is_first_try, situations):
                 alternatives = tuple(other for other, _ in others)
                 yield replace(plan, arrives=arrives, alternatives=alternatives)
 
     def _other_model_answers(self, rerun: Rerun, index: int, exchange: Exchange) -> Iterator[Plan]:
         assert exchange.reply
-        key = rerun.injector.keys[id(exchange)]
+        key = rerun.key_of(exchange)
         if any(each.key == key for each in rerun.plan.deviations):
             return
         moment = self._steps.node_at(exchange.path).index, index, _DATA
@@ -288,13 +274,11 @@ class Variations:
             deviation = steering.setting(key, location, value)
             if changed(exchange.reply, exchange.call, deviation):
                 is_first_try = self._is_new("data", key, deviation.words)
-                plan = self._plan_with(rerun, deviation, moment, is_first_try, ())
-                if plan:
-                    yield plan
+                yield from self._plan_with(rerun, deviation, moment, is_first_try, ())
 
     def _probes(self, rerun: Rerun, exchange: Exchange) -> Iterator[Plan]:
         """They are made once for each call whose output is read, on a path that went well."""
-        key = rerun.injector.keys[id(exchange)]
+        key = rerun.key_of(exchange)
         if rerun.execution.status != "ok" or rerun.plan.deviations:
             return
         node = self._steps.node_at(exchange.path)
@@ -313,8 +297,3 @@ def _is_one_call(node: Part) -> bool:
         return "--shell" not in node.action.pipeline
     text = REFERENCE.sub("x", ARG.sub("x", node.action.shell))
     return plain_command(text, {}) is not None
-
-
-def _evenly(items: Sequence[T], count: int) -> list[T]:
-    """The first, the last, and others at even distances between them."""
-    return [items[round(n * (len(items) - 1) / (count - 1))] for n in range(count)]

@@ -111,7 +111,7 @@ class _Drawer:
         self._written = {step.path: step for step in Outline(root).steps}
 
     def nodes(self, parts: Sequence[Part]) -> list[DrawnStep]:
-        nodes, helpers = [], []
+        nodes, helpers = [], list[Part]()
         for part in parts:
             if part.path in self._written:
                 nodes.append(self._node(part, helpers))

@@ -55,9 +55,7 @@ class Program:
     @property
     def name(self) -> str | None:
         """The workflow's `name`, if it has one that can be shown as text."""
-        if self.workflow is None:
-            return None
-        name = self.workflow.name
+        name = self.workflow.name if self.workflow else None
         return None if name is None or isinstance(name, list | dict) else str(name)
 
     def with_defaults(self, args: Mapping[str, js.Value]) -> dict[str, js.Value]:

@@ -28,9 +28,11 @@ def sub_workflows_below(execution: Execution, exported: Source) -> list[Path]:
         return load_program(files.read_sub_workflow(path), BUILT_IN)
 
     def load(parent: Program, reference: str) -> Program | None:
-        if "$" in reference:  # only a run can tell which file it is
-            return None
-        return read_once(files.sub_workflow_path(parent.source, reference, execution.options.root))
+        assert parent.workflow
+        path = files.sub_workflow_path(parent.source, reference, execution.options.root)
+        written = (step.workflow for step in parent.workflow.steps if "$" not in step.workflow)
+        # A name that comes from data may be a mere stand-in, on a step that is skipped.
+        return read_once(path) if path.is_file() or reference in written else None
 
     StepTree(replace(execution.program, source=exported), execution.options.args, load)
     for path in execution.sub_workflows:

@@ -75,14 +75,12 @@ def handover_of(exported: Source, execution: Execution, explored: Sequence[Execu
 
 
 def input_gate_warnings(program: Program) -> list[str]:
-    warnings = []
-    for name, kind in program.gate_ids.items():
-        if kind == "input":
-            warnings.append(
-                f"`{name}` asks for input, which cannot be answered through OpenClaw's `lobster` "
-                "tool. Use an approval gate, pass the value as an arg, or use Lobster's own command."
-            )
-    return warnings
+    return [
+        f"`{name}` asks for input, which cannot be answered through OpenClaw's `lobster` "
+        "tool. Use an approval gate, pass the value as an arg, or use Lobster's own command."
+        for name, kind in program.gate_ids.items()
+        if kind == "input"
+    ]
 
 
 def _run_fields(path: Path, execution: Execution, remarks: list[str]) -> dict[str, js.Value]:

@@ -1,4 +1,4 @@
-"""What differs between versions of Lobster, and which of it a workflow would meet.
+"""The versions of Lobster: which one is installed, what differs, and what a workflow would meet.
 
 The engine does what the newest Lobster does, but OpenClaw embeds an older one. `DIFFERENCES` is
 the one table of what an older one does otherwise. Lint, the list of a workflow's needs and the
@@ -25,6 +25,7 @@ from lobster_nb.language.yaml.document import read_document
 OLDEST = "2026.6.11"  # nothing older is tested
 STABLE = "2026.9.13"  # the one in the stable OpenClaw
 NEWEST = "2026.9.16"  # the one that the engine follows
+INSTALL = "Install Node 22 or later, then `npm install -g @clawdbot/lobster`."
 
 _VERSION = re.compile(r"(\d{4})\.(\d{1,2})\.(\d{1,3})(?:-[\w.]+)?", re.ASCII)
 
@@ -118,16 +119,6 @@ def _names_an_adapter(outline: Outline, step: StepOutline, stage: Stage) -> bool
     return stage.name != "llm_task.invoke" and "LOBSTER_PI_LLM_ADAPTER_URL" in env
 
 
-def _renderers(outline: Outline) -> Iterator[int]:
-    for _, _, offset in _stages(outline, "json", "table"):
-        yield offset
-
-
-def _agents(outline: Outline) -> Iterator[int]:
-    for _, _, offset in _stages(outline, "openclaw.agent"):
-        yield offset
-
-
 def _json_before_program(outline: Outline) -> Iterator[int]:
     for _, stage, offset in _stages(outline, "exec"):
         flag = stage.flags.get("json")
@@ -148,9 +139,7 @@ def _retried_tools(outline: Outline) -> Iterator[int]:
 
 
 def _calls_a_tool(step: StepOutline) -> bool:
-    if "tool" in step.node.fields:
-        return True
-    return any(stage.name in INVOKE_STAGES for stage in stages_of(step))
+    return "tool" in step.node.fields or any(each.name in INVOKE_STAGES for each in stages_of(step))
 
 
 def _loop_policies(outline: Outline) -> Iterator[int]:
@@ -193,7 +182,7 @@ DIFFERENCES = (
         "2026.9.16",
         "`json` and `table` leave an inline pipeline with no output",
         "Remove the stage: the output is JSON already.",
-        _renderers,
+        lambda outline: (offset for *_, offset in _stages(outline, "json", "table")),
         inline_only=True,
     ),
     Difference(
@@ -201,7 +190,7 @@ DIFFERENCES = (
         "2026.9.11",
         "there is no `openclaw.agent` stage",
         "Use `openclaw agent --json` in a `run:` step.",
-        _agents,
+        lambda outline: (offset for *_, offset in _stages(outline, "openclaw.agent")),
     ),
     Difference(
         "exec-json",
@@ -249,12 +238,6 @@ DIFFERENCES = (
         only_after_failure=True,
     ),
 )
-
-
-# Finding real Lobster on this machine.
-
-
-INSTALL = "Install Node 22 or later, then `npm install -g @clawdbot/lobster`."
 
 
 class Lobster(NamedTuple):

@@ -50,8 +50,7 @@ class Children:
         assert source.path
         self.loaded[source.path] = source
         child = self._program_of(source)
-        warning = short_form_warning(child)
-        if warning:
+        if warning := short_form_warning(child):
             self._warn(warning)
         return child
 
@@ -73,9 +72,7 @@ class Children:
                 self.pin(child, scope.expand_each(step.workflow_args), {}, 0)
 
     def _program_of(self, source: Source) -> Program:
-        if self._options.accepts_short_forms:
-            return load_program(source, BUILT_IN)
-        return load_program(source, None)
+        return load_program(source, BUILT_IN if self._options.accepts_short_forms else None)
 
     def _source(self, parent: Program, reference: str) -> Source:
         pinned = self.pinned.get((str(parent.source.path), reference))
