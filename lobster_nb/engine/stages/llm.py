@@ -23,8 +23,8 @@ from lobster_nb.engine.stages.gateway import (
 from lobster_nb.engine.stages.registry import FlagSpec, Items, StageCall, stage, switch
 from lobster_nb.engine.stages.state import state_entry, stored_text
 from lobster_nb.language import js, schema
-from lobster_nb.language.dates import iso
 from lobster_nb.language.schema import Violation
+from lobster_nb.language.templates import iso
 
 # What `llm.invoke` sends to the gateway or to an adapter. The wording is part of the protocol.
 #

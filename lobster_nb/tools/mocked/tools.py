@@ -33,8 +33,7 @@ from lobster_nb.language.shell import programs
 from lobster_nb.language.shell.programs import only_prints, surely_only_prints, system_name
 from lobster_nb.language.shell.script import BUILTINS, plain_pipe
 from lobster_nb.tools import replies
-from lobster_nb.tools.box.box import Box, PlacedStep
-from lobster_nb.tools.box.denials import denial_in
+from lobster_nb.tools.box.box import Box, PlacedStep, denial_in
 from lobster_nb.tools.box.steps import Server
 from lobster_nb.tools.box.view import plain_shell, system_program
 from lobster_nb.tools.calls import (

@@ -1,6 +1,6 @@
 import pytest
 
-from lobster_nb.language.dates import format_date
+from lobster_nb.language.templates import format_date
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from support import steps
 
 from lobster_nb import LobsterError, mock, run
 from lobster_nb.errors import BoxError
-from lobster_nb.tools.box import copy
+from lobster_nb.tools.box import view
 
 
 def stdout_of(script, **fields):
@@ -80,7 +80,7 @@ def outside(copied):
 def test_steps_run_in_a_copy_of_the_same_name_that_goes_with_the_run(sandboxed):
     done = run(steps('echo "$PWD"; echo "$HOME"; echo "$TMPDIR"'))
     copy, home, temporary = map(Path, done.steps["a"].stdout.splitlines())
-    assert copy.name == sandboxed.root.name
+    assert view.name == sandboxed.root.name
     assert copy != sandboxed.root
     assert list(temporary.iterdir()) == []
     del done
@@ -172,7 +172,7 @@ def test_git_finds_no_repository_above_the_copy(sandboxed, outside, monkeypatch)
 
 @pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_BYTES"])
 def test_a_folder_that_is_too_large_is_refused(sandboxed, monkeypatch, limit):
-    monkeypatch.setattr(copy, limit, 1)
+    monkeypatch.setattr(view, limit, 1)
     sandboxed.write("sub/f", "text")
     with pytest.raises(BoxError, match=r"too large to copy.*smaller folder"):
         stdout_of("true")
