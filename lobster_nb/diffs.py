@@ -20,7 +20,13 @@ def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
     shown = kept[:_SHOWN_LINES]
     if len(kept) > _SHOWN_LINES:
         shown.append(f"… and {len(kept) - _SHOWN_LINES} more lines")
-    return "\n".join([*shown, *_unseen_difference(before, after)])
+    # A diff cannot show a non-breaking space, or an accent that is a character of its own.
+    looks = {unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in (before, after)}
+    if before != after and len(looks) == 1:
+        at = shared_length(before, after)
+        one, other = (ascii(text[at : at + 2]) for text in (before, after))
+        shown.append(f"They look the same, but one has {one} where the other has {other}.")
+    return "\n".join(shown)
 
 
 def shared_length(*sequences: Sequence[str]) -> int:
@@ -31,31 +37,14 @@ def shared_length(*sequences: Sequence[str]) -> int:
     return min(map(len, sequences))
 
 
-def _unseen_difference(before: str, after: str) -> Iterable[str]:
-    """A diff cannot show a non-breaking space, or an accent that is a character of its own."""
-    if before != after and _as_it_looks(before) == _as_it_looks(after):
-        at = shared_length(before, after)
-        one, other = (ascii(text[at : at + 2]) for text in (before, after))
-        yield f"They look the same, but one has {one} where the other has {other}."
-
-
-def _as_it_looks(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
-
-
 def _around_first_change(lines: list[str]) -> Iterable[str]:
     """Cut long lines to the part where they begin to differ, which may be far from the start."""
     long_lines = [line[1:] for line in lines if len(line) > _SHOWN_WIDTH and line[0] in "+-"]
-    shared = 0
-    if len(long_lines) > 1:
-        shared = shared_length(*long_lines)
+    shared = shared_length(*long_lines) if len(long_lines) > 1 else 0
     skip = max(0, shared - _SHOWN_WIDTH // 3)
     for line in lines:
         if len(line) > _SHOWN_WIDTH:
-            sign, part = line[0], line[1 + skip :][:_SHOWN_WIDTH]
-            if skip:
-                part = "…" + part
-            line = f"{sign}{part}…"
+            line = f"{line[0]}{'…' if skip else ''}{line[1 + skip :][:_SHOWN_WIDTH]}…"
         yield line
 
 

@@ -6,7 +6,7 @@ import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 
 class Place(NamedTuple):
@@ -42,25 +42,28 @@ class LobsterError(Exception):
         self.run: Any = None  # the `Run` that failed sets itself here
 
     def located(self, place: Place, step: str | None = None) -> Self:
-        """Say where it happened, unless something nearer to the cause already has."""
-        self.place = self.place or place
-        self.step = self.step or step
-        return self
+        return located(self, place, step)
 
     def __str__(self) -> str:
-        where = []
-        if self.place:
-            where.append(str(self.place))
+        where = [str(self.place)] if self.place else []
         if self.step:
             where.append(f"step `{self.step}`")
-        text = self.message
-        if where:
-            text = f"{', '.join(where)}: {text}"
+        text = f"{', '.join(where)}: {self.message}" if where else self.message
         return text.encode(errors="backslashreplace").decode()  # half an emoji cannot be printed
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows these lines in place of a traceback."""
         return f"LobsterError: {self}".splitlines()
+
+
+_Error = TypeVar("_Error", bound=LobsterError)
+
+
+def located(error: _Error, place: Place, step: str | None = None) -> _Error:
+    """Say where it happened, unless something nearer to the cause already has."""
+    error.place = error.place or place
+    error.step = error.step or step
+    return error
 
 
 class RequestError(LobsterError):

@@ -1,4 +1,4 @@
-"""Small pieces of the messages that users read."""
+"""Small pieces of the messages that users read, and reports of how far a long job has come."""
 
 from __future__ import annotations
 
@@ -43,16 +43,7 @@ def shortened(text: str, width: int) -> str:
 
 def printable(line: str, instead: str = "�") -> str:
     """With no control character, so that users' text cannot steer a terminal."""
-    characters = []
-    for character in line:
-        if character.isprintable():
-            characters.append(character)
-        else:
-            characters.append(instead)
-    return "".join(characters)
-
-
-# Telling whoever watches how far a long job has come.
+    return "".join(character if character.isprintable() else instead for character in line)
 
 
 _WATCHER: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
@@ -60,8 +51,7 @@ _WATCHER: ContextVar[Callable[[str], None] | None] = ContextVar("progress", defa
 
 def report(text: str) -> None:
     """Say how far the job is. With nobody watching, this does nothing."""
-    watcher = _WATCHER.get()
-    if watcher:
+    if watcher := _WATCHER.get():
         watcher(text)
 
 

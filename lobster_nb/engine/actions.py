@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
@@ -26,7 +26,7 @@ from lobster_nb.engine.context import (
 )
 from lobster_nb.engine.pipeline import run_in_step
 from lobster_nb.engine.ports import Command
-from lobster_nb.errors import FatalError, LobsterError
+from lobster_nb.errors import FatalError, LobsterError, located
 from lobster_nb.language import conditions, js
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.workflow import Action, Branch, Loop, Parallel, Step, Workflow
@@ -42,7 +42,7 @@ def blamed(context: Context, *ids: str) -> Iterator[None]:
     try:
         yield
     except LobsterError as error:
-        context.emit(Failed(error.located(context.programs[-1].places[ids], ids[-1])))
+        context.emit(Failed(located(error, context.programs[-1].places[ids], ids[-1])))
         raise
 
 
@@ -105,10 +105,8 @@ def perform(
         text, stdin = scope.expand(action.pipeline), js.serialize(value)
         context.emit(Resolved(text, stdin))
         # An answered step is already half run, so it is too late to stand in for it.
-        if not answered:
-            replaced = stand_in(action, stdin, context)
-            if replaced:
-                return replaced
+        if not answered and (replaced := stand_in(action, stdin, context)):
+            return replaced
         return run_in_step(text, value, context, may_ask=may_ask, answered=answered)
     if js.trim(action.shell):
         command = Command(script=scope.expand(action.shell), stdin=js.serialize(value))
@@ -190,9 +188,7 @@ def _run_body(
             here = configured(here, scope, _variables(step, body, workflow, scope), cwd)
         result = scope.results[body.id] = perform_child(body, step.id, scope, here)
         output = result.get("json", js.UNDEFINED)
-        if output is js.UNDEFINED:
-            output = result.get("stdout", js.UNDEFINED)
-        outputs[body.id] = output
+        outputs[body.id] = result.get("stdout", output) if output is js.UNDEFINED else output
         # The limit is checked after each inner step, so that a long loop cannot run far past it.
         charge(body, result, context)
         context.meter.enforce(workflow.cost_limit)
@@ -216,7 +212,7 @@ def _variables(step: Step, body: Action, workflow: Workflow, scope: Scope) -> di
 # `parallel` steps: one thread a branch.
 
 
-Outcomes = dict[str, Result | BaseException]
+Outcome = Result | BaseException
 
 
 def run_parallel(
@@ -236,11 +232,17 @@ def run_parallel(
     if limit:
         cancel = cancel.after(limit, too_slow)
     # The branches get a scope of their own, so that stopping them does not stop the step.
-    branches = Cancel(cancel, is_race=parallel.wait == "any")
-    race = _Race(step, workflow, scope, context.at(cancel=branches))
+    racing = context.at(cancel=Cancel(cancel, is_race=parallel.wait == "any"))
+
+    def perform_branch(branch: Branch) -> Result:
+        cwd = js.coalesce(branch.cwd, step.cwd, workflow.cwd)
+        variables = workflow.variables_for(step, branch)
+        here = configured(racing.inside(branch.id), scope, variables, cwd)
+        return perform_child(branch, step.id, scope, here)
+
     results = {}
     try:
-        for name, outcome in race.run(parallel).items():
+        for name, outcome in _race(parallel, perform_branch, racing).items():
             if isinstance(outcome, BaseException):
                 raise outcome
             results[name] = outcome
@@ -259,76 +261,65 @@ def run_parallel(
     return {"json": merged, "stdout": js.stringify(merged)}
 
 
-class _Race:
-    """The threads of one parallel step.
+def _race(
+    parallel: Parallel, work: Callable[[Branch], Result], context: Context
+) -> dict[str, Outcome]:
+    """The outcomes that count, in file order.
 
     Each branch puts its result or its error on a queue, and the step's own thread reads that queue.
     However the wait ends, the branches are told to stop and are joined, so none outlives the step.
     """
+    finished: SimpleQueue[tuple[str, Outcome]] = SimpleQueue()
 
-    def __init__(self, step: Step, workflow: Workflow, scope: Scope, context: Context) -> None:
-        self.step = step
-        self.workflow = workflow
-        self.scope = scope
-        self.context = context
-        self.finished: SimpleQueue[tuple[str, Result | BaseException]] = SimpleQueue()
-
-    def run(self, parallel: Parallel) -> Outcomes:
-        """The outcomes that count, in file order. No thread is left running."""
-        ids = [branch.id for branch in parallel.branches]
-        threads, lost = [], []
+    def report(branch: Branch) -> None:
         try:
-            for branch in parallel.branches:
-                # A new thread does not inherit context variables unless it is given a copy.
-                thread = threading.Thread(target=copy_context().run, args=(self._branch, branch))
-                thread.start()
-                threads.append(thread)
-            arrived = self._collect(len(ids), parallel.wait == "any")
-            counted = [name for name in ids if name in arrived]
-            if parallel.wait == "any":
-                winner = counted[0]
-                counted = [winner]
-                lost = [name for name in ids if name != winner]
-            return {name: arrived[name] for name in counted}
-        finally:
-            self.context.caller.cancel.stop(LobsterError("The branch was stopped."))
-            for thread in threads:
-                thread.join()
-            self.context.emit(Joined(ids, lost))
-
-    def _collect(self, count: int, first_wins: bool) -> Outcomes:
-        """Wait for all `count` outcomes, or only for the first and those that tie with it.
-
-        Mocked branches end almost together, in an order that the scheduler picks. So the wait goes
-        on for `tie_seconds` after the first, and the file's order settles the tie. That gives the
-        same winner every time.
-        """
-        arrived: Outcomes = {}
-        deadline = float("inf")
-        while len(arrived) < count and time.monotonic() < deadline:
-            try:
-                name, outcome = self.finished.get(timeout=POLL_SECONDS)
-            except Empty:
-                self.context.caller.cancel.check()
-                continue
-            if isinstance(outcome, BaseException):
-                # A timeout, a fatal error or a bug ends the wait. Other failures are outcomes.
-                self.context.caller.cancel.check()
-                if isinstance(outcome, FatalError) or not isinstance(outcome, LobsterError):
-                    raise outcome
-            arrived[name] = outcome
-            if first_wins:
-                deadline = min(deadline, time.monotonic() + self.context.tools.tie_seconds)
-        return arrived
-
-    def _branch(self, branch: Branch) -> None:
-        """The body of a branch's thread. It always puts exactly one outcome on the queue."""
-        outcome: Result | BaseException
-        try:
-            cwd = js.coalesce(branch.cwd, self.step.cwd, self.workflow.cwd)
-            variables = self.workflow.variables_for(self.step, branch)
-            here = configured(self.context.inside(branch.id), self.scope, variables, cwd)
-            outcome = perform_child(branch, self.step.id, self.scope, here)
+            finished.put((branch.id, work(branch)))
         except BaseException as error:  # raised again in the thread that waits
-            outcome = error
-        self.finished.put((branch.id, outcome))
+            finished.put((branch.id, error))
+
+    ids = [branch.id for branch in parallel.branches]
+    threads, lost = [], []
+    try:
+        for branch in parallel.branches:
+            # A new thread does not inherit context variables unless it is given a copy.
+            thread = threading.Thread(target=copy_context().run, args=(report, branch))
+            thread.start()
+            threads.append(thread)
+        arrived = _collect(finished, parallel, context)
+        if parallel.wait == "any":
+            winner = next(name for name in ids if name in arrived)
+            lost = [name for name in ids if name != winner]
+        return {name: arrived[name] for name in ids if name not in lost}
+    finally:
+        context.caller.cancel.stop(LobsterError("The branch was stopped."))
+        for thread in threads:
+            thread.join()
+        context.emit(Joined(ids, lost))
+
+
+def _collect(
+    finished: SimpleQueue[tuple[str, Outcome]], parallel: Parallel, context: Context
+) -> dict[str, Outcome]:
+    """Wait for all the outcomes, or only for the first and those that tie with it.
+
+    Mocked branches end almost together, in an order that the scheduler picks. So the wait goes on
+    for `tie_seconds` after the first, and the file's order settles the tie. That gives the same
+    winner every time.
+    """
+    arrived: dict[str, Outcome] = {}
+    deadline = float("inf")
+    while len(arrived) < len(parallel.branches) and time.monotonic() < deadline:
+        try:
+            name, outcome = finished.get(timeout=POLL_SECONDS)
+        except Empty:
+            context.caller.cancel.check()
+            continue
+        if isinstance(outcome, BaseException):
+            # A timeout, a fatal error or a bug ends the wait. Other failures are outcomes.
+            context.caller.cancel.check()
+            if isinstance(outcome, FatalError) or not isinstance(outcome, LobsterError):
+                raise outcome
+        arrived[name] = outcome
+        if parallel.wait == "any":
+            deadline = min(deadline, time.monotonic() + context.tools.tie_seconds)
+    return arrived

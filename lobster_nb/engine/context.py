@@ -1,4 +1,8 @@
-"""What a step or stage runs within."""
+"""What a step or stage runs within, and the events that it reports as it goes.
+
+Each event goes to `Context.observe` with the path of its step, and branches report from their own
+threads. The engine keeps no history of its own, so all that is shown of a run is built from these.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +19,6 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.vocabulary import tool_as_program
-
-# What the engine reports as it goes. Branches report from their own threads.
-#
-# Each event goes to `Context.observe` with the path of its step. The engine keeps no history of its
-# own, so all that is shown of a run is built from these.
 
 
 class Started(NamedTuple):
@@ -226,31 +225,18 @@ class Context(NamedTuple):
         return reply.stdout
 
 
-def _not_found_advice(said: str) -> str:
-    """The way out when a shell has said that it cannot find a program."""
-    for program in re.findall(r"([^\s:]+): (?:command )?not found", said[-_SHOWN_CHARACTERS:]):
-        mistake = tool_as_program(program)
-        if mistake:
-            return mistake
-    return _LOGIN_PATH_ADVICE
-
-
 def _failure(reply: Reply, command: Command, kind: str) -> LobsterError:
     """A failed command's error, in our words for people and in Lobster's for later steps."""
     said = js.trim(reply.stderr) or js.trim(reply.stdout)
     name = command.script or "".join(command.argv[:1])
     code = reply.exit_code
-    if code < 0:
-        lines = [f"The command was ended by signal {-code}."]
-        code_as_data = "null"
-    else:
-        lines = [f"Exit code {code}."]
-        code_as_data = str(code)
+    lines = [f"The command was ended by signal {-code}." if code < 0 else f"Exit code {code}."]
     if len(said) > _SHOWN_CHARACTERS:
         lines.append(f"…{said[-_SHOWN_CHARACTERS:]}")
     elif said:
         lines.append(said)
     if code == _COMMAND_NOT_FOUND and command.script:
-        lines.append(_not_found_advice(said))
-    as_data = f"{kind} failed ({code_as_data}): {said or name}"
+        absent = re.findall(r"([^\s:]+): (?:command )?not found", said[-_SHOWN_CHARACTERS:])
+        lines.append(next(filter(None, map(tool_as_program, absent)), _LOGIN_PATH_ADVICE))
+    as_data = f"{kind} failed ({'null' if code < 0 else code}): {said or name}"
     return LobsterError("\n".join(lines), as_data=as_data)

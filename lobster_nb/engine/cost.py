@@ -97,12 +97,12 @@ class Meter:
         """The known prices and the user's. One bad entry voids the whole of the user's table."""
         table = js.parse_or_undefined(self._env.get(_PRICES_VARIABLE) or "{}")
         if isinstance(table, dict):
-            custom = {}
-            for model, price in table.items():
-                custom[model] = js.field(price, "input"), js.field(price, "output")
-            if all(
-                _is_rate(rate_in) and _is_rate(rate_out) for rate_in, rate_out in custom.values()
-            ):
+            custom = {
+                model: (js.field(price, "input"), js.field(price, "output"))
+                for model, price in table.items()
+            }
+            rates = [rate for pair in custom.values() for rate in pair]
+            if all(js.is_number(rate) and 0 <= rate < math.inf for rate in rates):
                 return _PRICES | custom
         self._warn(f"{_PRICES_VARIABLE} is ignored. It should map models to `input` and `output`.")
         return _PRICES
@@ -112,7 +112,3 @@ def _tokens(usage: Mapping[str, js.Value], names: Iterable[str]) -> int:
     """The count under the first of these names that is set. Providers name it differently."""
     count = js.to_number(js.coalesce(*map(usage.get, names)))
     return int(count) if 0 <= count < math.inf else 0
-
-
-def _is_rate(value: js.Value) -> bool:
-    return js.is_number(value) and 0 <= value < math.inf

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, located
 from lobster_nb.language import conditions, js
 from lobster_nb.language.pipeline import parse_pipeline
 from lobster_nb.language.program import Program
@@ -35,7 +35,7 @@ def _plan(
                 continue
             yield f"{label} {', '.join(_describe(action, scope))}"
         except LobsterError as error:
-            raise error.located(program.places[(*holder, action.id)], action.id) from None
+            raise located(error, program.places[(*holder, action.id)], action.id) from None
         if isinstance(action, Step):
             yield from _plan(program, action.children, _inner_scope(action, scope), (action.id,))
             if action.is_gate:

@@ -141,10 +141,8 @@ def _identity(settings: Mapping[str, js.Value]) -> dict[str, js.Value]:
         if kind is bool:
             if value is True:
                 identity[key] = True
-        else:
-            name = js.trim(js.to_text(value))
-            if name:
-                identity[key] = name
+        elif name := js.trim(js.to_text(value)):
+            identity[key] = name
     return identity
 
 
@@ -183,19 +181,14 @@ def envelope(
     status: str, output: list[js.Value] | None = None, request: js.Value = None
 ) -> dict[str, js.Value]:
     """The JSON that Lobster gives OpenClaw for a run that has not failed."""
-    whole: dict[str, js.Value] = {
+    return {
         "protocolVersion": 1,
         "ok": True,
         "status": status,
         "output": output or [],
-        "requiresApproval": None,
-        "requiresInput": None,
+        "requiresApproval": request if status == "needs_approval" else None,
+        "requiresInput": request if status == "needs_input" else None,
     }
-    if status == "needs_approval":
-        whole["requiresApproval"] = request
-    elif status == "needs_input":
-        whole["requiresInput"] = request
-    return whole
 
 
 def error_envelope(error: LobsterError) -> dict[str, js.Value]:

@@ -14,7 +14,7 @@ from lobster_nb.engine import stages
 from lobster_nb.engine.context import Context, Failed, Finished, Invoked, Resolved, Started
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.stages.registry import Halt, Items, StageCall
-from lobster_nb.errors import FatalError, LobsterError
+from lobster_nb.errors import FatalError, LobsterError, located
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES, Program, stage_id
@@ -60,7 +60,7 @@ def run_inline(
     first = 0
     if resumed:
         pause, answer = resumed
-        items = _items_after(pause, answer)
+        items = pause.request["items"] if pause.is_approval else [answer.response]
         first = (pause.stage or 0) + 1
         context.inside(stage_id(first - 1)).emit(Finished({"json": items}))
     for index, stage in enumerate(program.stages[first:end], first):
@@ -75,24 +75,14 @@ def run_inline(
         try:
             outcome = run_stage(stage, items, here, write)
         except LobsterError as error:
-            here.emit(Failed(error.located(program.places[name,], name)))
+            here.emit(Failed(located(error, program.places[name,], name)))
             raise
         if isinstance(outcome, Halt):
-            gates_so_far = [
-                each for each in program.stages[: index + 1] if each.name in GATE_STAGES
-            ]
-            return Pause(str(len(gates_so_far)), outcome.request, stage=index)
+            gates_so_far = sum(each.name in GATE_STAGES for each in program.stages[: index + 1])
+            return Pause(str(gates_so_far), outcome.request, stage=index)
         items = outcome
         here.emit(Finished({"json": items}))
     return items
-
-
-def _items_after(pause: Pause, answer: Answer) -> Items:
-    """What an inline gate gives the next stage: the items that were approved, or the response."""
-    if pause.is_approval:
-        approved: Items = pause.request["items"]
-        return approved
-    return [answer.response]
 
 
 @dataclass
@@ -133,16 +123,16 @@ def run_in_step(
         outcome = run_stage(stage, items, context, printed.append)
         if isinstance(outcome, Halt):
             # Only the step's own `stdin` counts towards the limits on what is held.
-            held: Items = []
-            if index == 0:
-                held = items
-            _refuse_halt(stage, held, may_ask and not printed)
+            _refuse_halt(stage, items if index == 0 else [], may_ask and not printed)
             raise Asking(outcome.request, index)
         items = outcome
     text = "".join(printed)
     if not items:
         return {"stdout": text, "json": js.parse_or_undefined(text)}
-    return {"stdout": text or _as_text(items), "json": js.as_one(items)}
+    if not text:
+        are_lines = all(isinstance(item, str) for item in items)
+        text = "\n".join(items) if are_lines else js.serialize(js.as_one(items))
+    return {"stdout": text, "json": js.as_one(items)}
 
 
 def _refuse_halt(stage: Stage, held: Items, may_ask: bool) -> None:
@@ -155,10 +145,3 @@ def _refuse_halt(stage: Stage, held: Items, may_ask: bool) -> None:
         raise LobsterError("`ask` cannot pause in a loop or a branch, or after `json` or `table`.")
     if len(held) > _MAX_HELD_ITEMS or len(js.stringify(held).encode()) > _MAX_HELD_BYTES:
         raise LobsterError("`ask` holds at most 1,000 items or 1 MiB. Put `head` before it.")
-
-
-def _as_text(items: Items) -> str:
-    """The stdout of a pipeline that printed nothing: lines if all items are text, or else JSON."""
-    if all(isinstance(item, str) for item in items):
-        return "\n".join(items)
-    return js.serialize(js.as_one(items))

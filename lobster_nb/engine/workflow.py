@@ -1,7 +1,7 @@
 """Running a workflow's steps in order, up to the end or the next gate.
 
 A step is handled in layers. From the outside in, they are: its `when:` and its gate (`_step`), its
-`on_error` (`_execute`), its `retry` and `timeout_ms` (`retry.attempt`), and its work (`_work`). So
+`on_error` (`_execute`), its `retry` and `timeout_ms` (`_attempt`), and its work (`_work`). So
 a condition is tested once however often the work is tried, and a gate asks only after the work has
 succeeded.
 """
@@ -9,12 +9,10 @@ succeeded.
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 from lobster_nb.engine import actions, gates
-from lobster_nb.engine.actions import run_loop, run_parallel
 from lobster_nb.engine.context import (
     Context,
     Effects,
@@ -33,59 +31,7 @@ from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, Scope
-from lobster_nb.language.workflow import CostLimit, InputRequest, Retry, Step
-
-# `retry` and `timeout_ms`: the attempts at one step.
-
-
-def attempt(
-    step: Step, work: Callable[[Context], Result], context: Context, cost_limit: CostLimit
-) -> Result:
-    """Call `work` until it succeeds or may not be tried again, and wait between the attempts.
-
-    A failure is final if it is fatal, if the attempts are used up, or if the attempt already did
-    something that cannot be undone, such as calling a gateway tool or sending mail. Each attempt
-    has the whole of `timeout_ms` to itself, so a timeout is retried like any other failure.
-    """
-    for number in count(1):
-        context.caller.cancel.check()
-        context.emit(Started(number, step.retry.max))
-        effects = Effects(context.effects)
-        try:
-            return work(_for_attempt(step, number, context)._replace(effects=effects))
-        except LobsterError as error:
-            if isinstance(error, FatalError) or effects.happened or number == step.retry.max:
-                raise
-            context.caller.cancel.check()
-            # A failed attempt may have paid for a model's answer. Do not pay for more.
-            if cost_limit.action == "stop":
-                context.meter.enforce(cost_limit)
-        context.tools.sleep(_delay_ms(step.retry, number) / 1000, context.caller.cancel)
-    raise AssertionError("count() never ends")
-
-
-def _for_attempt(step: Step, number: int, context: Context) -> Context:
-    """The context of one attempt, whose clock starts now."""
-    cancel = context.caller.cancel
-    if step.timeout_ms:
-        error = LobsterError(
-            f"The step took over {step.timeout_ms} ms. Raise its `timeout_ms`.",
-            as_data=f"Step '{step.id}' timed out after {step.timeout_ms}ms",
-        )
-        cancel = cancel.after(step.timeout_ms, error)
-    return context.at(cancel=cancel, attempt=number)
-
-
-def _delay_ms(retry: Retry, failures: int) -> float:
-    """The wait after this many failures. `max_delay_ms` does not cap a plain fixed delay."""
-    delay = retry.delay_ms
-    if retry.backoff == "exponential":
-        # The exponent is bounded so that very many attempts cannot overflow a float.
-        delay = min(delay * 2 ** min(failures - 1, 100), retry.max_delay_ms)
-    if retry.jitter:
-        delay = min(delay * random.uniform(0.9, 1.1), retry.max_delay_ms)
-    return delay
-
+from lobster_nb.language.workflow import InputRequest, Retry, Step
 
 MAX_NESTING = 30
 
@@ -161,16 +107,10 @@ class WorkflowRunner:
                 self.last = self.scope.results[step.id]  # even if it was skipped or has failed
             if step.on_error == "skip_rest" and "error" in self.scope.results[step.id]:
                 break
-        return self._output()
-
-    def _output(self) -> Items:
-        """The workflow's output: the last result's JSON, or else its response or its text."""
         output = _output_of(self.last, "json", "response")
         if output is not js.UNDEFINED:
             return js.as_items(output)
-        if self.last.get("stdout"):
-            return [self.last["stdout"]]
-        return []
+        return [self.last["stdout"]] if self.last.get("stdout") else []
 
     def _step(self, index: int, step: Step, context: Context) -> Pause | None:
         """Take one step, and return the pause if the run must wait there."""
@@ -234,8 +174,7 @@ class WorkflowRunner:
         """
         try:
             with actions.blamed(context, step.id):
-                work = partial(self._work, step)
-                result = attempt(step, work, context, self.workflow.cost_limit)
+                result = self._attempt(step, context)
         except LobsterError as error:
             # `on_error` covers the step's own timeout, but not the end of the whole run.
             context.caller.cancel.check()
@@ -249,20 +188,49 @@ class WorkflowRunner:
         context.emit(Finished(self.last))
         return True
 
+    def _attempt(self, step: Step, context: Context) -> Result:
+        """Do the work until it succeeds or may not be tried again, and wait between the attempts.
+
+        A failure is final if it is fatal, if the attempts are used up, or if the attempt already
+        did something that cannot be undone, such as calling a gateway tool or sending mail. Each
+        attempt has the whole of `timeout_ms` to itself, so a timeout is retried like any failure.
+        """
+        for number in count(1):
+            cancel, effects = context.caller.cancel, Effects(context.effects)
+            cancel.check()
+            context.emit(Started(number, step.retry.max))
+            if step.timeout_ms:
+                too_slow = LobsterError(
+                    f"The step took over {step.timeout_ms} ms. Raise its `timeout_ms`.",
+                    as_data=f"Step '{step.id}' timed out after {step.timeout_ms}ms",
+                )
+                cancel = cancel.after(step.timeout_ms, too_slow)
+            here = context.at(cancel=cancel, attempt=number)._replace(effects=effects)
+            try:
+                return self._work(step, here)
+            except LobsterError as error:
+                if isinstance(error, FatalError) or effects.happened or number == step.retry.max:
+                    raise
+                context.caller.cancel.check()
+                # A failed attempt may have paid for a model's answer. Do not pay for more.
+                if self.workflow.cost_limit.action == "stop":
+                    context.meter.enforce(self.workflow.cost_limit)
+            context.tools.sleep(_delay_ms(step.retry, number) / 1000, context.caller.cancel)
+        raise AssertionError("count() never ends")
+
     def _work(self, step: Step, outer: Context) -> Result:
         """One attempt at a step of any kind."""
         cwd = js.coalesce(step.cwd, self.workflow.cwd)
         context = actions.configured(outer, self.scope, self.workflow.variables_for(step), cwd)
         if not (step.loop or step.parallel or step.workflow):
             return actions.perform(step, self.scope, context, may_ask=True, answered=self.answered)
-        replaced = actions.stand_in(step, "", context)
-        if replaced:
+        if replaced := actions.stand_in(step, "", context):
             return replaced
         # Loops and branches get the outer context: each child applies `env` and `cwd` for itself.
         if step.loop:
-            return run_loop(step, step.loop, self.workflow, self.scope, outer)
+            return actions.run_loop(step, step.loop, self.workflow, self.scope, outer)
         if step.parallel:
-            return run_parallel(step, step.parallel, self.workflow, self.scope, outer)
+            return actions.run_parallel(step, step.parallel, self.workflow, self.scope, outer)
         return self._child(step, context)
 
     def _child(self, step: Step, context: Context) -> Result:
@@ -290,9 +258,7 @@ class WorkflowRunner:
                 "Move the gate into this workflow."
             )
         output = js.as_one(outcome)
-        if not outcome:
-            return {"stdout": "", "json": output}
-        return {"stdout": js.serialize(output), "json": output}
+        return {"stdout": js.serialize(output) if outcome else "", "json": output}
 
     def _ask(self, index: int, step: Step, form: InputRequest) -> Pause:
         """Pause at an `input:` step. Its subject is its `stdin`, or else the last output."""
@@ -315,6 +281,17 @@ class WorkflowRunner:
         """A pause at this step, with what the run has gathered so far."""
         meter, results = self.context.meter, self.scope.results
         return Pause(step.id, request, index, stage, subject, results, meter.spent, meter.counted)
+
+
+def _delay_ms(retry: Retry, failures: int) -> float:
+    """The wait after this many failures. `max_delay_ms` does not cap a plain fixed delay."""
+    delay = retry.delay_ms
+    if retry.backoff == "exponential":
+        # The exponent is bounded so that very many attempts cannot overflow a float.
+        delay = min(delay * 2 ** min(failures - 1, 100), retry.max_delay_ms)
+    if retry.jitter:
+        delay = min(delay * random.uniform(0.9, 1.1), retry.max_delay_ms)
+    return delay
 
 
 def _output_of(result: Result, *fields: str) -> js.Value:

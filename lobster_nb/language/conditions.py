@@ -71,7 +71,11 @@ Expression: TypeAlias = Constant | Reference | Operation
 @lru_cache(maxsize=1024)
 def parse_condition(text: str) -> Expression:
     """The condition as a tree. Raises SourceError, with an offset into the text."""
-    return _Parser(text).whole()
+    parser = _Parser(text)
+    expression = parser.either()
+    if parser.tokens:
+        raise parser.unexpected()
+    return expression
 
 
 class _Parser:
@@ -86,12 +90,6 @@ class _Parser:
         self.text = text
         self.tokens = list(_TOKEN.finditer(text))[::-1]
         self.depth = 0
-
-    def whole(self) -> Expression:
-        expression = self.either()
-        if self.tokens:
-            raise self.unexpected()
-        return expression
 
     def either(self) -> Expression:
         return self.chain("||", self.both)

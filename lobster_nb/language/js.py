@@ -1,7 +1,8 @@
-"""JavaScript's values, and how it converts, compares and looks into them.
+"""JavaScript's values, and how it converts, compares, reads and writes them.
 
 A value is None, UNDEFINED, a bool, a str, a list, a dict or a number. Whole numbers that a double
-holds exactly are ints; every other number, and negative zero, is a float.
+holds exactly are ints; every other number, and negative zero, is a float. Callers write
+`js.stringify(…)`, so that a reader sees whose rule applies.
 """
 
 from __future__ import annotations
@@ -120,28 +121,22 @@ def to_number(value: Value) -> int | float:
         return number(text)
     if _PREFIXED.fullmatch(text):
         return number(int(text, 0))
-    if text:
-        return math.nan
-    return 0
+    return math.nan if text else 0
 
 
 def to_string(value: Value) -> str:
     """`String(value)`."""
     if isinstance(value, str):
         return value
-    if value is True:
-        return "true"
-    if value is False:
-        return "false"
+    if isinstance(value, bool):
+        return "true" if value else "false"
     if isinstance(value, int | float):
         return spell_number(value)
     if isinstance(value, list):
         return ",".join(map(to_text, value))
     if isinstance(value, dict):
         return "[object Object]"
-    if value is None:
-        return "null"
-    return "undefined"
+    return "null" if value is None else "undefined"
 
 
 def to_text(value: Value) -> str:
@@ -250,16 +245,13 @@ def parse(text: str) -> Value:
     more than a double holds, and a key that ends in a digit may have to move to the front.
     """
     shape = text.encode("utf-8", "surrogatepass").translate(_DIGITS_TO_ZERO, b" \t\r\n")
-    parse_int = None
-    if b"0" * 16 in shape or re.search(r"-0(?![\d.])", text):
-        parse_int = number
-    object_hook = ordered if b'0":' in shape else None
+    has_odd_integer = b"0" * 16 in shape or re.search(r"-0(?![\d.])", text)
     return json.loads(
         text,
         parse_float=number,
-        parse_int=parse_int,
+        parse_int=number if has_odd_integer else None,
         parse_constant=_refuse_constant,
-        object_hook=object_hook,
+        object_hook=ordered if b'0":' in shape else None,
     )
 
 
@@ -303,9 +295,7 @@ def _defined(value: Value) -> Value:
         return {key: _defined(item) for key, item in value.items() if item is not UNDEFINED}
     if isinstance(value, list):
         return [_defined(item) for item in value]
-    if value is UNDEFINED:
-        return None
-    return value
+    return None if value is UNDEFINED else value
 
 
 def stringify_sorted(value: Value) -> str:
@@ -336,8 +326,3 @@ def serialize(value: Value) -> str:
     if isinstance(value, str) or is_nullish(value):
         return to_text(value)
     return stringify(value)
-
-
-# JavaScript's value rules, on which Lobster's behaviour rests.
-#
-# Callers write `js.stringify(…)`, so that a reader sees whose rule applies.

@@ -62,12 +62,8 @@ class Stage:
     def option(self, *names: str) -> js.Value:
         """The first of these flags that is given: its text, or True if it has none."""
         for name in names:
-            flag = self.flags.get(name)
-            if flag is None:
-                continue
-            if flag.value is None:
-                return True
-            return flag.value.value
+            if flag := self.flags.get(name):
+                return True if flag.value is None else flag.value.value
         return None
 
     @property
@@ -80,9 +76,7 @@ class Stage:
         # A lone word with a blank in it is taken for a command line, even without the flag.
         if len(self.positional) != 1 or not re.search(r"\s", self.positional[0].value):
             return None
-        if "shell" in self.flags:
-            return self.flags["shell"].value
-        return self.positional[0]
+        return self.flags["shell"].value if "shell" in self.flags else self.positional[0]
 
 
 def parse_pipeline(text: str) -> list[Stage]:

@@ -71,11 +71,10 @@ class Scope:
 
     def expand_each(self, values: Mapping[str, js.Value]) -> dict[str, js.Value]:
         """The mapping with its texts expanded. Texts in nested collections are not."""
-        expanded = dict(values)
-        for name, value in values.items():
-            if isinstance(value, str):
-                expanded[name] = self.expand(value)
-        return expanded
+        return {
+            name: self.expand(value) if isinstance(value, str) else value
+            for name, value in values.items()
+        }
 
     def _paste_arg(self, match: re.Match[str]) -> str:
         return match[0] if match[1] not in self.args else js.to_string(self.args[match[1]])
@@ -96,9 +95,7 @@ class Scope:
             return self.look_up(*reference.groups())
         if isinstance(value, list | dict):
             return js.plain(value)  # stages may change their items
-        if isinstance(value, str):
-            return self.expand(value)
-        return value
+        return self.expand(value) if isinstance(value, str) else value
 
     @cached_property
     def arg_variables(self) -> dict[str, str]:
@@ -115,6 +112,4 @@ def follow(value: js.Value, name: str) -> js.Value:
     if not isinstance(value, list):
         return js.field(value, name)
     index = js.to_number(name)
-    if isinstance(index, int) and index < len(value):
-        return value[index]
-    return js.UNDEFINED
+    return value[index] if isinstance(index, int) and index < len(value) else js.UNDEFINED

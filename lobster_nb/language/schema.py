@@ -1,4 +1,8 @@
-"""A draft 7 validator that is made to judge as Lobster's or the gateway's does."""
+"""JSON Schema as Lobster applies it: draft 7, formats unchecked, nothing fetched.
+
+The gateway checks the answers of `llm-task` with another validator, which `on_gateway` selects. It
+accepts `id`, and allows for rounding in `multipleOf`.
+"""
 
 from __future__ import annotations
 
@@ -25,27 +29,13 @@ _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "dependencies", "defin
 _ANNOTATIONS = {"title", "description", "default", "examples"}
 
 
-def all_parts(root: Schema) -> list[Part]:
-    """The root and every schema in it."""
-    return _walk(root, lambda schema, keyword: True, follows_refs=True)
-
-
-def declared_parts(root: Schema) -> list[Part]:
-    """Those that draft 7 knows to be schemas without following a `$ref`."""
-    return _walk(root, lambda schema, keyword: keyword != "$defs", follows_refs=False)
-
-
-def applied_parts(root: Schema) -> list[Part]:
-    """Those that can bear on a value. Lobster compiles no others, so it misses their faults."""
-    return _walk(root, _is_applied, follows_refs=True)
-
-
 def allows_anything(schema: js.Value) -> bool:
     """Whether the schema plainly has no rule."""
     return schema is True or (isinstance(schema, dict) and schema.keys() <= _ANNOTATIONS)
 
 
 def _is_applied(schema: Schema, keyword: str) -> bool:
+    """Whether it can bear on a value. Lobster compiles no other parts, so it misses their faults."""
     if keyword == "if":
         return not all(allows_anything(schema.get(branch, True)) for branch in ("then", "else"))
     if keyword in ("then", "else"):
@@ -58,6 +48,7 @@ def _is_applied(schema: Schema, keyword: str) -> bool:
 
 
 def _walk(root: Schema, enters: Callable[[Schema, str], bool], follows_refs: bool) -> list[Part]:
+    """The root, and the schemas in it that are under the keywords that `enters` accepts."""
     found: dict[str, Schema] = {}
     waiting: list[tuple[str, js.Value]] = [("", root)]
     while waiting:
@@ -71,7 +62,8 @@ def _walk(root: Schema, enters: Callable[[Schema, str], bool], follows_refs: boo
         reference = schema.get("$ref")
         if follows_refs and isinstance(reference, str) and reference.startswith("#/"):
             pointer = unquote(reference[1:])
-            waiting.append((pointer, _value_at(root, pointer)))
+            steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+            waiting.append((pointer, reduce(js.member, steps, root)))
     return list(found.items())
 
 
@@ -86,13 +78,6 @@ def _schemas_under(path: str, keyword: str, held: js.Value) -> Iterator[tuple[st
         yield path, held
 
 
-def _value_at(root: Schema, pointer: str) -> js.Value:
-    value: js.Value = root
-    for step in pointer.split("/")[1:]:
-        value = js.member(value, step.replace("~1", "/").replace("~0", "~"))
-    return value
-
-
 # Where JavaScript's regular expressions, with the `u` flag, differ from our validator's.
 
 
@@ -105,9 +90,7 @@ _EMPTY_CLASSES = {"[]": r"[^\s\S]", "[^]": r"[\s\S]"}
 def fault_in_pattern(pattern: str) -> str | None:
     """What JavaScript refuses and our validator lets pass, with what to write instead."""
     for piece in _ESCAPE_OR_CLASS.findall(pattern):
-        may_be_escaped = _SPECIAL
-        if piece.startswith("["):
-            may_be_escaped += "-"
+        may_be_escaped = f"{_SPECIAL}-" if piece.startswith("[") else _SPECIAL
         for character in re.findall(r"(?s)\\(.)", piece):
             is_letter_or_digit = character.isascii() and character.isalnum()
             if not is_letter_or_digit and character not in may_be_escaped:
@@ -117,11 +100,6 @@ def fault_in_pattern(pattern: str) -> str | None:
         if name and _is_script(name):
             return f"Lobster does not know `{escape[0]}`; write `{escape[0][:2]}{{Script={name}}}`"
     return None
-
-
-def without_empty_classes(pattern: str) -> str:
-    """The same pattern without `[]` and `[^]`, which only JavaScript reads."""
-    return _ESCAPE_OR_CLASS.sub(lambda match: _EMPTY_CLASSES.get(match[0], match[0]), pattern)
 
 
 def _is_script(name: str) -> bool:
@@ -141,18 +119,13 @@ def _is_script(name: str) -> bool:
 _EMPTY_ENUM = "`enum` is empty; list at least one value, or remove it"
 
 
-def refusal_of(root: Schema, on_gateway: bool) -> str | None:
-    """The first reason, with its place in the schema and what to write instead."""
-    for path, reason in _refusals(root, on_gateway):
-        return f"at `{path[1:]}`, {reason}" if path else reason
-    return None
-
-
 def _refusals(root: Schema, on_gateway: bool) -> Iterator[tuple[str, str]]:
-    for path, schema in declared_parts(root):
+    """Each place in the schema, with its reason and what to write instead."""
+    # These are the parts that draft 7 knows to be schemas without following a `$ref`.
+    for path, schema in _walk(root, lambda _, keyword: keyword != "$defs", follows_refs=False):
         for reason in _of_enum(schema, on_gateway):
             yield path, reason
-    for path, schema in applied_parts(root):
+    for path, schema in _walk(root, _is_applied, follows_refs=True):
         if schema.get("enum") == []:
             yield path, _EMPTY_ENUM
         if "id" in schema and not on_gateway:
@@ -170,9 +143,7 @@ def _of_enum(schema: Schema, on_gateway: bool) -> Iterator[str]:
     # Only for Lobster are two mappings the same whatever the order of their keys.
     seen = set()
     for choice in choices:
-        text = js.stringify_sorted(choice)
-        if on_gateway:
-            text = js.stringify(choice)
+        text = js.stringify(choice) if on_gateway else js.stringify_sorted(choice)
         if text in seen:
             yield f"`enum` has {text} twice; remove one"
         seen.add(text)
@@ -208,11 +179,9 @@ def compiled(schema: str, on_gateway: bool) -> Any:
     import jsonschema_rs
 
     root = json.loads(schema)
-    for _, part in all_parts(root):
+    for _, part in _walk(root, lambda schema, keyword: True, follows_refs=True):
         _restate(part)
-    keywords: dict[str, Any] = {}
-    if not on_gateway:
-        keywords["multipleOf"] = _MultipleOf
+    keywords: dict[str, Any] = {} if on_gateway else {"multipleOf": _MultipleOf}
     return jsonschema_rs.Draft7Validator(
         root, validate_formats=False, retriever=_refuse_to_fetch, keywords=keywords
     )
@@ -229,8 +198,10 @@ def _restate(schema: Schema) -> None:
     for unchecked in ("contentMediaType", "contentEncoding"):
         if isinstance(schema.get(unchecked), str):
             del schema[unchecked]
-    if isinstance(schema.get("pattern"), str):
-        schema["pattern"] = without_empty_classes(schema["pattern"])
+    if isinstance(schema.get("pattern"), str):  # only JavaScript reads `[]` and `[^]`
+        schema["pattern"] = _ESCAPE_OR_CLASS.sub(
+            lambda match: _EMPTY_CLASSES.get(match[0], match[0]), schema["pattern"]
+        )
     # Draft 7 ignores the keys beside a `$ref`, but Lobster and the gateway apply them.
     others = schema.get("allOf", [])
     if "$ref" in schema and len(schema) > 1 and isinstance(others, list):
@@ -259,10 +230,7 @@ class _MultipleOf:
         raise ValueError(message)
 
 
-# JSON Schema as Lobster applies it: draft 7, formats unchecked, nothing fetched.
-#
-# The gateway checks the answers of `llm-task` with another validator, which `on_gateway` selects. It
-# accepts `id`, and allows for rounding in `multipleOf`.
+# Checking a schema, and a value against it.
 
 
 _DRAFT_7 = "http://json-schema.org/draft-07/schema"
@@ -283,8 +251,9 @@ class Violation(NamedTuple):
 
 def fault_in(schema: js.Value, *, on_gateway: bool = False) -> str | None:
     """Why the schema cannot be used, if it cannot."""
-    if isinstance(schema, dict) and (refusal := refusal_of(schema, on_gateway)):
-        return refusal
+    if isinstance(schema, dict):
+        for path, reason in _refusals(schema, on_gateway):
+            return f"at `{path[1:]}`, {reason}" if path else reason
     return fault_in_compiling(schema, on_gateway=on_gateway)
 
 

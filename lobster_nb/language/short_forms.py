@@ -1,4 +1,7 @@
-"""One use of a short form."""
+"""The tutorial's spellings, rewritten once to what real Lobster runs.
+
+The engine, the export and `lint --fix` all use this rewrite.
+"""
 
 from __future__ import annotations
 
@@ -57,9 +60,7 @@ def bare_args(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
         shared = {u.name for u in uses if variables.count(arg_variable(u.name)) > 1}
         if shared:
             entry = splice.add_env(step.node, {name: f"${{{name}}}" for name in sorted(shared)})
-            edits = []
-            if entry:
-                edits.append(entry)
+            edits = [entry] if entry else []
         else:
             edits = shell.edit(_renames(script, uses))
         for use in uses:
@@ -141,11 +142,9 @@ def comments_in(pipeline: str) -> list[str]:
 
 def without_comments(pipeline: str) -> str:
     """An inline pipeline with its comment lines blanked, so that offsets stay true."""
-    return _COMMENT_OR_QUOTED.sub(_blank_comment, pipeline)
-
-
-def _blank_comment(match: re.Match[str]) -> str:
-    return " " * len(match[0]) if match[1] else match[0]
+    return _COMMENT_OR_QUOTED.sub(
+        lambda match: " " * len(match[0]) if match[1] else match[0], pipeline
+    )
 
 
 def portable_pipeline(text: str, built_in: Collection[str]) -> list[Edit]:
@@ -192,13 +191,10 @@ def _as_exec(text: str, stage: Stage, is_fed: bool) -> Edit:
             words.append(shlex.quote(word.value))
         elif written != "\\":  # a lone backslash only continues the line
             words.append(written)
-    flags = []
-    stdin_format = "raw"
-    if any(word.value == "--json" for word in stage.words):
-        flags.append("--json")
-        stdin_format = "json"
+    is_json = any(word.value == "--json" for word in stage.words)
+    flags = ["--json"] if is_json else []
     if is_fed:
-        flags += ["--stdin", stdin_format]
+        flags += ["--stdin", "json" if is_json else "raw"]
     rewritten = " ".join(["exec", *flags, "--shell", quote(" ".join(words))])
     return Edit(stage.start, stage.end, rewritten)
 
@@ -258,9 +254,7 @@ class _Call:
         self.step = step
         self.outline = outline
         # A branch cannot see its siblings' results, so its helpers go before the parallel step.
-        self.holder = step
-        if step.parent and step.role == "branch":
-            self.holder = step.parent
+        self.holder = step.parent if step.parent and step.role == "branch" else step
         self.helpers: list[dict[str, js.Value]] = []
 
     def fields(self, tool: str, action: str, args: dict[str, js.Value]) -> dict[str, js.Value]:
@@ -336,9 +330,7 @@ def _literal(value: js.Value) -> str:
     return js.stringify(value).replace("'", "\\u0027").replace("$", "\\u0024")
 
 
-# The tutorial's spellings, rewritten once to what real Lobster runs.
-#
-# The engine, the export and `lint --fix` all use this rewrite.
+# Finding them all, and rewriting them.
 
 
 # Forms that overlap take a round each, and a step holds only a few.

@@ -51,10 +51,7 @@ def path_reader(path: str) -> Callable[[js.Value], js.Value]:
     def read(value: js.Value) -> js.Value:
         for name in names:
             # A mapping is the usual case, and this runs for every item, so it saves the call.
-            if type(value) is dict:
-                value = value.get(name, js.UNDEFINED)
-                continue
-            value = js.member(value, name)
+            value = value.get(name, js.UNDEFINED) if type(value) is dict else js.member(value, name)
         return value
 
     return read
@@ -70,11 +67,11 @@ def split_filters(expression: str) -> tuple[str, list[list[str]]]:
 
 def _filter_words(text: str) -> list[str]:
     """An empty filter gets an empty name, to be refused like any unknown one."""
-    return [_filter_word(match) for match in _FILTER_WORD.finditer(text)] or [""]
-
-
-def _filter_word(match: re.Match[str]) -> str:
-    return match[3] or re.sub(r"(?s)\\(.)", r"\1", match[1] or match[2] or "")
+    parts = _FILTER_WORD.findall(text)
+    words = [
+        bare or re.sub(r"(?s)\\(.)", r"\1", double or single) for double, single, bare in parts
+    ]
+    return words or [""]
 
 
 def compile_template(text: str, *, with_filters: bool) -> Callable[[js.Value], str]:
@@ -85,13 +82,8 @@ def compile_template(text: str, *, with_filters: bool) -> Callable[[js.Value], s
     """
     parts, at = [], 0
     for start, end, expression in placeholders(text):
-        path = expression
-        filters: list[list[str]] = []
-        if with_filters:
-            path, filters = split_filters(expression)
-        if path == "this":
-            path = ""
-        parts.append((text[at:start], path_reader(path), filters))
+        path, filters = split_filters(expression) if with_filters else (expression, [])
+        parts.append((text[at:start], path_reader("" if path == "this" else path), filters))
         at = end
     as_text = js.render if with_filters else js.serialize
 
@@ -243,7 +235,7 @@ def iso(moment: datetime) -> str:
 def format_date(value: js.Value, pattern: str) -> str:
     """The date in UTC, with each token filled in once. What is no date stays as it is."""
     try:
-        moment = _read(value).astimezone(UTC)
+        moment = _read_date(value).astimezone(UTC)
     except (ValueError, OverflowError):
         return js.to_string(value)
     if not pattern:
@@ -254,7 +246,7 @@ def format_date(value: js.Value, pattern: str) -> str:
     return pattern
 
 
-def _read(value: js.Value) -> datetime:
+def _read_date(value: js.Value) -> datetime:
     """Milliseconds since 1970, an ISO date or a written one. Raises ValueError."""
     text = js.trim(js.to_string(value))
     if js.is_number(value) or (isinstance(value, str) and text.isascii() and text.isdigit()):
@@ -269,10 +261,6 @@ def _read(value: js.Value) -> datetime:
     return _read_written(text)
 
 
-def _zone_as_offset(word: str) -> str:
-    return f"{_ZONES[word]:+03}00" if word in _ZONES else word
-
-
 def _read_written(text: str) -> datetime:
     """A date as people and mail headers write it, found by trying each known layout."""
     if len(text) > 80 or not re.search(r"\d{4}", text):
@@ -280,7 +268,7 @@ def _read_written(text: str) -> datetime:
     # Drop what adds nothing: the weekday, a zone's name in brackets, commas, and the GMT of
     # GMT+0100.
     text = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)\w*|\(.*\)|,|(GMT|UTC)(?=[+-])", " ", text)
-    text = " ".join(map(_zone_as_offset, text.split()))
+    text = " ".join(f"{_ZONES[word]:+03}00" if word in _ZONES else word for word in text.split())
     for day, time, zone in product(_DAYS, _TIMES, ("", " %z")):
         with suppress(ValueError):
             return datetime.strptime(text, day + time + zone)

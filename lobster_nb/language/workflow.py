@@ -167,9 +167,7 @@ class Step(Action):
         """Its parallel branches or its loop's steps."""
         if self.parallel:
             return list(self.parallel.branches)
-        if self.loop:
-            return list(self.loop.steps)
-        return []
+        return list(self.loop.steps) if self.loop else []
 
     @model_validator(mode="before")
     @classmethod
@@ -249,11 +247,8 @@ class Workflow(_Model):
     @property
     def defaults(self) -> dict[str, js.Value]:
         """The value of each arg that declares a default."""
-        defaults = {}
-        for name, declaration in _as_mapping(self.args).items():
-            if "default" in _as_mapping(declaration):
-                defaults[name] = declaration["default"]
-        return defaults
+        declared = _as_mapping(self.args).items()
+        return {name: arg["default"] for name, arg in declared if "default" in _as_mapping(arg)}
 
     def variables_for(self, step: Step, child: Action | None = None) -> dict[str, js.Value]:
         """The `env:` that applies. Values that are not text are dropped, and so hide nothing."""
@@ -263,12 +258,8 @@ class Workflow(_Model):
             layers[-1] = layers[-1] | _as_mapping(child.env)
         elif child:
             layers.append(_as_mapping(child.env))
-        variables = {}
-        for layer in layers:
-            for name, value in layer.items():
-                if isinstance(value, str):
-                    variables[name] = value
-        return variables
+        entries = (entry for layer in layers for entry in layer.items())
+        return {name: value for name, value in entries if isinstance(value, str)}
 
 
 def read_workflow(root: Node, has_started: bool = False) -> Workflow | list[SourceError]:
@@ -286,9 +277,7 @@ def step_places(root: Node, place: Callable[[int], Place]) -> dict[tuple[str, ..
     """Where each step does its work, by its path of ids."""
     places = {}
     for step in Outline(root).steps:
-        path: tuple[str, ...] = (step.id,)
-        if step.parent:
-            path = (step.parent.id, step.id)
+        path: tuple[str, ...] = (step.parent.id, step.id) if step.parent else (step.id,)
         work = step.shell or step.pipeline or step.node
         places[path] = place(work.start)
     return places

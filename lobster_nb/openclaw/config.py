@@ -1,4 +1,4 @@
-"""Whether an OpenClaw config lets an agent, or a workflow's call over HTTP, use a tool."""
+"""An OpenClaw config: reading it, and whether it lets an agent or a workflow use a tool."""
 
 from __future__ import annotations
 
@@ -18,15 +18,18 @@ from lobster_nb.language.templates import path_reader
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.tools.values import to_value
 
-# Reading an OpenClaw config: JSON5, in which `$include` brings in other files.
+Config = dict[str, js.Value]
 
 
 _INCLUDE = "$include"
 _MAX_INCLUDE_DEPTH = 10  # OpenClaw's own limit
 
 
-def read_config_file(path: Path) -> dict[str, js.Value]:
-    """The whole config, with each `$include` replaced by what it names."""
+def read_config(given: Mapping[str, object] | str | Path) -> Config:
+    """The config, given as a mapping or as a JSON5 file, in which `$include` brings in others."""
+    if isinstance(given, Mapping):
+        return dict(to_value(given, "The config"))
+    path = files.locate(given)
     files.require_file(path)
     config = _read([Path(os.path.abspath(path))])
     if not isinstance(config, dict):
@@ -75,7 +78,9 @@ def _included_path(name: js.Value, chain: list[Path]) -> Path:
     start = f"{holder} includes {files.shown(path)}"
     if not os.path.isfile(path):
         raise RequestError(f"{start}, but there is no such file. Correct the `$include`.")
-    if not any(path.resolve().is_relative_to(root.resolve()) for root in _roots(chain[0])):
+    listed = os.environ.get("OPENCLAW_INCLUDE_ROOTS", "").split(os.pathsep)
+    roots = [chain[0].parent, *filter(Path.is_absolute, map(files.as_path, listed))]
+    if not any(path.resolve().is_relative_to(root.resolve()) for root in roots):
         raise RequestError(
             f"{start}, which is outside the config's folder. "
             "Move it there, or name its folder in OPENCLAW_INCLUDE_ROOTS."
@@ -88,12 +93,6 @@ def _included_path(name: js.Value, chain: list[Path]) -> Path:
     return path
 
 
-def _roots(config: Path) -> list[Path]:
-    """The folders in which an included file may be."""
-    listed = os.environ.get("OPENCLAW_INCLUDE_ROOTS", "").split(os.pathsep)
-    return [config.parent, *filter(Path.is_absolute, map(files.as_path, listed))]
-
-
 def _merged(earlier: js.Value, later: js.Value) -> js.Value:
     """Objects are merged key by key, and lists are joined. Otherwise the later value wins."""
     if isinstance(earlier, dict) and isinstance(later, dict):
@@ -103,7 +102,7 @@ def _merged(earlier: js.Value, later: js.Value) -> js.Value:
     return later
 
 
-Config = dict[str, js.Value]
+# Which tools it allows.
 
 # Tools that come from a plugin of the same name.
 _PLUGIN_TOOLS = ("lobster", "llm-task")
@@ -132,13 +131,6 @@ class Denial(NamedTuple):
     cause: str
     is_unlisted: bool = False  # so `snippet` would put it right
     setting: Config | None = None  # what to merge in, unless something has to be taken out
-
-
-def read_config(given: Mapping[str, object] | str | Path) -> Config:
-    """The config, given as a mapping or as the path of a JSON5 file."""
-    if isinstance(given, Mapping):
-        return dict(to_value(given, "The config"))
-    return read_config_file(files.locate(given))
 
 
 def _at(value: js.Value, path: str) -> js.Value:
@@ -299,9 +291,7 @@ def _allowing(config: Config, tools: list[str], agent: str | None) -> Config:
     setting = {"tools": {key: list(dict.fromkeys([*_names(_at(policy, key)), *tools]))}}
     if agent and _at(config, "agents.list"):
         return {"agents": {"list": [{"id": agent, **setting}]}}
-    if agent:
-        return {"agents": {"entries": {agent: setting}}}
-    return setting
+    return {"agents": {"entries": {agent: setting}}} if agent else setting
 
 
 def snippet(config: Config, tools: list[str], agent: str | None) -> str:

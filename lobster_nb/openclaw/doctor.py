@@ -1,4 +1,4 @@
-"""Whether this machine and an OpenClaw config are ready for an export."""
+"""Whether this machine and an OpenClaw config are ready for exports, or for one workflow."""
 
 from __future__ import annotations
 
@@ -68,11 +68,16 @@ def examine(config: Path | None, agent: str | None) -> Iterator[Check]:
         yield Check("ok", f"Real Lobster {find_lobster().version} is installed.")
     except LobsterError as error:
         yield Check("absent", str(error))
-    for check in (_sandbox, lambda: gateway_checks(agent), lambda: _config(config, agent)):
-        try:
-            yield from check()
-        except LobsterError as error:
-            yield Check("problem", str(error))
+    for checks in (_sandbox(), gateway_checks(agent), _config(config, agent)):
+        yield from _or_problem(checks)
+
+
+def _or_problem(checks: Iterator[Check]) -> Iterator[Check]:
+    """The checks, and then any error that cut them short."""
+    try:
+        yield from checks
+    except LobsterError as error:
+        yield Check("problem", str(error))
 
 
 def _sandbox() -> Iterator[Check]:
@@ -151,9 +156,6 @@ def _refusals(config: Config, agent: str | None) -> dict[str, Denial | None]:
     }
 
 
-# Whether this machine and an OpenClaw config give one workflow what it needs.
-
-
 def examine_workflow(path: Path, config_path: Path | None, agent: str | None) -> Iterator[Check]:
     """Check each need, and nothing else. No step is run. The file is read as OpenClaw reads it."""
     program = load_program(files.read_workflow(path), None)
@@ -165,7 +167,8 @@ def examine_workflow(path: Path, config_path: Path | None, agent: str | None) ->
     for text in needs.unread:
         yield Check("problem", text)
     config: Config = {}
-    config_path = config_path or _usual_config()
+    if config_path is None and usual_config_path().exists():
+        config_path = usual_config_path()
     try:
         if config_path:
             config = read_config(config_path)
@@ -175,7 +178,9 @@ def examine_workflow(path: Path, config_path: Path | None, agent: str | None) ->
     except LobsterError as error:
         yield Check("problem", str(error))
     yield from _variables(needs, config)
-    yield from _gateway_answers(needs)
+    if URL_VARIABLES[0] in needs.gateway_variables and any(map(os.environ.get, URL_VARIABLES)):
+        for acting in dict.fromkeys(tool.agent for tool in needs.tools):
+            yield from _or_problem(gateway_checks(acting))
     yield _version(needs)
     for text in input_gate_warnings(program):
         yield Check("problem", text)
@@ -184,11 +189,6 @@ def examine_workflow(path: Path, config_path: Path | None, agent: str | None) ->
             yield Check("note", warning)
     for text in dict.fromkeys(needs.unknown):
         yield Check("note", text)
-
-
-def _usual_config() -> Path | None:
-    path = usual_config_path()
-    return path if path.exists() else None
 
 
 def _programs(needs: Needs) -> Iterator[Check]:
@@ -258,21 +258,7 @@ def _variables(needs: Needs, config: Config) -> Iterator[Check]:
             yield Check("problem", f"`{step}` needs {name}, which is not set. {advice}")
 
 
-def _gateway_answers(needs: Needs) -> Iterator[Check]:
-    if URL_VARIABLES[0] not in needs.gateway_variables:
-        return
-    if not any(map(os.environ.get, URL_VARIABLES)):
-        return
-    for agent in dict.fromkeys(tool.agent for tool in needs.tools):
-        try:
-            yield from gateway_checks(agent)
-        except LobsterError as error:
-            yield Check("problem", str(error))
-
-
 def _version(needs: Needs) -> Check:
     """The plugin embeds its own Lobster, so the one on PATH says nothing."""
     text = f"It needs Lobster {needs.lobster}. The stable OpenClaw embeds {STABLE}."
-    if version_key(needs.oldest_lobster) > version_key(STABLE):
-        return Check("note", text)
-    return Check("ok", text)
+    return Check("note" if version_key(needs.oldest_lobster) > version_key(STABLE) else "ok", text)

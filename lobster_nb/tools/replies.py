@@ -1,7 +1,8 @@
 """The answers of gateway tools and of HTTP requests, in the form of a program's reply.
 
-On success `stdout` is the tool's result as JSON. A real failure keeps its HTTP status as the exit
-code and its body as `stdout`; a made-up one has any other code and a message in `stderr`.
+So one log and one format serve all. On success `stdout` is the tool's result as JSON, or the
+answer's body. A real failure keeps its HTTP status as the exit code and its body as `stdout`; a
+made-up one has any other code and a message in `stderr`.
 """
 
 from __future__ import annotations
@@ -56,9 +57,7 @@ def as_reply(response: Response) -> Reply:
     has_envelope = isinstance(body, dict) and "ok" in body
     if response.status >= 300 or body is js.UNDEFINED or (has_envelope and body["ok"] is not True):
         return Reply(response.text, exit_code=response.status)
-    if has_envelope:
-        body = js.field(body, "result")
-    return Reply(json_text(body))
+    return Reply(json_text(js.field(body, "result") if has_envelope else body))
 
 
 def as_response(reply: Reply) -> Response:
@@ -90,10 +89,7 @@ def checked(call: Call, reply: Reply) -> Reply:
     return reply
 
 
-# HTTP requests and their answers in the form of calls, so that one log and one format serve all.
-#
-# An answer's body is the reply's `stdout`. Its status and headers are kept on the exchange. The exit
-# code is the status of an answer that failed, and otherwise 0, just as for a gateway tool.
+# HTTP requests, whose answers keep their status and headers on the exchange.
 
 
 STATUSES = range(200, 600)
@@ -149,9 +145,7 @@ def check_headers(headers: Mapping[str, str]) -> None:
 
 
 def usual_headers(*, is_json: bool) -> dict[str, str]:
-    if is_json:
-        return {"Content-Type": "application/json"}
-    return {"Content-Type": "text/plain; charset=utf-8"}
+    return {"Content-Type": "application/json" if is_json else "text/plain; charset=utf-8"}
 
 
 def with_content_type(headers: Mapping[str, str], *, is_json: bool) -> dict[str, str]:

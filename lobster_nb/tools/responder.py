@@ -11,9 +11,6 @@ from lobster_nb.engine.ports import Reply, Tools
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, CallLog, Exchange, Origin
 
-# Which mocks and guards fit a call.
-
-
 Key = tuple[str, tuple[str, ...]]  # the method that registered a mock, and what it matches
 # True needs the nearest gate, and text names the gate. False says that the call needs none.
 Guard = bool | str
@@ -31,7 +28,13 @@ def keys_for(call: Call, known: Iterable[Key]) -> list[Key]:
     A URL can be cut anywhere, so for a request the known keys are searched.
     """
     if call.url:
-        return _http_keys(call.method, call.url, known)
+        fitting = [
+            (kind, words)
+            for kind, words in list(known)
+            if kind == "http" and words[0] == call.method
+            if replies.url_starts_with(call.url, words[1])
+        ]
+        return sorted(fitting, key=lambda key: len(key[1][1]), reverse=True)
     keys: list[Key] = [("step", (call.step,))]
     if call.tool == LLM_TOOL:
         keys.append(("llm", (call.step,)))
@@ -63,14 +66,6 @@ def program_guards(guards: Mapping[Key, Guard]) -> dict[Key, Guard]:
 def guarded_programs(guards: Mapping[Key, Guard]) -> set[str]:
     """The first word of each guard. Some may name a gateway tool, and no program."""
     return {words[0] for _, words in program_guards(guards)}
-
-
-def _http_keys(method: str | None, url: str, known: Iterable[Key]) -> list[Key]:
-    keys: list[Key] = []
-    for kind, words in list(known):
-        if kind == "http" and words[0] == method and replies.url_starts_with(url, words[1]):
-            keys.append((kind, words))
-    return sorted(keys, key=lambda key: len(key[1][1]), reverse=True)
 
 
 class Recipe(NamedTuple):
@@ -116,10 +111,9 @@ class Responder(Protocol):
         """Why this call has no answer, and how to give it one. A sandbox could run a local one."""
 
 
-# What a run needs of its tools, beyond what the engine asks of them.
-
-
 class RunTools(Tools, Protocol):
+    """What a run needs of its tools, beyond what the engine asks of them."""
+
     @property
     def responder(self) -> Responder | None:
         """The mocks or the recording that answer calls. None if every tool is real."""

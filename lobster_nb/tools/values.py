@@ -117,9 +117,7 @@ def _labelled_series(series: Any) -> object:
 def _as_key(label: Any) -> object:
     if label is None or isinstance(label, str | int | float):
         return label
-    if hasattr(label, "isoformat"):
-        return label.isoformat()
-    return str(label)
+    return label.isoformat() if hasattr(label, "isoformat") else str(label)
 
 
 def _checked_rows(rows: list[dict[Any, object]]) -> object:

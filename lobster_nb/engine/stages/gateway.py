@@ -173,9 +173,7 @@ def invoke(call: StageCall) -> Items:
 def _arguments(call: StageCall) -> list[js.Value]:
     """The tool's arguments for each request: one request, or with `--each` one for each item."""
     if call.flag("each"):
-        shared = call.json("args-json", dict)
-        if shared is js.UNDEFINED:
-            shared = {}
+        shared = call.json("args-json", dict) or {}
         key = js.to_string(js.coalesce(call.flag("item-key"), "item"))
         return [js.ordered({**shared, key: item}) for item in call.items]
     args = call.json("args-json")

@@ -1,4 +1,4 @@
-"""Stages that filter, order and reshape items.
+"""Stages that filter, order and reshape items, or turn them into text.
 
 They may be given very many items. So the code that runs for each item tries the common types first,
 with plain Python, and leaves only the rest to the slower rules of JavaScript in `js`.
@@ -51,10 +51,7 @@ def _test(sign: str, right: js.Value) -> Callable[[js.Value], bool]:
         wants_equal = sign != "!="
 
         def passes_equality(left: js.Value) -> bool:
-            if type(left) is kind:
-                is_equal: bool = left == right
-            else:
-                is_equal = js.loosely_equal(left, right)
+            is_equal: bool = left == right if type(left) is kind else js.loosely_equal(left, right)
             return is_equal == wants_equal
 
         return passes_equality
@@ -74,13 +71,10 @@ def pick(call: StageCall) -> Items:
     if not (call.words and call.words[0]):
         raise call.error("needs field names, as in `pick id,subject`")
     names = js.ordered(dict.fromkeys(filter(None, map(js.trim, call.words[0].split(",")))))
-    picked: Items = []
-    for item in call.items:
-        if isinstance(item, dict | list):
-            picked.append({name: js.member(item, name) for name in names})
-        else:
-            picked.append(item)
-    return picked
+    return [
+        {name: js.member(item, name) for name in names} if isinstance(item, dict | list) else item
+        for item in call.items
+    ]
 
 
 @stage("head", "Keep the first items.", FlagSpec("n", "How many; 10 by default", "number"))
@@ -122,9 +116,8 @@ def sort(call: StageCall) -> Items:
     if kinds - {int, float}:
         keys = [js.units(js.to_string(key)) for key in keys]
     present.sort(key=keys.__getitem__, reverse=descending)
-    if descending:
-        return [call.items[index] for index in missing + present]
-    return [call.items[index] for index in present + missing]
+    order = missing + present if descending else present + missing
+    return [call.items[index] for index in order]
 
 
 def _compare(left: js.Value, right: js.Value) -> int:
@@ -135,11 +128,7 @@ def _compare(left: js.Value, right: js.Value) -> int:
         return -1
     if not (js.is_number(left) and js.is_number(right)):
         left, right = js.units(js.to_string(left)), js.units(js.to_string(right))
-    if left < right:
-        return -1
-    if left > right:
-        return 1
-    return 0
+    return int(left > right) - int(left < right)
 
 
 def _identity(value: js.Value) -> Hashable:
@@ -173,9 +162,7 @@ def group_by(call: StageCall) -> Items:
         raise call.error("needs `--key`")
     groups: dict[Hashable, tuple[js.Value, Items]] = {}
     for item, key in zip(call.items, _keys(call, call.setting("key")), strict=True):
-        identity: Hashable = key
-        if type(key) is not str:
-            identity = _identity(key)
+        identity = key if type(key) is str else _identity(key)
         if identity not in groups:
             groups[identity] = key, []
         groups[identity][1].append(item)
@@ -222,8 +209,6 @@ def _assign(
     return target
 
 
-# Stages that turn items into text.
-#
 # `template` gives its text as items. `json` and `table` print theirs through `StageCall.write`. Where
 # nothing can be printed, as in a tool call whose only output is the envelope, those two pass the
 # items on unchanged.

@@ -1,14 +1,16 @@
 """`llm.invoke`: one question to a model, checked against a schema and cached.
 
-The question is built here as a payload, with the items as its "artifacts". `llm_providers` sends
-it. Whoever answers, the stage gives one item, whose `output.data` is the answer's JSON and whose
+The question is a payload, with the items as its "artifacts". The provider `openclaw` is the
+gateway's `llm-task` tool, which needs the payload turned into its own arguments. The providers `pi`
+and `http` are adapters: servers that take it as it is. The wording sent is part of the protocol.
+
+Whoever answers, the stage gives one item, whose `output.data` is the answer's JSON and whose
 `source` says whether it came from a provider or from a store.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -25,13 +27,6 @@ from lobster_nb.engine.stages.state import state_entry, stored_text
 from lobster_nb.language import js, schema
 from lobster_nb.language.schema import Violation
 from lobster_nb.language.templates import iso
-
-# What `llm.invoke` sends to the gateway or to an adapter. The wording is part of the protocol.
-#
-# There are two protocols. The provider `openclaw` is the gateway's `llm-task` tool, which needs the
-# payload turned into its own arguments. The providers `pi` and `http` are adapters: servers that take
-# the payload as it is.
-
 
 # In the order in which they are tried.
 PROVIDER_URLS = {
@@ -51,24 +46,13 @@ _COUNTED = {"Length": "characters", "Items": "items", "Properties": "properties"
 
 
 class Provider(NamedTuple):
-    """The service that answers one call of an LLM stage."""
+    """The service that answers one call. Either way, its result has the form of an adapter's."""
 
     call: StageCall
     name: str
     url: str
 
-    @property
-    def source(self) -> str:
-        """The name that an answer gives as its `source`."""
-        return "clawd" if self.call.stage.name == "llm_task.invoke" else self.name
-
-    def ask(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
-        """Send the question. Whoever answers, the result has the form of an adapter's."""
-        if self.name == "openclaw":
-            return self._ask_gateway(payload)
-        return self._ask_adapter(payload)
-
-    def _ask_gateway(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
+    def ask_gateway(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
         """Ask the gateway's `llm-task` tool. The schema and any retry notes go in the prompt."""
         additions = {
             "outputSchema": "Return JSON matching this JSON Schema: ",
@@ -87,15 +71,13 @@ class Provider(NamedTuple):
         answer, model = js.field(details, "json"), js.field(details, "model")
         if answer is js.UNDEFINED or js.truthy(js.field(result, "isError")):
             raise self.call.error("got no `details.json` from `llm-task`. Check the gateway's log")
-        if not isinstance(model, str):
-            model = None
         return {
             "prompt": payload["prompt"],
-            "model": model,
+            "model": model if isinstance(model, str) else None,
             "output": {"format": "json", "text": js.stringify(answer), "data": answer},
         }
 
-    def _ask_adapter(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
+    def ask_adapter(self, payload: dict[str, js.Value]) -> dict[str, js.Value]:
         """Post the payload to an adapter, and check the shape of its result."""
         # The token's variable is named after the URL's, as in LOBSTER_LLM_ADAPTER_TOKEN.
         token = self.call.setting("token", PROVIDER_URLS[self.name][0].replace("_URL", "_TOKEN"))
@@ -121,9 +103,7 @@ def configured_provider(call: StageCall) -> str | None:
 
 def choose_provider(call: StageCall) -> Provider:
     """The provider that the flag or the environment names, or else the stage's default."""
-    default: str | None = "openclaw"
-    if call.stage.name != "llm_task.invoke":
-        default = configured_provider(call)
+    default = "openclaw" if call.stage.name == "llm_task.invoke" else configured_provider(call)
     name = call.setting("provider", "LOBSTER_LLM_PROVIDER").lower() or default
     if name is None:
         raise call.error("has no provider. Set OPENCLAW_URL and OPENCLAW_TOKEN")
@@ -207,7 +187,11 @@ def ask_model(call: StageCall) -> Items:
     provider = choose_provider(call)
     payload = _payload(call)
     key = _cache_key(provider, payload)
-    places = dict(_stores(call, key))
+    places = {}  # in the order of reading, by the `source` that each reports
+    if state_key := call.setting("state-key", "LOBSTER_RUN_STATE_KEY"):
+        places["run_state"] = state_entry(state_key)
+    if not _is_on(call.flag("disable-cache")):
+        places["cache"] = Entry("cache", f"{call.stage.name}/{key}.json")
     if not _is_on(call.flag("refresh"), *_variables(call, "FORCE_REFRESH")):
         for source, entry in places.items():
             items = _recall(call, entry, key, source)
@@ -299,15 +283,6 @@ def _cache_key(provider: Provider, payload: dict[str, js.Value]) -> str:
     return _digest(identity | {"cacheKeyVersion": 2, "provider": provider.name, "model": model})
 
 
-def _stores(call: StageCall, key: str) -> Iterator[tuple[str, Entry]]:
-    """Where answers are kept, in the order of reading, each with the `source` that it reports."""
-    state_key = call.setting("state-key", "LOBSTER_RUN_STATE_KEY")
-    if state_key:
-        yield "run_state", state_entry(state_key)
-    if not _is_on(call.flag("disable-cache")):
-        yield "cache", Entry("cache", f"{call.stage.name}/{key}.json")
-
-
 def _recall(call: StageCall, entry: Entry, key: str, source: str) -> Items | None:
     """The items stored in this entry, or None if it holds no answer to this very question."""
     record = js.parse_or_undefined(call.context.tools.load(entry, call.context.caller) or "")
@@ -332,21 +307,19 @@ def _answer(
     it fits or not.
     """
     wanted = payload.get("outputSchema")
-    if wanted is not None:
-        fault = schema.fault_in(wanted)
-        if fault:
-            raise call.error(f"cannot use its `--output-schema`: {fault}")
+    if wanted is not None and (fault := schema.fault_in(wanted)):
+        raise call.error(f"cannot use its `--output-schema`: {fault}")
     given = js.coalesce(
         call.flag("max-validation-retries"), *_variables(call, "VALIDATION_RETRIES")
     )
     retries = js.coalesce(_finite(given), 1)
+    ask = provider.ask_gateway if provider.name == "openclaw" else provider.ask_adapter
+    source = "clawd" if call.stage.name == "llm_task.invoke" else provider.name
     for attempt in count(1):
-        item = _item(call, provider.ask(payload), payload, key)
-        item |= {"source": provider.source, "cached": False, "attemptCount": attempt}
+        item = _item(call, ask(payload), payload, key)
+        item |= {"source": source, "cached": False, "attemptCount": attempt}
         call.context.meter.count_answer(item, is_live=True)
-        if not wanted:
-            return item
-        faults = schema.violations(wanted, item["output"]["data"])
+        faults = schema.violations(wanted, item["output"]["data"]) if wanted else []
         if not faults:
             return item
         if attempt > retries:

@@ -1,4 +1,4 @@
-"""Gmail, through the `gog` program.
+"""Mail: finding and sending it through the `gog` program, and sorting it.
 
 GOG_BIN may name another program, or a script for Node. Each call is an ordinary command, so it is
 mocked and recorded like any other.
@@ -42,10 +42,7 @@ def search(call: StageCall) -> Items:
     found = []
     for page in js.as_items(read_json(call, _gog(call, "search", query, "--json", "--max", limit))):
         threads = js.field(page, "threads")
-        if isinstance(threads, list):
-            found += threads
-        else:
-            found.append(page)
+        found += threads if isinstance(threads, list) else [page]
     return found
 
 
@@ -68,10 +65,7 @@ def _send(call: StageCall, item: js.Value) -> js.Value:
         return {"ok": True, "dryRun": True, **draft}
     # The mail may have gone even if the command fails, so the step is not retried.
     call.context.effects.mark()
-    flags = []
-    for key, value in draft.items():
-        if value:
-            flags += [f"--{key}", value]
+    flags = [word for key, value in draft.items() if value for word in (f"--{key}", value)]
     stdout = _gog(call, "send", *flags, "--json")
     reply = js.parse_or_undefined(stdout or '{"ok":true}')
     return {"ok": True, "raw": stdout} if reply is js.UNDEFINED else reply
@@ -132,9 +126,7 @@ _ANSWER = _record(["decisions"], decisions={"type": "array", "items": _DECISION}
 def triage(call: StageCall) -> Items:
     """Sort by model only if `--llm` is given and a provider is set. The rules write no drafts."""
     limit = js.to_number(js.coalesce(call.flag("limit"), 20))
-    items = call.items
-    if limit < math.inf:
-        items = items[: math.ceil(max(limit, 1))]
+    items = call.items[: math.ceil(max(limit, 1))] if limit < math.inf else call.items
     mails = list(map(_mail, items))
     wants_drafts = call.setting("emit") == "drafts"
     has_model = configured_provider(call) or call.setting(None, "LOBSTER_LLM_PROVIDER")
@@ -143,11 +135,7 @@ def triage(call: StageCall) -> Items:
         return [] if wants_drafts else [_report(decisions, mails) | {"mode": "deterministic"}]
     decisions = _by_model(call, mails)
     by_id = {mail["id"]: mail for mail in mails}
-    drafts = []
-    for decision in decisions:
-        draft = _draft(decision, by_id.get(decision["id"]))
-        if draft:
-            drafts.append(draft)
+    drafts = [draft for each in decisions if (draft := _draft(each, by_id.get(each["id"])))]
     if wants_drafts:
         return [
             {key: draft[key] for key in ("to", "subject", "body", "emailId")} for draft in drafts
@@ -162,8 +150,6 @@ def _mail(item: js.Value) -> Mail:
         return js.trim(js.to_text(js.coalesce(*(js.field(item, name) for name in names))))
 
     labels = js.field(item, "labels")
-    if not isinstance(labels, list):
-        labels = []
     return {
         "id": text("id", "messageId"),
         "threadId": text("threadId", "thread_id") or text("id", "messageId"),
@@ -171,7 +157,7 @@ def _mail(item: js.Value) -> Mail:
         "subject": text("subject"),
         "date": text("date", "internalDate", "timestamp"),
         "snippet": text("snippet", "bodyPreview"),
-        "labels": list(map(js.to_string, labels)),
+        "labels": list(map(js.to_string, labels)) if isinstance(labels, list) else [],
     }
 
 
@@ -180,9 +166,7 @@ def _by_rule(mail: Mail) -> str:
     if re.search("action required|urgent", mail["subject"].lower()):
         return "needs_action"
     is_unread = "UNREAD" in map(str.upper, mail["labels"])
-    if is_unread and not _AUTOMATED.search(mail["from"]):
-        return "needs_reply"
-    return "fyi"
+    return "needs_reply" if is_unread and not _AUTOMATED.search(mail["from"]) else "fyi"
 
 
 def _by_model(call: StageCall, mails: list[Mail]) -> list[dict[str, js.Value]]:

@@ -1,6 +1,8 @@
-"""Stages that run a program.
+"""Stages that wait for something outside: a program, an agent or a person.
 
-They go through `Context.execute`, as a shell step does, and so share its limits and its errors.
+Programs go through `Context.execute`, as a shell step does, and so share its limits and its errors.
+A gate only builds its request and returns it in a `Halt`. `engine.pipeline` decides whether a pause
+is allowed there, and which items the next stage gets once it is answered.
 """
 
 from __future__ import annotations
@@ -33,16 +35,12 @@ def execute(call: StageCall) -> Items:
     """
     if not (call.words or call.text("shell")):
         raise call.error("needs a program or `--shell`")
-    stdout = call.context.execute(_command(call))
+    line, stdin = call.stage.shell_word, _encode(call)
+    command = Command(script=line.value, stdin=stdin) if line else Command(call.words, stdin=stdin)
+    stdout = call.context.execute(command)
     if call.flag("json"):
         return js.as_items(read_json(call, js.trim(stdout) or "null"))
     return list(filter(None, re.split(r"\r?\n", stdout)))
-
-
-def _command(call: StageCall) -> Command:
-    """A line for the shell if the stage has one, or else its words as a program and arguments."""
-    line, stdin = call.stage.shell_word, _encode(call)
-    return Command(script=line.value, stdin=stdin) if line else Command(call.words, stdin=stdin)
 
 
 def _encode(call: StageCall) -> str:
@@ -121,12 +119,6 @@ def agent(call: StageCall) -> Items:
     return [reply]
 
 
-# Stages that wait for a person.
-#
-# They only build the request and return it in a `Halt`. `engine.pipeline` decides whether a pause is
-# allowed there, and which items the next stage gets once it is answered.
-
-
 _PREVIEW_ITEMS = 5
 _EMIT = switch("emit", "Pause even at a terminal")
 # The answer that `ask` wants if it has no `--schema`.
@@ -153,10 +145,8 @@ _DEFAULT_SCHEMA = {
 def approve(call: StageCall) -> Halt:
     prompt = js.coalesce(call.flag("prompt"), "Approve?")
     request = {"type": "approval_request", "prompt": prompt, "items": call.items}
-    if call.flag("preview-from-stdin"):
-        preview = _preview(call)
-        if preview:
-            request["preview"] = preview
+    if call.flag("preview-from-stdin") and (preview := _preview(call)):
+        request["preview"] = preview
     return Halt(request)
 
 
@@ -180,11 +170,8 @@ def _preview(call: StageCall) -> str:
     _EMIT,
 )
 def ask(call: StageCall) -> Halt:
-    wanted = js.plain(_DEFAULT_SCHEMA)
-    if call.text("schema"):
-        wanted = call.json("schema", dict)
-    fault = schema.fault_in(wanted)
-    if fault:
+    wanted = call.json("schema", dict) if call.text("schema") else js.plain(_DEFAULT_SCHEMA)
+    if fault := schema.fault_in(wanted):
         raise call.error(f"cannot use its `--schema`: {fault}")
     prompt = js.coalesce(call.text("prompt"), "Input required")
     if not prompt and not call.flag("emit"):

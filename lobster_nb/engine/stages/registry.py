@@ -1,4 +1,4 @@
-"""How a stage is declared. Lint, completion and the docs read these declarations."""
+"""How a stage is declared. Lint, completion, the docs and `commands.list` read these declarations."""
 
 from __future__ import annotations
 
@@ -127,18 +127,11 @@ def stage(
     """
 
     def register(run: Runner) -> Runner:
-        max_words: int | None = 0
-        if words:
-            max_words = None
-        elif word:
-            max_words = 1
+        max_words = None if words else int(bool(word))
         SPECS[name] = Spec(name, help, flags, word or words, max_words, effect, run)
         return run
 
     return register
-
-
-# `commands.list`, which describes the stages from their own declarations.
 
 
 @stage("commands.list", "List the stages.")
@@ -155,13 +148,10 @@ def _describe(spec: Spec) -> dict[str, js.Value]:
     if spec.words:
         properties["_"] = {"type": "array", "items": {"type": "string"}, "description": spec.words}
     required = [flag.name for flag in spec.flags if flag.required]
-    effects = []
-    if spec.effect:
-        effects.append(spec.effect)
     return {
         "name": spec.name,
         "description": spec.help,
         "argsSchema": {"type": "object", "properties": properties, "required": required},
         "examples": None,
-        "sideEffects": effects,
+        "sideEffects": [spec.effect] if spec.effect else [],
     }

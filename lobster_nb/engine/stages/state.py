@@ -59,10 +59,8 @@ def get(call: StageCall) -> Items:
 
 @stage("state.set", "Store the items as one value.", word="The key", effect="writes_state")
 def put(call: StageCall) -> Items:
-    value = js.as_one(call.items)
-    call.context.tools.save(
-        state_entry("".join(call.words[:1])), stored_text(value), call.context.caller
-    )
+    entry, value = state_entry("".join(call.words[:1])), js.as_one(call.items)
+    call.context.tools.save(entry, stored_text(value), call.context.caller)
     return [value]
 
 
@@ -200,9 +198,9 @@ def list_workflows(call: StageCall) -> Items:
 
 
 def _describe(name: str, workflow: _ReadyMade) -> Record:
-    properties = {}
-    for arg, (kind, description) in workflow.args.items():
-        properties[arg] = {"type": kind, "description": description}
+    properties = {
+        arg: {"type": kind, "description": text} for arg, (kind, text) in workflow.args.items()
+    }
     example = {"args": {"repo": "owner/name", "pr": 1}, "description": workflow.description}
     return {
         "name": name,

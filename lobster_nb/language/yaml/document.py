@@ -137,8 +137,7 @@ def explain_syntax_error(text: str, error: yaml.MarkedYAMLError) -> SourceError:
         offset = began
     start = text.rfind("\n", 0, offset) + 1
     line = text[start:].partition("\n")[0]
-    damage = find_damage(text[: start + len(line)])
-    if damage:
+    if damage := find_damage(text[: start + len(line)]):
         return damage
     if opened := _open_json_before(text, start + len(line)):
         message = f"This multi-line quoted JSON is read as YAML structure. {_BLOCK_ADVICE}"
@@ -158,6 +157,8 @@ def _open_json_before(text: str, end: int) -> int | None:
     match = _OPEN_JSON.search(text, keys[-1].start(), end)
     return None if match is None else match.start()
 
+
+# Building the tree.
 
 MAX_DEPTH = 100
 MAX_ALIAS_GROWTH = 16 * 2**20
@@ -181,9 +182,7 @@ def resolve_plain(text: str) -> js.Value:
     """The value of an unquoted scalar in YAML 1.2."""
     if text in _WORDS:
         return _WORDS[text]
-    if _NUMBER.fullmatch(text):
-        return js.to_number(text)
-    return text
+    return js.to_number(text) if _NUMBER.fullmatch(text) else text
 
 
 def read_document(
@@ -220,7 +219,7 @@ def read_document(
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may object first
-            raise _too_deep(builder.innermost_start, max_depth) from None
+            raise _too_deep(builder.open[-1].node.start if builder.open else 0, max_depth) from None
         raise explain_syntax_error(text, error) from None
     return builder.root
 
@@ -271,10 +270,6 @@ class _Builder:
         self.max_growth = max_growth
         self.max_depth = max_depth
         self.alias_growth = 0
-
-    @property
-    def innermost_start(self) -> int:
-        return 0 if not self.open else self.open[-1].node.start
 
     @property
     def _indent(self) -> int:
@@ -332,9 +327,7 @@ class _Builder:
     def _begin(self, event: Any) -> None:
         if len(self.open) >= self.max_depth:
             raise _too_deep(event.start_mark.index, self.max_depth)
-        empty: js.Value = []
-        if isinstance(event, yaml.MappingStartEvent):
-            empty = {}
+        empty: js.Value = {} if isinstance(event, yaml.MappingStartEvent) else []
         if event.flow_style:
             node = self._node(event, empty, "flow")
             indent = self._indent
@@ -419,9 +412,7 @@ class _Builder:
         for line in re.finditer(r"\n( *+)\t*+(\S)", node.written):
             closes = node.style == "flow" and line.end() == len(node.written)
             is_comment = node.style == "flow" and line[2] == "#"
-            least_indent = indent + 1
-            if closes:  # the last bracket may stand right under its key
-                least_indent = indent
+            least_indent = indent if closes else indent + 1  # a last bracket may be under its key
             if len(line[1]) < least_indent and not is_comment:
                 raise SourceError(
                     "This line continues multi-line quoted or bracketed text, but is not indented "

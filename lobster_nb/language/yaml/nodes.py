@@ -89,9 +89,6 @@ class Node:
         solid = (match.start() for match in matches if match[0] not in _BLANK_UNITS)
         offsets, at = [], start - 1
         for character in self.value:
-            if character in " \t\n":
-                at += 1
-            else:
-                at = next(solid, self.end)
+            at = at + 1 if character in " \t\n" else next(solid, self.end)
             offsets.append(at)
         return [*offsets, at + 1]

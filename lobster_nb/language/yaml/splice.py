@@ -76,12 +76,8 @@ def spell(value: js.Value, *, in_flow: bool = False) -> str:
     if not _NEEDS_QUOTES.search(value) and isinstance(resolve_plain(value), str):
         return value
     if '"' in value or "\\" in value:
-        return _single_quoted(value)
+        return "'" + value.replace("'", "''") + "'"
     return js.stringify(value)
-
-
-def _single_quoted(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
 
 
 def set_value(node: Node, value: js.Value) -> Edit:
@@ -103,9 +99,8 @@ def edit_string(node: Node, edits: Sequence[Edit]) -> list[Edit]:
         return [set_value(node, apply(node.value, edits))]
     first = node.offset_of(len(node.value) - len(node.value.lstrip()))
     margin = "\n" + " " * (first - node.text.rfind("\n", 0, first) - 1)
-    line_break = margin
-    if node.style == ">":  # a folded block needs a blank line to keep a line break
-        line_break = "\n" + margin
+    # A folded block needs a blank line to keep a line break.
+    line_break = "\n" + margin if node.style == ">" else margin
     in_document = []
     for edit in edits:
         start = end = node.offset_of(edit.start)
@@ -148,8 +143,7 @@ def replace_fields(mapping: Node, old: Sequence[str], new: Mapping[str, js.Value
     names = [name for name in mapping.keys if name in old]
     if mapping.style == "flow":
         return [_replace_in_flow(mapping, names, new)]
-    edits = [_replace_field(mapping, name, new) for name in names[:1]]
-    return edits + [_replace_field(mapping, name, {}) for name in names[1:]]
+    return [_replace_field(mapping, name, new if name == names[0] else {}) for name in names]
 
 
 def _replace_in_flow(mapping: Node, names: Sequence[str], new: Mapping[str, js.Value]) -> Edit:
@@ -197,9 +191,8 @@ def add_steps(before: Node, steps: Sequence[Mapping[str, js.Value]]) -> Edit:
     # The step's dash is on its first line, or alone on a line above.
     while line_start and not dash.match(before.text, line_start):
         line_start = before.text.rfind("\n", 0, line_start - 1) + 1
-    at = line_start
-    if match := dash.match(before.text, line_start):
-        at = match.start(1)
+    match = dash.match(before.text, line_start)
+    at = match.start(1) if match else line_start
     margin = "\n" + " " * (at - line_start)
     return Edit(at, at, "".join(spell_step(step, at - line_start) + margin for step in steps))
 

@@ -257,10 +257,10 @@ class Supervisor:
                 target = abs(ctypes.c_int(arguments[0]).value)
                 return 0 if self._is_inside(target) else errno.EPERM
             base, path, follows = _file_of(pid, _CHANGES_A_FILE[name], arguments)
-        except OSError:
+            whole = os.path.join(base, path.replace("/proc/self/", f"/proc/{pid}/"))
+            place = Path(os.path.realpath(whole if follows else os.path.dirname(whole)))
+        except OSError:  # a call that gets no answer would wait for ever
             return errno.EPERM
-        whole = os.path.join(base, path.replace("/proc/self/", f"/proc/{pid}/"))
-        place = Path(os.path.realpath(whole if follows else os.path.dirname(whole)))
         return 0 if self._folder and place.is_relative_to(self._folder) else errno.EACCES
 
     def _is_ours(self, address: bytes) -> bool:

@@ -240,9 +240,8 @@ def _layer_fault(bubblewrap: str, writable: tuple[Path, ...], parent: Path) -> s
         with ExitStack() as stack:
             scratch = make_scratch(parent)
             stack.callback(remove_scratch, scratch)
-            os.setxattr(
-                scratch, "user.lobster-nb", b""
-            )  # an overlay notes replaced folders in these
+            # An overlay notes replaced folders in such attributes.
+            os.setxattr(scratch, "user.lobster-nb", b"")
             options = Mounts(scratch, writable).options
             walls = stack.enter_context(
                 closing(bubblewrap_walls(bubblewrap, options, has_layer=True))

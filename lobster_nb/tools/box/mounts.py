@@ -38,13 +38,8 @@ _MAX_OPTIONS = 8900  # bubblewrap takes 9,000 arguments, and a run needs a few m
 
 def writable_folders(root: Path) -> tuple[Path, ...]:
     """The working folder, HOME and the temporary folders, in this order."""
-    named = (
-        str(root),
-        os.path.expanduser("~"),
-        os.environ.get("TMPDIR") or "/tmp",
-        "/tmp",
-        "/var/tmp",
-    )
+    temporary = os.environ.get("TMPDIR") or "/tmp"
+    named = str(root), os.path.expanduser("~"), temporary, "/tmp", "/var/tmp"
     return tuple(Path(os.path.realpath(each)) for each in named)
 
 

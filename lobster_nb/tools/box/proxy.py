@@ -108,7 +108,7 @@ def _wait_for(thread: threading.Thread) -> None:
         thread.join(_CLOSE_SECONDS)
 
 
-# Serving one connection that a program has made to a sandbox's proxy.
+# One connection.
 
 
 _TLS_HANDSHAKE = b"\x16"
@@ -183,9 +183,11 @@ class _Client:
         """Make `serve` return soon. Any thread may call it."""
         self._has_ended = True
         self._cancel.stop(ConnectionAbortedError())
-        hang_up(self._stream)
-        if self._server:
-            hang_up(self._server)
+        for stream in filter(None, (self._stream, self._server)):
+            with suppress(
+                OSError
+            ):  # this wakes whichever thread waits on it, and closing would not
+                stream.shutdown(socket.SHUT_RDWR)
 
     def _fail(self, error: BaseException) -> None:
         if not self._has_ended:
@@ -209,8 +211,8 @@ class _Client:
             self._serve_requests(Wire(self._stream), f"http://{address}")
             return
         origin = f"https://{address}"
-        server = self._connect_inside(origin)
-        if server:  # it has a certificate of its own, which the client may insist on
+        # A server inside has a certificate of its own, which the client may insist on.
+        if server := self._connect_inside(origin):
             self._overlaps.end(self)
             with server:
                 relay(self._stream, server)
@@ -234,14 +236,11 @@ class _Client:
     def _serve_request(self, wire: Wire, request: h11.Request, url: str, body: bytes) -> None:
         step = self._step
         call = _call_of(step, request, url, body)
-        is_mocked = not step.is_setup and step.tools.responder.claims(call)
-        if is_mocked:
+        if not step.is_setup and step.tools.responder.claims(call):
             exchange = self._answer(step, call)
             assert exchange.reply and exchange.status
             wire.respond(request, exchange.status, exchange.headers, exchange.reply.stdout.encode())
-            return
-        server = self._connect_inside(url)
-        if server:
+        elif server := self._connect_inside(url):
             self._overlaps.end(self)
             # A server that breaks off is the workflow's own business, and its client will see it.
             with server, suppress(h11.ProtocolError):
@@ -307,13 +306,10 @@ def _call_of(step: RunningStep, request: h11.Request, url: str, body: bytes) -> 
         if raw_name in HOP_HEADERS:
             continue
         name, value = raw_name.decode(), raw_value.decode(errors="replace")
-        if name in headers:
-            value = f"{headers[name]}, {value}"
-        headers[name] = value
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
     text = body.decode(errors="replace")
     # A client draws the boundary of a form at random, so no replay would match it.
-    form = _BOUNDARY.match(headers.get("content-type", ""))
-    if form:
+    if form := _BOUNDARY.match(headers.get("content-type", "")):
         text = text.replace(f"--{form[1]}", f"--{_FIXED_BOUNDARY}")
         content_type = form.string
         headers["content-type"] = (
@@ -486,12 +482,6 @@ def relay(one: socket.socket, other: socket.socket) -> None:
             if not data:
                 return
             target.sendall(data)
-
-
-def hang_up(stream: socket.socket) -> None:
-    """Wake whichever thread waits on this socket. Closing it would not."""
-    with suppress(OSError):
-        stream.shutdown(socket.SHUT_RDWR)
 
 
 def _without(

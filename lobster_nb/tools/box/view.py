@@ -1,4 +1,4 @@
-"""What the programs of a run see of the files, and the login PATH on which they are found."""
+"""What the programs of a run see of the files: the real ones, a layer over them, or a copy."""
 
 from __future__ import annotations
 
@@ -124,14 +124,14 @@ def _time_of(path: str) -> int | None:
         return None
 
 
-# The view of the confined level: the real paths, with every write in a layer on top.
-#
-# The layer's "upper" folders hold each file that was added or opened for writing. A deleted file or
-# folder is a character device there. A folder that was deleted and made again is marked as opaque,
-# which hides all that the real one holds.
-
-
 class Layer(WritableView):
+    """The view of the confined level: the real paths, with every write in a layer on top.
+
+    The layer's "upper" folders hold each file that was added or opened for writing. A deleted file
+    or folder is a character device there. A folder that was deleted and made again is marked as
+    opaque, which hides all that the real one holds.
+    """
+
     def __init__(self, root: Path, scratch: Path, bubblewrap: str) -> None:
         self._scratch = scratch
         self._bubblewrap = bubblewrap
@@ -144,7 +144,15 @@ class Layer(WritableView):
         root, home, *temporary = self._writable
         watched = [root] if home in (root, *temporary, Path("/")) else [root, home]
         mounts = Mounts(self._scratch, self._writable)
-        self._uppers = _UpperFolders(mounts.uppers, watched, temporary)
+        # Temporary files are no changes, and a mount inside another has an upper folder of its own.
+        self._skipped = {str(folder) for folder in (*temporary, *mounts.uppers)}
+        self._parts: list[tuple[str, str]] = []  # each watched folder, and where its changes are
+        for folder in watched:
+            for real, upper in mounts.uppers.items():
+                if folder.is_relative_to(real):
+                    self._parts.append((str(folder), str(upper / folder.relative_to(real))))
+                elif real.is_relative_to(folder) and not _is_left_out(real, folder, temporary):
+                    self._parts.append((str(real), str(upper)))
         options = [*mounts.options, *mask_mounts, "--bind", str(self.shared), str(self.shared)]
         if Path("/") not in self._writable:
             options += ["--remount-ro", "/"]
@@ -158,29 +166,6 @@ class Layer(WritableView):
         return any(map(place.is_relative_to, self._writable))
 
     def touched(self) -> Touched:
-        return self._uppers.touched_files()
-
-
-class _UpperFolders:
-    """The parts of the upper folders that stand for the watched folders.
-
-    A temporary folder inside a watched one is left out.
-    """
-
-    def __init__(
-        self, uppers: Mapping[Path, Path], watched: Iterable[Path], temporary: Iterable[Path]
-    ) -> None:
-        # A mount inside another has an upper folder of its own.
-        self._skipped = {str(folder) for folder in (*temporary, *uppers)}
-        self._parts: list[tuple[str, str]] = []  # each real folder, and where its changes are
-        for folder in watched:
-            for real, upper in uppers.items():
-                if folder.is_relative_to(real):
-                    self._parts.append((str(folder), str(upper / folder.relative_to(real))))
-                elif real.is_relative_to(folder) and not _is_left_out(real, folder, temporary):
-                    self._parts.append((str(real), str(upper)))
-
-    def touched_files(self) -> Touched:
         found: dict[str, str | None] = {}
         for real, upper in self._parts:
             found.update(_touched(real, upper, self._skipped, is_hidden=False))
@@ -232,12 +217,6 @@ def _real_files(path: str) -> Iterator[str]:
                 yield from _real_files(os.path.join(path, name))
 
 
-# The view of the copied level: a copy of the working folder, in walls that grant only that.
-#
-# The copy keeps its whole path below a scratch folder. Round it lie HOME and the folders above it,
-# mostly as links to the real files. So `~/file` and `../file` can be read, as in a real run.
-
-
 # Each run, explored path and scenario makes a copy of its own, so one must be quick.
 MAX_FILES = 20_000
 MAX_BYTES = 500 * 2**20
@@ -252,6 +231,12 @@ _DROPPED_VARIABLES = re.compile(
 
 
 class Copy(WritableView):
+    """The view of the copied level: a copy of the working folder, in walls that grant only that.
+
+    The copy keeps its whole path below a scratch folder. Round it lie HOME and the folders above
+    it, mostly as links to the real files. So `~/file` and `../file` can be read, as in a real run.
+    """
+
     def __init__(self, root: Path, scratch: Path) -> None:
         self._root = root
         self._home = Path(os.path.realpath(os.path.expanduser("~")))
@@ -430,12 +415,9 @@ def _is_wanted(entry: os.DirEntry[str]) -> bool:
     if entry.name in _CACHES:
         return False
     if is_folder:  # the temporary folder, with our own scratch folders, may be in here
-        return not (entry.name.startswith(PREFIX) and _is_temporary(Path(entry.path).parent))
+        is_ours = entry.name.startswith(PREFIX)
+        return not is_ours or os.path.dirname(entry.path) != os.path.realpath(tempfile.gettempdir())
     return entry.is_symlink() or entry.is_file()  # and so no socket, pipe or device
-
-
-def _is_temporary(folder: Path) -> bool:
-    return str(folder) == os.path.realpath(tempfile.gettempdir())
 
 
 def _holds_packages(folder: os.DirEntry[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Answering the calls of a run from a set of mocks."""
+"""Answering the calls of a run from a set of mocks, and advising on those that have none."""
 
 from __future__ import annotations
 
@@ -45,6 +45,7 @@ _HTTP_CLIENTS = ("curl", "wget")
 _REACHES_OUT = re.compile(
     r"(aws|az|docker|gcloud|gh|kubectl|openclaw|scp|ssh|git (clone|fetch|ls-remote|pull|push))( |$)"
 )
+_CURL_METHODS = {"HEAD": "I|--head", "GET": "G|--get", "PUT": "T|--upload-file"}
 _SENDS_A_BODY = re.compile(r"-[sSfLk]*[dF]|--(data|form|json|post-)")
 
 
@@ -68,9 +69,7 @@ class Setting:
 
     def reply(self, call: Call, otherwise: str) -> str:
         """The keyword argument that gives the call its reply."""
-        if self.reply_for is None:
-            return otherwise
-        value = self.reply_for(call)
+        value = self.reply_for(call) if self.reply_for else js.UNDEFINED
         if value is js.UNDEFINED:
             return otherwise
         if call.tool and call.tool != LLM_TOOL:
@@ -160,9 +159,7 @@ def suggested_words(call: Call) -> list[str]:
 
 def other_mocks_advice(call: Call, responder: Responder, setting: Setting) -> str:
     """More lines for the message, so that one attempt shows all that is missing. It may be empty."""
-    if setting.missing_besides is None:
-        return ""
-    methods = setting.missing_besides(call, responder)
+    methods = setting.missing_besides(call, responder) if setting.missing_besides else []
     if not methods:
         return ""
     lines = ["", "The workflow needs these mocks too:", *map(setting.line, methods[:_MOST_LINES])]
@@ -180,15 +177,10 @@ def _request_of(argv: Sequence[str]) -> str | None:
 
 
 def _method_of(argv: Sequence[str]) -> str:
-    named = re.search(r"\0(?:-[sSfLk]*X|--request|--method)[\0=]?(\w+)", "\0".join(argv))
-    if named:
+    if named := re.search(r"\0(?:-[sSfLk]*X|--request|--method)[\0=]?(\w+)", "\0".join(argv)):
         return named[1].upper()
     if os.path.basename(argv[0]) == "curl":
-        for options, method in (
-            ("I|--head", "HEAD"),
-            ("G|--get", "GET"),
-            ("T|--upload-file", "PUT"),
-        ):
+        for method, options in _CURL_METHODS.items():
             if any(re.fullmatch(f"-[sSfLk]*{options}", word) for word in argv):
                 return method
     return "POST" if any(map(_SENDS_A_BODY.match, argv)) else "GET"

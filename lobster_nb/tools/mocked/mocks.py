@@ -78,9 +78,7 @@ class Mocks:
         """
         if "details" in reply:
             reply = _with_details_wrapped(name, reply)
-        if action:
-            return self._add(("tool", (name, action)), reply)
-        return self._add(("tool", (name,)), reply)
+        return self._add(("tool", (name, action) if action else (name,)), reply)
 
     @overload
     def llm(self, step: str | None = None, **reply: Any) -> _Decorator: ...
@@ -92,9 +90,7 @@ class Mocks:
         """Stand in for the model's answer, in one step or in all."""
         if callable(step):  # `@mock.llm`, with no brackets
             return self.llm()(step)
-        if step:
-            return self._add(("llm", (step,)), reply)
-        return self._add(("llm", ()), reply)
+        return self._add(("llm", (step,) if step else ()), reply)
 
     def step(self, id: str, **reply: Any) -> _Decorator:
         """Stand in for a whole step, whatever it runs."""
@@ -146,11 +142,8 @@ class Mocks:
                     'as in `mock.allow("make", "git diff")`.'
                 )
             if mistake := tool_as_program(each):
-                way = (
-                    "mock.llm(json=…)"
-                    if each.startswith("llm")
-                    else f'mock.tool("{each}", details=…)'
-                )
+                is_llm = each.startswith("llm")
+                way = "mock.llm(json=…)" if is_llm else f'mock.tool("{each}", details=…)'
                 raise RequestError(
                     f"{mistake.partition('. ')[0]}, so it cannot be allowed. Stand in for it with "
                     f"`{way}`, or call it for real with `--real`."
@@ -238,8 +231,7 @@ def mock_of(name: str, given: dict[str, Any]) -> Mock:
     stdout = given.get("stdout", "")
     if "json" in given:
         stdout = json_text(to_value(given["json"], f"The reply of {name}"))
-    reply = Reply(stdout, given.get("stderr", ""), given.get("exit_code", 0))
-    return Mock(reply)
+    return Mock(Reply(stdout, given.get("stderr", ""), given.get("exit_code", 0)))
 
 
 def _http_mock_of(name: str, given: dict[str, Any]) -> Mock:

@@ -63,6 +63,7 @@ _THREADS = re.compile(
     r"\b(Thread\(|ThreadPool|ProcessPool|multiprocessing|asyncio\.(gather|TaskGroup|create_task)"
     r"|Promise\.(all|any|race))"
 )
+_ANY_BUILTIN = {*BUILTINS, *BASH_BUILTINS}
 _FIXED_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -205,11 +206,7 @@ class MockedTools:
         for argv in programs.commands_in(command.text):
             if argv[0] in (".", "source"):
                 return True
-            if (
-                argv[0] in BUILTINS
-                or argv[0] in BASH_BUILTINS
-                or programs.only_starts_another(argv)
-            ):
+            if argv[0] in _ANY_BUILTIN or programs.only_starts_another(argv):
                 continue
             if not (programs.only_prints(argv) or self.find_server(step_call(caller, argv=argv))):
                 return True
@@ -407,9 +404,8 @@ def run_plain_pipe(command: Command, placed: PlacedStep) -> Reply | None:
         stderr += reply.stderr
     for text in (reply.stdout, stderr):
         check_size(len(js.well_formed(text).encode()), command.max_bytes)
-    if reply.exit_code < 0:  # a shell reports a signal as 128 plus its number
-        return Reply(reply.stdout, stderr, 128 - reply.exit_code)
-    return Reply(reply.stdout, stderr, reply.exit_code)
+    code = reply.exit_code  # a shell reports a signal as 128 plus its number
+    return Reply(reply.stdout, stderr, 128 - code if code < 0 else code)
 
 
 def _parts_of(command: Command, placed: PlacedStep) -> list[_Mocked | _Filters] | None:
@@ -422,7 +418,7 @@ def _parts_of(command: Command, placed: PlacedStep) -> list[_Mocked | _Filters] 
     parts: list[_Mocked | _Filters] = []
     for argv in commands:
         call = step_call(as_in_a_shell, argv=argv)
-        if argv[0] in BUILTINS or argv[0] in BASH_BUILTINS:
+        if argv[0] in _ANY_BUILTIN:
             if argv[0] not in _HARMLESS_BUILTINS or argv[0] in tools.responder.programs:
                 return None
         elif server := tools.find_server(call):

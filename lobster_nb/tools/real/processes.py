@@ -1,4 +1,8 @@
-"""Running the programs of one run: their streams, their sessions and their scratch folders."""
+"""Running the programs of one run: their streams, their sessions and their scratch folders.
+
+All three streams are sockets, as Node gives its children. So a step that opens /dev/stdin fails
+here as it does under Lobster.
+"""
 
 from __future__ import annotations
 
@@ -26,11 +30,6 @@ from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.vocabulary import tool_as_program
 from lobster_nb.tools.real import watchdog
-
-# Feeding a program its input, and collecting its output.
-#
-# All three streams are sockets, as Node gives its children. So a step that opens /dev/stdin fails
-# here as it does under Lobster.
 
 
 class StepInput:
@@ -124,10 +123,9 @@ def check_size(size: int, max_bytes: int) -> None:
         )
 
 
-# A started program with all that it starts in turn, which POSIX calls a session.
-
-
 class Session(Protocol):
+    """A started program with all that it starts in turn, which POSIX calls a session."""
+
     def has_ended(self) -> bool:
         """Whether the program itself has ended."""
 
@@ -226,14 +224,11 @@ class LocalSession:
         WATCHDOG.forget(self._process.pid)
 
 
-# Private folders that are removed afterwards, even if this Python is killed.
-
-
 PREFIX = "lobster-nb-"
 
 
 def make_scratch(parent: Path | None = None) -> Path:
-    """A new folder in `parent`, or in the usual temporary folder."""
+    """A private folder that is removed afterwards, even if this Python is killed."""
     parent = parent or Path(tempfile.gettempdir())
     with files.explained("write", parent):
         folder = Path(os.path.realpath(tempfile.mkdtemp(prefix=PREFIX, dir=parent)))
@@ -346,14 +341,11 @@ def _cannot_start(program: str, error: OSError) -> LobsterError:
     return LobsterError(message)
 
 
-# Making a call that cannot be cancelled obey a deadline and Interrupt.
-
-
 T = TypeVar("T")
 
 
 def wait_for(work: Callable[[], T], cancel: Cancel) -> T:
-    """Do the work in a thread, which is abandoned if the wait is cancelled."""
+    """Make work that cannot be cancelled obey `cancel`: it gets a thread, which can be abandoned."""
     results: list[T] = []
     errors: list[BaseException] = []
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -60,9 +61,7 @@ class RealTools:
         self._processes.release()
 
     def execute(self, command: Command, caller: Caller) -> Reply:
-        argv = command.argv
-        if command.script is not None:
-            argv = login_shell(command.script, caller.env)
+        argv = command.argv if command.script is None else login_shell(command.script, caller.env)
         call = command_call(command, caller)
         if call.argv[0] in _NOT_CALLS or call.argv == ["cat"] or command.script == AS_ONE_ITEM:
             return self._processes.run(argv, caller, command.stdin, command.max_bytes)
@@ -127,7 +126,6 @@ def _noting(exchange: Exchange, cancel: Cancel) -> Iterator[Exchange]:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """Hold a lock on the folder, so that two runs cannot both read the same old value."""
-    import fcntl
 
     with files.explained("write", folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)
