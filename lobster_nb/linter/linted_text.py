@@ -12,7 +12,8 @@ from lobster_nb.language.conditions import Expression, parse_condition
 from lobster_nb.language.outline import Outline, ShellText, StepOutline, shell_texts, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import try_workflow
-from lobster_nb.language.shell.script import Quoting, Script
+from lobster_nb.language.shell.scan import Quoting
+from lobster_nb.language.shell.script import Script, read_script
 from lobster_nb.language.short_forms import ShortForm, find_short_forms, without_comments
 from lobster_nb.language.source import Source, SourceError
 from lobster_nb.language.yaml import splice
@@ -74,7 +75,6 @@ class LintedText:
         self.outline = Outline(root)
         self.steps = self.outline.steps
         self.args = self.outline.args
-        self._scripts: dict[str, Script] = {}
         # Text damaged by pasting can still be YAML. If that is why it does not load, the damage
         # counts as a syntax error, since it would set off many other rules.
         if self.is_readable and self.load_errors:
@@ -99,15 +99,9 @@ class LintedText:
         # They get an outline of their own, since finding them reserves ids.
         return list(find_short_forms(Outline(self.outline.root), BUILT_IN))
 
-    def script(self, text: str) -> Script:
-        """The text parsed as shell. Many rules ask for the same one, so it is kept."""
-        if text not in self._scripts:
-            self._scripts[text] = Script(text)
-        return self._scripts[text]
-
     def quoting_at(self, text: Text, index: int) -> Quoting | None:
         """How the shell reads this place, or None if the text is no shell's."""
-        return self.script(text.node.value).quoting_at(index) if text.is_shell else None
+        return read_script(text.node.value).quoting_at(index) if text.is_shell else None
 
     def env_of(self, text: Text) -> Mapping[str, Node]:
         """The variables that `env:` gives to the text's step."""
@@ -122,7 +116,7 @@ class LintedText:
     def shells(self) -> list[tuple[ShellText, Script]]:
         """Every text that a shell will run, those inside pipelines too, with its parse."""
         texts = (shell for step in self.steps for shell in shell_texts(step))
-        return [(shell, self.script(shell.text)) for shell in texts]
+        return [(shell, read_script(shell.text)) for shell in texts]
 
     @cached_property
     def stages(self) -> list[UsedStage]:

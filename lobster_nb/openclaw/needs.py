@@ -13,14 +13,13 @@ from lobster_nb.engine.stages.llm import PROVIDER_URLS
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import REFERENCE
-from lobster_nb.language.shell.programs import inline_script_index
-from lobster_nb.language.shell.script import BUILTINS, KEYWORDS, read_script
+from lobster_nb.language.shell.programs import inline_script_index, read_text
+from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.openclaw.time_needed import asks_a_model
 from lobster_nb.openclaw.versions import oldest_lobster
 from lobster_nb.runs.parts import Part, flattened
-from lobster_nb.tools.calls import Call
 from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
-from lobster_nb.tools.named_calls import calls_in_script, calls_of_stage
+from lobster_nb.tools.named_calls import STAGE_COMMANDS, command_of, invoked_by
 
 # What shell text takes from the machine: programs, scripts and variables.
 
@@ -33,13 +32,6 @@ _ALWAYS_SET = re.compile(
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|(?:ba|da|z)?sh|\.|source")
 # After any other option, the next word may be a program's text or a module, and no file.
 _PLAIN_OPTIONS = re.compile(r"-[uBx]+|-eux?")
-
-
-def is_program(name: str, functions: Collection[str]) -> bool:
-    """Whether the shell would look outside itself for this command."""
-    if not name or name.startswith("-"):  # as in `command -v`
-        return False
-    return not any(name in own for own in (BUILTINS, BASH_BUILTINS, KEYWORDS, functions))
 
 
 def is_worked_out(word: str) -> bool:
@@ -59,14 +51,6 @@ def interpreted_file(argv: Sequence[str]) -> str | None:
     return None
 
 
-def inner_texts(calls: Sequence[Call]) -> Iterator[str]:
-    """The texts that these calls give to `sh -c`."""
-    for call in calls:
-        index = call.argv and inline_script_index(call.argv)
-        if index:
-            yield call.argv[index]
-
-
 def variables_read(text: str, step_names: Collection[str]) -> Iterator[str]:
     """The variables that the text reads with no default, and does not set."""
     script = read_script(text)
@@ -82,15 +66,6 @@ def variables_read(text: str, step_names: Collection[str]) -> Iterator[str]:
         is_set = any(span.start <= variable.start for span in script.assignments.get(name, ()))
         if not (is_set or _ALWAYS_SET.fullmatch(name)):
             yield name
-
-
-# The stages that start a program of their own, and the variable that names another in its place.
-_STAGE_PROGRAMS = {
-    "gog.gmail.search": ("gog", "GOG_BIN"),
-    "gog.gmail.send": ("gog", "GOG_BIN"),
-    "openclaw.agent": ("openclaw", "LOBSTER_OPENCLAW_BIN"),
-    "workflows.run": ("gh", ""),
-}
 
 
 class Executable(NamedTuple):
@@ -201,25 +176,18 @@ class _PartReader:
             self._needs.unread.append(f"The sub-workflow of `{part.name}`: {part.unread}")
         elif reference := getattr(part.action, "workflow", ""):
             self._needs.sub_workflows.setdefault(reference, part.name)
-        if part.shell:
-            self._read_shell(part.shell)
+        self._read_shell(part.shell, "login")
         for stage in part.stages:
             self._read_stage(stage)
 
-    def _read_shell(self, text: str) -> None:
-        calls = list(calls_in_script(text, self._part.name))
-        self._read_calls(calls, "login", read_script(text).functions)
-        self._read_variables(text)
-
     def _read_stage(self, stage: Stage) -> None:
-        if stage.shell_word:
-            self._read_shell(stage.shell_word.value)
-        elif stage.name == "exec":
-            self._read_calls(list(calls_of_stage(stage, self._part.name)), "gateway", set())
+        if stage.name == "exec":
+            self._read_shell(command_of(stage), "login" if stage.shell_word else "gateway")
         elif stage.name in INVOKE_STAGES:
             self._add_tool(js.to_text(stage.option("tool")), stage)
-        elif stage.name in _STAGE_PROGRAMS:
-            name, variable = _STAGE_PROGRAMS[stage.name]
+        elif stage.name in STAGE_COMMANDS:
+            command, variable = STAGE_COMMANDS[stage.name]
+            name = command.split()[0]
             self._add_program(js.to_text(self._part.env.get(variable, name)), "gateway")
         elif asks_a_model(stage):
             provider = stage.option("provider") or self._part.env.get("LOBSTER_LLM_PROVIDER")
@@ -228,26 +196,23 @@ class _PartReader:
             else:
                 self._add_tool("llm-task", stage)
 
-    def _read_calls(
-        self, calls: Sequence[Call], path: Literal["login", "gateway"], functions: set[str]
-    ) -> None:
-        inner = list(inner_texts(calls))
-        functions = functions.union(*(read_script(text).functions for text in inner))
+    def _read_shell(self, text: str, path: Literal["login", "gateway"]) -> None:
+        self._read_variables(text)
         moves = False  # after a `cd`, the text no longer says where a relative path starts
-        for call in calls:
-            if call.tool:
-                self._add_tool(call.tool, None)
-                continue
-            name = call.argv[0]
+        for start in read_text(text).starts:
+            argv = start.written
+            name = argv[0]
             moves |= name in ("cd", "pushd")
             if "/" in name:
                 self._add_script(name, is_started=True, moves=moves)
-            elif is_program(name, functions):
+            elif name and not (start.is_function or name in BUILTINS or name in BASH_BUILTINS):
                 self._add_program(name, path)
-            if script := interpreted_file(call.argv):
+            if script := interpreted_file(argv):
                 self._add_script(script, is_started=False, moves=moves)
-        for text in inner:
-            self._read_variables(text, is_inner=True)
+            if stage := invoked_by(argv):
+                self._add_tool(js.to_text(stage.option("tool")), None)
+            if index := inline_script_index(argv):
+                self._read_variables(argv[index], is_inner=True)
 
     def _read_variables(self, text: str, *, is_inner: bool = False) -> None:
         for name in variables_read(text, self._step_names()):

@@ -6,7 +6,6 @@ fields that are read of any of them.
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -14,12 +13,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from lobster_nb.engine.ports import Command
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.outline import Outline
-from lobster_nb.language.pipeline import Stage, Word, parse_pipeline, stage_of
+from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES, Program, stage_id
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.shell.programs import COMPUTED, is_filter, only_starts_another, read_text
@@ -32,7 +30,8 @@ from lobster_nb.runs.parts import Part, parts_of
 from lobster_nb.runs.sample_replies import Read
 from lobster_nb.tools.calls import LLM_TOOL, Call
 from lobster_nb.tools.mocked.mock_responder import SUBCOMMAND, as_python
-from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
+from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS, RISKY_BUILTINS
+from lobster_nb.tools.named_calls import STAGE_COMMANDS, command_of, invoked_by
 from lobster_nb.tools.responder import Guard, Key, keys_for, tidy_word
 from lobster_nb.tools.secrets import Redactor
 
@@ -44,13 +43,6 @@ _DATA = "%data%"
 SCRIPT = re.compile(r"[\w./-]+\.(py|[cm]?js|ts|pl|rb|php|sh|bash)")
 _PLAIN_URL = re.compile(r"https?://[\w./:-]+")
 _OPTION = re.compile(r"--?[A-Za-z][A-Za-z-]*|GET|POST|PUT|PATCH|DELETE")
-# The stages that start a program of their own, and an empty reply that they accept.
-_STAGE_COMMANDS: dict[str, tuple[str, js.Value]] = {
-    "gog.gmail.search": ("gog gmail search", []),
-    "gog.gmail.send": ("gog gmail send", {}),
-    "openclaw.agent": ("openclaw agent", {}),
-    "workflows.run": ("gh pr view", {}),
-}
 
 
 @dataclass
@@ -70,24 +62,26 @@ class StepCalls:
     is_reshaped: bool = False  # whether a filter such as `jq` follows its last call
 
     def read_shell(self, text: str) -> None:
-        self._read_command(Command(script=text))
+        reading = read_text(text)
+        if reading.writes:
+            self.obstacle = "it writes a file"
+        for argv in reading.commands:
+            self._read_words(argv)
 
     def read_stage(self, stage: Stage) -> None:
         before = len(self.calls)
         if stage.name in INVOKE_STAGES:
             self._add_tool(stage)
-        elif stage.name in _STAGE_COMMANDS:
-            prefix, reply = _STAGE_COMMANDS[stage.name]
-            words = prefix.split()
+        elif stage.name in STAGE_COMMANDS:
+            words = command_of(stage).split()
+            reply: js.Value = [] if stage.name == "gog.gmail.search" else {}
             self._add(("command", tuple(words)), Call(self.step, words), reply)
         elif stage.name in ("llm.invoke", "llm_task.invoke") or (
             stage.name == "email.triage" and stage.option("llm")
         ):
             self._add(("llm", (self.step,)), Call(self.step, tool=LLM_TOOL))
-        elif stage.shell_word:
-            self.read_shell(stage.shell_word.value)
-        elif stage.name == "exec":
-            self._read_command(Command([word.value for word in stage.positional]))
+        else:
+            self.read_shell(command_of(stage))
         if stage.name == "exec" and stage.option("json") and len(self.calls) > before:
             self.calls[-1].empty_reply = []
 
@@ -95,34 +89,23 @@ class StepCalls:
         self.calls.append(MockableCall(key, call, empty_reply))
         self.is_reshaped = False
 
-    def _read_command(self, command: Command) -> None:
-        commands = read_text(command.text).commands
-        if commands == [[COMPUTED]]:  # which is also the answer for text that nests too deeply
-            self.obstacle = "its command is computed"
-            return
-        if read_text(command.text).writes:
-            self.obstacle = "it writes a file"
-        for argv in commands:
-            self._read_words(argv)
-
     def _read_words(self, argv: list[str]) -> None:
         name = argv[0]
         if is_data(name):
             self.obstacle = "its command is computed"
-        elif name in (".", "source", "kill"):
+        elif name in RISKY_BUILTINS:
             self.obstacle = f"it uses `{name}`"
         elif name in BUILTINS or name in BASH_BUILTINS:
             return
-        elif os.path.basename(name) in INVOKE_STAGES:
-            self._add_tool(stage_of([Word(word, 0, 0) for word in argv]))
+        elif stage := invoked_by(argv):
+            self._add_tool(stage)
         elif only_starts_another(argv):
             return  # what it starts is listed next
         elif is_filter(argv):
             self.is_reshaped |= name != "cat"
-        elif "--json" in argv:
-            self._add(("command", _prefix_of(argv)), Call(self.step, argv), [])
         else:
-            self._add(("command", _prefix_of(argv)), Call(self.step, argv))
+            empty_reply: js.Value = [] if "--json" in argv else js.UNDEFINED
+            self._add(("command", _prefix_of(argv)), Call(self.step, argv), empty_reply)
 
     def _add_tool(self, stage: Stage) -> None:
         tool, action = js.to_text(stage.option("tool")), stage.option("action")
@@ -164,10 +147,6 @@ def _prefix_of(argv: Sequence[str]) -> tuple[str, ...]:
             break
         end += 1
     return tuple(map(tidy_word, argv[:end]))
-
-
-def spelled_prefix(words: Sequence[str]) -> str:
-    return js.stringify(shlex.join(words))
 
 
 @dataclass
@@ -221,7 +200,7 @@ class NeededMock:
         (method, words), reply = self.key, self.reply
         arguments = [js.stringify(word) for word in words]
         if method == "command":
-            arguments = [spelled_prefix(words)]
+            arguments = [js.stringify(shlex.join(words))]
         if method == "tool" and reply is js.UNDEFINED:
             arguments.append("details={}")
         elif method == "tool":

@@ -16,7 +16,7 @@ from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import REFERENCE, whole_reference
 from lobster_nb.language.schema import sample_of
-from lobster_nb.language.shell.script import Script
+from lobster_nb.language.shell.script import read_script
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.tools.calls import LLM_TOOL, Call
@@ -85,7 +85,7 @@ def _in_details(reads: list[Read]) -> list[Read]:
 def _gives_the_output(step: StepOutline, call: Call) -> bool:
     """Whether the call comes last in its step. Else what is read is some other program's work."""
     if step.shell:
-        commands = Script(step.shell.value).commands
+        commands = read_script(step.shell.value).commands
         words = [word.literal for command in commands[-1:] for word in command.words]
         if call.tool:
             return any(word and word.endswith(".invoke") for word in words[:1])

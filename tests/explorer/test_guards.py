@@ -109,6 +109,20 @@ def test_a_guard_holds_whatever_gives_the_reply(other_mock, step):
     assert broken(report_of(step))
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        *("command -p rm f", "trap -- 'rm f' EXIT", "cat <<E; rm f", "cat <<E; rm f\ntext\nE"),
+        *("exec -a name rm f", "time -p rm f", 'eval "rm $f"', "env A=$b rm f", "a `b \\`rm f\\``"),
+        "ls | xargs sh -c 'rm \"$1\"' _",
+    ],
+)
+def test_a_guard_sees_what_a_step_that_is_mocked_whole_would_start(script):
+    mock.step("a")
+    mock.guard("rm")
+    assert broken(report_of(script))
+
+
 def test_only_saying_so_takes_a_guard_away():
     mock.command("pay", guarded=False)
     assert report_of("pay").verdict == "passed"

@@ -10,9 +10,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
-from lobster_nb.errors import LobsterError
-from lobster_nb.language.shell.scan import scan_shell
+from lobster_nb.language.shell.scan import ShellWord, Statement
+from lobster_nb.language.shell.script import Script, read_script
 
 # Stands for a word that is known only when the shell has expanded it.
 COMPUTED = "$?"
@@ -147,6 +148,8 @@ _WRAPPERS = {
         no-run-if-empty null process-slot-var: replace:: show-limits verbose""",
     ),
 }
+# The builtins that run the word after them. `command -v` only looks it up.
+_PREFIXES = {"builtin": _Options(), "command": _Options("p"), "exec": _Options("cla:")}
 _SHELLS = ("sh", "bash", "dash")
 
 
@@ -166,9 +169,7 @@ def wrapped_command_index(argv: Sequence[str]) -> int | None:
     if name == "env":
         return _after_variables(argv, index)
     if name == "timeout":
-        if not operands:
-            return None
-        return index + 1  # past the duration
+        return index + 1 if operands else None  # past the duration
     return index
 
 
@@ -191,10 +192,8 @@ def inline_script_index(argv: Sequence[str]) -> int | None:
         return None
     index = 1
     while index < len(argv) and argv[index][:1] in ("-", "+"):
-        if re.fullmatch(r"[-+]\w*[oO]", argv[index]):  # takes a value, as in `-o pipefail`
-            index += 2
-        else:
-            index += 1
+        takes_a_value = re.fullmatch(r"[-+]\w*[oO]", argv[index])  # as in `-o pipefail`
+        index += 2 if takes_a_value else 1
     if index < len(argv) and any(re.match(r"-[a-zA-Z]*c", word) for word in argv[1:index]):
         return index
     return None
@@ -205,63 +204,94 @@ def only_starts_another(argv: Sequence[str]) -> bool:
     return wrapped_command_index(argv) is not None or inline_script_index(argv) is not None
 
 
+def after_prefix(words: list[ShellWord]) -> list[ShellWord] | None:
+    """For `command`, `exec` and `builtin`, the words that they run."""
+    options = _PREFIXES.get(words[0].literal or "") if words else None
+    operands = options.operands([word.unquoted for word in words[1:]]) if options else None
+    return None if operands is None else words[len(words) - len(operands) :]
+
+
+def code_words(words: list[ShellWord]) -> list[ShellWord]:
+    """For `eval` and `trap`, the words that hold shell text."""
+    rest = words[2:] if len(words) > 1 and words[1].literal == "--" else words[1:]
+    if words[0].literal == "trap" and len(rest) > 1:  # the later words name signals
+        return [] if rest[0].literal in ("-", "-p") else rest[:1]
+    return rest if words[0].literal == "eval" else []
+
+
 # The whole text.
+
+_MAX_INNER_TEXTS = 10  # one inside the other
+
+
+class Start(NamedTuple):
+    """A command that the text names: by itself, after a wrapper, or in some inner text."""
+
+    words: list[ShellWord]
+    statement: Statement
+    script: Script  # the text that holds the statement
+    is_function: bool
+
+    @property
+    def written(self) -> list[str]:
+        """The words with their expansions as they are written."""
+        return [word.unquoted for word in self.words]
 
 
 @dataclass
 class Reading:
     """What a text may do, whether or not the shell will reach it.
 
-    A wrapper such as `xargs` or `sh -c` is followed by what it starts. Calls of the text's own
-    functions are left out, since their bodies are listed.
+    A wrapper such as `xargs`, or an `eval`, `trap` or `sh -c`, is followed by what it starts.
     """
 
+    starts: list[Start] = field(default_factory=list)
+    # The same as words or COMPUTED, without calls of functions, whose bodies are listed.
     commands: list[list[str]] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)  # the redirections that may write a file
     reads: list[str] = field(default_factory=list)  # the files that `<` opens
 
-    def _add_text(self, text: str) -> None:
-        scan = scan_shell(text, is_bash=True)
-        for operator, target in scan.outputs:
+    def _add_text(self, text: str, functions: set[str], depth: int) -> None:
+        script = read_script(text)
+        if script.is_too_deep or depth > _MAX_INNER_TEXTS:
+            self.commands.append([COMPUTED])
+        if depth > _MAX_INNER_TEXTS:
+            return
+        for operator, target in script.outputs:
             is_descriptor = operator == ">&" and re.fullmatch(r"\d+-?|-", target.text)
             if not (is_descriptor or re.fullmatch(_STREAMS, target.literal or "")):
                 self.writes.append(f"{operator} {target.text}")
-        self.reads += [target.literal or COMPUTED for target in scan.inputs]
-        for found in scan.commands:
-            words = [word.text if word.text == "[" else word.literal for word in found.words]
-            if words[0] not in scan.functions:
-                self._add_command([COMPUTED if word is None else word for word in words])
-        for backticks in scan.backticks:
-            self._add_text(re.sub(r"\\([$\\`])", r"\1", text[backticks.start : backticks.end]))
+        self.reads += [target.literal or COMPUTED for target in script.inputs]
+        functions = functions | script.functions
+        for command in script.commands:
+            start = Start(command.words, command, script, command.name in functions)
+            while start.words:
+                rest = self._add_start(start, functions, depth)
+                start = start._replace(words=rest, is_function=False)
 
-    def _add_command(self, words: list[str]) -> None:
-        if not words:
-            return
-        self.commands.append(words)
-        name, *rest = words
-        if name in ("command", "exec", "builtin"):
-            if not re.fullmatch("-p?[vV]p?", "".join(rest[:1])):  # which only looks a name up
-                while rest[:1] in (["-p"], ["--"]):
-                    rest = rest[1:]
-                self._add_command(rest)
-        elif name == "eval":
-            self._add_text(" ".join(rest))
-        elif name == "trap":
-            code = [word for word in rest if word not in ("-", "--")][:-1]  # signals come last
-            self._add_text("".join(code[:1]))
-        elif (index := wrapped_command_index(words)) is not None:
-            self._add_command(words[index:])
-        elif (index := inline_script_index(words)) is not None:
-            self._add_text(words[index])
+    def _add_start(self, start: Start, functions: set[str], depth: int) -> list[ShellWord]:
+        """Add the command and any text that it runs. Gives the words of a command that it wraps."""
+        words, written = start.words, start.written
+        self.starts.append(start)
+        if not start.is_function:
+            literals = [word.literal for word in words]
+            self.commands.append([COMPUTED if each is None else each for each in literals])
+        code = code_words(words)
+        if (index := inline_script_index(written)) is not None:
+            code, functions = [words[index]], set()  # a new shell has none of them
+        if code:
+            self._add_text(" ".join(word.unquoted for word in code), functions, depth + 1)
+        if any(word.literal is None for word in code):  # a value in it may hold more commands
+            self.commands.append([COMPUTED])
+        if (index := wrapped_command_index(written)) is not None:
+            return words[index:]
+        return after_prefix(words) or []
 
 
 @lru_cache(maxsize=256)
 def read_text(text: str) -> Reading:
     reading = Reading()
-    try:
-        reading._add_text(text)
-    except (LobsterError, RecursionError):  # it nests too deeply
-        return Reading([[COMPUTED]])
+    reading._add_text(text, set(), 0)
     return reading
 
 

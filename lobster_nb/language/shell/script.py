@@ -1,21 +1,14 @@
-"""Reading shell text: its commands, its variables and the quoting at each place.
-
-The grammar is Bash's and rejects some valid scripts, so its errors are never reported.
-"""
+"""Reading shell text: its commands, its variables and the quoting at each place."""
 
 from __future__ import annotations
 
 import re
-import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from tree_sitter import Language, Node
-
-Quoting = Literal["bare", "double", "single", "verbatim", "comment"]
+from lobster_nb.language.shell.scan import ASSIGNMENT, Quoting, Scan, Scanner, Statement
 
 BUILTINS = frozenset(
     """: . [ alias bg break cd command continue declare echo eval exec exit export false fg getopts
@@ -35,15 +28,7 @@ _PLAIN_WORD = re.compile(f"(?:{_PIECE.pattern})++")
 _GAP = re.compile(r"[ \t](?:[ \t]|\\\n)*+")
 _PIPE = re.compile(rf"(?:{_GAP.pattern})?+\|(?:[ \t\n]|\\\n)*+")
 _SET_BY_THE_SHELL = re.compile(r"\$\{?(?:PWD|OLDPWD|PPID|IFS|OPTIND|PS\d|RANDOM|LINENO|_)\b")
-# Inside these, the quotes around them no longer count.
-_FRESH_QUOTING = ("command_substitution", "process_substitution")
-# An assignment inside one of these may not have happened for the code after it.
-_CONDITIONAL = frozenset(
-    [
-        *("if_statement", "elif_clause", "else_clause", "case_item", "do_group", "subshell"),
-        *("command_substitution", "program"),
-    ]
-)
+_DECLARE = ("declare", "export", "local", "readonly", "typeset")
 
 
 def plain_command(text: str, env: Mapping[str, str]) -> list[str] | None:
@@ -87,163 +72,83 @@ def _piece_value(piece: str, env: Mapping[str, str]) -> str:
     return piece.strip("'")
 
 
-class ShellWord(NamedTuple):
-    """A word as written, with its quotes, and its span in the script."""
-
-    text: str
-    start: int
-    end: int
-
-    @property
-    def literal(self) -> str | None:
-        """Its value, unless that depends on an expansion."""
-        if re.fullmatch(r"[\w%+,./:=@-]+", self.text):  # most words; `shlex` is slow
-            return self.text
-        if re.search(r"[$`*?~]", re.sub(r"'[^'\"]*'|\\.", "", self.text)):
-            return None
-        try:
-            return "".join(shlex.split(self.text))
-        except ValueError:
-            return None
-
-
-class ShellCommand(NamedTuple):
-    """A simple command: its name and arguments, without assignments or redirections."""
-
-    words: list[ShellWord]
-    node: Node
-
-    @property
-    def name(self) -> str | None:
-        return self.words[0].literal
-
-
 class Variable(NamedTuple):
     name: str
     start: int  # of the name
     end: int
 
 
-@cache
-def _bash() -> Language:
-    import tree_sitter
-    import tree_sitter_bash
-
-    return tree_sitter.Language(tree_sitter_bash.language())
-
-
-def ancestors(node: Node) -> Iterator[Node]:
-    parent = node.parent
-    while parent:
-        yield parent
-        parent = parent.parent
-
-
 @lru_cache(maxsize=256)
-def read_script(text: str) -> Script:
-    """The parsed script. It is cached, because many rules ask about the same text."""
-    return Script(text)
+def read_script(text: str, *, is_bash: bool = True, in_read_loop: bool = False) -> Script:
+    """It is cached, because many rules ask about the same text.
+
+    `in_read_loop` is for backticks that stand inside a `while read` loop.
+    """
+    script = Script(text)
+    Scanner(script, is_bash, in_read_loop).scan()
+    return script
 
 
-class Script:
-    """Shell text with its syntax tree, whose nodes are indexed by type."""
-
-    def __init__(self, text: str) -> None:
-        import tree_sitter
-
-        self.text = text
-        # One byte a character keeps the tree's offsets equal to the text's.
-        ascii_text = re.sub(r"[^\x01-\x7f]", "\x7f", text).encode() + b"\n"
-        self.root = tree_sitter.Parser(_bash()).parse(ascii_text).root_node
-        self._by_type: dict[str, list[Node]] = defaultdict(list)
-        waiting = [self.root]
-        while waiting:
-            node = waiting.pop()
-            self._by_type[node.type].append(node)
-            waiting += reversed(node.children)
-
-    def nodes(self, *types: str) -> list[Node]:
-        """The nodes of these types, one type after another, and each type in the text's order."""
-        return [node for kind in types for node in self._by_type.get(kind, ())]
-
-    def word(self, node: Node) -> ShellWord:
-        return ShellWord(self.text[node.start_byte : node.end_byte], node.start_byte, node.end_byte)
+class Script(Scan):
+    """Scanned text, and what follows from it. `read_script` makes one."""
 
     @cached_property
-    def commands(self) -> list[ShellCommand]:
-        """Every simple command, at any depth, whether or not it would run."""
-        found = []
-        for node in self.nodes("command"):
-            name = node.child_by_field_name("name")
-            if name and name.end_byte > name.start_byte:
-                words = [name, *node.children_by_field_name("argument")]
-                found.append(ShellCommand([self.word(word) for word in words], node))
-        return found
+    def commands(self) -> list[Statement]:
+        """Every simple command, each after those in its own `$(...)`."""
+        return [each for each in self.statements if each.words]
 
     @cached_property
     def functions(self) -> set[str]:
-        """The names of the functions that the script defines."""
-        names = (node.child_by_field_name("name") for node in self.nodes("function_definition"))
-        return {self.word(name).text for name in names if name}
+        return {each.defines for each in self.statements if each.defines}
+
+    @cached_property
+    def _quoting(self) -> list[Quoting]:
+        """That of each character. Outer spans come first, so the innermost decides."""
+        marks: list[Quoting] = ["bare"] * (len(self.text) + 1)
+        for start, end, quoting in sorted(self.spans, key=lambda span: (span.start, -span.end)):
+            marks[start:end] = [quoting] * (end - start)
+        return marks
 
     def quoting_at(self, offset: int) -> Quoting:
-        """How the shell reads the character there. The innermost construct decides."""
-        leaf = self.root.descendant_for_byte_range(offset, offset + 1) or self.root
-        for node in (leaf, *ancestors(leaf)):
-            if node.type in ("raw_string", "ansi_c_string"):
-                return "single"
-            if node.type == "comment":
-                return "comment"
-            if node.type == "heredoc_body":
-                return "double" if self._expands(node) else "verbatim"
-            if node.type in ("string", "arithmetic_expansion"):
-                return "double"
-            if node.type in _FRESH_QUOTING:
-                break
-        return "bare"
-
-    def _expands(self, heredoc_body: Node) -> bool:
-        """Whether a heredoc expands variables. Any quoting in its marker turns that off."""
-        if heredoc_body.parent is None:
-            return True
-        siblings = heredoc_body.parent.children
-        markers = (self.word(node).text for node in siblings if node.type == "heredoc_start")
-        return not any(re.search(r"""['"\\]""", marker) for marker in markers)
+        """How the shell reads the character there. Arithmetic counts as double quotes."""
+        quoting = self._quoting[offset]
+        return "double" if quoting == "arithmetic" else quoting
 
     @cached_property
     def variables(self) -> list[Variable]:
         """Each place where the shell reads a variable."""
-        found = []
-        # The tree misses expansions at the start of a heredoc's line, so the text is searched.
-        for match in re.finditer(r"\\.|\$\$|\$(?:\{#?)?([A-Za-z_]\w*)", self.text, re.ASCII):
-            if match[1] and self.quoting_at(match.start()) in ("bare", "double"):
-                found.append(Variable(match[1], *match.span(1)))
-        # Inside `$(( ))` a variable needs no `$`.
-        for node in self.nodes("arithmetic_expansion"):
-            for match in re.finditer(r"(?<![\w${#.])[A-Za-z_]\w*", self.word(node).text, re.ASCII):
-                start = node.start_byte + match.start()
-                leaf = self.root.descendant_for_byte_range(start, start + 1)
-                if leaf and leaf.type == "variable_name":
-                    found.append(Variable(match[0], start, start + len(match[0])))
+        found = [
+            Variable(match[1], *match.span(1))
+            for match in re.finditer(r"\\.|\$\$|\$(?:\{#?)?([A-Za-z_]\w*)", self.text, re.ASCII)
+            if match[1] and self.quoting_at(match.start()) in ("bare", "double")
+        ]
+        found += self._in_arithmetic(r"(?! *=[^=])")
         return sorted(found, key=lambda variable: variable.start)
+
+    def _in_arithmetic(self, followed_by: str) -> list[Variable]:
+        """The variables inside `(( ))`, where they need no `$`."""
+        names = re.finditer(rf"(?<![\w${{#.])[A-Za-z_]\w*+{followed_by}", self.text, re.ASCII)
+        return [
+            Variable(name[0], *name.span())
+            for name in names
+            if self._quoting[name.start()] == "arithmetic"
+        ]
 
     @cached_property
     def assignments(self) -> dict[str, list[range]]:
         """For each variable that the script sets, the stretches of text where it surely is set."""
         found = defaultdict(list)
-        for node in self.nodes("variable_assignment", "for_statement"):
-            name = node.child_by_field_name("name") or node.child_by_field_name("variable")
-            body = node.child_by_field_name("body")
-            # `NAME=value command` sets the variable for that command alone.
-            if name and not (node.parent and node.parent.type == "command"):
-                start = node.end_byte
-                if body:  # a loop's variable is set from the start of its body
-                    start = body.start_byte
-                found[self.word(name).text].append(range(start, _reach(node)))
-        for command in self.commands:
-            if command.name in ("read", "getopts"):
-                for word in command.words[1:]:
-                    found[word.text].append(range(command.node.end_byte, _reach(command.node)))
+        for statement in self.statements:
+            sets = list(statement.sets)
+            for word in statement.words[1:]:
+                if statement.name in ("read", "getopts"):
+                    sets.append((word.text, statement.end))
+                elif statement.name in _DECLARE and (assignment := ASSIGNMENT.match(word.text)):
+                    sets.append((assignment[1], word.end))
+            for name, start in sets:
+                found[name].append(range(start, _reach(statement)))
+        for variable in self._in_arithmetic(r"(?= *=[^=])"):
+            found[variable.name].append(range(variable.end, len(self.text)))
         return dict(found)
 
     def is_assigned(self, variable: Variable) -> bool:
@@ -251,10 +156,14 @@ class Script:
         return any(variable.start in span for span in self.assignments.get(variable.name, ()))
 
 
-def _reach(node: Node) -> int:
+def _reach(assignment: Statement) -> int:
     """Where an assignment stops being certain: the end of the nearest part that may not run."""
-    for holder in ancestors(node):
-        follows_a_test = holder.type == "list" and holder.start_byte < node.start_byte
-        if holder.type in _CONDITIONAL or follows_a_test:
-            return holder.end_byte
-    return node.end_byte
+    for statement in assignment.outwards():
+        block = statement.block
+        if statement.before in ("&&", "||"):
+            return statement.end
+        if block.kind == "test" and block.holder and block.holder.keyword == "if":
+            return block.holder.end
+        if block.kind not in ("group", "test"):
+            break
+    return block.end

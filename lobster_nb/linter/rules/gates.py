@@ -16,7 +16,7 @@ from lobster_nb.engine.gates import APPROVER_VARIABLE
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.shell.programs import only_prints
-from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.linter.findings import Fault, rule
@@ -104,7 +104,7 @@ def gate_after_the_act(linted: LintedText) -> Iterator[Fault]:
     last = next((step for step in reversed(linted.steps) if step.role == "step"), None)
     if last is None or not (last.is_gate and last.shell):
         return
-    for command in linted.script(last.shell.value).commands:
+    for command in read_script(last.shell.value).commands:
         argv = [word.literal or word.text for word in command.words]
         # Builtins and filters are taken to prepare what the approver is shown.
         if argv[0] not in BUILTINS and not only_prints(argv):

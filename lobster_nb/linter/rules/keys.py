@@ -11,7 +11,8 @@ from collections.abc import Collection, Iterator
 
 from lobster_nb.language import known_keys
 from lobster_nb.language.outline import StepOutline
-from lobster_nb.language.shell.script import ShellWord
+from lobster_nb.language.shell.scan import ShellWord
+from lobster_nb.language.shell.script import read_script
 from lobster_nb.language.vocabulary import ASK_AN_AGENT
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.nodes import Node
@@ -69,7 +70,7 @@ def pasted_character(linted: LintedText) -> Iterator[Fault]:
             continue
         for pattern, message in messages.items():
             for match, offset in text.finditer(pattern):
-                if linted.script(text.node.value).quoting_at(match.start()) == "bare":
+                if read_script(text.node.value).quoting_at(match.start()) == "bare":
                     yield Fault(offset, message)
                     break  # one of each kind is enough for a text
 

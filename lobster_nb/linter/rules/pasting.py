@@ -15,7 +15,8 @@ from lobster_nb.language import js
 from lobster_nb.language.outline import ShellText, StepOutline, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import ARG, FIELDS, REFERENCE, arg_variable
-from lobster_nb.language.shell.script import Quoting, Script
+from lobster_nb.language.shell.scan import Quoting
+from lobster_nb.language.shell.script import Script
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.linter.findings import Fault, rule
@@ -216,8 +217,8 @@ def _is_one_word(paste: Paste) -> bool:
 
 def _without_empty_quotes(script: Script, edits: list[Edit]) -> list[Edit]:
     """The edits, without the `''` that one leaves at either end of a single-quoted string."""
-    quoted = script.nodes("raw_string")
-    opens, closes = {node.start_byte for node in quoted}, {node.end_byte for node in quoted}
+    quoted = [span for span in script.spans if span.quoting == "single"]
+    opens, closes = {span.start for span in quoted}, {span.end for span in quoted}
     tidy = []
     for start, end, text in edits:
         if text.startswith("'") and start - 1 in opens:

@@ -13,7 +13,8 @@ from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language.outline import ShellText, StepOutline
 from lobster_nb.language.pipeline import parse_pipeline
-from lobster_nb.language.shell.script import Script, ShellCommand, ancestors
+from lobster_nb.language.shell.scan import PIPES, Statement
+from lobster_nb.language.shell.script import Script
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
@@ -71,7 +72,7 @@ def stage_in_shell(linted: LintedText) -> Iterator[Fault]:
                 yield Fault(offset, message, _as_stages(shell, command))
 
 
-def _is_stage(script: Script, command: ShellCommand) -> bool:
+def _is_stage(script: Script, command: Statement) -> bool:
     """Whether the command means a stage, and not a program or a function of the same name."""
     name, *arguments = [word.text for word in command.words]
     if name not in BUILT_IN or name in INVOKE_STAGES or name in script.functions:
@@ -83,7 +84,7 @@ def _is_stage(script: Script, command: ShellCommand) -> bool:
     return any(re.match(_ALSO_PROGRAMS[name], argument) for argument in arguments)
 
 
-def _as_stages(shell: ShellText, command: ShellCommand) -> list[Edit]:
+def _as_stages(shell: ShellText, command: Statement) -> list[Edit]:
     """The repair that turns a shell step into a pipeline step, or a lone `approve` into a gate.
 
     It is certain only if the whole text is one line of stages that uses nothing of the shell:
@@ -118,12 +119,6 @@ def _as_stages(shell: ShellText, command: ShellCommand) -> list[Edit]:
     return []
 
 
-def _is_piped_into(command: ShellCommand) -> bool:
-    """Whether the command stands after a `|`, perhaps inside a group or a loop."""
-    pipelines = (node for node in ancestors(command.node) if node.type == "pipeline")
-    return any(node.start_byte < command.node.start_byte for node in pipelines)
-
-
 @rule("invoke-in-shell", "warning")
 def invoke_in_shell(linted: LintedText) -> Iterator[Fault]:
     """`openclaw.invoke` runs as a program, which behaves differently from the stage."""
@@ -139,7 +134,7 @@ def invoke_in_shell(linted: LintedText) -> Iterator[Fault]:
             )
             # Among several commands, the step's `stdin` may be meant for another one.
             has_input = shell.step.get("stdin") is not None and len(script.commands) == 1
-            if has_input or _is_piped_into(command):
+            if has_input or any(each.before in PIPES for each in command.outwards()):
                 fault = fault._replace(severity="error")
             yield fault
 
@@ -171,12 +166,11 @@ def has_chosen_shell(linted: LintedText, step: StepOutline) -> bool:
 def _is_code(script: Script, match: re.Match[str]) -> bool:
     """Whether the shell acts on the match, which it does not in a comment or most quotes."""
     start = match.start(1)
-    if match[1] == "$":  # the start of `$'…'`
-        return any(node.start_byte == start for node in script.nodes("ansi_c_string"))
     if script.text[:start].endswith("\\"):
         return False
     quoting = script.quoting_at(start)
-    return quoting == "bare" or (quoting == "double" and match[1].startswith("$"))
+    is_expansion = match[1].startswith("$") and match[1] != "$"  # which starts `$'…'`
+    return quoting == "bare" or (quoting == "double" and is_expansion)
 
 
 @rule("lost-shell-state", "warning")
@@ -215,7 +209,7 @@ def _ends_with_cd(script: Script) -> bool:
     if not script.commands:
         return False
     last = script.commands[-1]
-    return last.name == "cd" and not script.text[last.node.end_byte :].strip()
+    return last.name == "cd" and not script.text[last.end :].strip()
 
 
 @rule("stream-by-path", "warning")

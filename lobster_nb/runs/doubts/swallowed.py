@@ -10,21 +10,18 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from lobster_nb.language.shell.programs import (
+    Start,
     inline_script_index,
+    read_text,
     reads_the_clock,
-    wrapped_command_index,
 )
-from lobster_nb.language.shell.script import Script, ShellCommand, ancestors, read_script
+from lobster_nb.language.shell.scan import LOOPS, PIPES, Statement
+from lobster_nb.language.shell.script import Script
 from lobster_nb.runs.doubts.references import WrittenStep
 from lobster_nb.tools.calls import Call, DataWarning, Exchange
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
-
-_LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 _READS_STATUS = re.compile(r"\$\{?(\?|PIPESTATUS)")
 _GOES_ON_BY_CHOICE = re.compile(r"\bset +\+[a-z]*e")
 
@@ -83,131 +80,86 @@ def _advice(text: str, failed: Call, later: Call) -> str | None:
     """How to make the script stop at the failure, or None if it goes on by design."""
     if _GOES_ON_BY_CHOICE.search(text):
         return None
-    script = read_script(text)
-    places, next_places = _places(script, failed), _places(script, later)
+    starts = [each for each in read_text(text).starts if each.script.text == text]
+    places = [each.statement for each in starts if _could_make(each, failed)]
+    next_places = [each.statement for each in starts if _could_make(each, later)]
     if not places:
-        return _advice_for_inner_shell(script, failed, later)
-    pipe = _pipe_after(places[0])
-    feeds_later = pipe is not None and any(pipe in ancestors(node) for node in next_places)
-    if not feeds_later and any(_is_handled(script, node) for node in places):
+        for start in starts:  # it may have been made in the text of an `sh -c`
+            index = inline_script_index(start.written)
+            advice = index and _advice(start.written[index], failed, later)
+            if advice and not _is_handled(start.script, start.statement):
+                return advice
         return None
-    if not feeds_later and _starts_next_round(places, next_places):
+    around = list(places[0].outwards())
+    pipe = next((each.joined_by(*PIPES) for each in around if each.after in PIPES), [])
+    feeds_later = any(each in pipe for place in next_places for each in place.outwards())
+    is_handled = any(_is_handled(starts[0].script, place) for place in places)
+    if not feeds_later and (is_handled or _starts_next_round(places, next_places)):
         return None
     if pipe:
         return (
             "A pipe fails only if its last command does, even with `set -e`. "
             """Write `out=$(first) && printf '%s\\n' "$out" | second`, or use two steps."""
         )
-    if _is_an_argument(places[0]):
+    if any(each.words for each in around[1:]):
         return (
             "`$(…)` in an argument hides its failure, even with `set -e`. "
             'Write `out=$(first) && second "$out"`.'
         )
-    if any(_is_left_of("&&", node) for node in (places[0], *ancestors(places[0]))):
+    if any(each.after == "&&" for each in around):
         return "Join the later commands with `&&` too: `set -e` ignores a failure before `&&`."
     return "Start the script with `set -e`, or join the commands with `&&`."
 
 
-def _advice_for_inner_shell(script: Script, failed: Call, later: Call) -> str | None:
-    """The same for the text of an `sh -c` in the script."""
-    for command in script.commands:
-        words = [word.literal or "" for word in command.words]
-        index = inline_script_index(words)
-        if index is not None and not _is_handled(script, command.node):
-            advice = _advice(words[index], failed, later)
-            if advice:
-                return advice
-    return None
-
-
-def _places(script: Script, call: Call) -> list[Node]:
-    return [command.node for command in script.commands if _could_make(command, call)]
-
-
-def _could_make(command: ShellCommand, call: Call) -> bool:
+def _could_make(start: Start, call: Call) -> bool:
     """Whether the command's words fit the call, up to the first that the shell works out."""
-    words = [word.literal for word in command.words]
+    words = [word.literal for word in start.words]
     if call.tool:
-        return (command.name or "").endswith(".invoke") and call.tool in words
-    if not call.argv:
-        return False
-    start = wrapped_command_index([word or "" for word in words]) or 0
-    words = words[start:]
-    if not words or os.path.basename(words[0] or "") != os.path.basename(call.argv[0]):
+        return (words[0] or "").endswith(".invoke") and call.tool in words
+    if not call.argv or os.path.basename(words[0] or "") != os.path.basename(call.argv[0]):
         return False
     for word, given in zip(words[1:], call.argv[1:], strict=False):
-        if word is None:
-            return True
         if word != given:
-            return False
-    return start > 0 or None in words or len(words) == len(call.argv)
+            return word is None
+    is_wrapped = start.words is not start.statement.words  # `xargs` adds words
+    return is_wrapped or None in words or len(words) == len(call.argv)
 
 
-def _is_handled(script: Script, command: Node, functions: tuple[str, ...] = ()) -> bool:
-    """Whether the script tests how this command ended. `functions` have been followed already."""
+def _is_handled(script: Script, command: Statement, followed: tuple[str, ...] = ()) -> bool:
+    """Whether the script tests how this command ended. `followed` are the functions seen so far."""
     if _status_is_read(script, command):
         return True
-    for node in (command, *ancestors(command)):
-        if node.type == "negated_command" or _is_left_of("||", node) or _is_a_test(node):
+    for each in command.outwards():
+        has_fallback = each.joined_by("&&", *PIPES)[-1].after == "||"
+        if each.is_negated or has_fallback or each.block.kind == "test":
             return True
-        name = node.child_by_field_name("name")
-        if node.type == "function_definition" and name:
-            function = script.word(name).text
-            if function in functions:
-                return False
-            uses = [each.node for each in script.commands if each.name == function]
-            return any(_is_handled(script, use, (*functions, function)) for use in uses)
+        if name := each.defines:
+            uses = [use for use in script.commands if use.name == name and name not in followed]
+            return any(_is_handled(script, use, (*followed, name)) for use in uses)
     return False
 
 
-def _is_left_of(sign: str, node: Node) -> bool:
-    return node.next_sibling is not None and node.next_sibling.type == sign
-
-
-def _is_a_test(node: Node) -> bool:
-    """Whether it stands between `if`, `elif`, `while` or `until` and the body."""
-    parent = node.parent
-    if parent is None or parent.type not in ("if_statement", "elif_clause", "while_statement"):
-        return False
-    for child in parent.children:
-        if child.type in ("then", "do_group"):
-            return node.end_byte <= child.start_byte
-    return False
-
-
-def _status_is_read(script: Script, command: Node) -> bool:
-    """Whether the next statement reads `$?`."""
-    for node in (command, *ancestors(command)):
-        following = node.next_named_sibling
-        while following and following.type == "comment":
-            following = following.next_named_sibling
-        if following is None or following.type.endswith("_redirect"):
-            continue
-        if _READS_STATUS.search(script.word(following).text):
+def _status_is_read(script: Script, command: Statement) -> bool:
+    """Whether `$?` is read in the rest of the command's own list, or in the next one."""
+    joiners = ("&&", "||", *PIPES)
+    for statement in command.outwards():
+        own = statement.joined_by(*joiners)
+        following = own[-1].next.joined_by(*joiners) if own[-1].next else []
+        if any(
+            _READS_STATUS.search(script.text, each.start, each.end) for each in own[1:] + following
+        ):
             return True
-        if node.parent and node.parent.type in ("program", "do_group", "compound_statement"):
+        if following:
             break
     return False
 
 
-def _starts_next_round(places: list[Node], next_places: list[Node]) -> bool:
+def _starts_next_round(places: list[Statement], next_places: list[Statement]) -> bool:
     """Whether the later call comes from going round a loop, or from `xargs` repeating a command."""
-    for node in places:
-        loops = [each for each in ancestors(node) if each.type in _LOOPS]
+    for place in places:
+        loops = {each for each in place.outwards() if each.keyword in LOOPS}
         for other in next_places:
-            goes_back = other.start_byte < node.start_byte
-            if other == node or (goes_back and any(each in loops for each in ancestors(other))):
+            goes_back = other.start < place.start and not loops.isdisjoint(other.outwards())
+            if other is place or goes_back:
                 return True
     return False
-
-
-def _pipe_after(command: Node) -> Node | None:
-    """The pipeline in which something reads this command's output."""
-    for node in (command, *ancestors(command)):
-        if _is_left_of("|", node):
-            return node.parent
-    return None
-
-
-def _is_an_argument(command: Node) -> bool:
-    return any(node.type in ("command", "declaration_command") for node in ancestors(command))

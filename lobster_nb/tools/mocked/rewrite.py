@@ -21,9 +21,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from lobster_nb.language.shell.programs import only_starts_another
-from lobster_nb.language.shell.scan import Scan, SimpleCommand, scan_shell
-from lobster_nb.language.shell.script import BUILTINS, ShellWord
+from lobster_nb.errors import LobsterError
+from lobster_nb.language.shell.programs import after_prefix, code_words, only_starts_another
+from lobster_nb.language.shell.scan import MAX_DEPTH, ShellWord, Statement
+from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.tools.mocked.mocks import is_named
@@ -110,88 +111,49 @@ class Policy(NamedTuple):
 @lru_cache(maxsize=256)
 def rewrite_script(text: str, policy: Policy, in_read_loop: bool = False) -> Rewritten:
     """The text with `SHIM` before each program, and what it would start."""
-    scan = scan_shell(text, is_bash=policy.is_bash, in_read_loop=in_read_loop)
-    policy = policy._replace(functions=policy.functions | _functions_of(scan, policy))
-    edits = [edit for command in scan.commands for edit in _divert(command, policy)]
-    programs = {name for command in scan.commands if (name := command.words[0].literal)}
-    for start, end, in_double_quotes, shares_loop_input in scan.backticks:
-        # Take off the layer of escapes that backticks add, rewrite, and put the layer back.
-        special = "\\\\`"
-        if in_double_quotes:
-            special += '"'
-        inner = rewrite_script(
-            re.sub(rf"\\([${special}])", r"\1", text[start:end]), policy, shares_loop_input
-        )
-        edits.append(Edit(start, end, re.sub(f"[{special}]", r"\\\g<0>", inner.text)))
-        programs |= inner.programs
-    return Rewritten(splice.apply(text, edits), frozenset(programs), policy.functions)
-
-
-def _functions_of(scan: Scan, policy: Policy) -> set[str]:
-    for command in scan.commands:
+    script = read_script(text, is_bash=policy.is_bash, in_read_loop=in_read_loop)
+    if script.is_too_deep:
+        raise LobsterError(f"The shell text nests past the limit of {MAX_DEPTH} levels.")
+    functions = policy.functions | script.functions
+    for command in script.commands:
         words = [word.literal or "" for word in command.words]
         if words[0] == "eval" or (words[0] in (".", "source") and policy.stays_in_the_shell(words)):
-            return {*scan.functions, _ANY_NAME}
-    return scan.functions
+            functions |= {_ANY_NAME}
+    policy = policy._replace(functions=functions)
+    edits: list[Edit] = []
+    for command in script.commands:
+        if all(each.block.kind != "backticks" for each in command.outwards()):
+            edits += _divert(command, policy)
+    for start, end, inner, escaped, in_read_loop in script.backticks:
+        # Their text is rewritten apart, and then gets its layer of escapes back.
+        rewritten = rewrite_script(inner, policy, in_read_loop).text
+        edits.append(Edit(start, end, re.sub(f"[{escaped}]", r"\\\g<0>", rewritten)))
+    programs = frozenset(name for command in script.commands if (name := command.name))
+    return Rewritten(splice.apply(text, edits), programs, functions)
 
 
-def _divert(command: SimpleCommand, policy: Policy) -> Iterator[Edit]:
+def _divert(command: Statement, policy: Policy) -> Iterator[Edit]:
     """The edits that send one command through the shim, if it needs any."""
-    words = _after_prefixes(command.words)
+    words = command.words
+    while (rest := after_prefix(words)) is not None:  # which never runs a function
+        words = rest
     if not words or policy.leaves_alone(words):
         return
     name = words[0].literal
     if name in _LOOK_UP:
         start = command.words[0].start
         yield Edit(start, start, f'PATH="$({SHIM} {STEP_PATH})" ')
-    elif name in ("eval", "trap"):
-        yield from _rewrite_later(words, policy)
-    elif not policy.stays_in_the_shell([word.literal or "" for word in words]):
-        prefix = f"{SHIM} "
-        if command.shares_loop_input:
-            prefix += f"{KEEP_STDIN} "
-        if len(words) == len(command.words) and policy.may_be_the_shells_own(name):
-            prefix = _dispatch(command)
-        yield Edit(words[0].start, words[0].start, prefix)
-
-
-def _after_prefixes(words: list[ShellWord]) -> list[ShellWord]:
-    """Skip the builtins that run the word after them, which they never run as a function.
-
-    `command -v` stays, as it only looks the word up.
-    """
-    while words and words[0].literal in ("command", "exec", "builtin"):
-        rest = words[1:]
-        while rest and rest[0].text in ("-p", "--"):
-            rest = rest[1:]
-        if rest and words[0].literal == "command" and re.fullmatch("-p?[vV]p?", rest[0].text):
-            break
-        words = rest
-    return words
-
-
-def _rewrite_later(words: list[ShellWord], policy: Policy) -> Iterator[Edit]:
-    """The edits that have the text of `eval` or `trap` rewritten when it is known."""
-    if words[0].literal == "eval":
-        code = words[1:]
-    elif len(words) > 1 and words[1].text == "--":
-        code = words[2:3]
-    else:
-        code = words[1:2]  # the words after it name signals
-    grammar = "bash" if policy.is_bash else "posix"
-    if code:
+    elif code := code_words(words):
+        grammar = "bash" if policy.is_bash else "posix"
         yield Edit(code[0].start, code[0].start, f'"$({SHIM} {REWRITE_TEXT} {grammar} ')
         yield Edit(code[-1].end, code[-1].end, ')"')
-
-
-def _dispatch(command: SimpleCommand) -> str:
-    """The words that put a command before the dispatcher."""
-    starter, option = "command", '""'
-    if command.in_background:  # so that `$!` is the program itself
-        starter = "exec"
-    if command.shares_loop_input:
-        option = KEEP_STDIN
-    return f"{_DISPATCHER} {starter} {option} "
+    elif not policy.stays_in_the_shell([word.literal or "" for word in words]):
+        prefix = f"{SHIM} {KEEP_STDIN} " if command.shares_loop_input else f"{SHIM} "
+        if words is command.words and policy.may_be_the_shells_own(name):
+            starter = "exec" if command.after == "&" else "command"  # so `$!` is the program itself
+            option = KEEP_STDIN if command.shares_loop_input else '""'
+            prefix = f"{_DISPATCHER} {starter} {option} "
+        yield Edit(words[0].start, words[0].start, prefix)
 
 
 def with_dispatcher(text: str, policy: Policy) -> str:

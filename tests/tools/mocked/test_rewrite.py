@@ -2,7 +2,7 @@ import pytest
 from support import steps
 
 from lobster_nb import mock, run
-from lobster_nb.language.shell.scan import scan_shell
+from lobster_nb.language.shell.script import read_script
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -16,7 +16,7 @@ def test_a_program_in_a_trap_is_mocked(trap):
 
 
 def test_text_that_only_looked_like_arithmetic_is_noted_once():
-    scan = scan_shell("((echo $(sort <in >out)) | cat)", is_bash=True)
+    scan = read_script("((echo $(sort <in >out)) | cat)", is_bash=True)
     assert [command.words[0].text for command in scan.commands] == ["sort", "echo", "cat"]
     assert [word.text for word in scan.inputs] == ["in"]
     assert [word.text for _, word in scan.outputs] == ["out"]
