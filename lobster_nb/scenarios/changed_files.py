@@ -19,8 +19,6 @@ Changed = Mapping[str, FileChange]
 # Hides the secrets in a text, and what holds only here and now.
 Lasting = Callable[[js.Value], js.Value]
 
-_LABELS = "expected", "this run"
-
 
 def portable_name(name: str, root: Path) -> str:
     """A path as any machine can read it: from the working folder, or else from `~`."""
@@ -78,20 +76,14 @@ def _store(expect: Block, kinds: Block, contents: Block) -> None:
 
 def _closest_pattern(name: str, others: list[str]) -> str:
     """The name with the wildcards that make it fit the likest of the others."""
-    patterns: list[str] = []
-    for other in others:
-        pattern = widened(name, other)
-        if fits(pattern, other):
-            patterns.append(pattern)
+    patterns = [pattern for other in others if fits(pattern := widened(name, other), other)]
     return max(patterns, key=lambda each: len(each.replace(ANY, "")), default=name)
 
 
 def _named_by(pattern: str, changed: Changed) -> list[str]:
     if pattern in changed:
         return [pattern]
-    if not has_gaps(pattern):
-        return []
-    return [name for name in changed if fits(pattern, name)]
+    return [name for name in changed if fits(pattern, name)] if has_gaps(pattern) else []
 
 
 def _entries_for(name: str, kind: str, expected: Mapping[str, str]) -> list[str]:
@@ -106,6 +98,10 @@ def _entries_for(name: str, kind: str, expected: Mapping[str, str]) -> list[str]
     return entries or [f"{name}: {kind}"]
 
 
+def differs(heading: str, expected: str, found: str) -> str:
+    return f"{heading}:\n" + difference(expected, found, labels=("expected", "this run"))
+
+
 def file_differences(expected: Expected, changed: Changed) -> Iterator[str]:
     """How the changed files differ from the scenario, each as a diff."""
     if expected.files is not None:
@@ -115,7 +111,7 @@ def file_differences(expected: Expected, changed: Changed) -> Iterator[str]:
             found.update(_entries_for(name, change.kind, expected.files))
         if found != wanted:
             lists = ("\n".join(sorted(each)) for each in (wanted, found))
-            yield "The files differ:\n" + difference(*lists, labels=_LABELS)
+            yield differs("The files differ", *lists)
     redactor = Redactor()
     for name, text in expected.contents.items():
         found_names = _named_by(name, changed)
@@ -128,4 +124,4 @@ def file_differences(expected: Expected, changed: Changed) -> Iterator[str]:
         if not texts:
             yield f"{name} is not a small text file, so its text cannot be compared."
         elif not any(fits(text, each) or fits(text, redactor.text(each)) for each in texts):
-            yield f"The text of {name} differs:\n" + difference(text, texts[0], labels=_LABELS)
+            yield differs(f"The text of {name} differs", text, texts[0])

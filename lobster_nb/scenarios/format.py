@@ -1,4 +1,9 @@
-"""The scenario file: each path's args, answers, tool calls and result."""
+"""The scenario file: each path's args, answers, tool calls and result.
+
+Reading one takes two passes. The first spells out each scenario that refers to a `shared` block,
+so that a replay needs no other. It works on plain values, and passes on one of the wrong type as
+it is. The second checks the result against the models, and reports what is wrong.
+"""
 
 from __future__ import annotations
 
@@ -22,12 +27,6 @@ from lobster_nb.phrases import did_you_mean
 from lobster_nb.tools.recorded.call_format import StoredCall
 from lobster_nb.tools.recorded.replay import Calls
 from lobster_nb.tools.recorded.stored_yaml import Stored, read_stored
-
-# Spelling out a scenario that refers to a `shared` block, so that a replay needs no other.
-#
-# This works on a file's plain values, before they are checked. A value of the wrong type is passed
-# on as it is, for that check to report.
-
 
 Fields = dict[str, js.Value]
 Where = tuple[str | int, ...]
@@ -275,13 +274,7 @@ class Scenario(_Start, Calls):
         """Accept a bare `approve` for `{answer: approve}`."""
         if not isinstance(answers, list):
             return answers
-        expanded = []
-        for answer in answers:
-            if isinstance(answer, str):
-                expanded.append({"answer": answer})
-            else:
-                expanded.append(answer)
-        return expanded
+        return [{"answer": each} if isinstance(each, str) else each for each in answers]
 
 
 class ScenarioFile(Stored):
@@ -303,20 +296,16 @@ class ScenarioFile(Stored):
             full = expanded_file(stored)
         except UnknownName as error:
             # In this form the error keeps its place in the file.
+            details: Any = {"type": "value_error", "loc": error.where, "ctx": {"error": error}}
             raise ValidationError.from_exception_data(
-                cls.__name__,
-                [
-                    {
-                        "type": "value_error",
-                        "loc": error.where,
-                        "input": None,
-                        "ctx": {"error": error},
-                    }
-                ],
+                cls.__name__, [details | {"input": None}]
             ) from None
         is_loose = full.get("version") != 1 and not full.get("exact")
         if is_loose and isinstance(full.get("scenarios"), list):
-            full["scenarios"] = list(map(_loosened, full["scenarios"]))
+            for index, scenario in enumerate(full["scenarios"]):
+                # A scenario that was ever generated stays exact, even after an edit.
+                if isinstance(scenario, dict) and "generated" not in scenario:
+                    full["scenarios"][index] = {"exact": False, **scenario}
         return full
 
     @field_validator("shared")
@@ -325,13 +314,6 @@ class ScenarioFile(Stored):
         if blocks and len({block.name for block in blocks}) < len(blocks):
             raise ValueError("Each block of `shared` needs a name of its own.")
         return blocks
-
-
-def _loosened(scenario: Any) -> Any:
-    """A scenario that was ever generated stays exact, even after an edit."""
-    if isinstance(scenario, dict) and "generated" not in scenario:
-        return {"exact": False, **scenario}
-    return scenario
 
 
 def case_name(given: str | None) -> str:
@@ -394,9 +376,13 @@ def fingerprint(scenario: dict[str, js.Value]) -> str:
     """The checksum kept in `generated`. Once a person edits the scenario, it no longer fits.
 
     It covers the text as written, not what its names stand for. A shared block has a checksum of
-    its own. A description is no edit.
+    its own.
     """
-    content = {
-        key: value for key, value in scenario.items() if key not in ("generated", "description")
-    }
-    return "x" + hashlib.sha256(js.stringify_sorted(content).encode()).hexdigest()[:7]
+    return (
+        "x" + hashlib.sha256(js.stringify_sorted(without_notes(scenario)).encode()).hexdigest()[:7]
+    )
+
+
+def without_notes(scenario: Fields) -> Fields:
+    """All that decides what a scenario means. Its checksum and its description do not."""
+    return {key: scenario[key] for key in scenario if key not in ("generated", "description")}

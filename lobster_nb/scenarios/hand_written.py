@@ -1,7 +1,7 @@
 """Updating a scenario file without losing anything that a person wrote in it.
 
-Only a generated scenario that nobody has edited is ever replaced or removed. This module decides
-which those are, and `pieces` does the splicing.
+Only a generated scenario or shared block that nobody has edited is ever replaced or removed. This
+module decides which those are, and `yaml_list` does the splicing.
 """
 
 from __future__ import annotations
@@ -31,124 +31,11 @@ from lobster_nb.scenarios.format import (
     expanded_file,
     expanded_scenario,
     is_as_generated,
+    without_notes,
 )
 from lobster_nb.scenarios.sharing import Sharing
 from lobster_nb.scenarios.yaml_list import Piece
 from lobster_nb.tools.recorded.stored_yaml import Block, dump, read_stored
-
-# Mending a scenario file in which a commented-out scenario took its anchors with it.
-#
-# Version 1 scenarios share their calls, so commenting out the first one breaks the aliases of the
-# others. The values are still there in the comment. They are read from a copy of the text that has
-# those scenarios back in, and are written in place of the aliases.
-
-
-def with_lost_aliases_filled(text: str) -> str:
-    """The text with a value for each alias whose anchor is commented out, if that can be done."""
-    for mark in ("# ?", "#"):  # editors differ in whether they add a space
-        with suppress(LobsterError):
-            return _filled(text.split("\n"), mark)
-    return text
-
-
-def _filled(lines: list[str], mark: str) -> str:
-    restored = _uncommented(lines, mark)
-    root = yaml_list.parse("\n".join(restored))
-    filled = list(lines)
-    # From the end, so that an edit does not move the aliases before it on its line.
-    for alias in sorted(yaml_list.aliases(root), key=lambda each: each.start, reverse=True):
-        assert alias.anchor
-        used, defined = (root.text.count("\n", 0, each.start) for each in (alias, alias.anchor))
-        if lines[used] == restored[used] and lines[defined] != restored[defined]:
-            before, after = filled[used][: alias.column], filled[used][alias.column :]
-            filled[used] = before + js.stringify(alias.value) + after.removeprefix(alias.written)
-    return "\n".join(filled)
-
-
-def _uncommented(lines: list[str], mark: str) -> list[str]:
-    """The lines with each commented-out scenario back in. Other comments stay comments."""
-    restored = []
-    inside = None  # how the lines of the current commented-out scenario start
-    for line in lines:
-        bare = re.sub(rf"^( *){mark}", r"\1", line)
-        first = re.match(r"( *)- name:", bare)
-        if bare != line and first:
-            inside = first[1] + " "
-        elif bare.strip() and (bare == line or inside is None or not bare.startswith(inside)):
-            inside = None
-        if inside is None:
-            restored.append(line)
-        else:
-            restored.append(bare)
-    return restored
-
-
-# Updating the `shared` list of a scenario file, without changing a scenario that is to stay.
-
-
-class BlockUpdate:
-    """Where the fresh block of a case goes.
-
-    It takes the place of the case's old block, unless somebody edited that one, or a scenario
-    that stays would come to mean something else. Then the old block stays too, and the fresh one
-    gets another name. A generated block that nothing needs any more is removed.
-    """
-
-    def __init__(
-        self, blocks: list[Fields], staying: list[Fields], sharing: Sharing, case: str
-    ) -> None:
-        own = [each for each in blocks if is_as_generated(each) and each.get("case", "") == case]
-        self.name = _free_name(case or "default", [each["name"] for each in blocks])
-        for old in own:
-            if _changes_none(staying, old, sharing.block(old["name"])):
-                self.name = old["name"]
-                break
-        self._fresh = sharing.block(self.name)
-        needed = {self.name, *(scenario.get("uses") for scenario in staying)}
-        self._removed = {each["name"] for each in own} - needed
-
-    def applied_to(self, text: str) -> str:
-        root = yaml_list.parse(text)
-        if "shared" not in root.keys:
-            key = root.keys["scenarios"]
-            root = yaml_list.parse(
-                f"{text[: key.start]}shared:\n\n{' ' * key.column}{text[key.start :]}"
-            )
-        listing = yaml_list.cut(root, "shared")
-        placed = []
-        for piece in listing.pieces:
-            assert piece.node
-            name = piece.node.value["name"]
-            if name == self.name:
-                placed.append(replace(piece, fresh=self._fresh))
-            else:
-                placed.append(replace(piece, is_removed=name in self._removed))
-        if not any(piece.fresh for piece in placed):
-            placed.append(Piece(fresh=self._fresh))
-        return yaml_list.join(replace(listing, pieces=placed))
-
-
-def _free_name(stem: str, taken: list[str]) -> str:
-    name, number = stem, 1
-    while name in taken:
-        number += 1
-        name = f"{stem}-{number}"
-    return name
-
-
-def _changes_none(scenarios: list[Fields], old: Fields, fresh: Fields) -> bool:
-    """Whether the scenarios that use the old block mean the same with the fresh one."""
-    users = [each for each in scenarios if each.get("uses") == old["name"]]
-
-    def meaning(block: Fields) -> str:
-        blocks = {old["name"]: expanded_block(block)}
-        return js.stringify([expanded_scenario(each, blocks) for each in users])
-
-    try:
-        return meaning(old) == meaning(fresh)
-    except UnknownName:
-        return False
-
 
 _HEADER = """\
 # Replay these with `lobster-nb test` or pytest.
@@ -178,9 +65,7 @@ class ScenarioText:
         self._case = case  # the one that an update replaces
         self._path = path
         self._workflow = workflow.name
-        self._saved = _HEADER
-        if path.exists():
-            self._saved = files.read_text(path)
+        self._saved = files.read_text(path) if path.exists() else _HEADER
         text = normalize(self._saved)
         self.scenarios: list[Scenario] = []
         if re.search(r"(?m)^\s*[^\s#]", text):
@@ -203,29 +88,29 @@ class ScenarioText:
 
     def _is_untouched(self, piece: Piece) -> bool:
         """An edit of a shared block is an edit of every scenario that uses it."""
-        scenario = _value(piece)
-        return is_as_generated(scenario) and scenario.get("uses") not in self._edited_blocks
+        return is_as_generated(piece.value) and piece.value.get("uses") not in self._edited_blocks
 
     def _is_replaced(self, piece: Piece) -> bool:
-        return self._is_untouched(piece) and _value(piece).get("case", "") == self._case
+        return self._is_untouched(piece) and piece.value.get("case", "") == self._case
 
     def _read(self, text: str) -> tuple[_MaybeEmptyFile, Node]:
         try:
             return read_stored(self._path, _MaybeEmptyFile, VERSION)
         except LobsterError:
-            mended = with_lost_aliases_filled(text)
-            if mended != text:
+            for mark in ("# ?", "#"):  # editors differ in whether they add a space
                 with suppress(LobsterError, ValidationError):
-                    root = yaml_list.parse(mended)
-                    return _MaybeEmptyFile.model_validate(root.value), root
+                    mended = _with_lost_aliases_filled(text.split("\n"), mark)
+                    if mended != text:
+                        root = yaml_list.parse(mended)
+                        return _MaybeEmptyFile.model_validate(root.value), root
             raise
 
     def updated(self, drafts: list[Block]) -> tuple[str, ScenarioChanges]:
         """The file's text with these as the generated scenarios of its case, and what changes."""
         sharing = Sharing(drafts, self._case)
-        staying = [_value(each) for each in self._listing.pieces if not self._is_replaced(each)]
-        blocks = BlockUpdate(self._blocks, staying, sharing, self._case)
-        placed = self._placed(sharing.scenarios(blocks.name))
+        staying = [each.value for each in self._listing.pieces if not self._is_replaced(each)]
+        block, unneeded = self._fresh_block(sharing, staying)
+        placed = self._placed(sharing.scenarios(block["name"]))
         before = expanded_file(self._root.value)["scenarios"] or []
         replaced, kept = {}, []
         for scenario, piece in zip(before, self._listing.pieces, strict=True):
@@ -234,7 +119,7 @@ class ScenarioText:
             else:
                 kept.append(scenario)
         changes = _changes(replaced, drafts)
-        text = self._checked(placed, blocks, [*kept, *drafts])
+        text = self._checked(placed, block, unneeded, [*kept, *drafts])
         if text.rstrip("\n") == normalize(self._saved).rstrip("\n"):
             return self._saved, changes
         # The file keeps the line ends and the BOM that its editor gave it.
@@ -244,14 +129,33 @@ class ScenarioText:
             text = "\ufeff" + text
         return text, changes
 
+    def _fresh_block(self, sharing: Sharing, staying: list[Fields]) -> tuple[Block, set[str]]:
+        """The case's shared block, and the names of its generated ones that nothing needs any more.
+
+        It takes the name of the case's old block, unless somebody edited that one, or a scenario
+        that stays would come to mean something else. Then the old block stays too.
+        """
+        own = [b for b in self._blocks if is_as_generated(b) and b.get("case", "") == self._case]
+        name = stem = self._case or "default"
+        number = 1
+        while any(each["name"] == name for each in self._blocks):
+            number += 1
+            name = f"{stem}-{number}"
+        for old in own:
+            if _changes_none(staying, old, sharing.block(old["name"])):
+                name = old["name"]
+                break
+        needed = {name, *(scenario.get("uses") for scenario in staying)}
+        return sharing.block(name), {each["name"] for each in own} - needed
+
     def _placed(self, generated: list[Block]) -> list[Piece]:
         """A fresh scenario takes its namesake's place, or else follows the fresh one before it."""
         waiting = {each["name"]: each for each in generated}
         placed = []
         for piece in self._listing.pieces:
             if self._is_replaced(piece):
-                fresh = waiting.pop(_value(piece)["name"], None)
-                placed.append(self._replaced(piece, fresh))
+                fresh = waiting.pop(piece.value["name"], None)
+                placed.append(_replaced(piece, fresh, self._listing.margin))
             else:
                 placed.append(piece)
         at = 0
@@ -270,24 +174,12 @@ class ScenarioText:
                 placed[index] = replace(piece, above="\n" + piece.above)
         return placed
 
-    def _replaced(self, piece: Piece, fresh: Block | None) -> Piece:
-        """A description passes to the fresh scenario. If there is none, it becomes a comment."""
-        old = _value(piece)
-        name, description = old["name"], old.get("description")
-        if fresh is None:
-            if description:
-                piece = yaml_list.with_comment(
-                    piece, f"{name}: {description}", self._listing.margin
-                )
-            return replace(piece, is_removed=True)
-        if description is not None:
-            fresh = Block({"name": name, "description": description, **fresh})
-        return replace(piece, fresh=fresh)
-
-    def _checked(self, placed: list[Piece], blocks: BlockUpdate, meant: list[js.Value]) -> str:
+    def _checked(
+        self, placed: list[Piece], block: Block, unneeded: set[str], meant: list[js.Value]
+    ) -> str:
         """The new text with today's version, once it is seen to read back as the scenarios meant."""
         with suppress(LobsterError, UnknownName):
-            text = blocks.applied_to(yaml_list.join(replace(self._listing, pieces=placed)))
+            text = _with_block(yaml_list.join(self._listing, placed), block, unneeded)
             root = yaml_list.parse(text)
             found = expanded_file(root.value)["scenarios"] or []
             if sorted(map(_meaning, found)) == sorted(map(_meaning, meant)):
@@ -310,15 +202,36 @@ class ScenarioText:
         )
 
 
-def _value(piece: Piece) -> js.Value:
-    assert piece.node
-    return piece.node.value
+def _replaced(piece: Piece, fresh: Block | None, margin: str) -> Piece:
+    """A description passes to the fresh scenario. If there is none, it becomes a comment."""
+    name, description = piece.value["name"], piece.value.get("description")
+    if fresh is None:
+        lines = f"{name}: {description}".splitlines() if description else []
+        comment = "".join(f"{margin}# {line}".rstrip() + "\n" for line in lines)
+        return replace(piece, above=piece.above + comment, is_removed=True)
+    if description is not None:
+        fresh = Block({"name": name, "description": description, **fresh})
+    return replace(piece, fresh=fresh)
 
 
-def _meaning(scenario: dict[str, js.Value]) -> str:
-    """A spelled-out scenario as text to compare."""
-    notes = ("generated", "description")
-    return js.stringify_sorted({key: scenario[key] for key in scenario if key not in notes})
+def _with_block(text: str, block: Block, unneeded: set[str]) -> str:
+    """The text with this block in `shared`, in its namesake's place or else at the end."""
+    root = yaml_list.parse(text)
+    if "shared" not in root.keys:
+        key = root.keys["scenarios"]
+        root = yaml_list.parse(
+            f"{text[: key.start]}shared:\n\n{' ' * key.column}{text[key.start :]}"
+        )
+    listing = yaml_list.cut(root, "shared")
+    placed = []
+    for piece in listing.pieces:
+        if piece.value["name"] == block["name"]:
+            placed.append(replace(piece, fresh=block))
+        else:
+            placed.append(replace(piece, is_removed=piece.value["name"] in unneeded))
+    if not any(piece.fresh for piece in placed):
+        placed.append(Piece(fresh=block))
+    return yaml_list.join(listing, placed)
 
 
 def _changes(old: dict[str, js.Value], drafts: list[Block]) -> ScenarioChanges:
@@ -330,3 +243,59 @@ def _changes(old: dict[str, js.Value], drafts: list[Block]) -> ScenarioChanges:
         elif _meaning(draft) != _meaning(old[draft["name"]]):
             changes.changed.append(draft["name"])
     return changes
+
+
+def _meaning(scenario: Fields) -> str:
+    return js.stringify_sorted(without_notes(scenario))
+
+
+def _changes_none(scenarios: list[Fields], old: Fields, fresh: Fields) -> bool:
+    """Whether the scenarios that use the old block mean the same with the fresh one."""
+    users = [each for each in scenarios if each.get("uses") == old["name"]]
+
+    def meaning(block: Fields) -> str:
+        blocks = {old["name"]: expanded_block(block)}
+        return js.stringify([expanded_scenario(each, blocks) for each in users])
+
+    try:
+        return meaning(old) == meaning(fresh)
+    except UnknownName:
+        return False
+
+
+def _with_lost_aliases_filled(lines: list[str], mark: str) -> str:
+    """The text with a value for each alias whose anchor is commented out.
+
+    Version 1 scenarios share their calls, so commenting out the first one breaks the aliases of the
+    others. The values are still there in the comment. They are read from a copy of the text that
+    has those scenarios back in.
+    """
+    restored = _uncommented(lines, mark)
+    root = yaml_list.parse("\n".join(restored))
+    filled = list(lines)
+    # From the end, so that an edit does not move the aliases before it on its line.
+    for alias in sorted(yaml_list.aliases(root), key=lambda each: each.start, reverse=True):
+        assert alias.anchor
+        used, defined = (root.text.count("\n", 0, each.start) for each in (alias, alias.anchor))
+        if lines[used] == restored[used] and lines[defined] != restored[defined]:
+            before, after = filled[used][: alias.column], filled[used][alias.column :]
+            filled[used] = before + js.stringify(alias.value) + after.removeprefix(alias.written)
+    return "\n".join(filled)
+
+
+def _uncommented(lines: list[str], mark: str) -> list[str]:
+    """The lines with each commented-out scenario back in. Other comments stay comments."""
+    restored = []
+    inside = None  # how the lines of the current commented-out scenario start
+    for line in lines:
+        bare = re.sub(rf"^( *){mark}", r"\1", line)
+        first = re.match(r"( *)- name:", bare)
+        if bare != line and first:
+            inside = first[1] + " "
+        elif bare.strip() and (bare == line or inside is None or not bare.startswith(inside)):
+            inside = None
+        if inside is None:
+            restored.append(line)
+        else:
+            restored.append(bare)
+    return restored

@@ -1,134 +1,28 @@
-"""Taking real Lobster through one scenario, wherever it runs."""
+"""The trial of a scenario on our engine, which tells whether and how to repeat it on real Lobster."""
 
 from __future__ import annotations
 
-import os
 import shlex
-import socket
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.gates import APPROVER_VARIABLE, Answer
-from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response, Tools
+from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
 from lobster_nb.engine.stages.mail import PROMPT as TRIAGE_PROMPT
-from lobster_nb.errors import LobsterError
-from lobster_nb.language import js
 from lobster_nb.language.shell.programs import system_name
 from lobster_nb.language.shell.script import BUILTINS
-from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.document import read_document
-from lobster_nb.language.yaml.nodes import Node
-from lobster_nb.scenarios.format import LOCATIONS, Scenario
-from lobster_nb.scenarios.replay import Observed
+from lobster_nb.scenarios.format import LOCATIONS
 from lobster_nb.tools.box.view import system_program
 from lobster_nb.tools.calls import CallLog, command_call, script_of
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, heading
 from lobster_nb.tools.recorded.replay import Replay
 from lobster_nb.tools.recorded.wildcards import fits
-from lobster_nb.tools.shim import OWN_PROGRAMS, ShimServer
+from lobster_nb.tools.shim import OWN_PROGRAMS
 
-# Lobster does not say which step makes a call, so all of them are logged under this one.
-STEP_PATH = ("on Lobster",)
-_FLAGS = {"approve": ["--approve", "yes"], "reject": ["--approve", "no"], "cancel": ["--cancel"]}
-
-# Runs Lobster with these words, and with these variables added.
-RunLobster = Callable[[list[str], dict[str, str]], Reply]
-
-
-class NoResult(LobsterError):
-    """Lobster itself broke down, which says nothing about the workflow."""
-
-
-def play_on_lobster(scenario: Scenario, workflow: Path, run_lobster: RunLobster) -> Observed:
-    """Run the workflow, and resume it with each of the scenario's answers."""
-    start = ["run", "--mode", "tool", "--file", str(workflow)]
-    envelope = _envelope(run_lobster([*start, "--args-json", js.stringify(scenario.args)], {}))
-    observed = Observed()
-    for reply in scenario.answers:
-        gate = envelope.get("requiresApproval") or envelope.get("requiresInput")
-        if not gate:
-            break
-        observed.gates.append(gate)
-        words = ["resume", "--token", gate["resumeToken"], *_flags(reply.as_answer)]
-        envelope = _envelope(run_lobster(words, {APPROVER_VARIABLE: reply.by}))
-    observed.status, observed.output = envelope.get("status", "error"), envelope.get("output")
-    if "error" in envelope:
-        observed.error = LobsterError(f"Lobster said: {envelope['error']['message']}")
-    return observed
-
-
-def _envelope(reply: Reply) -> dict[str, js.Value]:
-    envelope = js.parse_or_undefined(reply.stdout)
-    if not isinstance(envelope, dict):
-        raise NoResult(f"Real Lobster gave no result: {(reply.stderr or reply.stdout)[-500:]}")
-    return envelope
-
-
-def _flags(answer: Answer) -> list[str]:
-    """The answer as flags of `lobster resume`."""
-    return _FLAGS.get(answer.kind) or [f"--response-json={js.stringify(answer.response)}"]
-
-
-def lobster_variables(env: dict[str, str], gateway_url: str, private: Path) -> dict[str, str]:
-    """The variables that point Lobster at our gateway, and its state and cache into `private`."""
-    gateways = [name for name, value in env.items() if value == MOCK_GATEWAY] or ["OPENCLAW_URL"]
-    return {
-        **dict.fromkeys(gateways, gateway_url),
-        "LOBSTER_STATE_DIR": str(private / "state"),
-        "LOBSTER_CACHE_DIR": str(private / "cache"),
-    }
-
-
-@contextmanager
-def stand_in_gateway(listener: socket.socket, tools: Tools, caller: Caller) -> Iterator[str]:
-    """Answer Lobster's requests from `tools` on this listening socket, and yield the URL.
-
-    It also plays a model's adapter. A request that has no answer stops the caller.
-    """
-    serving = caller._replace(cancel=Cancel(caller.cancel))
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            body = js.parse(self.rfile.read(int(self.headers["content-length"])).decode())
-            if self.path == "/tools/invoke":
-                request = Request(MOCK_GATEWAY + self.path, body, "gateway")
-            else:
-                request = Request(MOCK_GATEWAY + self.path, body, "adapter")
-            try:
-                status, text = tools.post(request, serving)
-            except LobsterError as error:
-                return caller.cancel.stop(error)
-            except InterruptedError:
-                return None
-            with suppress(OSError):  # Lobster may have timed the step out
-                self.send_response(status)
-                self.end_headers()
-                self.wfile.write(text.encode())
-
-        def log_message(self, format: str, *args: object) -> None:
-            """Requests are judged afterwards, not logged."""
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False) as server:
-        server.socket.close()
-        server.socket = listener
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            serving.cancel.stop(InterruptedError())
-            server.shutdown()
-
-
-# Making a command that runs a real program fail on Lobster, as it did in the trial.
-#
-# Lobster does not say which step starts a command. So the trial lists its commands, and on
-# Lobster those that are like a failed one take their turns: the third fails if the third did.
+_MAX_WAIT_SECONDS = 15
 
 
 class TriedCommand(NamedTuple):
@@ -140,7 +34,11 @@ class TriedCommand(NamedTuple):
 
 
 class RealFailures:
-    """Says of each command, as Lobster starts it, whether it is one to fail."""
+    """Says of each command, as Lobster starts it, whether it is one to fail.
+
+    Lobster does not say which step starts a command. So the trial lists its commands, and on
+    Lobster those that are like a failed one take their turns: the third fails if the third did.
+    """
 
     def __init__(
         self, calls: Sequence[StoredCall], tried: Sequence[TriedCommand], caller: Caller
@@ -179,66 +77,6 @@ def _text_of(command: Command) -> str:
     return command.script or shlex.join(command.argv)
 
 
-# Catching the commands of a step that sets its own LOBSTER_SHELL, outside a confined sandbox.
-#
-# Lobster would start that shell, and miss our shim. So in the temporary copy of the workflow each
-# such value becomes a shim of its own, by which we know the shell that the step chose.
-
-
-_VARIABLE = "LOBSTER_SHELL"
-_NOT_PLAIN = f"a step sets {_VARIABLE}, and its value is not written out in place"
-
-
-def is_bash(shell: str) -> bool:
-    """Whether this is an installed Bash, whose text our engine runs in that same shell."""
-    return system_name(shell) == "bash" and system_program(shell) is not None
-
-
-class OwnShells:
-    def __init__(self, shims: ShimServer, name: str) -> None:
-        self._shims = shims
-        self._name = name
-        self.chosen: dict[str, str] = {}  # what the workflow says, by the shim that replaces it
-
-    def divert(self, text: str) -> str:
-        """The workflow's text with shims for shells. It is read again, so that none is missed."""
-        if _VARIABLE not in text:
-            return text
-        try:
-            edits = []
-            for node in _shells_in(text):
-                name = f"{self._name}-{len(self.chosen)}"
-                shim = os.path.join(self._shims.put_on_path("shells", [name]), name)
-                self.chosen[shim] = js.to_text(node.value)
-                edits.append(splice.set_value(node, shim))
-            diverted = splice.apply(text, edits)
-            if all(js.to_text(node.value) in self.chosen for node in _shells_in(diverted)):
-                return diverted
-        except LobsterError:
-            pass  # an anchor was lost, for example
-        raise NoResult(_NOT_PLAIN)
-
-    def require(self, shells: Collection[str]) -> None:
-        """Raise unless these shells, which a trial met, have all been diverted."""
-        if not set(shells) <= set(self.chosen.values()):
-            raise NoResult(_NOT_PLAIN)
-
-
-def _shells_in(text: str) -> list[Node]:
-    """Each value once, although an alias may repeat the `env` that holds it."""
-    found = {}
-    for node in read_document(text).walk():
-        if shell := node.entries("env").get(_VARIABLE):
-            found[shell.start] = shell
-    return list(found.values())
-
-
-# Watching a replay on our engine, to learn whether it is safe to repeat on real Lobster.
-
-
-_MAX_WAIT_SECONDS = 15
-
-
 class TrialTools(MockedTools):
     """Tools that note what Lobster would need, and what we could not intercept there.
 
@@ -262,11 +100,12 @@ class TrialTools(MockedTools):
     def _note(self, caller: Caller, *variables: str) -> None:
         """Note the step's folder, and any variable it sets that would lead Lobster elsewhere."""
         self.folders.add(caller.cwd)
-        for name in caller.declared:
+        for name, value in caller.declared.items():
             if self.is_confined and name == "LOBSTER_SHELL":  # any shell meets the masks
                 continue
-            if name == "LOBSTER_SHELL" and is_bash(caller.declared[name]):
-                self.shells.add(caller.declared[name])
+            # Our engine runs the text for an installed Bash in that same shell.
+            if name == "LOBSTER_SHELL" and system_name(value) == "bash" and system_program(value):
+                self.shells.add(value)
             elif name in variables or LOCATIONS.fullmatch(name):
                 self.obstacles.append(f"step `{caller.path[-1]}` sets {name}")
 

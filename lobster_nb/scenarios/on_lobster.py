@@ -1,35 +1,35 @@
 """Replaying scenarios on real Lobster.
 
-A scenario is first replayed on our engine. It goes to Lobster only if that passed and every call
-can be intercepted, so that no real tool is reached.
+A scenario is first tried on our engine. It goes to Lobster only if that passed and every call can
+be intercepted, so that no real tool is reached. There, Lobster runs inside the scenario's own
+sandbox if that is confined, and otherwise with our shim as its shell.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+import socket
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller, Command, Reply
+from lobster_nb.engine.gates import APPROVER_VARIABLE
+from lobster_nb.engine.ports import Caller, Command, Reply, Request, Tools
 from lobster_nb.errors import BoxError, FatalError, LobsterError, UnmockedError
-from lobster_nb.language.source import Source
+from lobster_nb.language import js
+from lobster_nb.language.yaml import splice
+from lobster_nb.language.yaml.document import read_document
+from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.openclaw.versions import Lobster
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.changed_files import by_portable_name
-from lobster_nb.scenarios.lobster_runs import (
-    STEP_PATH,
-    NoResult,
-    OwnShells,
-    RealFailures,
-    TrialTools,
-    lobster_variables,
-    play_on_lobster,
-    stand_in_gateway,
-)
+from lobster_nb.scenarios.format import Scenario
+from lobster_nb.scenarios.lobster_runs import RealFailures, TrialTools
 from lobster_nb.scenarios.replay import (
     TIME_LIMIT_MS,
     Case,
@@ -51,36 +51,114 @@ from lobster_nb.tools.real.tools import entry_path
 from lobster_nb.tools.recorded.call_format import read_entries
 from lobster_nb.tools.shim import Launch, Serve, ShimRequest, ShimServer
 
-# Real Lobster inside a scenario's own sandbox, at the real paths and with its own real shell.
-#
-# To the sandbox, Lobster is one long step. So the masks that serve the mocks on our engine serve
-# them here too, and the changed files are found in the same way.
+# Real Lobster starts processes for each call, which can take this long on a busy machine.
+_MS_FOR_A_CALL = 200
+MAX_CALLS = TIME_LIMIT_MS // _MS_FOR_A_CALL
+
+
+# Lobster does not say which step makes a call, so all of them are logged under this one.
+STEP_PATH = ("on Lobster",)
+_FLAGS = {"approve": ["--approve", "yes"], "reject": ["--approve", "no"], "cancel": ["--cancel"]}
+
+# Runs Lobster with these words, and with these variables added.
+RunLobster = Callable[[list[str], dict[str, str]], Reply]
 
 
 _SHELL_NAME = "lobster-nb-shell"
+_NOT_PLAIN = "a step sets LOBSTER_SHELL, and its value is not written out in place"
 
 
-def with_workflow_seeded(case: Case) -> Case:
+def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdict]:
+    """A verdict for each case, in order. Up to four run at once, since Lobster starts slowly."""
+    cancel = Cancel()
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        try:
+            yield from pool.map(lambda case: _verdict(case, lobster, cancel), cases)
+        finally:
+            cancel.stop(FatalError("The test was stopped."))
+
+
+def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
+    """Try the case on our engine, and repeat it on Lobster if that proved safe."""
+    try:
+        cancel.check()
+        if len(case.scenario.calls) > MAX_CALLS:  # it still fails if it fails here
+            verdict = replay_here(case)
+            if verdict.result != "passed":
+                return verdict
+            return verdict._replace(result="not verified", detail=too_many_calls(case))
+        with prepared(case, TrialTools) as (tried, replay):
+            verdict = judge(case.scenario, replay, play(tried, case.scenario))
+        if verdict.result == "passed":
+            verdict = _repeat(case, tried, lobster, cancel)
+        return with_warnings(verdict, tried)
+    except NoResult as error:
+        return Verdict("not verified", error.message)
+    except LobsterError as error:
+        return Verdict("failed", str(error))
+
+
+def too_many_calls(case: Case) -> str:
+    calls, seconds = len(case.scenario.calls), TIME_LIMIT_MS // 1000
+    return f"its {calls:,} calls would take real Lobster past the limit of {seconds} s"
+
+
+def _repeat(case: Case, tried: Execution, lobster: Lobster, cancel: Cancel) -> Verdict:
+    """Play the case on Lobster, in a fresh place of its own, unless something stands in the way."""
+    trial, options = tried.tools, tried.options
+    assert isinstance(trial, TrialTools)
+    caller = Caller(STEP_PATH, options.environment(), {}, options.folder, Cancel())
+    failures = RealFailures(case.scenario.calls, trial.commands, caller)
+    obstacles = [*trial.obstacles, *failures.obstacles(is_confined=trial.is_confined)]
+    if any(call.failure for call in case.scenario.calls):
+        obstacles.append("one of its calls could not start when it was recorded")
+    if case.scenario.cwd and (trial.files or trial.folders - {options.folder}):
+        obstacles.append("Lobster's command line cannot set a `cwd` apart from its own folder")
+    if trial.is_confined and trial.responder.claims(Call("", lobster.argv)):
+        program = os.path.basename(lobster.argv[0])
+        obstacles.append(f"Lobster itself needs `{program}`, which is mocked")
+    if obstacles:
+        return Verdict("not verified", obstacles[0])
+
+    cancel = cancel.after(TIME_LIMIT_MS, FatalError("Real Lobster did not finish in time."))
+    if trial.is_confined:
+        case = _with_workflow_seeded(case)
+    with prepared(case) as (fresh, replay):
+        replay.real_commands = None
+        try:
+            if trial.is_confined:
+                observed = _play_confined(case, fresh, lobster, failures, cancel)
+            else:
+                shimmed = ShimmedLobster(case, fresh, lobster, failures, cancel)
+                observed = shimmed.play(tried, trial)
+        except (UnmockedError, BoxError) as error:
+            observed = Observed(error=error)
+        finally:
+            cancel.stop(InterruptedError())  # a call that was cut short is still waiting
+    observed.files = by_portable_name(fresh.history.files, case.root)
+    return judge(case.scenario, replay, observed)
+
+
+def _with_workflow_seeded(case: Case) -> Case:
     """An export is not written yet. As one of the sandbox's first files, it counts as no change."""
     source, sandbox = case.source, case.scenario.sandbox
     assert source.path and sandbox
-    if _is_saved(source):
-        return case
+    with suppress(LobsterError):
+        if files.read_workflow(source.path).text == source.text:
+            return case
     seeded = sandbox.model_copy(update={"files": {**sandbox.files, str(source.path): source.text}})
     return case._replace(scenario=case.scenario.model_copy(update={"sandbox": seeded}))
 
 
-def _is_saved(source: Source) -> bool:
-    assert source.path
-    with suppress(LobsterError):
-        return files.read_workflow(source.path).text == source.text
-    return False
-
-
-def play_confined(
+def _play_confined(
     case: Case, execution: Execution, lobster: Lobster, failures: RealFailures, cancel: Cancel
 ) -> Observed:
-    """The execution is never started. Only its tools and its options are used."""
+    """Play it inside the scenario's own sandbox, at the real paths and with Lobster's real shell.
+
+    To the sandbox, Lobster is one long step. So the masks that serve the mocks on our engine serve
+    them here too, and the changed files are found in the same way. The execution is never started:
+    only its tools and its options are used.
+    """
     tools, options = execution.tools, execution.options
     assert isinstance(tools, MockedTools)
     assert case.source.path
@@ -89,10 +167,14 @@ def play_confined(
         placed = stack.enter_context(tools.box.step(caller, tools, may_write=True))
         view, caller = tools.box.view, placed.caller
         assert view
-        url = stack.enter_context(stand_in_gateway(view.walls.listener(), tools, caller))
+        url = stack.enter_context(_stand_in_gateway(view.walls.listener(), tools, caller))
         shell_variables = stack.enter_context(_failing_shell(failures, tools, caller, view.shared))
         private = view.shared / "lobster"
-        env = {**caller.env, **lobster_variables(dict(caller.env), url, private), **shell_variables}
+        env = {
+            **caller.env,
+            **_lobster_variables(dict(caller.env), url, private),
+            **shell_variables,
+        }
         state = read_entries(case.scenario.state)
         files.write_atomically({entry_path(each, env, private): state[each] for each in state})
 
@@ -100,7 +182,7 @@ def play_confined(
             here = placed._replace(caller=caller._replace(env=env | variables))
             return Shell(tools.box, here, Command([*lobster.argv, *words])).run()
 
-        return play_on_lobster(case.scenario, case.source.path.absolute(), run_lobster)
+        return _play_on_lobster(case.scenario, case.source.path.absolute(), run_lobster)
 
 
 @contextmanager
@@ -132,12 +214,6 @@ def _failing_shell(
         yield {"LOBSTER_SHELL": f"{shims.put_on_path('bin', [_SHELL_NAME])}/{_SHELL_NAME}"}
 
 
-# Real Lobster with our shim as its shell, for a scenario that has no confined sandbox.
-
-
-_SHELL_NAME = "lobster-nb-shell"
-
-
 class ShimmedLobster:
     """One case on real Lobster, walled into a temporary folder with the project's layout.
 
@@ -161,7 +237,7 @@ class ShimmedLobster:
         self.cancel = Cancel(cancel)
         self.shims = ShimServer(self._decide, lambda _, error: self.cancel.stop(error))
         self.failures = failures
-        self.own_shells = OwnShells(self.shims, _SHELL_NAME)
+        self.own_shells: dict[str, str] = {}  # what steps ask for, by the shim that replaces it
         self.mirror = self.shims.folder / "files"
         self.env = execution.options.environment()
 
@@ -181,7 +257,7 @@ class ShimmedLobster:
             if trial.uses_gateway and not walls.lets_us_serve:
                 raise NoResult("Lobster's gateway calls need Linux 6.7 or later, or bubblewrap")
             url = stack.enter_context(
-                stand_in_gateway(walls.listener(), tools, self._caller({}, folder))
+                _stand_in_gateway(walls.listener(), tools, self._caller({}, folder))
             )
             env = self._environment(url, trial)
 
@@ -190,7 +266,7 @@ class ShimmedLobster:
                 return Processes(walls.start).run([*self.lobster.argv, *words], caller)
 
             workflow = self._lay_out(tried, trial, env)
-            return play_on_lobster(self.case.scenario, workflow, run_lobster)
+            return _play_on_lobster(self.case.scenario, workflow, run_lobster)
 
     def _environment(self, url: str, trial: TrialTools) -> dict[str, str]:
         """Lobster's environment, with its shell, programs, gateway and state pointed at ours."""
@@ -198,7 +274,7 @@ class ShimmedLobster:
         search_path = f"{shims}:{self.env.get('PATH', '')}" if self.lobster.needs_path else shims
         return {
             **self.env,
-            **lobster_variables(self.env, url, self.shims.folder),
+            **_lobster_variables(self.env, url, self.shims.folder),
             "PATH": search_path,
             "LOBSTER_SHELL": f"{shims}/{_SHELL_NAME}",
         }
@@ -210,8 +286,9 @@ class ShimmedLobster:
         state = read_entries(self.case.scenario.state)
         texts = {path: child.text for path, child in tried.sub_workflows.items()}
         texts[source.path] = source.text
-        texts = {path: self.own_shells.divert(text) for path, text in texts.items()}
-        self.own_shells.require(trial.shells)
+        texts = {path: self._with_shims_for_shells(text) for path, text in texts.items()}
+        if not trial.shells <= set(self.own_shells.values()):
+            raise NoResult(_NOT_PLAIN)
         texts = trial.files | texts
         contents = {self._mirrored(path): text for path, text in texts.items()}
         contents |= {entry_path(entry, env, self.mirror): text for entry, text in state.items()}
@@ -219,6 +296,26 @@ class ShimmedLobster:
         for folder in (options.folder, *trial.folders):
             self._mirrored(folder).mkdir(parents=True, exist_ok=True)
         return self._mirrored(source.path)
+
+    def _with_shims_for_shells(self, text: str) -> str:
+        """A step that sets its own LOBSTER_SHELL would miss our shim.
+
+        So each such value becomes a shim of its own, by which we know the shell that the step
+        chose. The text is read again, so that none is missed.
+        """
+        if "LOBSTER_SHELL" not in text:
+            return text
+        with suppress(LobsterError):  # an anchor was lost, for example
+            edits = []
+            for node in _shells_in(text):
+                name = f"{_SHELL_NAME}-{len(self.own_shells)}"
+                shim = os.path.join(self.shims.put_on_path("shells", [name]), name)
+                self.own_shells[shim] = js.to_text(node.value)
+                edits.append(splice.set_value(node, shim))
+            diverted = splice.apply(text, edits)
+            if all(js.to_text(node.value) in self.own_shells for node in _shells_in(diverted)):
+                return diverted
+        raise NoResult(_NOT_PLAIN)
 
     def _caller(self, env: dict[str, str], cwd: Path) -> Caller:
         """Undo the mirror and the shims, so a call looks as it would on our engine."""
@@ -230,7 +327,7 @@ class ShimmedLobster:
             for name, value in self.env.items()
             if name == "PATH" or value == MOCK_GATEWAY
         }
-        chosen = self.own_shells.chosen.get(env.get("LOBSTER_SHELL", ""))
+        chosen = self.own_shells.get(env.get("LOBSTER_SHELL", ""))
         if chosen is not None:
             ours["LOBSTER_SHELL"] = chosen
         env = {name: value for name, value in env.items() if name != "LOBSTER_SHELL"} | ours
@@ -252,93 +349,88 @@ class ShimmedLobster:
         return Serve(answer)
 
 
-# Real Lobster starts processes for each call, which can take this long on a busy machine.
-_MS_FOR_A_CALL = 200
-MAX_CALLS = TIME_LIMIT_MS // _MS_FOR_A_CALL
+class NoResult(LobsterError):
+    """Lobster itself broke down, which says nothing about the workflow."""
 
 
-def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdict]:
-    """A verdict for each case, in order. Up to four run at once, since Lobster starts slowly."""
-    cancel = Cancel()
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+def _play_on_lobster(scenario: Scenario, workflow: Path, run_lobster: RunLobster) -> Observed:
+    """Run the workflow, and resume it with each of the scenario's answers."""
+    start = ["run", "--mode", "tool", "--file", str(workflow)]
+    envelope = _envelope(run_lobster([*start, "--args-json", js.stringify(scenario.args)], {}))
+    observed = Observed()
+    for reply in scenario.answers:
+        gate = envelope.get("requiresApproval") or envelope.get("requiresInput")
+        if not gate:
+            break
+        observed.gates.append(gate)
+        flags = _FLAGS.get(reply.answer) or [f"--response-json={js.stringify(reply.response)}"]
+        words = ["resume", "--token", gate["resumeToken"], *flags]
+        envelope = _envelope(run_lobster(words, {APPROVER_VARIABLE: reply.by}))
+    observed.status, observed.output = envelope.get("status", "error"), envelope.get("output")
+    if "error" in envelope:
+        observed.error = LobsterError(f"Lobster said: {envelope['error']['message']}")
+    return observed
+
+
+def _envelope(reply: Reply) -> dict[str, js.Value]:
+    envelope = js.parse_or_undefined(reply.stdout)
+    if not isinstance(envelope, dict):
+        raise NoResult(f"Real Lobster gave no result: {(reply.stderr or reply.stdout)[-500:]}")
+    return envelope
+
+
+def _lobster_variables(env: dict[str, str], gateway_url: str, private: Path) -> dict[str, str]:
+    """The variables that point Lobster at our gateway, and its state and cache into `private`."""
+    gateways = [name for name, value in env.items() if value == MOCK_GATEWAY] or ["OPENCLAW_URL"]
+    return {
+        **dict.fromkeys(gateways, gateway_url),
+        "LOBSTER_STATE_DIR": str(private / "state"),
+        "LOBSTER_CACHE_DIR": str(private / "cache"),
+    }
+
+
+@contextmanager
+def _stand_in_gateway(listener: socket.socket, tools: Tools, caller: Caller) -> Iterator[str]:
+    """Answer Lobster's requests from `tools` on this listening socket, and yield the URL.
+
+    It also plays a model's adapter. A request that has no answer stops the caller.
+    """
+    serving = caller._replace(cancel=Cancel(caller.cancel))
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = js.parse(self.rfile.read(int(self.headers["content-length"])).decode())
+            is_tool = self.path == "/tools/invoke"
+            request = Request(MOCK_GATEWAY + self.path, body, "gateway" if is_tool else "adapter")
+            try:
+                status, text = tools.post(request, serving)
+            except LobsterError as error:
+                return caller.cancel.stop(error)
+            except InterruptedError:
+                return None
+            with suppress(OSError):  # Lobster may have timed the step out
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(text.encode())
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Requests are judged afterwards, not logged."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False) as server:
+        server.socket.close()
+        server.socket = listener
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield from pool.map(lambda case: _verdict(case, lobster, cancel), cases)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
-            cancel.stop(FatalError("The test was stopped."))
+            serving.cancel.stop(InterruptedError())
+            server.shutdown()
 
 
-def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
-    """Try the case on our engine, and repeat it on Lobster if that proved safe."""
-    try:
-        cancel.check()
-        if len(case.scenario.calls) > MAX_CALLS:
-            return _too_long(case)
-        with prepared(case, TrialTools) as (tried, replay):
-            verdict = judge(case.scenario, replay, play(tried, case.scenario))
-        if verdict.result == "passed":
-            trial = tried.tools
-            assert isinstance(trial, TrialTools)
-            if obstacle := next(_obstacles(case, tried, trial, lobster), None):
-                verdict = Verdict("not verified", obstacle)
-            else:
-                verdict = _repeat(case, tried, trial, lobster, cancel)
-        return with_warnings(verdict, tried)
-    except NoResult as error:
-        return Verdict("not verified", error.message)
-    except LobsterError as error:
-        return Verdict("failed", str(error))
-
-
-def _too_long(case: Case) -> Verdict:
-    """Such a case is not tried on Lobster, but it still fails if it fails here."""
-    verdict = replay_here(case)
-    if verdict.result != "passed":
-        return verdict
-    return verdict._replace(result="not verified", detail=too_many_calls(case))
-
-
-def too_many_calls(case: Case) -> str:
-    calls, seconds = len(case.scenario.calls), TIME_LIMIT_MS // 1000
-    return f"its {calls:,} calls would take real Lobster past the limit of {seconds} s"
-
-
-def _repeat(
-    case: Case, tried: Execution, trial: TrialTools, lobster: Lobster, cancel: Cancel
-) -> Verdict:
-    """Play the case on Lobster, in a fresh place of its own."""
-    cancel = cancel.after(TIME_LIMIT_MS, FatalError("Real Lobster did not finish in time."))
-    if trial.is_confined:
-        case = with_workflow_seeded(case)
-    failures = _failures(case, tried, trial)
-    with prepared(case) as (fresh, replay):
-        replay.real_commands = None
-        try:
-            if trial.is_confined:
-                observed = play_confined(case, fresh, lobster, failures, cancel)
-            else:
-                shimmed = ShimmedLobster(case, fresh, lobster, failures, cancel)
-                observed = shimmed.play(tried, trial)
-        except (UnmockedError, BoxError) as error:
-            observed = Observed(error=error)
-        finally:
-            cancel.stop(InterruptedError())  # a call that was cut short is still waiting
-    observed.files = by_portable_name(fresh.history.files, case.root)
-    return judge(case.scenario, replay, observed)
-
-
-def _failures(case: Case, tried: Execution, trial: TrialTools) -> RealFailures:
-    options = tried.options
-    caller = Caller(STEP_PATH, options.environment(), {}, options.folder, Cancel())
-    return RealFailures(case.scenario.calls, trial.commands, caller)
-
-
-def _obstacles(case: Case, tried: Execution, trial: TrialTools, lobster: Lobster) -> Iterator[str]:
-    """The reasons why this case cannot be faithfully repeated on Lobster."""
-    yield from trial.obstacles
-    yield from _failures(case, tried, trial).obstacles(is_confined=trial.is_confined)
-    if any(call.failure for call in case.scenario.calls):
-        yield "one of its calls could not start when it was recorded"
-    if case.scenario.cwd and (trial.files or trial.folders - {tried.options.folder}):
-        yield "Lobster's command line cannot set a `cwd` apart from its own folder"
-    if trial.is_confined and trial.responder.claims(Call("", lobster.argv)):
-        yield f"Lobster itself needs `{os.path.basename(lobster.argv[0])}`, which is mocked"
+def _shells_in(text: str) -> list[Node]:
+    """Each value once, although an alias may repeat the `env` that holds it."""
+    found = {}
+    for node in read_document(text).walk():
+        if shell := node.entries("env").get("LOBSTER_SHELL"):
+            found[shell.start] = shell
+    return list(found.values())

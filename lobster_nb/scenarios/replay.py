@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lobster_nb import files
-from lobster_nb.diffs import difference
 from lobster_nb.engine.gates import check_answer
 from lobster_nb.errors import BoxError, LobsterError, UnmockedError
 from lobster_nb.language import js
@@ -21,7 +20,7 @@ from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Limits, RunOptions, folder_inside
-from lobster_nb.scenarios.changed_files import Changed, by_portable_name, file_differences
+from lobster_nb.scenarios.changed_files import Changed, by_portable_name, differs, file_differences
 from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
 from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import describe
@@ -72,12 +71,6 @@ def cases_in(path: Path) -> list[Case]:
     return [Case(source, scenario, root) for scenario in stored.scenarios]
 
 
-def environment_for(scenario: Scenario, replay: Replay) -> dict[str, str | None]:
-    """Changes to this process's environment: None removes a variable."""
-    unset = dict.fromkeys(filter(SETTINGS.match, os.environ))
-    return {**unset, **_time_zone(scenario), **replay.secrets, **scenario.env}
-
-
 def _time_zone(scenario: Scenario) -> dict[str, str]:
     """In another zone the stored moment is another hour or day, so a replay takes the stored one."""
     start = scenario.start
@@ -113,12 +106,13 @@ def prepared(
         mocked_steps=scenario.mocked_steps,
         exact=scenario.exact,
     )
+    unset = dict.fromkeys(filter(SETTINGS.match, os.environ))  # None removes a variable
     options = RunOptions(
         args=scenario.args,
         root=case.root,
         cwd=folder_inside(case.root, scenario.cwd),
         limits=Limits(TIME_LIMIT_MS),
-        env=environment_for(scenario, replay),
+        env={**unset, **_time_zone(scenario), **replay.secrets, **scenario.env},
         accepts_short_forms=False,  # the file must work as OpenClaw reads it
     )
     state = read_entries(scenario.state)
@@ -179,21 +173,24 @@ def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator
     calls = scenario.calls
     # A call that was cut short when it was recorded may or may not start in a replay.
     needed = [index for index, call in enumerate(calls) if not call.unfinished]
-    made = _settled([index for index in replay.order if not calls[index].unfinished], scenario)
+    order = [index for index in replay.order if not calls[index].unfinished]
+    made: list[int] = []
+    for is_concurrent, stretch in groupby(order, lambda index: calls[index].concurrent):
+        made += sorted(stretch) if is_concurrent else stretch  # those may come in any order
     if made != needed:
         lists = ("\n".join(describe(calls[i].call) for i in each) for each in (needed, made))
-        yield "The calls differ:\n" + difference(*lists, labels=("expected", "this run"))
+        yield differs("The calls differ", *lists)
     gate_texts = list(_gate_texts(scenario, observed))
     if not all(fits(*pair) for pair in gate_texts):
         lists = ("\n".join(side) for side in zip(*gate_texts, strict=True))
-        yield "The gates differ:\n" + difference(*lists, labels=("expected", "this run"))
+        yield differs("The gates differ", *lists)
     expected = scenario.expect
     before, after = f"status: {expected.status}", f"status: {observed.status}"
     # Outputs are worth comparing only once the statuses agree.
     if expected.output is not None and observed.status == expected.status:
         before, after = _comparable(expected.output), _comparable(observed.output)
     if not fits(before, after):
-        yield "The result differs:\n" + difference(before, after, labels=("expected", "this run"))
+        yield differs("The result differs", before, after)
         if observed.error:
             yield str(observed.error)
     yield from file_differences(expected, observed.files)
@@ -214,15 +211,3 @@ def _gate_texts(scenario: Scenario, observed: Observed) -> Iterator[tuple[str, s
             yield js.to_text(answer.shows.preview), js.to_text(gate.get("preview"))
     for answer in scenario.answers[len(observed.gates) :]:
         yield f"(gate {answer.gate})", "(no gate)"
-
-
-def _settled(order: list[int], scenario: Scenario) -> list[int]:
-    """The order of calls, with each stretch of concurrent ones put in the scenario's order."""
-    stretches = groupby(order, lambda index: scenario.calls[index].concurrent)
-    settled: list[int] = []
-    for is_concurrent, stretch in stretches:
-        if is_concurrent:
-            settled += sorted(stretch)
-        else:
-            settled += stretch
-    return settled

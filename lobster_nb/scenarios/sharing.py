@@ -1,4 +1,4 @@
-"""Saying once what the scenarios of a case have in common. `expanding` is the way back.
+"""Saying once what the scenarios of a case have in common. `format` is the way back.
 
 A scenario then holds only names and what is its own. So its text and its checksum stay the same
 when a command or a reply changes, and the diff is as small as the change.
@@ -87,7 +87,12 @@ class _Table:
         if name:
             return name
         step = fields.get(self._place, "")
-        name = self._free_name(step)
+        stem = re.sub(r"[^\w.-]+", "-", step) or "call"
+        # A reader of YAML would move a key such as `2` to the front, before what it is `like`.
+        name = stem = stem if stem[0].isalpha() else f"step-{stem}"
+        while name in self.entries:
+            self._numbers[stem] += 1
+            name = f"{stem}-{self._numbers[stem] + 1}"
         entry = Block({self._place: step, **fields})
         if name == step:
             del entry[self._place]
@@ -96,17 +101,6 @@ class _Table:
         self._names[_identity(fields)] = name
         self._by_request.setdefault(_identity(_without(fields, REPLY_KEYS)), name)
         self._by_heading.setdefault(_identity(_part(fields, _HEADING_KEYS)), name)
-        return name
-
-    def _free_name(self, step: str) -> str:
-        stem = re.sub(r"[^\w.-]+", "-", step) or "call"
-        # A reader of YAML would move a key such as `2` to the front, before what it is `like`.
-        if not stem[0].isalpha():
-            stem = f"step-{stem}"
-        name = stem
-        while name in self.entries:
-            self._numbers[stem] += 1
-            name = f"{stem}-{self._numbers[stem] + 1}"
         return name
 
 

@@ -8,11 +8,13 @@ always given the same, well-formed data. A draft that reads the clock is always 
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
+import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import groupby, zip_longest
 from pathlib import Path
@@ -22,14 +24,21 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.changed_files import Changed, by_portable_name, expect_files, widen_files
-from lobster_nb.scenarios.format import RESULT_KEYS, VERSION, Scenario, ScenarioFile, expanded_file
-from lobster_nb.scenarios.here_and_now import HereAndNow, recent_moments, worked_out_dates
+from lobster_nb.scenarios.format import (
+    RESULT_KEYS,
+    VERSION,
+    Scenario,
+    ScenarioFile,
+    expanded_file,
+    without_notes,
+)
 from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Verdict, play, prepared, replay_here
 from lobster_nb.tools.clock import Clock
+from lobster_nb.tools.real.processes import PREFIX
 from lobster_nb.tools.recorded.call_format import heading
 from lobster_nb.tools.recorded.replay import LenientReplay
 from lobster_nb.tools.recorded.stored_yaml import Block, read_stored
-from lobster_nb.tools.recorded.wildcards import ANY, UUID, fits, widened
+from lobster_nb.tools.recorded.wildcards import ANY, IN_WORD, UUID, fits, widened
 
 REQUEST_KEYS = ("command", "http", "args", "env", "stdin")
 _REPLY_KEYS = ("stdout", "json", "answer", "stderr", "headers")
@@ -93,8 +102,9 @@ class Draft:
         for call in block["calls"]:
             _set_request(call, passing.hidden(_request_of(call)))
             passing.note_supplied(js.stringify([call.get(key) for key in _REPLY_KEYS]))
-        for holder, key in _shown_and_output(block):
-            holder[key] = passing.hidden(holder[key])
+        for holder in (*block.get("answers", []), block["expect"]):
+            for key in holder.keys() & {"prompt", "shows", "output"}:
+                holder[key] = passing.hidden(holder[key])
 
     def widen(self) -> Verdict:
         """Add wildcards for what varies until the draft passes, and give its last verdict.
@@ -138,7 +148,11 @@ class Draft:
             }
             _set_request(calls[index], widened(request, request | self._lasting(varying)))
         if list(run.calls) != list(other.calls):
-            _mark_reordered(calls, list(run.calls))
+            # All the calls of a step are concurrent, if a run made them in another order.
+            for _, indexes in groupby(run.calls, lambda index: calls[index].get("step")):
+                if (order := list(indexes)) != sorted(order):
+                    for index in order:
+                        calls[index]["concurrent"] = True
         answers = self._block.get("answers", [])
         for answer, gate, other_gate in zip(answers, run.gates, other.gates, strict=False):
             if gate != other_gate:
@@ -165,23 +179,6 @@ def _set_request(call: Block, request: dict[str, js.Value]) -> None:
     call.update(request)
 
 
-def _shown_and_output(block: Block) -> Iterator[tuple[dict[str, js.Value], str]]:
-    """Where a scenario keeps what its gates show and what it returns."""
-    for holder in (*block.get("answers", []), block["expect"]):
-        for key in ("prompt", "shows", "output"):
-            if key in holder:
-                yield holder, key
-
-
-def _mark_reordered(calls: list[Block], order: list[int]) -> None:
-    """Mark all the calls of a step as concurrent, if a run made them in another order."""
-    for _, indexes in groupby(order, lambda index: calls[index].get("step")):
-        made = list(indexes)
-        if made != sorted(made):
-            for index in made:
-                calls[index]["concurrent"] = True
-
-
 def places_of_wildcards(scenario: Scenario) -> Iterator[str]:
     """Where a scenario has wildcards, as a message names them."""
     for call in scenario.calls:
@@ -196,17 +193,15 @@ def places_of_wildcards(scenario: Scenario) -> Iterator[str]:
         yield "the changed files"
 
 
-# Keeping a generated scenario whose new draft differs only in values that are always new.
-#
-# A mock that returns `uuid4()` would otherwise change the file with each export, and so would the
-# clock.
-
-
 _RANDOM = rf"{UUID}|\b[0-9a-f]{{16,}}\b|(?<=\btmp\.)\w{{10}}\b"
 
 
 class EarlierScenarios:
-    """The scenario file that an export is about to replace."""
+    """The scenario file that an export is about to replace.
+
+    A scenario is kept if its new draft differs only in values that are always new. Otherwise the
+    clock, or a mock that returns `uuid4()`, would change the file with each export.
+    """
 
     def __init__(self, path: Path, original: Execution) -> None:
         self._path = path
@@ -228,9 +223,7 @@ class EarlierScenarios:
         has_new_values = "clock" in draft or self._new_values.search(js.stringify(draft))
         if not has_new_values or draft["name"] not in self._by_name:
             return case
-        earlier = dict(self._by_name[draft["name"]])
-        earlier.pop("generated", None)
-        earlier.pop("description", None)
+        earlier = without_notes(self._by_name[draft["name"]])
         moved: js.Value = draft
         if "clock" in draft and "clock" in earlier:
             moved = _at_earlier_clock(draft, earlier)
@@ -251,10 +244,10 @@ class EarlierScenarios:
             return True
         # The draft's own wildcards must be in the earlier text too.
         text, earlier = (js.stringify(each).replace(ANY, "\0") for each in (new, old))
-        return fits(self._new_values.sub(self._as_wildcard, text), earlier)
-
-    def _as_wildcard(self, match: re.Match[str]) -> str:
-        return match[0] if match[0] in self._fixed else re.sub(r"[^\s/,]+", ANY, match[0])
+        pattern = self._new_values.sub(
+            lambda new: new[0] if new[0] in self._fixed else _as_wildcards(new[0]), text
+        )
+        return fits(pattern, earlier)
 
 
 def _at_earlier_clock(draft: Block, earlier: dict[str, js.Value]) -> dict[str, js.Value]:
@@ -303,3 +296,156 @@ def _take_values(new: js.Value, old: js.Value) -> js.Value:
     if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
         return list(map(_take_values, new, old))
     return old
+
+
+_DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y")
+_WORDED_DAY_FORMATS = ("%B %d", "%B %e", "%d %B", "%b %d", "%b %e", "%d %b")
+_SECONDS = r"(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+_TIME = rf"\d\d:\d\d{_SECONDS}"
+# How long ago the paths of an export may have run.
+_RECENT_MINUTES = 10
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
+_YEAR = r"(?:,? \d{4})?"
+_AFTER_DAY = rf"(?:[T_ -]{_TIME}|[T_-]?\d\d(?:[_-]?\d\d){{1,2}}Z?)?"
+_AFTER_WORDED_DAY = rf"{_YEAR}(?: {_TIME}(?: [A-Z]{{3,4}}| [+-]\d{{2,4}})?{_YEAR})?"
+_MONTH_NAME = (
+    r"\b(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|(?:Sep|Nov|Dec)(?:t?ember)?|Oct(?:ober)?)\b"
+)
+_FILE_NAME = re.compile(r"[\w./-]+")
+_MAX_FILES, _MAX_FILE_BYTES = 200, 2**20
+
+
+def recent_moments() -> str:
+    """A regular expression for today's date and the last minutes, in local time and in UTC."""
+    recent = _last_minutes()
+    days = {moment.strftime(each) for moment in recent for each in _DAY_FORMATS}
+    worded_days = {moment.strftime(each) for moment in recent for each in _WORDED_DAY_FORMATS}
+    minutes = {f"{moment:%H:%M}" for moment in recent}
+    epochs = {str(int(moment.timestamp()) // 1000) for moment in recent}
+    spellings = [
+        rf"{_one_of(days)}{_AFTER_DAY}",
+        rf"{_WEEKDAY}{_one_of(worded_days)}{_AFTER_WORDED_DAY}",
+        rf"(?<!:){_one_of(minutes)}{_SECONDS}",
+        rf"{_one_of(epochs)}(?:\d{{3}}){{1,4}}(?:\.\d+)?",
+    ]
+    return rf"(?<!\d)(?:{'|'.join(spellings)})(?!\d)"
+
+
+def worked_out_dates() -> str:
+    """A regular expression for what a program may work out from today, up to a year or so away."""
+    now = datetime.now(UTC)
+    year = _one_of({str(now.year + off) for off in (-1, 0, 1)})
+    month, day = r"(?:0[1-9]|1[0-2])", r"(?:[0-2]?\d|3[01])"
+    epoch = _one_of({str(int(now.timestamp()) // 10**7 + off) for off in range(-4, 5)})
+    recent = _last_minutes()
+    spellings = [
+        rf"{year}(?:[-/_.]{month}[-/_.]|{month})[0-3]\d{_AFTER_DAY}",
+        rf"{day}[/.]{day}[/.]{year}{_AFTER_DAY}",
+        rf"{_WEEKDAY}(?:{_MONTH_NAME}  ?{day}|{day} {_MONTH_NAME}){_AFTER_WORDED_DAY}",
+        rf"{year}(?:[-/_]?{month}|-?W\d\d|-?Q\d)|{_MONTH_NAME} {year}",
+        r"\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b",
+        rf"{epoch}\d{{7}}(?:\d{{3}}){{0,3}}(?:\.\d+)?",
+        rf"{_one_of({f'{moment:%H%M}' for moment in recent})}[0-5]\d",
+        rf"\b{_one_of({f'{moment:%Y}' for moment in recent})}\b",
+    ]
+    return rf"(?<!\d)(?:{'|'.join(spellings)})(?!\d)"
+
+
+def _last_minutes() -> list[datetime]:
+    utc = [datetime.now(UTC) - timedelta(minutes=ago) for ago in range(-1, _RECENT_MINUTES)]
+    return utc + [moment.astimezone() for moment in utc]
+
+
+def _one_of(texts: set[str]) -> str:
+    longest_first = sorted(texts, key=lambda text: (-len(text), text))
+    return f"(?:{'|'.join(map(re.escape, longest_first))})"
+
+
+class HereAndNow:
+    """Puts wildcards over such text, unless the scenario itself supplies it.
+
+    A date in a stored reply, or `/tmp/lock` in the workflow, is the same in every replay. So it
+    stays as it is wherever it turns up later. The clock of a real program cannot be set, so where
+    those run, yesterday and next month will not last either.
+    """
+
+    def __init__(self, root: Path, *, runs_programs: bool) -> None:
+        folders = {str(root), os.path.expanduser("~"), tempfile.gettempdir()}
+        folders = (folders | set(map(os.path.realpath, folders))) - {"/"}
+        # A sandbox keeps its copy of the working folder, and its other folders, in a scratch one.
+        scratch = rf"/{IN_WORD}*?{PREFIX}\w+(?:/copy{re.escape(str(root))}|/\w+)?"
+        folder = rf"(?<![\w.~-])(?:{scratch}|{_one_of(folders)})(?![\w.-]*\w)"
+        moments = recent_moments()
+        if runs_programs:
+            moments = f"{worked_out_dates()}|{moments}"
+        self._pattern = re.compile(rf"(?P<folder>{folder})(?=({IN_WORD}*))|{moments}")
+        near = [datetime.now(UTC).astimezone() + timedelta(days=off) for off in (-1, 0, 1)]
+        formats = (*_DAY_FORMATS, *_WORDED_DAY_FORMATS, "%A", "%Y-%m", "%Y")
+        self._near = {day.strftime(each) for day in near for each in formats}
+        self._supplied: set[str] = set()
+        self._hidden: set[str] = set()
+
+    def note_supplied(self, text: str) -> None:
+        """What a mock only echoes is not supplied by it: the workflow had it first."""
+        found = self._found_in(text)
+        self._supplied |= (found | (_days_of(found) - self._near)) - self._hidden
+
+    def note_files(self, text: str, folder: Path, changed: Collection[str]) -> None:
+        """Note the dates in the files that the text names, and in those that these name in turn.
+
+        A date within a day of today does not count: a log may well hold it by chance.
+        """
+        texts, seen = [text], set(map(Path, changed))
+        while texts and len(seen) < len(changed) + _MAX_FILES:
+            for name in sorted(set(_FILE_NAME.findall(texts.pop(0)))):
+                path = Path(os.path.normpath(folder / name))
+                if path in seen or not path.is_relative_to(folder) or not os.path.isfile(path):
+                    continue
+                seen.add(path)
+                with suppress(OSError, UnicodeError):
+                    if path.stat().st_size <= _MAX_FILE_BYTES:
+                        texts.append(path.read_text("utf-8"))
+                        dates = {each for each in self._found_in(texts[-1]) if each[0] != "/"}
+                        self._supplied |= (dates | _days_of(dates)) - self._near
+
+    def _found_in(self, text: str) -> set[str]:
+        # In JSON, the letter of a `\n` would join the word after it.
+        return set(map(_whole, self._pattern.finditer(text.replace("\\n", "\n"))))
+
+    def hidden(self, value: js.Value) -> js.Value:
+        """The value with a wildcard for all that will not last."""
+        if isinstance(value, dict):
+            keys = [self.hidden(key) for key in value]
+            if len(set(keys)) < len(keys):
+                keys = list(value)
+            return dict(zip(keys, map(self.hidden, value.values()), strict=True))
+        if isinstance(value, list):
+            return list(map(self.hidden, value))
+        if isinstance(value, str):
+            return self._pattern.sub(self._hide, value)
+        if js.is_number(value):
+            match = self._pattern.fullmatch(js.stringify(value))
+            if match and self._hide(match) == ANY:
+                return ANY
+        return value
+
+    def _hide(self, match: re.Match[str]) -> str:
+        if _whole(match) in self._supplied:
+            return match[0]
+        self._hidden.add(_whole(match))
+        return ANY if match["folder"] else _as_wildcards(match[0])
+
+
+def _as_wildcards(moment: str) -> str:
+    return re.sub(r"[^\s/,]+", ANY, moment)
+
+
+def _days_of(moments: set[str]) -> set[str]:
+    """The day of each ISO timestamp, which a script may print without its time."""
+    return {moment[:10] for moment in moments if moment[10:11] in ("T", " ")}
+
+
+def _whole(match: re.Match[str]) -> str:
+    """A moment, or a folder with the rest of its path."""
+    return match[0] + (match[2] or "")

@@ -21,45 +21,6 @@ from lobster_nb.tools.recorded.replay import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.secrets import Redactor
 
-# A response without its secrets, that its gate still accepts.
-
-
-def fitting(hidden: js.Value, real: js.Value, wanted: js.Value) -> js.Value:
-    """The hidden response, with a made-up value wherever the schema would refuse a placeholder.
-
-    Both engines check a response against its schema, which may ask for a number or a pattern. The
-    scenario's calls hold the placeholder, and that matches the made-up value too.
-    """
-    if hidden == real or not schema.violations(wanted, hidden):
-        return hidden
-    if isinstance(hidden, dict) and isinstance(real, dict) and len(hidden) == len(real):
-        fields = js.field(wanted, "properties")
-        mended = {}
-        for (key, item), real_item in zip(hidden.items(), real.values(), strict=True):
-            mended[key] = fitting(item, real_item, js.field(fields, key) or {})
-        return mended
-    if isinstance(hidden, list):
-        each = js.field(wanted, "items") or {}
-        return [fitting(*pair, each) for pair in zip(hidden, real, strict=True)]
-    for candidate in _made_up(real, wanted):
-        if candidate != real and not schema.violations(wanted, candidate):
-            return candidate
-    return hidden
-
-
-def _made_up(real: js.Value, wanted: js.Value) -> Iterator[js.Value]:
-    """Values that have the real one's form, and none of its letters or digits."""
-    if js.is_number(real):
-        yield int("1" * len(str(int(abs(real)))))
-        yield sample_of(wanted)
-    elif isinstance(real, str):
-        # A pattern may spell out how the value starts, as in `^sk-`.
-        start = re.match(r"\^?([\w-]*)", js.to_text(js.field(wanted, "pattern")))
-        kept = start[1] if start and real.startswith(start[1]) else ""
-        rest = re.sub(r"\d", "1", re.sub("[A-Z]", "A", re.sub("[a-z]", "a", real[len(kept) :])))
-        yield kept + rest
-
-
 # Settings that a scenario holds even if the workflow's text does not name them.
 _KEPT_SETTINGS = re.compile(
     r"LOBSTER_(PI_)?LLM_(?!.*TOKEN)|LLM_TASK_|LOBSTER_APPROVAL_(REQ|INIT)|(GOG|LOBSTER_OPENCLAW)_BIN$"
@@ -90,9 +51,7 @@ def drafts_of(
             number += 1
             name = f"{base} ({number})"
         names.add(name)
-        draft = Block(name=name)
-        if case:
-            draft["case"] = case
+        draft = Block(name=name, case=case) if case else Block(name=name)
         yield Block(draft, **_scenario_of(path._execution)), path._execution
 
 
@@ -101,7 +60,11 @@ def _scenario_of(execution: Execution) -> Block:
     options, redactor = execution.options, execution.redactor()
     stored = store_calls(execution.history, redactor)
     if execution.program.stages:  # its steps get other names in the export
-        _unname_real_failures(stored["calls"], execution)
+        for call in stored["calls"]:
+            if call.get("replaces_real"):
+                del call["step"]
+                # A run of stages ends at its failure, so that comes after all of its real commands.
+                call["after"] = len(execution.history.real_commands)
     expect = Block(status=execution.status)
     if execution.status == "ok":
         expect["output"] = redactor.value(js.plain(execution.output))
@@ -119,14 +82,6 @@ def _scenario_of(execution: Execution) -> Block:
     if decisions:
         scenario["answers"] = [_store_decision(each, redactor) for each in decisions]
     return Block(scenario, **stored, expect=expect)
-
-
-def _unname_real_failures(calls: list[Block], execution: Execution) -> None:
-    """A run of stages ends at its failure, so that comes after all of its real commands."""
-    for call in calls:
-        if call.get("replaces_real"):
-            del call["step"]
-            call["after"] = len(execution.history.real_commands)
 
 
 def _what_really_runs(execution: Execution) -> dict[str, js.Value]:
@@ -176,7 +131,7 @@ def _store_decision(decision: Decision, redactor: Redactor) -> dict[str, js.Valu
     stored = dict(redactor.value(stored))
     if answer.kind == "respond":
         hidden = redactor.value(answer.response, pause.gate)
-        stored["response"] = fitting(hidden, answer.response, pause.request["responseSchema"])
+        stored["response"] = _fitting(hidden, answer.response, pause.request["responseSchema"])
     else:
         stored["answer"] = answer.kind
     if answer.by:
@@ -192,3 +147,39 @@ def _shown(pause: Pause) -> dict[str, js.Value]:
     # An inline gate's preview changes in export, and one that was cut may end in half a secret.
     is_stable = pause.stage is None and len(js.units(js.to_text(preview))) < PREVIEW_LENGTH
     return {"shows": {"preview": preview}} if preview and is_stable else {}
+
+
+def _fitting(hidden: js.Value, real: js.Value, wanted: js.Value) -> js.Value:
+    """The hidden response, with a made-up value wherever the schema would refuse a placeholder.
+
+    Both engines check a response against its schema, which may ask for a number or a pattern. The
+    scenario's calls hold the placeholder, and that matches the made-up value too.
+    """
+    if hidden == real or not schema.violations(wanted, hidden):
+        return hidden
+    if isinstance(hidden, dict) and isinstance(real, dict) and len(hidden) == len(real):
+        fields = js.field(wanted, "properties")
+        mended = {}
+        for (key, item), real_item in zip(hidden.items(), real.values(), strict=True):
+            mended[key] = _fitting(item, real_item, js.field(fields, key) or {})
+        return mended
+    if isinstance(hidden, list):
+        each = js.field(wanted, "items") or {}
+        return [_fitting(*pair, each) for pair in zip(hidden, real, strict=True)]
+    for candidate in _made_up(real, wanted):
+        if candidate != real and not schema.violations(wanted, candidate):
+            return candidate
+    return hidden
+
+
+def _made_up(real: js.Value, wanted: js.Value) -> Iterator[js.Value]:
+    """Values that have the real one's form, and none of its letters or digits."""
+    if js.is_number(real):
+        yield int("1" * len(str(int(abs(real)))))
+        yield sample_of(wanted)
+    elif isinstance(real, str):
+        # A pattern may spell out how the value starts, as in `^sk-`.
+        start = re.match(r"\^?([\w-]*)", js.to_text(js.field(wanted, "pattern")))
+        kept = start[1] if start and real.startswith(start[1]) else ""
+        rest = re.sub(r"\d", "1", re.sub("[A-Z]", "A", re.sub("[a-z]", "a", real[len(kept) :])))
+        yield kept + rest

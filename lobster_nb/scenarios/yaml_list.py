@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lobster_nb.language import js
 from lobster_nb.language.yaml import splice
@@ -38,6 +38,13 @@ class Piece:
     @property
     def text(self) -> str:
         return "" if self.node is None else self.node.text[self.start : self.end]
+
+    @property
+    def value(self) -> js.Value:
+        return None if self.node is None else self.node.value
+
+    def holds(self, node: Node) -> bool:
+        return self.start <= node.start < self.end
 
     @property
     def stays(self) -> bool:
@@ -91,13 +98,13 @@ def _one_item_a_line(root: Node, key: str) -> Node:
     return parse(f"{comments}{dump(value)}{key}:\n{listed}")
 
 
-def join(listing: Listing) -> str:
-    """The document with its fresh items in place. Comments in an item that goes move above it."""
-    dumped = iter(_dumped(listing))
+def join(listing: Listing, pieces: Sequence[Piece]) -> str:
+    """The document with these as its pieces. Comments in an item that goes move above it."""
+    dumped = iter(_dumped(pieces))
     anchors: dict[str, js.Value] = {}  # of the fresh items so far
-    going = [piece for piece in listing.pieces if not piece.stays]
+    going = [piece for piece in pieces if not piece.stays]
     parts = []
-    for piece in listing.pieces:
+    for piece in pieces:
         if piece.stays:
             parts.append(piece.above + _resolved(piece, going, anchors))
             continue
@@ -121,21 +128,18 @@ def _indented(text: str, margin: str) -> str:
     return textwrap.indent(text, margin, lambda line: line != "\n")
 
 
-def _dumped(listing: Listing) -> list[tuple[Piece, dict[str, js.Value]]]:
+def _dumped(pieces: Sequence[Piece]) -> list[tuple[Piece, dict[str, js.Value]]]:
     """Each fresh item as text with no margin, and the anchors that it defines."""
-    fresh = [piece.fresh for piece in listing.pieces if piece.fresh is not None]
+    fresh = [piece.fresh for piece in pieces if piece.fresh is not None]
     if not fresh:
         return []
     root = parse("items:\n" + dump(fresh))
-    staying = "".join(piece.text for piece in listing.pieces if piece.stays)
+    staying = "".join(piece.text for piece in pieces if piece.stays)
     root = _with_other_anchors(root, set(_ANCHOR.findall(staying)))
     shared = {alias.written[1:]: alias.anchor for alias in aliases(root) if alias.anchor}
     dumped = []
     for piece in cut(root, "items").pieces:
-        defined = {}
-        for name, node in shared.items():
-            if piece.start <= node.start < piece.end:
-                defined[name] = node.value
+        defined = {name: node.value for name, node in shared.items() if piece.holds(node)}
         dumped.append((piece, defined))
     return dumped
 
@@ -173,7 +177,7 @@ def _resolved(piece: Piece, going: list[Piece], anchors: dict[str, js.Value]) ->
     edits = []
     for alias in aliases(piece.node):
         assert alias.anchor
-        if not any(each.start <= alias.anchor.start < each.end for each in going):
+        if not any(each.holds(alias.anchor) for each in going):
             continue
         name, value = alias.written[1:], js.stringify(alias.value)
         if name not in anchors or js.stringify(anchors[name]) != value:
@@ -208,9 +212,3 @@ def _comments(node: Node, start: int, end: int) -> list[str]:
 
 def _as_lines(comments: list[str], margin: str) -> str:
     return "".join(f"{margin}{comment}\n" for comment in comments)
-
-
-def with_comment(piece: Piece, text: str, margin: str) -> Piece:
-    """The piece with this text as a comment above it."""
-    lines = [f"# {line}".rstrip() for line in text.splitlines()]
-    return replace(piece, above=piece.above + _as_lines(lines, margin))
