@@ -11,6 +11,7 @@ import pytest
 from lobster_nb.errors import LobsterError
 
 if TYPE_CHECKING:
+    from lobster_nb.exporter.check import Check
     from lobster_nb.scenarios.replay import Case
 
 
@@ -25,31 +26,35 @@ class ScenarioCollector(pytest.File):
     """A file of scenarios. One that cannot be read is an error of collection."""
 
     def collect(self) -> Iterator[pytest.Item]:
+        from lobster_nb.exporter.check import Check
         from lobster_nb.scenarios.replay import cases_in
 
         try:
             cases = cases_in(self.path)
         except LobsterError as error:
             raise self.CollectError(str(error)) from None
+        check = Check(cases[0].source.path or self.path)  # shared, so the file is linted once
         for case in cases:
-            yield ScenarioItem.from_parent(self, name=case.scenario.name, case=case)
+            yield ScenarioItem.from_parent(self, name=case.scenario.name, case=case, check=check)
 
 
 class ScenarioItem(pytest.Item):
-    """One scenario, replayed on our own engine."""
+    """One scenario, replayed on our own engine. A lint error in its workflow fails it too."""
 
-    def __init__(self, *, case: Case, **rest: Any) -> None:
+    def __init__(self, *, case: Case, check: Check, **rest: Any) -> None:
         super().__init__(**rest)
         self.case = case
+        self.check = check
 
     def runtest(self) -> None:
-        from lobster_nb.scenarios.replay import replay_here
-
-        verdict = replay_here(self.case)
+        check = self.check
+        check.replays.clear()  # the verdict is this scenario's alone
+        check.replay(self.path, [self.case])
+        verdict = check.replays[0].verdict
+        if not check.ok:
+            pytest.fail("\n".join([verdict.detail, *check.problems]).strip(), pytrace=False)
         if verdict.result == "not verified":
             pytest.skip(f"not verified: {verdict.detail}")
-        if verdict.result == "failed":
-            pytest.fail(verdict.detail, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, None, str]:
         """The heading of a failure, which names the workflow and the scenario."""

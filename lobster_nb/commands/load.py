@@ -15,7 +15,6 @@ from lobster_nb.commands.frontend import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import RequestError
 from lobster_nb.exporter import header
-from lobster_nb.exporter.earlier import checksum_of
 from lobster_nb.runs.run import state_of
 
 # A cell that holds this magic and nothing else, not even a comment.
@@ -29,7 +28,8 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
     path = files.locate(options.file)
     text = files.read_workflow(path).text
-    line = f"{_free_name(path, notebook)} --file {_as_word(path)} --checksum {checksum_of(text)}"
+    checksum = header.file_checksum(text)
+    line = f"{_free_name(path, notebook)} --file {_as_word(path)} --checksum {checksum}"
     body = header.trimmed(header.split_header(text).body).removesuffix("\n")
     is_alone = _ONLY_THE_MAGIC.fullmatch(notebook.running_cell.strip()) is not None
     notebook.write_cell(f"%%lobster {line}\n{body}", replace=is_alone)

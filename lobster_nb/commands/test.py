@@ -1,34 +1,39 @@
-"""`test`: replaying the scenarios of files, and exploring the paths of files and runs."""
+"""`test`: checking runs and files, and telling the result to a person or a program."""
 
 from __future__ import annotations
 
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lobster_nb import files
 from lobster_nb.commands import cell_options
 from lobster_nb.commands.cell_options import load_mocks, prints_kept_aside
-from lobster_nb.commands.file_exploring import Request, explore_files
-from lobster_nb.commands.file_results import Results
-from lobster_nb.commands.file_tests import check_files
 from lobster_nb.commands.frontend import Notebook, Outcome, print_json
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.explorer.report import Report
-from lobster_nb.explorer.search import explore
-from lobster_nb.exporter.checks import NOT_VERIFIED
-from lobster_nb.exporter.export import check_as_export
+from lobster_nb.exporter.check import CaseCoverage, Check, CheckOptions, Replayed
+from lobster_nb.exporter.export import check_run
+from lobster_nb.exporter.folders import check_files
 from lobster_nb.language import js
 from lobster_nb.openclaw.versions import find_lobster
-from lobster_nb.runs.options import RunOptions
-from lobster_nb.runs.run import Run
+from lobster_nb.phrases import counted, first_few
+from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
+from lobster_nb.scenarios.format import case_name, scenarios_path
+
+_JSON_VERSION = 1
+_LISTS = ("scenarios", "problems", "warnings", "untested", "covered", "coverage", "reports")
+_LABELS = {"failed": "FAILED", "not verified": "not verified"}
+_MOST_NAMED = 5
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
     cell_options.add_paths(parser, "workflow files or folders", in_notebook)
     parser.add_argument("--on", choices=["lobster"], help="replay on real Lobster")
     parser.add_argument(
-        "--strict", action="store_true", help="also fail on what is untested or not verified"
+        "--strict", action="store_true", help="also fail on a warning, and on what is untested"
     )
     add = parser.add_argument
     add("--update", action="store_true", help="explore the files, and write their scenarios")
@@ -41,51 +46,60 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
     add("--args-json", metavar="JSON", help="the args to explore with, as a JSON object")
     cell_options.add_answer(parser)
     cell_options.add_max_paths(parser)
+    cell_options.add_limits(parser, are_on=False)
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
     paths = notebook.paths_among(options.targets)
-    runs = list(filter(None, map(notebook.find_run, options.targets)))
-    if _explores_files(options):
-        if runs:
-            raise RequestError(
-                "`--update` and `--mocks` are for files. A run has its own mocks, and "
-                "`%lobster export NAME` writes its scenarios."
-            )
+    runs = {name: run for name in options.targets if (run := notebook.find_run(name))}
+    explores = _explores_files(options)
+    if runs and explores:
+        raise RequestError(
+            "`--update` and `--mocks` are for files. A run has its own mocks, and "
+            "`%lobster export NAME` writes its scenarios."
+        )
+    if runs and (options.timeout_ms, options.max_stdout_bytes) != (None, None):
+        raise RequestError("A run has its own limits. Set them on its cell, and run that again.")
+
+    wanted, limits = _check_options(options), _limits(options)
+    if explores:
         typed = cell_options.cell_parser().read([])
         typed.mocks, typed.answer = options.mocks, options.answer
-        shared = notebook.run_options(typed, cell_options.args_of(options))
+        shared = replace(notebook.run_options(typed, cell_options.args_of(options)), limits=limits)
         with notebook.showing_progress():
-            results = _test_files(paths, options, shared)
-        results.outcome().to_notebook()
+            checks = check_files(paths, wanted, shared)
+        _Summary(checks, wanted).outcome().to_notebook()
     elif paths:
-        _test_files(paths, options, None).outcome().to_notebook()
-    for run in runs:
-        _explore_run(run, options, notebook)
+        _Summary(check_files(paths, wanted), wanted).outcome().to_notebook()
+    for name, run in runs.items():
+        with notebook.showing_progress():
+            check = check_run(run, name, wanted)
+        _show_check(check, notebook)
 
 
 def in_terminal(options: Namespace) -> int:
-    if options.format == "text":
-        return _test_in_terminal(options).outcome().to_terminal()
+    is_json = options.format == "json"
     try:
-        with prints_kept_aside(True):
-            results = _test_in_terminal(options)
-    except LobsterError as error:  # a program gets its object even then
-        results = Results()
-        results.refuse(str(error))
-        print_json(results.as_json())
+        with prints_kept_aside(is_json):
+            explores, wanted = _explores_files(options), _check_options(options)
+            shared = RunOptions(
+                args=cell_options.args_of(options),
+                answers=cell_options.named_values(options.answer, "--answer"),
+                limits=_limits(options),
+                mocks=None if options.mocks is None else load_mocks(options.mocks),
+            )
+            paths = list(map(Path, options.targets))
+            summary = _Summary(check_files(paths, wanted, shared if explores else None), wanted)
+    except LobsterError as error:
+        if is_json:  # a program gets its object even then
+            problem = {"file": None, "message": str(error)}
+            print_json(
+                {**_Summary([], CheckOptions()).as_json(), "ok": False, "problems": [problem]}
+            )
         raise
-    return Outcome(js.stringify(results.as_json(), 2), results.ok).to_terminal()
-
-
-def _test_in_terminal(options: Namespace) -> Results:
-    shared = None
-    if _explores_files(options):
-        answers = cell_options.named_values(options.answer, "--answer")
-        shared = RunOptions(args=cell_options.args_of(options), answers=answers)
-        if options.mocks is not None:
-            shared = replace(shared, mocks=load_mocks(options.mocks))
-    return _test_files(list(map(Path, options.targets)), options, shared)
+    if is_json:
+        return Outcome(js.stringify(summary.as_json(), 2), summary.ok).to_terminal()
+    return summary.outcome().to_terminal()
 
 
 def _explores_files(options: Namespace) -> bool:
@@ -102,39 +116,192 @@ def _explores_files(options: Namespace) -> bool:
     return False
 
 
-def _test_files(paths: list[Path], options: Namespace, shared: RunOptions | None) -> Results:
-    """Explore the files if there are options to run them with, and then replay their scenarios."""
-    explored = []
-    if shared:
-        if options.on:
-            find_lobster()  # better to fail before anything is written
-        request = Request(shared, options.max_paths, options.update, options.case)
-        explored = explore_files(paths, request)
-    return check_files(paths, explored, on_lobster=bool(options.on), strict=options.strict)
+def _check_options(options: Namespace) -> CheckOptions:
+    """A bad option, or a missing Lobster, is refused once and before anything is written."""
+    if options.max_paths < 1:
+        raise RequestError("`--max-paths` should be a whole number above zero.")
+    return CheckOptions(
+        updates=options.update,
+        case=case_name(options.case),
+        max_paths=options.max_paths,
+        lobster=find_lobster() if options.on else None,
+        strict=options.strict,
+    )
 
 
-def _explore_run(run: Run, options: Namespace, notebook: Notebook) -> None:
-    with notebook.showing_progress():
-        report = explore(run, max_paths=options.max_paths)
-        if options.on and report.ok:
-            find_lobster()  # an export can do without it, but here it was asked for
-        verification = check_as_export(run, report, on_lobster=bool(options.on))
-    if options.strict:
-        report.problems += _doubts(report, verification)
-    if verification:
-        notebook.show_aside(verification)
+def _limits(options: Namespace) -> Limits:
+    given = options.timeout_ms, options.max_stdout_bytes
+    limits = Limits(*map(js.coalesce, given, OPENCLAW_LIMITS))
+    limits.check()
+    return limits
+
+
+def _show_check(check: Check, notebook: Notebook) -> None:
+    """A run's report. Stored scenarios that pass stay out of it, since nbval compares it."""
+    report, beside = check.report, files.shown(scenarios_path(check.path))
+    assert report
+    failed, strict_problems = check.failed_replays, check.strict_problems()
+    if failed:
+        names = first_few([f'"{each.case.scenario.name}"' for each in failed], _MOST_NAMED)
+        report.problems.append(
+            f"{beside} no longer passes: {names}. On the first:\n{failed[0].verdict.detail}\n"
+            "If the change is meant, export again, once for each case, and edit the scenarios "
+            "that you wrote yourself."
+        )
+    report.problems += strict_problems
+
+    aside = []
+    if check.replays:
+        passed = sum(each.verdict.result == "passed" for each in check.replays)
+        aside.append(f"{passed} of {counted(len(check.replays), 'scenario')} in {beside} passed.")
+    if check.changes:
+        aside += ["An export would change them:", *check.changes]
+    if text := "\n".join([*aside, check.verification]).strip():
+        notebook.show_aside(text)
     notebook.show_report(report)
-    if not report.ok:
+    if not check.ok:
         raise LobsterError(f"{report.summary}. {report.problems[0]}")
 
 
-def _doubts(report: Report, verification: str) -> list[str]:
-    """What passes unless the test is strict."""
-    doubts = []
-    if report.warnings:
-        doubts.append(f"`--strict` allows no warning. {report.warnings[0]}")
-    if report.unreached:
-        doubts.append(f"`--strict` needs every step reached: {', '.join(report.unreached)}.")
-    if verification.startswith(NOT_VERIFIED):
-        doubts.append(f"`--strict` needs every scenario verified. {verification}")
-    return doubts
+class _Summary:
+    """Checks of files, as lines for a person and as one object for a program.
+
+    Each finding is added once, in both forms, so that the two cannot disagree.
+    """
+
+    def __init__(self, checks: Sequence[Check], options: CheckOptions) -> None:
+        self.ok = all(check.ok for check in checks)
+        self._version = options.lobster.version if options.lobster else None
+        self._lines: list[str] = []
+        self._counts: Counter[str] = Counter()
+        self._lists: dict[str, list[js.Value]] = {name: [] for name in _LISTS}
+        for check in checks:
+            self._add_check(check)
+
+    def outcome(self) -> Outcome:
+        counts = self._counts
+        total = f"{counts['passed']} passed, {counts['failed']} failed"
+        if counts["not verified"]:
+            total += f", {counts['not verified']} not verified"
+        if self._version:
+            total += f" on Lobster {self._version}"
+        for kind in ("explored", "untested"):
+            if counts[kind]:
+                total += f"; {counted(counts[kind], 'workflow')} {kind}"
+        return Outcome("\n".join([*self._lines, total]), self.ok)
+
+    def as_json(self) -> dict[str, js.Value]:
+        """The object of `--format json`. Programs read it, so a key is never renamed or removed."""
+        totals = {
+            "passed": self._counts["passed"],
+            "failed": self._counts["failed"],
+            "notVerified": self._counts["not verified"],
+            "untested": self._counts["untested"],
+            "explored": self._counts["explored"],
+        }
+        head = {"version": _JSON_VERSION, "ok": self.ok, "lobster": self._version}
+        return {**head, **self._lists, "totals": totals}
+
+    def _add_check(self, check: Check) -> None:
+        file = check.label
+        if check.untested:
+            self._counts["untested"] += 1
+            self._add("untested", f"untested {file}: {check.untested}", file, reason=check.untested)
+        elif check.parent:
+            line = f"covered {file}: only as a sub-workflow of {check.parent.label}"
+            self._add("covered", line, file, parent=check.parent.label)
+
+        warnings = [text for each in check.replays for text in each.verdict.warnings]
+        if check.has_run:
+            self._add_report(check)
+        else:
+            warnings += check.warnings
+            for text in check.problems:  # each names its own place
+                self._counts["failed"] += self._add(
+                    "problems", f"FAILED {text}", file, message=text
+                )
+        for replayed in check.replays:
+            self._add_replay(file, replayed)
+        for text in warnings:
+            self._add("warnings", f"warning {file}: {text}", file, message=text)
+        if coverage := check.coverage():
+            self._add_coverage(file, coverage)
+        for text in check.strict_problems():
+            self._add("problems", f"FAILED {file}: {text}", file, message=text)
+
+    def _add_report(self, check: Check) -> None:
+        report, written, notes = check.report, 0, []
+        if check.is_written:
+            written, notes = len(check.fresh), [*check.changes, *check.notes()]
+        self._counts["failed" if check.problems else "explored"] += 1
+        if check.problems:
+            self._lines.append(f"FAILED {check.label}")
+        elif written:
+            beside = files.shown(scenarios_path(check.path))
+            self._lines.append(f"updated {beside}: {counted(written, 'scenario')}")
+        else:
+            self._lines.append(f"explored {check.label}")
+        if report is None:
+            self._indent(*check.problems)
+        elif written:
+            self._indent(f"{report.summary} ({report._covered})", *notes)
+        else:
+            self._indent(repr(report))
+
+        paths = report.paths if report else []
+        self._lists["reports"].append(
+            {
+                "file": check.label,
+                "result": report.verdict if report else "failed",
+                "written": written,
+                "problems": check.problems,
+                "warnings": check.warnings,
+                "unreached": report.unreached if report else [],
+                "notTried": report.not_tried if report else [],
+                "paths": [{"name": path.name, "outcome": path.outcome} for path in paths],
+                "notes": notes,
+                "verification": check.verification,
+            }
+        )
+
+    def _add_replay(self, file: str, replayed: Replayed) -> None:
+        scenario, verdict = replayed.case.scenario, replayed.verdict
+        self._counts[verdict.result] += 1
+        self._lists["scenarios"].append(
+            {
+                "file": file,
+                "scenarioFile": files.shown(replayed.file),
+                "name": scenario.name,
+                "case": scenario.case or None,
+                "result": verdict.result,
+                "detail": verdict.detail,
+            }
+        )
+        if verdict.result != "passed":
+            self._lines.append(f"{_LABELS[verdict.result]} {file}: {scenario.name}")
+            self._indent(verdict.detail)
+
+    def _add_coverage(self, file: str, coverage: CaseCoverage) -> None:
+        steps, by_case, unreached = coverage
+        reached = steps - len(unreached)
+        parts = [f"{name or 'no case'}: {count}" for name, count in by_case.items()]
+        line = (
+            f"coverage {file}: {len(by_case)} cases reach {reached} of {counted(steps, 'step')} "
+            f"({', '.join(parts)})"
+        )
+        if unreached:
+            line += f". No case reaches: {', '.join(unreached)}"
+        cases = [{"case": name or None, "reached": count} for name, count in by_case.items()]
+        entry = {"steps": steps, "reached": reached, "unreached": unreached, "cases": cases}
+        self._add("coverage", line, file, **entry)
+
+    def _add(self, list_name: str, line: str, file: str, **entry: js.Value) -> bool:
+        """Show a line once, however many scenarios or files lead to it. True if it is new."""
+        if line in self._lines:
+            return False
+        self._lines.append(line)
+        self._lists[list_name].append({"file": file, **entry})
+        return True
+
+    def _indent(self, *texts: str) -> None:
+        self._lines += [f"    {line}" for text in texts for line in text.splitlines()]

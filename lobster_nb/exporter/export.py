@@ -1,42 +1,44 @@
-"""Export: a run's text becomes a portable file, with the scenarios that tested it."""
+"""Export: a run's text becomes a portable file, with the scenarios that tested it.
+
+A cell that was loaded from a file exports back to it, and the file stays in the form that its
+author gave it. Such a file has no header in which to keep a checksum, so two other places tell
+whether somebody has changed it. The cell's first line has the checksum of the file as it was
+loaded. An export cannot rewrite that line, so it leaves a receipt in the state folder, with the
+checksum of what it wrote. Losing that is harmless: the next export that changes the file asks for
+`--overwrite`.
+"""
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lobster_nb import files
 from lobster_nb.defaults import MAX_PATHS
-from lobster_nb.errors import LobsterError, RequestError, within_limits
+from lobster_nb.diffs import difference, with_line_ends_of
+from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.explorer.report import Report
-from lobster_nb.explorer.search import Search
-from lobster_nb.exporter import earlier, header
-from lobster_nb.exporter.checks import (
-    Refusal,
-    as_list,
-    check_on_lobster,
-    check_replaceable,
-    check_secrets,
-    refuse_if_any,
-    replayed_case,
-    wildcard_notes,
-)
+from lobster_nb.exporter import header
+from lobster_nb.exporter.check import Check, CheckOptions, kept_scenario_notes, secret_in
 from lobster_nb.exporter.drift import check_current
 from lobster_nb.language.source import Source
-from lobster_nb.linter.whole_workflow import lint_errors
+from lobster_nb.language.yaml.document import read_document
 from lobster_nb.openclaw.handover import Handover, handover_of
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.run import Run, execution_of, state_of
+from lobster_nb.runs.run import Run, state_of
 from lobster_nb.scenarios.format import case_name, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.replay import Case
-from lobster_nb.scenarios.varying import EarlierScenarios
-from lobster_nb.scenarios.writing import drafts_of
-from lobster_nb.tools.recorded.stored_yaml import Block
+from lobster_nb.tools.real.tools import state_folder
+from lobster_nb.tools.secrets import Redactor
+
+# The name of the run that this process last exported to each file, with the latest file last.
+# A file does not hold it.
+_EXPORTED_BY: dict[Path, str | None] = {}
 
 
 @dataclass
@@ -51,13 +53,10 @@ class Export:
     verification: str = ""  # this depends on the machine
     changes: list[str] = field(default_factory=list)  # these depend on the export before
     case: str = ""
-    is_scenarios_only: bool = False
 
     @property
     def headline(self) -> str:
         text = f"Exported {files.shown(self.path)}"
-        if self.is_scenarios_only:
-            text = f"Updated {files.shown(scenarios_path(self.path))}"
         if self.scenario_count:
             text += f" with {counted(self.scenario_count, 'scenario')}"
         if self.scenario_count and self.case:
@@ -84,15 +83,11 @@ def export(
     for note in done.notes:
         print(note, file=sys.stderr)
     # nbval compares what a cell prints, and the changes differ from one run of it to the next.
-    if not _is_in_kernel():
+    ipython = sys.modules.get("IPython")
+    if ipython is None or not hasattr(ipython.get_ipython(), "kernel"):
         for line in done.changes:
             print(line, file=sys.stderr)
     return done.path
-
-
-def _is_in_kernel() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def write_export(
@@ -107,172 +102,164 @@ def write_export(
 ) -> Export:
     """Do the export, and say what was done. `name` serves if the run has none of its own."""
     execution = state_of(run)
-    if isinstance(execution, NotStarted):
+    if not isinstance(execution, Execution):
         raise LobsterError(f"Nothing was exported, since the run did not start: {execution.error}")
     check_current(run)
     name, root = execution.options.name or name, execution.options.root
     path = header.destination(execution.program, name, given, root)
     body = header.body_of(execution.program, path)
-    check_secrets(body, execution)
+    if secret := secret_in(body, execution):  # not even an untested export may hold one
+        raise LobsterError(f"Nothing was exported: the {secret}")
     if not overwrite:
-        check_replaceable(execution, path, body)
-    done = Export(path, case=case_name(case))
-    beside = scenarios_path(path)
+        _check_replaceable(execution, path, body)
+
+    done, beside = Export(path, case=case_name(case)), scenarios_path(path)
     _warn_of_other_cell(done, name, body)
-    contents = {}
+    text = _text_to_write(execution.program.source, path, body, None if untested else beside.name)
+    source, contents = Source.of_file(text, path, files.shown(path)), {path: text}
     if untested:
-        contents[path] = earlier.text_to_write(execution.program.source, path, body, None)
-        source = Source.of_file(contents[path], path, files.shown(path))
-        if header.has_header(contents[path]):
-            done.notes.append("It is untested, and its header says so.")
-        else:
-            done.notes.append("It is untested.")
-        done.notes += earlier.stale_warnings(beside, path, source, root)
+        done.notes += _untested_notes(source, path, root)
     else:
-        contents[path] = earlier.text_to_write(execution.program.source, path, body, beside.name)
-        source = Source.of_file(contents[path], path, files.shown(path))
-        contents[beside] = _updated_scenarios(run, source, done, max_paths)
-    _add_handover(done, source, execution)
+        check = Check(path, CheckOptions(updates=True, case=done.case, max_paths=max_paths))
+        check.explore(execution, source)
+        if not check.ok:
+            listed = "\n".join("- " + each.replace("\n", "\n  ") for each in check.problems)
+            raise LobsterError(
+                f"Nothing was exported.\n{listed}\nPut that right, or pass `--untested`."
+            )
+        contents[beside] = check.scenario_text
+        done.report, done.verification = check.report, check.verification
+        done.scenario_count = len(check.fresh)
+        done.notes += check.notes()
+        done.changes += check.changes
+    explored = [each._execution for each in done.report.paths] if done.report else []
+    done.handover = handover_of(source, execution, explored)
+    done.notes += [f"Warning: {warning}" for warning in done.handover.warnings]
+
     # Every check has passed. The workflow and its scenarios are written together.
     files.write_atomically(contents)
-    earlier.remember_export(path, name)
-    earlier.keep_receipt(execution, path, contents[path])
+    _EXPORTED_BY.pop(path.resolve(), None)
+    _EXPORTED_BY[path.resolve()] = name
+    if header.is_own_file(execution.program.source, path):
+        with suppress(LobsterError):  # the export itself has succeeded
+            files.write_atomically({_receipt(execution, path): header.file_checksum(text)})
     return done
 
 
-def update_scenarios(run: Run, *, case: str | None = None, max_paths: int = MAX_PATHS) -> Export:
-    """Put the run of a file through an export's checks, and write only its scenarios.
-
-    What is checked is the file as Lobster reads it. A check that fails raises `Refusal`.
-    """
+def check_run(run: Run, name: str, options: CheckOptions) -> Check:
+    """Check a run as its export would, replay the scenarios stored there, and write nothing."""
     execution = state_of(run)
-    if isinstance(execution, NotStarted):
-        raise LobsterError(f"Nothing was written, since the run did not start: {execution.error}")
-    path = execution.program.source.path
-    if path is None:
-        raise RequestError("This run has no file to write scenarios for. Export it instead.")
-    source = files.read_workflow(path)
-    done = Export(path, case=case_name(case), is_scenarios_only=True)
-    try:
-        check_secrets(source.text, execution)
-        text = _updated_scenarios(run, source, done, max_paths)
-    except Refusal as refusal:
-        message = f"No scenarios were written.\n{as_list(refusal.reasons)}"
-        raise Refusal(message, refusal.reasons) from None
-    files.write_atomically({scenarios_path(path): text})
-    return done
+    if not isinstance(execution, Execution):
+        raise LobsterError(
+            f"There is nothing to test, since the run did not start: {execution.error}"
+        )
+    program, root, name = execution.program, execution.options.root, execution.options.name or name
+    path = program.source.path or header.destination(program, name, None, root)
+    if not scenarios_path(path).exists():  # its export may have named another place
+        earlier = [
+            each for each, by in _EXPORTED_BY.items() if by == name and each.is_relative_to(root)
+        ]
+        path = earlier[-1] if earlier else path
+    source = Source.of_file(header.body_of(program, path), path, files.shown(path))
+
+    check = Check(path, options)
+    check.explore(execution, source)
+    check.replay(scenarios_path(path), [Case(source, each, root) for each in check.stored])
+    return check
 
 
-def _add_handover(done: Export, source: Source, execution: Execution) -> None:
-    explored = []
-    if done.report:
-        explored = [path._execution for path in done.report.paths]
-    done.handover = handover_of(source, execution, explored)
-    done.notes += [f"Warning: {text}" for text in done.handover.warnings]
+def _check_replaceable(execution: Execution, path: Path, body: str) -> None:
+    """Refuse to replace a file if that would lose somebody's change."""
+    if not os.path.exists(path):
+        return
+    source, old, label = execution.program.source, files.read_text(path), files.shown(path)
+    exported = header.split_header(old)
+    if not header.is_own_file(source, path):
+        if exported.is_ours:
+            return
+        raise LobsterError(
+            f"Nothing was exported: {label} was written or edited by someone else. "
+            "See their changes with `%lobster load`, or replace the file with `--overwrite`."
+        )
+
+    known = [source.loaded_checksum]
+    with suppress(LobsterError):  # there may be no receipt
+        known.append(files.read_text(_receipt(execution, path)))
+    old_body = header.trimmed(exported.body)
+    if old_body == body or header.file_checksum(old) in known:
+        return
+    redactor = Redactor()
+    redactor.learn_text(old)
+    # Secrets are hidden first, since the diff may cut a line in the middle of one.
+    before, after = (redactor.text(execution.redactor().text(each)) for each in (old_body, body))
+    raise LobsterError(
+        f"Nothing was exported: {label} has changed since this cell was loaded from it. Start "
+        "from the new text with `%lobster load`, or make these changes to it with `--overwrite`:\n"
+        + difference(before, after, labels=(label, "the cell"))
+    )
+
+
+def _receipt(execution: Execution, path: Path) -> Path:
+    """One for each cell, so that what another cell exported counts as a change."""
+    cell = str(path.resolve()), execution.options.name, execution.program.source.loaded_checksum
+    return state_folder(os.environ) / "lobster-nb-exports" / header.checksum(repr(cell))
 
 
 def _warn_of_other_cell(done: Export, name: str | None, body: str) -> None:
     """Two cells whose workflows have one name would silently take turns in one file."""
+    try:
+        old = header.split_header(files.read_text(done.path))
+    except LobsterError:  # there may be no file, or one that is not text
+        return
+    if not old.is_ours or old.body == body:
+        return
     start = f"Warning: this replaces {files.shown(done.path)}, which"
     advice = "To keep both, give one of them another `name:` or path."
-    other = earlier.other_run_at(done.path, name, body)
-    if other:
+    other = _EXPORTED_BY.get(done.path.resolve())
+    if name and other and other != name:
         done.notes.append(f"{start} was exported from `{other}`. {advice}")
-    elif earlier.holds_other_workflow(done.path, body):
+    elif not _step_ids(old.body) & _step_ids(body):
         done.changes.append(f"{start} had other steps and may be another cell's. {advice}")
 
 
-def check_as_export(run: Run, report: Report, *, on_lobster: bool) -> str:
-    """Put an explored run through an export's other checks, and write nothing.
-
-    What an export would refuse joins the report's problems. The result is what real Lobster
-    verified, if it was asked to.
-    """
-    execution = execution_of(run)
-    program, root = execution.program, execution.options.root
-    path = program.source.path or header.destination(program, execution.title, None, root)
-    body = header.body_of(program, path)
-    source = Source.of_file(body, path, files.shown(path))
-    try:
-        check_secrets(body, execution)
-        _refuse_failed_run(execution, source)
-        cases = [case for _, case in _replayed_paths(report, source)]
-        if on_lobster:
-            return check_on_lobster(cases)
-    except Refusal as refusal:
-        for reason in map(execution.redactor().text, refusal.reasons):
-            if reason not in report.problems:
-                report.problems.append(reason)
-    return ""
+def _step_ids(body: str) -> set[str]:
+    with suppress(LobsterError, KeyError):
+        steps = read_document(body).fields["steps"].items
+        return {str(step.fields["id"].value) for step in steps}
+    return set()
 
 
-def _refuse_failed_run(execution: Execution, source: Source) -> None:
-    if execution.error:
-        refuse_if_any([f"The run failed: {execution.error}", *lint_errors(execution, source)])
+def _text_to_write(source: Source, path: Path, body: str, scenarios: str | None) -> str:
+    """An export's text. A cell's own file keeps its BOM, its line ends and its lack of a header."""
+    if not header.is_own_file(source, path):
+        return header.with_header(body, scenarios)
+    if not path.exists():
+        return body
+    old = files.read_text(path)
+    old_body = header.split_header(old).body
+    is_unchanged = header.trimmed(old_body) == body
+    if header.has_header(old):
+        if is_unchanged and header.says_untested(old) == (scenarios is None):
+            return old
+        return with_line_ends_of(old, header.with_header(body, scenarios))
+    if is_unchanged:
+        return old
+    # The cell never held the blank lines at the file's two ends.
+    above, below = header.blank_ends(old_body)
+    return with_line_ends_of(old, above + body + below)
 
 
-def _replayed_paths(
-    report: Report, source: Source, taken: Collection[str] = (), case: str = ""
-) -> list[tuple[Block, Case]]:
-    """Each path's scenario, once it has passed on the text to export. A problem refuses them all."""
-    refuse_if_any(report.problems)
-    drafts = list(drafts_of(report.paths, taken, case))
-    return [(draft, replayed_case(source, draft, explored)) for draft, explored in drafts]
-
-
-def _updated_scenarios(run: Run, source: Source, done: Export, max_paths: int) -> str:
-    """The scenario file's new text. A file with a typo is never replaced: it holds someone's work."""
-    beside = scenarios_path(done.path)
-    try:
-        existing = ScenarioText(beside, done.path, done.case)
-    except LobsterError as error:
-        advice = "Repair that file, or delete it if it holds nothing of yours."
-        raise LobsterError(f"Nothing was exported: {error} {advice}") from None
-    kept = existing.by_hand
-    taken = {scenario.name for scenario in (*kept, *existing.of_other_cases)}
-    execution = execution_of(run)
-    _refuse_failed_run(execution, source)  # it is not worth exploring
-    search = Search(execution, max_paths)
-    root = execution.options.root
-    passed, warnings = earlier.replay_other_cases(existing.of_other_cases, source, root)
-    for replayed in passed:
-        search.count_as_covered(replayed)
-    text, changes = existing.updated(_test_and_generate(run, source, done, search, taken))
-    done.notes += warnings
+def _untested_notes(source: Source, path: Path, root: Path) -> list[str]:
+    """What an untested export says of itself, and of the scenario file that it leaves as it is."""
+    has_header = header.has_header(source.text)
+    notes = ["It is untested, and its header says so." if has_header else "It is untested."]
+    beside = scenarios_path(path)
     if beside.exists():
-        done.changes += earlier.change_lines(changes)
-    if kept:
-        done.notes.append(f"Kept {counted(len(kept), 'scenario')} written by hand.")
-        done.notes += earlier.replay_warnings(kept, source, root)
-    return text
-
-
-def _test_and_generate(
-    run: Run, source: Source, done: Export, search: Search, taken: Collection[str]
-) -> list[Block]:
-    """Check the text to export, and return its scenarios. Findings go into `done`.
-
-    The cheap checks come first: lint, then every path of the cell, then those paths replayed on
-    the exported text, here and on real Lobster. A failure raises before any file is written.
-    """
-    execution = execution_of(run)
-    report = done.report = search.report_on(source)
-    replayed = _replayed_paths(report, source, taken, done.case)
-    previous = EarlierScenarios(scenarios_path(done.path), execution)
-    cases = [previous.keep_if_alike(draft, case) for draft, case in replayed]
-    done.notes += wildcard_notes(cases)
-    done.verification = check_on_lobster(cases)
-    done.scenario_count = len(cases)
-    if report.unreached:
-        done.notes.append(f"No path reached: {', '.join(report.unreached)}.")
-    done.notes += [f"Warning: {text}" for text in report.warnings]
-    done.notes += report.not_tried
-    if any(each.origin != "mocked" for each in execution.history.exchanges):
-        done.notes.append(
-            "The scenarios hold real data from your tools. Read them before you share them."
+        notes.append(
+            f"Warning: {files.shown(beside)} was not updated, so its scenarios may be stale."
         )
-    if names := sorted({name for case in cases for name in case.scenario.env}):
-        done.notes.append(
-            f"The scenarios hold this machine's values of {', '.join(names)}, with secrets redacted."
-        )
-    return [draft for draft, _ in replayed]
+        try:
+            notes += kept_scenario_notes(ScenarioText(beside, path).scenarios, source, root)
+        except LobsterError as error:
+            notes.append(f"Warning: {error}")
+    return notes

@@ -107,6 +107,11 @@ def checksum(body: str) -> str:
     return hashlib.sha256(body.encode()).hexdigest()[:12]
 
 
+def file_checksum(text: str) -> str:
+    """A file's checksum. Git may change its line ends, and that is nobody's edit."""
+    return checksum(normalize(text))
+
+
 def with_header(body: str, scenarios: str | None) -> str:
     """The file's text. The checksum lets a later export see whether someone edited the body."""
     first = f"# Exported by lobster-nb (format {VERSION}, checksum {checksum(body)})."

@@ -5,7 +5,7 @@ import os
 import pytest
 from support import cli, command, steps
 
-from lobster_nb import export, mock, run
+from lobster_nb import export, lint, mock, run
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -176,3 +176,50 @@ def test_a_strict_test_of_a_run_fails_on_a_doubt(shell, fields, reason):
 def test_a_clean_run_passes_a_strict_test(shell):
     shell.run(f"%%lobster job\n{steps('true', {'approval': True})}")
     assert "Problem" not in shell.run("%lobster test --strict job").text
+
+
+def test_a_lint_warning_is_shown_by_every_test_and_fails_a_strict_one(shell, project):
+    text = steps("true", args={"unused": {"default": 1}}, name="w", colour="red")
+    (rule,) = {each.rule for each in lint(text) if each.severity == "warning"}
+    project.write("workflows/w.lobster", text)
+    for words in (["workflows", "--update"], ["workflows"]):
+        assert f"[{rule}]" in cli("test", *words).stdout
+        assert exit_codes(*words) == (0, 1)
+    shell.run(f"%%lobster job\n{text}")
+    assert f"[{rule}]" in shell.run("%lobster test job").text
+    assert f"[{rule}]" in str(shell.attempt("%lobster test --strict job").error)
+
+
+@pytest.mark.parametrize("place", ["", "elsewhere/other.lobster"])
+def test_a_run_is_compared_with_its_stored_scenarios(shell, place):
+    shell.run(f"%%lobster job\n{steps('echo one')}")
+    before = shell.run("%lobster test job")
+    shell.run(f"%lobster export job {place}")
+    after = shell.run("%lobster test job")
+    assert "1 of 1 scenario" in after.live_html
+    assert (before.text, before.html) == (after.text, after.html)
+
+    shell.run(f"%%lobster job\n{steps('echo two')}")
+    changed = shell.attempt("%lobster test job")
+    assert 'no longer passes: "straight through"' in str(changed.error)
+    assert "An export would change" in changed.live_html
+    shell.run(f"%lobster export job {place}")
+    shell.run("%lobster test job")
+
+
+def test_the_command_takes_limits(project):
+    project.write("workflows/w.lobster", steps("seq 200000"))
+    assert "--max-stdout-bytes" in cli("test", "workflows", "--update").stdout
+    assert cli("test", "workflows", "--update", "--max-stdout-bytes", 10**7).returncode == 0
+    project.write("slow/w.lobster", steps("sleep 30"))
+    project.write("mocks.py", "from lobster_nb import mock\nmock.allow('sleep')")
+    words = "test", "slow", "--mocks", "mocks.py", "--timeout-ms"
+    assert "timed out after 50 ms" in cli(*words, 50).stdout
+    assert cli(*words, 0).returncode == 2
+
+
+def test_pytest_fails_on_a_lint_error_as_the_command_does(project):
+    export_one()
+    project.write("workflows/w.lobster", steps({"run": "true", "if": False}))
+    done = command("pytest", "workflows", "-p", "no:cacheprovider")
+    assert "1 failed" in done.stdout and "[unknown-key]" in done.stdout

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from support import steps
+from support import cli, steps
 
 from lobster_nb import LobsterError, export, mock, run
-from lobster_nb.exporter.export import update_scenarios, write_export
+from lobster_nb.exporter.export import write_export
 from lobster_nb.scenarios.replay import cases_in, replay_here
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -21,8 +21,8 @@ def test_a_file_gets_scenarios_and_stays_as_it_was(project):
     text = "steps:\r\n  - {id: a, command: list}\r\n\r\n"
     project.write("workflows/w.lobster", "").write_bytes(text.encode())
     mock.command("list", json=[])
-    done = update_scenarios(run(Path("workflows/w.lobster")))
-    assert done.headline == "Updated workflows/w.scenarios.yaml with 2 scenarios."
+    done = cli("test", "workflows/w.lobster", "--update")
+    assert done.stdout.startswith("updated workflows/w.scenarios.yaml: 2 scenarios\n")
     assert Path("workflows/w.lobster").read_bytes() == text.encode()
     assert results() == {"straight through": "passed", "a fails": "passed"}
 

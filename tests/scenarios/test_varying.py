@@ -7,7 +7,7 @@ import yaml
 from support import cli, steps
 
 from lobster_nb import LobsterError, explore, export, mock, run
-from lobster_nb.exporter.checks import replayed_case
+from lobster_nb.exporter.check import replayed_case
 from lobster_nb.exporter.export import write_export
 from lobster_nb.language.source import Source
 from lobster_nb.scenarios.format import expanded_file
