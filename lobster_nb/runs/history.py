@@ -1,4 +1,4 @@
-"""All that a run has done so far: its steps, its tool calls and the answers at its gates."""
+"""All that a run has done so far: its steps, calls and answers, and the secrets among them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from lobster_nb.engine import context
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
-from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result
 from lobster_nb.tools.calls import CallLog, Exchange, StepPath
 from lobster_nb.tools.secrets import Redactor
@@ -64,10 +62,9 @@ class History(CallLog):
         self.decisions: list[Decision] = []
         self.reached: set[StepPath] = set()  # the steps that began, in any round
         self.skipped: set[StepPath] = set()  # those whose condition was false, in any round
-        self.variables_at_pause: dict[str, str] = {}  # salted hashes, by name
         self.is_partial = False  # the run began in another process, so its first calls are unknown
         # `map name=…` changes items in place, and a record must keep what its own step gave.
-        self._must_copy_results = bool(_CHANGES_ITEMS.search(program_text))
+        self._must_copy = bool(_CHANGES_ITEMS.search(program_text))
 
     def note(self, path: StepPath, event: context.Event) -> None:
         """Take in one of the engine's events."""
@@ -87,7 +84,7 @@ class History(CallLog):
             case context.Progress():
                 step.progress = event
             case context.Finished():
-                step.result = self._own_copy(event.result)
+                step.result = dict(js.plain(event.result) if self._must_copy else event.result)
                 step.reused |= event.reused
                 step.end("ok")
             case context.Skipped():
@@ -98,26 +95,9 @@ class History(CallLog):
                 step.error = event.error
                 step.end("error")
             case context.Joined():
-                self._note_joined(path, event)
-
-    def note_answer(self, pause: Pause, answer: Answer) -> None:
-        self.decisions.append(Decision(pause, answer, len(self.exchanges)))
-
-    def fail_running_steps(self) -> None:
-        for step in self.steps.values():
-            if step.status == "running":
-                step.end("error")
-
-    def _note_joined(self, path: StepPath, event: context.Joined) -> None:
-        self.join(path, event.branches, event.lost)
-        for name in event.lost:
-            self.steps[(*path, name)] = StepRecord("cancelled")
-
-    def _own_copy(self, result: Result) -> Result:
-        return dict(js.plain(result)) if self._must_copy_results else dict(result)
-
-
-# The one place where a run learns its secrets.
+                self.join(path, event.branches, event.lost)
+                for name in event.lost:
+                    self.steps[(*path, name)] = StepRecord("cancelled")
 
 
 class SecretWatch:
@@ -128,9 +108,9 @@ class SecretWatch:
     """
 
     def __init__(self, redactor: Redactor, log: CallLog) -> None:
-        self._redactor = redactor
+        self.known = redactor
         self._log = log
-        self._unread: deque[js.Value] = deque()
+        self.unread: deque[js.Value] = deque()
         self._next_call = 0
         self._seen_calls: set[int] = set()  # by identity
         self._seen_programs: set[str] = set()
@@ -140,47 +120,38 @@ class SecretWatch:
     def note(self, event: context.Event) -> None:
         match event:
             case context.Resolved():
-                self._unread.extend(event)
+                self.unread.extend(event)
             case context.Stderr():
-                self._unread.append(event.text)
+                self.unread.append(event.text)
             case context.Finished():
-                self._unread.append(event.result.get("stdout") or event.result)
+                self.unread.append(event.result.get("stdout") or event.result)
             case context.Evidence():
-                self._note_programs(event.programs)
+                # Sub-workflows have defaults and an `env:` of their own.
+                for program in event.programs[1:]:
+                    if program.text not in self._seen_programs:
+                        self._seen_programs.add(program.text)
+                        self.known.learn_program(program)
             case context.Joined():
                 with self._lock:
                     self._next_call = 0  # the log is in another order now
-
-    def _note_programs(self, programs: tuple[Program, ...]) -> None:
-        """Sub-workflows have defaults and an `env:` of their own."""
-        for program in programs[1:]:
-            if program.text not in self._seen_programs:
-                self._seen_programs.add(program.text)
-                self._redactor.learn_program(program)
-
-    def note_value(self, value: js.Value) -> None:
-        self._unread.append(value)
-
-    def note_variables(self, variables: Mapping[str, str]) -> None:
-        self._redactor.learn_variables(variables)
 
     def redactor(self) -> Redactor:
         """The redactor, once it has caught up with the run."""
         with self._lock:
             self._read_calls()
-            while self._unread:
-                self._read(self._unread.popleft())
+            while self.unread:
+                self._read(self.unread.popleft())
             for change in list(self._log.files.values()):
                 self._read(change.text)
             for text in list(self._log.state_found.values()):
                 self._read(text)
-        return self._redactor
+        return self.known
 
     def _read(self, value: js.Value) -> None:
         if isinstance(value, str):
-            self._redactor.learn_text(value)
+            self.known.learn_text(value)
         elif value:
-            self._redactor.learn_value(value)
+            self.known.learn_value(value)
 
     def _read_calls(self) -> None:
         new = self._log.exchanges[self._next_call :]
@@ -195,14 +166,14 @@ class SecretWatch:
             if exchange.reply is None:
                 self._open_calls.append(exchange)
                 continue
-            self._redactor.learn_variables(exchange.headers)
+            self.known.learn_variables(exchange.headers)
             self._read(exchange.reply.stdout)
             self._read(exchange.reply.stderr)
 
     def _read_request(self, exchange: Exchange) -> None:
         call = exchange.call
         for variables in (exchange.declared, call.env, call.headers):
-            self._redactor.learn_variables(variables)
-        self._redactor.learn_words(call.argv)
+            self.known.learn_variables(variables)
+        self.known.learn_words(call.argv)
         for value in (call.url, call.args, call.stdin):
             self._read(value)

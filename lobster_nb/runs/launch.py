@@ -1,4 +1,4 @@
-"""From a source and options to a run that is ready to start, and from a token back to its run."""
+"""`run` and `resume`: from a source and options to a run, and from a token back to its run."""
 
 from __future__ import annotations
 
@@ -15,32 +15,24 @@ from lobster_nb.errors import LobsterError, RequestError, require_posix, within_
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
-from lobster_nb.runs.answers import approval, check_answers
-from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.options import Limits, RunOptions, with_checked_stop
+from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.inputs import inputs_of
+from lobster_nb.runs.options import Limits, RunOptions, approval, check_answers, with_checked_stop
 from lobster_nb.runs.pending import tokens
-from lobster_nb.runs.pending.tokens import WAITING_RUNS
-from lobster_nb.runs.run import (
-    Run,
-    answer_gate,
-    open_token,
-    print_new_warnings,
-    raise_if_failed,
-    start,
-)
+from lobster_nb.runs.pending.store import ALREADY_ANSWERED, GateStore
+from lobster_nb.runs.run import WAITING_RUNS, Driver, Run
 from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.responder import OpenTools
 from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
-    from lobster_nb.runs.pins import Pins
+    from lobster_nb.runs.earlier import Pins
     from lobster_nb.tools.mocked.mocks import Mocks
     from lobster_nb.tools.recorded.recording import Recording
 
 
-# Mocks, recordings and the store are imported where they are needed. A plain real run needs none
+# Mocks and recordings are imported where they are needed. A plain real run needs none
 # of them, and the command's start-up time is mostly imports.
 
 
@@ -57,39 +49,44 @@ def prepare(target: Source | Path, options: RunOptions) -> Run:
             source = Source("", files.shown(source), path=source)
         known = RunOptions(name=options.name, root=options.root, real=options.real)
         known = replace(known, mocks=options.mocks, mocks_name=options.mocks_name)
-        return Run(NotStarted(source, known, error))
+        return Driver(NotStarted(source, known, error)).run
 
 
 def _ready_run(program: Program, given: RunOptions) -> Run:
     require_posix()
     options, snapshot = with_checked_stop(program, given.checked()), Snapshot()
-    recorder, replayed, pins = None, None, None
+    inputs = inputs_of(program, options)
+    warnings: list[str] = []
+    recorder, after_stop = None, None
     if options.replay:
+        from lobster_nb.runs.recorded_runs import check_replay, replay_warnings
         from lobster_nb.tools.recorded.recording import read_recording
 
-        replayed = read_recording(options.replay)
-        options, open_tools = _replaying(replayed, program, options)
+        recording = read_recording(options.replay)
+        options, open_tools = _replaying(recording, program, options)
+        warnings += replay_warnings(recording, inputs)
+        after_stop = partial(check_replay, recording=recording)
     elif options.pin is not None:
-        from lobster_nb.runs.pins import pins_from
+        from lobster_nb.runs.earlier import pins_from
 
-        pins = pins_from(options.pin, program, options)
+        pins = pins_from(program, options, inputs)
+        warnings += pins.warnings
         options = replace(options, pin=None, env=pins.stand_ins())  # and let the earlier run go
         open_tools = _tools_for(program, options, pins)
     else:
         open_tools = _tools_for(program, options)
     check_answers(program, options)
     if options.reuse:
-        from lobster_nb.runs.reuse import reuse_results
+        from lobster_nb.runs.earlier import reuse_results
 
-        options, snapshot = reuse_results(program, options, *options.reuse)
-    if pins is not None:
-        snapshot = replace(snapshot, warnings=[*snapshot.warnings, *pins.warnings])
+        options, snapshot = reuse_results(program, options, inputs)
     if options.record:
         from lobster_nb.runs.recorded_runs import Recorder
 
         recorder = Recorder.starting(options.record)
+    snapshot = replace(snapshot, warnings=[*snapshot.warnings, *warnings], inputs=inputs)
     execution = Execution(program, options, open_tools, snapshot)
-    return Run(execution, recorder=recorder, replayed=replayed)
+    return Driver(execution, recorder=recorder, after_stop=after_stop).run
 
 
 def _tools_for(program: Program, options: RunOptions, pins: Pins | None = None) -> OpenTools:
@@ -113,9 +110,9 @@ def _tools_for(program: Program, options: RunOptions, pins: Pins | None = None) 
     )
     responder = MockResponder(mocks, setting=setting).refreshed()
     if pins is not None:
-        from lobster_nb.runs.pins import PinnedResponder
+        from lobster_nb.runs.earlier import PinnedResponder
 
-        responder = PinnedResponder.over(responder, pins)
+        responder = PinnedResponder(**vars(responder), pins=pins)
     if options.real and responder.sandbox:
         raise RequestError(
             "These mocks have a sandbox, and `--real` asks for real files. Leave out one of them."
@@ -148,8 +145,6 @@ def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple
 
     As in Lobster, an id wins over a token that is given beside it.
     """
-    from lobster_nb.runs.pending.store import ALREADY_ANSWERED, GateStore
-
     if approval_id:
         token = None
         if not tokens.APPROVAL_ID.fullmatch(approval_id):
@@ -158,24 +153,22 @@ def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple
             )
     else:
         approval_id = tokens.approval_id(token or "")
-    run = WAITING_RUNS.find(approval_id)
-    waiting_token = run and open_token(run)
-    if run and waiting_token and token in (None, waiting_token):
-        return run, waiting_token
+    waiting = WAITING_RUNS.get(approval_id)
+    waiting_token = waiting and waiting.token
+    if waiting and waiting_token and token in (None, waiting_token):
+        return waiting.run, waiting_token
     if token and not tokens.is_stored(token):
         raise LobsterError(
             f"{ALREADY_ANSWERED} A run with mocks can be resumed only in the process that began it."
         )
     stored, execution = GateStore().open(approval_id, token)
+    execution.inputs = inputs_of(execution.program, execution.options)
     recorder = None
     if stored.recording:
         from lobster_nb.runs.recorded_runs import Recorder
 
         recorder = Recorder(stored.recording, is_resumed=True)
-    return Run(execution, stored.token, recorder=recorder), stored.token
-
-
-# `run` and `resume`.
+    return Driver(execution, stored.token, recorder=recorder).run, stored.token
 
 
 def source_of(given: str | Path, label: str = "source", first_line: int = 1) -> Source | Path:
@@ -212,9 +205,10 @@ def run(
         cwd=cwd,
         limits=Limits(timeout_ms, max_stdout_bytes),
     )
-    started = start(prepare(source_of(source), options))
-    print_new_warnings(started)
-    return raise_if_failed(started)
+    driver = Driver.of(prepare(source_of(source), options))
+    driver.start()
+    driver.print_new_warnings()
+    return driver.raise_if_failed()
 
 
 @within_limits()
@@ -227,5 +221,5 @@ def resume(token: str, *, approve: bool | None = None, response: object = None) 
     else:
         raise RequestError("Give either `approve` as true or false, or a `response`.")
     waiting, token = find_gate(token)
-    answer_gate(waiting, token, answer)
-    return raise_if_failed(waiting)
+    Driver.of(waiting).answer(token, answer)
+    return Driver.of(waiting).raise_if_failed()

@@ -1,9 +1,9 @@
-"""What the user asks of a run: its args, its folder, its tools and its limits."""
+"""What the user asks of a run: its args, folder, tools and limits, and its answers at gates."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lobster_nb import defaults, files
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.gates import Answer, Pause
+from lobster_nb.engine.gates import APPROVER_VARIABLE, Answer, Pause
 from lobster_nb.errors import FatalError, RequestError
-from lobster_nb.language import js
+from lobster_nb.language import js, schema
 from lobster_nb.language.program import Program
-from lobster_nb.phrases import did_you_mean, first_few
+from lobster_nb.phrases import did_you_mean
 from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
-    from lobster_nb.runs.run import Run
     from lobster_nb.tools.mocked.mocks import Mocks
 
 
@@ -31,8 +30,12 @@ class Limits(NamedTuple):
 
     def check(self) -> None:
         """Refuse a limit that is no positive number."""
-        _check_positive(self.timeout_ms, "The time limit")
-        _check_positive(self.max_stdout_bytes, "The size limit")
+        for what, value in (("time", self.timeout_ms), ("size", self.max_stdout_bytes)):
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            if value is not None and not (is_number and 0 < value < 2**53):
+                raise RequestError(
+                    f"The {what} limit should be a number above zero, not {value!r}."
+                )
 
     def start_clock(self) -> Cancel:
         """A scope that ends when the time is up. Each stretch between gates gets its own."""
@@ -82,8 +85,9 @@ class RunOptions:
     has_real_flag: bool = True  # `test` and the terminal have no `--real` to advise
     record: Path | None = None
     replay: Path | None = None
-    pin: Run | Path | None = None  # a real run or a recording, whose results serve as mocks
-    reuse: tuple[list[Run], str] | None = None  # earlier runs, and the first step to run again
+    # These two hold a `Run`, which is built on this module and so cannot be named in it.
+    pin: object = None  # a real run or the path of a recording, whose results serve as mocks
+    reuse: tuple[Sequence[object], str] | None = None  # earlier runs, and the step to start at
 
     # Changes to this process's environment. None removes a variable.
     env: Mapping[str, str | None] = field(default_factory=dict)
@@ -133,24 +137,11 @@ def folder_inside(root: Path, cwd: str | Path | None) -> Path:
     return folder
 
 
-def _check_positive(value: object, what: str) -> None:
-    if value is None:
-        return
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 2**53:
-        raise RequestError(f"{what} should be a number above zero, not {value!r}.")
-
-
 def _mapping(given: object, what: str) -> dict[str, js.Value]:
     value = to_value(given, what)
     if not isinstance(value, dict):
         raise RequestError(f"{what} should be a mapping of names to values.")
     return value
-
-
-# `--to STEP`: ending a run after one of its steps. `--from` names its step in the same way.
-
-
-_MOST_NAMED = 10
 
 
 def step_named(program: Program, name: str, flag: str) -> str:
@@ -175,7 +166,7 @@ def with_checked_stop(program: Program, options: RunOptions) -> RunOptions:
                 f"`--to {last}` comes before `--from {first}`, so nothing was run. "
                 f"Stop at `{first}` or at a later step."
             )
-    return replace(options, last=None) if last == ids[-1] else replace(options, last=last)
+    return replace(options, last=None if last == ids[-1] else last)
 
 
 def end_of(program: Program, options: RunOptions) -> int | None:
@@ -183,8 +174,42 @@ def end_of(program: Program, options: RunOptions) -> int | None:
     return None if options.last is None else program.step_ids.index(options.last) + 1
 
 
-def stop_notice(program: Program, options: RunOptions) -> str:
-    """Where the run stopped, and what it left out."""
-    left = program.step_ids[end_of(program, options) :]
-    names = first_few([f"`{name}`" for name in left], _MOST_NAMED)
-    return f"`--to` stopped the run after `{options.last}`. Not run: {names}."
+def approver() -> str:
+    """Who approves, unless the answer names someone."""
+    return os.environ.get(APPROVER_VARIABLE, "").strip()
+
+
+def approval(is_approved: bool) -> Answer:
+    """A yes or a no from the default approver."""
+    return Answer("approve" if is_approved else "reject", by=approver())
+
+
+def answer_for(pause: Pause, given: js.Value) -> Answer:
+    """What a value in `answers=` means at this gate."""
+    if pause.is_approval:
+        return approval(given is True or given == "approve")
+    # At an input gate these words decline, unless its schema takes them as a response.
+    if given in ("reject", "cancel") and schema.violations(pause.request["responseSchema"], given):
+        return Answer("cancel")
+    return Answer("respond", given)
+
+
+def check_answers(program: Program, options: RunOptions) -> None:
+    """Refuse an answer in advance that fits no gate, or that would approve real tools unseen."""
+    kinds = program.gate_ids
+    for gate, given in options.answers.items():
+        if gate not in kinds:
+            known = f"Its gates are {', '.join(kinds)}." if kinds else "It has no gates."
+            raise RequestError(f"There is no gate `{gate}`.{did_you_mean(gate, kinds)} {known}")
+        if kinds[gate] != "approval":
+            continue
+        approves = given is True or given == "approve"
+        if not (approves or given is False or given == "reject"):
+            raise RequestError(
+                f"Gate `{gate}` takes `approve` or `reject`, not {js.stringify(given)}."
+            )
+        if approves and options.real:
+            raise RequestError(
+                f"With real tools, `{gate}` cannot be approved in advance, so nothing was run. "
+                "Leave the answer out, and approve once you have seen the gate."
+            )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -13,9 +13,16 @@ from lobster_nb import files
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.inputs import Inputs, changed_inputs, inputs_at
 from lobster_nb.runs.pending.snapshot import RecordingSoFar
 from lobster_nb.tools.recorded import recording
-from lobster_nb.tools.recorded.recording import RecordedEnding, Recording, digest, digest_of_input
+from lobster_nb.tools.recorded.recording import (
+    HIDDEN,
+    RecordedEnding,
+    Recording,
+    digest,
+    digest_of_input,
+)
 from lobster_nb.tools.recorded.replay import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import without_times
@@ -77,6 +84,7 @@ class Recorder:
         if self.so_far.written and _was_edited(self.so_far):
             # What was scrubbed from that file by hand must not come back in another.
             self._note(withheld=len(self.so_far.calls), written="")
+        self._note(inputs=stored_inputs(execution) | earlier.inputs)
         self._note(calls=calls, state=state, answers=outcome.answers, is_partial=is_partial)
         if is_partial or self.so_far.withheld:
             return outcome.model_copy(update={"status": "partial"})
@@ -85,16 +93,14 @@ class Recorder:
     def _write(self, execution: Execution, outcome: RecordedEnding) -> None:
         before = self.so_far
         target, own = Path(before.target), _own_file(before)
-        calls, state = before.calls[before.withheld :], before.state
-        if before.withheld:
-            state = {}
+        calls, state = before.calls[before.withheld :], {} if before.withheld else before.state
         objection = self._why_target_stays(outcome.status)
         if objection and not calls:
             if objection != _NOT_YET:
                 execution.warn(objection)
             return
         path = own or _free_name_beside(target) if objection else target
-        recording.write_recording(path, outcome, state, map(Block, calls))
+        recording.write_recording(path, outcome, before.inputs, state, map(Block, calls))
         self._note(written=str(path), written_stamp=_stamp(path))
         if objection:
             if objection != _NOT_YET:
@@ -176,9 +182,7 @@ def _outcome_of(
     execution: Execution, redactor: Redactor, earlier: Sequence[str] = ()
 ) -> RecordedEnding:
     """`earlier` has the digests of the answers that were given in other processes."""
-    result: js.Value = execution.output
-    if execution.pause:
-        result = execution.pause.request
+    result = execution.pause.request if execution.pause else execution.output
     args = {name: digest_of_input(name, value, redactor) for name, value in execution.args.items()}
     answers = [
         digest_of_input("answer", list(each.answer), redactor)
@@ -192,6 +196,43 @@ def _outcome_of(
         answers=[*earlier, *answers],
         result=digest(without_times(js.stringify(redactor.value(result)))),
     )
+
+
+def stored_inputs(execution: Execution) -> dict[str, dict[str, str]]:
+    """The inputs of each step that made a call, as digests."""
+    redactor = execution.redactor()
+    paths = dict.fromkeys("/".join(each.path) for each in execution.history.exchanges)
+    return {path: _digests(inputs_at(execution.inputs, path), redactor) for path in paths}
+
+
+def changes_since(stored: Inputs, inputs: Inputs) -> dict[str, list[str]]:
+    """The inputs that are no longer as they were stored, by step. A secret's value is unknown."""
+    changes = {}
+    for path, old in stored.items():
+        now = {name: digest(js.stringify(value)) for name, value in inputs_at(inputs, path).items()}
+        now |= {name: HIDDEN for name in now if old.get(name) == HIDDEN}
+        if changed := changed_inputs(old, now):
+            changes[path] = changed
+    return changes
+
+
+def _digests(inputs: Mapping[str, js.Value], redactor: Redactor) -> dict[str, str]:
+    return {
+        name: digest(js.stringify(value)) if redactor.value(value) == value else HIDDEN
+        for name, value in inputs.items()
+    }
+
+
+def replay_warnings(recording: Recording, inputs: Inputs) -> list[str]:
+    """A replay serves its calls all the same. A script need not even be there."""
+    changed: dict[str, str] = {}
+    for path, names in changes_since(recording.inputs, inputs).items():
+        changed |= {name: path for name in names if name in inputs_at(inputs, path)}
+    return [
+        f"Since the recording was made, {name} has changed, so the reply of `{path}` may be out "
+        "of date. Record it again."
+        for name, path in changed.items()
+    ]
 
 
 def check_replay(execution: Execution, recording: Recording) -> None:

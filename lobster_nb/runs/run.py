@@ -1,7 +1,6 @@
-"""`Run`: what users hold. It moves an execution from gate to gate, and answers each gate once.
+"""`Run`, which users hold, and the `Driver` behind it, which moves it from gate to gate.
 
-The functions at the end of this file are the rest of the package's way in. They keep the class's
-public interface small.
+All that `Run` offers is a promise to users. The rest of the package uses `Driver.of(run)`.
 """
 
 from __future__ import annotations
@@ -10,8 +9,9 @@ import importlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,25 +23,24 @@ from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.runs import answers
-from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.history import History, StepRecord
-from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.options import Limits, RunOptions
+from lobster_nb.runs.options import Limits, answer_for, approver
 from lobster_nb.runs.pending import tokens
-from lobster_nb.runs.pending.store import describe_outcome
-from lobster_nb.runs.pending.tokens import WAITING_RUNS
-from lobster_nb.runs.pending.variables import note_variables
+from lobster_nb.runs.pending.store import GateStore, describe_outcome
 from lobster_nb.tools.calls import Call, FileChange
 from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
-    from lobster_nb.runs.pending.store import GateStore
     from lobster_nb.runs.recorded_runs import Recorder
-    from lobster_nb.tools.recorded.recording import Recording
 
 
-# The parts of a `Run` that users read: its gate, its steps, and their items as a table.
+# The paused runs of this process by their gates' ids, for as long as somebody holds them.
+WAITING_RUNS: weakref.WeakValueDictionary[str, Driver] = weakref.WeakValueDictionary()
+# A gate that is not stored would be lost with its run, so the latest are held here, by token.
+_KEPT_RUNS: dict[str, Driver] = {}
+MAX_KEPT_RUNS = 200
+_KEEPING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -55,24 +54,6 @@ class Gate:
     schema: dict[str, Any] | None
     subject: Any
     token: str = field(repr=False)
-
-
-def gate_of(pause: Pause, token: str) -> Gate:
-    """The gate holds a copy, so changing its items does not change what is approved."""
-    request = js.plain(pause.request)
-    return Gate(
-        id=pause.gate,
-        prompt=request["prompt"],
-        items=request.get("items", []),
-        preview=request.get("preview"),
-        schema=request.get("responseSchema"),
-        subject=request.get("subject"),
-        token=token,
-    )
-
-
-def kinds_of(changes: Mapping[str, FileChange]) -> dict[str, str]:
-    return {name: change.kind for name, change in changes.items()}
 
 
 class Tabular:
@@ -90,7 +71,7 @@ class Tabular:
         return self._frame("polars", strict=False)
 
     def _frame(self, library: str, **options: object) -> Any:
-        rows = list(map(_as_row, self._records()))
+        rows = [item if isinstance(item, dict) else {"value": item} for item in self._records()]
         try:
             module = importlib.import_module(library)
         except ImportError:
@@ -99,10 +80,6 @@ class Tabular:
             ) from None
         columns = dict.fromkeys(key for row in rows for key in row)
         return module.DataFrame({key: [row.get(key) for row in rows] for key in columns}, **options)
-
-
-def _as_row(item: js.Value) -> dict[str, js.Value]:
-    return item if isinstance(item, dict) else {"value": item}
 
 
 class StepResult(Tabular):
@@ -116,7 +93,7 @@ class StepResult(Tabular):
     @property
     def files(self) -> dict[str, str]:
         """In a sandbox, the files that it `added`, `changed` or `deleted`."""
-        return kinds_of(self._files)
+        return {name: change.kind for name, change in self._files.items()}
 
     @property
     def status(self) -> str:
@@ -176,18 +153,120 @@ class Steps(Mapping[str, StepResult]):
 class Run(Tabular):
     """A run of a workflow or pipeline. Answering its gate moves this same object on."""
 
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+
+    @property
+    def status(self) -> str:
+        """`ok`, `needs_approval`, `needs_input`, `cancelled` or `error`."""
+        return self._driver.state.status
+
+    @property
+    @within_limits()
+    def output(self) -> list[Any]:
+        """The result's items. Reading it raises if the run is paused or has failed."""
+        self._driver.raise_if_failed()
+        if pause := self._driver.state.pause:
+            method = "approve()" if pause.is_approval else "respond(…)"
+            message = f"The run is paused at `{pause.gate}`, so it has no output yet."
+            raise self._driver.own(LobsterError(f"{message} Call `.{method}` first."))
+        return list(js.plain(self._driver.execution.output))
+
+    @property
+    def steps(self) -> Mapping[str, StepResult]:
+        """The steps that were reached, by id. Inline stages are `stage1`, `stage2`, …."""
+        return Steps(self._driver.state.history)
+
+    @property
+    def calls(self) -> list[Call]:
+        """The tool calls, in order."""
+        return [each.call for each in self._driver.state.history.exchanges if not each.reused]
+
+    @property
+    @within_limits()
+    def gate(self) -> Gate | None:
+        """The open gate, if the run is paused."""
+        pause, token = self._driver.state.pause, self._driver.hand_out_token()
+        if pause is None or token is None:
+            return None
+        request = js.plain(pause.request)  # so changing its items does not change what is approved
+        return Gate(
+            id=pause.gate,
+            prompt=request["prompt"],
+            items=request.get("items", []),
+            preview=request.get("preview"),
+            schema=request.get("responseSchema"),
+            subject=request.get("subject"),
+            token=token,
+        )
+
+    @property
+    @within_limits()
+    def envelope(self) -> dict[str, Any]:
+        """The result as Lobster reports it to OpenClaw. While paused it holds the token."""
+        return dict(js.plain(self._driver.envelope()))
+
+    @property
+    def files(self) -> dict[str, str]:
+        """In a sandbox, the files that were `added`, `changed` or `deleted`, by their paths."""
+        return {name: change.kind for name, change in self._driver.state.history.files.items()}
+
+    def read_text(self, path: str | Path) -> str:
+        """A file as the run left it. A relative path starts at the working folder."""
+        execution = self._driver.execution
+        whole = os.path.normpath(execution.options.root / files.as_path(path))
+        return execution.tools.read_file(Path(whole))
+
+    def approve(self, by: str | None = None) -> Run:
+        """Approve the gate, and run to the next one or to the end."""
+        return self._answer(Answer("approve", by=(by or approver()).strip()))
+
+    def reject(self) -> Run:
+        """Cancel the run at its gate."""
+        return self._answer(Answer("cancel" if self.status == "needs_input" else "reject"))
+
+    def respond(self, value: object) -> Run:
+        """Answer an `input` or `ask` gate."""
+        return self._answer(Answer("respond", to_value(value, "The response")))
+
+    def __repr__(self) -> str:
+        return f"Run({self._driver.state.title!r}, status={self.status!r})"
+
+    def _records(self) -> list[js.Value]:
+        return self.output
+
+    def _answer(self, answer: Answer) -> Run:
+        self._driver.answer(self._driver.token, answer)
+        return self._driver.raise_if_failed()
+
+    # BACK DOORS
+    @property
+    def _state(self) -> Execution | NotStarted:
+        return self._driver.state
+
+    @property
+    def _execution(self) -> Execution:
+        return self._driver.execution
+
+    # END OF BACK DOORS
+
+
+class Driver:
+    """Moves an execution from gate to gate, and answers each gate once."""
+
     def __init__(
         self,
         state: Execution | NotStarted,
         token: str | None = None,
         *,
         recorder: Recorder | None = None,
-        replayed: Recording | None = None,
+        after_stop: Callable[[Execution], None] | None = None,
     ) -> None:
-        self._state = state
+        self.state = state
+        self._run: weakref.ref[Run] | None = None
         self._recorder = recorder
-        self._replayed = replayed
-        self._token: str | None = None  # of the open gate
+        self._after_stop = recorder.save if recorder else after_stop
+        self.token: str | None = None  # of the open gate
         self._answering = threading.Lock()
         self._last_answer: Answer | None = None
         self._listeners: list[Callable[[], None]] = []
@@ -195,113 +274,97 @@ class Run(Tabular):
         if token:
             self._open_gate(token)
 
-    @property
-    def status(self) -> str:
-        """`ok`, `needs_approval`, `needs_input`, `cancelled` or `error`."""
-        return self._state.status
+    @staticmethod
+    def of(run: object) -> Driver:
+        """What stands behind a run. It may come from a user, so anything else is refused."""
+        if not isinstance(run, Run):
+            raise LobsterError(
+                f"Expected a run, not a {type(run).__name__}. Run a `%%lobster` cell first."
+            )
+        return run._driver
 
     @property
-    @within_limits()
-    def output(self) -> list[Any]:
-        """The result's items. Reading it raises if the run is paused or has failed."""
-        pause = raise_if_failed(self)._state.pause
-        if pause:
-            method = "approve()" if pause.is_approval else "respond(…)"
-            message = f"The run is paused at `{pause.gate}`, so it has no output yet."
-            raise self._own(LobsterError(f"{message} Call `.{method}` first."))
-        return list(js.plain(self._execution.output))
+    def run(self) -> Run:
+        """The user's run. It is held weakly, so that dropping it removes its sandbox at once."""
+        run = self._run() if self._run else None
+        if run is None:
+            run = Run(self)
+            self._run = weakref.ref(run)
+        return run
 
-    @property
-    def steps(self) -> Mapping[str, StepResult]:
-        """The steps that were reached, by id. Inline stages are `stage1`, `stage2`, …."""
-        return Steps(self._state.history)
-
-    @property
-    def calls(self) -> list[Call]:
-        """The tool calls, in order."""
-        return [each.call for each in self._state.history.exchanges if not each.reused]
-
-    @property
-    @within_limits()
-    def gate(self) -> Gate | None:
-        """The open gate, if the run is paused."""
-        pause, token = self._state.pause, self._hand_out_token()
-        return None if pause is None or token is None else gate_of(pause, token)
-
-    @property
-    @within_limits()
-    def envelope(self) -> dict[str, Any]:
-        """The result as Lobster reports it to OpenClaw. While paused it holds the token."""
-        return dict(js.plain(envelope_of(self)))
-
-    @property
-    def files(self) -> dict[str, str]:
-        """In a sandbox, the files that were `added`, `changed` or `deleted`, by their paths."""
-        return kinds_of(self._state.history.files)
-
-    def read_text(self, path: str | Path) -> str:
-        """A file as the run left it. A relative path starts at the working folder."""
-        execution = self._execution
-        whole = os.path.normpath(execution.options.root / files.as_path(path))
-        return execution.tools.read_file(Path(whole))
-
-    def approve(self, by: str | None = None) -> Run:
-        """Approve the gate, and run to the next one or to the end."""
-        return self._answer_or_raise(Answer("approve", by=(by or answers.approver()).strip()))
-
-    def reject(self) -> Run:
-        """Cancel the run at its gate."""
-        if self.status == "needs_input":
-            return self._answer_or_raise(Answer("cancel"))
-        return self._answer_or_raise(Answer("reject"))
-
-    def respond(self, value: object) -> Run:
-        """Answer an `input` or `ask` gate."""
-        return self._answer_or_raise(Answer("respond", to_value(value, "The response")))
-
-    def __repr__(self) -> str:
-        return f"Run({self._state.title!r}, status={self.status!r})"
-
-    def _records(self) -> list[js.Value]:
-        return self.output
-
-    def _own(self, error: LobsterError) -> LobsterError:
-        error.run = self
+    def own(self, error: LobsterError) -> LobsterError:
+        error.run = self.run
         return error
 
     @property
-    def _execution(self) -> Execution:
-        if isinstance(self._state, NotStarted):
-            raise self._own(self._state.error).with_traceback(None)
-        return self._state
+    def execution(self) -> Execution:
+        """If the run did not start, this raises the reason."""
+        if isinstance(self.state, NotStarted):
+            raise self.own(self.state.error).with_traceback(None)
+        return self.state
 
     @cached_property
     def _store(self) -> GateStore:
-        from lobster_nb.runs.pending.store import GateStore
-
         return GateStore()
 
     @property
     def _stores_gates(self) -> bool:
         """Mocks are Python objects, so only a wholly real run can go on in another process."""
-        return self._execution.tools.responder is None
+        return self.execution.tools.responder is None
 
-    def _answer_or_raise(self, answer: Answer) -> Run:
-        self._answer(self._token, answer)
-        return raise_if_failed(self)
+    @property
+    def last_outcome(self) -> str:
+        """What became of the gate that was answered last, if any was."""
+        return describe_outcome(self._last_answer, self.execution) if self._last_answer else ""
 
-    def _start(self) -> None:
-        execution = self._execution
+    def envelope(self) -> dict[str, js.Value]:
+        """Unlike `Run.envelope` it is no copy, which matters for a large result."""
+        if self.state.error:
+            return gates.error_envelope(self.state.error)
+        execution, token = self.execution, self.hand_out_token()
+        request = None
+        if execution.pause and token:
+            request = execution.pause.request | {"resumeToken": token}
+            if execution.pause.is_approval:
+                request["approvalId"] = tokens.approval_id(token)
+        return gates.envelope(execution.status, execution.output, request)
 
-        def begin() -> None:
-            # Better to fail now than after the first steps, at a gate that cannot be saved.
-            if self._stores_gates and execution.program.gate_ids and not execution.options.ask_now:
-                self._store.check_writable()
-            execution.start()
+    def raise_if_failed(self) -> Run:
+        if self.state.error:
+            raise self.own(self.state.error).with_traceback(None)
+        return self.run
 
-        self._move(begin)
+    def print_new_warnings(self) -> None:
+        """For callers that show no card."""
+        warnings = self.state.warnings
+        for text in warnings[self._warnings_printed :]:
+            print(f"warning: {text}", file=sys.stderr)
+        self._warnings_printed = len(warnings)
 
-    def _answer(self, token: str | None, answer: Answer, options: RunOptions | None = None) -> None:
+    def on_change(self, listener: Callable[[], None]) -> Callable[[], None]:
+        """Call `listener` at each answer and each stop. Returns the way to undo this."""
+        self._listeners.append(listener)
+        return partial(self._listeners.remove, listener)
+
+    def start(self) -> Run:
+        """Run to the first open gate or to the end. A failure is kept in the run, not raised."""
+        if isinstance(self.state, Execution):
+            with self._moving() as execution:
+                # Better to fail now than after the first steps, at a gate that cannot be saved.
+                may_pause = execution.program.gate_ids and not execution.options.ask_now
+                if self._stores_gates and may_pause:
+                    self._store.check_writable()
+                execution.start()
+        return self.run
+
+    def answer(
+        self,
+        token: str | None,
+        answer: Answer,
+        *,
+        limits: Limits | None = None,
+        exits_at_a_gate: bool = False,
+    ) -> None:
         """Answer the gate that this token names. A refused answer is raised, and changes nothing.
 
         Two answers may race, from two threads or from two processes. The lock settles the first
@@ -309,56 +372,64 @@ class Run(Tabular):
         second, and is held until the run stops again. An answer names its gate by token, so the
         loser of a race can never answer the run's next gate by accident.
         """
+        options = replace(self.state.options, exits_at_a_gate=exits_at_a_gate)
+        if limits:
+            limits.check()
+            options = replace(options, limits=limits)
         with ExitStack() as claim:
             try:
                 with self._answering:
                     self._close_gate(token, answer, claim)
             except LobsterError as error:
-                raise self._own(error) from None
+                raise self.own(error) from None
             try:
-                self._move(partial(self._go_on, answer, options))
+                with self._moving() as execution:
+                    self._announce_change()
+                    execution.answer(answer, options)
             finally:
                 if token and tokens.is_stored(token):
-                    self._store.outcomes.keep(tokens.approval_id(token), last_outcome(self))
-
-    def _go_on(self, answer: Answer, options: RunOptions | None) -> None:
-        self._announce_change()
-        self._execution.answer(answer, options)
+                    self._store.keep_outcome(tokens.approval_id(token), self.last_outcome)
 
     def _announce_change(self) -> None:
         for listener in list(self._listeners):
             listener()
 
     def _close_gate(self, token: str | None, answer: Answer, claim: ExitStack) -> None:
-        pause = self._state.pause
-        if token is None or token != self._token or pause is None:
-            raise LobsterError(f"This gate is already answered: the run is now {self.status}.")
+        pause = self.state.pause
+        if token is None or token != self.token or pause is None:
+            raise LobsterError(
+                f"This gate is already answered: the run is now {self.state.status}."
+            )
         try:
             gates.check_answer(pause, answer)
         except RequestError as error:
             raise RequestError(f"{error.message} The gate is still open.") from None
         if tokens.is_stored(token):
-            if len(self._execution.program.gate_ids) > 1 and answer.goes_on:
+            if len(self.execution.program.gate_ids) > 1 and answer.goes_on:
                 self._store.check_writable()  # for the next gate
             claim.enter_context(self._store.claimed(token))
-        self._token, self._last_answer = None, answer
-        WAITING_RUNS.remove(token)
+        self.token, self._last_answer = None, answer
+        with _KEEPING:
+            WAITING_RUNS.pop(tokens.approval_id(token), None)
+            _KEPT_RUNS.pop(token, None)
 
-    def _move(self, first_move: Callable[[], None]) -> None:
-        """Make the move, and go on past each gate whose answer is at hand."""
-        execution = self._execution
+    @contextmanager
+    def _moving(self) -> Iterator[Execution]:
+        """After the move that the block makes, go on past each gate whose answer is at hand."""
+        execution = self.execution
         try:
             with within_limits():
-                first_move()
+                yield execution
                 self._pass_answered_gates()
         except LobsterError as error:
             execution.fail(error)
         finally:
-            self._settle_recording()
+            if self._after_stop:
+                self._after_stop(execution)
             self._announce_change()
 
     def _pass_answered_gates(self) -> None:
-        execution = self._execution
+        execution = self.execution
         while execution.pause:
             answer = self._answer_at_hand(execution.pause)
             if answer is None:
@@ -368,17 +439,17 @@ class Run(Tabular):
             execution.answer(answer)
 
     def _answer_at_hand(self, pause: Pause) -> Answer | None:
-        options, stages = self._execution.options, self._execution.program.stages
+        options, stages = self.execution.options, self.execution.program.stages
         if pause.gate in options.answers:
-            return answers.answer_for(pause, options.answers[pause.gate])
+            return answer_for(pause, options.answers[pause.gate])
         must_pause = stages and stages[pause.stage or 0].option("emit")
         if options.ask_now and not must_pause:
             return options.ask_now(pause)
         return None
 
     def _new_token(self) -> str:
-        execution = self._execution
-        note_variables(execution)
+        execution = self.execution
+        execution.note_variables()
         if self._stores_gates:
             recording = None
             if self._recorder:  # first, since the gate keeps what was written and where
@@ -393,104 +464,59 @@ class Run(Tabular):
         return tokens.new_token(is_stored=False)
 
     def _open_gate(self, token: str) -> None:
-        self._token = token
-        WAITING_RUNS.add(token, self)
+        self.token = token
+        WAITING_RUNS[tokens.approval_id(token)] = self
 
-    def _hand_out_token(self) -> str | None:
-        token = self._token
-        if token:
-            WAITING_RUNS.keep(token, self)
+    def hand_out_token(self) -> str | None:
+        """The open gate's token, for somebody who may keep it and drop the run."""
+        token = self.token
+        if token and not tokens.is_stored(token):
+            with _KEEPING:
+                _KEPT_RUNS[token] = self
+                if len(_KEPT_RUNS) > MAX_KEPT_RUNS:
+                    del _KEPT_RUNS[next(iter(_KEPT_RUNS))]
         return token
 
-    def _settle_recording(self) -> None:
-        """Save the calls of a run that is recorded, or check the result of one that is replayed."""
-        if self._recorder:
-            self._recorder.save(self._execution)
-        if self._replayed:
-            from lobster_nb.runs.recorded_runs import check_replay
 
-            check_replay(self._execution, self._replayed)
-
-
+# BACK DOORS
 def state_of(run: Run) -> Execution | NotStarted:
-    """What stands behind a run. It may come from a user, so anything else is refused."""
-    if not isinstance(run, Run):
-        raise LobsterError(
-            f"Expected a run, not a {type(run).__name__}. Run a `%%lobster` cell first."
-        )
-    return run._state
+    return Driver.of(run).state
 
 
 def execution_of(run: Run) -> Execution:
-    """The run's execution. If the run did not start, this raises the reason."""
-    return run._execution
+    return Driver.of(run).execution
 
 
 def open_token(run: Run) -> str | None:
-    """The token of the gate at which the run waits."""
-    return run._token
+    return Driver.of(run).token
 
 
 def start(run: Run) -> Run:
-    """Run to the first open gate or to the end. A failure is kept in the run, not raised."""
-    if isinstance(run._state, Execution):
-        run._start()
-    return run
+    return Driver.of(run).start()
 
 
-def answer_gate(
-    run: Run,
-    token: str | None,
-    answer: Answer,
-    *,
-    limits: Limits | None = None,
-    exits_at_a_gate: bool = False,
-) -> None:
-    """Answer one gate, with other limits if given. Only a refused answer is raised."""
-    options = replace(run._state.options, exits_at_a_gate=exits_at_a_gate)
-    if limits:
-        limits.check()
-        options = replace(options, limits=limits)
-    run._answer(token, answer, options)
+def answer_gate(run: Run, token: str | None, answer: Answer, **options: Any) -> None:
+    Driver.of(run).answer(token, answer, **options)
 
 
 def on_change(run: Run, listener: Callable[[], None]) -> Callable[[], None]:
-    """Call `listener` when anyone answers the run's gate, and when the run stops.
-
-    Returns the way to undo this.
-    """
-    run._listeners.append(listener)
-    return partial(run._listeners.remove, listener)
+    return Driver.of(run).on_change(listener)
 
 
 def last_outcome(run: Run) -> str:
-    """What became of the gate that was answered last, if any was."""
-    return "" if run._last_answer is None else describe_outcome(run._last_answer, run._execution)
+    return Driver.of(run).last_outcome
 
 
 def envelope_of(run: Run) -> dict[str, js.Value]:
-    """Lobster's envelope. Unlike `Run.envelope` it is no copy, which matters for a large result."""
-    if run._state.error:
-        return gates.error_envelope(run._state.error)
-    execution, token = run._execution, run._hand_out_token()
-    request = None
-    if execution.pause and token:
-        request = execution.pause.request | {"resumeToken": token}
-        if execution.pause.is_approval:
-            request["approvalId"] = tokens.approval_id(token)
-    return gates.envelope(execution.status, execution.output, request)
+    return Driver.of(run).envelope()
 
 
 def print_new_warnings(run: Run) -> None:
-    """For callers that show no card."""
-    warnings = run._state.warnings
-    for text in warnings[run._warnings_printed :]:
-        print(f"warning: {text}", file=sys.stderr)
-    run._warnings_printed = len(warnings)
+    Driver.of(run).print_new_warnings()
 
 
 def raise_if_failed(run: Run) -> Run:
-    error = run._state.error
-    if error:
-        raise run._own(error).with_traceback(None)
-    return run
+    return Driver.of(run).raise_if_failed()
+
+
+# END OF BACK DOORS

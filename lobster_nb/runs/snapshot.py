@@ -12,9 +12,8 @@ from lobster_nb.language import js
 from lobster_nb.language.references import Result
 from lobster_nb.language.source import Source
 from lobster_nb.runs.children import ChildKey
+from lobster_nb.runs.inputs import Inputs
 from lobster_nb.tools.calls import Exchange
-
-# What a run with `--from` has taken over, and how much of that still holds.
 
 
 class Question(NamedTuple):
@@ -25,9 +24,10 @@ class Question(NamedTuple):
     calls_before: int  # how many calls its own step had made by then
 
     def was_answered_with(self, response: js.Value) -> bool:
+        """The order of keys does not count, and true is not 1."""
         if self.response is js.UNDEFINED:
             return False
-        return _is_same(self.response, response)
+        return js.stringify_sorted(self.response) == js.stringify_sorted(response)
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,7 @@ class Reused:
 
     @property
     def results(self) -> dict[str, Result]:
-        results: dict[str, Result] = {}
-        for step in self.steps.values():
-            results.update(step.results)
-        return results
+        return {id: each for step in self.steps.values() for id, each in step.results.items()}
 
     @property
     def pauses(self) -> list[Pause]:
@@ -63,11 +60,8 @@ class Reused:
 
     def question_at(self, name: str, pause: Pause) -> Question | None:
         """The earlier form of this pause of the step `name`."""
-        if name in self.steps:
-            for question in self.steps[name].questions:
-                if question.pause.stage == pause.stage:
-                    return question
-        return None
+        questions = self.steps[name].questions if name in self.steps else ()
+        return next((each for each in questions if each.pause.stage == pause.stage), None)
 
     def before(self, name: str) -> Reused:
         """Without this step and those after it."""
@@ -75,18 +69,9 @@ class Reused:
         return replace(self, steps={each: self.steps[each] for each in names[: names.index(name)]})
 
 
-def _is_same(old: js.Value, new: js.Value) -> bool:
-    """Equality as JSON has it: the order of keys does not count, and true is not 1."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old.keys() == new.keys() and all(_is_same(old[key], new[key]) for key in old)
-    if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(_is_same, old, new))
-    return js.stringify(old) == js.stringify(new)
-
-
 @dataclass(frozen=True)
 class Snapshot:
-    """What an execution takes over from an earlier one. A fresh run has an empty snapshot."""
+    """All that an execution is handed besides its program, options and tools."""
 
     # From a stored gate: where the run waits, and the sub-workflows that were approved with it.
     pause: Pause | None = None
@@ -97,3 +82,4 @@ class Snapshot:
     is_partial: bool = False  # some earlier calls are unknown
     warnings: Sequence[str] = ()  # about what is reused, or is not
     secrets: Mapping[str, str] = field(default_factory=dict)  # names by value, from `known_in`
+    inputs: Inputs = field(default_factory=dict)  # what its steps depend on, for later runs

@@ -7,8 +7,7 @@ from support import steps
 from lobster_nb import LobsterError, explore, export, resume, run
 from lobster_nb.runs.not_started import NotStarted
 from lobster_nb.runs.options import Limits
-from lobster_nb.runs.pending.tokens import MAX_KEPT_RUNS
-from lobster_nb.runs.run import answer_gate, execution_of, on_change, state_of
+from lobster_nb.runs.run import MAX_KEPT_RUNS, answer_gate, on_change, state_of
 
 pytestmark = pytest.mark.usefixtures("project")
 GATED = steps({"approval": True}, "echo done")
@@ -53,13 +52,6 @@ def test_a_source_that_does_not_load_is_a_run_that_did_not_start():
             use(failed)
     with pytest.raises(LobsterError, match="the run is now error"):
         failed.approve()
-
-
-def test_an_execution_cannot_be_changed_from_outside():
-    execution = execution_of(run(GATED))
-    assert [name for name in vars(execution) if not name.startswith("_")] == []
-    with pytest.raises(AttributeError):
-        execution.status = "ok"
 
 
 def test_a_refused_answer_leaves_the_limits_as_they_were():

@@ -93,9 +93,6 @@ class _ReusedStep(_Part):
     results: dict[str, dict[str, Any]]
     questions: list[_Question]
 
-    def step(self) -> ReusedStep:
-        return ReusedStep(self.results, [], [each.question() for each in self.questions])
-
 
 class RecordingSoFar(_Part):
     """A `--record` that is under way. A stamp tells whether a file is still as it was."""
@@ -107,6 +104,7 @@ class RecordingSoFar(_Part):
     calls: list[dict[str, Any]] = []  # as they are stored, with secrets hidden
     state: dict[str, str] = {}
     answers: list[str] = []  # their digests
+    inputs: dict[str, dict[str, str]] = {}  # likewise
     withheld: int = 0  # the first calls, which were edited by hand and are not written again
     is_partial: bool = False  # it reused steps whose calls are unknown
 
@@ -145,11 +143,8 @@ class StoredGate(_Part):
             raise ValueError("the gate is not one of its workflow's")
         if self.last not in (None, *program.step_ids[position:]):
             raise ValueError("the step to stop at is not ahead of the gate")
-        name = self.notebook_name
-        if self.version == 1:  # it kept only the title
-            name = self.name
         options = RunOptions(
-            name=name,
+            name=self.name if self.version == 1 else self.notebook_name,  # 1 kept only the title
             args=self.args,
             root=Path(self.root),
             cwd=Path(self.cwd),
@@ -158,14 +153,19 @@ class StoredGate(_Part):
             real=True,
         )
         pinned = {(each.parent, each.reference): each.file.source() for each in self.children}
-        reused = Reused({each.id: each.step() for each in self.reused}, self.args)
+        steps = {
+            step.id: ReusedStep(step.results, [], [each.question() for each in step.questions])
+            for step in self.reused
+        }
         execution = Execution(
             replace(program, places=places),
             options,
             partial(RealTools, root=options.root),
-            Snapshot(pause, pinned, reused, is_partial=True, secrets=self.secrets),
+            Snapshot(
+                pause, pinned, Reused(steps, self.args), is_partial=True, secrets=self.secrets
+            ),
         )
-        execution.history.variables_at_pause = self.variables
+        execution.variables_at_pause = self.variables
         return execution
 
 
@@ -182,7 +182,7 @@ def stored_text(
     # data holds are listed, so the list adds no secret to the file.
     secrets = execution.redactor().known_in(js.stringify(data))
     stored = {"version": VERSION, "token": token, "created": created, **data, "secrets": secrets}
-    stored["variables"] = dict(execution.history.variables_at_pause)
+    stored["variables"] = dict(execution.variables_at_pause)
     if recording:
         loses_calls = any(step.calls for step in _reused_ahead(execution).values())
         stored["recording"] = dict(recording, is_partial=recording.is_partial or loses_calls)
@@ -190,7 +190,7 @@ def stored_text(
 
 
 def _run_data(execution: Execution) -> dict[str, Any]:
-    program, options, snapshot = execution.program, execution.options, execution.snapshot()
+    program, options = execution.program, execution.options
     return {
         "name": execution.title,
         "notebook_name": options.name,
@@ -198,13 +198,13 @@ def _run_data(execution: Execution) -> dict[str, Any]:
         "lines": [{"step": list(path), "line": at.line} for path, at in program.places.items()],
         "children": [
             {"parent": parent, "reference": reference, "file": dict(_Text.of(source, source.text))}
-            for (parent, reference), source in snapshot.pinned.items()
+            for (parent, reference), source in execution.children.pinned.items()
         ],
         "args": dict(options.args),
         "root": str(options.root),
         "cwd": str(options.folder),
         **options.limits._asdict(),
-        "pause": vars(snapshot.pause),
+        "pause": vars(execution.pause),
         "last": options.last,
         "reused": [_reused_data(name, step) for name, step in _reused_ahead(execution).items()],
     }

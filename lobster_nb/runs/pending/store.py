@@ -28,9 +28,8 @@ from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.snapshot import VERSION, RecordingSoFar, StoredGate, stored_text
 from lobster_nb.tools.real.tools import state_folder
 
-# What became of an answered gate, for whoever comes to it too late.
-
-
+ALREADY_ANSWERED = "This gate is already answered, or was never here. Run the workflow again."
+_MAX_RECORD_BYTES = 2**30
 MAX_OUTCOMES = 200
 _MAX_LENGTH = 1000
 _ANSWERS = {
@@ -59,29 +58,6 @@ def describe_outcome(answer: Answer, execution: Execution) -> str:
     return execution.redactor().text(text)[:_MAX_LENGTH]
 
 
-class Outcomes:
-    """The latest outcomes, as one sentence in a file for each gate.
-
-    No answer depends on them, so a file that cannot be written or read is passed over.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def keep(self, approval_id: str, text: str) -> None:
-        with suppress(LobsterError, OSError):
-            files.write_atomically({self._folder / f"{approval_id}.txt": text}, private=True)
-            for path in oldest_first(list(self._folder.glob("*.txt")))[:-MAX_OUTCOMES]:
-                path.unlink(missing_ok=True)
-
-    def find(self, approval_id: str) -> str:
-        """The outcome, or nothing if it is not known."""
-        try:
-            return files.read_text(self._folder / f"{approval_id}.txt")
-        except LobsterError:
-            return ""
-
-
 def oldest_first(paths: list[Path]) -> list[Path]:
     """By when they were written, less any that another process has removed meanwhile."""
     written = {}
@@ -89,10 +65,6 @@ def oldest_first(paths: list[Path]) -> list[Path]:
         with suppress(OSError):
             written[path] = path.lstat().st_mtime_ns
     return sorted(written, key=written.__getitem__)
-
-
-ALREADY_ANSWERED = "This gate is already answered, or was never here. Run the workflow again."
-_MAX_RECORD_BYTES = 2**30
 
 
 class Pending(NamedTuple):
@@ -105,9 +77,11 @@ class Pending(NamedTuple):
 
 
 class GateStore:
+    """The waiting gates in Lobster's state folder, and what became of the latest answered ones."""
+
     def __init__(self) -> None:
         self.folder = state_folder(os.environ).absolute() / "lobster-nb-gates"
-        self.outcomes = Outcomes(self.folder / "answered")
+        self._outcomes = self.folder / "answered"
 
     def _path(self, approval_id: str, suffix: str = ".json") -> Path:
         return self.folder / f"{approval_id}{suffix}"
@@ -223,7 +197,7 @@ class GateStore:
             except LobsterError as error:
                 if path.exists():
                     found.append(Pending(path.stem, "damaged", None, str(error)))
-        return sorted(found, key=_created)
+        return sorted(found, key=lambda gate: gate.stored.created if gate.stored else 0)
 
     def outcome(self, approval_id: str) -> str:
         """What became of a gate that no longer waits, or nothing if that is not known."""
@@ -236,7 +210,16 @@ class GateStore:
             )
         if state == "running":
             return "The run is going on in the process that answered it."
-        return self.outcomes.find(approval_id)
+        with suppress(LobsterError):
+            return files.read_text(self._outcomes / f"{approval_id}.txt")
+        return ""
+
+    def keep_outcome(self, approval_id: str, text: str) -> None:
+        """For whoever comes to the gate too late. No answer depends on it, so it may fail."""
+        with suppress(LobsterError, OSError):
+            files.write_atomically({self._outcomes / f"{approval_id}.txt": text}, private=True)
+            for path in oldest_first(list(self._outcomes.glob("*.txt")))[:-MAX_OUTCOMES]:
+                path.unlink(missing_ok=True)
 
     def _why_gone(self, approval_id: str, *, by_token: bool) -> LobsterError:
         message, outcome = ALREADY_ANSWERED, self.outcome(approval_id)
@@ -284,10 +267,6 @@ def _workflow_marks(path: Path) -> set[tuple[str, ...]]:
     except (LobsterError, ValueError, RecursionError, LookupError, TypeError):
         return set()
     return marks
-
-
-def _created(gate: Pending) -> float:
-    return 0 if gate.stored is None else gate.stored.created
 
 
 def _read(path: Path) -> tuple[StoredGate, Execution]:

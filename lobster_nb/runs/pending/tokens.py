@@ -1,22 +1,12 @@
-"""The paused runs of this process, so that a token leads back to its run."""
+"""Resume tokens. A token starts with its gate's short id, and says whether the gate is stored."""
 
 from __future__ import annotations
 
 import os
 import re
 import shlex
-import threading
-from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
 
 from lobster_nb.errors import LobsterError, RequestError
-
-if TYPE_CHECKING:
-    from lobster_nb.runs.run import Run
-
-
-# Resume tokens. A token starts with its gate's short id, and says whether the gate is stored.
-
 
 _TOKEN = re.compile(r"lnb1([rm])_([0-9a-f]{8})[0-9a-f]{24}")
 _DEAD_END = re.compile(r"lnb1m_[0-9a-f]{32}_((?:[0-9a-f]{2})+)")
@@ -60,42 +50,3 @@ def approval_id(token: str) -> str:
 
 def is_stored(token: str) -> bool:
     return _parts(token)[1] == "r"
-
-
-MAX_KEPT_RUNS = 200
-
-
-class WaitingRuns:
-    """Finds a run by its gate's id for as long as somebody holds the run.
-
-    A run whose gate is not stored would be lost when its holder drops it, although they may have
-    kept the token. So such a run is also kept here once its token has been read, up to a bound.
-    """
-
-    def __init__(self) -> None:
-        self._by_id: WeakValueDictionary[str, Run] = WeakValueDictionary()
-        self._kept: dict[str, Run] = {}  # the oldest first
-        self._lock = threading.Lock()
-
-    def add(self, token: str, run: Run) -> None:
-        self._by_id[approval_id(token)] = run
-
-    def keep(self, token: str, run: Run) -> None:
-        """Note that the token has been handed out."""
-        if is_stored(token):
-            return
-        with self._lock:
-            self._kept[token] = run
-            if len(self._kept) > MAX_KEPT_RUNS:
-                del self._kept[next(iter(self._kept))]
-
-    def remove(self, token: str) -> None:
-        with self._lock:
-            self._by_id.pop(approval_id(token), None)
-            self._kept.pop(token, None)
-
-    def find(self, approval_id: str) -> Run | None:
-        return self._by_id.get(approval_id)
-
-
-WAITING_RUNS = WaitingRuns()

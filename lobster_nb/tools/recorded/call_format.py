@@ -152,10 +152,7 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
         # Only a secret's own characters made it a script, so in a replay it is one program.
         if script and argv[2] != script and (plain := plain_command(argv[2], call.env)):
             argv, script = redactor.words(plain), None
-        if script:
-            kind, text = "shell", argv[2]
-        else:
-            kind, text = "command", shlex.join(argv)
+        kind, text = ("shell", argv[2]) if script else ("command", shlex.join(argv))
         extras = {
             kind: text,
             "env": redactor.variables(_relevant_env(exchange, script or "")),
@@ -185,9 +182,7 @@ def _relevant_env(exchange: Exchange, script: str) -> dict[str, str]:
 def _store_reply(reply: Reply, call: Call, redactor: Redactor) -> dict[str, js.Value]:
     """A reply's fields. Output is stored as a value only if that gives back the very same text."""
     stdout = redactor.text(reply.stdout)
-    fields: dict[str, js.Value] = {}
-    if stdout:
-        fields["stdout"] = stdout
+    fields: dict[str, js.Value] = {"stdout": stdout} if stdout else {}
     value: js.Value = js.UNDEFINED
     if len(stdout) < _MAX_STRUCTURED_BYTES:
         value = js.parse_or_undefined(stdout)
@@ -221,8 +216,5 @@ def read_entries(stored: Mapping[str, str]) -> dict[Entry, str]:
         if not _STORED_ENTRY.fullmatch(name):
             raise ValueError(f"`{name}` should name a state file, as in `state/inbox.json`.")
         store, _, file = name.partition("/")
-        if store == "state":
-            entries[Entry("state", file)] = text
-        else:
-            entries[Entry("cache", file)] = text
+        entries[Entry("state" if store == "state" else "cache", file)] = text
     return entries

@@ -17,8 +17,13 @@ from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stor
 from lobster_nb.tools.replies import json_text
 from lobster_nb.tools.secrets import Redactor
 
+VERSION = 3
+_HEADER = "# Tool calls recorded by lobster-nb.\n"
+# Output is easier to edit as a value, and far quicker to write and to read as text.
+_MAX_BYTES_AS_VALUES = 50_000
+_MAX_DEPTH_AS_VALUE = 50
 # Stands for an input that holds a secret. A short password could be guessed from its digest.
-_HIDDEN = "hidden"
+HIDDEN = "hidden"
 
 
 class RecordedEnding(Stored):
@@ -46,7 +51,7 @@ class RecordedEnding(Stored):
 
 def _agree(recorded: Iterable[str], replayed: Iterable[str]) -> bool:
     pairs = zip(recorded, replayed, strict=False)
-    return all(before == now or _HIDDEN in (before, now) for before, now in pairs)
+    return all(before == now or HIDDEN in (before, now) for before, now in pairs)
 
 
 def digest(text: str) -> str:
@@ -56,21 +61,12 @@ def digest(text: str) -> str:
 def digest_of_input(name: str, value: js.Value, redactor: Redactor) -> str:
     """An arg or an answer. Its name may be what marks it as a secret."""
     text = js.stringify({name: value})
-    return _HIDDEN if js.stringify(redactor.value({name: value})) != text else digest(text)
-
-
-# The file of a recording: its format, and how it is read and written.
-
-
-VERSION = 2
-_HEADER = "# Tool calls recorded by lobster-nb.\n"
-# Output is easier to edit as a value, and far quicker to write and to read as text.
-_MAX_BYTES_AS_VALUES = 50_000
-_MAX_DEPTH_AS_VALUE = 50
+    return HIDDEN if js.stringify(redactor.value({name: value})) != text else digest(text)
 
 
 class Recording(Calls):
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
+    inputs: dict[str, dict[str, str]] = {}  # digests, by step and by name; since version 3
     run: RecordedEnding | None = None
 
 
@@ -83,12 +79,18 @@ def read_recording(path: Path) -> Recording:
 
 
 def write_recording(
-    path: Path, outcome: RecordedEnding, state: js.Value, calls: Iterable[Block]
+    path: Path,
+    outcome: RecordedEnding,
+    inputs: dict[str, dict[str, str]],
+    state: js.Value,
+    calls: Iterable[Block],
 ) -> None:
     body = Block(calls=list(_compact(calls)))
     if state:
         body = Block(state=Block(state), **body)
     run = Block(outcome.model_dump(exclude_defaults=True), checksum=_checksum(body))
+    if inputs:
+        body["inputs"] = Block({step: Block(each) for step, each in inputs.items()})
     files.write_atomically({path: _HEADER + dump(Block(version=VERSION, run=run, **body))})
 
 

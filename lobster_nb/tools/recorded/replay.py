@@ -37,6 +37,8 @@ from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
 
 _SHOWN_WIDTH = 300
 _LONGEST_WAIT_SECONDS = 3600
+# How far a concurrent call may be from its stored place, if its text differs too.
+_LOOKAHEAD = 16
 
 
 class Calls(Stored):
@@ -219,9 +221,7 @@ class Replay:
         """Say why a call has no answer, and show how it differs from the nearest recorded one."""
 
         def shown(stored: StoredCall) -> tuple[str, str]:
-            texts = stored.request, request_text(call, stored.env)
-            before, after = (self._redactor.text(text).replace("\x1f", " ") for text in texts)
-            return before, after
+            return self._shown(stored.request), self._shown(request_text(call, stored.env))
 
         def likeness(stored: StoredCall) -> tuple[float, bool, int]:
             """Rank by similar words and the same step, then by being unused, then by shared input."""
@@ -232,7 +232,7 @@ class Replay:
                 ratio += 0.1
             return ratio, id(stored) in unused, shared
 
-        name = self._redactor.text(heading(call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
+        name = self._shown(heading(call))[:_SHOWN_WIDTH]
         if any(self._matches(each, call) for each in self.calls):
             return f"`{name}` is called more often than it was recorded, so it was not run.{self._due()}"
         if not self.calls:
@@ -244,20 +244,16 @@ class Replay:
             f"This call is not recorded, so it was not run. The nearest is:\n{changes}{self._due()}"
         )
 
+    def _shown(self, text: str) -> str:
+        return self._redactor.text(text).replace("\x1f", " ")
+
     def _due(self) -> str:
         """A line that names the stored call whose turn it was, if one is left."""
         due = next((each for each in list(self.unused.values()) if not each.unfinished), None)
         if due is None:
             return ""
-        name = self._redactor.text(heading(due.call)).replace("\x1f", " ")[:_SHOWN_WIDTH]
+        name = self._shown(heading(due.call))[:_SHOWN_WIDTH]
         return f"\nThe call that was due next is `{name}`."
-
-
-# A replay that knows a call by its place, to learn what differs from one run to the next.
-
-
-# How far a concurrent call may be from its stored place, if its text differs too.
-_LOOKAHEAD = 16
 
 
 def _kind(call: Call) -> tuple[str | None, ...]:
@@ -273,7 +269,8 @@ def _kind(call: Call) -> tuple[str | None, ...]:
 class LenientReplay(Replay):
     """Answers a call with the likest of the next stored calls of its kind.
 
-    Its place is its turn among those. Steps are no guide, since an export may rename them.
+    This shows what differs from one run to the next. A call's place is its turn among those.
+    Steps are no guide, since an export may rename them.
     """
 
     @cached_property

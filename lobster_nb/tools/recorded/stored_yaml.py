@@ -1,4 +1,10 @@
-"""Reading and writing our own versioned YAML files."""
+"""Reading and writing our own versioned YAML files.
+
+They are written for people to read in a diff, with indented lists and named anchors. PyYAML's
+emitter looks at each character in Python, which takes minutes for a large recording, and its C
+emitter cannot indent lists. Ours handles each text as a whole. It lays a file out as PyYAML does,
+because users keep these files under version control.
+"""
 
 from __future__ import annotations
 
@@ -56,13 +62,6 @@ def read_stored(path: Path, model: type[Model], version: int) -> tuple[Model, No
             raise describe_invalid(root, error.errors()[0]) from None
     except SourceError as error:
         raise error.located(source.place(error.offset)) from None
-
-
-# Writing YAML for people to read in a diff, with indented lists and named anchors.
-#
-# PyYAML's emitter looks at each character in Python, which takes minutes for a large recording, and
-# its C emitter cannot indent lists. This one handles each text as a whole. It lays a file out as
-# PyYAML does, because users keep these files under version control.
 
 
 _NEVER_PLAIN = re.compile(r"""[ #,\[\]{}&*!|>'"%@`]|---|\.\.\.|[-?](?: |$)""")  # at the start

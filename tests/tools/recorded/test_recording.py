@@ -83,7 +83,7 @@ def test_every_released_recording_format_replays(shell, project, sample, line_en
 @pytest.mark.parametrize(
     ("options", "text", "complaint"),
     [
-        ("--replay", "version: 3", "Upgrade"),
+        ("--replay", "version: 4", "Upgrade"),
         ("--replay", "version: 1\ncalls:\n- command: x\n  exit_code: zero", "line 4"),
         ("--replay", "version: 1\nstate: {../../x: y}", "state file"),
         ("--real --replay", "version: 1", "Leave out `--real`"),
