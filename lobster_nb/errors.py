@@ -6,7 +6,7 @@ import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 
 class Place(NamedTuple):
@@ -40,9 +40,6 @@ class LobsterError(Exception):
         # What `$step.errorMessage` holds. Later steps can read it, so it follows Lobster's format.
         self.as_data = as_data or message
         self.run: Any = None  # the `Run` that failed sets itself here
-
-    def located(self, place: Place, step: str | None = None) -> Self:
-        return located(self, place, step)
 
     def __str__(self) -> str:
         where = [str(self.place)] if self.place else []

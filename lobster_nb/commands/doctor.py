@@ -15,7 +15,6 @@ from lobster_nb.openclaw.doctor import examine
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", nargs="?", help="the same as --config")
     add("--config", metavar="FILE", help="an openclaw.json (~/.openclaw/openclaw.json)")
     add("--agent", metavar="ID", help="check for this agent")
     add("--workflow", metavar="PATH", help="check what this workflow needs, and nothing else")
@@ -32,9 +31,7 @@ def in_terminal(options: Namespace) -> int:
 
 
 def _examine(options: Namespace, locate: Callable[[str], Path]) -> Outcome:
-    config = None
-    if options.config or options.file:
-        config = locate(options.config or options.file)
+    config = locate(options.config) if options.config else None
     if options.workflow:
         from lobster_nb.openclaw.doctor import examine_workflow
 

@@ -14,7 +14,7 @@ from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.graph import drawing, formats
 from lobster_nb.language.program import load_program
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 from lobster_nb.tools.secrets import Redactor
 
 
@@ -31,7 +31,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     args, run = cell_options.args_of(options), notebook.find_run(name)
     history = None
     if run:
-        execution = execution_of(run)
+        execution = Driver.of(run).execution
         program, redactor = execution.program, execution.redactor()
         args = {**execution.options.args, **args}
         history = execution.history

@@ -19,7 +19,7 @@ from lobster_nb.linter import Finding, fix, lint_source
 from lobster_nb.linter.findings import as_json
 from lobster_nb.openclaw.versions import STABLE, version_key
 from lobster_nb.phrases import counted
-from lobster_nb.runs.run import state_of
+from lobster_nb.runs.run import Driver
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
@@ -42,7 +42,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         run = notebook.find_run(name)
         if run is None:
             continue
-        source = state_of(run).source
+        source = Driver.of(run).state.source
         if options.fix and (text := fix(source)) != source.text:
             notebook.write_cell(f"%%lobster {notebook.cell_line(run) or name}\n{text.rstrip()}")
             source = replace(source, text=text)

@@ -15,7 +15,7 @@ from lobster_nb.commands.frontend import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import RequestError
 from lobster_nb.exporter import header
-from lobster_nb.runs.run import state_of
+from lobster_nb.runs.run import Driver
 
 # A cell that holds this magic and nothing else, not even a comment.
 _ONLY_THE_MAGIC = re.compile(r"""%?lobster\s+load\s(?:'[^'\n]*'|"[^"\n]*"|[^\n#'"])*""")
@@ -62,7 +62,7 @@ def _free_name(path: Path, notebook: Notebook) -> str:
 def _is_taken(name: str, path: Path, notebook: Notebook) -> bool:
     run = notebook.find_run(name)
     if run:
-        its_file = state_of(run).source.path
+        its_file = Driver.of(run).state.source.path
         return its_file is None or its_file.resolve() != path.resolve()
     # A later cell may well import `mock`, or call `input`.
     return notebook.has_variable(name) or name in lobster_nb.__all__ or hasattr(builtins, name)

@@ -18,7 +18,7 @@ from lobster_nb.runs.missing_mocks import skeleton_of
 from lobster_nb.runs.needed_mocks import MockUse, uses_in
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.parts import flattened, parts_of
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
@@ -30,7 +30,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     for name in options.targets:
         run = notebook.find_run(name)
         if run:
-            execution = execution_of(run)
+            execution = Driver.of(run).execution
             uses += uses_in(execution.program, execution.options)
             faults += _unread(execution.program, execution.options)
     if uses:

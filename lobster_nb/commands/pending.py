@@ -14,7 +14,7 @@ from lobster_nb.phrases import counted, printable, shortened
 from lobster_nb.runs import launch
 from lobster_nb.runs.pending.snapshot import StoredGate
 from lobster_nb.runs.pending.store import GateStore, Pending
-from lobster_nb.runs.run import state_of
+from lobster_nb.runs.run import Driver
 from lobster_nb.tools.secrets import Redactor
 
 PAGE_SIZE = 10
@@ -64,7 +64,7 @@ def _show_card(approval_id: str, stored: StoredGate, notebook: Notebook) -> None
     except LobsterError as error:  # it was answered a moment ago
         print(f"{approval_id}  {error.message}")
         return
-    place = _place_of(stored, state_of(run).redactor())
+    place = _place_of(stored, Driver.of(run).state.redactor())
     notebook.show_run(run, note=f"gate {approval_id}, paused {_age_of(stored.created)} {place}")
 
 

@@ -13,11 +13,10 @@ from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.runs import launch
-from lobster_nb.runs.answers import approval
-from lobster_nb.runs.options import Limits
+from lobster_nb.runs.options import Limits, approval
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.store import GateStore
-from lobster_nb.runs.run import answer_gate, envelope_of, open_token, print_new_warnings
+from lobster_nb.runs.run import Driver
 
 _YES, _NO = ("yes", "y"), ("no", "n")
 
@@ -41,7 +40,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     answer = _answer_of(options)
     if options.name and not (options.token or options.id):
         run = notebook.require_run(options.name)
-        notebook.resume(run, open_token(run) or "", answer, options)
+        notebook.resume(run, Driver.of(run).token or "", answer, options)
     elif _dismisses_interrupted_run(options):
         print("The interrupted run is forgotten.")
     else:
@@ -56,11 +55,11 @@ def in_terminal(options: Namespace) -> int:
     run, token = launch.find_gate(options.token, options.id)
     limits = Limits(options.timeout_ms, options.max_stdout_bytes)
     try:
-        answer_gate(run, token, answer, limits=limits, exits_at_a_gate=True)
+        Driver.of(run).answer(token, answer, limits=limits, exits_at_a_gate=True)
     finally:  # an interrupted run also says where its calls were recorded
-        print_new_warnings(run)
+        Driver.of(run).print_new_warnings()
     finish_in_terminal(run)
-    print_json(envelope_of(run))
+    print_json(Driver.of(run).envelope())
     return 0
 
 

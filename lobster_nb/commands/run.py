@@ -22,19 +22,9 @@ from lobster_nb.language import js, schema
 from lobster_nb.language.source import Source
 from lobster_nb.phrases import printable
 from lobster_nb.runs import launch
-from lobster_nb.runs.answers import approval
-from lobster_nb.runs.options import Limits, RunOptions
+from lobster_nb.runs.options import Limits, RunOptions, approval
 from lobster_nb.runs.pending import tokens
-from lobster_nb.runs.run import (
-    Run,
-    envelope_of,
-    execution_of,
-    open_token,
-    print_new_warnings,
-    raise_if_failed,
-    start,
-    state_of,
-)
+from lobster_nb.runs.run import Driver, Run
 
 # Asking a gate's question at a terminal.
 
@@ -89,13 +79,13 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
     earlier = notebook.find_run(" ".join(options.words))
     if earlier:
-        target: Source | Path = state_of(earlier).source
+        target: Source | Path = Driver.of(earlier).state.source
         options.name = options.name or options.words[0]
     else:
         target = _target_of(options, files.locate)
     inherited = None
-    if earlier and _keeps_mocks(options, state_of(earlier).options):
-        inherited = state_of(earlier).options
+    if earlier and _keeps_mocks(options, Driver.of(earlier).state.options):
+        inherited = Driver.of(earlier).state.options
         options.mocks = inherited.mocks_name  # the variable may hold newer mocks by now
     wanted = notebook.run_options(options, cell_options.args_of(options))
     if inherited and not inherited.mocks_name:
@@ -130,7 +120,7 @@ def in_terminal(options: Namespace) -> int:
             wanted = replace(wanted, ask_now=ask_at_terminal)
     with _without_pydantic_plugins():
         run = launch.prepare(target, wanted)
-    print_new_warnings(run)
+    Driver.of(run).print_new_warnings()
     if options.dry_run:
         print("[DRY RUN] Nothing is run. The plan:", *_plan(run), sep="\n  ", file=sys.stderr)
         if is_tool_mode:
@@ -138,27 +128,31 @@ def in_terminal(options: Namespace) -> int:
         return 0
     try:
         with prints_kept_aside(is_tool_mode):
-            start(run)
+            Driver.of(run).start()
     finally:  # an interrupted run also says where its calls were recorded
-        print_new_warnings(run)
+        Driver.of(run).print_new_warnings()
     finish_in_terminal(run)
     if is_tool_mode:
         print_json(_envelope_to_print(run))
-    elif not printed or state_of(run).pause:
+    elif not printed or Driver.of(run).state.pause:
         _print_for_a_person(run)
     return 0
 
 
 def finish_in_terminal(run: Run) -> None:
     """Get ready for this process to exit, and raise the run's error if it has one."""
-    print_new_warnings(run)
-    execution_of(run).tools.release_processes()  # as with Lobster, a step may leave a daemon
-    raise_if_failed(run)
+    Driver.of(run).print_new_warnings()
+    Driver.of(run).execution.tools.release_processes()  # as with Lobster, a step may leave a daemon
+    Driver.of(run).raise_if_failed()
 
 
 def _envelope_to_print(run: Run) -> dict[str, js.Value]:
     """At a gate that cannot be resumed, stderr and the token both say how to pass it."""
-    envelope, pause, token = envelope_of(run), state_of(run).pause, open_token(run)
+    envelope, pause, token = (
+        Driver.of(run).envelope(),
+        Driver.of(run).state.pause,
+        Driver.of(run).token,
+    )
     if pause is None or token is None or tokens.is_stored(token):
         return envelope
     answer, key = f"{pause.gate}=JSON", "requiresInput"
@@ -223,13 +217,13 @@ def _without_pydantic_plugins() -> Iterator[None]:
 def _plan(run: Run) -> list[str]:
     from lobster_nb.engine.dry_run import plan
 
-    execution = execution_of(run)
+    execution = Driver.of(run).execution
     return plan(execution.program, execution.options.args)
 
 
 def _print_for_a_person(run: Run) -> None:
     """What Lobster prints outside tool mode."""
-    execution, envelope = execution_of(run), _envelope_to_print(run)
+    execution, envelope = Driver.of(run).execution, _envelope_to_print(run)
     if execution.pause and execution.program.stages:
         print_json([envelope["requiresApproval"] or envelope["requiresInput"]])
     elif execution.pause:

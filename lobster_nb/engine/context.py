@@ -72,7 +72,7 @@ class Failed(NamedTuple):
     error: LobsterError
 
 
-class Notice(NamedTuple):
+class Warned(NamedTuple):
     """A warning about the run as a whole."""
 
     text: str
@@ -121,7 +121,7 @@ Event: TypeAlias = (
     | Finished
     | Skipped
     | Failed
-    | Notice
+    | Warned
     | Evidence
 )
 

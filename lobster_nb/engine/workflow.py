@@ -19,9 +19,9 @@ from lobster_nb.engine.context import (
     Failed,
     Finished,
     GateAsked,
-    Notice,
     Resolved,
     Started,
+    Warned,
 )
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.gates import Answer, Pause
@@ -250,7 +250,7 @@ class WorkflowRunner:
             )
         args = scope.expand_each(step.workflow_args)
         # The child has a meter of its own, for its own `cost_limit`.
-        meter = Meter(context.env, lambda text: context.emit(Notice(text)), context.meter)
+        meter = Meter(context.env, lambda text: context.emit(Warned(text)), context.meter)
         outcome = WorkflowRunner(child, args, context._replace(meter=meter)).run()
         if isinstance(outcome, Pause):
             raise LobsterError(

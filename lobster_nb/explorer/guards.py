@@ -11,12 +11,12 @@ from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.report import Count
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import failure_behind
-from lobster_nb.explorer.step_map import ApprovalGate, StepMap
 from lobster_nb.language import js
 from lobster_nb.language.shell.programs import only_prints, reads_the_clock
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.history import History
+from lobster_nb.runs.parts import ApprovalGate, StepTree
 from lobster_nb.tools.calls import Call, StepPath, script_of
 from lobster_nb.tools.mocked.mocks import spell_key
 from lobster_nb.tools.named_calls import calls_in_script, calls_named_by
@@ -34,7 +34,7 @@ class _Attempt(NamedTuple):
 
 
 class GuardCheck:
-    def __init__(self, guards: Mapping[Key, Guard], steps: StepMap, findings: Findings) -> None:
+    def __init__(self, guards: Mapping[Key, Guard], steps: StepTree, findings: Findings) -> None:
         self._guards = guards
         self._steps = steps
         self._findings = findings
@@ -185,7 +185,11 @@ _Place = tuple[StepPath, str]
 
 class UnguardedCheck:
     def __init__(
-        self, guards: Mapping[Key, Guard], mocked: Sequence[Key], steps: StepMap, findings: Findings
+        self,
+        guards: Mapping[Key, Guard],
+        mocked: Sequence[Key],
+        steps: StepTree,
+        findings: Findings,
     ) -> None:
         self._guards = guards
         self._mocked = set(mocked)

@@ -17,14 +17,13 @@ from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.guards import GuardCheck, UnguardedCheck
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.rerun import Rerun, mocks_of, rerun_of, responder_factory
-from lobster_nb.explorer.step_map import StepMap
 from lobster_nb.explorer.variations import Variations
 from lobster_nb.language.source import Source
 from lobster_nb.linter.whole_workflow import lint_errors
 from lobster_nb.phrases import counted
-from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.run import Run, state_of
+from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.parts import tree_of
+from lobster_nb.runs.run import Driver, Run
 
 # Most derived runs only confirm a known route, and are not listed. This bounds them all.
 _RUNS_FOR_EACH_PATH = 4
@@ -36,7 +35,7 @@ def explore(run: Run, *, max_paths: int = MAX_PATHS) -> Report:
 
     No real tool is used: a real run is explored from the calls that it made.
     """
-    state = state_of(run)
+    state = Driver.of(run).state
     if isinstance(state, NotStarted):
         raise LobsterError(f"There is nothing to test, since the run did not start: {state.error}")
     return Search(state, max_paths).report_on(None)
@@ -61,7 +60,7 @@ class Search:
         level = original.tools.sandbox_level
         self._report = Report(original.title, max_paths, original.redactor(), sandbox_level=level)
         self._findings = findings = Findings(self._report)
-        steps, mocks = StepMap(original), mocks_of(original)
+        steps, mocks = tree_of(original.program, original.options), mocks_of(original)
         named_gates = [guard for guard in mocks.guards.values() if isinstance(guard, str)]
         self._variations = Variations(original, steps, named_gates)
         self._guards = GuardCheck(mocks.guards, steps, findings)

@@ -19,7 +19,6 @@ from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search
-from lobster_nb.explorer.step_map import StepMap
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.linter import lint_source
@@ -27,6 +26,7 @@ from lobster_nb.linter.whole_workflow import lint_errors, sub_workflows_below
 from lobster_nb.openclaw.versions import Lobster, find_lobster
 from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.parts import tree_of
 from lobster_nb.scenarios.format import Scenario, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
@@ -335,7 +335,7 @@ class Check:
         for name, executions in passed.items():
             reached[name] = set().union(*(each.history.reached for each in executions))
             if executions:  # a case's args may choose other sub-workflows
-                steps.update(StepMap(executions[0]).nodes)
+                steps.update(tree_of(executions[0].program, executions[0].options).nodes)
         together = set().union(*reached.values())
         counts = {name: len(paths.intersection(steps)) for name, paths in reached.items()}
         unreached = ["/".join(path) for path in steps if path not in together]

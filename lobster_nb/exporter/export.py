@@ -29,7 +29,7 @@ from lobster_nb.language.yaml.document import read_document
 from lobster_nb.openclaw.handover import Handover, handover_of
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.run import Run, state_of
+from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import case_name, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.replay import Case
@@ -101,7 +101,7 @@ def write_export(
     max_paths: int = MAX_PATHS,
 ) -> Export:
     """Do the export, and say what was done. `name` serves if the run has none of its own."""
-    execution = state_of(run)
+    execution = Driver.of(run).state
     if not isinstance(execution, Execution):
         raise LobsterError(f"Nothing was exported, since the run did not start: {execution.error}")
     check_current(run)
@@ -148,7 +148,7 @@ def write_export(
 
 def check_run(run: Run, name: str, options: CheckOptions) -> Check:
     """Check a run as its export would, replay the scenarios stored there, and write nothing."""
-    execution = state_of(run)
+    execution = Driver.of(run).state
     if not isinstance(execution, Execution):
         raise LobsterError(
             f"There is nothing to test, since the run did not start: {execution.error}"

@@ -15,7 +15,6 @@ from pathlib import Path
 from lobster_nb import files
 from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.explorer.report import Count
-from lobster_nb.explorer.step_map import StepMap
 from lobster_nb.exporter import header
 from lobster_nb.exporter.check import Check, CheckOptions
 from lobster_nb.language import js
@@ -25,7 +24,8 @@ from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import RunOptions
-from lobster_nb.runs.run import Run, execution_of, raise_if_failed, start, state_of
+from lobster_nb.runs.parts import tree_of
+from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import (
     SUFFIXES,
     find_scenario_files,
@@ -153,8 +153,8 @@ def _explore_file(run: Run, check: Check, parent: Check | None) -> Check:
     check.has_run = True
     try:
         with within_limits():
-            raise_if_failed(start(run))
-            check.explore(execution_of(run), files.read_workflow(check.path))
+            Driver.of(Driver.of(run).start()).raise_if_failed()
+            check.explore(Driver.of(run).execution, files.read_workflow(check.path))
             if check.options.updates and not check.problems:
                 files.write_atomically({scenarios_path(check.path): check.scenario_text})
                 check.is_written = True
@@ -184,20 +184,20 @@ def _prepared(path: Path, shared: RunOptions, open_tools: ExitStack) -> Run:
         has_real_flag=False,
     )
     run = launch.prepare(path, options)
-    if isinstance(state_of(run), Execution):
-        open_tools.enter_context(closing(execution_of(run).tools))
+    if isinstance(Driver.of(run).state, Execution):
+        open_tools.enter_context(closing(Driver.of(run).execution.tools))
     return run
 
 
 def _children_of(run: Run) -> set[Path]:
     with suppress(LobsterError):  # the file's own test reports it
-        execution = execution_of(run)
+        execution = Driver.of(run).execution
         return {path.resolve() for path in sub_workflows_below(execution, execution.program.source)}
     return set()
 
 
 def _lacks_an_arg(run: Run) -> bool:
-    state = state_of(run)
+    state = Driver.of(run).state
     if not (isinstance(state, Execution) and state.program.workflow):
         return False
     declared = state.program.workflow.args
@@ -228,7 +228,10 @@ def _guards_named_in(folders: set[Path], options: RunOptions) -> set[Key]:
     guards, named = chosen_mocks(options.mocks)._guards, set[Key]()
     for path in files.workflow_files(folders):
         with suppress(LobsterError), ExitStack() as open_tools:
-            steps = StepMap(execution_of(_prepared(path, options, open_tools)))
+            steps = tree_of(
+                Driver.of(_prepared(path, options, open_tools)).execution.program,
+                Driver.of(_prepared(path, options, open_tools)).execution.options,
+            )
             for node in steps.nodes.values():
                 for call in calls_named_by(node.action):
                     named.update(guards_on(call, guards))

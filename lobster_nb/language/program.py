@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from lobster_nb.errors import Place, RequestError
+from lobster_nb.errors import Place, RequestError, located
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.short_forms import Rewrite, ShortForm, portable_pipeline, without_comments
@@ -103,14 +103,14 @@ def try_workflow(
         return Program(source, rewrite.text, places, workflow, short_forms=rewrite.found)
     # Damage from pasting often still parses, as the wrong thing. It is the cause, so name it alone.
     if damage := find_damage(source.text):
-        return [damage.located(source.place(damage.offset))]
+        return [located(damage, source.place(damage.offset))]
     return [_in_source(fault, rewrite, source) for fault in workflow]
 
 
 def _in_source(error: SourceError, rewrite: Rewrite, source: Source) -> SourceError:
     """Move an error from the rewritten text to its place in what the user wrote."""
     error.offset = rewrite.original_offset(error.offset)
-    return error.located(source.place(error.offset))
+    return located(error, source.place(error.offset))
 
 
 def _load_pipeline(source: Source, built_in: Collection[str] | None) -> Program:

@@ -21,7 +21,7 @@ from lobster_nb.commands.cell_options import (
 )
 from lobster_nb.commands.parser import split
 from lobster_nb.engine.gates import Answer
-from lobster_nb.errors import LobsterError, Place, RequestError
+from lobster_nb.errors import LobsterError, Place, RequestError, located
 from lobster_nb.explorer.report import Report
 from lobster_nb.exporter.drift import note_failed_start
 from lobster_nb.language import js
@@ -35,7 +35,7 @@ from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.launch import source_of
 from lobster_nb.runs.options import Limits, RunOptions
-from lobster_nb.runs.run import Run, answer_gate, raise_if_failed, start, state_of
+from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.mocked.mocks import mock
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
         options = run_options(workspace, typed, {})
     except LobsterError as error:
         note_failed_start(line, workspace.find_run)
-        raise error.located(_MAGIC_LINE) from None
+        raise located(error, _MAGIC_LINE) from None
     body, first_line = _as_typed(workspace.raw_cell, line, body)
     request = _request_in(body)
     if typed.file:
@@ -71,10 +71,10 @@ def run_cell(workspace: Workspace, line: str, body: str) -> None:
         run, token, answer = requests.prepare_resume(request)
         resume_run(workspace, run, token, answer, typed, request.limits(options.limits))
         return
-    error_before_start = state_of(run).error
+    error_before_start = Driver.of(run).state.error
     if error_before_start:
         note_failed_start(line, workspace.find_run)
-        error_before_start.located(_MAGIC_LINE)  # an error with no place is in the options
+        located(error_before_start, _MAGIC_LINE)  # an error with no place is in the options
     LINES[run] = line.strip()
     start_run(workspace, run, unfilled_names(workspace, typed))
 
@@ -178,7 +178,7 @@ def start_run(workspace: Workspace, run: Run, warnings: Sequence[str] = ()) -> N
 
     Even a run that did not start is bound to its name, so the name never means an older text.
     """
-    state = state_of(run)
+    state = Driver.of(run).state
     name = state.options.name
     workspace.replace_run(run)
     if name:
@@ -188,12 +188,12 @@ def start_run(workspace: Workspace, run: Run, warnings: Sequence[str] = ()) -> N
             state.warn(warning)
     else:
         _explain_refusal(workspace, state.source)
-    raise_if_failed(run)
+    Driver.of(run).raise_if_failed()
     if name:
         workspace.keep_for_reuse(name, run)
     findings = lint_source(state.source, as_cell=True)
-    workspace.new_card(run, findings).watch(lambda: start(run))
-    raise_if_failed(run)
+    workspace.new_card(run, findings).watch(lambda: Driver.of(run).start())
+    Driver.of(run).raise_if_failed()
 
 
 def _explain_refusal(workspace: Workspace, source: Source) -> None:
@@ -222,12 +222,12 @@ def resume_run(
     limits: Limits | None = None,
 ) -> None:
     """Answer a gate by its token. Going on with real tools needs `--real` here too."""
-    if state_of(run).options.real and not typed.real and answer.goes_on:
+    if Driver.of(run).state.options.real and not typed.real and answer.goes_on:
         raise RequestError("This gate goes on with real tools. Add `--real` to answer it.")
     if typed.name:
         workspace.shell.user_ns[typed.name] = run
-    workspace.new_card(run).watch(lambda: answer_gate(run, token, answer, limits=limits))
-    raise_if_failed(run)
+    workspace.new_card(run).watch(lambda: Driver.of(run).answer(token, answer, limits=limits))
+    Driver.of(run).raise_if_failed()
 
 
 # `%lobster VERB`: the notebook as the shared verbs see it.

@@ -22,7 +22,7 @@ from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.references import FIELDS, arg_variable
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import FILTERS
-from lobster_nb.runs.run import Run, state_of
+from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.mocked.mocks import Mocks
 
 # The keys that have a few well-known values.
@@ -316,7 +316,7 @@ def _program(cell: str, words: list[str], variables: Mapping[str, object]) -> Pr
         for word in words[1:]:
             run = variables.get(word)
             if isinstance(run, Run):
-                return load_program(state_of(run).source, BUILT_IN)
+                return load_program(Driver.of(run).state.source, BUILT_IN)
             path = files.named_by(word, files.locate)
             if path:
                 return load_program(files.read_workflow(path), BUILT_IN)

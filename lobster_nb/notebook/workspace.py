@@ -16,7 +16,7 @@ from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.runs.run import Run, answer_gate, open_token, state_of
+from lobster_nb.runs.run import Driver, Run
 
 if TYPE_CHECKING:
     from lobster_nb.explorer.report import Report
@@ -42,12 +42,12 @@ class EarlierRuns:
     def add(self, run: Run) -> None:
         """Take in a run that is about to start."""
         self._last = run
-        if state_of(run).options.real:
+        if Driver.of(run).state.options.real:
             self._real = [*self._best_real()[:1], run]
 
     def to_reuse(self, is_real: bool) -> list[Run]:
         """The runs that a new real or mocked run should try, with the best first."""
-        if is_real or state_of(self._last).options.real:
+        if is_real or Driver.of(self._last).state.options.real:
             return self._best_real() or [self._last]
         return [self._last]
 
@@ -55,7 +55,7 @@ class EarlierRuns:
         if len(self._real) < 2:
             return self._real
         # Imported here because it loads the mocks, which a plain real run does without.
-        from lobster_nb.runs.reuse import has_new_real_results
+        from lobster_nb.runs.earlier import has_new_real_results
 
         return self._real[-1:] if has_new_real_results(self._real[-1]) else self._real
 
@@ -151,21 +151,21 @@ class Workspace:
         """Cancel the gate of the run that this one replaces, which its cards then say."""
         for key in self._keys_of(run):
             earlier = self._latest.get(key)
-            if earlier and open_token(earlier):
+            if earlier and Driver.of(earlier).token:
                 for card in self._cards.values():
                     if card.run is earlier:
                         card.note = "a newer run took its place"
                 with suppress(LobsterError):  # answered elsewhere meanwhile
-                    answer_gate(earlier, open_token(earlier), Answer("cancel"))
+                    Driver.of(earlier).answer(Driver.of(earlier).token, Answer("cancel"))
             self._latest[key] = run
         # Only a waiting run has anything to cancel later, so the others are let go.
         self._latest = {
-            key: each for key, each in self._latest.items() if each is run or open_token(each)
+            key: each for key, each in self._latest.items() if each is run or Driver.of(each).token
         }
 
     def _keys_of(self, run: Run) -> list[object]:
         """What makes a later run this one's replacement: its cell or its name, else its text."""
-        state, cell = state_of(run), self.raw_cell.lstrip()
+        state, cell = Driver.of(run).state, self.raw_cell.lstrip()
         keys: list[object] = []
         # One Python cell may start many runs, and those do not replace each other.
         if cell.startswith("%%lobster") or re.fullmatch(r"%lobster run .*\s*", cell):
@@ -181,7 +181,7 @@ class Workspace:
         # Imported here because ipywidgets is slow to load, and a terminal shows no live card.
         from lobster_nb.notebook.card.live import LiveCard
 
-        key = self.cell_key, open_token(run) or id(run)
+        key = self.cell_key, Driver.of(run).token or id(run)
         self._retire_cards_before(key)
         self._show_level(RunView(run).sandbox_level)
         card = self._cards[key] = LiveCard(run, findings, note)
@@ -194,7 +194,9 @@ class Workspace:
         for key, card in self._cards.items():
             if key == new_key or (is_first_of_cell and key[0] == self.cell_key):
                 card.retire()
-        ended = [card for card in self._cards.values() if card.is_live and not open_token(card.run)]
+        ended = [
+            card for card in self._cards.values() if card.is_live and not Driver.of(card.run).token
+        ]
         for card in ended[:-_MAX_ENDED_CARDS]:
             card.retire()
         self._cards = {key: card for key, card in self._cards.items() if card.is_live}

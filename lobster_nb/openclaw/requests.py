@@ -18,17 +18,9 @@ from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw.config import read_config, snippet, why_refused
 from lobster_nb.runs import launch
-from lobster_nb.runs.answers import approval
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions, folder_inside
-from lobster_nb.runs.run import (
-    Run,
-    answer_gate,
-    envelope_of,
-    execution_of,
-    print_new_warnings,
-    start,
-)
+from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions, approval, folder_inside
+from lobster_nb.runs.run import Driver, Run
 
 
 class AgentRequest(BaseModel):
@@ -98,7 +90,7 @@ def prepare_resume(request: AgentRequest) -> tuple[Run, str, Answer]:
         raise RequestError("A `resume` request needs `approve`, and `token` or `approvalId`.")
     run, token = launch.find_gate(request.token, request.approvalId)
     if request.approve:
-        _warn_of_other_folder(execution_of(run), request.cwd)
+        _warn_of_other_folder(Driver.of(run).execution, request.cwd)
     return run, token, approval(request.approve)
 
 
@@ -165,15 +157,15 @@ def _check_access(
 def _handle(request: AgentRequest) -> dict[str, js.Value]:
     """Run or resume, and return the envelope. An input gate is cancelled: no agent can answer."""
     if request.action == "run":
-        run = start(prepare_request(request, RunOptions(real=True)))
+        run = Driver.of(prepare_request(request, RunOptions(real=True))).start()
     else:
         run, token, answer = prepare_resume(request)
-        answer_gate(run, token, answer, limits=request.limits(OPENCLAW_LIMITS))
-    print_new_warnings(run)
+        Driver.of(run).answer(token, answer, limits=request.limits(OPENCLAW_LIMITS))
+    Driver.of(run).print_new_warnings()
     if run.status == "needs_input":
         run.reject()
         raise LobsterError(
             "The run paused for input (needs_input), which OpenClaw's `lobster` tool cannot answer. "
             "Use an approval gate, or pass the value as an arg."
         )
-    return envelope_of(run)
+    return Driver.of(run).envelope()

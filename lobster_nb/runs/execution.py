@@ -264,7 +264,7 @@ class Execution:
         self._data_watch.note(path, event, self.redactor)
         if isinstance(event, context.Evidence):
             return
-        if isinstance(event, context.Notice):
+        if isinstance(event, context.Warned):
             self.warn(event.text)
         else:
             self.history.note(path, event)

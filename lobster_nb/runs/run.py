@@ -239,17 +239,6 @@ class Run(Tabular):
         self._driver.answer(self._driver.token, answer)
         return self._driver.raise_if_failed()
 
-    # BACK DOORS
-    @property
-    def _state(self) -> Execution | NotStarted:
-        return self._driver.state
-
-    @property
-    def _execution(self) -> Execution:
-        return self._driver.execution
-
-    # END OF BACK DOORS
-
 
 class Driver:
     """Moves an execution from gate to gate, and answers each gate once."""
@@ -476,47 +465,3 @@ class Driver:
                 if len(_KEPT_RUNS) > MAX_KEPT_RUNS:
                     del _KEPT_RUNS[next(iter(_KEPT_RUNS))]
         return token
-
-
-# BACK DOORS
-def state_of(run: Run) -> Execution | NotStarted:
-    return Driver.of(run).state
-
-
-def execution_of(run: Run) -> Execution:
-    return Driver.of(run).execution
-
-
-def open_token(run: Run) -> str | None:
-    return Driver.of(run).token
-
-
-def start(run: Run) -> Run:
-    return Driver.of(run).start()
-
-
-def answer_gate(run: Run, token: str | None, answer: Answer, **options: Any) -> None:
-    Driver.of(run).answer(token, answer, **options)
-
-
-def on_change(run: Run, listener: Callable[[], None]) -> Callable[[], None]:
-    return Driver.of(run).on_change(listener)
-
-
-def last_outcome(run: Run) -> str:
-    return Driver.of(run).last_outcome
-
-
-def envelope_of(run: Run) -> dict[str, js.Value]:
-    return Driver.of(run).envelope()
-
-
-def print_new_warnings(run: Run) -> None:
-    Driver.of(run).print_new_warnings()
-
-
-def raise_if_failed(run: Run) -> Run:
-    return Driver.of(run).raise_if_failed()
-
-
-# END OF BACK DOORS

@@ -176,7 +176,8 @@ def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator
     order = [index for index in replay.order if not calls[index].unfinished]
     made: list[int] = []
     for is_concurrent, stretch in groupby(order, lambda index: calls[index].concurrent):
-        made += sorted(stretch) if is_concurrent else stretch  # those may come in any order
+        indexes = list(stretch)
+        made += sorted(indexes) if is_concurrent else indexes  # those may come in any order
     if made != needed:
         lists = ("\n".join(describe(calls[i].call) for i in each) for each in (needed, made))
         yield differs("The calls differ", *lists)

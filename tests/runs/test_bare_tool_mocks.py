@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from lobster_nb import LobsterError, Mocks, explore, run
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 
 pytestmark = pytest.mark.usefixtures("project")
 INVOKE = "openclaw.invoke --tool sessions_list --action list"
@@ -14,7 +14,7 @@ TOOL = "tool: sessions_list, action: list"
 
 
 def warnings_of(result):
-    return [each.text for each in execution_of(result).history.data_warnings]
+    return [each.text for each in Driver.of(result).execution.history.data_warnings]
 
 
 def flow(condition, call=TOOL):

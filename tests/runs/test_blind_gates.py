@@ -7,7 +7,7 @@ import pytest
 from support import approve, run_file
 
 from lobster_nb import Mocks, explore, run
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 
 pytestmark = pytest.mark.usefixtures("project")
 TEXT = "- it's $HOME\n- 中文\n"
@@ -16,7 +16,7 @@ SEND = {"id": "send", "run": "cat", "stdin": "$review.stdout", "when": "$review.
 
 
 def warnings_of(result):
-    return [each.text for each in execution_of(result).history.data_warnings]
+    return [each.text for each in Driver.of(result).execution.history.data_warnings]
 
 
 def flow(*steps):

@@ -7,7 +7,7 @@ import pytest
 from support import steps
 
 from lobster_nb import mock, run
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 
 pytestmark = pytest.mark.usefixtures("project")
 DATA = {"label": "x", "rows": [{"sku": 1}], "details": {"json": {"urgent": True}}, "owner": None}
@@ -18,7 +18,7 @@ def prints(value):
 
 
 def doubts(source, **options):
-    history = execution_of(run(source, **options)).history
+    history = Driver.of(run(source, **options)).execution.history
     assert [each.text for each in history.data_warnings] == history.warnings
     return history.data_warnings
 

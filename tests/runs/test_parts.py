@@ -1,6 +1,6 @@
 from lobster_nb import explore, mock, run
 from lobster_nb.runs.parts import ResultField, tree_of
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 
 WORKFLOW = """\
 args: {child: {default: child.lobster}}
@@ -27,7 +27,7 @@ CHILD = "args: {who: {}}\nsteps:\n  - {id: tell, run: 'tell ${who}'}\n"
 def tree(project, child=CHILD):
     (project / "child.lobster").write_text(child)
     mock.command("scan", json=[])
-    execution = execution_of(run(WORKFLOW))
+    execution = Driver.of(run(WORKFLOW)).execution
     return tree_of(execution.program, execution.options)
 
 

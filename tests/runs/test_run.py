@@ -5,9 +5,9 @@ import pytest
 from support import steps
 
 from lobster_nb import LobsterError, explore, export, resume, run
-from lobster_nb.runs.not_started import NotStarted
+from lobster_nb.runs.execution import NotStarted
 from lobster_nb.runs.options import Limits
-from lobster_nb.runs.run import MAX_KEPT_RUNS, answer_gate, on_change, state_of
+from lobster_nb.runs.run import MAX_KEPT_RUNS, Driver
 
 pytestmark = pytest.mark.usefixtures("project")
 GATED = steps({"approval": True}, "echo done")
@@ -44,7 +44,7 @@ def test_a_source_that_does_not_load_is_a_run_that_did_not_start():
     with pytest.raises(LobsterError, match="`steps` should be a list") as caught:
         run("steps: 1")
     failed = caught.value.run
-    assert isinstance(state_of(failed), NotStarted)
+    assert isinstance(Driver.of(failed).state, NotStarted)
     assert (failed.status, failed.gate, failed.calls, dict(failed.steps)) == ("error", None, [], {})
     assert failed.envelope["ok"] is False
     for use in (explore, export):
@@ -57,13 +57,15 @@ def test_a_source_that_does_not_load_is_a_run_that_did_not_start():
 def test_a_refused_answer_leaves_the_limits_as_they_were():
     paused = run(GATED, timeout_ms=9000)
     with pytest.raises(LobsterError, match="already answered"):
-        answer_gate(paused, "another token", None, limits=Limits(1, 1))
-    assert state_of(paused).options.limits.timeout_ms == 9000
+        Driver.of(paused).answer("another token", None, limits=Limits(1, 1))
+    assert Driver.of(paused).state.options.limits.timeout_ms == 9000
 
 
 def test_a_listener_hears_each_answer_and_stop_until_it_is_removed():
     paused, heard = run(steps({"approval": True}, {"approval": True}, {"approval": True})), []
-    stop_listening = on_change(paused, lambda: heard.append(paused.gate and paused.gate.id))
+    stop_listening = Driver.of(paused).on_change(
+        lambda: heard.append(paused.gate and paused.gate.id)
+    )
     paused.approve()
     stop_listening()
     paused.approve()

@@ -5,8 +5,7 @@ from support import command, steps
 
 from lobster_nb import run
 from lobster_nb.runs.pending.store import GateStore
-from lobster_nb.runs.pending.variables import changed_variables
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 
 pytestmark = pytest.mark.usefixtures("project")
 QUESTION = {"input": {"prompt": "Where?", "responseSchema": {"type": "string"}}}
@@ -36,16 +35,16 @@ def test_changed_variables_are_noticed_without_storing_them(project, monkeypatch
     for name in ("REGION", "SAME", "GONE", "UNREAD", "OWN"):
         monkeypatch.setenv(name, "at-the-pause")
     text = steps({"approval": True}, "echo $REGION ${SAME} $GONE $NEW $OWN", env={"OWN": "x"})
-    execution = execution_of(run(text, real=real))
+    execution = Driver.of(run(text, real=real)).execution
     if real:
         [path] = project.state.rglob("*.json")
         assert "at-the-pause" not in path.read_text()
         execution = GateStore().open(path.stem, None)[1]
-    assert changed_variables(execution) == []
+    assert execution.changed_variables() == []
     for name in ("REGION", "NEW", "UNREAD", "OWN"):
         monkeypatch.setenv(name, "later")
     monkeypatch.delenv("GONE")
-    assert changed_variables(execution) == ["GONE", "NEW", "REGION"]
+    assert execution.changed_variables() == ["GONE", "NEW", "REGION"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.forms import Form, labelled
 from lobster_nb.notebook.card.model import Stakes
-from lobster_nb.runs.answers import approver
+from lobster_nb.runs.options import approver
 
 _DOUBLE_CLICK_SECONDS = 0.7
 

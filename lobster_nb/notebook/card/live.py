@@ -26,16 +26,7 @@ from lobster_nb.notebook.card import plain, render
 from lobster_nb.notebook.card.controls import Controls, close_widget
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
-from lobster_nb.runs.pending.variables import changed_variables
-from lobster_nb.runs.run import (
-    Run,
-    answer_gate,
-    execution_of,
-    last_outcome,
-    on_change,
-    open_token,
-    state_of,
-)
+from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.box.levels import level_sentence
 
 _REFRESH_SECONDS = 0.1
@@ -75,11 +66,11 @@ class LiveCard(Card):
 
     def show(self, *, with_error: bool = True) -> None:
         """Add the static card. The widget stays, or opens, only if the run waits at a gate."""
-        if open_token(self.run):
+        if Driver.of(self.run).token:
             self._open()
         text, html = self._saved_form(with_error)
         self._static = render.show(text, html, {"seconds": self._timings()})
-        if open_token(self.run):
+        if Driver.of(self.run).token:
             self._settle()
         else:
             self.retire()
@@ -91,7 +82,7 @@ class LiveCard(Card):
         if outcome:
             self._show_only(self._answered_elsewhere(outcome))
         elif self._controls:
-            self._named_variables = changed_variables(execution_of(self.run))
+            self._named_variables = changed_variables(Driver.of(self.run).execution)
             self._controls.warn(
                 plain.gate_notices(self.run, self._older_gates, self._named_variables)
             )
@@ -107,7 +98,7 @@ class LiveCard(Card):
 
     def _timings(self) -> dict[str, float]:
         """Each step's seconds. They differ on every run, so they are saved only as metadata."""
-        records = list(state_of(self.run).history.steps.items())
+        records = list(Driver.of(self.run).state.history.steps.items())
         seconds = {}
         for path, record in records[:_MAX_TIMINGS]:
             if record.seconds:
@@ -123,7 +114,7 @@ class LiveCard(Card):
             self._box.add_class("lnb-live")
             self._draw()
             self._widget_output = _display_widget(self._box)
-            self._stop_listening = on_change(self.run, self._on_change)
+            self._stop_listening = Driver.of(self.run).on_change(self._on_change)
 
     def _on_change(self) -> None:
         """Follow an answer from elsewhere in this process. The saved output must not change."""
@@ -133,7 +124,7 @@ class LiveCard(Card):
             self._token = None
             self._show_only(self._answered_elsewhere("The run is going on."))
         else:
-            self._news = self._answered_elsewhere(last_outcome(self.run))
+            self._news = self._answered_elsewhere(Driver.of(self.run).last_outcome)
             self._settle()
 
     def _show_only(self, text: str) -> None:
@@ -160,7 +151,7 @@ class LiveCard(Card):
         with self._drawing:
             self._timer = None
             # A running card is redrawn many times, so details wait until it stops.
-            view = RunView(self.run, with_details=state_of(self.run).status != "running")
+            view = RunView(self.run, with_details=Driver.of(self.run).state.status != "running")
             html = render.card_html(view, self.findings, self.note, live=True, with_error=True)
             if self._news:
                 html = render.line_html(self._news) + html
@@ -181,7 +172,7 @@ class LiveCard(Card):
         """
         self._is_moving = True
         try:
-            with execution_of(self.run).watched_by(self._draw_soon):
+            with Driver.of(self.run).execution.watched_by(self._draw_soon):
                 move()
         finally:
             with self._drawing:
@@ -193,7 +184,7 @@ class LiveCard(Card):
 
     def _settle(self) -> None:
         """Draw the run where it has stopped, with buttons if that is at a gate."""
-        pause, token = state_of(self.run).pause, open_token(self.run)
+        pause, token = Driver.of(self.run).state.pause, Driver.of(self.run).token
         self._token = token
         self._remove_controls()
         self._draw()
@@ -211,7 +202,7 @@ class LiveCard(Card):
         """
         named = set(self._named_variables)
         self.refresh()
-        if self._controls is None or token != open_token(self.run):
+        if self._controls is None or token != Driver.of(self.run).token:
             return
         if answer.goes_on and not named.issuperset(self._named_variables):
             self._controls.complain("Nothing was run. Read the warning, and click again to go on.")
@@ -224,10 +215,10 @@ class LiveCard(Card):
         self._news = ""
         try:
             # Blocking here is what lets Interrupt reach the steps.
-            self._follow(lambda: answer_gate(self.run, token, answer))
+            self._follow(lambda: Driver.of(self.run).answer(token, answer))
         except (Exception, KeyboardInterrupt) as error:
             # Nothing raised in a click would reach the cell, so the card has to say it.
-            if open_token(self.run) == token:
+            if Driver.of(self.run).token == token:
                 complaint = repr(error)
                 if isinstance(error, LobsterError):
                     complaint = error.message
@@ -239,7 +230,7 @@ class LiveCard(Card):
             self._static.update(render.bundle(*self._saved_form(with_error=True)), raw=True)
         finally:  # a late interrupt must not leave the run without its buttons
             self._settle()
-        if not open_token(self.run):
+        if not Driver.of(self.run).token:
             self._widget_output.update({}, raw=True)
 
 

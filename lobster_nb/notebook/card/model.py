@@ -7,8 +7,8 @@ from typing import NamedTuple
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.notebook.card.gate import GateView, gate_view
 from lobster_nb.notebook.card.rows import RowView, row_views
-from lobster_nb.runs.not_started import NotStarted
-from lobster_nb.runs.run import Run, state_of
+from lobster_nb.runs.execution import NotStarted
+from lobster_nb.runs.run import Driver, Run
 
 # A step's status as a sign and a word, so that colour is never the only clue.
 STATES = {
@@ -46,7 +46,7 @@ class RunView:
     """
 
     def __init__(self, run: Run, *, with_details: bool = True) -> None:
-        self.state = state_of(run)
+        self.state = Driver.of(run).state
         self.status = self.state.status
         self._excerpts = Excerpts(self.state.redactor())
         self.title = self._excerpts.line(self.state.title)

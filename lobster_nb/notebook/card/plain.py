@@ -10,8 +10,7 @@ from lobster_nb.notebook.card.model import RunView
 from lobster_nb.phrases import first_few
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.store import GateStore
-from lobster_nb.runs.pending.variables import changed_variables
-from lobster_nb.runs.run import Run, execution_of, open_token
+from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.box.levels import level_sentence
 
 # What to know before answering a gate. It depends on the machine, so no saved card holds it.
@@ -22,7 +21,7 @@ _MAX_NAMED = 5
 
 def stored_id(run: Run) -> str | None:
     """The id of the run's open gate, if other processes can answer it too."""
-    token = open_token(run)
+    token = Driver.of(run).token
     return tokens.approval_id(token) if token and tokens.is_stored(token) else None
 
 
@@ -51,7 +50,7 @@ def gate_notices(run: Run, older: Sequence[str], changed: Sequence[str]) -> list
             "approved, its steps run twice. See it with `%lobster pending`, or cancel it with "
             f"`%lobster resume --id {still_waiting[0]} --cancel`."
         )
-    if execution_of(run).options.real and stored_id(run) is None:
+    if Driver.of(run).execution.options.real and stored_id(run) is None:
         notices.append(
             "This gate will not survive a restart of the kernel, and `%lobster pending` does not "
             "list it."
@@ -94,8 +93,8 @@ class Card:
         outcome = outcome_in_another_process(self.run)
         if outcome:
             text = self._answered_elsewhere(outcome)
-        elif open_token(self.run):
-            changed = changed_variables(execution_of(self.run))
+        elif Driver.of(self.run).token:
+            changed = changed_variables(Driver.of(self.run).execution)
             for notice in gate_notices(self.run, self._older_gates, changed):
                 text += f"\nwarning: {notice}"
         render.show(text, None)

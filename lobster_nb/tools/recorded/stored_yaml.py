@@ -19,7 +19,7 @@ from yaml.emitter import Emitter
 from yaml.resolver import Resolver
 
 from lobster_nb import files
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, located
 from lobster_nb.language import js
 from lobster_nb.language.invalid import describe_invalid
 from lobster_nb.language.source import Source, SourceError
@@ -61,7 +61,7 @@ def read_stored(path: Path, model: type[Model], version: int) -> tuple[Model, No
         except ValidationError as error:
             raise describe_invalid(root, error.errors()[0]) from None
     except SourceError as error:
-        raise error.located(source.place(error.offset)) from None
+        raise located(error, source.place(error.offset)) from None
 
 
 _NEVER_PLAIN = re.compile(r"""[ #,\[\]{}&*!|>'"%@`]|---|\.\.\.|[-?](?: |$)""")  # at the start

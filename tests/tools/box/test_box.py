@@ -11,7 +11,7 @@ import pytest
 from support import REPOSITORY, eventually, steps
 
 from lobster_nb import LobsterError, mock, run
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 
 SCRIPTS = (REPOSITORY / "tests/data/shell_scripts.txt").read_text().rstrip().split("\n\n")
 
@@ -38,7 +38,7 @@ def processes_with(word):
 
 
 def scratch_of(done):
-    return execution_of(done).tools.box.view.shared
+    return Driver.of(done).execution.tools.box.view.shared
 
 
 @pytest.mark.parametrize("is_mocked", [False, True])
@@ -155,7 +155,7 @@ def test_the_box_and_its_processes_go_when_python_is_killed():
 from lobster_nb import mock, run
 mock.sandbox()
 done = run({steps(f"setsid sleep {seconds} >/dev/null 2>&1 &")!r})
-print(done._state.tools.box.view.shared, flush=True)
+print(done._driver.state.tools.box.view.shared, flush=True)
 input()
 """
     with subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1, text=True) as python:

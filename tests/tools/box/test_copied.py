@@ -200,7 +200,7 @@ def test_a_step_that_meets_the_walls_is_told_what_to_write(sandboxed, outside, s
 
 def test_a_denial_that_a_step_swallows_is_a_warning(sandboxed, outside):
     done = run(steps(f"echo x >{outside}/f; true"))
-    assert "went on after the sandbox stopped it" in str(done._state.warnings)
+    assert "went on after the sandbox stopped it" in str(done._driver.state.warnings)
 
 
 @pytest.mark.parametrize(

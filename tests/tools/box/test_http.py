@@ -13,7 +13,7 @@ import pytest
 from support import eventually, steps
 
 from lobster_nb import LobsterError, Reply, explore, mock, run
-from lobster_nb.runs.run import execution_of
+from lobster_nb.runs.run import Driver
 from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import describe
 from lobster_nb.tools.mocked.tools import MockedTools
@@ -62,13 +62,13 @@ def posting(client, url):
 
 
 def stored_calls(done):
-    execution = execution_of(done)
+    execution = Driver.of(done).execution
     return [store_call(each, execution.redactor()) for each in execution.history.exchanges]
 
 
 def replayed(done):
     """The run again, with its calls served as a scenario stores them."""
-    original = execution_of(done)
+    original = Driver.of(done).execution
     calls = [StoredCall(**each) for each in stored_calls(done)]
     replay, root = Replay(calls, sandbox=original.tools.responder.sandbox), original.options.root
     place = Box(root, original.program, replay)
@@ -257,7 +257,7 @@ def test_requests_are_stored_without_secrets_and_replayed(monkeypatch):
         "json": {"id": 7},
     }
     assert got["http"] == f"GET {API}/?key=__REDACTED_SHOP_TOKEN__"
-    assert replayed(done).output == execution_of(done).output
+    assert replayed(done).output == Driver.of(done).execution.output
 
 
 @pytest.mark.parametrize("path", ["mocked", "unmocked"])

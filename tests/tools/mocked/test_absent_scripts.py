@@ -15,7 +15,7 @@ WARNING = (
 def warnings_of(*texts):
     done = run(steps(*texts))
     assert done.status == "ok"
-    return done._execution.history.warnings
+    return done._driver.execution.history.warnings
 
 
 @pytest.mark.parametrize("text", ["./deplyo.sh now", "true | ./deplyo.sh"])

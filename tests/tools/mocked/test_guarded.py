@@ -7,7 +7,7 @@ from lobster_nb import mock, run
 
 
 def started(done):
-    log = done._execution.history
+    log = done._driver.execution.history
     return [(each.path, each.call.argv, each.calls_before) for each in log.guarded_real_calls]
 
 

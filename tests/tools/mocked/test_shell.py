@@ -133,7 +133,7 @@ def test_an_allowed_program_is_the_login_shells(either_level, only_on_our_path):
     either_level.program("python3", "echo login")
     mock.allow("python3")
     assert assert_as_for_real("python3 x.py", {}) == "login\nstatus 0\n"
-    assert not step("python3 x.py")._state.warnings
+    assert not step("python3 x.py")._driver.state.warnings
 
 
 def test_an_allowed_program_that_a_real_step_would_miss_runs_with_a_warning(only_on_our_path):
@@ -141,7 +141,7 @@ def test_an_allowed_program_that_a_real_step_would_miss_runs_with_a_warning(only
     mock.allow("notes")
     done = step("notes")
     assert done.steps["a"].stdout == "ours\n"
-    assert "a real step would not find it" in str(done._state.warnings)
+    assert "a real step would not find it" in str(done._driver.state.warnings)
 
 
 def test_a_long_here_document_and_a_large_sort_find_a_temporary_folder(either_level):
