@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from lobster_nb.checks.lint import Finding, lint
     from lobster_nb.engine.ports import Reply
     from lobster_nb.errors import LobsterError
     from lobster_nb.explorer.report import Report
     from lobster_nb.explorer.search import explore
     from lobster_nb.exporter.export import export
-    from lobster_nb.linter import Finding, lint
     from lobster_nb.openclaw.requests import invoke
     from lobster_nb.runs.launch import resume, run
     from lobster_nb.runs.run import Run
@@ -46,7 +46,7 @@ _HOMES = {
     "explorer.search": ("explore",),
     "explorer.report": ("Report",),
     "exporter.export": ("export",),
-    "linter": ("Finding", "lint"),
+    "checks.lint": ("Finding", "lint"),
     "engine.ports": ("Reply",),
     "errors": ("LobsterError",),
     "runs.launch": ("resume", "run"),

@@ -193,3 +193,12 @@ def read_sub_workflow(path: Path) -> Source:
     """Unlike a workflow that the user names, a sub-workflow may have any suffix."""
     require_file(path)
     return Source.of_file(read_text(path, MAX_SOURCE_BYTES), path, shown(path))
+
+
+def source_of(given: str | Path, label: str = "source", first_line: int = 1) -> Source | Path:
+    """Text, unless it is a Path or one word that names a workflow file."""
+    if isinstance(given, Path):
+        return locate(given)
+    if not isinstance(given, str):
+        raise RequestError(f"The source should be text or a Path, not a {type(given).__name__}.")
+    return named_by(given, locate) or Source.of_text(given, label, first_line)

@@ -8,6 +8,7 @@ import yaml
 from support import PRUNE
 
 from lobster_nb import Call, LobsterError, Mocks, resume
+from lobster_nb.checks.lint import fix, lint_source
 from lobster_nb.commands.cell_options import cell_parser
 from lobster_nb.commands.parser import HelpWanted, split
 from lobster_nb.engine.stages import BUILT_IN
@@ -20,7 +21,6 @@ from lobster_nb.language.shell.script import plain_pipe
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
 from lobster_nb.language.yaml.document import read_document
-from lobster_nb.linter import fix, lint_source
 from lobster_nb.openclaw.config import read_config, why_refused_over_http
 from lobster_nb.runs.missing_mocks import skeleton_of
 from lobster_nb.runs.needed_mocks import uses_in

@@ -13,8 +13,8 @@ from nbclient import NotebookClient
 from support import REPOSITORY, WIDGET
 
 from lobster_nb import lint
+from lobster_nb.checks.lint import RULES
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.linter import RULES
 
 GENERATED = re.compile(r"(?s)(?<=<!-- `make docs` writes the rest of this page. -->\n).*")
 

@@ -12,10 +12,10 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 
 if TYPE_CHECKING:
+    from lobster_nb.checks.lint import Finding
     from lobster_nb.engine.gates import Answer
     from lobster_nb.explorer.report import Report
     from lobster_nb.exporter.export import Export
-    from lobster_nb.linter import Finding
     from lobster_nb.runs.options import RunOptions
     from lobster_nb.runs.run import Run
 

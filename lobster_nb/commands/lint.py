@@ -10,16 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.checks.finding import as_json
+from lobster_nb.checks.lint import Finding, fix, lint_source
 from lobster_nb.commands import cell_options
 from lobster_nb.commands.frontend import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
 from lobster_nb.diffs import usual_line_end, with_line_ends_of
 from lobster_nb.errors import LobsterError
-from lobster_nb.linter import Finding, fix, lint_source
-from lobster_nb.linter.findings import as_json
-from lobster_nb.openclaw.versions import STABLE, version_key
 from lobster_nb.phrases import counted
 from lobster_nb.runs.run import Driver
+from lobster_nb.versions import STABLE, version_key
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:

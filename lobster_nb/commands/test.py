@@ -18,10 +18,10 @@ from lobster_nb.exporter.check import CaseCoverage, Check, CheckOptions, Replaye
 from lobster_nb.exporter.export import check_run
 from lobster_nb.exporter.folders import check_files
 from lobster_nb.language import js
-from lobster_nb.openclaw.versions import find_lobster
 from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
 from lobster_nb.scenarios.format import case_name, scenarios_path
+from lobster_nb.versions import find_lobster
 
 _JSON_VERSION = 1
 _LISTS = ("scenarios", "problems", "warnings", "untested", "covered", "coverage", "reports")

@@ -31,9 +31,8 @@ from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, Scope
+from lobster_nb.language.step_tree import MAX_NESTING
 from lobster_nb.language.workflow import InputRequest, Retry, Step
-
-MAX_NESTING = 30
 
 
 class WorkflowRunner:

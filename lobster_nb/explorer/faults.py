@@ -12,9 +12,9 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import Answer
 from lobster_nb.engine.ports import Reply
 from lobster_nb.language import js
-from lobster_nb.runs.parts import ResultField
+from lobster_nb.language.step_tree import ResultField, StepPath
 from lobster_nb.tools import replies
-from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, StepPath
+from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange
 from lobster_nb.tools.responder import Responder, guards_on
 
 # When something happens in a run: the top-level step, the calls so far, and then a rank.

@@ -12,10 +12,10 @@ from lobster_nb.explorer.faults import CallKey, Deviation, FaultInjector, Plan
 from lobster_nb.explorer.report import ExploredPath
 from lobster_nb.language import js
 from lobster_nb.language.references import Result, Scope
+from lobster_nb.language.step_tree import ResultField, StepPath
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.parts import ResultField
 from lobster_nb.tools.box.box import Box
-from lobster_nb.tools.calls import Exchange, StepPath
+from lobster_nb.tools.calls import Exchange
 from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import mock

@@ -7,22 +7,22 @@ from contextlib import closing
 from dataclasses import replace
 
 from lobster_nb import phrases
+from lobster_nb.checks.endings import Coverage, Endings
+from lobster_nb.checks.guards import GuardCheck, UnguardedCheck
+from lobster_nb.checks.whole_workflow import lint_errors
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.explorer.answers import answers_to_try
-from lobster_nb.explorer.endings import Coverage, Endings
 from lobster_nb.explorer.faults import FaultInjector, Plan
 from lobster_nb.explorer.findings import Findings
-from lobster_nb.explorer.guards import GuardCheck, UnguardedCheck
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.rerun import Rerun, mocks_of, rerun_of, responder_factory
 from lobster_nb.explorer.variations import Variations
 from lobster_nb.language.source import Source
-from lobster_nb.linter.whole_workflow import lint_errors
 from lobster_nb.phrases import counted
+from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution, NotStarted
-from lobster_nb.runs.parts import tree_of
 from lobster_nb.runs.run import Driver, Run
 
 # Most derived runs only confirm a known route, and are not listed. This bounds them all.

@@ -22,7 +22,7 @@ from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.language import conditions, js
 from lobster_nb.language.conditions import Constant, Expression, Reference
 from lobster_nb.language.references import Scope
-from lobster_nb.runs.parts import ApprovalGate, Part, ResultField, StepTree
+from lobster_nb.language.step_tree import ApprovalGate, ResultField, StepNode, StepTree
 
 # Goals are made for passing the last one, two and three gates unasked, and for passing them all.
 _NEAR_GATES = 3
@@ -60,16 +60,18 @@ class Situations:
         self._steps = steps
         self._named_gates = set(named_gates)
         self._runs = {node: self._formula_to_run(node) for node in steps.nodes.values()}
-        self._goals_by_step: dict[Part, list[_Goal]] = defaultdict(list)
+        self._goals_by_step: dict[StepNode, list[_Goal]] = defaultdict(list)
         for goal in dict.fromkeys(self._goals()):
             for node in self._closure(goal.formula, None, 0)[0]:
                 self._goals_by_step[node].append(goal)
 
-    def matters(self, node: Part) -> bool:
+    def matters(self, node: StepNode) -> bool:
         """Whether anything that this step does can change which steps run."""
         return node in self._goals_by_step
 
-    def keys_for(self, rerun: Rerun, node: Part, field: ResultField | None) -> Iterator[Hashable]:
+    def keys_for(
+        self, rerun: Rerun, node: StepNode, field: ResultField | None
+    ) -> Iterator[Hashable]:
         """The situations in which this run meets a choice: a failure, or a value for `field`."""
         for goal in self._goals_by_step.get(node, []):
             rest = _simplified(goal.formula, rerun, node.index, self._steps)
@@ -93,9 +95,9 @@ class Situations:
 
     def _closure(
         self, formula: Formula, rerun: Rerun | None, index: int
-    ) -> tuple[set[Part], set[ResultField], tuple[Formula, ...]]:
+    ) -> tuple[set[StepNode], set[ResultField], tuple[Formula, ...]]:
         """All that the unknown parts of a formula depend on: steps, fields and their conditions."""
-        nodes: set[Part] = set()
+        nodes: set[StepNode] = set()
         fields: set[ResultField] = set()
         formulas = [formula]
         for each in formulas:
@@ -123,7 +125,7 @@ class Situations:
                     yield _Goal(_all([runs, formula]))
             survives += self._formula_to_survive(node)
 
-    def _formula_to_run(self, node: Part) -> Formula:
+    def _formula_to_run(self, node: StepNode) -> Formula:
         """Its own condition and its holders', and an item in the list of each loop around it."""
         needs = [_formula_of(n, n.condition) for n in (node, *node.holders()) if n.condition]
         lists = filter(None, (holder.loop_field for holder in node.holders()))
@@ -139,7 +141,7 @@ class Situations:
             ways.append(_Read(ResultField(gate.node.path, ("error",))))
         return _FALSE if not ways else _Join("||", tuple(ways))
 
-    def _formula_to_survive(self, node: Part) -> list[Formula]:
+    def _formula_to_survive(self, node: StepNode) -> list[Formula]:
         """A loop ends the run if the step that was to give its list was skipped or has failed."""
         field = node.loop_field
         if field is None or node.goes_on_after_failing:
@@ -151,9 +153,9 @@ class Situations:
         return [_Join("||", (_Join("!", (self._runs[node],)), is_there))]
 
 
-def deciding_steps(gate: Part) -> set[Part]:
+def deciding_steps(gate: StepNode) -> set[StepNode]:
     """The steps that a gate's condition reads, those that their conditions read, and so on."""
-    found: set[Part] = set()
+    found: set[StepNode] = set()
     waiting = [gate]
     while waiting:
         node = waiting.pop()
@@ -185,7 +187,7 @@ def failure_behind(
     return latest.path
 
 
-def _sources(node: Part, seen: set[Part]) -> list[Part]:
+def _sources(node: StepNode, seen: set[StepNode]) -> list[StepNode]:
     """The step, those inside it, and all whose output they take in. They are added to `seen`."""
     found, waiting = [], [node]
     while waiting:
@@ -197,7 +199,7 @@ def _sources(node: Part, seen: set[Part]) -> list[Part]:
     return found
 
 
-def _formula_of(node: Part, expression: Expression) -> Formula:
+def _formula_of(node: StepNode, expression: Expression) -> Formula:
     if isinstance(expression, Constant):
         return _literal(expression.value)
     if isinstance(expression, Reference):

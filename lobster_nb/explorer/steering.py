@@ -32,8 +32,8 @@ from lobster_nb.language.conditions import (
     evaluate,
 )
 from lobster_nb.language.references import Scope
+from lobster_nb.language.step_tree import ResultField, StepNode, StepTree
 from lobster_nb.phrases import counted, shortened
-from lobster_nb.runs.parts import Part, ResultField, StepTree
 from lobster_nb.tools.calls import LLM_TOOL, Exchange
 
 # The other fields of a result say how its step ended, which answers and failures decide.
@@ -104,7 +104,7 @@ class Steering:
                 seen.add(wanted)
                 yield value, partial(gives, wanted)
 
-    def _gather(self, node: Part, expression: Expression) -> None:
+    def _gather(self, node: StepNode, expression: Expression) -> None:
         if isinstance(expression, Reference):
             self._add(node.field_of(expression.step, expression.path), FieldTest(_IS_TRUE))
         if not isinstance(expression, Operation):
@@ -125,7 +125,7 @@ class Steering:
             self.tests[field].append(test)
 
 
-def _side(node: Part, operand: Expression) -> js.Value:
+def _side(node: StepNode, operand: Expression) -> js.Value:
     """A field or a literal. UNDEFINED for anything else."""
     if isinstance(operand, Reference):
         return node.field_of(operand.step, operand.path) or js.UNDEFINED

@@ -25,10 +25,10 @@ from lobster_nb.explorer.steering import Steering
 from lobster_nb.language import js
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.shell.script import plain_command
+from lobster_nb.language.step_tree import ResultField, StepNode, StepPath, StepTree
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.history import Decision
-from lobster_nb.runs.parts import Part, ResultField, StepTree
-from lobster_nb.tools.calls import Exchange, RealCall, StepPath
+from lobster_nb.tools.calls import Exchange, RealCall
+from lobster_nb.tools.history import Decision
 
 # Changes to a call's output that often break the step that reads it.
 _PROBES = {"is empty": emptied, "holds a quote": quoted}
@@ -183,7 +183,7 @@ class Variations:
             self.rounds_left_out.add(path)
         return [(i, exchange, i not in firsts) for i, exchange in calls if i in wanted]
 
-    def _is_plain(self, node: Part) -> bool:
+    def _is_plain(self, node: StepNode) -> bool:
         """Whether failing the step tells nothing of gates: it is one call, and no condition reads it."""
         return _is_one_call(node) and not (node.is_gate or self._situations.matters(node))
 
@@ -291,7 +291,7 @@ class Variations:
                 yield Plan(rerun.plan.answers, deviations, is_derived=True, is_probe=True)
 
 
-def _is_one_call(node: Part) -> bool:
+def _is_one_call(node: StepNode) -> bool:
     """Whether the step has no shell logic that could act on a failure."""
     if not node.action.shell:
         return "--shell" not in node.action.pipeline

@@ -15,29 +15,29 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lobster_nb import files, phrases
+from lobster_nb.checks.lint import lint_source
+from lobster_nb.checks.whole_workflow import lint_errors, sub_workflows_below
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
-from lobster_nb.linter import lint_source
-from lobster_nb.linter.whole_workflow import lint_errors, sub_workflows_below
-from lobster_nb.openclaw.versions import Lobster, find_lobster
+from lobster_nb.language.step_tree import StepPath
 from lobster_nb.phrases import counted, first_few
+from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.parts import tree_of
 from lobster_nb.scenarios.format import Scenario, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
 from lobster_nb.scenarios.replay import Case, Verdict, replay_here
 from lobster_nb.scenarios.varying import Draft, EarlierScenarios, places_of_wildcards
 from lobster_nb.scenarios.writing import drafts_of
-from lobster_nb.tools.calls import StepPath
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import ANY
 from lobster_nb.tools.secrets.detection import EXEMPT_VARIABLE, is_weak
 from lobster_nb.tools.secrets.redactor import KnownSecrets
+from lobster_nb.versions import Lobster, find_lobster
 
 # A scenario with more calls than this is long. The long ones share one limit on real Lobster.
 _MANY_CALLS = 50

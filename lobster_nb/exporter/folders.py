@@ -13,18 +13,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.checks.whole_workflow import sub_workflows_below
 from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.explorer.report import Count
 from lobster_nb.exporter import header
 from lobster_nb.exporter.check import Check, CheckOptions
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
-from lobster_nb.linter.whole_workflow import sub_workflows_below
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs import launch
+from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import RunOptions
-from lobster_nb.runs.parts import tree_of
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import (
     SUFFIXES,

@@ -13,13 +13,12 @@ from lobster_nb.graph.formats import Arrow, Graph, Shape
 from lobster_nb.language import js
 from lobster_nb.language.outline import Outline
 from lobster_nb.language.program import GATE_STAGES, Program
+from lobster_nb.language.step_tree import StepNode, StepPath, StepTree, names_in
 from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Step
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.phrases import shortened
-from lobster_nb.runs.history import History
-from lobster_nb.runs.parts import Part, StepTree, names_in
-from lobster_nb.tools.calls import StepPath
+from lobster_nb.tools.history import History
 from lobster_nb.tools.secrets import Redactor
 
 _COMMAND_WIDTH = 80
@@ -110,8 +109,8 @@ class _Drawer:
         root = read_document(program.source.text, is_json=program.source.is_json)
         self._written = {step.path: step for step in Outline(root).steps}
 
-    def nodes(self, parts: Sequence[Part]) -> list[DrawnStep]:
-        nodes, helpers = [], list[Part]()
+    def nodes(self, parts: Sequence[StepNode]) -> list[DrawnStep]:
+        nodes, helpers = [], list[StepNode]()
         for part in parts:
             if part.path in self._written:
                 nodes.append(self._node(part, helpers))
@@ -120,7 +119,7 @@ class _Drawer:
                 helpers.append(part)
         return nodes
 
-    def _node(self, part: Part, helpers: Sequence[Part]) -> DrawnStep:
+    def _node(self, part: StepNode, helpers: Sequence[StepNode]) -> DrawnStep:
         written, status = self._written[part.path], _status(part.path, self._history)
         if status == "unreached" and any(
             _status(helper.path, self._history) == "error" for helper in helpers
@@ -137,7 +136,7 @@ class _Drawer:
         kind = work_of(part.action).kind
         return DrawnStep(part.path, kind, lines, status, is_gate, self.nodes(part.children))
 
-    def _work(self, part: Part, is_gate: bool) -> Iterator[str]:
+    def _work(self, part: StepNode, is_gate: bool) -> Iterator[str]:
         def filled(text: str) -> str:
             return self._redactor.text(part.scope.with_args(text))
 
@@ -158,7 +157,7 @@ class _Drawer:
         if isinstance(part.action, Step):
             yield from map(filled, _question(part.action))
 
-    def _note_flows(self, part: Part, helpers: Sequence[Part], when: str) -> None:
+    def _note_flows(self, part: StepNode, helpers: Sequence[StepNode], when: str) -> None:
         """One flow from each step that this one reads."""
         written = self._written[part.path]
         reads = {name: source for each in (*helpers, part) for name, source in each.reads.items()}

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from lobster_nb.language import js
 from lobster_nb.language.program import GATE_STAGES, Program
 from lobster_nb.language.references import Scope
+from lobster_nb.language.step_tree import names_in
 from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Step
-from lobster_nb.runs.parts import names_in
 
 # Words of Mermaid's own, which cannot be the id of a node.
 _RESERVED = (

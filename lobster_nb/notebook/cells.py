@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from lobster_nb import commands, files, phrases
+from lobster_nb.checks.lint import Finding, lint_source
 from lobster_nb.commands.cell_options import (
     CELL,
     cell_parser,
@@ -24,16 +25,15 @@ from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError, located
 from lobster_nb.explorer.report import Report
 from lobster_nb.exporter.drift import note_failed_start
+from lobster_nb.files import source_of
 from lobster_nb.language import js
 from lobster_nb.language.source import Source, normalize
-from lobster_nb.linter import Finding, lint_source
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.workspace import Workspace
 from lobster_nb.openclaw import requests
 from lobster_nb.phrases import counted
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.launch import source_of
 from lobster_nb.runs.options import Limits, RunOptions
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.mocked.mocks import mock

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import ExecutionInfo
 
+from lobster_nb.checks.lint import Finding
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.linter import Finding
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card

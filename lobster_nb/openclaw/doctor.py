@@ -35,12 +35,12 @@ from lobster_nb.openclaw.config import (
 from lobster_nb.openclaw.handover import input_gate_warnings
 from lobster_nb.openclaw.needs import Needs, needs_of
 from lobster_nb.openclaw.time_needed import longest_waits
-from lobster_nb.openclaw.versions import STABLE, find_lobster, version_key
+from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.options import RunOptions
-from lobster_nb.runs.parts import parts_of
 from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_for, level_sentence
 from lobster_nb.tools.box.view import View, login_path
 from lobster_nb.tools.real import gateway
+from lobster_nb.versions import STABLE, find_lobster, version_key
 
 _GATEWAY_WAIT_MS = 5000
 _NAME_AN_AGENT = (

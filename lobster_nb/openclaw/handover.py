@@ -17,8 +17,8 @@ from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw.needs import needs_of
 from lobster_nb.openclaw.time_needed import ItemCounts, longest_waits
+from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.parts import parts_of
 
 TOKEN_PLACEHOLDER = "<resumeToken from the paused run>"
 _LONGEST_ARGS = 500

@@ -15,11 +15,11 @@ from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import REFERENCE
 from lobster_nb.language.shell.programs import inline_script_index, read_text
 from lobster_nb.language.shell.script import BUILTINS, read_script
+from lobster_nb.language.step_tree import StepNode, flattened
 from lobster_nb.openclaw.time_needed import asks_a_model
-from lobster_nb.openclaw.versions import oldest_lobster
-from lobster_nb.runs.parts import Part, flattened
 from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
 from lobster_nb.tools.named_calls import STAGE_COMMANDS, command_of, invoked_by
+from lobster_nb.versions import oldest_lobster
 
 # What shell text takes from the machine: programs, scripts and variables.
 
@@ -141,7 +141,7 @@ class Needs:
         return lines + [f"Not known: {text}" for text in dict.fromkeys(self.unread + self.unknown)]
 
 
-def needs_of(top_steps: Sequence[Part]) -> Needs:
+def needs_of(top_steps: Sequence[StepNode]) -> Needs:
     """Every step counts, whether or not a run would reach it."""
     needs, parts = Needs(), list(flattened(top_steps))
     earlier_text = ""
@@ -164,7 +164,7 @@ def _agent_of(stage: Stage | None) -> str | None:
 class _PartReader:
     """Adds the needs of one step to those of the workflow."""
 
-    def __init__(self, needs: Needs, part: Part, earlier_text: str) -> None:
+    def __init__(self, needs: Needs, part: StepNode, earlier_text: str) -> None:
         self._needs = needs
         self._part = part
         self._own_text = f"{part.shell}\n{part.action.pipeline}"

@@ -14,9 +14,9 @@ from lobster_nb import defaults
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage
+from lobster_nb.language.step_tree import StepNode
 from lobster_nb.language.workflow import Loop, Retry, Step
 from lobster_nb.phrases import counted
-from lobster_nb.runs.parts import Part
 
 _LLM_TASK_MS = 30_000  # the tool's own limit, unless its `timeoutMs` sets another
 _LONGEST_TIMER_MS = 2**31 - 1
@@ -57,7 +57,7 @@ def asks_a_model(stage: Stage) -> bool:
     return stage.name in ("llm.invoke", "llm_task.invoke")
 
 
-def longest_waits(steps: Sequence[Part], counts: ItemCounts) -> dict[str, Wait]:
+def longest_waits(steps: Sequence[StepNode], counts: ItemCounts) -> dict[str, Wait]:
     """The worst for the `run` request, and for any `resume` request if there is an approval gate."""
     waits = {"run": _until_a_gate(steps, counts)}
     resumed = [_until_a_gate(steps[part.index + 1 :], counts) for part in steps if part.is_gate]
@@ -66,7 +66,7 @@ def longest_waits(steps: Sequence[Part], counts: ItemCounts) -> dict[str, Wait]:
     return waits
 
 
-def _until_a_gate(steps: Sequence[Part], counts: ItemCounts) -> Wait:
+def _until_a_gate(steps: Sequence[StepNode], counts: ItemCounts) -> Wait:
     """A gate's own command runs before its question. A gate with a condition may be skipped."""
     waits = []
     for part in steps:
@@ -82,7 +82,7 @@ def _total(waits: Sequence[Wait]) -> Wait:
     return Wait(sum(wait.ms for wait in waits), tuple(causes))
 
 
-def _wait_of(part: Part, counts: ItemCounts) -> Wait:
+def _wait_of(part: StepNode, counts: ItemCounts) -> Wait:
     step, attempt = part.action, _one_attempt(part, counts)
     if not isinstance(step, Step) or step.retry.max == 1:
         return attempt
@@ -105,7 +105,7 @@ def _delays_ms(retry: Retry) -> float:
     return sum(delays) + delays[-1] * (retry.max - 1 - len(delays))
 
 
-def _one_attempt(part: Part, counts: ItemCounts) -> Wait:
+def _one_attempt(part: StepNode, counts: ItemCounts) -> Wait:
     step = part.action
     inner = [_wait_of(child, counts) for child in part.children]
     inner += [_stage_wait(stage, part.name) for stage in part.stages]

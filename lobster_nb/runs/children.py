@@ -13,6 +13,7 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.source import Source
+from lobster_nb.language.step_tree import StepNode, StepTree
 from lobster_nb.runs.options import RunOptions
 
 ChildKey = tuple[str, str]  # the parent's path, and the text by which it names the child
@@ -85,3 +86,13 @@ class Children:
         except LobsterError as error:
             # A missing sub-workflow is a failure of its step, not a fault in the request.
             raise LobsterError(error.message) from None
+
+
+def tree_of(program: Program, options: RunOptions) -> StepTree:
+    """The tree with the args and the sub-workflows that a run with these options would have."""
+    return StepTree(program, options.args, Children(options, {}, lambda _: None).load)
+
+
+def parts_of(program: Program, options: RunOptions) -> list[StepNode]:
+    """The top steps of a workflow. An inline pipeline has none."""
+    return tree_of(program, options).top if program.workflow else []

@@ -28,13 +28,14 @@ from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result
+from lobster_nb.language.step_tree import StepPath
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.inputs import Inputs, changed_inputs
 from lobster_nb.runs.options import RunOptions, step_named
 from lobster_nb.runs.recorded_runs import changes_since, stored_inputs
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.runs.snapshot import Question, Reused, ReusedStep, Snapshot
-from lobster_nb.tools.calls import Call, Exchange, StepPath
+from lobster_nb.tools.calls import Call, Exchange
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import Mock, chosen_mocks
 from lobster_nb.tools.recorded.call_format import StoredCall, read_entries, store_call

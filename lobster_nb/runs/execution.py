@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from lobster_nb.checks.data.watch import DataWatch
 from lobster_nb.engine import context, gates
 from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
@@ -20,14 +21,13 @@ from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, stage_id
 from lobster_nb.language.source import Source
+from lobster_nb.language.step_tree import StepPath
 from lobster_nb.phrases import INTERRUPTED, first_few
 from lobster_nb.runs.children import Children, short_form_warning
-from lobster_nb.runs.doubts.watch import DataWatch
-from lobster_nb.runs.history import Decision, History, SecretWatch, StepRecord
 from lobster_nb.runs.inputs import Inputs, inherited_variables
 from lobster_nb.runs.options import RunOptions, end_of
 from lobster_nb.runs.snapshot import Snapshot
-from lobster_nb.tools.calls import StepPath
+from lobster_nb.tools.history import Decision, History, SecretWatch, StepRecord
 from lobster_nb.tools.responder import OpenTools
 from lobster_nb.tools.secrets import Redactor
 

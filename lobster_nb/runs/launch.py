@@ -12,6 +12,7 @@ from lobster_nb import defaults, files
 from lobster_nb.engine.gates import Answer
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError, require_posix, within_limits
+from lobster_nb.files import source_of
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
@@ -169,15 +170,6 @@ def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple
 
         recorder = Recorder(stored.recording, is_resumed=True)
     return Driver(execution, stored.token, recorder=recorder).run, stored.token
-
-
-def source_of(given: str | Path, label: str = "source", first_line: int = 1) -> Source | Path:
-    """Text, unless it is a Path or one word that names a workflow file."""
-    if isinstance(given, Path):
-        return files.locate(given)
-    if not isinstance(given, str):
-        raise RequestError(f"The source should be text or a Path, not a {type(given).__name__}.")
-    return files.named_by(given, files.locate) or Source.of_text(given, label, first_line)
 
 
 @within_limits()

@@ -8,10 +8,10 @@ from functools import cached_property
 
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
-from lobster_nb.runs import sample_replies
 from lobster_nb.runs.needed_mocks import SCRIPT, MockUse, NeededMock, needed_mocks, uses_in
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.tools.calls import Call
+from lobster_nb.tools.mocked import sample_replies
 from lobster_nb.tools.mocked.mock_responder import suggested_words
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.responder import Responder, keys_for

@@ -22,15 +22,16 @@ from lobster_nb.language.program import GATE_STAGES, Program, stage_id
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.shell.programs import COMPUTED, is_filter, only_starts_another, read_text
 from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.language.step_tree import StepNode
 from lobster_nb.language.workflow import Step
 from lobster_nb.language.yaml.document import read_document
-from lobster_nb.runs import sample_replies
+from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.options import RunOptions
-from lobster_nb.runs.parts import Part, parts_of
-from lobster_nb.runs.sample_replies import Read
 from lobster_nb.tools.calls import LLM_TOOL, Call
+from lobster_nb.tools.mocked import sample_replies
 from lobster_nb.tools.mocked.mock_responder import SUBCOMMAND, as_python
 from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS, RISKY_BUILTINS
+from lobster_nb.tools.mocked.sample_replies import Read
 from lobster_nb.tools.named_calls import STAGE_COMMANDS, command_of, invoked_by
 from lobster_nb.tools.responder import Guard, Key, keys_for, tidy_word
 from lobster_nb.tools.secrets import Redactor
@@ -287,7 +288,9 @@ class _PartReader:
     def __init__(self) -> None:
         self._outlines: dict[str, Outline] = {}
 
-    def uses_of(self, part: Part, gate: str | None, outer_reads: list[Read]) -> Iterator[MockUse]:
+    def uses_of(
+        self, part: StepNode, gate: str | None, outer_reads: list[Read]
+    ) -> Iterator[MockUse]:
         """`outer_reads` are what is read of this step through the step that holds it."""
         action = part.action
         reads = outer_reads + sample_replies.reads_of_step(self._outline(part.program), action.id)
@@ -310,7 +313,7 @@ class _PartReader:
         return self._outlines[program.text]
 
 
-def _reads_through(holder: Part, child: Part, reads: list[Read]) -> list[Read]:
+def _reads_through(holder: StepNode, child: StepNode, reads: list[Read]) -> list[Read]:
     """A sub-workflow gives its last step's output. Branches and a loop's steps go by their ids."""
     assert isinstance(holder.action, Step)
     if holder.action.parallel:

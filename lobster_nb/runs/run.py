@@ -24,11 +24,11 @@ from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.execution import Execution, NotStarted
-from lobster_nb.runs.history import History, StepRecord
 from lobster_nb.runs.options import Limits, answer_for, approver
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.store import GateStore, describe_outcome
 from lobster_nb.tools.calls import Call, FileChange
+from lobster_nb.tools.history import History, StepRecord
 from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:

@@ -25,7 +25,6 @@ from lobster_nb.language import js
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.nodes import Node
-from lobster_nb.openclaw.versions import Lobster
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.changed_files import by_portable_name
 from lobster_nb.scenarios.format import Scenario
@@ -50,6 +49,7 @@ from lobster_nb.tools.real.processes import SHELL, Processes
 from lobster_nb.tools.real.tools import entry_path
 from lobster_nb.tools.recorded.call_format import read_entries
 from lobster_nb.tools.shim import Launch, Serve, ShimRequest, ShimServer
+from lobster_nb.versions import Lobster
 
 # Real Lobster starts processes for each call, which can take this long on a busy machine.
 _MS_FOR_A_CALL = 200

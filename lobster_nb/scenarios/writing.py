@@ -12,10 +12,10 @@ from lobster_nb.explorer.report import ExploredPath
 from lobster_nb.language import js, schema
 from lobster_nb.language.schema import sample_of
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.history import Decision
 from lobster_nb.scenarios.changed_files import portable_name
 from lobster_nb.scenarios.format import LOCATIONS, SETTINGS
 from lobster_nb.tools.calls import Call
+from lobster_nb.tools.history import Decision
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.recorded.replay import store_calls
 from lobster_nb.tools.recorded.stored_yaml import Block

@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
+from lobster_nb.language.step_tree import StepPath
 from lobster_nb.tools.secrets import Redactor
 
 Origin = Literal["real", "mocked", "replayed", "pinned"]
-StepPath = tuple[str, ...]  # a step's id, after the ids of the steps that hold it
 LLM_TOOL = "llm-task"
 ADAPTER_ACTION = "adapter"
 _SHELL = ["sh", "-c"]

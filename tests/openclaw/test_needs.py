@@ -8,8 +8,8 @@ from support import cli, http_server, steps
 from lobster_nb import files
 from lobster_nb.language.program import load_program
 from lobster_nb.openclaw.needs import needs_of
+from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.options import RunOptions
-from lobster_nb.runs.parts import parts_of
 
 ASK = {"pipeline": "openclaw.invoke --tool llm-task --action json"}
 

@@ -10,10 +10,11 @@ import pytest
 from support import REPOSITORY, cli, http_server, is_alive, pid_in, steps
 from support.lobster_server import Reference
 
+from lobster_nb.checks.lint import lint_source
 from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.files import source_of
 from lobster_nb.language.program import load_program
-from lobster_nb.linter import lint_source
-from lobster_nb.openclaw.versions import (
+from lobster_nb.versions import (
     DIFFERENCES,
     NEWEST,
     OLDEST,
@@ -21,7 +22,6 @@ from lobster_nb.openclaw.versions import (
     oldest_lobster,
     version_key,
 )
-from lobster_nb.runs.launch import source_of
 
 VERSIONS = (OLDEST, STABLE, NEWEST)
 ROWS = {row.name: row for row in DIFFERENCES}

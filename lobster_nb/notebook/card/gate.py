@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from lobster_nb.checks.data.gates_and_mocks import is_blind
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError
@@ -25,7 +26,6 @@ from lobster_nb.notebook.card.excerpts import (
 )
 from lobster_nb.notebook.card.plans import ToolSteps, known_values, with_args_filled_in
 from lobster_nb.phrases import counted
-from lobster_nb.runs.doubts.gates_and_mocks import is_blind
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import end_of
 

@@ -19,9 +19,9 @@ from typing import Any, Self
 import ipywidgets
 from IPython.display import DisplayHandle
 
+from lobster_nb.checks.lint import Finding
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError
-from lobster_nb.linter import Finding
 from lobster_nb.notebook.card import plain, render
 from lobster_nb.notebook.card.controls import Controls, close_widget
 from lobster_nb.notebook.card.model import RunView

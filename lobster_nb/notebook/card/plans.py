@@ -11,10 +11,10 @@ from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, Scope, whole_reference
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.language.short_forms import Rewrite
+from lobster_nb.language.step_tree import StepPath
 from lobster_nb.language.work import work_of
 from lobster_nb.language.workflow import Action
 from lobster_nb.runs.execution import Execution
-from lobster_nb.tools.calls import StepPath
 
 _TOOL_CALL = re.compile(r"(?:^|\| )openclaw\.invoke --tool (\S+) --action (\S+)")
 _SHORT_ARGS = 80  # longer args get a line for each field

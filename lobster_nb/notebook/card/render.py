@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import DisplayHandle, display
 
+from lobster_nb.checks.finding import excerpt
+from lobster_nb.checks.lint import Finding
 from lobster_nb.explorer.report import Report, call_summary
-from lobster_nb.linter import Finding
-from lobster_nb.linter.findings import excerpt
 from lobster_nb.notebook.card.excerpts import Excerpt
 from lobster_nb.notebook.card.gate import GateView
 from lobster_nb.notebook.card.model import STATES, RunView

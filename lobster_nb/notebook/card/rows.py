@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lobster_nb.language.shell.script import plain_command
+from lobster_nb.language.step_tree import StepPath
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.notebook.card.plans import Plans
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.history import StepRecord
-from lobster_nb.tools.calls import Exchange, FileChange, StepPath, describe
+from lobster_nb.tools.calls import Exchange, FileChange, describe
+from lobster_nb.tools.history import StepRecord
 
 # What a step did in a sandbox: the requests and mocked calls that it made, and its files.
 

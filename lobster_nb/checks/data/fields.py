@@ -13,9 +13,10 @@ from lobster_nb.engine.context import Missing
 from lobster_nb.language import conditions, js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import FIELDS, follow
+from lobster_nb.language.step_tree import StepPath
 from lobster_nb.language.workflow import Action, Step
 from lobster_nb.phrases import closest, counted, printable, shortened
-from lobster_nb.tools.calls import CallLog, DataWarning, StepPath
+from lobster_nb.tools.calls import CallLog, DataWarning
 from lobster_nb.tools.secrets import Redactor
 
 

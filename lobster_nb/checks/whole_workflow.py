@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.checks.lint import lint_source
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
-from lobster_nb.linter import lint_source
+from lobster_nb.language.step_tree import StepTree
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.parts import StepTree
 
 
 def sub_workflows_below(execution: Execution, exported: Source) -> list[Path]:

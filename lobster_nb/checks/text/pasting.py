@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import js
 from lobster_nb.language.outline import ShellText, StepOutline, stages_of
@@ -19,8 +21,6 @@ from lobster_nb.language.shell.scan import Quoting
 from lobster_nb.language.shell.script import Script
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText, Text
 
 # The fields of a result that can hold any text.
 _DATA_FIELDS = FIELDS - {"id", "approved", "skipped", "error"}

@@ -14,7 +14,8 @@ from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.references import Result
-from lobster_nb.tools.calls import CallLog, Exchange, StepPath
+from lobster_nb.language.step_tree import StepPath
+from lobster_nb.tools.calls import CallLog, Exchange
 from lobster_nb.tools.secrets import Redactor
 
 _CHANGES_ITEMS = re.compile(r"\bmap\b[^|]{0,2000}=")

@@ -10,15 +10,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from lobster_nb.checks.data.fields import WrittenStep
 from lobster_nb.engine.context import GateAsked
 from lobster_nb.language import js
 from lobster_nb.language.outline import Outline, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.yaml.document import read_document
-from lobster_nb.runs.doubts.references import WrittenStep
-from lobster_nb.runs.sample_replies import paths_read
 from lobster_nb.tools.calls import LLM_TOOL, Call, DataWarning, Exchange
 from lobster_nb.tools.mocked.mock_responder import as_python
+from lobster_nb.tools.mocked.sample_replies import paths_read
 from lobster_nb.tools.replies import is_wrapped
 
 _TEXT_AS_ITEM = "`pipeline: head`"

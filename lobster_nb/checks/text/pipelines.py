@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.linted_text import LintedText, UsedStage
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.engine.stages.items import PREDICATE
@@ -21,8 +23,6 @@ from lobster_nb.language.templates import FILTERS, placeholders, split_filters
 from lobster_nb.language.vocabulary import ASK_AN_AGENT, tool_as_program
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText, UsedStage
 from lobster_nb.phrases import closest, did_you_mean
 
 # The flag that a lone word was meant for.

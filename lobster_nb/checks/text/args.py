@@ -10,13 +10,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.linted_text import LintedText, Text
+from lobster_nb.checks.text.pasting import how_to_write
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language.outline import stages_of
 from lobster_nb.language.references import ARG, arg_variable
 from lobster_nb.language.yaml import splice
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText, Text
-from lobster_nb.linter.rules.pasting import how_to_write
 from lobster_nb.phrases import closest
 
 # `${NAME}` or `$NAME`. The third group catches a `.x` after it, which may make it a reference.

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from lobster_nb.engine.workflow import MAX_NESTING
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.conditions import Expression, parse_condition
@@ -20,9 +19,9 @@ from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES, Program, stage_id
 from lobster_nb.language.references import REFERENCE, Scope, whole_reference
 from lobster_nb.language.workflow import Action, Branch, Loop, Step
-from lobster_nb.runs.children import Children
-from lobster_nb.runs.options import RunOptions
-from lobster_nb.tools.calls import StepPath
+
+MAX_NESTING = 30  # of sub-workflows
+StepPath = tuple[str, ...]  # a step's id, after the ids of the steps that hold it
 
 
 class ResultField(NamedTuple):
@@ -33,7 +32,7 @@ class ResultField(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Part:
+class StepNode:
     """A step, a branch, a loop's step, or a stage of an inline pipeline, whose action is empty."""
 
     path: StepPath
@@ -41,14 +40,16 @@ class Part:
     action: Action
     program: Program  # the one whose text holds it
     scope: Scope  # that program's args
-    parent: Part | None = None
-    children: list[Part] = field(default_factory=list)
+    parent: StepNode | None = None
+    children: list[StepNode] = field(default_factory=list)
     env: Mapping[str, js.Value] = field(default_factory=dict)  # from `env:`, here or around it
     cwd: str = ""  # from `cwd:`, here or around it
     unread: str = ""  # why its sub-workflow could not be loaded
     # The steps that its references name. A loop's variable names the loop.
-    reads: dict[str, Part] = field(default_factory=dict)
-    inputs: list[Part] = field(default_factory=list)  # those that it reads outside its condition
+    reads: dict[str, StepNode] = field(default_factory=dict)
+    inputs: list[StepNode] = field(
+        default_factory=list
+    )  # those that it reads outside its condition
 
     @property
     def name(self) -> str:
@@ -116,20 +117,20 @@ class Part:
             return None
         return ResultField(items.step, (*items.names, "0", *names[1:]))
 
-    def holders(self) -> Iterator[Part]:
+    def holders(self) -> Iterator[StepNode]:
         """The steps around it, from the nearest outwards."""
         if self.parent:
             yield self.parent
             yield from self.parent.holders()
 
-    def with_descendants(self) -> Iterator[Part]:
+    def with_descendants(self) -> Iterator[StepNode]:
         yield self
         yield from flattened(self.children)
 
 
 class ApprovalGate(NamedTuple):
     id: str  # as `guarded=` names it
-    node: Part
+    node: StepNode
 
 
 class StepTree:
@@ -145,7 +146,7 @@ class StepTree:
         load: Callable[[Program, str], Program | None] | None = None,
     ) -> None:
         self.program = program
-        self.nodes: dict[StepPath, Part] = {}  # in the order of the text
+        self.nodes: dict[StepPath, StepNode] = {}  # in the order of the text
         self.gates: list[ApprovalGate] = []
         self._load = load
         if program.workflow:
@@ -154,7 +155,7 @@ class StepTree:
             self._add_stages(Scope(args, {}))
         self.top = [part for part in self.nodes.values() if part.parent is None]
 
-    def node_at(self, path: StepPath) -> Part:
+    def node_at(self, path: StepPath) -> StepNode:
         """The step, or the one that holds it if a run worked out which sub-workflow to load."""
         while path not in self.nodes:
             path = path[:-1]
@@ -169,24 +170,28 @@ class StepTree:
         gate_count = 0
         for index, stage in enumerate(self.program.stages):
             name = stage_id(index)
-            part = self.nodes[name,] = Part((name,), index, Action(id=name), self.program, scope)
+            part = self.nodes[name,] = StepNode(
+                (name,), index, Action(id=name), self.program, scope
+            )
             gate_count += stage.name in GATE_STAGES
             if stage.name == "approve":
                 self.gates.append(ApprovalGate(str(gate_count), part))
 
     def _add_workflow(
-        self, program: Program, args: Mapping[str, js.Value], holder: Part | None
+        self, program: Program, args: Mapping[str, js.Value], holder: StepNode | None
     ) -> None:
         assert program.workflow
         scope = Scope(program.with_defaults(args), {})
-        known: dict[str, Part] = {}  # what `$name` means at the step being added
+        known: dict[str, StepNode] = {}  # what `$name` means at the step being added
         for index, step in enumerate(program.workflow.steps):
-            part = self._add(Part((step.id,), index, step, program, scope, holder), known)
+            part = self._add(StepNode((step.id,), index, step, program, scope, holder), known)
             inner = known
             if step.loop:  # its steps see each other and its variables, and no later step does
                 inner = known | dict.fromkeys([step.loop.item_var, step.loop.index_var], part)
             for action in step.children:
-                child = self._add(Part((action.id,), index, action, program, scope, part), inner)
+                child = self._add(
+                    StepNode((action.id,), index, action, program, scope, part), inner
+                )
                 if step.loop:
                     inner[action.id] = child
             if step.parallel:  # later steps see its branches, which do not see each other
@@ -197,7 +202,7 @@ class StepTree:
             if step.workflow:
                 self._add_sub_workflow(part, step)
 
-    def _add_sub_workflow(self, part: Part, step: Step) -> None:
+    def _add_sub_workflow(self, part: StepNode, step: Step) -> None:
         running = [each.program.source.path for each in (part, *part.holders())]
         if self._load is None or len(running) >= MAX_NESTING:
             return
@@ -209,7 +214,7 @@ class StepTree:
         if child and child.source.path not in running:
             self._add_workflow(child, part.scope.expand_each(step.workflow_args), part)
 
-    def _add(self, part: Part, known: Mapping[str, Part]) -> Part:
+    def _add(self, part: StepNode, known: Mapping[str, StepNode]) -> StepNode:
         """Put the step under its parent, with what it inherits and what it reads."""
         action, parent, workflow = part.action, part.parent, part.program.workflow
         assert workflow
@@ -241,16 +246,6 @@ def names_in(*values: js.Value) -> list[str]:
     return [match[1] for text in texts for match in REFERENCE.finditer(text)]
 
 
-def tree_of(program: Program, options: RunOptions) -> StepTree:
-    """The tree with the args and the sub-workflows that a run with these options would have."""
-    return StepTree(program, options.args, Children(options, {}, lambda _: None).load)
-
-
-def parts_of(program: Program, options: RunOptions) -> list[Part]:
-    """The top steps of a workflow. An inline pipeline has none."""
-    return tree_of(program, options).top if program.workflow else []
-
-
-def flattened(parts: Sequence[Part]) -> Iterator[Part]:
+def flattened(parts: Sequence[StepNode]) -> Iterator[StepNode]:
     for part in parts:
         yield from part.with_descendants()

@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from lobster_nb.checks.data.fields import WrittenStep
 from lobster_nb.language.shell.programs import (
     Start,
     inline_script_index,
@@ -19,7 +20,6 @@ from lobster_nb.language.shell.programs import (
 )
 from lobster_nb.language.shell.scan import LOOPS, PIPES, Statement
 from lobster_nb.language.shell.script import Script
-from lobster_nb.runs.doubts.references import WrittenStep
 from lobster_nb.tools.calls import Call, DataWarning, Exchange
 
 _READS_STATUS = re.compile(r"\$\{?(\?|PIPESTATUS)")

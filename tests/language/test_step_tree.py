@@ -1,5 +1,6 @@
 from lobster_nb import explore, mock, run
-from lobster_nb.runs.parts import ResultField, tree_of
+from lobster_nb.language.step_tree import ResultField
+from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.run import Driver
 
 WORKFLOW = """\

@@ -8,10 +8,10 @@ import yaml
 from support import REPOSITORY
 
 from lobster_nb import lint
+from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.linted_text import LintedText
 
 CASES = yaml.safe_load((REPOSITORY / "tests/data/lint_cases.yaml").read_text())
 # A message that quotes what is wrong, or points at a reference, and spells out its replacement.

@@ -14,16 +14,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.checks import text as rules
+from lobster_nb.checks.finding import RULES, Fault, Finding, PlacedEdit, Rule, is_silenced
+from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.errors import LobsterError, within_limits
+from lobster_nb.files import source_of
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml import splice
-from lobster_nb.linter import rules
-from lobster_nb.linter.findings import RULES, Fault, Finding, PlacedEdit, Rule, is_silenced
-from lobster_nb.linter.linted_text import LintedText
-from lobster_nb.openclaw.versions import STABLE
-from lobster_nb.runs.launch import source_of
 from lobster_nb.tools.secrets import Redactor
+from lobster_nb.versions import STABLE
 
 __all__ = ["RULES", "Finding", "fix", "lint", "lint_source"]
 

@@ -9,15 +9,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.linted_text import LintedText, Text
+from lobster_nb.checks.text.pasting import how_to_write
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language.outline import stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import GATE_STAGES
 from lobster_nb.language.references import FIELDS
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText, Text
-from lobster_nb.linter.rules.pasting import how_to_write
 
 # Four spellings of a path: `{{ args.x }}`, `${args.x}`, `$args.x` and `$(args.x)`.
 _FOREIGN = re.compile(

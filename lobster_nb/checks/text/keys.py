@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.language import known_keys
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.shell.scan import ShellWord
@@ -17,8 +19,6 @@ from lobster_nb.language.vocabulary import ASK_AN_AGENT
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.phrases import closest
 from lobster_nb.tools.secrets import Names, places_in
 

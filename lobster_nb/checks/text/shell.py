@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language.outline import ShellText, StepOutline
@@ -18,8 +20,6 @@ from lobster_nb.language.shell.script import Script
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText
 
 # Stages that are also programs, and the flags that give the stage away.
 _ALSO_PROGRAMS = {"exec": "--(json|shell|stdin)", "head": "--n$|--n=", "sort": "--desc"}

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.linter.linted_text import LintedText
 from lobster_nb.phrases import printable
 from lobster_nb.tools.secrets import Redactor
 

@@ -5,8 +5,8 @@ import yaml
 from support import REPOSITORY, command, run_file, steps
 
 from lobster_nb import lint
+from lobster_nb.checks.lint import RULES
 from lobster_nb.commands.lint import lint_files
-from lobster_nb.linter import RULES
 
 pytestmark = pytest.mark.usefixtures("project")
 MISTAKES = yaml.safe_load((REPOSITORY / "tests/data/mistakes.yaml").read_text())

@@ -9,10 +9,9 @@ from lobster_nb.explorer.findings import Findings
 from lobster_nb.explorer.report import Count, Report
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.language.conditions import Reference, walk
+from lobster_nb.language.step_tree import StepNode, StepPath, StepTree
 from lobster_nb.runs.children import short_form_warning
-from lobster_nb.runs.history import History
-from lobster_nb.runs.parts import Part, StepTree
-from lobster_nb.tools.calls import StepPath
+from lobster_nb.tools.history import History
 from lobster_nb.tools.mocked.mock_responder import MockRaised
 
 _EXITS_ON_PURPOSE = re.compile(r"\bexit +[1-9]|(^|[;&|\n] *)false *$")
@@ -145,11 +144,11 @@ class Coverage:
             names = ", ".join(map(self._name_of, never_false))
             report.not_tried.append(f"The condition was never false at: {names}.")
 
-    def _name_of(self, node: Part) -> str:
+    def _name_of(self, node: StepNode) -> str:
         """A step of a sub-workflow has the name of the step that runs it before its own."""
         return node.path[-1] if node.path in self._steps.program.places else node.name
 
-    def _went_both_ways(self, node: Part) -> bool:
+    def _went_both_ways(self, node: StepNode) -> bool:
         assert node.condition
         # A rejection ends the run, so that is the other way of a condition on an approval.
         parts = (each for each in walk(node.condition) if isinstance(each, Reference))

@@ -6,13 +6,14 @@ import shlex
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from lobster_nb.checks.data.fields import Gap, WrittenStep, find_gap, has_path, judge
+from lobster_nb.checks.data.gates_and_mocks import bare_reply, bare_warning, blind_warning, is_blind
+from lobster_nb.checks.data.shell import find_swallowed, has_failed
 from lobster_nb.engine import context
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
-from lobster_nb.runs.doubts.gates_and_mocks import bare_reply, bare_warning, blind_warning, is_blind
-from lobster_nb.runs.doubts.references import Gap, WrittenStep, find_gap, has_path, judge
-from lobster_nb.runs.doubts.swallowed import find_swallowed, has_failed
-from lobster_nb.tools.calls import CallLog, DataWarning, StepPath
+from lobster_nb.language.step_tree import StepPath
+from lobster_nb.tools.calls import CallLog, DataWarning
 from lobster_nb.tools.secrets import Redactor
 
 

@@ -20,7 +20,7 @@ from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.document import find_damage, read_document
 from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.openclaw.versions import STABLE
+from lobster_nb.versions import STABLE
 
 
 class Text(NamedTuple):

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lobster_nb import files
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.engine.gates import APPROVER_VARIABLE
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.outline import StepOutline
@@ -19,8 +21,6 @@ from lobster_nb.language.shell.programs import only_prints
 from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.nodes import Node
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText
 
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")

@@ -14,10 +14,10 @@ from lobster_nb.explorer.situations import failure_behind
 from lobster_nb.language import js
 from lobster_nb.language.shell.programs import only_prints, reads_the_clock
 from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.language.step_tree import ApprovalGate, StepPath, StepTree
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.runs.history import History
-from lobster_nb.runs.parts import ApprovalGate, StepTree
-from lobster_nb.tools.calls import Call, StepPath, script_of
+from lobster_nb.tools.calls import Call, script_of
+from lobster_nb.tools.history import History
 from lobster_nb.tools.mocked.mocks import spell_key
 from lobster_nb.tools.named_calls import calls_in_script, calls_named_by
 from lobster_nb.tools.responder import Guard, Key, guards_on, keys_for

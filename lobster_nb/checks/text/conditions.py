@@ -10,6 +10,9 @@ import math
 import re
 from collections.abc import Iterator
 
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.gates import can_be_passed
+from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.language import js
 from lobster_nb.language.conditions import (
     COMPARISONS,
@@ -22,9 +25,6 @@ from lobster_nb.language.conditions import (
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.source import SourceError
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText, Text
-from lobster_nb.linter.rules.gates import can_be_passed
 
 # The fields of a result that are either true or missing.
 _FLAGS = ("approved", "skipped", "error")

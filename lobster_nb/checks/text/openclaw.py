@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.text.linted_text import LintedText
+from lobster_nb.checks.text.shell import has_chosen_shell
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES, how_to_open, is_denied_over_http
 from lobster_nb.language.vocabulary import tool_as_program
-from lobster_nb.linter.findings import Fault, rule
-from lobster_nb.linter.linted_text import LintedText
-from lobster_nb.linter.rules.shell import has_chosen_shell
-from lobster_nb.openclaw.versions import STABLE, differences_met
+from lobster_nb.versions import STABLE, differences_met
 
 
 @rule("denied-tool", "warning")
