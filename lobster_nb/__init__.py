@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from lobster_nb.checks.lint import Finding, lint
+    from lobster_nb.checks.finding import Finding
+    from lobster_nb.checks.lint import lint
     from lobster_nb.engine.ports import Reply
     from lobster_nb.errors import LobsterError
     from lobster_nb.explorer.report import Report
@@ -46,7 +47,8 @@ _HOMES = {
     "explorer.search": ("explore",),
     "explorer.report": ("Report",),
     "exporter.export": ("export",),
-    "checks.lint": ("Finding", "lint"),
+    "checks.finding": ("Finding",),
+    "checks.lint": ("lint",),
     "engine.ports": ("Reply",),
     "errors": ("LobsterError",),
     "runs.launch": ("resume", "run"),

@@ -7,11 +7,14 @@ import io
 import os
 import signal
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 
-from lobster_nb import __version__, commands
+from lobster_nb import __version__, commands, phrases
 from lobster_nb.commands.parser import HelpWanted
 from lobster_nb.errors import LobsterError, RequestError, require_posix, within_limits
 from lobster_nb.phrases import INTERRUPTED
@@ -27,8 +30,8 @@ _RUN_FLAGS = (
     "--replay",
 )
 # These are ours only before the pipeline has two words, however their value is written.
-_MOCK_FLAGS = ("--mocks", "--answer")
-_ONLY_READ_TEXT = ("lint", "graph", "export")  # so they work on Windows too
+_MOCK_FLAGS = ("--mocks", "--answer", "--pin", "--real-step", "--to", "--format")
+_ONLY_READ_TEXT = ("lint", "graph", "export", "schema")  # so they work on Windows too
 
 
 class _Signalled(BaseException):
@@ -53,7 +56,8 @@ def main() -> int:
     gc.set_threshold(100_000)  # start-up makes many objects and little garbage
     try:
         with within_limits():
-            code = _dispatch(words)
+            with _progress_on_a_terminal():
+                code = _dispatch(words)
             print(end="", flush=True)  # a full disk may show only now
         return code
     except HelpWanted as wanted:
@@ -70,6 +74,19 @@ def main() -> int:
         return 1
     finally:
         gc.freeze()  # or leaving would collect it all once more
+
+
+@contextmanager
+def _progress_on_a_terminal() -> Iterator[None]:
+    """Work of over a second says how far it is, on a line that the next output replaces."""
+    started = time.monotonic()
+
+    def show(text: str) -> None:
+        if time.monotonic() - started > 1 and sys.stderr and sys.stderr.isatty():
+            print(f"\033[K{text}\r", end="", file=sys.stderr, flush=True)
+
+    with phrases.shown_by(show):
+        yield
 
 
 def _drop_stdout() -> None:
@@ -102,7 +119,7 @@ def _dispatch(words: list[str]) -> int:
     if verb in ("version", "--version", "-v"):
         print(__version__)
         return 0
-    if verb.partition("=")[0] in (*_RUN_FLAGS, *_MOCK_FLAGS, "--dry-run") or not set(
+    if verb.partition("=")[0] in (*_RUN_FLAGS, *_MOCK_FLAGS, "--dry-run", "--trace") or not set(
         verb
     ).isdisjoint(" |."):
         verb, rest = "run", words  # as in Lobster, `run` may be left out
@@ -127,12 +144,21 @@ def _pipeline_last(words: list[str]) -> list[str]:
     for word in rest:
         is_file = len(pipeline) == 1 and Path(pipeline[0]).suffix and " " not in pipeline[0]
         is_early = len(pipeline) < 2
-        if word in _ALWAYS_OURS or (is_early and word in (*_RUN_FLAGS, *_MOCK_FLAGS)):
+        is_stages_own = (
+            word in ("--to", "--format")
+            and bool(pipeline)
+            and not is_file
+            and " " not in pipeline[0]
+        )
+        if is_stages_own:
+            pipeline.append(word)
+        elif word in _ALWAYS_OURS or (is_early and word in (*_RUN_FLAGS, *_MOCK_FLAGS)):
             ours.append(f"{word}={next(rest, '')}")
         elif (
             (is_early and word.partition("=")[0] in _MOCK_FLAGS)
             or word.partition("=")[0] in _RUN_FLAGS
             or (word[:1] == "-" and (is_file or not pipeline))
+            or (is_early and word == "--trace")
         ):
             ours.append(word)
         else:

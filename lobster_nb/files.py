@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from lobster_nb.errors import LobsterError, RequestError
@@ -14,6 +15,8 @@ from lobster_nb.language.source import MAX_SOURCE_BYTES, WORKFLOW_SUFFIXES, Sour
 from lobster_nb.phrases import did_you_mean
 
 MAX_DATA_BYTES = 64 * 2**20
+MAX_STORED_BYTES = 2**30  # what we write must open again
+_WRITE_ATTEMPTS = 5
 
 
 def working_folder(start: Path | None = None) -> Path:
@@ -98,9 +101,15 @@ def text_of(data: bytes, path: Path, limit: int = MAX_DATA_BYTES) -> str:
     """The bytes of a file as text. They were read up to one past the limit."""
     if len(data) > limit:
         raise LobsterError(f"{shown(path)} is over the limit of {limit // 2**20} MiB. Split it.")
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise LobsterError(f"{shown(path)} is UTF-16, not UTF-8. Save it as UTF-8.")
     try:
         return data.decode()
     except UnicodeDecodeError as error:
+        if b"\0\0" in data[:1000]:
+            raise LobsterError(
+                f"{shown(path)} is not a text file, so it has no text to read."
+            ) from None
         line = data.count(b"\n", 0, error.start) + 1
         raise LobsterError(f"{shown(path)}, line {line}: not UTF-8. Save it as UTF-8.") from None
 
@@ -121,11 +130,78 @@ def read_workflow(path: Path) -> Source:
     return Source.of_file(read_text(path, MAX_SOURCE_BYTES), path.absolute(), shown(path))
 
 
-def write_atomically(contents: Mapping[Path, str], *, private: bool = False) -> None:
+@contextmanager
+def locked(folder: Path, *, private: bool = False) -> Iterator[None]:
+    """Hold a lock on the folder, so that two of our writers cannot both read the same old text."""
+    with explained("write", folder):
+        folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY) if sys.platform != "win32" else None
+    try:
+        if descriptor is not None:
+            import fcntl  # Windows, where `lint --fix` works too, has none
+
+            with suppress(OSError):  # some network drives cannot lock; the second look remains
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def current_text(path: Path) -> str | None:
+    """None if there is no file. Bytes that are not UTF-8 are kept, for its reader to refuse."""
+    if not os.path.exists(path):
+        return None
+    with explained("read", path):
+        return path.read_bytes().decode(errors="surrogateescape")
+
+
+# Given a file's text as it is now, or None if there is no file, it gives the new text or raises.
+Rewrite = Callable[[str | None], str]
+
+
+def safe_write(rewrites: Mapping[Path, Rewrite]) -> None:
+    """The one way in which a user's files are written: lock, look at what they hold now, replace.
+
+    An editor takes no lock, so the files are read once more when the new ones are ready to move in.
+    """
+    with ExitStack() as locks:
+        for folder in sorted({path.resolve().parent for path in rewrites}):
+            locks.enter_context(locked(folder))
+        for _ in range(_WRITE_ATTEMPTS):
+            old = {path: current_text(path) for path in rewrites}
+            new = {path: rewrite(old[path]) for path, rewrite in rewrites.items()}
+            changed = {path: text for path, text in new.items() if text != old[path]}
+            if write_atomically(changed, as_read=old):
+                return
+    names = " and ".join(map(shown, rewrites))
+    raise LobsterError(f"Nothing was written: another program keeps changing {names}. Try again.")
+
+
+def if_unchanged(path: Path, as_read: str | None, text: str) -> Rewrite:
+    """For a file that cannot be merged: the new text, unless it has changed since it was read."""
+
+    def rewrite(now: str | None) -> str:
+        if now not in (as_read, text):
+            raise LobsterError(
+                f"Nothing was written: {shown(path)} was changed meanwhile. Look at it, and try again."
+            )
+        return text
+
+    return rewrite
+
+
+def write_atomically(
+    contents: Mapping[Path, str],
+    *,
+    private: bool = False,
+    as_read: Mapping[Path, str | None] | None = None,
+) -> bool:
     """Replace no file until all are safely on disk, so a full disk leaves the old ones whole.
 
     Each text goes to a draft beside its target, because a rename is atomic only within one file
     system. Links are followed, so a link stays a link. Only its owner can read a `private` file.
+    If a file is no longer `as_read`, none is replaced, and the result is False.
     """
     folder_mode = 0o700 if private else 0o777
     drafts: dict[Path, Path] = {}
@@ -136,9 +212,12 @@ def write_atomically(contents: Mapping[Path, str], *, private: bool = False) -> 
                 target.parent.mkdir(folder_mode, parents=True, exist_ok=True)
                 drafts[target] = target.with_name(f".{os.urandom(6).hex()}.tmp")
                 _write_draft(drafts[target], target, text, private)
+        if any(current_text(path) != text for path, text in (as_read or {}).items()):
+            return False
         for target, draft in drafts.items():
             with explained("write", target):
                 draft.replace(target)
+        return True
     finally:
         for draft in drafts.values():
             with suppress(OSError):
@@ -175,10 +254,12 @@ def _is_workflow(path: Path) -> bool:
     if suffix == ".lobster":
         return True
     try:
-        text = read_text(path, MAX_SOURCE_BYTES)
-    except LobsterError:
+        with path.open("rb") as file:
+            # Its keys show in any encoding, so one that is not UTF-8 is found and then refused.
+            text = file.read(MAX_SOURCE_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+    except OSError:
         return False
-    top_level_steps = r'"steps"\s*:\s*\[' if suffix == ".json" else r"(?m)^\ufeff?steps:"
+    top_level_steps = r'"steps"\s*:\s*\[' if suffix == ".json" else r"(?m)^steps:"
     return bool(re.search(top_level_steps, text) and re.search(r'\bid"?\s*:', text))
 
 

@@ -33,28 +33,41 @@ class ScenarioCollector(pytest.File):
             cases = cases_in(self.path)
         except LobsterError as error:
             raise self.CollectError(str(error)) from None
-        check = Check(cases[0].source.path or self.path)  # shared, so the file is linted once
+        check = Check(cases[0].source.path or self.path)  # shared, so the file is explored once
         for case in cases:
-            yield ScenarioItem.from_parent(self, name=case.scenario.name, case=case, check=check)
+            yield ScenarioItem.from_parent(
+                self, name=case.scenario.name, case=case, check=check, cases=cases
+            )
+
+
+class WorkflowWarning(UserWarning):
+    """What `lobster-nb test --strict` fails on. `-W error::UserWarning` does the same here."""
 
 
 class ScenarioItem(pytest.Item):
-    """One scenario, replayed on our own engine. A lint error in its workflow fails it too."""
+    """One scenario. What lint or exploring finds wrong with its workflow fails it too."""
 
-    def __init__(self, *, case: Case, check: Check, **rest: Any) -> None:
+    def __init__(self, *, case: Case, check: Check, cases: list[Case], **rest: Any) -> None:
         super().__init__(**rest)
         self.case = case
         self.check = check
+        self.cases = cases
 
     def runtest(self) -> None:
-        check = self.check
-        check.replays.clear()  # the verdict is this scenario's alone
-        check.replay(self.path, [self.case])
-        verdict = check.replays[0].verdict
-        if not check.ok:
+        check, is_first = self.check, not self.check.replays
+        if is_first:
+            check.replay(self.path, self.cases)
+            check.explore_stored(self.cases)
+            check.lint_replayed()
+        verdict = next(
+            each.verdict for each in check.replays if each.case.scenario is self.case.scenario
+        )
+        if verdict.result == "failed" or check.problems:
             pytest.fail("\n".join([verdict.detail, *check.problems]).strip(), pytrace=False)
-        if verdict.result == "not verified":
-            pytest.skip(f"not verified: {verdict.detail}")
+        if is_first:
+            unreached = [f"No path reached `{name}`." for name in check.unreached or ()]
+            for text in (*check.warnings, *unreached):
+                self.warn(WorkflowWarning(text))
 
     def reportinfo(self) -> tuple[Path, None, str]:
         """The heading of a failure, which names the workflow and the scenario."""

@@ -13,7 +13,7 @@ from nbclient import NotebookClient
 from support import REPOSITORY, WIDGET
 
 from lobster_nb import lint
-from lobster_nb.checks.lint import RULES
+from lobster_nb.checks.finding import RULES
 from lobster_nb.engine.stages import BUILT_IN
 
 GENERATED = re.compile(r"(?s)(?<=<!-- `make docs` writes the rest of this page. -->\n).*")
@@ -50,7 +50,7 @@ def lint_rules():
         fixes = ""
         if "fixed" in case:
             fixes = " `--fix` repairs it where the intent is certain."
-        yield f"## {name}\n\n{RULES[name].check.__doc__}{fixes}\n"
+        yield f"## {name}\n\n{RULES['text'][name].check.__doc__}{fixes}\n"
         yield f"```yaml\n{text}```\n\n> Line {finding.line}, {finding.severity}: {finding.message}\n"
 
 

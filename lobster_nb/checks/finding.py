@@ -1,154 +1,207 @@
-"""A finding, how it is printed, and how a comment silences it."""
+"""`Finding`, the one form of all that a check reports, and how a rule is declared and waived."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
-from lobster_nb.checks.text.linted_text import LintedText
+from lobster_nb.language.outline import Outline
+from lobster_nb.language.program import Program
 from lobster_nb.language.source import Source
+from lobster_nb.language.step_tree import StepPath
+from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.phrases import printable
 from lobster_nb.tools.secrets import Redactor
 
 Severity = Literal["error", "warning", "hint"]
 
-_SILENCER = re.compile(r"#\s*lobster-nb:\s*ignore[ =\[]([\w, -]+)")
+_WAIVER = re.compile(r"#\s*lobster-nb:\s*ignore[ =\[]([\w, -]+)")
 _CONTEXT_WIDTH = 100  # how much of a long line is shown on each side of the column
-
-
-class PlacedEdit(NamedTuple):
-    """Put `text` in the place of a span. Places count from 1, and the end is not in the span."""
-
-    line: int
-    column: int
-    end_line: int
-    end_column: int
-    text: str
-
-    @classmethod
-    def of(cls, source: Source, edit: Edit, line_end: str) -> PlacedEdit:
-        _, line, column = source.place(edit.start)
-        _, end_line, end_column = source.place(edit.end)
-        return cls(line, column, end_line, end_column, edit.text.replace("\n", line_end))
 
 
 @dataclass(frozen=True)
 class Finding:
     """`error`: it will fail or do something else. `warning`: on some data or machine it will."""
 
-    path: str
+    path: str  # of the file. It is empty if the finding is about the workflow as a whole.
     line: int
     column: int
     rule: str
     severity: Severity
-    message: str
-    _text: str = field(default="", repr=False)  # the whole line, for the excerpt
-    _shift: int = field(default=0, repr=False)  # how far hiding secrets has moved the column
-    _edits: tuple[PlacedEdit, ...] = field(default=(), repr=False, compare=False)  # its repair
+    message: str  # what will really happen, and what to write instead
+    step: StepPath = field(default=(), repr=False)  # if a run showed it
+    on_path: str = field(default="", repr=False)  # the way through the workflow that shows it
+    edits: Sequence[Edit] = field(default=(), repr=False, compare=False)  # a certain repair
+    # What it is about, where that is not simply its message. One subject is reported once.
+    subject: Hashable = field(default=None, repr=False, compare=False)
+    # A warning of lint's that is known to hold on OpenClaw, which is what a test promises about.
+    fails_a_test: bool = field(default=False, repr=False, compare=False)
+    # Where a comment can waive it: at this offset of the source, or anywhere in these steps.
+    source: Source | None = field(default=None, repr=False, compare=False)
+    offset: int = field(default=-1, repr=False, compare=False)
+    waived_in: Sequence[StepPath] = field(default=(), repr=False, compare=False)
+    excerpt: Sequence[str] = field(default=(), repr=False, compare=False)  # its line, and a caret
 
-    @classmethod
-    def at(
-        cls, source: Source, offset: int, rule: str, severity: Severity, message: str
-    ) -> Finding:
-        """The finding for an offset into the source's text."""
-        return cls(*source.place(offset), rule, severity, message, source.line_at(offset))
+    @property
+    def identity(self) -> Hashable:
+        return self.rule, self.severity, self.step, self.subject or self.text
 
-    def _hidden_by(self, redactor: Redactor) -> Finding:
-        before = self._text[: self.column - 1]
-        edits = self._edits
-        if any(redactor.text(edit.text) != edit.text for edit in edits):
-            edits = ()  # applied with the secret hidden, they would damage the file
+    @property
+    def text(self) -> str:
+        """One line for a report or a card, with the name by which it is waived."""
+        if self.step:
+            where = f"Step `{self.step[-1]}` ({self.path}, line {self.line}): "
+        else:
+            where = f"{self.path}, line {self.line}: " if self.path else ""
+        first, *rest = self.message.split("\n")
+        return "\n".join([where + first + (f" [{self.rule}]" if self.source else ""), *rest])
+
+    @cached_property
+    def is_waived(self) -> bool:
+        if self.source is None or "lobster-nb:" not in self.source.text:
+            return False
+        texts = [_lines_of_steps(self.source).get(ids, "") for ids in self.waived_in]
+        if self.offset >= 0:
+            texts.append(self.source.line_at(self.offset))
+            line_start = self.source.text.rfind("\n", 0, self.offset)
+            if line_start > 0 and (above := self.source.line_at(line_start)).lstrip()[:1] == "#":
+                texts.append(above)
+        names = (match[1] for text in texts for match in _WAIVER.finditer(text))
+        return any(self.rule in re.split("[, ]+", each) for each in names)
+
+    def placed_in(self, source: Source) -> Finding:
+        path, line, column = source.place(self.offset)
+        return replace(self, path=path, line=line, column=column, source=source)
+
+    def hidden_by(self, redactor: Redactor) -> Finding:
+        """As it may be shown: with no secret in its message, its excerpt or its edits."""
+        # Applied with a secret hidden, the edits would damage the file.
+        is_clean = all(redactor.text(edit.text) == edit.text for edit in self.edits)
         return replace(
             self,
             message=redactor.text(self.message),
-            _text=redactor.text(self._text),
-            _shift=len(redactor.text(before)) - len(before),
-            _edits=edits,
+            edits=self.edits if is_clean else (),
+            excerpt=self.excerpt or self._excerpt(redactor),
         )
+
+    def _excerpt(self, redactor: Redactor) -> list[str]:
+        if self.source is None or self.offset < 0:
+            return []
+        line = self.source.line_at(self.offset)
+        column = len(redactor.text(line[: self.column - 1])) + 1
+        start = max(0, column - _CONTEXT_WIDTH)
+        text = printable(redactor.text(line)[start:][: 2 * _CONTEXT_WIDTH], " ")
+        before = text[: column - 1 - start]
+        # In a terminal a wide character, as in Chinese, takes two columns.
+        wide = [each for each in before if unicodedata.east_asian_width(each) in "WF"]
+        return [text.rstrip(), " " * (len(before) + len(wide)) + "^"] if text.strip() else []
 
     def __str__(self) -> str:
         head = (
             f"{self.path}:{self.line}:{self.column}: {self.severity}: {self.message} [{self.rule}]"
         )
-        return "\n".join([head, *(f"    {line}" for line in excerpt(self))])
+        return "\n".join([head, *(f"    {line}" for line in self.excerpt)])
 
 
 def as_json(finding: Finding) -> dict[str, object]:
-    """The finding for a program."""
+    """The finding for a program. The places of an edit count from 1, and its end is not in it."""
     names = ("path", "line", "column", "rule", "severity", "message")
     row = {name: getattr(finding, name) for name in names}
-    row["edits"] = [edit._asdict() for edit in finding._edits]
+    row["edits"] = []
+    for edit in finding.edits:
+        assert finding.source
+        start, end = finding.source.place(edit.start), finding.source.place(edit.end)
+        span = {"line": start.line, "column": start.column}
+        span |= {"end_line": end.line, "end_column": end.column}
+        row["edits"].append({**span, "text": edit.text})
     return row
 
 
-def excerpt(finding: Finding) -> list[str]:
-    """The finding's line, and a caret under its column."""
-    column = finding.column + finding._shift
-    start = max(0, column - _CONTEXT_WIDTH)
-    text = printable(finding._text[start:][: 2 * _CONTEXT_WIDTH], " ")
-    if not text.strip():
-        return []
-    before = text[: column - 1 - start]
-    return [text.rstrip(), " " * _columns_filled(before) + "^"]
+def texts_of(findings: Iterable[Finding], severity: Severity) -> list[str]:
+    return [each.text for each in findings if each.severity == severity and not each.is_waived]
 
 
-def _columns_filled(text: str) -> int:
-    """The text's width in a terminal, where a wide character, as in Chinese, takes two columns."""
-    wide = [character for character in text if unicodedata.east_asian_width(character) in "WF"]
-    return len(text) + len(wide)
+@lru_cache(maxsize=16)
+def _lines_of_steps(source: Source) -> dict[StepPath, str]:
+    """The lines of each step, with the comments above it and those at the top of the file."""
+    text = source.text
+    if source.is_pipeline:
+        return {(f"stage{number}",): text for number in range(1, text.count("|") + 2)}
+    steps = Outline(read_document(text, is_json=source.is_json)).steps
+    starts = []
+    for step in steps:
+        start = text.rfind("\n", 0, step.node.start) + 1
+        while start and source.line_at(start - 1).lstrip().startswith("#"):
+            start = text.rfind("\n", 0, start - 1) + 1
+        starts.append(start)
+    top = "".join(re.findall(r"\A(?:\s*#.*)*", text))
+    ends = [*starts[1:], len(text)]
+    spans = zip(steps, starts, ends, strict=False)
+    return {step.path: f"{top}\n{text[start:end]}" for step, start, end in spans}
 
 
-def is_silenced(source: Source, rule: str, offset: int) -> bool:
-    """Whether a comment on this line, or alone on the line above, names the rule."""
-    lines = [source.line_at(offset)]
-    end_of_line_above = source.text.rfind("\n", 0, offset)
-    if end_of_line_above > 0:
-        above = source.line_at(end_of_line_above)
-        if above.lstrip().startswith("#"):
-            lines.append(above)
-    for line in lines:
-        match = _SILENCER.search(line)
-        if match and rule in re.split("[, ]+", match[1]):
-            return True
-    return False
+class InAWorkflow(Protocol):
+    """A step, as the step tree and a running workflow both know it."""
+
+    @property
+    def path(self) -> StepPath: ...
+
+    @property
+    def ids(self) -> StepPath: ...
+
+    @property
+    def program(self) -> Program: ...
 
 
-# How a rule is declared. Its docstring is its entry in the manual.
+def finding_at(
+    where: int | InAWorkflow | None, message: str, edits: Sequence[Edit] = (), **fields: Any
+) -> Finding:
+    """What a rule yields: at an offset of the linted text, at a step, or about the whole workflow.
 
-
-class Fault(NamedTuple):
-    """What a rule reports. The linter adds the rule's name and the line to make a `Finding`."""
-
-    offset: int  # into the text of the whole file
-    message: str  # what Lobster will really do, and what to write instead
-    edits: Sequence[Edit] = ()  # only for a repair that is certain
-    severity: Severity | None = None  # in place of the rule's
-
-
-Check = Callable[[LintedText], Iterable[Fault]]
+    The rule adds its name, and its severity unless `fields` has one.
+    """
+    fields = {"path": "", "line": 0, "column": 0, "rule": "", "severity": "", **fields}
+    if isinstance(where, int):
+        fields["offset"] = where
+    elif where:
+        path, line, column = where.program.places[where.ids]
+        fields |= {"path": path, "line": line, "column": column, "step": where.path}
+        fields["source"] = where.program.source
+        fields["waived_in"] = [where.ids, *fields.get("waived_in", ())]
+    return Finding(message=message, edits=edits, **fields)
 
 
 class Rule(NamedTuple):
-    """A named check. Its severity is that of each fault that gives none of its own."""
+    """A named check. Its function's docstring is its entry in the manual."""
 
     name: str
     severity: Severity
-    check: Check
+    check: Callable[..., Iterable[Finding]]
     is_short_form: bool  # it reports a spelling that a cell accepts and real Lobster does not
 
+    def findings(self, *given: object) -> Iterator[Finding]:
+        for each in self.check(*given):
+            yield replace(each, rule=self.name, severity=each.severity or self.severity)
 
-RULES: dict[str, Rule] = {}
+
+# By what they read: "text", "paths", or the class of a fact that the engine reports.
+RULES: dict[object, dict[str, Rule]] = {}
+_Check = TypeVar("_Check", bound=Callable[..., Iterable[Finding]])
 
 
-def rule(name: str, severity: Severity, *, short_form: bool = False) -> Callable[[Check], Check]:
-    """Register the decorated function as the rule of this name."""
+def rule(
+    name: str, severity: Severity, *reads: object, short_form: bool = False
+) -> Callable[[_Check], _Check]:
+    """Register the decorated function. With nothing named in `reads`, it reads text."""
 
-    def register(check: Check) -> Check:
-        RULES[name] = Rule(name, severity, check, short_form)
+    def register(check: _Check) -> _Check:
+        for kind in reads or ("text",):
+            RULES.setdefault(kind, {})[name] = Rule(name, severity, check, short_form)
         return check
 
     return register

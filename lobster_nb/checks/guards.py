@@ -1,23 +1,25 @@
-"""The check that no guarded call runs unapproved, and the account of which were checked."""
+"""The rules that no call runs unapproved, and the account of which guards were checked.
+
+A gate guards what follows it: a call that follows the gate on one path must not run on another with
+that gate skipped or failed. A declared guard says more (`guarded=True` or a gate's id), or less
+(`guarded=False`).
+"""
 
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from lobster_nb.explorer.faults import program_of
-from lobster_nb.explorer.findings import Findings
-from lobster_nb.explorer.report import Count
-from lobster_nb.explorer.rerun import Rerun
-from lobster_nb.explorer.situations import failure_behind
+from lobster_nb.checks.finding import Finding, finding_at, rule
+from lobster_nb.checks.paths import Explored, TriedPath, failure_behind
 from lobster_nb.language import js
-from lobster_nb.language.shell.programs import only_prints, reads_the_clock
+from lobster_nb.language.shell.programs import may_write, only_prints, only_starts_another
 from lobster_nb.language.shell.script import BUILTINS
-from lobster_nb.language.step_tree import ApprovalGate, StepPath, StepTree
+from lobster_nb.language.step_tree import ApprovalGate, StepPath
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.tools.calls import Call, script_of
-from lobster_nb.tools.history import History
+from lobster_nb.tools.calls import Call, program_of, script_of
 from lobster_nb.tools.mocked.mocks import spell_key
 from lobster_nb.tools.named_calls import calls_in_script, calls_named_by
 from lobster_nb.tools.responder import Guard, Key, guards_on, keys_for
@@ -25,254 +27,265 @@ from lobster_nb.tools.responder import Guard, Key, guards_on, keys_for
 _RECORDED: Key = ("recorded", ())  # a stored call that is marked as guarded
 
 
-class _Attempt(NamedTuple):
+class Attempt(NamedTuple):
     """A call that a path made, or would have made in a real run."""
 
     call: Call
-    path: StepPath
-    is_marked: bool = False  # as guarded, by the recording that it comes from
+    step: StepPath
+    path: TriedPath
+    guards: dict[Key, Guard]  # all that were declared for it
 
 
-class GuardCheck:
-    def __init__(self, guards: Mapping[Key, Guard], steps: StepTree, findings: Findings) -> None:
-        self._guards = guards
-        self._steps = steps
-        self._findings = findings
-        self._checked: set[tuple[StepPath, Key]] = set()
+class Attempts:
+    """The calls of all the paths, and what they show between them."""
 
-    def check(self, rerun: Rerun) -> None:
-        judged = set()
-        for attempt in self._attempts(rerun):
-            guards = self._guards_on(attempt.call)
-            if attempt.is_marked and not guards_on(attempt.call, self._guards):
-                guards = {_RECORDED: True}
-            for key, guard in guards.items():
-                if (attempt.path, key) not in judged:
-                    judged.add((attempt.path, key))
-                    self._judge(rerun, attempt, guard)
-        self._checked |= judged
-
-    def add_checked(self, history: History) -> None:
-        """Count the calls of a replay that were guarded, and so checked, when it was stored."""
-        for exchange in history.exchanges:
-            if exchange.guarded:
-                for call in [
-                    exchange.call,
-                    *calls_in_script(script_of(exchange.call) or "", exchange.call.step),
-                ]:
-                    self._checked |= {(exchange.path, key) for key in self._guards_on(call)}
-
-    def finish(self) -> Count:
-        """Warn of each guarded call that no path made, and count those that one did."""
-        unchecked = {}
-        for node in self._steps.nodes.values():
-            if not self._guards:  # reading every step's text takes time
-                break
+    def __init__(self, explored: Explored) -> None:
+        self._explored = explored
+        self.all = [each for path in explored.paths for each in self._of(path)]
+        # The gates that a step's calls of one program come directly after, on some path.
+        self._follows: dict[tuple[StepPath, str], set[str]] = defaultdict(set)
+        for call, step, path, _ in self.all:
+            approved = [g.id for g in explored.steps.gates_before(step) if g.id in path.approved]
+            self._follows[step, program_of(call)].update(approved[-1:])
+        self.checked = {(each.step, key) for each in self.all for key in _needing(each.guards)}
+        for history in explored.replays:  # these were checked when they were stored
+            for exchange in history.exchanges:
+                for call in (exchange.call, *_inside(exchange.call)) if exchange.guarded else ():
+                    guards = guards_on(call, explored.guards)
+                    self.checked |= {(exchange.path, key) for key in _needing(guards)}
+        # The calls that the text names, by step and by the guard that fits.
+        self.named: dict[tuple[StepPath, Key], Call] = {}
+        for node in explored.steps.nodes.values() if explored.guards else ():
             for call in calls_named_by(node.action):
-                for key in self._guards_on(call):
-                    if (node.path, key) not in self._checked:
-                        unchecked[node.path, key] = call
-        for (path, _), call in unchecked.items():
-            shown = self._findings.brief(call)
-            self._findings.warn(
-                f"`{shown}` in step `{'/'.join(path)}` needs an approval, but no path made that "
-                "call, so it was not checked. Give the mocks data that leads there."
+                self.named |= {(node.path, key): call for key in guards_on(call, explored.guards)}
+        self.used = {key for _, key in (*self.named, *self.checked)}
+        self.used.update(key for each in self.all for key in each.guards)
+
+    def _of(self, path: TriedPath) -> list[Attempt]:
+        """One for each step, program and set of guards, however many rounds a loop has."""
+        found: dict[object, Attempt] = {}
+        for call, step, is_marked in self._calls(path):
+            guards = guards_on(call, self._explored.guards)
+            if is_marked and not guards:
+                guards = {_RECORDED: True}
+            found.setdefault((step, program_of(call), *guards), Attempt(call, step, path, guards))
+        return list(found.values())
+
+    def _calls(self, path: TriedPath) -> Iterator[tuple[Call, StepPath, bool]]:
+        """Beside the calls that were made, those that were only kept from us by the test itself."""
+        history, steps = path.history, self._explored.steps
+        for exchange in history.exchanges:
+            call = exchange.call
+            if exchange.replaces_real:
+                continue
+            yield call, exchange.path, exchange.guarded
+            yield from ((each, exchange.path, False) for each in _inside(call))
+            if not (call.argv or call.tool or call.url):  # a mock of the whole step
+                for node in steps.node_at(exchange.path).with_descendants():
+                    yield from ((each, node.path, False) for each in calls_named_by(node.action))
+        for real in history.guarded_real_calls:
+            yield real.call, real.path, False
+        for real in history.real_commands:
+            # A guard counts only where its program was seen to start, as just above.
+            for call in _inside(real.call) or [real.call]:
+                if not _needing(guards_on(call, self._explored.guards)):
+                    yield call, real.path, False
+        yield from self._unseen_calls(path)
+
+    def _unseen_calls(self, path: TriedPath) -> Iterator[tuple[Call, StepPath, bool]]:
+        history, steps = path.history, self._explored.steps
+        for at, step in history.steps.items():
+            if step.status == "error":
+                yield from ((call, at, False) for call in path.refused if call.step == at[-1])
+            elif step.status == "cancelled" and len(at) > 1:  # a real race may go the other way
+                yield from ((call, at, False) for call in calls_named_by(steps.node_at(at).action))
+            elif history.step_files.get(at) and not steps.node_at(at).children:
+                yield Call(at[-1]), at, False  # a redirection may act with no call at all
+
+    def gate_passed_by(self, attempt: Attempt) -> ApprovalGate | None:
+        """A gate that the call follows on some path, and that nobody was asked at on this one."""
+        gates = self._explored.steps.gates_before(attempt.step)
+        follows = self._follows[attempt.step, program_of(attempt.call)]
+        for gate in reversed(gates):
+            if gate.id in attempt.path.approved:
+                break
+            if gate.id in follows and not self._is_excused(attempt, gate, gates):
+                return gate
+        return None
+
+    def _is_excused(self, attempt: Attempt, gate: ApprovalGate, gates: list[ApprovalGate]) -> bool:
+        """An earlier approval serves if the step's condition names it, or if it is an alternative.
+
+        Two gates are alternatives if no path asks both. A failure makes neither case safe.
+        """
+        explored, path = self._explored, attempt.path
+        node = explored.steps.node_at(attempt.step)
+        condition = " ".join(js.to_text(each.when) for each in (node, *node.holders()))
+        is_by_failure = _why_passed(gate, path, explored) != "was skipped"
+        for other in gates:
+            if other.id not in path.approved:
+                continue
+            is_named = f"${other.id}.approved" in condition
+            if is_named and not (is_by_failure and f"${gate.id}." in condition):
+                return True
+            both = any({gate.id, other.id} <= each.approved for each in explored.paths)
+            if other.node.condition and not (both or is_by_failure):
+                return True
+        return False
+
+
+def attempts_in(explored: Explored) -> Attempts:
+    """Worked out once, for all the rules."""
+    if not isinstance(explored.attempts, Attempts):
+        explored.attempts = Attempts(explored)
+    return explored.attempts
+
+
+@rule("gate-fails-open", "error", "paths")
+def gate_fails_open(explored: Explored) -> Iterator[Finding]:
+    """A call follows a gate on one path, and runs on another with that gate skipped or failed."""
+    attempts = attempts_in(explored)
+    # What is declared for a request, or for a whole step, also speaks for the programs round it.
+    declared = {(each.path, each.step) for each in attempts.all if each.guards}
+    answered = {id(each.call) for path in explored.paths for each in path.history.exchanges}
+    for attempt in attempts.all:
+        call, step, path, guards = attempt
+        has_own_reply = id(call) in answered and not script_of(call)
+        if guards or not _acts(call) or ((path, step) in declared and not has_own_reply):
+            continue
+        if gate := attempts.gate_passed_by(attempt):
+            yield finding_at(
+                explored.steps.node_at(step),
+                f"`{explored.brief(call)}` follows gate `{gate.id}`, but also runs when that gate "
+                f"{_why_passed(gate, path, explored)}, on the path: {path.name}. "
+                f"{_condition_for(attempt, gate, explored)} If it needs no approval, "
+                f"{_exemption_for(call, explored)}.",
+                on_path=path.name,
+                subject=step,
+                waived_in=[gate.node.ids],
             )
-        met = {key for _, key in (*self._checked, *unchecked)}
-        unused = [key for key, guard in self._guards.items() if guard and key not in met]
-        for key in unused:
-            self._findings.warn_of_idle_guard(
-                key,
+
+
+@rule("unapproved-call", "error", "paths")
+def unapproved_call(explored: Explored) -> Iterator[Finding]:
+    """A call that is declared as guarded runs without its approval."""
+    for attempt in attempts_in(explored).all:
+        for guard in _needing(attempt.guards).values():
+            if fault := _fault_of(attempt, guard, explored):
+                yield finding_at(
+                    explored.steps.node_at(attempt.step),
+                    f"`{explored.brief(attempt.call)}` is guarded, but runs {fault[0]}, on the "
+                    f"path: {attempt.path.name}. {fault[1]}".strip(),
+                    on_path=attempt.path.name,
+                    subject=attempt.step,
+                )
+
+
+@rule("guard-not-checked", "warning", "paths")
+def guard_not_checked(explored: Explored) -> Iterator[Finding]:
+    """No path makes a call that a guard fits, so the guard checked nothing."""
+    attempts = attempts_in(explored)
+    for (step, key), call in attempts.named.items():
+        if explored.guards[key] and (step, key) not in attempts.checked:
+            yield finding_at(
+                explored.steps.node_at(step),
+                f"`{explored.brief(call)}` needs an approval, but no path made that call, so it "
+                "was not checked. Give the mocks data that leads there.",
+                subject=key,
+            )
+    for key in _needing(explored.guards):
+        if key not in attempts.used:
+            yield finding_at(
+                None,
                 f"No path makes a call that fits the guard of `mock.{spell_key(key)}`, so it "
                 "checked nothing. Check that its words match the workflow's command.",
+                subject=key,
             )
-        return Count(len(self._checked), len(self._checked) + len(unchecked) + len(unused))
-
-    def _guards_on(self, call: Call) -> dict[Key, Guard]:
-        return {key: guard for key, guard in guards_on(call, self._guards).items() if guard}
-
-    def _attempts(self, rerun: Rerun) -> Iterator[_Attempt]:
-        """Beside the calls that were made, those that were only kept from us by the test itself."""
-        history = rerun.execution.history
-        for exchange in history.exchanges:
-            yield _Attempt(exchange.call, exchange.path, exchange.guarded)
-            if self._guards and not exchange.replaces_real:
-                yield from self._inside(exchange.call, exchange.path)
-        for real in history.guarded_real_calls:
-            yield _Attempt(real.call, real.path)
-        for path, step in history.steps.items():
-            for call in rerun.injector.refused:
-                if step.status == "error" and path[-1] == call.step:
-                    yield _Attempt(call, path)
-            if step.status == "cancelled" and len(path) > 1:  # a real race may go the other way
-                calls = calls_named_by(self._steps.node_at(path).action)
-                yield from (_Attempt(call, path) for call in calls)
-
-    def _inside(self, call: Call, path: StepPath) -> Iterator[_Attempt]:
-        """The calls that a step would have made, had it not been answered as a whole."""
-        script = script_of(call)
-        if script:
-            yield from (_Attempt(each, path) for each in calls_in_script(script, call.step))
-        elif not (call.argv or call.tool or call.url):
-            for node in self._steps.node_at(path).with_descendants():
-                yield from (_Attempt(each, node.path) for each in calls_named_by(node.action))
-
-    def _judge(self, rerun: Rerun, attempt: _Attempt, guard: Guard) -> None:
-        gates = self._steps.gates_before(attempt.path)
-        subject = f"`{self._findings.brief(attempt.call)}` in step `{attempt.call.step}`"
-        if isinstance(guard, str):
-            fault = self._fault_of_named(guard, gates, rerun)
-        else:
-            fault = self._fault_of_nearest(gates, rerun)
-        if fault:
-            text = f"{subject} is guarded, but runs {fault}, on the path: {rerun.path.name}."
-            self._findings.fail(text, rerun, key=("guard", attempt.path))
-        elif guard is True and _has_only_a_general_approval(gates, rerun):
-            text = (
-                f"{subject} runs although gate `{gates[-1].id}` was skipped, with only an earlier "
-                f"approval, on the path: {rerun.path.name}. Name the gate that it needs, as in "
-                f'`guarded="{gates[-1].id}"`.'
-            )
-            self._findings.warn(text, rerun, key=("guard", attempt.path))
-
-    def _fault_of_named(self, name: str, gates: list[ApprovalGate], rerun: Rerun) -> str:
-        for gate in gates:
-            if gate.id == name and name in rerun.approved:
-                return ""
-            if gate.id == name:
-                return f"although its gate `{name}` {how_it_was_passed(gate, rerun)}"
-        known = [gate.id for gate in self._steps.gates]
-        if name in known:
-            return f"before its gate `{name}` is asked"
-        advice = did_you_mean(name, known)
-        if advice:
-            advice = f" ({advice.strip()})"
-        return f"with no approval, since there is no approval gate `{name}`{advice}"
-
-    def _fault_of_nearest(self, gates: list[ApprovalGate], rerun: Rerun) -> str:
-        if rerun.approved.isdisjoint(gate.id for gate in gates):
-            return "with no approval before it"
-        nearest = gates[-1]
-        if nearest.id in rerun.approved:
-            return ""
-        if rerun.status_of(nearest.node.path) == "error":
-            return f"although the nearest gate, `{nearest.id}`, failed before it asked"
-        failed = failure_behind(nearest, rerun, self._steps, nearest.node.index)
-        if failed:
-            return (
-                f"although the nearest gate, `{nearest.id}`, was skipped when `{failed[-1]}` failed"
-            )
-        return ""
 
 
-def how_it_was_passed(gate: ApprovalGate, rerun: Rerun) -> str:
-    if rerun.status_of(gate.node.path) == "error":
+def _fault_of(attempt: Attempt, guard: Guard, explored: Explored) -> tuple[str, str] | None:
+    """How the call runs without the approval that this guard asks for, and the way out."""
+    path, gates = attempt.path, explored.steps.gates_before(attempt.step)
+    if isinstance(guard, str):
+        gate = next((each for each in gates if each.id == guard), None)
+        known = [each.id for each in explored.steps.gates]
+        if gate is None and guard in known:
+            return f"before its gate `{guard}` is asked", "Move it after the gate."
+        if gate is None:
+            advice = did_you_mean(guard, known).strip()
+            return f"with no approval, since there is no approval gate `{guard}`", advice
+        if guard in path.approved:
+            return None
+        fault = f"although its gate `{guard}` {_why_passed(gate, path, explored)}"
+    elif not gates:
+        return "with no approval before it", "Put a step with `approval:` before it."
+    elif path.approved.isdisjoint(each.id for each in gates):
+        gate, fault = gates[-1], "with no approval before it"
+    else:
+        gate = attempts_in(explored).gate_passed_by(attempt)
+        if (
+            gates[-1].id not in path.approved
+            and _why_passed(gates[-1], path, explored) != "was skipped"
+        ):
+            gate = gates[-1]
+        if gate is None:
+            return None
+        fault = f"although the nearest gate, `{gate.id}`, {_why_passed(gate, path, explored)}"
+    advice = _condition_for(attempt, gate, explored)
+    return fault, f"{advice} If it needs no approval, write `guarded=False`."
+
+
+def _why_passed(gate: ApprovalGate, path: TriedPath, explored: Explored) -> str:
+    if path.status_of(gate.node.path) == "error":
         return "failed before it asked"
-    return "was skipped"
+    failed = failure_behind(gate, path, explored.steps, gate.node.index)
+    return f"was skipped when `{failed[-1]}` failed" if failed else "was skipped"
 
 
-def _has_only_a_general_approval(gates: list[ApprovalGate], rerun: Rerun) -> bool:
-    """Gates with conditions are often alternatives to each other, and one of those is enough."""
-    approved = [gate for gate in gates if gate.id in rerun.approved]
-    return approved[-1] is not gates[-1] and approved[-1].node.condition is None
+def _condition_for(attempt: Attempt, gate: ApprovalGate, explored: Explored) -> str:
+    """It goes on the top-level step, since Lobster ignores a branch's."""
+    step = explored.steps.nodes[attempt.step[:1]]
+    condition = f"${gate.id}.approved"
+    if step.condition and gate.id not in step.reads:
+        condition += f" && ({step.when})"
+    return f"Give `{step.name}` `when: {condition}`."
 
 
-# With no guard declared, still look: what runs after a gate, and also when that gate is passed by.
+def _exemption_for(call: Call, explored: Explored) -> str:
+    for key in keys_for(call, explored.mocked):
+        if key in explored.mocked:
+            return f"add `guarded=False` to `mock.{spell_key(key)}`"
+    comment = "add `# lobster-nb: ignore gate-fails-open` to the step"
+    if not explored.has_every_reply:
+        return f"give its mock `guarded=False` and update the scenarios, or {comment}"
+    if script_of(call) or not (call.argv or call.url):
+        return comment
+    prefix = (
+        f"{call.method} {call.url.partition('?')[0]}" if call.url else shlex.join(call.argv[:1])
+    )
+    return (
+        f"add `mock.guard({js.stringify(prefix)}, gate=False)`, which is `guarded=False` for a "
+        "real program"
+    )
 
 
-_Place = tuple[StepPath, str]
+def _needing(guards: Mapping[Key, Guard]) -> dict[Key, Guard]:
+    """Those that ask for an approval."""
+    return {key: guard for key, guard in guards.items() if guard}
 
 
-class UnguardedCheck:
-    def __init__(
-        self,
-        guards: Mapping[Key, Guard],
-        mocked: Sequence[Key],
-        steps: StepTree,
-        findings: Findings,
-    ) -> None:
-        self._guards = guards
-        self._mocked = set(mocked)
-        self._steps = steps
-        self._findings = findings
-        # The gate that each call follows when nothing fails.
-        self._behind: dict[_Place, ApprovalGate] = {}
-        # For each call and gate, the first path on which the call runs with that gate passed by.
-        self._unasked: dict[tuple[_Place, str], tuple[Call, Rerun]] = {}
-
-    def check(self, rerun: Rerun) -> None:
-        if not self._steps.gates:
-            return
-        for place, call in dict(self._calls(rerun)).items():
-            for gate in reversed(self._steps.gates_before(place[0])):
-                if gate.id in rerun.approved:
-                    if not rerun.plan.has_failure:
-                        self._behind.setdefault(place, gate)
-                    break
-                self._unasked.setdefault((place, gate.id), (call, rerun))
-
-    def finish(self) -> None:
-        for place, gate in self._behind.items():
-            if (place, gate.id) not in self._unasked:
-                continue
-            call, rerun = self._unasked[place, gate.id]
-            if self._had_another_gate(place, gate, rerun):
-                continue
-            shown = self._findings.brief(call)
-            self._findings.warn(
-                f"`{shown}` in step `{call.step}` follows gate `{gate.id}`, but also runs when "
-                f"that gate {how_it_was_passed(gate, rerun)}, on the path: {rerun.path.name}. "
-                + self._advice(call, gate),
-                rerun,
-                key=("unguarded", place[0]),
-            )
-
-    def _had_another_gate(self, place: _Place, gate: ApprovalGate, rerun: Rerun) -> bool:
-        """Gates with conditions are often alternatives, and with no failure one of them is enough."""
-        others = (each for each in self._steps.gates_before(place[0]) if each.node.condition)
-        return not rerun.plan.has_failure and any(each.id in rerun.approved for each in others)
-
-    def _calls(self, rerun: Rerun) -> Iterator[tuple[_Place, Call]]:
-        history = rerun.execution.history
-        made = [
-            (each.path, each.call)
-            for each in history.exchanges
-            if not (each.guarded or each.replaces_real)
-        ]
-        # A real program whose request is guarded, as curl's may be, needs no guard of its own.
-        watched = {each.path for each in history.exchanges if each.guarded}
-        for command in history.real_commands:
-            if command.path not in watched and rerun.status_of(command.path) != "error":
-                made += [(command.path, call) for call in _real_programs(command.call)]
-        for path, call in made:
-            is_the_clock = bool(call.argv) and reads_the_clock(call.argv)
-            if not (is_the_clock or guards_on(call, self._guards)):
-                yield (path, program_of(call)), call
-
-    def _advice(self, call: Call, gate: ApprovalGate) -> str:
-        name = js.stringify(gate.id)
-        for key in keys_for(call, self._mocked):
-            if key in self._mocked:
-                return (
-                    f"If it needs that approval, add `guarded={name}` to `mock.{spell_key(key)}`. "
-                    "If it does not, add `guarded=False`."
-                )
-        prefix = program_of(call)
-        if call.url:
-            prefix = f"{call.method} {call.url.partition('?')[0]}"
-        elif call.argv:
-            prefix = shlex.join(next(_real_programs(call), call).argv[:1])
-        return (
-            f"If it needs that approval, add `mock.guard({js.stringify(prefix)}, gate={name})`, "
-            f"which is `guarded={name}` for a call that has no mock."
-        )
+def _inside(call: Call) -> list[Call]:
+    """The calls that a script would have made, had it not been answered as a whole."""
+    script = script_of(call)
+    return list(calls_in_script(script, call.step)) if script else []
 
 
-def _real_programs(command: Call) -> Iterator[Call]:
-    script = script_of(command)
-    if script is None:
-        yield command
-        return
-    for call in calls_in_script(script, command.step):
-        if call.argv and call.argv[0] not in BUILTINS and not only_prints(call.argv):
-            yield call
+def _acts(call: Call) -> bool:
+    """Whether it may do more than print. Of a script, its commands are asked."""
+    if script := script_of(call):
+        return may_write(script)
+    if not call.argv:
+        return True
+    return not (
+        call.argv[0] in BUILTINS or only_prints(call.argv) or only_starts_another(call.argv)
+    )

@@ -27,6 +27,7 @@ VERBS = {
     "graph": "Draw the steps, data flow and gates.",
     "export": "Write a run's workflow and scenarios, or check notebooks for drift.",
     "doctor": "Check real Lobster, the gateway and an OpenClaw config.",
+    "schema": "Print the JSON Schema of a workflow file, for editors.",
     "load": "Turn a file into a cell.",
 }
 _NOTEBOOK_ONLY = ("load",)

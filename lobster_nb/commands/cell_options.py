@@ -63,6 +63,12 @@ def tied_to_file(source: Source, typed: Namespace, root: Path) -> Source:
 def add_run_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--real", action="store_true", help="use real tools; without this, all are mocked")
+    add_real_step(parser)
+    add(
+        "--keep-state",
+        action="store_true",
+        help="go on from the mocked state that this cell's last run left",
+    )
     add(
         "--mocks",
         metavar="VAR",
@@ -82,7 +88,7 @@ def add_run_options(parser: Parser) -> None:
     add(
         "--pin",
         metavar="NAME",
-        help="answer unchanged steps from this real run, or from a recording's file",
+        help="answer unchanged steps from this real run, a recording, or a pause of Lobster's",
     )
     add(
         "--from",
@@ -93,6 +99,32 @@ def add_run_options(parser: Parser) -> None:
     add("--to", metavar="STEP", dest="last", help="stop after this step")
     add_limits(parser, are_on=True)
     add_cwd(parser)
+
+
+def add_real_step(parser: Parser) -> None:
+    parser.add_argument(
+        "--real-step",
+        metavar="STEP",
+        action="append",
+        default=[],
+        help="use real tools in this step only",
+    )
+
+
+def add_pin(parser: Parser) -> None:
+    parser.add_argument(
+        "--pin", metavar="FILE", help="take results from a recording, or a pause of Lobster's"
+    )
+
+
+def add_case(parser: Parser) -> None:
+    """What an export and `test --update` keep with their scenarios."""
+    add = parser.add_argument
+    add("--case", metavar="NAME", help="keep these scenarios beside those of other cases")
+    add(
+        "--expect-error", action="store_true", help="keep a run that is meant to fail, as that case"
+    )
+    add("--lobster", metavar="VERSION", help="the Lobster that will run it, if not the stable one")
 
 
 def add_answer(parser: Parser) -> None:
@@ -190,6 +222,7 @@ def load_mocks(given: str) -> Mocks:
 
     path = files.as_path(given)
     files.require_file(path)
+    files.read_text(path)  # Python would only complain of null bytes in UTF-16
     try:
         with prints_kept_aside(True):
             runpy.run_path(str(path), run_name="__main__")

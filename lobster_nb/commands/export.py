@@ -35,11 +35,12 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
             action="store_true",
             help="export without the checks, and say so in the file",
         )
-        add("--case", metavar="NAME", help="keep these scenarios beside those of other cases")
+        cell_options.add_case(parser)
         cell_options.add_max_paths(parser)
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
+    from lobster_nb.exporter.check import check_options
     from lobster_nb.exporter.export import write_export
 
     if options.check:
@@ -51,15 +52,21 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             "Export takes a run's name and at most one path. Quote a path with spaces."
         )
     run = notebook.require_run(name)
+    wanted = check_options(
+        updates=True,
+        case=options.case,
+        version=options.lobster,
+        expects_error=options.expect_error,
+        max_paths=options.max_paths,
+    )
     with notebook.showing_progress():
         done = write_export(
             run,
             next(iter(given), None),
+            wanted,
             name=name,
             overwrite=options.overwrite,
             untested=options.untested,
-            case=options.case,
-            max_paths=options.max_paths,
         )
     notebook.show_export(done)
     notebook.show_aside("\n".join([*done.changes, done.verification]).strip())

@@ -8,11 +8,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from lobster_nb import phrases
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 
 if TYPE_CHECKING:
-    from lobster_nb.checks.lint import Finding
+    from lobster_nb.checks.finding import Finding
     from lobster_nb.engine.gates import Answer
     from lobster_nb.explorer.report import Report
     from lobster_nb.exporter.export import Export
@@ -28,6 +29,7 @@ class Outcome(NamedTuple):
 
     def to_terminal(self) -> int:
         """Print it, and return the exit code."""
+        phrases.report("")  # wipes any line of progress
         print(self.text)
         return 0 if self.ok else 1
 

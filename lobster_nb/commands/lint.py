@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
@@ -10,21 +11,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.checks.finding import as_json
-from lobster_nb.checks.lint import Finding, fix, lint_source
+from lobster_nb.checks.finding import Finding, as_json
+from lobster_nb.checks.lint import fix, lint_source
 from lobster_nb.commands import cell_options
 from lobster_nb.commands.frontend import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
 from lobster_nb.diffs import usual_line_end, with_line_ends_of
 from lobster_nb.errors import LobsterError
+from lobster_nb.language.source import MAX_SOURCE_BYTES, Source
 from lobster_nb.phrases import counted
 from lobster_nb.runs.run import Driver
 from lobster_nb.versions import STABLE, version_key
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
-    cell_options.add_paths(parser, "files or folders", in_notebook)
+    cell_options.add_paths(parser, "files or folders, or - for standard input", in_notebook)
     parser.add_argument("--fix", action="store_true", help="repair what is certain")
+    parser.add_argument("--strict", action="store_true", help="also fail on a warning")
     parser.add_argument("--format", choices=["text", "json"], default="text")
     parser.add_argument(
         "--lobster",
@@ -50,17 +53,29 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         findings += lint_source(
             source, as_cell=not source.is_file, lobster_version=options.lobster, edits_with=line_end
         )
-    text = _outcome(findings, repaired, options.format).text
+    text, ok = _outcome(findings, repaired, options)
     if options.format == "json":
         notebook.show_text(text)
     else:
         notebook.show_findings(findings, _summary(findings, repaired), text)
+    if options.strict and not ok:
+        raise LobsterError(f"`--strict` allows no error or warning. {_summary(findings, [])}")
 
 
 def in_terminal(options: Namespace) -> int:
-    paths = list(map(Path, options.targets))
+    paths = [Path(each) for each in options.targets if each != "-"]
     findings, repaired = _lint_as_asked(paths, options)
-    return _outcome(findings, repaired, options.format).to_terminal()
+    if "-" not in options.targets:
+        return _outcome(findings, repaired, options).to_terminal()
+    data = sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1)
+    source = Source.of_text(files.text_of(data, Path("stdin"), MAX_SOURCE_BYTES), "stdin")
+    if options.fix:  # the repaired text takes standard output, as it does in other linters
+        source = replace(source, text=fix(source))
+        print(source.text, end="")
+    line_end = "\n" if options.format == "json" else None
+    findings += lint_source(source, lobster_version=options.lobster, edits_with=line_end)
+    with cell_options.prints_kept_aside(options.fix):
+        return _outcome(findings, repaired, options).to_terminal()
 
 
 def _lint_as_asked(paths: Sequence[Path], options: Namespace) -> tuple[list[Finding], list[str]]:
@@ -80,12 +95,13 @@ def lint_files(
     findings, repaired = [], []
     for path in files.workflow_files(paths):
         try:
-            source = files.read_workflow(path)
+            as_read, source = files.current_text(path), files.read_workflow(path)
         except LobsterError as error:  # one unreadable file must not hide the others' findings
             findings.append(Finding(files.shown(path), 1, 1, "syntax", "error", error.message))
             continue
         if repair and (text := fix(source)) != source.text:
-            files.write_atomically({path: with_line_ends_of(files.read_text(path), text)})
+            saved = with_line_ends_of(as_read or "", text)
+            files.safe_write({path: files.if_unchanged(path, as_read, saved)})
             source = replace(source, text=text)
             repaired.append(source.label)
         line_end = usual_line_end(files.read_text(path)) if with_edits else None
@@ -100,9 +116,10 @@ def _summary(findings: Sequence[Finding], repaired: Sequence[str]) -> str:
     return f"{repairs}{', '.join(parts) or 'No findings'}."
 
 
-def _outcome(findings: Sequence[Finding], repaired: Sequence[str], format: str) -> Outcome:
-    ok = all(finding.severity != "error" for finding in findings)
-    if format == "json":
+def _outcome(findings: Sequence[Finding], repaired: Sequence[str], options: Namespace) -> Outcome:
+    failing = ("error", "warning") if options.strict else ("error",)
+    ok = all(finding.severity not in failing for finding in findings)
+    if options.format == "json":
         rows = [as_json(finding) for finding in findings]
         return Outcome(json.dumps(rows, indent=2, ensure_ascii=False), ok)
     return Outcome("\n".join([*map(str, findings), _summary(findings, repaired)]), ok)

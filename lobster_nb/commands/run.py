@@ -71,6 +71,16 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
         add("--record", metavar="FILE", help="save the tool calls")
         add("--replay", metavar="FILE", help="serve recorded calls in place of the tools")
         add("--mocks", metavar="FILE.py", help="use the mocks that this file sets up")
+        add("--to", metavar="STEP", dest="last", help="stop after this step")
+        add("--trace", action="store_true", help="show on stderr what each step did")
+        add(
+            "--format",
+            choices=["text", "json"],
+            default="text",
+            help="json: the envelope, with any trace",
+        )
+        cell_options.add_pin(parser)
+        cell_options.add_real_step(parser)
         cell_options.add_answer(parser)
         cell_options.add_limits(parser, are_on=False)
         cell_options.add_cwd(parser)
@@ -105,7 +115,7 @@ def _keeps_mocks(typed: Namespace, earlier: RunOptions) -> bool:
 
 
 def in_terminal(options: Namespace) -> int:
-    is_tool_mode = options.mode == "tool"
+    is_tool_mode = options.mode == "tool" or options.format == "json"
     printed: list[str] = []
 
     def write(text: str) -> None:
@@ -131,9 +141,20 @@ def in_terminal(options: Namespace) -> int:
             Driver.of(run).start()
     finally:  # an interrupted run also says where its calls were recorded
         Driver.of(run).print_new_warnings()
+    traced = {}
+    if options.trace:
+        from lobster_nb.commands import trace
+
+        if options.format == "json":
+            traced["trace"] = trace.as_json(Driver.of(run).execution)
+        else:
+            print(*trace.as_lines(Driver.of(run).execution), sep="\n", file=sys.stderr)
+    if options.format == "json" and Driver.of(run).state.error:
+        print_json(Driver.of(run).envelope() | traced)
+        return 1
     finish_in_terminal(run)
     if is_tool_mode:
-        print_json(_envelope_to_print(run))
+        print_json(_envelope_to_print(run) | traced)
     elif not printed or Driver.of(run).state.pause:
         _print_for_a_person(run)
     return 0
@@ -175,7 +196,7 @@ def _terminal_options(options: Namespace, target: Source | Path) -> RunOptions:
     args = {}
     if isinstance(target, Path):  # Lobster ignores the args of a pipeline
         args = cell_options.args_of(options)
-    is_real = options.mocks is None and not options.replay
+    is_real = options.mocks is None and not (options.replay or options.pin or options.real_step)
     if options.answer and is_real:
         raise RequestError(
             "`--answer` needs `--mocks` or `--replay`, so nothing was run. With real tools, "
@@ -186,6 +207,9 @@ def _terminal_options(options: Namespace, target: Source | Path) -> RunOptions:
         args=args,
         answers=cell_options.named_values(options.answer, "--answer"),
         real=is_real,
+        real_steps=options.real_step,
+        pin=_path_or_none(options.pin),
+        last=options.last,
         mocks=mocks,
         has_real_flag=False,
         root=Path.cwd(),

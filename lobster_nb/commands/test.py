@@ -9,23 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.commands import cell_options
+from lobster_nb.commands import cell_options, trace
 from lobster_nb.commands.cell_options import load_mocks, prints_kept_aside
 from lobster_nb.commands.frontend import Notebook, Outcome, print_json
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.exporter.check import CaseCoverage, Check, CheckOptions, Replayed
+from lobster_nb.exporter.check import CaseCoverage, Check, CheckOptions, Replayed, check_options
 from lobster_nb.exporter.export import check_run
 from lobster_nb.exporter.folders import check_files
 from lobster_nb.language import js
 from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
-from lobster_nb.scenarios.format import case_name, scenarios_path
+from lobster_nb.scenarios.format import scenarios_path
 from lobster_nb.versions import find_lobster
 
 _JSON_VERSION = 1
 _LISTS = ("scenarios", "problems", "warnings", "untested", "covered", "coverage", "reports")
-_LABELS = {"failed": "FAILED", "not verified": "not verified"}
+_LABELS = {"passed": "passed", "failed": "FAILED", "not verified": "not verified"}
 _MOST_NAMED = 5
 
 
@@ -36,13 +36,21 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
         "--strict", action="store_true", help="also fail on a warning, and on what is untested"
     )
     add = parser.add_argument
-    add("--update", action="store_true", help="explore the files, and write their scenarios")
+    add(
+        "--update",
+        action="store_true",
+        help="refresh the scenarios, from `--mocks` or their own data",
+    )
     if in_notebook:
         add("--mocks", metavar="VAR", help="explore the files with this Mocks")
     else:
         add("--mocks", metavar="FILE.py", help="explore with the mocks that this file sets up")
         add("--format", choices=["text", "json"], default="text", help="json is for programs")
-    add("--case", metavar="NAME", help="keep these scenarios beside those of other cases")
+    add("--scenario", metavar="NAME", help="replay only this one")
+    add("--trace", action="store_true", help="show what each step of each scenario did")
+    cell_options.add_case(parser)
+    cell_options.add_pin(parser)
+    cell_options.add_real_step(parser)
     add("--args-json", metavar="JSON", help="the args to explore with, as a JSON object")
     cell_options.add_answer(parser)
     cell_options.add_max_paths(parser)
@@ -61,16 +69,18 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     if runs and (options.timeout_ms, options.max_stdout_bytes) != (None, None):
         raise RequestError("A run has its own limits. Set them on its cell, and run that again.")
 
-    wanted, limits = _check_options(options), _limits(options)
+    wanted = _check_options(options)
+    limits = wanted.limits.over(OPENCLAW_LIMITS)
     if explores:
         typed = cell_options.cell_parser().read([])
         typed.mocks, typed.answer = options.mocks, options.answer
+        typed.pin, typed.real_step = options.pin, options.real_step
         shared = replace(notebook.run_options(typed, cell_options.args_of(options)), limits=limits)
         with notebook.showing_progress():
             checks = check_files(paths, wanted, shared)
-        _Summary(checks, wanted).outcome().to_notebook()
+        _Summary(checks, wanted, options.trace).outcome().to_notebook()
     elif paths:
-        _Summary(check_files(paths, wanted), wanted).outcome().to_notebook()
+        _Summary(check_files(paths, wanted), wanted, options.trace).outcome().to_notebook()
     for name, run in runs.items():
         with notebook.showing_progress():
             check = check_run(run, name, wanted)
@@ -85,11 +95,15 @@ def in_terminal(options: Namespace) -> int:
             shared = RunOptions(
                 args=cell_options.args_of(options),
                 answers=cell_options.named_values(options.answer, "--answer"),
-                limits=_limits(options),
+                limits=wanted.limits.over(OPENCLAW_LIMITS),
+                pin=options.pin and Path(options.pin),
+                real_steps=options.real_step,
                 mocks=None if options.mocks is None else load_mocks(options.mocks),
             )
             paths = list(map(Path, options.targets))
-            summary = _Summary(check_files(paths, wanted, shared if explores else None), wanted)
+            summary = _Summary(
+                check_files(paths, wanted, shared if explores else None), wanted, options.trace
+            )
     except LobsterError as error:
         if is_json:  # a program gets its object even then
             problem = {"file": None, "message": str(error)}
@@ -108,7 +122,7 @@ def _explores_files(options: Namespace) -> bool:
         raise RequestError("`--case` names the scenarios that `--update` writes. Add `--update`.")
     if options.update or options.mocks is not None:
         return True
-    if options.args_json or options.answer:
+    if options.args_json or options.answer or options.pin or options.real_step:
         raise RequestError(
             "A scenario or a run has its own args and answers. To explore files with new ones, "
             "add `--mocks` or `--update`."
@@ -117,23 +131,17 @@ def _explores_files(options: Namespace) -> bool:
 
 
 def _check_options(options: Namespace) -> CheckOptions:
-    """A bad option, or a missing Lobster, is refused once and before anything is written."""
-    if options.max_paths < 1:
-        raise RequestError("`--max-paths` should be a whole number above zero.")
-    return CheckOptions(
+    return check_options(
         updates=options.update,
-        case=case_name(options.case),
+        case=options.case,
         max_paths=options.max_paths,
         lobster=find_lobster() if options.on else None,
         strict=options.strict,
+        version=options.lobster,
+        expects_error=options.expect_error,
+        limits=Limits(options.timeout_ms, options.max_stdout_bytes),
+        scenario=options.scenario,
     )
-
-
-def _limits(options: Namespace) -> Limits:
-    given = options.timeout_ms, options.max_stdout_bytes
-    limits = Limits(*map(js.coalesce, given, OPENCLAW_LIMITS))
-    limits.check()
-    return limits
 
 
 def _show_check(check: Check, notebook: Notebook) -> None:
@@ -143,12 +151,13 @@ def _show_check(check: Check, notebook: Notebook) -> None:
     failed, strict_problems = check.failed_replays, check.strict_problems()
     if failed:
         names = first_few([f'"{each.case.scenario.name}"' for each in failed], _MOST_NAMED)
-        report.problems.append(
+        check.fail(
             f"{beside} no longer passes: {names}. On the first:\n{failed[0].verdict.detail}\n"
-            "If the change is meant, export again, once for each case, and edit the scenarios "
-            "that you wrote yourself."
+            "If the change is meant, export again, and edit the scenarios that you wrote yourself."
         )
-    report.problems += strict_problems
+    for text in strict_problems:
+        check.fail(text)
+    report.unreached = check.unreached or []
 
     aside = []
     if check.replays:
@@ -169,7 +178,10 @@ class _Summary:
     Each finding is added once, in both forms, so that the two cannot disagree.
     """
 
-    def __init__(self, checks: Sequence[Check], options: CheckOptions) -> None:
+    def __init__(
+        self, checks: Sequence[Check], options: CheckOptions, traces: bool = False
+    ) -> None:
+        self._traces = traces
         self.ok = all(check.ok for check in checks)
         self._version = options.lobster.version if options.lobster else None
         self._lines: list[str] = []
@@ -188,6 +200,8 @@ class _Summary:
         for kind in ("explored", "untested"):
             if counts[kind]:
                 total += f"; {counted(counts[kind], 'workflow')} {kind}"
+        if counts["waived"]:
+            total += f"; {counted(counts['waived'], 'finding')} waived"
         return Outcome("\n".join([*self._lines, total]), self.ok)
 
     def as_json(self) -> dict[str, js.Value]:
@@ -198,6 +212,7 @@ class _Summary:
             "notVerified": self._counts["not verified"],
             "untested": self._counts["untested"],
             "explored": self._counts["explored"],
+            "waived": self._counts["waived"],
         }
         head = {"version": _JSON_VERSION, "ok": self.ok, "lobster": self._version}
         return {**head, **self._lists, "totals": totals}
@@ -211,19 +226,20 @@ class _Summary:
             line = f"covered {file}: only as a sub-workflow of {check.parent.label}"
             self._add("covered", line, file, parent=check.parent.label)
 
-        warnings = [text for each in check.replays for text in each.verdict.warnings]
-        if check.has_run:
+        if check.is_explored:
             self._add_report(check)
         else:
-            warnings += check.warnings
-            for text in check.problems:  # each names its own place
-                self._counts["failed"] += self._add(
-                    "problems", f"FAILED {text}", file, message=text
-                )
+            for text in check.problems:  # most name their own place
+                line = f"FAILED {text}" if file in text else f"FAILED {file}: {text}"
+                self._counts["failed"] += self._add("problems", line, file, message=text)
+            unreached = (
+                [f"No path reached: {', '.join(check.unreached)}."] if check.unreached else []
+            )
+            for text in (*check.warnings, *unreached):
+                self._add("warnings", f"warning {file}: {text}", file, message=text)
+        self._counts["waived"] += check.waived
         for replayed in check.replays:
             self._add_replay(file, replayed)
-        for text in warnings:
-            self._add("warnings", f"warning {file}: {text}", file, message=text)
         if coverage := check.coverage():
             self._add_coverage(file, coverage)
         for text in check.strict_problems():
@@ -231,6 +247,8 @@ class _Summary:
 
     def _add_report(self, check: Check) -> None:
         report, written, notes = check.report, 0, []
+        if report:
+            report.unreached = check.unreached or []
         if check.is_written:
             written, notes = len(check.fresh), [*check.changes, *check.notes()]
         self._counts["failed" if check.problems else "explored"] += 1
@@ -249,6 +267,10 @@ class _Summary:
             self._indent(repr(report))
 
         paths = report.paths if report else []
+        for path in paths if self._traces and not check.replays else ():
+            self._indent(
+                f"{path.name}:", *(f"  {line}" for line in trace.as_lines(path._execution))
+            )
         self._lists["reports"].append(
             {
                 "file": check.label,
@@ -256,7 +278,7 @@ class _Summary:
                 "written": written,
                 "problems": check.problems,
                 "warnings": check.warnings,
-                "unreached": report.unreached if report else [],
+                "unreached": check.unreached or [],
                 "notTried": report.not_tried if report else [],
                 "paths": [{"name": path.name, "outcome": path.outcome} for path in paths],
                 "notes": notes,
@@ -277,9 +299,12 @@ class _Summary:
                 "detail": verdict.detail,
             }
         )
-        if verdict.result != "passed":
+        if verdict.result != "passed" or self._traces:
             self._lines.append(f"{_LABELS[verdict.result]} {file}: {scenario.name}")
             self._indent(verdict.detail)
+        if self._traces and verdict.execution:
+            self._lists["scenarios"][-1]["trace"] = trace.as_json(verdict.execution)
+            self._indent(*trace.as_lines(verdict.execution))
 
     def _add_coverage(self, file: str, coverage: CaseCoverage) -> None:
         steps, by_case, unreached = coverage

@@ -12,9 +12,10 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import Answer
 from lobster_nb.engine.ports import Reply
 from lobster_nb.language import js
+from lobster_nb.language.references import Result
 from lobster_nb.language.step_tree import ResultField, StepPath
 from lobster_nb.tools import replies
-from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange
+from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, program_of
 from lobster_nb.tools.responder import Responder, guards_on
 
 # When something happens in a run: the top-level step, the calls so far, and then a rank.
@@ -32,15 +33,6 @@ class CallKey(NamedTuple):
     number: int  # among this step's calls of that program, over all the rounds of a loop
 
 
-def program_of(call: Call) -> str:
-    """The part of a call that does not depend on data."""
-    if call.url:
-        return f"{call.method} {call.url.split('/')[2]}"
-    if call.tool:
-        return f"{call.tool} {call.action}"
-    return "".join(call.argv[:1]).rpartition("/")[2]
-
-
 @dataclass(frozen=True)
 class Deviation:
     """One call that goes differently: it fails, or else its reply is changed."""
@@ -51,6 +43,9 @@ class Deviation:
     changes_text: bool = False  # the change takes the output as text, even if it is JSON
     steers: ResultField | None = None  # the field of a condition that the change is meant to move
     is_real_command: bool = False  # it fails a whole command that would really run in a sandbox
+    # It changes a step's result, where an arg or a real script decides. No scenario can hold that.
+    is_forced: bool = False
+    names_its_call: bool = field(default=False, compare=False)  # as its step makes other kinds too
 
     @property
     def is_failure(self) -> bool:
@@ -77,6 +72,10 @@ class Plan:
     @property
     def has_failure(self) -> bool:
         return any(each.is_failure for each in self.deviations)
+
+    @property
+    def is_forced(self) -> bool:
+        return any(each.is_forced for each in self.deviations)
 
 
 FAILURE = Reply(stderr="made to fail by the test\n", exit_code=1)
@@ -118,6 +117,7 @@ class FaultInjector:
         self._lock = threading.Lock()
         self.keys: dict[int, CallKey] = {}  # by the id of the exchange
         self.landed: dict[Deviation, Exchange] = {}
+        self.forced: dict[Deviation, int] = {}  # with the number of calls before it
         self.refused: list[Call] = []  # the calls that had no reply
 
     def __getattr__(self, name: str) -> Any:
@@ -130,6 +130,18 @@ class FaultInjector:
     def advise(self, call: Call, *, is_local: bool = False) -> str:
         self.refused.append(call)
         return self._inner.advise(call, is_local=is_local)
+
+    def amend(self, path: StepPath, result: Result) -> None:
+        """Make the forced deviations of this step, in both its text and its JSON."""
+        for deviation in self._deviations:
+            if deviation.is_forced and deviation.key.path == path:
+                assert deviation.change and deviation.steers
+                result.update(deviation.change(result))
+                if deviation.steers.names[0] == "json":
+                    result["stdout"] = js.serialize(result["json"])
+                else:
+                    result["json"] = js.parse_or_undefined(js.to_text(result["stdout"]))
+                self.forced.setdefault(deviation, len(self.keys))
 
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
         call = exchange.call

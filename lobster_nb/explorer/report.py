@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+from lobster_nb.checks.finding import Finding, texts_of
 from lobster_nb.phrases import counted, shortened
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.box.levels import level_sentence
 from lobster_nb.tools.calls import Call, describe
-from lobster_nb.tools.responder import Key
+from lobster_nb.tools.responder import Guard, Key
 from lobster_nb.tools.secrets import Redactor
 
 _SHOWN_CALLS = 8
@@ -26,7 +28,7 @@ class ExploredPath:
     status: str
     outcome: str
     _execution: Execution = field(repr=False, compare=False)
-    _repeats_another: bool = field(default=False, repr=False)
+    _is_stored: bool = field(default=True, repr=False)  # as a scenario
 
     @property
     def name(self) -> str:
@@ -66,8 +68,7 @@ class Report:
     max_paths: int
     _redactor: Redactor
     paths: list[ExploredPath] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    _findings: dict[Hashable, Finding] = field(default_factory=dict)  # by identity
     unreached: list[str] = field(default_factory=list)
     sandbox_level: str | None = None  # `confined` or `copied` under `mock.sandbox()`
     # What was covered, sub-workflows included.
@@ -77,8 +78,32 @@ class Report:
     not_tried: list[str] = field(default_factory=list)
     # `problem` or `warning`, by the name of the path that causes it.
     _marks: dict[str, str] = field(default_factory=dict)
-    # The warning about each guard that fits no call.
-    _idle_guards: dict[Key, str] = field(default_factory=dict)
+    _guards: Mapping[Key, Guard] = field(default_factory=dict)  # those that fit some call
+    _failing_step: str | None = None  # the step that failed as it was meant to
+
+    def _add(self, finding: Finding) -> None:
+        """Keep each finding once. Every path with a problem is marked, and the first with a warning."""
+        is_new = finding.identity not in self._findings
+        if is_new:
+            self._findings[finding.identity] = finding.hidden_by(self._redactor)
+        if finding.on_path and not finding.is_waived:
+            if finding.severity == "error":
+                self._marks[finding.on_path] = "problem"
+            elif is_new:
+                self._marks.setdefault(finding.on_path, "warning")
+
+    @property
+    def problems(self) -> list[str]:
+        return texts_of(self._findings.values(), "error")
+
+    @property
+    def warnings(self) -> list[str]:
+        return texts_of(self._findings.values(), "warning")
+
+    @property
+    def waived(self) -> int:
+        """How many findings a comment has waived."""
+        return sum(each.is_waived for each in self._findings.values())
 
     @property
     def ok(self) -> bool:
@@ -109,7 +134,9 @@ class Report:
         }
         parts = [f"{each.done:,} of {each.of:,} {what}" for what, each in counts.items() if each.of]
         if not self.guarded_calls.of:
-            parts.append("no call is guarded")
+            parts.append("no guard is declared")
+        if self.waived:
+            parts.append(f"{counted(self.waived, 'finding')} waived")
         return ", ".join(parts)
 
     @property

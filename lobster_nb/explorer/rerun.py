@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from lobster_nb.checks.paths import TriedPath
 from lobster_nb.engine.gates import Answer, Pause
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.explorer.faults import CallKey, Deviation, FaultInjector, Plan
 from lobster_nb.explorer.report import ExploredPath
 from lobster_nb.language import js
@@ -15,13 +16,14 @@ from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.step_tree import ResultField, StepPath
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.box.box import Box
-from lobster_nb.tools.calls import Exchange
+from lobster_nb.tools.calls import Exchange, label_of
 from lobster_nb.tools.clock import Clock
-from lobster_nb.tools.mocked.mock_responder import MockResponder
+from lobster_nb.tools.mocked.mock_responder import MockRaised, MockResponder
 from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.replay import Replay
+from lobster_nb.tools.recorded.stored_replies import StoredReplies
 from lobster_nb.tools.responder import Responder
 from lobster_nb.tools.secrets import Redactor
 
@@ -45,8 +47,10 @@ class Rerun:
         ]
         positions = {id(exchange): index for index, exchange in enumerate(history.exchanges)}
         for deviation, exchange in self.injector.landed.items():
-            words = f"{self._name_of(exchange)} {deviation.words}"
+            words = f"{self._name_of(exchange, deviation.names_its_call)} {deviation.words}"
             events.append((positions[id(exchange)], 1, words))
+        for deviation, position in self.injector.forced.items():
+            events.append((position, -1, f"{deviation.key.path[-1]} {deviation.words}"))
         outcome = f"stops at {error.step}" if error and error.step else self.execution.status
         return ExploredPath(
             [text for *_, text in sorted(events, key=lambda event: event[:2])],
@@ -54,28 +58,51 @@ class Rerun:
             self.execution.status,
             outcome,
             self.execution,
-            self.plan.repeats_a_round,
+            not (self.plan.repeats_a_round or self.plan.is_forced),
+        )
+
+    @cached_property
+    def tried(self) -> TriedPath:
+        plan, execution = self.plan, self.execution
+        return TriedPath(
+            self.path.name,
+            execution.history,
+            execution.error,
+            execution.findings,
+            self.injector.refused,
+            lacks_a_reply=isinstance(execution.error, UnmockedError | MockRaised),
+            has_failure=plan.has_failure,
+            changed=[each.key.path for each in plan.deviations if not each.is_failure],
+            is_derived=plan.is_derived,
+            is_forced=plan.is_forced,
+            probe=plan.deviations[0].words if plan.is_probe else "",
         )
 
     @property
     def missed(self) -> list[Deviation]:
         """The deviations whose calls were never made."""
-        return [each for each in self.plan.deviations if each not in self.injector.landed]
-
-    @cached_property
-    def approved(self) -> set[str]:
-        decisions = self.execution.history.decisions
-        return {each.pause.gate for each in decisions if each.answer.kind == "approve"}
+        made = {*self.injector.landed, *self.injector.forced}
+        return [each for each in self.plan.deviations if each not in made]
 
     @property
     def route(self) -> object:
         """Equal for two reruns that go the same way."""
         history = self.execution.history
         statuses = [(path, step.status) for path, step in history.steps.items()]
-        return frozenset(statuses), frozenset(history.reached), frozenset(history.skipped)
+        return self.plan.is_forced, *map(frozenset, (statuses, history.reached, history.skipped))
 
     def key_of(self, exchange: Exchange) -> CallKey:
         return self.injector.keys[id(exchange)]
+
+    def has_several_kinds(self, path: StepPath) -> bool:
+        """Whether the step has more than one kind of thing that can fail."""
+        history = self.execution.history
+        calls = [each.call for each in history.exchanges if each.path == path]
+        kinds = {label_of(call) for call in calls}
+        written = self.execution.program.text
+        kinds = {kind if kind in written else kind.partition(" ")[0] for kind in kinds}  # not data
+        is_real_too = any(each.path == path for each in history.real_commands)
+        return len(kinds) + is_real_too > 1
 
     def can_change(self, exchange: Exchange) -> bool:
         """Only a call that reached the injector and succeeded can be made to go differently."""
@@ -83,8 +110,7 @@ class Rerun:
         return succeeded and not exchange.lost and id(exchange) in self.injector.keys
 
     def status_of(self, path: StepPath) -> str:
-        step = self.execution.history.steps.get(path)
-        return "unreached" if step is None else step.status
+        return self.tried.status_of(path)
 
     def value_of(self, field: ResultField) -> js.Value:
         """What a reference to this field gave, or would have."""
@@ -98,16 +124,21 @@ class Rerun:
             result = step.result
         return Scope({}, {"step": result}).look_up("step", ".".join(field.names))
 
-    def _name_of(self, exchange: Exchange) -> str:
+    def _name_of(self, exchange: Exchange, names_the_call: bool) -> str:
         history = self.execution.history
         name = exchange.path[-1]
         if any(path[-1] == name and path < exchange.path for path in history.steps):
             name = "/".join(exchange.path)  # a sub-workflow uses the same id
-        if exchange.replaces_real:
-            return name
-        same_step = (e for e in history.exchanges if e.path == exchange.path)
-        first_attempts = (each for each in same_step if each.call.attempt == 1)
-        number = next((n for n, each in enumerate(first_attempts, 1) if each is exchange), 1)
+        calls = [each for each in history.exchanges if each.path == exchange.path]
+        calls = [each for each in calls if each.call.attempt == 1]
+        label = label_of(exchange.call)
+        alike = [each for each in calls if label_of(each.call) == label]
+        # Where a step can fail in several ways, the name says what failed.
+        if exchange.call.url or (label and names_the_call):
+            name = f"{name}: {self.execution.redactor().text(label)}"
+        else:
+            alike = calls
+        number = next((n for n, each in enumerate(alike, 1) if each is exchange), 1)
         return f"{name} (call {number})" if number > 1 else name
 
 
@@ -116,11 +147,19 @@ def responder_factory(execution: Execution) -> Callable[[], Responder]:
 
     A replay uses up its calls, so each rerun needs a new one.
     """
-    responder = execution.tools.responder
-    if isinstance(responder, MockResponder) and not execution.options.real:
+    responder, options = execution.tools.responder, execution.options
+    if isinstance(responder, MockResponder) and options.real_steps:
+        # The real steps are never called again, so their replies must serve on every path.
+        made = [each for each in execution.history.exchanges if each.origin == "real"]
+        calls = [StoredCall(**store_call(each, execution.redactor())) for each in made]
+        text = execution.program.text
+        return StoredReplies(
+            [calls], responder.refreshed(), text, own_steps=options.real_steps
+        ).refreshed
+    if isinstance(responder, MockResponder | StoredReplies) and not options.real:
         return responder.refreshed().refreshed  # pins are used up too
     if isinstance(responder, Replay):
-        calls = responder.calls
+        calls = list(responder.calls)
     elif execution.options.last:
         raise LobsterError(
             f"This real run ends at `{execution.options.last}`, so the calls of the later steps "
@@ -140,16 +179,18 @@ def responder_factory(execution: Execution) -> Callable[[], Responder]:
 def mocks_of(execution: Execution) -> MockResponder:
     """The mocks whose guards apply. A real or replayed run has none, so the default ones do."""
     responder = execution.tools.responder
+    if isinstance(responder, StoredReplies):
+        return responder.mocks
     if not isinstance(responder, MockResponder):
         responder = MockResponder(mock)
     return responder.refreshed()
 
 
-def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Execution:
+def rerun_of(original: Execution, responder: FaultInjector, inner: Responder) -> Execution:
     """The same program with the same args, starting from the state that the original found."""
     tools, found, clock = original.tools, original.history.state_found, None
     if isinstance(tools, MockedTools):
-        found, clock = tools.state | found, Clock(tools.clock.start)
+        found, clock = tools.first_state | found, Clock(tools.clock.start)
     open_tools = partial(
         MockedTools,
         responder=responder,
@@ -158,8 +199,11 @@ def rerun_of(original: Execution, responder: Responder, inner: Responder) -> Exe
         clock=clock,
     )
     env = inner.secrets if isinstance(inner, Replay) else original.options.env
-    options = replace(original.options, real=False, env=env, write=None, last=None)
-    return Execution(original.program, options, open_tools, shared_redactor=original.redactor())
+    options = replace(original.options, real=False, real_steps=(), env=env, write=None, last=None)
+    redactor = original.redactor()
+    return Execution(
+        original.program, options, open_tools, shared_redactor=redactor, amend=responder.amend
+    )
 
 
 def _spell(pause: Pause, answer: Answer, redactor: Redactor) -> str:

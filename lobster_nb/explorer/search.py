@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from lobster_nb import phrases
-from lobster_nb.checks.endings import Coverage, Endings
-from lobster_nb.checks.guards import GuardCheck, UnguardedCheck
-from lobster_nb.checks.whole_workflow import lint_errors
+from lobster_nb.checks.finding import RULES, Finding, Severity, finding_at
+from lobster_nb.checks.guards import attempts_in
+from lobster_nb.checks.lint import lint_for_a_test, sub_workflows_below
+from lobster_nb.checks.paths import Explored, findings_in_data
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.engine.gates import Answer, Pause
-from lobster_nb.errors import LobsterError, RequestError, within_limits
+from lobster_nb.errors import LobsterError, RequestError, UnmockedError, within_limits
 from lobster_nb.explorer.answers import answers_to_try
 from lobster_nb.explorer.faults import FaultInjector, Plan
-from lobster_nb.explorer.findings import Findings
-from lobster_nb.explorer.report import Report
+from lobster_nb.explorer.report import Count, Report, brief
 from lobster_nb.explorer.rerun import Rerun, mocks_of, rerun_of, responder_factory
 from lobster_nb.explorer.variations import Variations
 from lobster_nb.language.source import Source
@@ -24,21 +27,52 @@ from lobster_nb.phrases import counted
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.run import Driver, Run
+from lobster_nb.tools.history import History
+from lobster_nb.tools.mocked.mock_responder import MockResponder
+from lobster_nb.versions import STABLE, version_key
 
 # Most derived runs only confirm a known route, and are not listed. This bounds them all.
 _RUNS_FOR_EACH_PATH = 4
 
 
 @within_limits()
-def explore(run: Run, *, max_paths: int = MAX_PATHS) -> Report:
+def explore(run: Run, *, max_paths: int = MAX_PATHS, lobster: str = STABLE) -> Report:
     """Rerun the workflow with every answer, each call failing, and each condition sent both ways.
 
-    No real tool is used: a real run is explored from the calls that it made.
+    No real tool is used: a real run is explored from the calls that it made. `lobster` is the
+    version that will run the workflow.
     """
     state = Driver.of(run).state
     if isinstance(state, NotStarted):
         raise LobsterError(f"There is nothing to test, since the run did not start: {state.error}")
-    return Search(state, max_paths).report_on(None)
+    version_key(lobster)
+    search = Search(state, max_paths)
+    report = search.run()
+    for finding in lint_of(state, None, lobster, search):
+        report._add(finding)
+    return report
+
+
+def sub_workflows_of(execution: Execution, exported: Source | None) -> list[Path]:
+    """They are looked for beside the export, or beside where one would go."""
+    program, options = execution.program, execution.options
+    path = program.source.path or options.root / "workflows" / "export.lobster"
+    program = replace(program, source=exported or replace(program.source, path=path))
+    return sub_workflows_below(program, options.args, options.root, execution.sub_workflows)
+
+
+def lint_of(
+    execution: Execution, exported: Source | None, version: str, search: Search | None = None
+) -> Iterator[Finding]:
+    """Lint's findings, less its guess that a gate fails open where a search has judged the calls."""
+    judged = {each.step[:1] for each in attempts_in(search.explored).all} if search else set()
+    as_cell = execution.options.accepts_short_forms
+    below = sub_workflows_of(execution, exported)
+    for finding in lint_for_a_test(
+        execution.source, below, as_cell=as_cell, lobster_version=version
+    ):
+        if not (finding.rule == "gate-fails-open" and finding.subject in judged):
+            yield finding
 
 
 class Search:
@@ -50,84 +84,104 @@ class Search:
     reached among the derived ones, that is a warning.
     """
 
-    def __init__(self, original: Execution, max_paths: int) -> None:
+    def __init__(
+        self,
+        original: Execution,
+        max_paths: int,
+        *,
+        replays: Sequence[History] = (),
+        failing_step: str | None = None,
+    ) -> None:
         if not isinstance(max_paths, int) or max_paths < 1:
             raise RequestError(
                 "The number of paths to explore should be a whole number above zero."
             )
         self._original = original
         self._new_responder = responder_factory(original)
-        level = original.tools.sandbox_level
-        self._report = Report(original.title, max_paths, original.redactor(), sandbox_level=level)
-        self._findings = findings = Findings(self._report)
+        level, redactor = original.tools.sandbox_level, original.redactor()
+        self._report = Report(original.title, max_paths, redactor, sandbox_level=level)
         steps, mocks = tree_of(original.program, original.options), mocks_of(original)
         named_gates = [guard for guard in mocks.guards.values() if isinstance(guard, str)]
         self._variations = Variations(original, steps, named_gates)
-        self._guards = GuardCheck(mocks.guards, steps, findings)
-        self._unguarded = UnguardedCheck(mocks.guards, list(mocks.table), steps, findings)
-        self._endings = Endings(steps, findings)
-        self._coverage = Coverage(steps)
+        has_mocks = (
+            isinstance(original.tools.responder, MockResponder) and not original.options.real
+        )
+        shown = partial(brief, redactor=redactor)
+        self.explored = Explored(
+            steps, mocks.guards, list(mocks.table), shown, has_mocks, failing_step, replays=replays
+        )
         self._plain, self._derived = deque([Plan()]), deque[Plan]()
+        self._reruns: list[Rerun] = []
         self._names: set[str] = set()
         self._routes: set[object] = set()
-        self._runs = 0
 
-    def count_as_covered(self, replayed: Execution) -> None:
-        """Add what a passing scenario of another case reaches to the coverage."""
-        self._coverage.add(replayed.history)
-        self._guards.add_checked(replayed.history)
-
-    def report_on(self, exported: Source | None) -> Report:
-        """Search, and lint the text as it would be exported."""
-        report = self._report
+    def run(self) -> Report:
+        """Search, and have the rules judge what was found."""
+        report, explored = self._report, self.explored
+        for message in self._original.outdated_results():
+            self._note("outdated-result", "error", message)
         self._search()
-        self._unguarded.finish()
-        report.guarded_calls = self._guards.finish()
-        self._coverage.finish(report, self._findings)
+        for rule in RULES["paths"].values():
+            for finding in rule.findings(explored):
+                report._add(finding)
+        for finding in findings_in_data(explored):
+            report._add(finding)
+        for rerun in self._reruns:  # a path that shows a problem is listed, even if it repeats
+            if report._marks.get(rerun.path.name) == "problem":
+                self._list(rerun, even_if_known=True)
+        self._count_what_was_covered()
         self._say_what_was_left_out()
-        for text in lint_errors(self._original, exported):
-            self._findings.fail(text)
         return report
+
+    def _note(self, rule: str, severity: Severity, message: str) -> None:
+        """What is wrong with the search itself, which no comment can waive."""
+        self._report._add(finding_at(None, message, rule=rule, severity=severity))
 
     def _search(self) -> None:
         report, bound = self._report, counted(self._report.max_paths, "path")
         while self._plain:
             # Queued paths count too, so a search that is too big stops early.
             if len(report.paths) + len(self._plain) > report.max_paths:
-                self._findings.fail(
+                self._note(
+                    "search",
+                    "error",
                     f"The search was cut off: there are over {bound}, so it proves nothing. "
-                    "Mock fewer items, or raise `--max-paths`."
+                    "Mock fewer items, or raise `--max-paths`.",
                 )
                 return
             self._follow(self._plain.popleft())
-        most_runs = self._runs + report.max_paths * _RUNS_FOR_EACH_PATH
+        most_runs = len(self._reruns) + report.max_paths * _RUNS_FOR_EACH_PATH
         while self._derived:
             plan = self._derived.popleft()
-            is_full = len(report.paths) >= report.max_paths or self._runs >= most_runs
+            is_full = len(report.paths) >= report.max_paths or len(self._reruns) >= most_runs
             if plan.is_probe or not is_full:
                 self._follow(plan)
             else:
-                self._findings.warn(
+                self._note(
+                    "search",
+                    "warning",
                     f"The search stopped at {bound}, before it had tried all the data and failures "
-                    "that decide the conditions. Raise `--max-paths`."
+                    "that decide the conditions. Raise `--max-paths`.",
                 )
 
     def _follow(self, plan: Plan) -> None:
-        """Rerun the workflow by this plan, judge the result, and queue what branches off it."""
+        """Rerun the workflow by this plan, and queue what branches off it."""
         rerun = self._rerun(plan)
-        self._guards.check(rerun)
-        if plan.is_probe:
-            self._endings.judge_probe(rerun)
-        elif self._went_as_planned(rerun):
-            self._unguarded.check(rerun)
-            if self._endings.is_a_path(rerun):
-                self._coverage.add(rerun.execution.history)
-                self._list(rerun, even_if_known=not plan.is_a_repeat)
-                for variation in self._variations.of(rerun):
-                    queue = self._derived if variation.is_derived else self._plain
-                    queue.append(variation)
-        if self._report._marks.get(rerun.path.name) == "problem":
-            self._list(rerun, even_if_known=True)
+        self._reruns.append(rerun)
+        self.explored.paths.append(rerun.tried)
+        done, waiting = len(self._reruns), len(self._plain) + len(self._derived)
+        phrases.report(f"Exploring: run {done} of {done + waiting}")
+        if plan.is_probe or not self._went_as_planned(rerun):
+            return
+        if rerun.tried.lacks_a_reply and not plan.is_forced:
+            # Mocks are meant to answer after any failure, but not to know our made-up data.
+            is_owed = self.explored.has_every_reply and isinstance(rerun.tried.error, UnmockedError)
+            if plan.is_derived or (plan.deviations and not is_owed):
+                return
+        rerun.tried.counts = True
+        self._list(rerun, even_if_known=not (plan.is_a_repeat or plan.is_forced))
+        for variation in self._variations.of(rerun):
+            (self._derived if variation.is_derived else self._plain).append(variation)
 
     def _rerun(self, plan: Plan) -> Rerun:
         inner = self._new_responder()
@@ -137,9 +191,6 @@ class Search:
             execution.start()
             while execution.pause:
                 execution.answer(self._answer_at(execution.pause, plan))
-        self._runs += 1
-        waiting = len(self._plain) + len(self._derived)
-        phrases.report(f"Exploring: run {self._runs} of {self._runs + waiting}")
         return Rerun(plan, execution, injector)
 
     def _answer_at(self, pause: Pause, plan: Plan) -> Answer:
@@ -148,8 +199,7 @@ class Search:
         first = answers_to_try(pause, self._original)[0]
         if not first.goes_on:  # only cancelling is left, so nothing past this gate can be tested
             text = f"No response is known for `{pause.gate}`. Give one with `--answer`."
-            note = self._findings.warn if plan.is_derived else self._findings.fail
-            note(text)
+            self._note("search", "warning" if plan.is_derived else "error", text)
         return first
 
     def _went_as_planned(self, rerun: Rerun) -> bool:
@@ -158,9 +208,11 @@ class Search:
         if rerun.missed:
             missed = rerun.missed[0]
             if missed.is_failure and len(plan.deviations) == 1:
-                self._findings.warn(
+                self._note(
+                    "search",
+                    "warning",
                     f"A call in step `{missed.key.path[-1]}` could not be made to fail, since it is "
-                    "not made in every run. What follows its failure was not checked."
+                    "not made in every run. What follows its failure was not checked.",
                 )
             return False
         if plan.arrives is None:
@@ -178,11 +230,33 @@ class Search:
     def _list(self, rerun: Rerun, *, even_if_known: bool) -> None:
         """No path is listed twice. A mere repeat is listed only if it takes a route of its own."""
         name, route = rerun.path.name, rerun.route
-        is_wanted = even_if_known or route not in self._routes or name in self._report._marks
+        is_wanted = even_if_known or route not in self._routes
         if is_wanted and name not in self._names:
             self._names.add(name)
             self._routes.add(route)
             self._report.paths.append(rerun.path)
+
+    def _count_what_was_covered(self) -> None:
+        report, explored = self._report, self.explored
+        nodes, attempts = explored.steps.nodes.values(), attempts_in(explored)
+        findings = [each for each in report._findings.values() if not each.is_waived]
+        report.unreached = [str(each.subject) for each in findings if each.rule == "unreached-step"]
+        report.steps = Count(sum(node.path in explored.reached for node in nodes), len(nodes))
+        conditional = [node for node in nodes if node.condition]
+        one_way = [node for node in conditional if not explored.went_both_ways(node)]
+        report.conditions = Count(len(conditional) - len(one_way), len(conditional))
+        if names := [explored.name_of(node) for node in one_way if node.path in explored.reached]:
+            report.not_tried.append(f"The condition was never false at: {', '.join(names)}.")
+        unchecked = sum(each.rule == "guard-not-checked" for each in findings)
+        report.guarded_calls = Count(len(attempts.checked), len(attempts.checked) + unchecked)
+        report._guards = {
+            key: each for key, each in explored.guards.items() if key in attempts.used
+        }
+        has_failed = any(
+            each.counts and not each.has_failure and explored.fails_as_meant(each)
+            for each in explored.paths
+        )
+        report._failing_step = explored.failing_step if has_failed else None
 
     def _say_what_was_left_out(self) -> None:
         steps, rounds = self._variations.steps_left_out, self._variations.rounds_left_out

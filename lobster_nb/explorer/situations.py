@@ -18,6 +18,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
+from lobster_nb.checks.paths import deciding_steps, failure_behind
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.language import conditions, js
 from lobster_nb.language.conditions import Constant, Expression, Reference
@@ -80,7 +81,7 @@ class Situations:
             nodes, fields, formulas = self._closure(rest, rerun, node.index)
             blame: tuple[str, ...] = ()
             if goal.gate:
-                blame = failure_behind(goal.gate, rerun, self._steps, node.index)
+                blame = failure_behind(goal.gate, rerun.tried, self._steps, node.index)
                 if field is None and node in deciding_steps(goal.gate.node):
                     nodes.add(node)
             if field in fields or (field is None and node in nodes):
@@ -120,6 +121,9 @@ class Situations:
             for count in {*range(1, _NEAR_GATES + 1), len(gates)}:
                 if 0 < count <= len(gates) and _FALSE not in unasked[-count:]:
                     yield _Goal(_all([runs, *unasked[-count:]]), gates[-1])
+                    # A gate guards only what also follows it, so that path is wanted too.
+                    asked = _Join("!", (unasked[-count],))
+                    yield _Goal(_all([runs, asked, *unasked[len(gates) - count + 1 :]]))
             for gate, formula in zip(gates, unasked, strict=True):
                 if gate.id in self._named_gates and formula != _FALSE:
                     yield _Goal(_all([runs, formula]))
@@ -151,40 +155,6 @@ class Situations:
             return []
         is_there = _Join("!", (_Join("!", (_Read(field),)),))
         return [_Join("||", (_Join("!", (self._runs[node],)), is_there))]
-
-
-def deciding_steps(gate: StepNode) -> set[StepNode]:
-    """The steps that a gate's condition reads, those that their conditions read, and so on."""
-    found: set[StepNode] = set()
-    waiting = [gate]
-    while waiting:
-        node = waiting.pop()
-        if node.condition is None:
-            continue
-        for part in conditions.walk(node.condition):
-            source = isinstance(part, Reference) and node.reads.get(part.step)
-            if source and source not in found:
-                found |= {source, *source.holders()}
-                waiting += [source, *source.holders()]
-    return found
-
-
-def failure_behind(
-    gate: ApprovalGate, rerun: Rerun, steps: StepTree, before: int
-) -> tuple[str, ...]:
-    """The latest failed step that the gate's condition depends on, unless somebody approved since.
-
-    Only the top-level steps before the index `before` are looked at.
-    """
-    deciding = (each for each in deciding_steps(gate.node) if each.index < before)
-    failed = [each for each in deciding if rerun.status_of(each.path) == "error"]
-    if not failed:
-        return ()
-    latest = max(failed, key=lambda node: (node.index, node.path))
-    for other in steps.gates:
-        if latest.index < other.node.index < before and other.id in rerun.approved:
-            return ()
-    return latest.path
 
 
 def _sources(node: StepNode, seen: set[StepNode]) -> list[StepNode]:

@@ -22,7 +22,7 @@ from lobster_nb.explorer.answers import (
 )
 from lobster_nb.explorer.faults import CallKey, Deviation, changed, data_in
 from lobster_nb.explorer.rerun import Rerun
-from lobster_nb.language import js
+from lobster_nb.language import js, schema
 from lobster_nb.language.conditions import (
     COMPARISONS,
     Constant,
@@ -41,6 +41,7 @@ _DATA_FIELDS = ("json", "stdout", "response")
 _IS_TRUE, _IS_EMPTY = "is true", "is empty"
 _MAX_SOURCE_CALLS = 8
 _MAX_GUESSES = 4
+_MAX_AWKWARD_PLACES = 100
 _MAX_MADE_UP_ITEMS = 1000
 
 
@@ -187,10 +188,57 @@ def model_choices(exchange: Exchange) -> list[tuple[Location, js.Value]]:
     if exchange.call.tool != LLM_TOOL or exchange.reply is None:
         return []
     answer = data_in(exchange.reply, exchange.call)
-    args = exchange.call.args
-    wanted = js.coalesce(js.field(args, "schema"), js.field(args, "outputSchema"))
-    choices = schema_choices(wanted, answer)
+    choices = schema_choices(_schema_of(exchange), answer)
     return [(at, each) for at, each in choices if not js.same(value_at(answer, at), each)]
+
+
+def _schema_of(exchange: Exchange) -> js.Value:
+    args = exchange.call.args
+    return js.coalesce(js.field(args, "schema"), js.field(args, "outputSchema"))
+
+
+# What a model may say that its author did not think of, by the kind of value that it replaces.
+_AWKWARD: dict[str, tuple[type, js.Value]] = {
+    "empty lists": (list, []),
+    "empty texts": (str, ""),
+    "no optional fields": (object, js.UNDEFINED),
+    "a quote and a line break": (str, 'it\'s "odd"\nand has two lines'),
+}
+
+
+def awkward_answers(key: CallKey, exchange: Exchange) -> Iterator[Deviation]:
+    """One answer of each awkward kind, changed in every place where the schema allows that."""
+    wanted = _schema_of(exchange)
+    if exchange.call.tool != LLM_TOOL or not isinstance(wanted, dict) or exchange.reply is None:
+        return
+    if schema.fault_in(wanted, on_gateway=True):
+        return
+    own = data_in(exchange.reply, exchange.call)
+    for words, (kind, value) in _AWKWARD.items():
+        answer, places = own, []
+        for location in islice(every_location(own), _MAX_AWKWARD_PLACES):
+            current = value_at(answer, location)
+            is_a_key = bool(location) and isinstance(value_at(answer, location[:-1]), dict)
+            if current is js.UNDEFINED or current == value or not isinstance(current, kind):
+                continue
+            if value is js.UNDEFINED and not is_a_key:
+                continue
+            odd = with_value(answer, location, value)
+            if not schema.violations(wanted, odd, on_gateway=True):
+                answer = odd
+                places.append(location)
+        if len(places) == 1 and not value:
+            yield setting(key, places[0], value)
+        elif places:
+            yield Deviation(key, f"gives {words}", partial(with_value, location=(), new=answer))
+
+
+def forcing(field: ResultField, value: js.Value) -> Deviation:
+    """The deviation that puts the value in the step's result, whatever the step has printed."""
+    key = CallKey(field.step, "", 0)
+    change = partial(with_value, location=field.names, new=value)
+    words = setting(key, field.names[1:], value).words
+    return Deviation(key, words, change, steers=field, is_forced=True)
 
 
 def setting(

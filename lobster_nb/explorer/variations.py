@@ -16,7 +16,6 @@ from lobster_nb.explorer.faults import (
     Plan,
     changed,
     emptied,
-    program_of,
     quoted,
 )
 from lobster_nb.explorer.rerun import Rerun
@@ -24,10 +23,11 @@ from lobster_nb.explorer.situations import Situations
 from lobster_nb.explorer.steering import Steering
 from lobster_nb.language import js
 from lobster_nb.language.references import ARG, REFERENCE
+from lobster_nb.language.shell.programs import read_text
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.language.step_tree import ResultField, StepNode, StepPath, StepTree
 from lobster_nb.runs.execution import Execution
-from lobster_nb.tools.calls import Exchange, RealCall
+from lobster_nb.tools.calls import LLM_TOOL, Exchange, RealCall, program_of
 from lobster_nb.tools.history import Decision
 
 # Changes to a call's output that often break the step that reads it.
@@ -195,21 +195,22 @@ class Variations:
             return
         if repeats_a_round and rerun.plan.deviations:
             return
-        for plan in self._failing(rerun, Deviation(key, "fails"), index, _FAILURE):
+        deviation = Deviation(key, "fails", names_its_call=rerun.has_several_kinds(exchange.path))
+        for plan in self._failing(rerun, deviation, index, _FAILURE):
             yield replace(plan, repeats_a_round=repeats_a_round)
 
     def _real_failures(self, rerun: Rerun) -> Iterator[Plan]:
         history, firsts = rerun.execution.history, dict[StepPath, RealCall]()
         for command in history.real_commands:
             firsts.setdefault(command.path, command)
-        has_calls = {each.path for each in history.exchanges if rerun.can_change(each)}
         for path, command in firsts.items():
             if rerun.status_of(path) == "error":
                 continue
-            # If it has a mocked call, "fails" is taken by the first of those.
-            words = "fails as a whole" if path in has_calls else "fails"
-            key = CallKey(path, program_of(command.call), 1)
-            deviation = Deviation(key, words, is_real_command=True)
+            key, is_named = (
+                CallKey(path, program_of(command.call), 1),
+                rerun.has_several_kinds(path),
+            )
+            deviation = Deviation(key, "fails", is_real_command=True, names_its_call=is_named)
             yield from self._failing(rerun, deviation, command.calls_before, _REAL_COMMAND)
 
     def _failing(self, rerun: Rerun, deviation: Deviation, index: int, rank: int) -> Iterator[Plan]:
@@ -224,7 +225,7 @@ class Variations:
             situations += self._situations.keys_for(rerun, node, None)
         if not is_one_call:  # its own `||` or `trap` may then make a guarded call
             gates = self._steps.gates_before(node.path)
-            situations.append(tuple(gate.id in rerun.approved for gate in gates))
+            situations.append(tuple(gate.id in rerun.tried.approved for gate in gates))
         moment = node.index, index, rank
         is_first_try = self._is_first_try(rerun, moment, "failure", deviation)
         return self._plan_with(rerun, deviation, moment, is_first_try, situations)
@@ -245,24 +246,40 @@ class Variations:
 
     def _other_values(self, rerun: Rerun, field: ResultField, rank: int) -> Iterator[Plan]:
         calls = steering.source_calls(rerun, self._steps, field)
-        if not calls:
+        may_force = self._may_force(field, calls)
+        if not (calls or may_force):
             return
+        exchanges = rerun.execution.history.exchanges
         choices = [each for call in calls for each in steering.model_choices(call)]
         preferred = [value for at, value in choices if at[-1:] in (field.names[-1:], ())]
         for value, arrives in self._steering.other_values(field, rerun.value_of, preferred):
             found = steering.guesses(rerun, calls, field, value)
-            if not found:
+            deviations = [deviation for deviation, _ in found]
+            if may_force:
+                deviations.append(steering.forcing(field, value))
+            if not deviations:
                 continue
-            (deviation, exchange), *others = found
-            node = self._steps.node_at(exchange.path)
-            exchanges = rerun.execution.history.exchanges
-            index = next(n for n, each in enumerate(exchanges) if each is exchange)
-            is_first_try = self._is_new("data", deviation.key, deviation.words)
+            node = self._steps.node_at(deviations[0].key.path)
+            if found:
+                index = next(n for n, each in enumerate(exchanges) if each is found[0][1])
+            else:
+                index = sum(
+                    self._steps.node_at(each.path).index <= node.index for each in exchanges
+                )
+            is_first_try = self._is_new("data", deviations[0].key, deviations[0].words)
             situations = self._situations.keys_for(rerun, node, field)
             moment = node.index, index, rank
-            for plan in self._plan_with(rerun, deviation, moment, is_first_try, situations):
-                alternatives = tuple(other for other, _ in others)
-                yield replace(plan, arrives=arrives, alternatives=alternatives)
+            for plan in self._plan_with(rerun, deviations[0], moment, is_first_try, situations):
+                yield replace(plan, arrives=arrives, alternatives=tuple(deviations[1:]))
+
+    def _may_force(self, field: ResultField, calls: list[Exchange]) -> bool:
+        """Where no reply moves a field, a gate that can be passed is still worth trying both ways."""
+        if not any(gate.node.can_be_passed for gate in self._steps.gates):
+            return False
+        # A model's schema, and a response's, say all that the field can be.
+        if any(each.call.tool == LLM_TOOL and each.path == field.step for each in calls):
+            return False
+        return field.names[0] != "response" and not _is_constant(self._steps.node_at(field.step))
 
     def _other_model_answers(self, rerun: Rerun, index: int, exchange: Exchange) -> Iterator[Plan]:
         assert exchange.reply
@@ -270,8 +287,8 @@ class Variations:
         if any(each.key == key for each in rerun.plan.deviations):
             return
         moment = self._steps.node_at(exchange.path).index, index, _DATA
-        for location, value in steering.model_choices(exchange):
-            deviation = steering.setting(key, location, value)
+        choices = [steering.setting(key, *each) for each in steering.model_choices(exchange)]
+        for deviation in (*choices, *steering.awkward_answers(key, exchange)):
             if changed(exchange.reply, exchange.call, deviation):
                 is_first_try = self._is_new("data", key, deviation.words)
                 yield from self._plan_with(rerun, deviation, moment, is_first_try, ())
@@ -297,3 +314,13 @@ def _is_one_call(node: StepNode) -> bool:
         return "--shell" not in node.action.pipeline
     text = REFERENCE.sub("x", ARG.sub("x", node.action.shell))
     return plain_command(text, {}) is not None
+
+
+def _is_constant(node: StepNode) -> bool:
+    """Whether the step only prints what its text spells out, or passes such a result on."""
+    action = node.action
+    if node.children or action.pipeline or getattr(action, "input", None):
+        return False
+    text = REFERENCE.sub("", action.shell + js.render(action.stdin or ""))
+    only_prints = all(argv[0] in ("echo", "printf") for argv in read_text(action.shell).commands)
+    return only_prints and not {"$", "`"} & set(text) and all(map(_is_constant, node.inputs))

@@ -1,58 +1,82 @@
 """The one check of a workflow, behind `%lobster test`, an export, `lobster-nb test` and pytest.
 
-It lints, looks at the run, explores its paths, compares them with the stored scenarios, and
-verifies them on real Lobster. A workflow that has no run is only linted and replayed. Nothing
-here writes to the user's folders, or prints.
+It replays the stored scenarios, explores the paths of a run and of each stored case, lints, and
+verifies fresh scenarios on real Lobster. Nothing here writes to the user's folders, or prints.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lobster_nb import files, phrases
-from lobster_nb.checks.lint import lint_source
-from lobster_nb.checks.whole_workflow import lint_errors, sub_workflows_below
+from lobster_nb.checks.finding import Finding, finding_at, texts_of
 from lobster_nb.defaults import MAX_PATHS
-from lobster_nb.errors import LobsterError
+from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.explorer.report import Report
-from lobster_nb.explorer.search import Search
-from lobster_nb.language import js
+from lobster_nb.explorer.rerun import mocks_of
+from lobster_nb.explorer.search import Search, lint_of, sub_workflows_of
+from lobster_nb.language.shell.programs import is_filter
 from lobster_nb.language.source import Source
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
-from lobster_nb.scenarios.format import Scenario, scenarios_path
+from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits
+from lobster_nb.scenarios.cases import Drafting, execution_of_case
+from lobster_nb.scenarios.format import Scenario, case_name, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
-from lobster_nb.scenarios.replay import Case, Verdict, replay_here
-from lobster_nb.scenarios.varying import Draft, EarlierScenarios, places_of_wildcards
+from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Verdict, replay_here
+from lobster_nb.scenarios.varying import EarlierScenarios, places_of_wildcards
 from lobster_nb.scenarios.writing import drafts_of
+from lobster_nb.tools.calls import script_of
+from lobster_nb.tools.history import History
+from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import ANY
 from lobster_nb.tools.secrets.detection import EXEMPT_VARIABLE, is_weak
 from lobster_nb.tools.secrets.redactor import KnownSecrets
-from lobster_nb.versions import Lobster, find_lobster
+from lobster_nb.versions import STABLE, Lobster, find_lobster, version_key
 
 # A scenario with more calls than this is long. The long ones share one limit on real Lobster.
 _MANY_CALLS = 50
 _SHARED_CALLS = 250
 _MOST_NAMED = 8
+_RULES_ON_GATES = ("gate-fails-open", "unapproved-call")
 
 
 class CheckOptions(NamedTuple):
     """What is asked of a check."""
 
-    updates: bool = False  # the caller will write the scenarios, so those of `case` may differ
-    case: str = ""
+    updates: bool = False  # the caller will write the scenarios, so they may differ
+    case: str = ""  # the one that the run's data is for
     max_paths: int = MAX_PATHS
     lobster: Lobster | None = None  # if real Lobster was asked for. An update tries it anyway.
     strict: bool = False
+    version: str = ""  # of the Lobster that will run it, if that was given
+    expects_error: bool = False
+    limits: Limits = Limits()  # those that were given
+    scenario: str | None = None  # the only one to replay
+
+
+def check_options(*, case: str | None, version: str | None, **others: Any) -> CheckOptions:
+    """The options as a user gave them. A bad one is refused once, before anything is written."""
+    options = CheckOptions(case=case_name(case), version=version or "", **others)
+    version_key(options.version or STABLE)
+    options.limits.check()
+    if options.max_paths < 1:
+        raise RequestError("`--max-paths` should be a whole number above zero.")
+    if options.expects_error and not (options.case and options.updates):
+        raise RequestError(
+            "`--expect-error` keeps a failing run as a case of its own. Name it with `--case` "
+            "(`case=` in Python), in an export or with `--update`."
+        )
+    return options
 
 
 class Replayed(NamedTuple):
@@ -71,34 +95,38 @@ class CaseCoverage(NamedTuple):
     unreached: list[str]
 
 
+class _Update(NamedTuple):
+    """The fresh scenarios of one case."""
+
+    case: str
+    drafts: list[Block]
+    fresh: list[Case]
+    is_verified: bool  # worth a try on real Lobster, since it is new or has changed
+
+
 @dataclass
 class Check:
-    """What is known of one workflow. `explore` and `replay` find it out, and `ok` is the verdict.
-
-    Whatever is found in the text, the run or a path comes in through `add`.
-    """
+    """What is known of one workflow. `ok` is the verdict."""
 
     path: Path
     options: CheckOptions = field(default_factory=CheckOptions)
-    problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-    # From the run, if there is one.
-    has_run: bool = False
-    report: Report | None = None  # it shares the two lists above
-    fresh: list[Case] = field(default_factory=list)  # a scenario for each path
-    scenario_text: str = ""  # the scenario file with those in it
+    findings: dict[Hashable, Finding] = field(default_factory=dict)  # by identity
+    is_explored: bool = False  # from a run, or for an update
+    report: Report | None = None  # of the run's own paths, or else of the first case's
+    unreached: list[str] | None = None  # by any case
+    replays: list[Replayed] = field(default_factory=list)
+    stored: list[Scenario] = field(default_factory=list)  # as an exploration found them
     changes: list[str] = field(default_factory=list)  # these depend on the export before
     verification: str = ""  # this depends on the machine
+    variables: list[str] = field(default_factory=list)  # those that its scripts turned out to need
     is_written: bool = False
-
-    # From the stored scenarios.
-    stored: list[Scenario] = field(default_factory=list)  # as `explore` found them
-    replays: list[Replayed] = field(default_factory=list)
     sub_workflows: set[Path] = field(default_factory=set)
     untested: str = ""  # why no scenario stands for this text
     parent: Check | None = None  # set if it is tested only as that file's sub-workflow
-
+    _saved: str | None = None  # the scenario file as it was read
+    _text: str | None = None  # and with the updates in it
+    _updates: list[_Update] = field(default_factory=list)
+    _explored_cases: set[str] = field(default_factory=set)
     _notes: list[str] = field(default_factory=list)
     _is_partly_verified: bool = False
     _linted: set[frozenset[Path]] = field(default_factory=set)
@@ -108,6 +136,22 @@ class Check:
         return files.shown(self.path)
 
     @property
+    def problems(self) -> list[str]:
+        return texts_of(self.findings.values(), "error")
+
+    @property
+    def warnings(self) -> list[str]:
+        return texts_of(self.findings.values(), "warning")
+
+    @property
+    def waived(self) -> int:
+        return sum(each.is_waived for each in self.findings.values())
+
+    @property
+    def fresh(self) -> list[Case]:
+        return [case for each in self._updates for case in each.fresh]
+
+    @property
     def failed_replays(self) -> list[Replayed]:
         return [each for each in self.replays if each.verdict.result == "failed"]
 
@@ -115,15 +159,12 @@ class Check:
     def ok(self) -> bool:
         return not (self.problems or self.failed_replays or self.strict_problems())
 
-    def add(
-        self, execution: Execution, problems: Iterable[str] = (), warnings: Iterable[str] = ()
-    ) -> None:
-        """Take in findings, each once, and without the run's secrets."""
-        for known, found in ((self.problems, problems), (self.warnings, warnings)):
-            for text in found:
-                hidden = execution.redactor().text(text)
-                if hidden not in known:
-                    known.append(hidden)
+    def add(self, finding: Finding) -> None:
+        self.findings.setdefault(finding.identity, finding)
+
+    def fail(self, message: str) -> None:
+        """A problem that is no rule's, and so cannot be waived. It must hold no secret."""
+        self.add(finding_at(None, message, rule="check", severity="error"))
 
     def strict_problems(self) -> list[str]:
         """What fails only because the check is strict."""
@@ -134,178 +175,339 @@ class Check:
             reasons.append("`--strict` fails if anything is untested or not verified.")
         if self.warnings:
             reasons.append(f"`--strict` allows no warning. {self.warnings[0]}")
-        if self.report and self.report.unreached:
-            together = self.coverage()
-            if together is None or together.unreached:
-                unreached = ", ".join(self.report.unreached)
-                reasons.append(f"`--strict` needs every step reached: {unreached}.")
+        if self.unreached:
+            reasons.append(f"`--strict` needs every step reached: {', '.join(self.unreached)}.")
         # An update verifies only what it can wait for. The replay after it tries the rest.
         if self._is_partly_verified and not self.options.updates:
             reasons.append(f"`--strict` needs every scenario verified. {self.verification}")
         return reasons
 
-    def explore(self, execution: Execution, source: Source) -> None:
-        """Check a run, whose text as Lobster will read it is `source`. Cheap checks come first."""
-        self.has_run = True
-        options, root = self.options, execution.options.root
+    # Exploring, and making fresh scenarios.
+
+    def explore(self, execution: Execution, source: Source, *, keeps_data: bool = False) -> None:
+        """Check a run, whose text as Lobster will read it is `source`. Cheap checks come first.
+
+        With `keeps_data`, a call that the mocks do not answer gets its case's stored reply.
+        """
+        options, root, hide = self.options, execution.options.root, execution.redactor().text
         stored = self._read_stored()
-
         if secret := secret_in(source.text, execution):
-            self.add(execution, [f"The {secret}"])
-        if execution.error:
-            self.add(execution, [f"The run failed: {execution.error}"])
-        self._lint(execution, source)
-        if execution.error and options.updates:  # it is not worth exploring
-            return
+            self.fail(hide(f"The {secret}"))
+        cases = self._by_case(stored.generated, source, root)
+        own, mocks = cases.pop(options.case, None), mocks_of(execution)
+        if (
+            keeps_data
+            and own
+            and not (mocks.sandbox or mocks.allowed)
+            and _lacks_mocks(execution, own)
+        ):
+            args = {**own[0].scenario.args, **execution.options.args}
+            own[0] = own[0]._replace(scenario=own[0].scenario.model_copy(update={"args": args}))
+            execution = execution_of_case(own, OPENCLAW_LIMITS, mocks, mocks_win=True)
+        if execution.error and not options.expects_error:
+            self.fail(hide(f"The run failed: {execution.error}"))
+            if options.updates:  # it is not worth exploring
+                self._lint(execution, source)
+                return
+        verdicts = {
+            name: list(map(replay_here, each)) for name, each in cases.items() if options.updates
+        }
+        replays = _histories(verdict for each in verdicts.values() for verdict in each)
+        failing_step = "" if options.expects_error else None
+        self._explore_case(
+            execution, source, options.case, failing_step, [*replays, *self._passed()]
+        )
+        if options.expects_error and self.report and not self.report._failing_step:
+            self.fail("`--expect-error` keeps a run that fails, and no path of this one does.")
+        for name, each in verdicts.items():
+            if any(verdict.result == "failed" for verdict in each):
+                self._refresh_case(cases[name], mocks, replays)
+            else:
+                self._explore_stored(cases[name], replays)
+        self._finish(source, root)
 
-        search = Search(execution, options.max_paths)
-        if options.updates:
-            self._replay_other_cases(stored.of_other_cases, source, root, search)
-        report = self.report = search.report_on(source)
-        self.add(execution, report.problems, report.warnings)
-        report.problems, report.warnings = self.problems, self.warnings
-        if self.problems:
-            return
+    def refresh(self, source: Source, root: Path) -> bool:
+        """Make every case's scenarios anew from its own stored data. False if there is no case."""
+        stored = self._read_stored()
+        once_generated = [each for each in stored.by_hand if each.generated]
+        cases = self._by_case(once_generated, source, root) | self._by_case(
+            stored.generated, source, root
+        )
+        if self.options.case:
+            cases = {name: each for name, each in cases.items() if name == self.options.case}
+        for each in cases.values():
+            self._refresh_case(each, None, [])
+        if cases:
+            self._finish(source, root)
+        return bool(cases)
 
-        self._compare(stored, report, execution, source)
-        if not self.problems and (options.updates or options.lobster):
-            self._verify(execution)
-        if not self.problems and options.updates:
-            self._note_what_is_written(stored, execution, source)
+    def scenario_text(self, now: str | None) -> str:
+        """The scenario file with the fresh scenarios in it, and all that was saved meanwhile."""
+        if now == self._saved and self._text is not None:
+            return self._text
+        for update in self._updates:
+            now = self._scenarios(now, update.case).updated(update.drafts)[0]
+        return now or ""
 
-    def replay(self, file: Path, cases: Sequence[Case]) -> None:
-        """Replay the scenarios that are stored in this file, and lint what they run."""
-        verdicts: Iterable[Verdict] = map(replay_here, cases)
-        if self.options.lobster:
-            verdicts = replay_on_lobster(cases, self.options.lobster)
-        for case, verdict in zip(cases, verdicts, strict=True):
-            self.replays.append(Replayed(file, case, verdict))
-            if verdict.execution and not self.report:  # exploring has linted it already
-                try:
-                    self._lint(verdict.execution, case.source)
-                except LobsterError as error:  # a sub-workflow cannot be read
-                    self.add(verdict.execution, [str(error)])
-
-    def _read_stored(self) -> ScenarioText:
+    def _scenarios(self, text: str | None, case: str) -> ScenarioText:
         """A file with a typo is never replaced: it holds someone's work."""
         try:
-            stored = ScenarioText(scenarios_path(self.path), self.path, self.options.case)
+            return ScenarioText(scenarios_path(self.path), self.path, text, case)
         except LobsterError as error:
             raise LobsterError(
                 f"Nothing was written: {error} Repair that file, or delete it if it holds nothing "
                 "of yours."
             ) from None
+
+    def _read_stored(self) -> ScenarioText:
+        self.is_explored = True
+        beside = scenarios_path(self.path)
+        self._saved = self._text = (
+            files.read_text(beside, files.MAX_STORED_BYTES) if beside.exists() else None
+        )
+        stored = self._scenarios(self._saved, self.options.case)
         self.stored = stored.scenarios
         return stored
 
-    def _lint(self, execution: Execution, source: Source) -> None:
-        """Lint the workflow and its sub-workflows, and again only if a run loaded other ones."""
-        loaded = frozenset(execution.sub_workflows)
-        if loaded in self._linted:
-            return
-        self._linted.add(loaded)
-        below = sub_workflows_below(execution, source)
-        self.sub_workflows.update(path.resolve() for path in below)
-
-        findings = lint_source(
-            execution.program.source, as_cell=execution.options.accepts_short_forms
-        )
-        for path in filter(Path.is_file, below):
-            findings += lint_source(files.read_sub_workflow(path))
-        warnings = [
-            f"{each.path}, line {each.line}: {each.message} [{each.rule}]"
-            for each in findings
-            if each.severity == "warning"
-        ]
-        # Errors are worded by the linter, as for `explore`, and a clean text is linted only once.
-        has_errors = any(each.severity == "error" for each in findings)
-        if has_errors or not all(map(Path.is_file, below)):
-            self.add(execution, lint_errors(execution, source))
-        self.add(execution, warnings=warnings)
-
-    def _replay_other_cases(
-        self, scenarios: list[Scenario], source: Source, root: Path, search: Search
-    ) -> None:
-        """Those that still pass add to the coverage. A case that does not gets a note."""
-        failed: dict[str, list[str]] = {}
+    def _by_case(
+        self, scenarios: Iterable[Scenario], source: Source, root: Path
+    ) -> dict[str, list[Case]]:
+        cases: dict[str, list[Case]] = {}
         for scenario in scenarios:
-            verdict = replay_here(Case(source, scenario, root))
-            if verdict.result == "passed" and verdict.execution:
-                search.count_as_covered(verdict.execution)
-            elif verdict.result == "failed":
-                failed.setdefault(scenario.case, []).append(f'"{scenario.name}"')
-        for case, names in failed.items():
-            subject = f"the case `{case}`" if case else "the default case"
-            option = f"with `--case {case}`" if case else "without `--case`"
-            self._notes.append(
-                f"Warning: {subject} now fails: {', '.join(names)}. To refresh it, set up its data "
-                f"and repeat this {option}."
+            cases.setdefault(scenario.case, []).append(
+                Case(source, scenario, root, self.options.limits)
+            )
+        return cases
+
+    @property
+    def _version(self) -> str:
+        stored = [each.lobster for each in (*self.stored, *(r.case.scenario for r in self.replays))]
+        return self.options.version or max(filter(None, stored), key=version_key, default=STABLE)
+
+    def _refresh_case(
+        self, cases: list[Case], mocks: MockResponder | None, replays: list[History]
+    ) -> None:
+        first = cases[0].scenario
+        execution = execution_of_case(cases, OPENCLAW_LIMITS, mocks)
+        failing_step = first.expect_error or (
+            "" if self.options.expects_error and not mocks else None
+        )
+        with closing(execution.tools):
+            self._explore_case(
+                execution, cases[0].source, first.case, failing_step, replays, is_stored=True
             )
 
-    def _compare(
-        self, stored: ScenarioText, report: Report, execution: Execution, source: Source
+    def _explore_case(
+        self,
+        execution: Execution,
+        source: Source,
+        case: str,
+        failing_step: str | None,
+        replays: list[History],
+        *,
+        is_stored: bool = False,
     ) -> None:
-        """Make a scenario of each path, and see how they differ from the stored ones."""
-        beside = scenarios_path(self.path)
-        taken = {scenario.name for scenario in (*stored.by_hand, *stored.of_other_cases)}
-        drafts = list(drafts_of(report.paths, taken, self.options.case))
+        """Search, lint, and if all is well make a scenario of each path."""
+        search = Search(
+            execution, self.options.max_paths, replays=replays, failing_step=failing_step
+        )
+        report = self._take(search, case, names_the_case=is_stored)
+        self._lint(execution, source, search)
+        if self.problems:
+            return
+        stored = self._scenarios(self._text, case)
+        taken = {each.name for each in stored.by_hand}
+        taken |= {each.name for each in stored.generated if each.case != case}
+        version = self._version if self._version != STABLE else ""
+        drafts, drafting = (
+            list(drafts_of(report, taken, case, version)),
+            Drafting(source, execution.options),
+        )
         try:
-            cases = [replayed_case(source, draft, explored) for draft, explored in drafts]
+            fresh = drafting.finished(drafts)
         except LobsterError as error:
-            self.add(execution, [str(error)])
+            self.fail(execution.redactor().text(str(error)))
             return
-        blocks, earlier = [draft for draft, _ in drafts], EarlierScenarios(beside, execution)
-        self.fresh = list(map(earlier.keep_if_alike, blocks, cases))
-        if not (self.options.updates or beside.exists()):
+        self.variables += drafting.needed
+        blocks, beside = [draft for draft, _ in drafts], scenarios_path(self.path)
+        fresh = list(map(EarlierScenarios(beside, execution).keep_if_alike, blocks, fresh))
+        changes = []
+        if self.options.updates or self._saved is not None:
+            self._text, changed = stored.updated(blocks)
+            groups = {
+                "Added": changed.added,
+                "Changed": changed.changed,
+                "Removed": changed.removed,
+            }
+            for verb, names in groups.items():
+                if names and self._saved is not None:
+                    changes.append(f"{verb}: {', '.join(map(_quoted, names))}.")
+        self.changes += changes
+        self._updates.append(_Update(case, blocks, fresh, bool(changes) or not is_stored))
+        if any(each.origin != "mocked" for each in execution.history.exchanges):
+            self._notes.append(
+                "The scenarios hold real data from your tools. Read them before you share them."
+            )
+
+    def _take(
+        self,
+        search: Search,
+        case: str,
+        *,
+        names_the_case: bool,
+        judged: Callable[[Finding], Finding | None] | None = None,
+    ) -> Report:
+        """Run the search, and take in what it found."""
+        report = search.run()
+        self._explored_cases.add(case)
+        if self.report is None:
+            self.report = report
+        earlier = report.unreached if self.unreached is None else self.unreached
+        self.unreached = [name for name in earlier if name in report.unreached]
+        for finding in report._findings.values():
+            if names_the_case and finding.rule == "guard-not-checked":  # another case may get there
+                continue
+            kept = judged(finding) if judged else finding
+            if kept and kept.identity not in self.findings:
+                message = kept.message
+                if names_the_case and case:
+                    message = f"in the case `{case}`: {message}"
+                self.findings[kept.identity] = replace(
+                    kept, message=message, subject=kept.subject or kept.text
+                )
+        if self.report is report:  # so that it shows all that the check finds
+            report._findings = self.findings
+        return report
+
+    def _finish(self, source: Source, root: Path) -> None:
+        """Run the author's own checks on the fresh scenarios, and verify those on real Lobster."""
+        if self.problems or not (self.options.updates or self.options.lobster):
             return
+        updated = self._scenarios(self._text, "")
+        for scenario in updated.generated if self.options.updates else ():
+            if scenario.expect.checks or scenario.expect.error:
+                verdict = replay_here(Case(source, scenario, root))
+                if verdict.result == "failed":
+                    self.fail(f'Your check of "{scenario.name}" fails: {verdict.detail}')
+        if not self.problems and any(each.is_verified for each in self._updates):
+            self._verify()
+        if names := ", ".join(sorted({name for case in self.fresh for name in case.scenario.env})):
+            self._notes.append(
+                f"The scenarios hold this machine's values of {names}, with secrets redacted."
+            )
+        if updated.by_hand and self.options.updates:
+            self._notes.append(f"Kept {counted(len(updated.by_hand), 'scenario')} written by hand.")
+            self._notes += kept_scenario_notes(updated.by_hand, source, root)
 
-        self.scenario_text, changes = stored.updated(blocks)
-        groups = {"Added": changes.added, "Changed": changes.changed, "Removed": changes.removed}
-        for verb, names in groups.items():
-            if names and beside.exists():
-                listed = ", ".join(f'"{name}"' for name in names)
-                self.changes.append(f"{verb}: {listed}.")
-
-    def _verify(self, execution: Execution) -> None:
+    def _verify(self) -> None:
         """Replay the fresh scenarios on real Lobster. Only a difference is a problem."""
+        fresh = [case for each in self._updates if each.is_verified for case in each.fresh]
         try:
             lobster = self.options.lobster or find_lobster()
         except LobsterError as error:
             self.verification = f"Could not verify it on Lobster. {error}"
             return
         name = f"Lobster {lobster.version}"
-        chosen, skipped = _within_time(self.fresh)
+        chosen, skipped = _within_time(fresh)
         for index, verdict in enumerate(replay_on_lobster(chosen, lobster)):
             phrases.report(f"On real Lobster: scenario {index + 1} of {len(chosen)}")
             if verdict.result == "failed":
                 scenario = chosen[index].scenario.name
-                self.add(execution, [f'{name} differs on "{scenario}": {verdict.detail}'])
+                self.fail(f'{name} differs on "{scenario}": {verdict.detail}')
                 return
             if verdict.result == "not verified":
                 skipped.append(verdict.detail.partition("\n")[0].rstrip("."))
 
         self._is_partly_verified = bool(skipped)
         if skipped:
-            share = f"{len(skipped)} of {len(self.fresh)} scenarios"
+            share = f"{len(skipped)} of {len(fresh)} scenarios"
             self.verification = f"Could not verify {share} on {name}: {skipped[0]}."
         else:
-            self.verification = f"{counted(len(self.fresh), 'scenario')} verified on {name}."
+            self.verification = f"{counted(len(fresh), 'scenario')} verified on {name}."
 
-    def _note_what_is_written(
-        self, stored: ScenarioText, execution: Execution, source: Source
-    ) -> None:
-        notes = self._notes
-        if any(each.origin != "mocked" for each in execution.history.exchanges):
-            notes.append(
-                "The scenarios hold real data from your tools. Read them before you share them."
+    # Stored scenarios.
+
+    def replay(self, file: Path, cases: Sequence[Case]) -> None:
+        """Replay scenarios that are stored in this file."""
+        cases = [case._replace(limits=self.options.limits) for case in cases]
+        verdicts: Iterable[Verdict] = map(replay_here, cases)
+        if self.options.lobster:
+            verdicts = replay_on_lobster(cases, self.options.lobster)
+        for index, (case, verdict) in enumerate(zip(cases, verdicts, strict=True), 1):
+            phrases.report(f"Replaying: scenario {index} of {len(cases)}")
+            self.replays.append(Replayed(file, case, verdict))
+            if verdict.execution and not case.scenario.generated:  # the others' paths are explored
+                is_plain = not any(call.exit_code for call in case.scenario.calls)
+                for finding in verdict.execution.findings:
+                    finding = finding.hidden_by(verdict.execution.redactor())
+                    self.add(finding if is_plain else replace(finding, severity="warning"))
+
+    def explore_stored(self, cases: Sequence[Case]) -> None:
+        """Explore each stored case, since an edit may open a path that no scenario takes."""
+        by_case: dict[str, list[Case]] = {}
+        for case in cases:
+            by_case.setdefault(case.scenario.case, []).append(
+                case._replace(limits=self.options.limits)
             )
-        if names := ", ".join(sorted({name for case in self.fresh for name in case.scenario.env})):
-            notes.append(
-                f"The scenarios hold this machine's values of {names}, with secrets redacted."
+        for name, own in by_case.items():
+            if name not in self._explored_cases:
+                self._explore_stored(own, self._passed())
+
+    def lint_replayed(self) -> None:
+        """For the sub-workflows that only a run shows, and where nothing was explored."""
+        for _, case, verdict in self.replays:
+            if verdict.execution and not self.is_explored:
+                self._lint(verdict.execution, case.source)
+
+    def _passed(self) -> list[History]:
+        return _histories(each.verdict for each in self.replays)
+
+    def _explore_stored(self, cases: list[Case], replays: list[History]) -> None:
+        generated = [case for case in cases if case.scenario.generated]
+        # A person's first scenario may be about a failure, whose replies are not the usual ones.
+        cases = generated or sorted(cases, key=lambda case: case.scenario.expect.status != "ok")
+        first, names = cases[0].scenario, {case.scenario.name for case in cases}
+        suffix = f" [{first.case}]" if first.case else ""
+
+        def judged(finding: Finding) -> Finding | None:
+            if not generated:  # their replies were not written for other paths
+                return finding if finding.rule in _RULES_ON_GATES else None
+            # Before version 4 a file did not keep `guarded=False`, which may have allowed its path.
+            was_allowed = first.guards is None and finding.on_path + suffix in names
+            if finding.rule == "unmocked-call" or (
+                finding.rule == "gate-fails-open" and was_allowed
+            ):
+                return replace(finding, severity="warning")
+            return finding
+
+        try:
+            execution = execution_of_case(cases, Limits(TIME_LIMIT_MS), None)
+        except LobsterError:  # the replays say why it does not load
+            return
+        with closing(execution.tools):
+            failing_step = first.expect_error or None
+            search = Search(
+                execution, self.options.max_paths, replays=replays, failing_step=failing_step
             )
-        if stored.by_hand:
-            notes.append(f"Kept {counted(len(stored.by_hand), 'scenario')} written by hand.")
-            notes += kept_scenario_notes(stored.by_hand, source, execution.options.root)
+            self._take(search, first.case, names_the_case=True, judged=judged)
+            self._lint(execution, cases[0].source, search)
+
+    def _lint(self, execution: Execution, source: Source, search: Search | None = None) -> None:
+        """Lint the workflow and its sub-workflows, and again only if a run loaded other ones."""
+        try:
+            loaded = frozenset(execution.sub_workflows)
+            if loaded in self._linted or (self._linted and not loaded):
+                return
+            self._linted.add(loaded)
+            self.sub_workflows.update(
+                path.resolve() for path in sub_workflows_of(execution, source)
+            )
+            for finding in lint_of(execution, source, self._version, search):
+                self.add(finding.hidden_by(execution.redactor()))
+        except LobsterError as error:  # a sub-workflow cannot be read
+            self.fail(str(error))
+
+    # What to tell.
 
     def notes(self) -> list[str]:
         """What to tell whoever writes the scenarios, since they do not see the report."""
@@ -313,12 +515,16 @@ class Check:
         places = (place for case in self.fresh for place in places_of_wildcards(case.scenario))
         if listed := first_few(list(dict.fromkeys(places)), _MOST_NAMED):
             notes.append(f"`{ANY}` stands for values that differ from run to run, in: {listed}.")
-        if self.report:
-            if self.report.unreached:
-                notes.append(f"No path reached: {', '.join(self.report.unreached)}.")
-            notes += [f"Warning: {text}" for text in self.warnings]
-            notes += self.report.not_tried
-        return notes + self._notes
+        if self.unreached:
+            notes.append(f"No path reached: {', '.join(self.unreached)}.")
+        notes += [f"Warning: {text}" for text in self.warnings]
+        if self.waived:
+            notes.append(f"{counted(self.waived, 'finding')} waived.")
+        return [
+            *notes,
+            *(self.report.not_tried if self.report else ()),
+            *dict.fromkeys(self._notes),
+        ]
 
     def coverage(self) -> CaseCoverage | None:
         """What the passing scenarios reach together, if they belong to several cases."""
@@ -342,6 +548,28 @@ class Check:
         return CaseCoverage(len(steps), counts, unreached)
 
 
+def _quoted(name: str) -> str:
+    return f'"{name}"'
+
+
+def _histories(verdicts: Iterable[Verdict]) -> list[History]:
+    return [
+        each.execution.history for each in verdicts if each.result == "passed" and each.execution
+    ]
+
+
+def _lacks_mocks(execution: Execution, cases: Sequence[Case]) -> bool:
+    """Whether the run's mocks leave out a call that the case has a reply for and the text names."""
+    mocks, text = mocks_of(execution), execution.program.text
+    calls = (stored.call for case in cases for stored in case.scenario.calls)
+    return any(
+        not (mocks.claims(call) or script_of(call) or is_filter(call.argv or ["-"]))
+        and re.search(rf"id\W+{re.escape(call.step)}(?![\w-])", text)
+        and "".join(call.argv[:1]) in text
+        for call in calls
+    )
+
+
 def secret_in(text: str, execution: Execution) -> str | None:
     """What to say of a text that spells out a secret: its own, or one that the run has met."""
     own = KnownSecrets()
@@ -357,25 +585,6 @@ def secret_in(text: str, execution: Execution) -> str | None:
             f"name to {EXEMPT_VARIABLE}."
         )
     return None
-
-
-def replayed_case(source: Source, draft: Block, explored: Execution) -> Case:
-    """What was explored is the cell. A replay of the draft shows that the file does the same.
-
-    It is also a second run of the path. The draft gets wildcards for what does not stay the same.
-    """
-    first = Case(source, Scenario.model_validate(js.plain(draft)), explored.options.root)
-    lasting = Draft(draft, first, explored)
-    case = lasting.case
-    verdict = replay_here(case)
-    # Two quick runs may read the same second, which a later one will not.
-    if verdict.result == "failed" or case.scenario.clock:
-        with suppress(LobsterError):  # then the first verdict says what is wrong
-            verdict = lasting.widen()
-        case = lasting.case
-    if verdict.detail:
-        raise LobsterError(f'The file differs on "{case.scenario.name}": {verdict.detail}')
-    return case
 
 
 def _within_time(cases: list[Case]) -> tuple[list[Case], list[str]]:

@@ -17,20 +17,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.diffs import difference, with_line_ends_of
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.explorer.report import Report
 from lobster_nb.exporter import header
-from lobster_nb.exporter.check import Check, CheckOptions, kept_scenario_notes, secret_in
+from lobster_nb.exporter.check import (
+    Check,
+    CheckOptions,
+    check_options,
+    kept_scenario_notes,
+    secret_in,
+)
 from lobster_nb.exporter.drift import check_current
+from lobster_nb.language.outline import Outline
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.openclaw.handover import Handover, handover_of
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.run import Driver, Run
-from lobster_nb.scenarios.format import case_name, scenarios_path
+from lobster_nb.scenarios.format import scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.replay import Case
 from lobster_nb.tools.real.tools import state_folder
@@ -72,14 +78,18 @@ def export(
     overwrite: bool = False,
     untested: bool = False,
     case: str | None = None,
+    expect_error: bool = False,
+    lobster: str | None = None,
 ) -> Path:
     """Write the run's workflow in portable form, with its scenarios beside it.
 
     Nothing is written after a lint error, a problem on some path or a failed run, unless
     `untested` is true. A file that someone else wrote or edited needs `overwrite`. Only the
     scenarios of this `case` are replaced, so a run with other data can have a case of its own.
+    `expect_error` keeps a run that is meant to fail. `lobster` is the version that will run it.
     """
-    done = write_export(run, path, overwrite=overwrite, untested=untested, case=case)
+    options = check_options(case=case, expects_error=expect_error, version=lobster, updates=True)
+    done = write_export(run, path, options, overwrite=overwrite, untested=untested)
     for note in done.notes:
         print(note, file=sys.stderr)
     # nbval compares what a cell prints, and the changes differ from one run of it to the next.
@@ -93,12 +103,11 @@ def export(
 def write_export(
     run: Run,
     given: str | Path | None,
+    options: CheckOptions,
     *,
     name: str | None = None,
     overwrite: bool,
     untested: bool,
-    case: str | None = None,
-    max_paths: int = MAX_PATHS,
 ) -> Export:
     """Do the export, and say what was done. `name` serves if the run has none of its own."""
     execution = Driver.of(run).state
@@ -110,34 +119,35 @@ def write_export(
     body = header.body_of(execution.program, path)
     if secret := secret_in(body, execution):  # not even an untested export may hold one
         raise LobsterError(f"Nothing was exported: the {secret}")
+    as_read = files.current_text(path)
     if not overwrite:
         _check_replaceable(execution, path, body)
-
-    done, beside = Export(path, case=case_name(case)), scenarios_path(path)
-    _warn_of_other_cell(done, name, body)
+        _check_same_workflow(path, name, body)
+    done, beside = Export(path, case=options.case), scenarios_path(path)
     text = _text_to_write(execution.program.source, path, body, None if untested else beside.name)
-    source, contents = Source.of_file(text, path, files.shown(path)), {path: text}
+    source = Source.of_file(text, path, files.shown(path))
+    rewrites, check = {path: files.if_unchanged(path, as_read, text)}, Check(path, options)
     if untested:
         done.notes += _untested_notes(source, path, root)
     else:
-        check = Check(path, CheckOptions(updates=True, case=done.case, max_paths=max_paths))
         check.explore(execution, source)
         if not check.ok:
             listed = "\n".join("- " + each.replace("\n", "\n  ") for each in check.problems)
-            raise LobsterError(
-                f"Nothing was exported.\n{listed}\nPut that right, or pass `--untested`."
-            )
-        contents[beside] = check.scenario_text
+            way = "pass `--untested`"
+            if execution.error:
+                way = "keep a run that is meant to fail with `--case NAME --expect-error`"
+            raise LobsterError(f"Nothing was exported.\n{listed}\nPut that right, or {way}.")
+        rewrites[beside] = check.scenario_text
         done.report, done.verification = check.report, check.verification
-        done.scenario_count = len(check.fresh)
+        done.scenario_count = sum(each.scenario.case == options.case for each in check.fresh)
         done.notes += check.notes()
         done.changes += check.changes
     explored = [each._execution for each in done.report.paths] if done.report else []
-    done.handover = handover_of(source, execution, explored)
+    done.handover = handover_of(source, execution, explored, check.variables)
     done.notes += [f"Warning: {warning}" for warning in done.handover.warnings]
 
     # Every check has passed. The workflow and its scenarios are written together.
-    files.write_atomically(contents)
+    files.safe_write(rewrites)
     _EXPORTED_BY.pop(path.resolve(), None)
     _EXPORTED_BY[path.resolve()] = name
     if header.is_own_file(execution.program.source, path):
@@ -163,8 +173,13 @@ def check_run(run: Run, name: str, options: CheckOptions) -> Check:
     source = Source.of_file(header.body_of(program, path), path, files.shown(path))
 
     check = Check(path, options)
+    beside, cases = scenarios_path(path), []
+    if beside.exists():
+        stored = ScenarioText(beside, path, files.read_text(beside, files.MAX_STORED_BYTES))
+        cases = [Case(source, each, root) for each in stored.scenarios]
+    check.replay(beside, cases)
     check.explore(execution, source)
-    check.replay(scenarios_path(path), [Case(source, each, root) for each in check.stored])
+    check.explore_stored(cases)
     return check
 
 
@@ -205,28 +220,32 @@ def _receipt(execution: Execution, path: Path) -> Path:
     return state_folder(os.environ) / "lobster-nb-exports" / header.checksum(repr(cell))
 
 
-def _warn_of_other_cell(done: Export, name: str | None, body: str) -> None:
-    """Two cells whose workflows have one name would silently take turns in one file."""
-    try:
-        old = header.split_header(files.read_text(done.path))
-    except LobsterError:  # there may be no file, or one that is not text
-        return
+def _check_same_workflow(path: Path, name: str | None, body: str) -> None:
+    """Two workflows of one name would take turns in one file, and lose each other's cases."""
+    old = header.split_header(files.current_text(path) or "")
     if not old.is_ours or old.body == body:
         return
-    start = f"Warning: this replaces {files.shown(done.path)}, which"
-    advice = "To keep both, give one of them another `name:` or path."
-    other = _EXPORTED_BY.get(done.path.resolve())
-    if name and other and other != name:
-        done.notes.append(f"{start} was exported from `{other}`. {advice}")
-    elif not _step_ids(old.body) & _step_ids(body):
-        done.changes.append(f"{start} had other steps and may be another cell's. {advice}")
+    # Within one process the cells are known. Otherwise the steps must show an edit of one text.
+    other, before, after = _EXPORTED_BY.get(path.resolve()), _steps_in(old.body), _steps_in(body)
+    is_own = path.resolve() in _EXPORTED_BY and other == name
+    if is_own or 2 * len(before & after) >= min(len(before), len(after)):
+        return
+    raise LobsterError(
+        f"Nothing was exported: {files.shown(path)} holds another workflow"
+        f"{f', from `{other}`' if other else ''}. To keep both, give this one another `name:` or "
+        "path. To replace it, add `--overwrite`."
+    )
 
 
-def _step_ids(body: str) -> set[str]:
-    with suppress(LobsterError, KeyError):
-        steps = read_document(body).fields["steps"].items
-        return {str(step.fields["id"].value) for step in steps}
-    return set()
+def _steps_in(body: str) -> set[tuple[str, str]]:
+    """The id of each step, and the first words of what it runs."""
+    found = set()
+    with suppress(LobsterError):
+        for step in Outline(read_document(body)).steps:
+            work = step.shell or step.pipeline
+            if work:
+                found |= {("id", step.id), ("work", " ".join(work.value.split()[:2]))}
+    return found
 
 
 def _text_to_write(source: Source, path: Path, body: str, scenarios: str | None) -> str:
@@ -259,7 +278,9 @@ def _untested_notes(source: Source, path: Path, root: Path) -> list[str]:
             f"Warning: {files.shown(beside)} was not updated, so its scenarios may be stale."
         )
         try:
-            notes += kept_scenario_notes(ScenarioText(beside, path).scenarios, source, root)
+            notes += kept_scenario_notes(
+                ScenarioText(beside, path, files.read_text(beside)).scenarios, source, root
+            )
         except LobsterError as error:
             notes.append(f"Warning: {error}")
     return notes

@@ -6,24 +6,26 @@ tests still gets a `Check`, which says so.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.checks.whole_workflow import sub_workflows_below
 from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.explorer.report import Count
+from lobster_nb.explorer.search import sub_workflows_of
 from lobster_nb.exporter import header
 from lobster_nb.exporter.check import Check, CheckOptions
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
+from lobster_nb.language.source import normalize
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs import launch
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.inputs import names_arg
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import (
@@ -33,7 +35,7 @@ from lobster_nb.scenarios.format import (
     read_scenarios,
     scenarios_path,
 )
-from lobster_nb.scenarios.replay import cases_in
+from lobster_nb.scenarios.replay import Case, cases_in
 from lobster_nb.tools.mocked.mocks import chosen_mocks
 from lobster_nb.tools.named_calls import calls_named_by
 from lobster_nb.tools.responder import Key, guards_on
@@ -53,19 +55,29 @@ def check_files(
     only_explored = {
         key for key, check in checks.items() if not scenarios_path(check.path).exists()
     }
-    unreadable = []
+    unreadable, stored = list[Check](), dict[Path, list[Case]]()
     for file in list(find_scenario_files(p for p in paths if p.resolve() not in only_explored)):
         try:
             cases = cases_in(file)
         except LobsterError as error:
-            unreadable.append(Check(file, options, problems=[str(error)]))
+            unreadable.append(Check(file, options))
+            unreadable[-1].fail(str(error))
             continue
         source = cases[0].source
         assert source.path
         check = checks.setdefault(source.path.resolve(), Check(source.path, options))
         if header.says_untested(source.text):  # the scenarios are from an earlier export
             check.untested = _UNTESTED_EXPORT
-        check.replay(file, cases)
+        check.replay(
+            file, [each for each in cases if options.scenario in (None, each.scenario.name)]
+        )
+        stored.setdefault(source.path.resolve(), []).extend(cases)
+    if options.scenario is not None:
+        return _only_one_scenario([*unreadable, *checks.values()], options.scenario, stored)
+    for key, cases in stored.items():  # now that every replay counts towards what is covered
+        if not options.updates:
+            checks[key].explore_stored(cases)
+        checks[key].lint_replayed()
 
     parents = {path: check for check in reversed(checks.values()) for path in check.sub_workflows}
     others: dict[Path, Check] = {}
@@ -84,6 +96,17 @@ def check_files(
     return [*unreadable, *checks.values(), *others.values()]
 
 
+def _only_one_scenario(
+    checks: list[Check], name: str, stored: dict[Path, list[Case]]
+) -> list[Check]:
+    for check in checks:
+        check.lint_replayed()
+    if not any(check.replays for check in checks):
+        names = [case.scenario.name for cases in stored.values() for case in cases]
+        raise RequestError(f'There is no scenario "{name}".{did_you_mean(name, names)}')
+    return [check for check in checks if check.replays or check.problems]
+
+
 def _without_scenarios(check: Check) -> Check:
     """Say why a workflow is untested, unless a parent covers it."""
     if check.parent:
@@ -94,7 +117,7 @@ def _without_scenarios(check: Check) -> Check:
         if check.path.suffix.lower() == ".lobster":
             load_program(source, None)
     except LobsterError as error:
-        check.problems.append(f"{check.label} does not load: {error}")
+        check.fail(f"{check.label} does not load: {error}")
         return check
 
     beside = scenarios_path(check.path)
@@ -123,20 +146,25 @@ def _explore_files(
         if gate not in known:
             raise RequestError(f"No file has a gate `{gate}`.{did_you_mean(gate, known)}")
 
+    for name in shared.args:
+        if not any(name in _args_of(check.path, [name]) for check in checks.values()):
+            raise RequestError(
+                f"No file declares or reads an arg `{name}`. Declare it under `args`."
+            )
     with ExitStack() as open_tools:
         runs = {key: _prepared(check.path, shared, open_tools) for key, check in checks.items()}
         all_children = set().union(*map(_children_of, runs.values()))
         parents: dict[Path, Check] = {}
         # Parents go first, since only a run shows a sub-workflow whose name is worked out.
         for key in sorted(runs, key=all_children.__contains__):
-            check = checks[key] = _explore_file(runs[key], checks[key], parents.get(key))
+            check = checks[key] = _explore_file(runs[key], checks[key], parents.get(key), shared)
             for child in _children_of(runs[key]):
                 parents.setdefault(child, check.parent or check)
     _excuse_guards_of_others(list(checks.values()), shared)
     return checks
 
 
-def _explore_file(run: Run, check: Check, parent: Check | None) -> Check:
+def _explore_file(run: Run, check: Check, parent: Check | None, shared: RunOptions) -> Check:
     """A sub-workflow that cannot run by itself is left to its parent.
 
     It may lack an arg, or an approval, that only the parent gives. One that has scenarios of its
@@ -150,16 +178,31 @@ def _explore_file(run: Run, check: Check, parent: Check | None) -> Check:
     if left and _lacks_an_arg(run):
         return left
 
-    check.has_run = True
+    state = Driver.of(run).state
+    check.is_explored = True
     try:
         with within_limits():
-            Driver.of(Driver.of(run).start()).raise_if_failed()
-            check.explore(Driver.of(run).execution, files.read_workflow(check.path))
+            source, options = Driver.of(run).execution.source, state.options
+            as_read = files.read_text(check.path)
+            if normalize(as_read) != source.text:
+                as_read = source.text
+            has_new_data = (
+                shared.mocks or options.args or options.answers or shared.real_steps or shared.pin
+            )
+            refreshes = check.options.updates and not has_new_data
+            if not (refreshes and check.refresh(source, options.root)):
+                Driver.of(run).start()
+                keeps_data = check.options.updates and not (shared.pin or shared.real_steps)
+                check.explore(Driver.of(run).execution, source, keeps_data=keeps_data)
             if check.options.updates and not check.problems:
-                files.write_atomically({scenarios_path(check.path): check.scenario_text})
+                # The scenarios are true only of the text that was tested.
+                tested = files.if_unchanged(check.path, as_read, as_read)
+                files.safe_write(
+                    {check.path: tested, scenarios_path(check.path): check.scenario_text}
+                )
                 check.is_written = True
     except LobsterError as error:
-        check.problems.append(str(error))
+        check.fail(str(error))
     return left if left and check.problems else check
 
 
@@ -169,15 +212,32 @@ def _gates_of(path: Path) -> list[str]:
     return []
 
 
+def _args_of(path: Path, given: Iterable[str]) -> list[str]:
+    """Those of the given args that the file declares, or reads without declaring."""
+    try:
+        program = load_program(files.read_workflow(path), None)
+    except LobsterError:  # its run says why it does not load
+        return list(given)
+    declared = program.workflow.args if program.workflow else None
+    names = declared if isinstance(declared, dict) else {}
+    return [name for name in given if name in names or names_arg(program.text, name)]
+
+
 def _prepared(path: Path, shared: RunOptions, open_tools: ExitStack) -> Run:
     """A run with mocked state of its own, in the folder in which its scenarios are replayed."""
     mocks = copy(chosen_mocks(shared.mocks))
-    mocks._state = dict(mocks._state)
+    mocks._state = {cell: dict(saved) for cell, saved in mocks._state.items()}
     answers = {gate: given for gate, given in shared.answers.items() if gate in _gates_of(path)}
     root = files.working_folder(path.absolute().parent)
     options = replace(
         shared,
         mocks=mocks,
+        args={
+            name: value
+            for name, value in shared.args.items()
+            if name in _args_of(path, shared.args)
+        },
+        cell=None,
         answers=answers,
         root=root,
         accepts_short_forms=False,
@@ -192,7 +252,7 @@ def _prepared(path: Path, shared: RunOptions, open_tools: ExitStack) -> Run:
 def _children_of(run: Run) -> set[Path]:
     with suppress(LobsterError):  # the file's own test reports it
         execution = Driver.of(run).execution
-        return {path.resolve() for path in sub_workflows_below(execution, execution.program.source)}
+        return {path.resolve() for path in sub_workflows_of(execution, execution.source)}
     return set()
 
 
@@ -211,16 +271,20 @@ def _lacks_an_arg(run: Run) -> bool:
 
 def _excuse_guards_of_others(checks: list[Check], shared: RunOptions) -> None:
     """Files share their mocks, so a guard is idle only if no file has a use for it."""
-    reports = [check.report for check in checks if check.report]
-    idle = {key for report in reports for key in report._idle_guards}
-    in_use = {key for key in idle if any(key not in each._idle_guards for each in reports)}
-    if idle - in_use:
+    idle = [
+        (check, key, each)
+        for check in checks
+        for key, each in check.findings.items()
+        if each.rule == "guard-not-checked" and not each.step
+    ]
+    in_use = {key for check in checks if check.report for key in check.report._guards}
+    if any(each.subject not in in_use for *_, each in idle):
         in_use |= _guards_named_in({check.path.parent for check in checks}, shared)
-    for report in reports:
-        for key in in_use.intersection(report._idle_guards):
-            with suppress(ValueError):  # two guards may have given the same words
-                report.warnings.remove(report._idle_guards.pop(key))
-            report.guarded_calls = Count(report.guarded_calls.done, report.guarded_calls.of - 1)
+    for check, key, finding in idle:
+        if finding.subject in in_use and check.report:
+            del check.findings[key]
+            done, of = check.report.guarded_calls
+            check.report.guarded_calls = Count(done, of - 1)
 
 
 def _guards_named_in(folders: set[Path], options: RunOptions) -> set[Key]:

@@ -55,6 +55,12 @@ class StepNode:
     def name(self) -> str:
         return "/".join(self.path)
 
+    @property
+    def ids(self) -> StepPath:
+        """Its path within its own file."""
+        is_nested = self.parent is not None and self.parent.program is self.program
+        return self.path[-2:] if is_nested else self.path[-1:]
+
     @cached_property
     def shell(self) -> str:
         """Its shell text, with the args filled in."""
@@ -86,6 +92,11 @@ class StepNode:
     @property
     def goes_on_after_failing(self) -> bool:
         return isinstance(self.action, Step) and self.action.on_error == "continue"
+
+    @property
+    def can_be_passed(self) -> bool:
+        """For a gate: whether a run can go on past it with nobody asked."""
+        return self.when not in (None, True) or self.goes_on_after_failing
 
     @property
     def loop(self) -> Loop | None:

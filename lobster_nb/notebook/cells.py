@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from lobster_nb import commands, files, phrases
-from lobster_nb.checks.lint import Finding, lint_source
+from lobster_nb.checks.finding import Finding
+from lobster_nb.checks.lint import lint_source
 from lobster_nb.commands.cell_options import (
     CELL,
     cell_parser,
@@ -120,6 +121,9 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
         limits=Limits(typed.timeout_ms, typed.max_stdout_bytes),
         last=typed.last,
         real=typed.real,
+        real_steps=typed.real_step,
+        cell=name or workspace.cell_key,
+        keeps_state=typed.keep_state,
         mocks=mocks,
         mocks_name=typed.mocks,
         lacks_mock=workspace.shell.user_ns.get("mock") is not mock,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import ExecutionInfo
 
-from lobster_nb.checks.lint import Finding
+from lobster_nb.checks.finding import Finding
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.notebook.card import render

@@ -45,8 +45,10 @@ class Handover:
         return sections
 
 
-def handover_of(exported: Source, execution: Execution, explored: Sequence[Execution]) -> Handover:
-    """`explored` are the run's other paths, which also reach the steps behind its gates."""
+def handover_of(
+    exported: Source, execution: Execution, explored: Sequence[Execution], variables: Sequence[str]
+) -> Handover:
+    """`explored` are the run's other paths. `variables` are those that its scripts proved to need."""
     assert exported.path
     program, runs = load_program(exported, BUILT_IN), [execution, *explored]
     options, redactor = execution.options, execution.redactor()
@@ -70,6 +72,9 @@ def handover_of(exported: Source, execution: Execution, explored: Sequence[Execu
         if warning := wait.warning(action, time_limit):
             handover.warnings.append(warning)
     handover.checklist = [redactor.text(line) for line in needs_of(steps).checklist(raised)]
+    named = " ".join(handover.checklist)
+    if others := [name for name in sorted(set(variables)) if name not in named]:
+        handover.checklist.append(f"Variables that its scripts read: {', '.join(others)}")
     handover.remarks.append(_where_paths_start(shared, "resume" in handover.requests))
     return handover
 

@@ -15,6 +15,7 @@ whose stdin it changes, and no others. Pins are held as a recording stores them,
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,15 +30,17 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result
 from lobster_nb.language.step_tree import StepPath
+from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.inputs import Inputs, changed_inputs
 from lobster_nb.runs.options import RunOptions, step_named
 from lobster_nb.runs.recorded_runs import changes_since, stored_inputs
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.runs.snapshot import Question, Reused, ReusedStep, Snapshot
-from lobster_nb.tools.calls import Call, Exchange
+from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import Mock, chosen_mocks
+from lobster_nb.tools.named_calls import calls_named_by
 from lobster_nb.tools.recorded.call_format import StoredCall, read_entries, store_call
 from lobster_nb.tools.recorded.recording import digest_of_input, read_recording
 from lobster_nb.tools.recorded.replay import Replay
@@ -46,6 +49,8 @@ from lobster_nb.tools.secrets import Redactor
 
 # Not `approved` or `response`: a gate is answered again.
 _REUSED_FIELDS = ("id", "stdout", "json")
+# Stages whose result does not follow from their input alone.
+_KEEPS_OR_ASKS = re.compile(r"\b(state\.|diff\.last|llm|email\.triage)")
 
 
 def reuse_results(
@@ -286,6 +291,7 @@ class Pins(NamedTuple):
     state: Sequence[tuple[Entry, str]] = ()  # as the real run first found it
     steps: frozenset[str] = frozenset()  # all that made a call, even if it is no longer pinned
     warnings: Sequence[str] = ()
+    is_by_step: bool = False  # only each step's result is known, and not its calls
 
     def stand_ins(self) -> dict[str, str]:
         """For the secret variables that are not set here, so that commands keep their shape."""
@@ -326,6 +332,50 @@ def pins_from(program: Program, options: RunOptions, inputs: Inputs) -> Pins:
     return Pins(kept, list(state.items()), frozenset(call.step for call in calls), warnings)
 
 
+def from_lobsters_pause(
+    path: Path, program: Program, options: RunOptions
+) -> tuple[RunOptions, Pins]:
+    """The args, answers and results in a `workflow_resume_*.json` of Lobster's, which is only read.
+
+    A step that only reshapes data runs again, so that a repair of it is tested.
+    """
+    files.require_file(path)
+    stored = js.parse_or_undefined(files.read_text(path).removeprefix("\ufeff"))
+    results, args = js.field(stored, "steps"), js.field(stored, "args")
+    if not (isinstance(results, dict) and isinstance(args, dict)):
+        raise RequestError(
+            f"{files.shown(path)} is neither a recording nor a `workflow_resume_*.json` of Lobster's."
+        )
+    nodes = tree_of(program, options).top
+    if results.keys().isdisjoint(node.name for node in nodes):
+        raise RequestError(
+            f"{files.shown(path)} is from another workflow: none of its steps is here."
+        )
+    calls, answers = [], {}
+    for node in nodes:
+        result = results.get(node.name)
+        if not isinstance(result, dict) or result.get("skipped"):
+            continue
+        if node.name in program.gate_ids and (result.get("approved") or "response" in result):
+            answers[node.name] = result.get("response", "approve")
+        named = calls_named_by(node.action)
+        is_reshaping = all(call.argv[:1] in (["jq"], ["echo"], ["printf"]) for call in named)
+        if is_reshaping and not node.children and not _KEEPS_OR_ASKS.search(node.action.pipeline):
+            continue
+        fields: dict[str, js.Value] = {"stdout": js.to_text(result.get("stdout"))}
+        if result.get("error"):
+            fields = {"stderr": js.to_text(result.get("errorMessage")), "exit_code": 1}
+        elif node.action.pipeline.strip().endswith("--unwrap json") and [
+            call.tool for call in named
+        ] == [LLM_TOOL]:
+            fields = {"tool": LLM_TOOL, "action": named[0].action, "answer": result.get("json")}
+        calls.append(StoredCall(step=node.name, **fields))
+    options = replace(
+        options, args={**args, **options.args}, answers={**answers, **options.answers}
+    )
+    return options, Pins(calls, is_by_step=True)
+
+
 def _digests(args: Mapping[str, js.Value], options: RunOptions) -> dict[str, str]:
     """The args in the form in which a recording keeps them."""
     redactor = Redactor(options.environment(), args)
@@ -347,13 +397,12 @@ class PinnedResponder(MockResponder):
         """With the mocks as they are now, and no pin used yet."""
         return PinnedResponder(**vars(super().refreshed()), pins=self.pins)
 
-    @property
-    def state(self) -> dict[Entry, str]:
-        """A copy, so that every run starts from what the real one found."""
-        return {**super().state, **dict(self.pins.state)}
-
     def _matching(self, call: Call) -> list[int]:
         calls = enumerate(self.pins.calls)
+        if self.pins.is_by_step:
+            return [
+                index for index, each in calls if (each.step, each.tool) == (call.step, call.tool)
+            ]
         return [index for index, each in calls if each.step == call.step and each.matches(call)]
 
     def replaces(self, call: Call) -> bool:
@@ -374,9 +423,9 @@ class PinnedResponder(MockResponder):
             index = next((each for each in matching if each not in self._used), matching[-1])
             self._used.add(index)
         exchange.origin = "pinned"
-        reply = Replay([self.pins.calls[index]]).answer(exchange, cancel)
-        exchange.guarded |= any(guards_on(call, self.guards).values())
-        return reply
+        stored = self.pins.calls[index]
+        exchange.guarded = stored.guarded or any(guards_on(call, self.guards).values())
+        return stored.reply_to(exchange, cancel)
 
     def advise(self, call: Call, *, is_local: bool = False) -> str:
         cause = f"The real run has no result for step `{call.step}`."

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb.checks.data.watch import DataWatch
+from lobster_nb.checks.finding import Finding, finding_at
 from lobster_nb.engine import context, gates
 from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
@@ -20,11 +21,12 @@ from lobster_nb.engine.workflow import WorkflowRunner
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, stage_id
+from lobster_nb.language.references import Result
 from lobster_nb.language.source import Source
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.phrases import INTERRUPTED, first_few
-from lobster_nb.runs.children import Children, short_form_warning
-from lobster_nb.runs.inputs import Inputs, inherited_variables
+from lobster_nb.runs.children import Children, short_form_warning, tree_of
+from lobster_nb.runs.inputs import Inputs, changed_inputs, inherited_variables, inputs_at, inputs_of
 from lobster_nb.runs.options import RunOptions, end_of
 from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.tools.history import Decision, History, SecretWatch, StepRecord
@@ -49,8 +51,11 @@ class Execution:
         snapshot: Snapshot | None = None,
         *,
         shared_redactor: Redactor | None = None,
+        amend: Callable[[StepPath, Result], None] | None = None,
     ) -> None:
+        """`amend` may change each step's result in place, before any later step reads it."""
         self.program = program
+        self._amend = amend
         self.options = options
         self.source = program.source
         self.title = program.name or _default_title(program.source, options)
@@ -70,7 +75,7 @@ class Execution:
         self.variables_at_pause: dict[str, str] = {}  # salted hashes, by name
         self._watchers: list[Callable[[], None]] = []
         if warning := short_form_warning(program):
-            self.warn(warning)
+            self.history.warn(warning, "short-form")
         self._restore(snapshot)
 
     @property
@@ -85,8 +90,22 @@ class Execution:
         return last if self.status == "ok" and (last,) in self.history.steps else None
 
     @property
+    def findings(self) -> list[Finding]:
+        """What its data shows, and the warnings of its tools. Secrets are not yet hidden."""
+        found = list(self._data_watch.findings.values())
+        for text, (rule, path) in list(self.history.warnings.items()):
+            step = (
+                tree_of(self.program, self.options).node_at(path)
+                if path[:1] in self.program.places
+                else None
+            )
+            found.append(finding_at(step, text, rule=rule or "run", severity="warning"))
+        return found
+
+    @property
     def warnings(self) -> Sequence[str]:
-        return [self.redactor().text(text) for text in self.history.warnings]
+        """For the card and the terminal. A run goes on past a finding that fails its test."""
+        return [self.redactor().text(each.text) for each in self.findings if not each.is_waived]
 
     @property
     def sub_workflows(self) -> Mapping[Path, Source]:
@@ -134,6 +153,18 @@ class Execution:
             for name, noted in self.variables_at_pause.items()
             if _salted(noted.partition(":")[0], env.get(name)) != noted
         ]
+
+    def outdated_results(self) -> Iterator[str]:
+        """A test serves real and pinned results again, so their scripts must be as they were."""
+        exchanges = self.history.exchanges
+        steps = {"/".join(each.path) for each in exchanges if each.origin in ("real", "pinned")}
+        now = inputs_of(self.program, self.options) if steps and self.inputs else {}
+        for step in sorted(steps):
+            for name in changed_inputs(inputs_at(self.inputs, step), inputs_at(now, step))[:1]:
+                yield (
+                    f"Step `{step}` has a real result, but {name} has changed since it was made. "
+                    "Run the cell again."
+                )
 
     def start(self) -> None:
         """Run to the first gate or to the end."""
@@ -260,6 +291,8 @@ class Execution:
         self.history.exchanges.extend(self.reused.steps[name].calls[taken:count])
 
     def _observe(self, path: StepPath, event: context.Event) -> None:
+        if self._amend and isinstance(event, context.Finished):
+            self._amend(path, event.result)
         self._secrets.note(event)
         self._data_watch.note(path, event, self.redactor)
         if isinstance(event, context.Evidence):

@@ -60,7 +60,7 @@ def inputs_of(program: Program, options: RunOptions) -> Inputs:
         found: dict[str, js.Value] = {}
         for name, value in args.items():
             # Every arg is in every step's environment, where a script may read it in any way.
-            if scripts or _names_arg(text, name):
+            if scripts or names_arg(text, name):
                 found[f"the arg `{name}`"] = {name: value}
         found |= {f"`{name}` in the `env`": {name: value} for name, value in declared.items()}
         for name in inherited_variables(text, program, args):
@@ -107,7 +107,7 @@ def inherited_variables(text: str, program: Program, args: Collection[str]) -> l
     return sorted(set(_VARIABLE.findall(text)) - provided)
 
 
-def _names_arg(text: str, name: str) -> bool:
+def names_arg(text: str, name: str) -> bool:
     if f"${{{name}}}" in text or "LOBSTER_ARGS_JSON" in text:
         return True
     variable = arg_variable(name)

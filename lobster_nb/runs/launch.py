@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,8 @@ from lobster_nb.files import source_of
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
+from lobster_nb.phrases import did_you_mean
+from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.inputs import inputs_of
 from lobster_nb.runs.options import Limits, RunOptions, approval, check_answers, with_checked_stop
@@ -56,6 +59,11 @@ def prepare(target: Source | Path, options: RunOptions) -> Run:
 def _ready_run(program: Program, given: RunOptions) -> Run:
     require_posix()
     options, snapshot = with_checked_stop(program, given.checked()), Snapshot()
+    lobsters_pins = None
+    if isinstance(options.pin, Path) and options.pin.suffix.lower() == ".json":
+        from lobster_nb.runs.earlier import from_lobsters_pause
+
+        options, lobsters_pins = from_lobsters_pause(options.pin, program, options)
     inputs = inputs_of(program, options)
     warnings: list[str] = []
     recorder, after_stop = None, None
@@ -70,17 +78,17 @@ def _ready_run(program: Program, given: RunOptions) -> Run:
     elif options.pin is not None:
         from lobster_nb.runs.earlier import pins_from
 
-        pins = pins_from(program, options, inputs)
+        pins = lobsters_pins or pins_from(program, options, inputs)
         warnings += pins.warnings
         options = replace(options, pin=None, env=pins.stand_ins())  # and let the earlier run go
         open_tools = _tools_for(program, options, pins)
     else:
         open_tools = _tools_for(program, options)
-    check_answers(program, options)
     if options.reuse:
         from lobster_nb.runs.earlier import reuse_results
 
         options, snapshot = reuse_results(program, options, inputs)
+    check_answers(program, options, _positions_of_real_steps(program, options))
     if options.record:
         from lobster_nb.runs.recorded_runs import Recorder
 
@@ -124,7 +132,22 @@ def _tools_for(program: Program, options: RunOptions, pins: Pins | None = None) 
             f"run. Add:\n{setting.line('sandbox()')}"
         )
     box = Box(options.root, program, responder, is_real=options.real)
-    return partial(MockedTools, box=box, responder=responder, state=responder.state)
+    state = mocks._state_for(options.cell, goes_on=options.keeps_state)
+    if pins is not None:  # a copy, so that every run starts from what the real one found
+        state = ChainMap(dict(pins.state), state)
+    return partial(
+        MockedTools, box=box, responder=responder, state=state, real_steps=options.real_steps
+    )
+
+
+def _positions_of_real_steps(program: Program, options: RunOptions) -> list[int]:
+    """The index of each top-level step that is or holds one."""
+    nodes = tree_of(program, options).nodes.values() if options.real_steps else ()
+    known = [node.path[-1] for node in nodes]
+    for name in options.real_steps:
+        if name not in known:
+            raise RequestError(f"`--real-step` names no step `{name}`.{did_you_mean(name, known)}")
+    return [node.index for node in nodes if node.path[-1] in options.real_steps]
 
 
 def _replaying(
@@ -179,6 +202,7 @@ def run(
     args: Mapping[str, Any] | None = None,
     mocks: Mocks | None = None,
     real: bool = False,
+    real_steps: Sequence[str] = (),
     answers: Mapping[Any, Any] | None = None,
     cwd: str | Path | None = None,
     timeout_ms: int | None = defaults.TIMEOUT_MS,
@@ -186,13 +210,15 @@ def run(
 ) -> Run:
     """Run a workflow or an inline pipeline, up to its end or its first unanswered gate.
 
-    Tools are mocked unless `real` is true; then only those in `mocks` are. `answers` maps a gate
-    to "approve", "reject" or a response. A failure raises `LobsterError`, which has the `.run`.
+    Tools are mocked unless `real` is true; then only those in `mocks` are. With `real_steps`, only
+    those steps are real. `answers` maps a gate to "approve", "reject" or a response.
+    A failure raises `LobsterError`, which has the `.run`.
     """
     options = RunOptions(
         args=js.coalesce(args, {}),
         mocks=mocks,
         real=real,
+        real_steps=[real_steps] if isinstance(real_steps, str) else list(real_steps),
         answers=js.coalesce(answers, {}),
         cwd=cwd,
         limits=Limits(timeout_ms, max_stdout_bytes),

@@ -6,6 +6,7 @@ fields that are read of any of them.
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -42,6 +43,20 @@ from lobster_nb.tools.secrets import Redactor
 # Takes the place of an arg or a reference. It is a plain word, so quoted text can still be read.
 _DATA = "%data%"
 SCRIPT = re.compile(r"[\w./-]+\.(py|[cm]?js|ts|pl|rb|php|sh|bash)")
+_LOOK_AT_FILES = (
+    "cd",
+    "ls",
+    "cat",
+    "test",
+    "[",
+    "head",
+    "tail",
+    "wc",
+    "find",
+    "stat",
+    "jq",
+    "grep",
+)
 _PLAIN_URL = re.compile(r"https?://[\w./:-]+")
 _OPTION = re.compile(r"--?[A-Za-z][A-Za-z-]*|GET|POST|PUT|PATCH|DELETE")
 
@@ -68,6 +83,12 @@ class StepCalls:
             self.obstacle = "it writes a file"
         for argv in reading.commands:
             self._read_words(argv)
+        looks = [argv[1:] for argv in reading.commands if argv[0] in _LOOK_AT_FILES]
+        for word in (*reading.reads, *(word for words in looks for word in words)):
+            if re.match(r"/(?!dev/|tmp\b)\w", word) and not os.path.exists(word):
+                self.obstacle = f"it needs {word}, which this machine does not have"
+        if re.search(r"\b(cd|ls|cat|-[defrsx]) +[\"']?(~/|\$\{?HOME\b)", text):
+            self.obstacle = "it needs a file in the home folder"
 
     def read_stage(self, stage: Stage) -> None:
         before = len(self.calls)
@@ -158,7 +179,7 @@ class MockUse:
     call: Call
     file: str
     path: tuple[str, ...]
-    gate: str | None  # the approval that it comes after
+    gate: Guard  # the approval that it comes after
     reads: list[Read] = field(default_factory=list)
     schema: js.Value = None
     empty_reply: js.Value = js.UNDEFINED
@@ -230,11 +251,9 @@ def needed_mocks(uses: Sequence[MockUse]) -> list[NeededMock]:
 def _guard_for(uses: Sequence[MockUse]) -> Guard:
     """A guard holds for every call that it fits, so one call before a gate rules it out."""
     gates = {use.gate for use in uses}
-    if None in gates:
+    if False in gates:
         return False
-    if len(gates) > 1:
-        return True
-    return str(gates.pop())
+    return True if len(gates) > 1 else gates.pop()
 
 
 def uses_in(program: Program, options: RunOptions) -> list[MockUse]:
@@ -261,16 +280,26 @@ def _uses_in_workflow(program: Program, options: RunOptions) -> Iterator[MockUse
             gates.append(step)
 
 
-def _gate_before(step: Step, gates: Sequence[Step]) -> str | None:
-    """The gate that the step's condition names, or else the last one that cannot be skipped."""
-    named = {match[0] for match in REFERENCE.finditer(js.render(step.runs_when))}
-    certain = [gate for gate in gates if f"${gate.id}.approved" in named]
-    certain = certain or [gate for gate in gates if gate.runs_when is None]
-    return certain[-1].id if certain else None
+def _gate_before(step: Step, gates: Sequence[Step]) -> Guard:
+    """The gate that the step needs, True if several may serve, and False if it is not known."""
+    condition = js.to_text(step.runs_when)
+    named = [gate.id for gate in gates if f"${gate.id}.approved" in condition]
+    if named:
+        return True if len(named) > 1 and "||" in condition else named[-1]
+    if not gates or gates[-1].runs_when is None:
+        return gates[-1].id if gates else False
+    # A step that tests what the gate tests may be the other branch, which is never behind it.
+    tested = {each[0] for each in REFERENCE.finditer(js.to_text(gates[-1].runs_when))}
+    if f"${gates[-1].id}." in condition or tested & {
+        each[0] for each in REFERENCE.finditer(condition)
+    }:
+        return False
+    return True if len(gates) > 1 and gates[-2].runs_when is not None else gates[-1].id
 
 
 def _uses_in_pipeline(program: Program) -> Iterator[MockUse]:
-    gate, gate_count = None, 0
+    gate: Guard = False
+    gate_count = 0
     for index, stage in enumerate(program.stages):
         found = StepCalls(stage_id(index))
         found.read_stage(stage)
@@ -288,9 +317,7 @@ class _PartReader:
     def __init__(self) -> None:
         self._outlines: dict[str, Outline] = {}
 
-    def uses_of(
-        self, part: StepNode, gate: str | None, outer_reads: list[Read]
-    ) -> Iterator[MockUse]:
+    def uses_of(self, part: StepNode, gate: Guard, outer_reads: list[Read]) -> Iterator[MockUse]:
         """`outer_reads` are what is read of this step through the step that holds it."""
         action = part.action
         reads = outer_reads + sample_replies.reads_of_step(self._outline(part.program), action.id)

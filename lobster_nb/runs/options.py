@@ -14,7 +14,7 @@ from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import APPROVER_VARIABLE, Answer, Pause
 from lobster_nb.errors import FatalError, RequestError
 from lobster_nb.language import js, schema
-from lobster_nb.language.program import Program
+from lobster_nb.language.program import GATE_STAGES, Program
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.tools.values import to_value
 
@@ -36,6 +36,11 @@ class Limits(NamedTuple):
                 raise RequestError(
                     f"The {what} limit should be a number above zero, not {value!r}."
                 )
+
+    def over(self, others: Limits) -> Limits:
+        """These limits, and the others where none is given. A whole number stays one in messages."""
+        chosen = (js.coalesce(mine, other) for mine, other in zip(self, others, strict=True))
+        return Limits(*(each and js.number(each) for each in chosen))
 
     def start_clock(self) -> Cancel:
         """A scope that ends when the time is up. Each stretch between gates gets its own."""
@@ -79,10 +84,13 @@ class RunOptions:
 
     # Which tools the run gets.
     real: bool = False
+    real_steps: Sequence[str] = ()  # among mocks, the steps that use real tools
     mocks: Mocks | None = None
     mocks_name: str | None = None  # the notebook variable that holds them
     lacks_mock: bool = False  # the notebook has not imported `mock`, so advice must
     has_real_flag: bool = True  # `test` and the terminal have no `--real` to advise
+    cell: object = None  # what tells this cell from others, whose mocked state it does not redo
+    keeps_state: bool = False  # it goes on from the mocked state that its last run left
     record: Path | None = None
     replay: Path | None = None
     # These two hold a `Run`, which is built on this module and so cannot be named in it.
@@ -109,7 +117,10 @@ class RunOptions:
         folder = folder_inside(self.root, self.cwd)
         args = _mapping(self.args, "The args")
         if self.record and not self.real:
-            raise RequestError("`--record` saves the calls of real tools. Add `--real`.")
+            way = "Add `--real`" if self.has_real_flag else "Leave out `--mocks` and `--replay`"
+            raise RequestError(f"`--record` saves the calls of real tools. {way}.")
+        if self.real_steps and (self.real or self.replay):
+            raise RequestError("`--real-step` mocks all else. Leave out `--real` and `--replay`.")
         if self.replay and (self.real or self.mocks is not None):
             raise RequestError(
                 "`--replay` serves every call itself. Leave out `--real` and `--mocks`."
@@ -194,7 +205,7 @@ def answer_for(pause: Pause, given: js.Value) -> Answer:
     return Answer("respond", given)
 
 
-def check_answers(program: Program, options: RunOptions) -> None:
+def check_answers(program: Program, options: RunOptions, real_positions: Sequence[int]) -> None:
     """Refuse an answer in advance that fits no gate, or that would approve real tools unseen."""
     kinds = program.gate_ids
     for gate, given in options.answers.items():
@@ -208,7 +219,13 @@ def check_answers(program: Program, options: RunOptions) -> None:
             raise RequestError(
                 f"Gate `{gate}` takes `approve` or `reject`, not {js.stringify(given)}."
             )
-        if approves and options.real:
+        if program.stages:
+            position = [n for n, each in enumerate(program.stages) if each.name in GATE_STAGES][
+                int(gate) - 1
+            ]
+        else:
+            position = program.step_ids.index(gate)
+        if approves and (options.real or any(each > position for each in real_positions)):
             raise RequestError(
                 f"With real tools, `{gate}` cannot be approved in advance, so nothing was run. "
                 "Leave the answer out, and approve once you have seen the gate."

@@ -259,7 +259,7 @@ class Driver:
         self._answering = threading.Lock()
         self._last_answer: Answer | None = None
         self._listeners: list[Callable[[], None]] = []
-        self._warnings_printed = 0
+        self._warnings_printed: set[str] = set()
         if token:
             self._open_gate(token)
 
@@ -325,10 +325,10 @@ class Driver:
 
     def print_new_warnings(self) -> None:
         """For callers that show no card."""
-        warnings = self.state.warnings
-        for text in warnings[self._warnings_printed :]:
-            print(f"warning: {text}", file=sys.stderr)
-        self._warnings_printed = len(warnings)
+        for text in self.state.warnings:
+            if text not in self._warnings_printed:
+                self._warnings_printed.add(text)
+                print(f"warning: {text}", file=sys.stderr)
 
     def on_change(self, listener: Callable[[], None]) -> Callable[[], None]:
         """Call `listener` at each answer and each stop. Returns the way to undo this."""

@@ -32,8 +32,23 @@ Fields = dict[str, js.Value]
 Where = tuple[str | int, ...]
 
 # What a scenario takes from its block, unless it has its own.
-INHERITED = ("args", "cwd", "env", "clock", "allow", "mocked", "mocked_steps", "sandbox", "state")
+INHERITED = (
+    "args",
+    "cwd",
+    "env",
+    "clock",
+    "limits",
+    "lobster",
+    "guards",
+    "expect_error",
+    "allow",
+    "mocked",
+    "mocked_steps",
+    "sandbox",
+    "state",
+)
 RESULT_KEYS = ("output", "files", "contents")
+OWN_EXPECTATIONS = ("error", "checks")
 REPLY_KEYS = frozenset(
     [
         "stdout",
@@ -161,7 +176,7 @@ def expanded_file(stored: Fields) -> Fields:
     return full
 
 
-VERSION = 3
+VERSION = 4
 SUFFIXES = (".scenarios.yaml", ".scenarios.yml")
 # Variables that change what Lobster does. A scenario holds those it needs and inherits none.
 SETTINGS = re.compile(r"LOBSTER_|LLM_TASK_|OPENCLAW_|CLAWD_|GOG_BIN$")
@@ -191,6 +206,13 @@ class GateAnswer(Stored):
         return Answer(self.answer, self.response, self.by)
 
 
+class OwnCheck(Stored):
+    """A command of the author's, run in the sandbox afterwards. It must succeed."""
+
+    run: str
+    stdout: Any = None  # if it is given, what the command prints, apart from its last line end
+
+
 class Expected(Stored):
     """How the run should end. Each part but the status is checked only if it is given."""
 
@@ -198,6 +220,27 @@ class Expected(Stored):
     output: list[Any] | None = None
     files: dict[str, Literal["added", "changed", "deleted"]] | None = None
     contents: dict[str, str] = {}
+    step: str = ""  # the one that fails
+    error: str = ""  # a part of its message
+    checks: list[OwnCheck] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fails_if_it_says_how(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.keys() & {"step", "error"}:
+            if given.get("status", "error") != "error":
+                raise ValueError("`step` and `error` describe a failure. Write `status: error`.")
+            return {"status": "error", **given}
+        if isinstance(given, dict) and "checks" in given:
+            return {"status": "ok", **given}
+        return given
+
+
+class StoredLimits(Stored):
+    """Those that are not OpenClaw's defaults. Null is no limit."""
+
+    timeout_ms: float | None = Field(default=None, gt=0)
+    max_stdout_bytes: float | None = Field(default=None, gt=0)
 
 
 class Sandbox(Stored):
@@ -217,6 +260,11 @@ class _Start(Stored):
     cwd: str = ""
     env: dict[str, str] = {}
     clock: str = ""  # the moment at which `date` starts
+    # Since version 4.
+    limits: StoredLimits = Field(default_factory=StoredLimits)
+    lobster: str = ""  # the version that will run it, if that is not the stable OpenClaw's
+    guards: dict[str, bool | str] | None = None  # by a kind of mock and its words
+    expect_error: str = ""  # the step at which this case is meant to fail
     allow: list[str] = []
     sandbox: Sandbox | None = None
     # What must never really run, whether or not this path calls it.
@@ -237,14 +285,14 @@ class _Start(Stored):
     def start(self) -> datetime | None:
         return datetime.fromisoformat(self.clock) if self.clock else None
 
-    @field_validator("mocked")
+    @field_validator("mocked", "guards")
     @classmethod
-    def _name_commands(cls, prefixes: list[str]) -> list[str]:
-        for prefix in prefixes:
+    def _name_commands(cls, prefixes: Iterable[str] | None) -> Iterable[str] | None:
+        for prefix in prefixes or ():
             try:
                 words = shlex.split(prefix)
             except ValueError:
-                raise ValueError("A quote in `mocked` is never closed.") from None
+                raise ValueError(f"A quote in `{prefix}` is never closed.") from None
             if not words:
                 raise ValueError("Each entry of `mocked` should start with a program.")
         return prefixes
@@ -280,7 +328,7 @@ class Scenario(_Start, Calls):
 class ScenarioFile(Stored):
     """The whole file. `workflow` is a path from the file's own folder."""
 
-    version: Literal[1, 2, 3]
+    version: Literal[1, 2, 3, 4]
     workflow: str
     description: str = ""
     exact: bool = False  # for the scenarios that were written by hand
@@ -320,9 +368,9 @@ def case_name(given: str | None) -> str:
     """The name of a case as it is stored. The default case has none."""
     if given is None:
         return ""
-    if not isinstance(given, str) or not re.fullmatch(r"\w[\w.-]*", given):
+    if not isinstance(given, str) or not re.fullmatch(r"\w([\w. -]*[\w.-])?", given):
         raise RequestError(
-            f"{given!r} cannot name a case. Use letters, digits, `-`, `_` and `.`, as in `no-orders`."
+            f"{given!r} cannot name a case. Use letters, digits, spaces, `-`, `_` and `.`, as in `no-orders`."
         )
     return given
 
@@ -384,5 +432,8 @@ def fingerprint(scenario: dict[str, js.Value]) -> str:
 
 
 def without_notes(scenario: Fields) -> Fields:
-    """All that decides what a scenario means. Its checksum and its description do not."""
-    return {key: scenario[key] for key in scenario if key not in ("generated", "description")}
+    """All that an export generates: not the checksum, nor what an author may add and keep."""
+    generated = {key: scenario[key] for key in scenario if key not in ("generated", "description")}
+    if isinstance(expect := generated.get("expect"), dict):
+        generated["expect"] = {key: expect[key] for key in expect if key not in OWN_EXPECTATIONS}
+    return generated

@@ -22,6 +22,7 @@ from lobster_nb.language.yaml.nodes import Node
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.scenarios import yaml_list
 from lobster_nb.scenarios.format import (
+    OWN_EXPECTATIONS,
     VERSION,
     Fields,
     Scenario,
@@ -61,11 +62,11 @@ class ScenarioChanges:
 class ScenarioText:
     """A scenario file as it is now. It need not exist, but a typo in it is an error."""
 
-    def __init__(self, path: Path, workflow: Path, case: str = "") -> None:
+    def __init__(self, path: Path, workflow: Path, saved: str | None, case: str = "") -> None:
         self._case = case  # the one that an update replaces
         self._path = path
         self._workflow = workflow.name
-        self._saved = files.read_text(path) if path.exists() else _HEADER
+        self._saved = _HEADER if saved is None else saved
         text = normalize(self._saved)
         self.scenarios: list[Scenario] = []
         if re.search(r"(?m)^\s*[^\s#]", text):
@@ -75,27 +76,41 @@ class ScenarioText:
             head = dump(Block(version=VERSION, workflow=self._workflow))
             root = yaml_list.parse(f"{text.rstrip()}\n{head}scenarios:\n".lstrip("\n"))
         self._root = root
+        self._orphans: set[str] = set()  # their paths are gone, but they hold an author's checks
         self._listing = yaml_list.cut(root, "scenarios")
         self._blocks = root.value.get("shared") or []
         self._edited_blocks = {each["name"] for each in self._blocks if not is_as_generated(each)}
         self.by_hand: list[Scenario] = []
-        self.of_other_cases: list[Scenario] = []
+        self.generated: list[Scenario] = []
         for scenario, piece in zip(self.scenarios, self._listing.pieces, strict=True):
-            if not self._is_untouched(piece):
-                self.by_hand.append(scenario)
-            elif scenario.case != case:
-                self.of_other_cases.append(scenario)
+            (self.generated if self._is_untouched(piece) else self.by_hand).append(scenario)
 
     def _is_untouched(self, piece: Piece) -> bool:
         """An edit of a shared block is an edit of every scenario that uses it."""
         return is_as_generated(piece.value) and piece.value.get("uses") not in self._edited_blocks
 
     def _is_replaced(self, piece: Piece) -> bool:
-        return self._is_untouched(piece) and piece.value.get("case", "") == self._case
+        is_its_case = self._is_untouched(piece) and piece.value.get("case", "") == self._case
+        return is_its_case and piece.value["name"] not in self._orphans
+
+    def _with_own_expectations(self, drafts: list[Block]) -> list[Block]:
+        """The author's checks pass to the fresh scenario. If there is none, the old one stays."""
+        self._orphans, own = set(), {}
+        for piece in filter(self._is_replaced, self._listing.pieces):
+            expect = piece.value["expect"]
+            if kept := {key: expect[key] for key in OWN_EXPECTATIONS if key in expect}:
+                own[piece.value["name"]] = kept
+        self._orphans = own.keys() - {draft["name"] for draft in drafts}
+        return [
+            Block(draft, expect=Block(draft["expect"], **own[draft["name"]]))
+            if draft["name"] in own
+            else draft
+            for draft in drafts
+        ]
 
     def _read(self, text: str) -> tuple[_MaybeEmptyFile, Node]:
         try:
-            return read_stored(self._path, _MaybeEmptyFile, VERSION)
+            return read_stored(self._path, _MaybeEmptyFile, VERSION, text)
         except LobsterError:
             for mark in ("# ?", "#"):  # editors differ in whether they add a space
                 with suppress(LobsterError, ValidationError):
@@ -107,6 +122,7 @@ class ScenarioText:
 
     def updated(self, drafts: list[Block]) -> tuple[str, ScenarioChanges]:
         """The file's text with these as the generated scenarios of its case, and what changes."""
+        drafts = self._with_own_expectations(drafts)
         sharing = Sharing(drafts, self._case)
         staying = [each.value for each in self._listing.pieces if not self._is_replaced(each)]
         block, unneeded = self._fresh_block(sharing, staying)
@@ -185,9 +201,9 @@ class ScenarioText:
             if sorted(map(_meaning, found)) == sorted(map(_meaning, meant)):
                 version, workflow = root.fields["version"], root.fields["workflow"]
                 today = str(VERSION)
-                # Version 3 only adds to 2, so the number alone is no reason to rewrite a file.
-                if version.value == 2 and text.rstrip("\n") == normalize(self._saved).rstrip("\n"):
-                    today = "2"
+                # Later versions only add to 2, so the number alone is no reason to rewrite a file.
+                if version.value > 1 and text.rstrip("\n") == normalize(self._saved).rstrip("\n"):
+                    today = str(version.value)
                 # In version 1 every scenario matches exactly, and those that stay must go on so.
                 is_any_loose = any(not scenario.generated for scenario in self.by_hand)
                 if version.value == 1 and is_any_loose and "exact" not in root.keys:

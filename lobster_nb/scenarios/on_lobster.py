@@ -38,7 +38,7 @@ from lobster_nb.scenarios.replay import (
     play,
     prepared,
     replay_here,
-    with_warnings,
+    with_execution,
 )
 from lobster_nb.tools.box.levels import WAYS_TO_WALLS, walls_round
 from lobster_nb.tools.box.view import system_program
@@ -82,16 +82,18 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
     """Try the case on our engine, and repeat it on Lobster if that proved safe."""
     try:
         cancel.check()
-        if len(case.scenario.calls) > MAX_CALLS:  # it still fails if it fails here
+        is_too_long = len(case.scenario.calls) > MAX_CALLS
+        if is_too_long or case.scenario.expect.checks:  # it still fails if it fails here
             verdict = replay_here(case)
             if verdict.result != "passed":
                 return verdict
-            return verdict._replace(result="not verified", detail=too_many_calls(case))
+            if is_too_long:
+                return verdict._replace(result="not verified", detail=too_many_calls(case))
         with prepared(case, TrialTools) as (tried, replay):
             verdict = judge(case.scenario, replay, play(tried, case.scenario))
         if verdict.result == "passed":
             verdict = _repeat(case, tried, lobster, cancel)
-        return with_warnings(verdict, tried)
+        return with_execution(verdict, tried)
     except NoResult as error:
         return Verdict("not verified", error.message)
     except LobsterError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from lobster_nb import files
 from lobster_nb.engine.gates import check_answer
+from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import BoxError, LobsterError, UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
@@ -42,6 +43,8 @@ class Case(NamedTuple):
     source: Source
     scenario: Scenario
     root: Path
+    limits: Limits = Limits()  # given for this test, in place of the scenario's own
+    hidden: Collection[str] = ()  # variables of this machine that the replay must do without
 
 
 class Verdict(NamedTuple):
@@ -49,8 +52,7 @@ class Verdict(NamedTuple):
 
     result: Literal["passed", "failed", "not verified"]
     detail: str = ""
-    warnings: tuple[str, ...] = ()  # of the replay on our engine
-    execution: Execution | None = None  # that replay, if the workflow loaded
+    execution: Execution | None = None  # the replay on our engine, if the workflow loaded
 
 
 @dataclass
@@ -62,6 +64,7 @@ class Observed:
     gates: list[dict[str, js.Value]] = field(default_factory=list)  # each one's request
     error: LobsterError | None = None
     files: Changed = field(default_factory=dict)
+    is_ours: bool = False  # Lobster does not say which step failed, and words its errors otherwise
 
 
 def cases_in(path: Path) -> list[Case]:
@@ -81,6 +84,21 @@ def _time_zone(scenario: Scenario) -> dict[str, str]:
         return {"TZ": "UTC0"}
     sign = "-" if offset[0] == "+" else "+"  # POSIX counts westward
     return {"TZ": f"<{offset}>{sign}{offset[1:3]}:{offset[3:5]}"}
+
+
+def options_of(case: Case, secrets: Mapping[str, str], limits: Limits) -> RunOptions:
+    """What the scenario starts with. `limits` hold where neither it nor the test has its own."""
+    scenario = case.scenario
+    limits = limits._replace(**scenario.limits.model_dump(exclude_unset=True))
+    unset = dict.fromkeys([*filter(SETTINGS.match, os.environ), *case.hidden])  # None removes one
+    return RunOptions(
+        args=scenario.args,
+        root=case.root,
+        cwd=folder_inside(case.root, scenario.cwd),
+        limits=case.limits.over(limits),
+        env={**unset, **_time_zone(scenario), **secrets, **scenario.env},
+        accepts_short_forms=False,  # the file must work as OpenClaw reads it
+    )
 
 
 @contextmanager
@@ -106,15 +124,7 @@ def prepared(
         mocked_steps=scenario.mocked_steps,
         exact=scenario.exact,
     )
-    unset = dict.fromkeys(filter(SETTINGS.match, os.environ))  # None removes a variable
-    options = RunOptions(
-        args=scenario.args,
-        root=case.root,
-        cwd=folder_inside(case.root, scenario.cwd),
-        limits=Limits(TIME_LIMIT_MS),
-        env={**unset, **_time_zone(scenario), **replay.secrets, **scenario.env},
-        accepts_short_forms=False,  # the file must work as OpenClaw reads it
-    )
+    options = options_of(case, replay.secrets, Limits(TIME_LIMIT_MS))
     state = read_entries(scenario.state)
     program = load_program(case.source, None)
     added = [name for name, kind in (scenario.expect.files or {}).items() if kind == "added"]
@@ -128,7 +138,7 @@ def prepared(
 
 def play(execution: Execution, scenario: Scenario) -> Observed:
     """Start the execution, and give it the scenario's answers for as long as it pauses."""
-    observed = Observed()
+    observed = Observed(is_ours=True)
     execution.start()
     for reply in scenario.answers:
         if execution.pause is None:
@@ -147,14 +157,41 @@ def replay_here(case: Case) -> Verdict:
     try:
         with prepared(case) as (execution, replay):
             verdict = judge(case.scenario, replay, play(execution, case.scenario))
-            return with_warnings(verdict, execution)
+            if verdict.result == "passed" and (
+                faults := "\n".join(_failed_checks(execution, case.scenario))
+            ):
+                verdict = Verdict("failed", faults)
+            return with_execution(verdict, execution)
     except LobsterError as error:
         return Verdict("failed", str(error))
 
 
-def with_warnings(verdict: Verdict, execution: Execution) -> Verdict:
-    detail = execution.redactor().text(verdict.detail)
-    return verdict._replace(detail=detail, execution=execution, warnings=tuple(execution.warnings))
+def with_execution(verdict: Verdict, execution: Execution) -> Verdict:
+    return verdict._replace(detail=execution.redactor().text(verdict.detail), execution=execution)
+
+
+def _failed_checks(execution: Execution, scenario: Scenario) -> Iterator[str]:
+    """Run the author's own commands on the files as the run left them."""
+    tools, options = execution.tools, execution.options
+    assert isinstance(tools, MockedTools)
+    for check in scenario.expect.checks:
+        caller = Caller(
+            ("check",),
+            options.environment(),
+            {},
+            options.folder,
+            Limits(TIME_LIMIT_MS).start_clock(),
+        )
+        try:
+            reply = tools.run_programs(Command(script=check.run), caller)
+        except LobsterError as error:
+            yield f"The check `{check.run}` could not be run. Its scenario may need a sandbox. {error}"
+            continue
+        wanted, printed = js.render(check.stdout).rstrip("\n"), reply.stdout.rstrip("\n")
+        if reply.exit_code:
+            yield f"The check `{check.run}` ended with exit code {reply.exit_code}.\n{reply.stderr}".strip()
+        elif check.stdout is not None and not fits(wanted, printed):
+            yield differs(f"The check `{check.run}` printed something else", wanted, printed)
 
 
 def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:
@@ -194,6 +231,12 @@ def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator
         yield differs("The result differs", before, after)
         if observed.error:
             yield str(observed.error)
+    elif observed.error and observed.is_ours:
+        error = observed.error
+        if expected.step not in ("", error.step):
+            yield f"Step `{expected.step}` should fail, but the run fails elsewhere: {error}"
+        elif expected.error not in f"{error.message}\n{error.as_data}":
+            yield f'The error should say "{expected.error}", but is: {error}'
     yield from file_differences(expected, observed.files)
 
 

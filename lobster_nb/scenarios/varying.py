@@ -35,12 +35,13 @@ from lobster_nb.scenarios.format import (
 from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Verdict, play, prepared, replay_here
 from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.real.processes import PREFIX
-from lobster_nb.tools.recorded.call_format import heading
+from lobster_nb.tools.recorded.call_format import heading, own_headers
 from lobster_nb.tools.recorded.replay import LenientReplay
 from lobster_nb.tools.recorded.stored_yaml import Block, read_stored
 from lobster_nb.tools.recorded.wildcards import ANY, IN_WORD, UUID, fits, widened
+from lobster_nb.tools.replies import with_sorted_query
 
-REQUEST_KEYS = ("command", "http", "args", "env", "stdin")
+REQUEST_KEYS = ("command", "http", "args", "env", "sends", "stdin")
 _REPLY_KEYS = ("stdout", "json", "answer", "stderr", "headers")
 # Two runs may agree by chance, so a draft that still fails is compared again.
 _MAX_ROUNDS = 3
@@ -131,7 +132,8 @@ class Draft:
         for index, call in replay.made.items():
             env = {name: call.env.get(name, "") for name in replay.calls[index].env}
             request = {"command": call.argv[1:], "http": heading(call), "args": call.args}
-            calls[index] = request | {"env": env, "stdin": call.stdin}
+            sends = own_headers(call, self._redactor)
+            calls[index] = request | {"env": env, "sends": sends, "stdin": call.stdin}
         gates = []
         for gate in observed.gates:
             shows = {key: gate.get(key) for key in ("items", "preview")}
@@ -143,6 +145,8 @@ class Draft:
         calls, expect = self._block["calls"], self._block["expect"]
         for index, made in run.calls.items():
             request = _request_of(calls[index])
+            if "http" in request:  # so that its parameters are paired by name
+                request["http"] = with_sorted_query(request["http"])
             varying = {
                 key: made[key] for key in request if made[key] != other.calls.get(index, made)[key]
             }

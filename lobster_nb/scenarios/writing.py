@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
-from lobster_nb.explorer.report import ExploredPath
+from lobster_nb.explorer.report import Report
 from lobster_nb.language import js, schema
 from lobster_nb.language.schema import sample_of
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.options import OPENCLAW_LIMITS
 from lobster_nb.scenarios.changed_files import portable_name
 from lobster_nb.scenarios.format import LOCATIONS, SETTINGS
 from lobster_nb.tools.calls import Call
@@ -28,7 +28,7 @@ _KEPT_SETTINGS = re.compile(
 
 
 def drafts_of(
-    paths: Iterable[ExploredPath], taken: Collection[str] = (), case: str = ""
+    report: Report, taken: Collection[str] = (), case: str = "", lobster: str = ""
 ) -> Iterator[tuple[Block, Execution]]:
     """One scenario a path, with the run that it comes from. It says nothing of files yet.
 
@@ -37,8 +37,8 @@ def drafts_of(
     part of each scenario's, so that it shows in every test id and message.
     """
     names: set[str] = set()
-    for path in paths:
-        if path._repeats_another:
+    for path in report.paths:
+        if not path._is_stored:
             continue
         # Names must be unique, and redacting or shortening an answer can make two of them equal.
         name = base = path._execution.redactor().text(path.name)
@@ -52,10 +52,10 @@ def drafts_of(
             name = f"{base} ({number})"
         names.add(name)
         draft = Block(name=name, case=case) if case else Block(name=name)
-        yield Block(draft, **_scenario_of(path._execution)), path._execution
+        yield Block(draft, **_scenario_of(path._execution, report, lobster)), path._execution
 
 
-def _scenario_of(execution: Execution) -> Block:
+def _scenario_of(execution: Execution, report: Report, lobster: str) -> Block:
     """A finished run as a scenario, with secrets redacted and empty fields left out."""
     options, redactor = execution.options, execution.redactor()
     stored = store_calls(execution.history, redactor)
@@ -68,15 +68,30 @@ def _scenario_of(execution: Execution) -> Block:
     expect = Block(status=execution.status)
     if execution.status == "ok":
         expect["output"] = redactor.value(js.plain(execution.output))
+    elif execution.error and execution.error.step and execution.program.workflow:
+        expect["step"] = execution.error.step
+    limits = zip(options.limits._asdict().items(), OPENCLAW_LIMITS, strict=True)
     cwd = str(options.folder.relative_to(options.root)) if options.folder != options.root else ""
     optional = {
         "args": redactor.variables(options.args),
         "cwd": cwd,
         "env": redactor.variables(_inherited(execution)),
+        "limits": {name: limit for (name, limit), usual in limits if limit != usual},
+        "lobster": lobster,
+        "expect_error": report._failing_step,
     }
     scenario = Block({key: value for key, value in optional.items() if value})
     if isinstance(execution.tools, MockedTools) and execution.tools.clock.was_read:
         scenario["clock"] = execution.tools.clock.start.astimezone().isoformat()
+    steps = execution.program.workflow.steps if execution.program.workflow else []
+    # Where a gate can be passed, having no guard is worth saying: an older file does not know.
+    if report._guards or any(
+        each.is_gate and (each.runs_when or each.on_error != "stop") for each in steps
+    ):
+        guards = sorted(report._guards.items())
+        scenario["guards"] = Block(
+            {redactor.text(shlex.join([kind, *words])): guard for (kind, words), guard in guards}
+        )
     scenario.update(_what_really_runs(execution))
     decisions = execution.history.decisions
     if decisions:
@@ -87,14 +102,15 @@ def _scenario_of(execution: Execution) -> Block:
 def _what_really_runs(execution: Execution) -> dict[str, js.Value]:
     """The sandbox and the allowed programs, and with either the mocks that overrule them."""
     responder, redactor = execution.tools.responder, execution.redactor()
-    if responder is None or (responder.sandbox is None and not responder.allowed):
+    if responder is None:
         return {}
+    prefixes = responder.prefixes if responder.sandbox or responder.allowed else ()
     steps = {path[-1] for path in (*execution.program.places, *execution.history.steps) if path}
-    if execution.program.stages:  # its steps get other names in the export
+    if execution.program.stages or responder.origin == "replayed":  # stages get other names
         steps = set()
     lists = {
         "allow": sorted(responder.allowed),
-        "mocked": sorted(redactor.text(shlex.join(words)) for words in responder.prefixes),
+        "mocked": sorted(redactor.text(shlex.join(words)) for words in prefixes),
         "mocked_steps": sorted(step for step in steps if responder.replaces(Call(step))),
     }
     stored: dict[str, js.Value] = {key: value for key, value in lists.items() if value}
@@ -116,7 +132,7 @@ def _inherited(execution: Execution) -> dict[str, str]:
     # Any `$NAME` in the text counts, except those that every shell has its own value for.
     named = set(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(texts))) - {"PATH", "PWD", "_"}
     inherited = {}
-    for name, value in sorted(os.environ.items()):
+    for name, value in sorted(execution.options.environment().items()):
         if _KEPT_SETTINGS.match(name) or (name in named and not LOCATIONS.fullmatch(name)):
             inherited[name] = value
             if SETTINGS.match(name) and name.endswith("_URL"):

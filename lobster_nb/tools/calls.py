@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,9 @@ Origin = Literal["real", "mocked", "replayed", "pinned"]
 LLM_TOOL = "llm-task"
 ADAPTER_ACTION = "adapter"
 _SHELL = ["sh", "-c"]
+
+_SUBCOMMAND = re.compile(r"[a-z][a-z-]*|[\w./-]+\.(py|[cm]?js|ts|pl|rb|php|sh|bash)")
+
 _MAX_JOINED_DIFF = 50_000
 
 
@@ -87,6 +91,26 @@ def describe(call: Call) -> str:
     return script_of(call) or shlex.join(call.argv) or f"step {call.step}"
 
 
+def program_of(call: Call) -> str:
+    """The part of a call that does not depend on data."""
+    if call.url:
+        return f"{call.method} {call.url.split('/')[2]}"
+    if call.tool:
+        return f"{call.tool} {call.action}"
+    return "".join(call.argv[:1]).rpartition("/")[2]
+
+
+def label_of(call: Call) -> str:
+    """A call in a word or two: its program with its subcommand or script, its tool, or its host."""
+    if call.url or call.tool:
+        return program_of(call)
+    if script_of(call):
+        return "its script"
+    return " ".join(
+        call.argv[:1] + [word for word in call.argv[1:2] if _SUBCOMMAND.fullmatch(word)]
+    )
+
+
 def step_call(caller: Caller, stdin: str = "", argv: Sequence[str] = ()) -> Call:
     return Call(caller.path[-1], list(argv), stdin, caller.env, attempt=caller.attempt)
 
@@ -138,20 +162,12 @@ class RealCall(NamedTuple):
     calls_before: int  # its place among the run's exchanges
 
 
-class DataWarning(NamedTuple):
-    """Something that a run's own data shows to be a likely mistake."""
-
-    kind: Literal["reference", "not-json", "swallowed", "prompt", "blind", "bare"]
-    path: StepPath
-    text: str
-
-
 class FileChange(NamedTuple):
     """What became of one file in a sandbox."""
 
     kind: Literal["added", "changed", "deleted"]
-    diff: str  # empty unless the file is small text
-    text: str | None  # what it holds now, if that is small text
+    diff: str  # empty unless the file is small text or a database
+    text: str | None  # to compare: its small text, a database's changed rows, or else a digest
 
 
 class CallLog:
@@ -166,15 +182,14 @@ class CallLog:
         # The files that each step changed, and those of the run as a whole.
         self.step_files: dict[StepPath, dict[str, FileChange]] = {}
         self.files: dict[str, FileChange] = {}
-        self.warnings: list[str] = []
-        self.data_warnings: list[DataWarning] = []  # each is among the warnings too
+        # Each warning, with the rule by which it can be waived and the step that it is about.
+        self.warnings: dict[str, tuple[str, StepPath]] = {}
         # Each whole command that runs a real program, which a test can make fail.
         self.real_commands: list[RealCall] = []
         self.guarded_real_calls: list[RealCall] = []  # the real programs that a guard names
 
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
+    def warn(self, text: str, rule: str = "", step: StepPath = ()) -> None:
+        self.warnings.setdefault(text, (rule, step))
 
     def note_changes(
         self, path: StepPath, found: dict[str, FileChange], overall: dict[str, FileChange]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from lobster_nb.engine.ports import Reply, Response
 from lobster_nb.language import js, schema
@@ -131,8 +131,24 @@ def split_request(text: str) -> tuple[str, str]:
 
 
 def url_starts_with(url: str, prefix: str) -> bool:
-    """Clients differ in which characters they escape, so escapes do not count."""
-    return url.startswith(prefix) or unquote(url).startswith(unquote(prefix))
+    """Whether the URL has the prefix's whole path segments, and its query parameters in any order.
+
+    Clients differ in which characters they escape, so escapes do not count.
+    """
+    (path, _, query), (start, mark, wanted) = url.partition("?"), prefix.partition("?")
+    path, start = unquote(path), unquote(start)
+    if not mark:
+        return path == start or path.startswith(start.removesuffix("/") + "/")
+    given = parse_qsl(query, keep_blank_values=True)
+    return path == start and all(
+        each in given for each in parse_qsl(wanted, keep_blank_values=True)
+    )
+
+
+def with_sorted_query(url: str) -> str:
+    """The order of query parameters means nothing, except among those of one name."""
+    path, mark, query = url.partition("?")
+    return path + mark + "&".join(sorted(query.split("&"), key=lambda each: each.partition("=")[0]))
 
 
 def check_headers(headers: Mapping[str, str]) -> None:

@@ -25,7 +25,7 @@ def tidy_word(word: str) -> str:
 def keys_for(call: Call, known: Iterable[Key]) -> list[Key]:
     """The keys of every mock that would fit the call, the most specific first.
 
-    A URL can be cut anywhere, so for a request the known keys are searched.
+    For a request, the known keys are searched.
     """
     if call.url:
         fitting = [

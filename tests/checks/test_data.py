@@ -17,15 +17,15 @@ def prints(value):
     return f"echo '{json.dumps(value)}'"
 
 
-def doubts(source, **options):
-    history = Driver.of(run(source, **options)).execution.history
-    assert [each.text for each in history.data_warnings] == history.warnings
-    return history.data_warnings
+def findings(source, **options):
+    execution = Driver.of(run(source, **options)).execution
+    assert [each.text for each in execution.findings] == execution.warnings
+    return execution.findings
 
 
 def only(source, kind, **options):
-    [warning] = doubts(source, **options)
-    assert warning.kind == kind
+    [warning] = findings(source, **options)
+    assert warning.rule == kind
     return warning
 
 
@@ -47,8 +47,8 @@ def loop(*bodies):
     ],
 )
 def test_a_reference_that_finds_nothing_names_the_nearest_field(reference, advice, real):
-    warning = only(steps(prints(DATA), f"echo {reference}"), "reference", real=real)
-    assert warning.path == ("b",)
+    warning = only(steps(prints(DATA), f"echo {reference}"), "missing-field", real=real)
+    assert warning.step == ("b",)
     assert warning.text.startswith("Step `b` (") and "line 1" in warning.text
     assert advice in warning.text
 
@@ -68,17 +68,17 @@ def test_a_reference_that_finds_nothing_names_the_nearest_field(reference, advic
 )
 def test_every_place_of_a_reference_is_watched(step):
     Path("child.lobster").write_text(steps("true"))
-    assert "`$a.json.label`" in only(steps(prints(DATA), step), "reference").text
+    assert "`$a.json.label`" in only(steps(prints(DATA), step), "missing-field").text
 
 
 def test_a_mistake_in_the_workflows_env_is_one_warning():
-    only(steps(prints(DATA), "true", "true", env={"X": "$a.json.lable"}), "reference")
+    only(steps(prints(DATA), "true", "true", env={"X": "$a.json.lable"}), "missing-field")
 
 
 def test_a_sub_workflow_names_its_own_file():
     Path("child.lobster").write_text(steps(prints(DATA), "echo $a.json.lable"))
-    warning = only(steps({"id": "sub", "workflow": "child.lobster"}), "reference")
-    assert warning.path == ("sub", "b") and "child.lobster, line 1" in warning.text
+    warning = only(steps({"id": "sub", "workflow": "child.lobster"}), "missing-field")
+    assert warning.step == ("sub", "b") and "child.lobster, line 1" in warning.text
 
 
 @pytest.mark.parametrize(
@@ -95,31 +95,31 @@ def test_a_sub_workflow_names_its_own_file():
     ],
 )
 def test_nothing_may_be_the_intended_answer(later):
-    assert doubts(steps(prints(DATA), *later)) == []
+    assert findings(steps(prints(DATA), *later)) == []
 
 
 @pytest.mark.parametrize(
     "bodies", [["echo $item.json.note"], ["echo '$item.json'", "echo $in0.json.note"]]
 )
 def test_a_loop_warns_once_and_only_if_no_round_has_the_field(bodies):
-    assert doubts(steps(prints([{"n": 1}, {"note": 2}]), loop(*bodies))) == []
-    only(steps(prints([{"n": 1}, {"m": 2}]), loop(*bodies)), "reference")
+    assert findings(steps(prints([{"n": 1}, {"note": 2}]), loop(*bodies))) == []
+    only(steps(prints([{"n": 1}, {"m": 2}]), loop(*bodies)), "missing-field")
 
 
 def test_output_that_is_not_json_is_shown_without_its_secret():
     noisy = {"run": 'echo "login $API_TOKEN"; echo {}', "env": {"API_TOKEN": "s3cr3t" * 20}}
-    text = only(steps(noisy, "echo $a.json.x"), "not-json").text
+    text = only(steps(noisy, "echo $a.json.x"), "missing-field").text
     assert "starts with `login __REDACTED_API_TOKEN__`" in text and ">&2" in text
 
 
 def test_a_mock_that_printed_nothing_is_asked_for_json():
     mock.command("list", stdout="")
-    assert "`json=`" in only(steps("list", "echo $a.json.x"), "not-json").text
+    assert "`json=`" in only(steps("list", "echo $a.json.x"), "missing-field").text
 
 
 def test_a_branch_that_printed_no_json_is_named():
     fan = {"parallel": {"branches": [{"id": "one", "run": "echo hello"}]}}
-    assert "`one` is not JSON" in only(steps(fan, "echo $a.json.one.x"), "not-json").text
+    assert "`one` is not JSON" in only(steps(fan, "echo $a.json.one.x"), "missing-field").text
 
 
 @pytest.fixture
@@ -145,7 +145,7 @@ def git(project):
     ],
 )
 def test_a_failure_that_the_script_runs_past(source, advice):
-    text = only(source, "swallowed").text
+    text = only(source, "swallowed-failure").text
     assert "after `git commit` fails, `git tag` still runs" in text and advice in text
 
 
@@ -172,7 +172,7 @@ def test_a_failure_that_the_script_runs_past(source, advice):
 )
 def test_a_failure_that_is_handled_or_stops_the_step(script):
     assert (
-        doubts(steps({"run": script, "on_error": "continue", "retry": {"max": 2, "delay_ms": 0}}))
+        findings(steps({"run": script, "on_error": "continue", "retry": {"max": 2, "delay_ms": 0}}))
         == []
     )
 
@@ -181,8 +181,8 @@ def test_a_failure_that_is_handled_or_stops_the_step(script):
 def test_a_question_that_the_data_replaced(approval):
     data = prints({"prompt": "Draw a cat"})
     piped = steps(data, {"approval": approval, "stdin": "$a.json"})
-    assert "`stdin`" in only(piped, "prompt").text
-    assert "output" in only(steps({"approval": approval, "run": data}), "prompt").text
+    assert "`stdin`" in only(piped, "question-replaced").text
+    assert "output" in only(steps({"approval": approval, "run": data}), "question-replaced").text
 
 
 @pytest.mark.parametrize(
@@ -190,4 +190,4 @@ def test_a_question_that_the_data_replaced(approval):
     [(True, {"prompt": "Go?"}), ("required", {"prompt": "Go?"}), ("Send?", [{"prompt": "Go?"}])],
 )
 def test_a_question_that_is_kept_or_was_never_written(approval, data):
-    assert doubts(steps({"approval": approval, "run": prints(data)})) == []
+    assert findings(steps({"approval": approval, "run": prints(data)})) == []

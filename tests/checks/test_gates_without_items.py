@@ -16,7 +16,7 @@ SEND = {"id": "send", "run": "cat", "stdin": "$review.stdout", "when": "$review.
 
 
 def warnings_of(result):
-    return [each.text for each in Driver.of(result).execution.history.data_warnings]
+    return [each.text for each in Driver.of(result).execution.findings]
 
 
 def flow(*steps):

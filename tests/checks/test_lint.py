@@ -5,7 +5,7 @@ import yaml
 from support import REPOSITORY, command, run_file, steps
 
 from lobster_nb import lint
-from lobster_nb.checks.lint import RULES
+from lobster_nb.checks.finding import RULES
 from lobster_nb.commands.lint import lint_files
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -42,7 +42,7 @@ def repair(path):
 
 
 def test_every_rule_has_cases():
-    assert CASES.keys() == RULES.keys()
+    assert CASES.keys() == RULES["text"].keys()
 
 
 @pytest.mark.parametrize(("rule", "case"), EXAMPLES)

@@ -14,7 +14,7 @@ TOOL = "tool: sessions_list, action: list"
 
 
 def warnings_of(result):
-    return [each.text for each in Driver.of(result).execution.history.data_warnings]
+    return [each.text for each in Driver.of(result).execution.findings]
 
 
 def flow(condition, call=TOOL):

@@ -1316,7 +1316,7 @@ pasted-into-shell:
           x 'a ${n}' "${n}s"  # here
           y ${n}
     says: |
-      5:10 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `'"$LOBSTER_ARG_N"'`.
+      5:10 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `'a '"$LOBSTER_ARG_N"` in place of `'a ${n}'`.
       5:17 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `${LOBSTER_ARG_N}`.
       6:7 warning [pasted-into-shell] `${n}` is pasted in as code, so a quote in it breaks the step and `$(…)` in it runs. Write `"$LOBSTER_ARG_N"`.
     fixed: ['x ''a ''"$LOBSTER_ARG_N" "${LOBSTER_ARG_N}s"  # here', y "$LOBSTER_ARG_N"]
@@ -1518,6 +1518,7 @@ dropped-input:
           pipeline: openclaw.invoke --tool llm-task --action json  # here
     says: |
       5:15 error [dropped-input] `openclaw.invoke` drops its input. Add `--each --item-key input`.
+      5:15 error [model-call] `llm-task` fails without a `prompt`. Add one, as text, to its args.
   - text: |
       steps:
       - id: a
@@ -1589,7 +1590,7 @@ gate-fails-open:
           on_error: continue  # here
         - {id: delete, run: inbox delete}
     says: |
-      5:5 error [gate-fails-open] If this step fails, nobody is asked and `delete` still runs. Give it `when: $review.approved`.
+      5:5 error [gate-fails-open] If this step fails, nobody is asked and `delete` still runs. Remove `on_error` here. Or give `delete`, on line 6, `when: $review.approved`.
   - text: |
       steps:
       - {id: a, run: x}
@@ -1597,21 +1598,21 @@ gate-fails-open:
       - {id: b, run: y}
     says: |
       3:11 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `stdin: $a.json`.
-      3:33 warning [gate-fails-open] If this is false, nobody is asked and `b` still runs. Give it `when: $g.approved`.
+      4:3 warning [gate-fails-open] If `g` is skipped, nobody is asked and this step still runs. Give it `when: $g.approved`.
   - text: |
       steps:
       - {id: g, approval: true, on_error: continue}  # here
       - {id: b, run: y}
     says: |
       2:11 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `items` under `approval`.
-      2:27 warning [gate-fails-open] If this step fails, nobody is asked and `b` still runs. Give it `when: $g.approved`.
+      2:27 warning [gate-fails-open] If this step fails, nobody is asked and `b` still runs. Remove `on_error` here. Or give `b`, on line 3, `when: $g.approved`.
   - text: |
       steps:
       - {id: a, run: x}
       - {id: g, run: x, approval: true, when: $a.json, on_error: continue}  # here
       - {id: b, run: y, when: $a.json}
     says: |
-      3:50 error [gate-fails-open] If this step fails, nobody is asked and `b` still runs. Give it `when: $g.approved`.
+      3:50 error [gate-fails-open] If this step fails, nobody is asked and `b` still runs. Remove `on_error` here. Or give `b`, on line 4, `when: $g.approved`.
 
 gate-after-the-act:
   - text: |
@@ -1688,7 +1689,7 @@ lobster-version:
         - id: ask
           pipeline: llm.invoke --prompt 'Name a colour.'  # here
     says: |
-      3:15 warning [lobster-version] On Lobster 2026.9.13, which the stable OpenClaw has, `llm.invoke`, `llm_task.invoke` and `email.triage --llm` fail through the gateway. Ask the model in a `tool: llm-task` step. Or use Lobster 2026.9.16 or later.
+      3:15 warning [lobster-version] On Lobster 2026.9.13, which the stable OpenClaw has, `llm.invoke`, `llm_task.invoke` and `email.triage --llm` fail through the gateway. Ask the model in a `tool: llm-task` step. Or use Lobster 2026.9.16 or later, and say so with `--lobster`.
 
 sub-workflow:
   - text: |
@@ -1725,3 +1726,98 @@ denied-tool:
           pipeline: openclaw.invoke --tool sessions_send --action send  # here
     says: |
       3:31 warning [denied-tool] The call gets HTTP 404. A gateway denies `sessions_send` over HTTP unless its `gateway.tools.allow` lists it.
+
+model-call:
+  - text: |
+      steps:
+        - id: ask
+          pipeline: openclaw.invoke --tool llm-task --action json --args-json '{"input":"hi"}'  # here
+    says: |
+      3:15 error [model-call] `llm-task` fails without a `prompt`. Add one, as text, to its args.
+  - text: |
+      steps:
+        - id: ask
+          tool: llm-task  # here
+          action: json
+          args: {prompt: Sum up, schema: '{"type":"object"}'}
+    says: |
+      3:5 error [tool-step] Lobster has no `tool` steps and refuses the whole file. Write `pipeline: openclaw.invoke --tool llm-task …`.
+      3:11 error [model-call] `llm-task` checks nothing unless `schema` is a mapping. Write it with no quotes round it: {"type":"object"}
+  - text: |
+      steps:
+        - id: ask
+          pipeline: llm.invoke --provider pi  # here
+    says: |
+      3:15 error [model-call] `llm.invoke` fails without a prompt, even if it has input. Add `--prompt '…'`.
+
+idle-cost-limit:
+  - text: |
+      cost_limit: {max_usd: 1, action: stop}  # here
+      steps:
+        - id: ask
+          pipeline: openclaw.invoke --tool llm-task --action json --args-json '{"prompt":"Sum up"}'
+    says: |
+      1:1 error [idle-cost-limit] `llm-task` reports no usage, so this limit never counts its calls. Remove it, and bound the calls with `maxTokens` in their args and `head --n` before a loop.
+
+stdin-not-read:
+  - text: |
+      steps:
+        - id: list
+          run: inbox list
+        - id: count
+          stdin: $list.stdout
+          run: |
+            python3 - <<'PY'  # here
+            import sys; print(len(sys.stdin.read()))
+            PY
+    says: |
+      7:7 error [stdin-not-read] `python3` reads the here-document in place of the step's `stdin`, so the data never arrives. Put the script in a file, or pass it as an argument, as in `python3 -c '…'`.
+
+quoted-variable:
+  - text: |
+      args: {to: {default: ops}}
+      steps:
+        - id: tell
+          run: notify '$LOBSTER_ARG_TO'  # here
+    says: |
+      4:18 error [quoted-variable] The shell expands nothing in single quotes, so `notify` gets the text `$LOBSTER_ARG_TO`. Write `"$LOBSTER_ARG_TO"`.
+
+shell-syntax:
+  - text: |
+      steps:
+        - id: say
+          run: |
+            echo 'unclosed  # here
+    says: |
+      4:12 error [shell-syntax] This quote is never closed, so the step fails with a syntax error. Close it.
+  - text: |
+      steps:
+        - id: say
+          run: |
+            if true; then  # here
+              echo yes
+    says: |
+      4:7 error [shell-syntax] The shell cannot read this text, so the step fails. Look for a missing `fi`, `done`, `then` or `)`.
+
+quoted-value:
+  - text: |
+      steps:
+        - id: urgent
+          pipeline: exec --json --shell 'inbox list' | where 'priority=="high"'  # here
+    says: |
+      3:56 error [quoted-value] The quotes are a part of the value, so no item equals it. Write `where priority==high`.
+    fixed: ["where priority==high"]
+
+any-response-passes:
+  - text: |
+      steps:
+        - id: ask
+          input:
+            prompt: Pay?
+            responseSchema: {type: object, properties: {pay: {type: boolean}}, required: [pay]}
+        - id: pay
+          run: bank pay
+          when: $ask.response.pay != null  # here
+    says: |
+      3:5 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
+      8:11 error [any-response-passes] Every response that `ask` accepts meets this, so the step runs whatever is answered. Test the value, as in `$ask.response.pay == true`.

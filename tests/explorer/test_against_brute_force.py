@@ -43,6 +43,7 @@ class Step:
     on_error: str = "stop"
     over: str = ""  # for a loop, the step whose list it takes; its call is then in its body
     body_when: Condition | None = None
+    source: str = "mock"  # of its data, for the explorer. It may also be "arg" or "script".
 
     @property
     def has_data(self):
@@ -239,7 +240,7 @@ def chosen_reply(step, steps, values, choices, call):
     def chosen_fields(owner):
         return {name: choices.pick(options) for name, options in values.get(owner, {}).items()}
 
-    if choices.pick(["succeeds", "fails"]) == "fails":
+    if step.source != "arg" and choices.pick(["succeeds", "fails"]) == "fails":
         return Reply(exit_code=1)
     reply = step.reply | chosen_fields(step.id)
     if any(each.over == step.id for each in steps):
@@ -338,7 +339,8 @@ def test_the_explorer_finds_an_unapproved_call_exactly_when_there_is_one():
     def compare(steps):
         found, report = find_unapproved_call(steps), explored(steps)
         note(f"{text_of(steps)}\nBrute force found: {found}\n{report}")
-        assert any("is guarded" in problem for problem in report.problems) == bool(found)
+        refused = any("is guarded" in problem for problem in report.problems)
+        assert refused if found else not refused or passes_a_gate_by(steps)
         if found:
             verdicts[found[0]] += 1
         else:
@@ -347,6 +349,89 @@ def test_the_explorer_finds_an_unapproved_call_exactly_when_there_is_one():
     compare()
     print(dict(verdicts))
     assert 0.2 < verdicts["safe"] / verdicts.total() < 0.8, verdicts
+
+
+def passes_a_gate_by(steps):
+    """Whether a call follows a gate in one run, and is made in another with that gate not asked.
+
+    An earlier approval excuses it only if the step's condition names it, or no run asks both gates.
+    """
+    follows, unasked, together = set(), [], []
+    for done in every_run(steps):
+        approved = {
+            each.id
+            for each in steps
+            if each.is_gate and each.id in done.steps and done.steps[each.id].status == "ok"
+        }
+        together.append(approved)
+        called = {call.argv[1] for call in done.calls}
+        for index, step in enumerate(steps):
+            if step.id not in called or step.source == "arg":
+                continue
+            gates = [each.id for each in steps[:index] if each.is_gate]
+            for gate in reversed(gates):
+                if gate in approved:
+                    follows.add((step.id, gate))
+                    break
+                unasked.append((step, gate, approved.intersection(gates)))
+    for step, gate, earlier in unasked:
+        condition = " ".join(each.text for each in (step.when, step.body_when) if each)
+        excuses = [
+            other
+            for other in earlier
+            if f"${other}.approved" in condition
+            or not any({other, gate} <= each for each in together)
+        ]
+        if (step.id, gate) in follows and not excuses:
+            return True
+    return False
+
+
+def explored_with_no_guard(steps):
+    """The same workflow, with data that comes from args and real scripts too."""
+    mocks, text, args, scripts = Mocks(), text_of(steps), {}, {}
+    for step in steps:
+        if step.source == "arg":
+            args[step.id] = json.dumps(step.reply)
+            text = text.replace(
+                f'"tool {step.id}"', json.dumps(f'printf %s "$LOBSTER_ARG_{step.id.upper()}"')
+            )
+        elif step.source == "script":
+            scripts[f"{step.id}.sh"] = f"echo '{json.dumps(step.reply)}'"
+            text = text.replace(f'"tool {step.id}"', f'"sh {step.id}.sh"')
+        elif step.reply is not None:
+            mocks.command(f"tool {step.id}", json=step.reply)
+    if scripts:
+        mocks.sandbox(files=scripts)
+    try:
+        return explore(run(text, mocks=mocks, args=args))
+    except LobsterError as error:
+        return explore(error.run)
+
+
+def test_no_unsafe_workflow_passes_with_no_guard_declared():
+    verdicts = Counter()
+
+    @settings(phases=[Phase.generate])
+    @given(workflows(), st.data())
+    def compare(steps, data):
+        for step in steps:
+            if step.has_data and any(
+                each.is_gate and each.when and step.id in each.when.reads for each in steps
+            ):
+                step.source = data.draw(st.sampled_from(["mock"] * 6 + ["arg"] * 5 + ["script"]))
+        is_unsafe, report = passes_a_gate_by(steps), explored_with_no_guard(steps)
+        note(f"{text_of(steps)}\n{[each.source for each in steps]}\n{report}")
+        assert not (is_unsafe and report.ok)
+        refused = any("follows gate" in problem for problem in report.problems)
+        verdicts["unsafe" if is_unsafe else "safe", "refused" if refused else "not refused"] += 1
+
+    compare()
+    print(dict(verdicts))
+    assert (
+        verdicts["unsafe", "refused"]
+        and verdicts["safe", "not refused"] > 5 * verdicts["safe", "refused"]
+    )
 
 
 def after_a_backup(on_error, *, gate_has_command=False):

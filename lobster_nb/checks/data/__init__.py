@@ -1,1 +1,1 @@
-"""Warnings that only a run's own data can give. They never change its result."""
+"""The rules that read a run's data. Each takes a fact that the engine reports, and its step."""

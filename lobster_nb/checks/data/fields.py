@@ -1,87 +1,20 @@
-"""The step that a warning is about, as its author wrote it."""
+"""References that find nothing, and whether their author meant them to."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Hashable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from lobster_nb.checks.data.step import WrittenStep
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.engine.context import Missing
 from lobster_nb.language import conditions, js
-from lobster_nb.language.program import Program
 from lobster_nb.language.references import FIELDS, follow
-from lobster_nb.language.step_tree import StepPath
-from lobster_nb.language.workflow import Action, Step
+from lobster_nb.language.step_tree import ResultField
 from lobster_nb.phrases import closest, counted, printable, shortened
-from lobster_nb.tools.calls import CallLog, DataWarning
-from lobster_nb.tools.secrets import Redactor
-
-
-@dataclass(frozen=True)
-class WrittenStep:
-    """A step's place in a run. Nothing is looked up until a warning needs it."""
-
-    path: StepPath
-    programs: tuple[Program, ...]  # its workflow, after those that hold it
-    env: Mapping[str, str]
-    run_redactor: Callable[[], Redactor]
-
-    @property
-    def program(self) -> Program:
-        return self.programs[-1]
-
-    @property
-    def outer(self) -> StepPath:
-        """The `workflow:` steps that lead to its file."""
-        return self.path[: len(self.programs) - 1]
-
-    @property
-    def ids(self) -> StepPath:
-        """Its path within its own file."""
-        return self.path[len(self.programs) - 1 :]
-
-    @property
-    def label(self) -> str:
-        return f"Step `{self.path[-1]}` ({self.program.places[self.ids]})"
-
-    def top_step(self, name: str) -> Step | None:
-        """The step with this id at the top of the same file."""
-        if self.program.workflow:
-            for step in self.program.workflow.steps:
-                if step.id == name:
-                    return step
-        return None
-
-    @cached_property
-    def written(self) -> str:
-        """Its command or pipeline, before any reference is filled in."""
-        holder = self.top_step(self.ids[0])
-        if holder is None:
-            return self.program.text
-        actions: list[Action] = [*holder.children, holder]
-        action = next(each for each in actions if each.id == self.ids[-1])
-        return action.shell or action.pipeline
-
-    def path_of(self, name: str) -> StepPath:
-        """The path of the step that `$name` means here."""
-        places = self.program.places
-        for ids in ((self.ids[0], name), (name,), *places):
-            if ids in places and ids[-1] == name:
-                return (*self.outer, *ids)
-        return self.path
-
-    def hide(self, text: str) -> str:
-        """The text without secrets, including those in the `env:` of steps that made no call."""
-        redactor = self.run_redactor()
-        redactor.learn_variables(self.env)
-        return redactor.text(text)
-
-
-# Why a reference found nothing, and whether its author meant it to.
-
+from lobster_nb.tools.calls import CallLog
 
 # A result has these only when something has happened to its step, so asking is how one finds out.
 _OCCASIONAL = FIELDS - {"id", "stdout", "json"}
@@ -124,8 +57,73 @@ def has_path(value: js.Value, names: list[str]) -> bool:
     return value is not js.UNDEFINED
 
 
-def judge(missing: Missing, gap: Gap, site: WrittenStep, log: CallLog) -> DataWarning | None:
-    """The warning for this gap, unless nothing is a fair answer here."""
+@rule("missing-field", "error", Missing)
+def missing_field(missing: Missing, site: WrittenStep) -> Iterator[Finding]:
+    """A reference finds nothing, or `.json` reads what is not JSON."""
+    gap = find_gap(missing)
+    if gap is None:
+        return
+    source = site.path_of(gap.step)
+    if gap.rest[0] == "details" and ("unwrapped-mock", source) in site.noted:
+        return  # the reference is right, and the mock is at fault
+    # One mistake is one finding, at the first step that makes it: a workflow's `env` would
+    # otherwise repeat it at every step.
+    reference, workflow = f"${missing.step}.{missing.path}", site.program.workflow
+    owner = site.outer if workflow and reference in str(workflow.env) else site.path
+    if not site.is_first(owner, reference, missing.condition, _shape(gap)):
+        return
+    message = _explained(missing, gap, site)
+    if message and site.is_first(owner, reference) and not _some_item_has(missing, site):
+        field = ResultField(source, tuple(missing.path.split(".")))
+        severity = "warning" if _is_optional_response(gap, site) else "error"
+        yield finding_at(site, message, subject=field, severity=severity)
+
+
+@rule("reads-skipped-step", "warning", Missing)
+def reads_skipped_step(missing: Missing, site: WrittenStep) -> Iterator[Finding]:
+    """A step reads the output of a step that was skipped, and so gets nothing."""
+    is_output = missing.path.partition(".")[0] in ("json", "stdout", "response")
+    if missing.condition or not is_output or "skipped" not in missing.scope.results[missing.step]:
+        return
+    name, workflow = missing.step, site.program.workflow
+    is_inherited = workflow and f"${name}." in str(workflow.env)
+    if not is_inherited and site.is_first("skipped", site.path, name):
+        yield finding_at(
+            site,
+            f"`${name}.{missing.path}` is empty, since `{name}` was skipped. To skip this step "
+            f'too, write `when: "!${name}.skipped"`.',
+            subject=name,
+        )
+
+
+def _shape(gap: Gap) -> Hashable:
+    """What a judgement depends on, as opposed to the values, which differ in every round."""
+    if not isinstance(gap.holder, dict):
+        return len(gap.found), type(gap.holder).__name__, bool(gap.holder)
+    return len(gap.found), tuple(gap.holder), bool(gap.holder.get("stdout"))
+
+
+def _some_item_has(missing: Missing, site: WrittenStep) -> bool:
+    """Whether it is a field of a loop's item that another item has."""
+    holder, (source, *field) = site.top_step(site.ids[0]), missing.path.split(".")
+    if not (holder and holder.loop and len(site.ids) > 1 and source == "json"):
+        return False
+    if missing.step != holder.loop.item_var:
+        return False
+    items = missing.scope.evaluate(holder.loop.for_each)
+    return isinstance(items, list) and any(has_path(item, field) for item in items)
+
+
+def _is_optional_response(gap: Gap, site: WrittenStep) -> bool:
+    source = site.top_step(gap.step)
+    form = source.input.responseSchema if source and source.input else None
+    for name in (*gap.found[1:], gap.rest[0]):
+        form = js.field(js.field(form, "properties"), name)
+    return gap.found[:1] == ["response"] and form is not js.UNDEFINED
+
+
+def _explained(missing: Missing, gap: Gap, site: WrittenStep) -> str | None:
+    """What to say of this gap, unless nothing is a fair answer here."""
     source = site.top_step(gap.step)
     if source and gap.found[:1] == ["json"] and _names_child(gap, site):
         # A branch that lost its race, or a loop's step that was skipped, leaves no field.
@@ -134,11 +132,11 @@ def judge(missing: Missing, gap: Gap, site: WrittenStep, log: CallLog) -> DataWa
             return None
         gap = Gap(gap.rest[0], [], result, ["json", *gap.rest[1:]])
     is_probe = _tests_presence(missing)
-    opening = f"{site.label}: `${missing.step}.{missing.path}` finds nothing"
+    opening = f"`${missing.step}.{missing.path}` finds nothing"
     if not gap.found and gap.rest[0] == "json" and "stdout" in gap.holder:
         if is_probe and not js.trim(gap.holder["stdout"]):
             return None
-        return DataWarning("not-json", site.path, f"{opening}, {_why_not_json(gap, site, log)}")
+        return f"{opening}, {_why_not_json(gap, site, site.log)}"
     if not gap.found and gap.rest[0] in FIELDS and source and source.stdin is not js.UNDEFINED:
         return None  # a gate passes its `stdin` on, and that was judged where it was read
     advice = _correction(gap)
@@ -146,7 +144,7 @@ def judge(missing: Missing, gap: Gap, site: WrittenStep, log: CallLog) -> DataWa
         if is_probe or (missing.condition and _is_empty_handed(gap)):
             return None
         advice = _what_is_there(gap)
-    return DataWarning("reference", site.path, f"{opening}. {advice}")
+    return f"{opening}. {advice}"
 
 
 def _names_child(gap: Gap, site: WrittenStep) -> bool:

@@ -1,4 +1,4 @@
-"""Gates whose approver sees nothing on OpenClaw.
+"""What the approver will not see on OpenClaw, and mocks that differ from its gateway.
 
 OpenClaw's `lobster` tool passes on a gate's prompt and `items`, and drops its `preview`. Lobster
 fills `items` only from JSON, so plain text reaches nobody. A `pipeline:` takes the text on its
@@ -8,15 +8,16 @@ fills `items` only from JSON, so plain text reaches nobody. A `pipeline:` takes 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from lobster_nb.checks.data.fields import WrittenStep
-from lobster_nb.engine.context import GateAsked
+from lobster_nb.checks.data.step import WrittenStep
+from lobster_nb.checks.finding import Finding, finding_at, rule
+from lobster_nb.engine.context import GateAsked, Invoked, Succeeded
 from lobster_nb.language import js
 from lobster_nb.language.outline import Outline, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.yaml.document import read_document
-from lobster_nb.tools.calls import LLM_TOOL, Call, DataWarning, Exchange
+from lobster_nb.tools.calls import LLM_TOOL, Call
 from lobster_nb.tools.mocked.mock_responder import as_python
 from lobster_nb.tools.mocked.sample_replies import paths_read
 from lobster_nb.tools.replies import is_wrapped
@@ -26,18 +27,41 @@ _TEXT_AS_ITEM = "`pipeline: head`"
 _GATE_KEYS = ("id", "approval", "when", "condition")
 
 
-def is_blind(request: Mapping[str, js.Value]) -> bool:
+def lacks_items(request: Mapping[str, js.Value]) -> bool:
     """Whether all that there is to approve is in the preview. An empty list hides nothing."""
     preview = js.trim(js.to_text(request.get("preview")))
     return not request.get("items") and bool(preview) and js.parse_or_undefined(preview) != []
 
 
-def blind_warning(asked: GateAsked, site: WrittenStep) -> DataWarning:
-    text = (
-        f"{site.label}: on OpenClaw the approver sees only the question, because its `lobster` "
-        f"tool drops the `preview` and this gate has no `items`. {_way_out(asked, site)}"
-    )
-    return DataWarning("blind", site.path, text)
+@rule("gate-without-items", "error", GateAsked)
+def gate_without_items(asked: GateAsked, site: WrittenStep) -> Iterator[Finding]:
+    """A gate's data is plain text, which OpenClaw does not pass on to the approver."""
+    if lacks_items(asked.request):
+        yield finding_at(
+            site,
+            "on OpenClaw the approver sees only the question, because its `lobster` tool drops "
+            f"the `preview` and this gate has no `items`. {_way_out(asked, site)}",
+        )
+
+
+@rule("question-replaced", "error", GateAsked)
+def question_replaced(asked: GateAsked, site: WrittenStep) -> Iterator[Finding]:
+    """A `prompt` field in a gate's data takes the place of the author's question."""
+    step = site.top_step(site.ids[0])
+    assert step
+    written = step.approval.get("prompt") if isinstance(step.approval, dict) else step.approval
+    if (
+        step.approval != "required"
+        and isinstance(written, str)
+        and written != asked.request["prompt"]
+    ):
+        does_work = step.shell or step.pipeline or step.workflow or step.parallel
+        yield finding_at(
+            site,
+            "the approver does not see your question, because a `prompt` field in the step's "
+            f"{'output' if does_work else '`stdin`'} replaces it. Rename that field, or put the "
+            "data in a list.",
+        )
 
 
 def _way_out(asked: GateAsked, site: WrittenStep) -> str:
@@ -74,32 +98,29 @@ _PASS_ITEMS_ON = ("head", "json", "table", "approve")
 _LONGEST_SHOWN = 120
 
 
-def bare_reply(exchange: Exchange) -> js.Value:
-    """What a tool's mock gave without the wrapping, or else UNDEFINED. A model's gets wrapped."""
-    reply = exchange.reply
-    if exchange.origin != "mocked" or exchange.call.tool in (None, LLM_TOOL):
-        return js.UNDEFINED
-    if reply is None or reply.exit_code:
-        return js.UNDEFINED
+@rule("unwrapped-mock", "warning", Succeeded, Invoked)
+def unwrapped_mock(_: object, site: WrittenStep) -> Iterator[Finding]:
+    """The workflow reads fields of a tool's mock that a real gateway wraps in `details`."""
+    latest = site.calls[-1] if site.calls else None
+    if latest is None or latest.origin != "mocked" or latest.call.tool in (None, LLM_TOOL):
+        return
+    call, reply = latest.call, latest.reply
+    if reply is None or reply.exit_code or not site.is_first("tool", site.path, call.tool):
+        return
     value = js.parse_or_undefined(reply.stdout)
-    return js.UNDEFINED if is_wrapped(value) else value
-
-
-def bare_warning(call: Call, value: js.Value, site: WrittenStep) -> DataWarning | None:
-    """The warning for this bare reply, unless nothing reads a field of it."""
-    advice = _reading(call, value, site)
+    advice = None if value is js.UNDEFINED or is_wrapped(value) else _reading(call, value, site)
     if advice is None:
-        return None
+        return
+    site.noted.add(("unwrapped-mock", site.path))
     # Secrets go before the value is respelled, which could disguise one.
     shown = js.parse_or_undefined(site.hide(js.stringify(value)))
-    literal = "…"
-    if shown is not js.UNDEFINED and len(as_python(shown)) <= _LONGEST_SHOWN:
-        literal = as_python(shown)
-    text = (
-        f"{site.label}: a real gateway wraps the reply of `{call.tool}` in `{{content, details}}`, "
-        f"and its mock does not. Give the mock `details={literal}` in place of `json=`{advice}."
+    is_short = shown is not js.UNDEFINED and len(as_python(shown)) <= _LONGEST_SHOWN
+    yield finding_at(
+        site,
+        f"a real gateway wraps the reply of `{call.tool}` in `{{content, details}}`, and its mock "
+        f"does not. Give the mock `details={as_python(shown) if is_short else '…'}` in place of "
+        f"`json=`{advice}.",
     )
-    return DataWarning("bare", site.path, site.hide(text))
 
 
 def _reading(call: Call, value: js.Value, site: WrittenStep) -> str | None:

@@ -1,4 +1,4 @@
-"""Failures that a script runs past.
+"""What goes wrong inside a script that ends well: failures that it runs past, and damaged data.
 
 The log says that a call failed and that another came after it. Only the script's text can say
 whether that was meant, so each call is traced to the commands that could have made it. A call that
@@ -9,43 +9,86 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator
 
-from lobster_nb.checks.data.fields import WrittenStep
+from lobster_nb.checks.data.step import WrittenStep
+from lobster_nb.checks.finding import Finding, finding_at, rule
+from lobster_nb.engine.context import Succeeded
 from lobster_nb.language.shell.programs import (
     Start,
     inline_script_index,
     read_text,
     reads_the_clock,
 )
-from lobster_nb.language.shell.scan import LOOPS, PIPES, Statement
-from lobster_nb.language.shell.script import Script
-from lobster_nb.tools.calls import Call, DataWarning, Exchange
+from lobster_nb.language.shell.scan import LOOPS, PIPES, ShellWord, Statement
+from lobster_nb.language.shell.script import Script, read_script
+from lobster_nb.tools.calls import Call, Exchange
 
 _READS_STATUS = re.compile(r"\$\{?(\?|PIPESTATUS)")
 _GOES_ON_BY_CHOICE = re.compile(r"\bset +\+[a-z]*e")
 
 
-def has_failed(exchange: Exchange) -> bool:
-    return exchange.reply is not None and exchange.reply.exit_code != 0
+# The escapes that the `echo` of `sh` acts on, on Linux and on macOS.
+_ECHO_ESCAPE = re.compile(r"\\[\\abcfnrtv0]")
 
 
-def find_swallowed(
-    text: str, exchanges: Sequence[Exchange], site: WrittenStep
-) -> Iterator[DataWarning]:
-    """A warning for each unhandled failure among the calls of one script that ended well."""
-    calls = [each for each in exchanges if _is_in_sequence(each)]
+@rule("swallowed-failure", "error", Succeeded)
+def swallowed_failure(success: Succeeded, site: WrittenStep) -> Iterator[Finding]:
+    """A call fails, and its script goes on and ends ok."""
+    if not any(each.reply and each.reply.exit_code for each in site.calls):
+        return
+    text = success.command.script or shlex.join(success.command.argv)
+    calls = [each for each in site.calls if _is_in_sequence(each)]
     last_made = {_identity(each.call): index for index, each in enumerate(calls)}
-    for index, failed in enumerate(calls[:-1]):
+    for index, failed in enumerate(calls):
         is_retried = last_made[_identity(failed.call)] > index
-        if is_retried or not has_failed(failed):
+        if is_retried or not (failed.reply and failed.reply.exit_code):
             continue
-        later = calls[index + 1].call
-        advice = _advice(text, failed.call, later)
-        if advice:
-            names = f"`{_name(failed.call, site)}` fails, `{_name(later, site)}` still runs"
-            words = f"{site.label}: after {names}, and the step ends ok. {advice}"
-            yield DataWarning("swallowed", site.path, words)
+        later = calls[index + 1].call if index + 1 < len(calls) else None
+        if advice := _advice(text, failed.call, later):
+            follows = f"`{_name(later, site)}` still runs" if later else "the script goes on"
+            opening = f"after `{_name(failed.call, site)}` fails, {follows}"
+            # The subject says whether another call was made, which is the worse case.
+            subject = _name(failed.call, site), later is not None
+            yield finding_at(site, f"{opening}, and the step ends ok. {advice}", subject=subject)
+
+
+@rule("echo-damages-data", "error", Succeeded)
+def echo_damages_data(success: Succeeded, site: WrittenStep) -> Iterator[Finding]:
+    """`echo` is given data with a backslash escape in it, which `sh` turns into other text."""
+    text = success.command.script or ""
+    if "echo" not in text or "bash" in site.env.get("LOBSTER_SHELL", ""):
+        return
+    script = read_script(text)
+    inputs = [success.command.stdin, *(each.reply.stdout for each in site.calls if each.reply)]
+    for command in script.commands:
+        for word in command.words[1:] if command.name == "echo" else ():
+            escape = _ECHO_ESCAPE.search("\n".join(_data_in(word, script, inputs, site)))
+            if escape and site.is_first("echo", site.path):
+                shown = word.text if word.text in site.written else '"$VALUE"'
+                yield finding_at(
+                    site,
+                    f"`echo` turns the `{escape[0]}` in its data into other text, which breaks "
+                    f"JSON. Write `printf '%s\\n' {shown}`.",
+                )
+
+
+def _data_in(
+    word: ShellWord, script: Script, inputs: list[str], site: WrittenStep
+) -> Iterator[str]:
+    """What the word holds that its author did not type."""
+    if word.text not in site.written and not _ECHO_ESCAPE.search(site.written):
+        yield word.unquoted  # Lobster pasted it in
+    if re.search(r"\$\([^|()]*\)", word.text):
+        yield from inputs
+    for name, start, _ in script.variables:
+        if not word.start <= start < word.end:
+            continue
+        if name not in script.assignments:
+            yield site.env.get(name, "")
+        elif re.search(rf'\b{name}="?\$\((?!jq)[^|()]*\)|\bread -r {name}\b', script.text):
+            yield from inputs  # no filter stands between
 
 
 def _is_in_sequence(exchange: Exchange) -> bool:
@@ -76,13 +119,13 @@ def _name(call: Call, site: WrittenStep) -> str:
     return name
 
 
-def _advice(text: str, failed: Call, later: Call) -> str | None:
+def _advice(text: str, failed: Call, later: Call | None) -> str | None:
     """How to make the script stop at the failure, or None if it goes on by design."""
     if _GOES_ON_BY_CHOICE.search(text):
         return None
     starts = [each for each in read_text(text).starts if each.script.text == text]
     places = [each.statement for each in starts if _could_make(each, failed)]
-    next_places = [each.statement for each in starts if _could_make(each, later)]
+    next_places = [each.statement for each in starts if later and _could_make(each, later)]
     if not places:
         for start in starts:  # it may have been made in the text of an `sh -c`
             index = inline_script_index(start.written)
@@ -96,6 +139,13 @@ def _advice(text: str, failed: Call, later: Call) -> str | None:
     is_handled = any(_is_handled(starts[0].script, place) for place in places)
     if not feeds_later and (is_handled or _starts_next_round(places, next_places)):
         return None
+    if (
+        later is None
+        and not pipe
+        and len(around) > 1
+        and any(each.keyword in LOOPS for each in around)
+    ):
+        return None  # one item of many, as in the rounds before
     if pipe:
         return (
             "A pipe fails only if its last command does, even with `set -e`. "

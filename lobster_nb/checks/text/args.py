@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.checks.text.pasting import how_to_write
 from lobster_nb.engine.stages import BUILT_IN
@@ -57,7 +57,7 @@ def _in_shell_text(text: Text, index: int) -> bool:
 
 
 @rule("unknown-arg", "error")
-def unknown_arg(linted: LintedText) -> Iterator[Fault]:
+def unknown_arg(linted: LintedText) -> Iterator[Finding]:
     """A name is used as an arg, but no such arg is declared, so it is empty."""
     variables = _by_variable(linted)
     for text in linted.texts:
@@ -73,7 +73,7 @@ def unknown_arg(linted: LintedText) -> Iterator[Fault]:
         full = "LOBSTER_ARG_" + re.sub("^(LOBSTER_)?(ARGS?_)?", "", name)
         if full in variables and name not in (full, *_AMBIENT, *linted.args, "LOBSTER_ARGS_JSON"):
             message = f'Lobster sets no `${name}`. For the arg, write `"${full}"`.'
-            yield Fault(offset, message, severity="warning")
+            yield finding_at(offset, message, severity="warning")
 
 
 def _unset_variables(linted: LintedText) -> Iterator[tuple[str, int]]:
@@ -86,7 +86,7 @@ def _unset_variables(linted: LintedText) -> Iterator[tuple[str, int]]:
                 yield use.name, shell.offset_of(use.start - 1)
 
 
-def _unknown_in_braces(linted: LintedText, text: Text) -> Iterator[Fault]:
+def _unknown_in_braces(linted: LintedText, text: Text) -> Iterator[Finding]:
     """Each `${name}` that looks like an arg and is none.
 
     The shell has the same spelling for its variables, so a name in capitals is let through. So is,
@@ -108,21 +108,21 @@ def _unknown_in_braces(linted: LintedText, text: Text) -> Iterator[Fault]:
         if meant and (text.is_shell or text.key == "pipeline"):
             advice = how_to_write(linted, text, match.start(), f"${{{meant}}}")
             message = f"No arg gives `{match[0]}` a value. Did you mean `{meant}`? {advice}"
-            yield Fault(offset, message)
+            yield finding_at(offset, message)
         else:
             yield _undeclared(offset, match[0], meant and f"${{{meant}}}")
 
 
-def _undeclared(offset: int, written: str, meant: str | None) -> Fault:
+def _undeclared(offset: int, written: str, meant: str | None) -> Finding:
     """An error if a declared arg was meant. Otherwise a warning, as a caller may pass any arg."""
     if meant:
-        return Fault(offset, f"No arg gives `{written}` a value. Did you mean `{meant}`?")
+        return finding_at(offset, f"No arg gives `{written}` a value. Did you mean `{meant}`?")
     message = f"`{written}` has no value unless the caller passes one. Declare it under `args`."
-    return Fault(offset, message, severity="warning")
+    return finding_at(offset, message, severity="warning")
 
 
 @rule("arg-value", "warning")
-def arg_value(linted: LintedText) -> Iterator[Fault]:
+def arg_value(linted: LintedText) -> Iterator[Finding]:
     """An arg has no default, or one that does not survive being turned into text."""
     variables = _by_variable(linted)
     # An arg that no text reads cannot arrive wrongly.
@@ -136,25 +136,25 @@ def arg_value(linted: LintedText) -> Iterator[Fault]:
             continue
         if default is None:
             message = f"If the caller leaves `{name}` out, the run goes on with it empty. Add a `default`."
-            yield Fault(
+            yield finding_at(
                 linted.outline.root.fields["args"].keys[name].start, message, severity="hint"
             )
         elif default.value is None:
-            yield Fault(
+            yield finding_at(
                 default.start, f'`{name}` arrives as the text "null". For nothing, write `""`.'
             )
         elif any(isinstance(part.value, dict) for part in default.walk()):
             message = f'`{name}` arrives as "[object Object]". Read it from `$LOBSTER_ARGS_JSON`.'
-            yield Fault(default.start, message)
+            yield finding_at(default.start, message)
 
 
 @rule("invented-variable", "error")
-def invented_variable(linted: LintedText) -> Iterator[Fault]:
+def invented_variable(linted: LintedText) -> Iterator[Finding]:
     """Shell text reads a step's result from a variable that Lobster does not set."""
     for text in linted.texts:
         for match, offset in text.finditer(_STEP_VARIABLE):
             if not _is_set(linted, text, match[0]):
-                yield Fault(
+                yield finding_at(
                     offset,
                     f"Lobster never sets `{match[0]}`, so it is empty. "
                     "Pass a result in with `stdin: $step.stdout`, or through `env:`.",
@@ -165,16 +165,18 @@ def invented_variable(linted: LintedText) -> Iterator[Fault]:
         step = guess[1].lower() if guess else name
         if step in linted.outline.by_id and name not in linted.args:
             message = f"Lobster sets no `${name}`. Pass the result in with `stdin: ${step}.stdout`."
-            yield Fault(offset, message, severity="warning")
+            yield finding_at(offset, message, severity="warning")
 
 
 @rule("dropped-env", "error")
-def dropped_env(linted: LintedText) -> Iterator[Fault]:
+def dropped_env(linted: LintedText) -> Iterator[Finding]:
     """An `env:` value is not text, so Lobster leaves the variable unset."""
     for holder in linted.workflow_and_steps:
         env = holder.fields.get("env")
         if env and env.value and not isinstance(env.value, dict):
-            yield Fault(env.start, "Lobster reads `env` only as a mapping. Write `NAME: value`.")
+            yield finding_at(
+                env.start, "Lobster reads `env` only as a mapping. Write `NAME: value`."
+            )
         for name, node in holder.entries("env").items():
             if isinstance(node.value, str) or name == "<<":  # `unknown-key` reports a merge
                 continue
@@ -183,24 +185,26 @@ def dropped_env(linted: LintedText) -> Iterator[Fault]:
                 # Quote what was typed and not its value, so that `1.10` does not become `1.1`.
                 written = (node.anchor or node).written
                 edits = [splice.set_value(node, written)]
-                yield Fault(node.start, f'{effect} Write `"{written}"`.', edits)
+                yield finding_at(node.start, f'{effect} Write `"{written}"`.', edits)
             else:
-                yield Fault(node.start, f"{effect} Put it in quotes.")
+                yield finding_at(node.start, f"{effect} Put it in quotes.")
 
 
 @rule("variable-not-expanded", "error")
-def variable_not_expanded(linted: LintedText) -> Iterator[Fault]:
+def variable_not_expanded(linted: LintedText) -> Iterator[Finding]:
     """A `$VARIABLE` stands where no shell reads it, so it stays as typed."""
     variables = _by_variable(linted)
     for text in (*linted.texts, *_folders(linted)):
         if text.is_shell or text.key == "when":
             continue
         if text.key == "cwd" and text.node.value.startswith("~"):
-            yield Fault(
+            yield finding_at(
                 text.node.start, "Lobster does not expand `~` in `cwd`. Write the full path."
             )
         if text.key == "env" and re.fullmatch(r"\$\([a-z].*\)", text.node.value):
-            yield Fault(text.node.start, "No shell runs this `$(…)`. Move it into the command.")
+            yield finding_at(
+                text.node.start, "No shell runs this `$(…)`. Move it into the command."
+            )
         for match, offset in text.finditer(_VARIABLE):
             name = match[1] or match[2]
             is_lobsters = match[1] in linted.args or (match[3] and name in linted.outline.names)
@@ -221,7 +225,7 @@ def _folders(linted: LintedText) -> Iterator[Text]:
 
 def _unexpanded(
     linted: LintedText, text: Text, match: re.Match[str], offset: int, arg: str | None
-) -> Iterator[Fault]:
+) -> Iterator[Finding]:
     """The fault of a `$name` outside shell text, if it means this arg or looks like a variable."""
     name, value = match[1] or match[2], text.node.value
     # A pipeline may hand `$name` to a program that has variables of its own.
@@ -231,13 +235,13 @@ def _unexpanded(
         meant = f"${{{arg}}}"
         edits = text.replace(match, meant + (match[3] or "")) if ARG.fullmatch(meant) else []
         advice = how_to_write(linted, text, match.start(), meant)
-        yield Fault(offset, f"Lobster leaves `${name}` as typed here. {advice}", edits)
+        yield finding_at(offset, f"Lobster leaves `${name}` as typed here. {advice}", edits)
         return
     # In a longer text for a program to read, or inside a word, a `$` is probably meant as it is.
     is_prose = text.key in ("stdin", "args") and value.strip() != match[0]
     is_inside_a_word = value[: match.start()][-1:].isalnum()
     if name.isupper() and not (is_prose or is_inside_a_word):
-        yield Fault(
+        yield finding_at(
             offset,
             f"Lobster leaves `${name}` as typed here. Read it in shell text, which inherits it.",
         )

@@ -9,23 +9,27 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.gates import can_be_passed
 from lobster_nb.checks.text.linted_text import LintedText, Text
-from lobster_nb.language import js
+from lobster_nb.language import js, schema
 from lobster_nb.language.conditions import (
     COMPARISONS,
     Constant,
     Expression,
     Operation,
     Reference,
+    evaluate,
     walk,
 )
 from lobster_nb.language.outline import StepOutline
-from lobster_nb.language.references import ARG, REFERENCE
+from lobster_nb.language.references import ARG, REFERENCE, Scope
 from lobster_nb.language.source import SourceError
 
+_PLAIN_VALUES: list[js.Value] = [None, True, False, 0, 1, "", "other", "another value", [], {}]
+_HARD_TO_SAMPLE = re.compile(r'"(pattern|multipleOf|\$ref|if|not|oneOf|anyOf|allOf)":')
 # The fields of a result that are either true or missing.
 _FLAGS = ("approved", "skipped", "error")
 # Signs that a command's output does not end with a newline, and the sign that it surely does.
@@ -34,11 +38,11 @@ _ENDS_WITH_ECHO = re.compile(r"\becho [^|\n]*(\s*(fi|esac|done))*\s*$")
 
 
 @rule("bad-condition", "error")
-def bad_condition(linted: LintedText) -> Iterator[Fault]:
+def bad_condition(linted: LintedText) -> Iterator[Finding]:
     """A condition is outside Lobster's grammar, so the run fails when it gets there."""
     for step in linted.steps:
         if step.condition and not isinstance(step.condition.value, str | bool | None):
-            yield Fault(
+            yield finding_at(
                 step.condition.start, "The run fails here. A condition is text, true or false."
             )
     for text, parsed in linted.conditions:
@@ -46,7 +50,7 @@ def bad_condition(linted: LintedText) -> Iterator[Fault]:
         if isinstance(parsed, SourceError) and not text.node.tag:
             offset = text.node.offset_of(parsed.offset)
             if not re.compile(r"\[\d+\]").match(text.node.value, parsed.offset):
-                yield Fault(offset, f"The run fails here. {parsed.message}")
+                yield finding_at(offset, f"The run fails here. {parsed.message}")
 
 
 def _comparisons(expression: Expression) -> Iterator[tuple[Reference, str, js.Value]]:
@@ -73,7 +77,7 @@ def _readable(linted: LintedText) -> Iterator[tuple[Text, Expression]]:
 
 
 @rule("constant-condition", "error")
-def constant_condition(linted: LintedText) -> Iterator[Fault]:
+def constant_condition(linted: LintedText) -> Iterator[Finding]:
     """A comparison comes out the same whatever the steps do."""
     for text, expression in _readable(linted):
         for reference, sign, value in _comparisons(expression):
@@ -82,20 +86,20 @@ def constant_condition(linted: LintedText) -> Iterator[Fault]:
                 continue
             fault = _why_constant(linted, owner, reference, sign, value)
             if fault:
-                yield fault._replace(offset=text.node.offset_of(reference.offset))
+                yield replace(fault, offset=text.node.offset_of(reference.offset))
         yield from _contradictions(text, expression)
         if isinstance(expression, Reference) and expression.path == "stdout":
             owner = linted.resolve(expression.step, text.step)
             if owner and owner.shell and re.search(r"""echo ["']?(false|0)\b""", owner.shell.value):
                 message = f'Any text counts as true, "false" too. Test `${owner.id}.json`.'
-                yield Fault(text.node.start, message)
+                yield finding_at(text.node.start, message)
 
 
 def _is_equality(part: Expression) -> bool:
     return isinstance(part, Operation) and part.sign == "=="
 
 
-def _contradictions(text: Text, expression: Expression) -> Iterator[Fault]:
+def _contradictions(text: Text, expression: Expression) -> Iterator[Finding]:
     """Each place where `&&` needs a reference to equal a second, different value."""
     wanted: dict[tuple[str, str], js.Value] = {}
     for part in _conjuncts(expression):
@@ -105,12 +109,12 @@ def _contradictions(text: Text, expression: Expression) -> Iterator[Fault]:
             first_value = wanted.setdefault((reference.step, reference.path), value)
             if not js.same(first_value, value):
                 message = "One value cannot equal both, so the step never runs. Did you mean `||`?"
-                yield Fault(text.node.offset_of(reference.offset), message)
+                yield finding_at(text.node.offset_of(reference.offset), message)
 
 
 def _why_constant(
     linted: LintedText, owner: StepOutline, reference: Reference, sign: str, value: js.Value
-) -> Fault | None:
+) -> Finding | None:
     """The fault, if what the reference can hold settles the comparison. The caller sets its offset."""
     # The field's name tells its type: `stdout` is text, and the flags are true or missing.
     # `json` can hold anything, so there only a constant that suits no value is reported.
@@ -118,7 +122,7 @@ def _why_constant(
     if isinstance(value, str):
         inner = ARG.search(value) or REFERENCE.search(value)
         if inner and (inner[1] in linted.args or inner[1] in linted.outline.names):
-            return Fault(
+            return finding_at(
                 0, f"`{inner[0]}` is not expanded inside a condition's quotes. Compare two steps."
             )
     if sign in js.ORDERINGS:
@@ -127,15 +131,15 @@ def _why_constant(
         )
         if is_number:
             return None
-        return Fault(0, f"`{sign}` holds only between numbers. Use `==` or `jq`.")
+        return finding_at(0, f"`{sign}` holds only between numbers. Use `==` or `jq`.")
     waits_for_rejection = (reference.path, value) == ("approved", False)  # see `rejection-branch`
     if reference.path in _FLAGS and value is not True and not waits_for_rejection:
-        return Fault(
+        return finding_at(
             0,
             f'`{name}` is true or missing, never {js.stringify(value)}. Write `{name}` or "!{name}".',
         )
     if reference.path == "stdout" and not isinstance(value, str):
-        return Fault(
+        return finding_at(
             0,
             f"`{name}` is text, which never equals {js.stringify(value)}. Use `${reference.step}.json`.",
         )
@@ -144,7 +148,7 @@ def _why_constant(
     return None
 
 
-def _trailing_newline(owner: StepOutline, name: str) -> Fault | None:
+def _trailing_newline(owner: StepOutline, name: str) -> Finding | None:
     """The fault of comparing a command's output with text that has no newline.
 
     Lobster does not trim `stdout`. Most programs end with a newline, but only of `echo` do we
@@ -157,8 +161,75 @@ def _trailing_newline(owner: StepOutline, name: str) -> Fault | None:
         f"Print with `printf %s`, or print JSON and compare `${owner.id}.json`."
     )
     if _ENDS_WITH_ECHO.search(owner.shell.value):
-        return Fault(0, message)
-    return Fault(0, message, severity="warning")
+        return finding_at(0, message)
+    return finding_at(0, message, severity="warning")
+
+
+@rule("any-response-passes", "error")
+def any_response_passes(linted: LintedText) -> Iterator[Finding]:
+    """A condition on an input gate's response holds for every response that the gate accepts."""
+    for text, expression in _readable(linted):
+        by_gate: dict[str, list[Expression]] = {}
+        for part in _conjuncts(expression):
+            references = [each for each in walk(part) if isinstance(each, Reference)]
+            if len({each.step for each in references}) == 1 and all(
+                each.path.split(".")[0] == "response" for each in references
+            ):
+                by_gate.setdefault(references[0].step, []).append(part)
+        for name, parts in by_gate.items():
+            gate, tested = linted.resolve(name, text.step), Operation("&&", tuple(parts))
+            form = js.field(gate.get("input"), "responseSchema") if gate else None
+            # After a gate that can be skipped, the condition may be there to tell if it was asked.
+            scopes = [Scope({}, {name: {"skipped": True}})] if gate and gate.condition else []
+            responses = _responses_to_try(form, tested)
+            scopes += [Scope({}, {name: {"response": each}}) for each in responses]
+            if responses and all(js.truthy(evaluate(tested, scope)) for scope in scopes):
+                first = next(each for each in walk(tested) if isinstance(each, Reference))
+                field = js.field(js.field(form, "properties"), first.path.partition(".")[2])
+                choice = next(iter(schema.choices_of(field or form)), True)
+                yield finding_at(
+                    text.node.offset_of(first.offset),
+                    f"Every response that `{name}` accepts meets this, so the step runs whatever is "
+                    f"answered. Test the value, as in `${name}.{first.path} == {js.stringify(choice)}`.",
+                )
+
+
+def _responses_to_try(form: js.Value, tested: Expression) -> list[js.Value]:
+    """Valid responses with each kind of value in the tested fields. None if we cannot tell them."""
+    if (
+        not isinstance(form, dict)
+        or schema.fault_in(form)
+        or _HARD_TO_SAMPLE.search(js.stringify(form))
+    ):
+        return []
+    literals = [each.value for each in walk(tested) if isinstance(each, Constant)]
+    near = [each + step for each in literals if js.is_number(each) for step in (-1, -0.5, 0.5, 1)]
+    responses = [schema.sample_of(form)]
+    for path in {each.path for each in walk(tested) if isinstance(each, Reference)}:
+        names = path.split(".")[1:]
+        field = js.field(form.get("properties"), names[0]) if names else form
+        if len(names) > 1:
+            return []
+        values = [
+            *schema.choices_of(field),
+            schema.sample_of(field),
+            *literals,
+            *near,
+            *_PLAIN_VALUES,
+        ]
+        values += [field[key] for key in ("minimum", "maximum") if key in (field or {})]
+        if names and isinstance(responses[0], dict):
+            absent = [
+                {key: item for key, item in each.items() if key != names[0]} for each in responses
+            ]
+            values = [
+                *absent,
+                *(each | {names[0]: value} for each in responses for value in values),
+            ]
+        responses = [each for each in values if not schema.violations(form, each)][:500]
+        if not responses:
+            break
+    return responses
 
 
 def _denied(part: Expression) -> Reference | None:
@@ -186,7 +257,7 @@ def _first_tested(part: Expression, tests: list[tuple[str, bool]]) -> Reference 
 
 
 @rule("rejection-branch", "error")
-def rejection_branch(linted: LintedText) -> Iterator[Fault]:
+def rejection_branch(linted: LintedText) -> Iterator[Finding]:
     """A step waits for a rejection, but a rejection ends the run."""
     for text, expression in _readable(linted):
         for part in _conjuncts(expression):
@@ -199,7 +270,7 @@ def rejection_branch(linted: LintedText) -> Iterator[Fault]:
             # A gate that was skipped or failed leaves `approved` missing, so testing for "not
             # true" makes sense after such a gate. `== false` never holds, even then.
             if _is_equality(part) or not can_be_passed(gate):
-                yield Fault(
+                yield finding_at(
                     text.node.offset_of(reference.offset),
                     f"Rejecting `{gate.id}` cancels the whole run, so this step never runs. "
                     'Let the caller handle `status: "cancelled"`.',
@@ -207,7 +278,7 @@ def rejection_branch(linted: LintedText) -> Iterator[Fault]:
 
 
 @rule("loop-over-text", "error")
-def loop_over_text(linted: LintedText) -> Iterator[Fault]:
+def loop_over_text(linted: LintedText) -> Iterator[Finding]:
     """`for_each` is given text, and it takes only a list."""
     for text in linted.texts:
         if text.key != "for_each":
@@ -220,4 +291,4 @@ def loop_over_text(linted: LintedText) -> Iterator[Fault]:
         else:
             continue
         message = f"This is text, so the loop fails. Name a list, as in `${source}.json`."
-        yield Fault(text.node.start, message)
+        yield finding_at(text.node.start, message)

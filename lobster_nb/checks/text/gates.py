@@ -9,18 +9,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from lobster_nb import files
-from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.engine.gates import APPROVER_VARIABLE
+from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError
-from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.outline import StepOutline, shell_texts, stages_of
 from lobster_nb.language.shell.programs import only_prints
 from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.versions import STABLE, version_key
 
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")
@@ -28,24 +32,24 @@ _MEANS_YES = ("yes", "on", "true", "y", "always", "manual", "require", "Required
 
 
 @rule("approval-value", "error")
-def approval_value(linted: LintedText) -> Iterator[Fault]:
+def approval_value(linted: LintedText) -> Iterator[Finding]:
     """`approval` has a value that does not mean what it says."""
     for step in linted.steps:
         node = step.node.fields.get("approval")
         if node is None or isinstance(node.value, bool | dict):
             continue
         if not step.is_gate:
-            yield Fault(
+            yield finding_at(
                 node.start, "With this value there is no gate. Write `required` or a prompt."
             )
         elif node.value.lower() in _MEANS_NO:
-            yield Fault(
+            yield finding_at(
                 node.start,
                 f'The run pauses here and asks "{node.value}". For no gate, write `false`.',
             )
         elif node.value in _MEANS_YES and "prompt" not in step.node.fields:
             message = f'The approver is asked "{node.value}". Write `required` or a question.'
-            yield Fault(node.start, message, severity="warning")
+            yield finding_at(node.start, message, severity="warning")
 
 
 def can_be_passed(gate: StepOutline) -> bool:
@@ -78,7 +82,7 @@ def _first_unchecked_step(linted: LintedText, gate: StepOutline) -> StepOutline 
 
 
 @rule("gate-fails-open", "error")
-def gate_fails_open(linted: LintedText) -> Iterator[Fault]:
+def gate_fails_open(linted: LintedText) -> Iterator[Finding]:
     """A gate can be passed without anyone being asked, and a later step does not check."""
     for gate in linted.steps:
         if not (gate.is_gate and can_be_passed(gate)):
@@ -86,38 +90,63 @@ def gate_fails_open(linted: LintedText) -> Iterator[Fault]:
         step = _first_unchecked_step(linted, gate)
         if step is None:
             continue
-        outcome = (
-            f"nobody is asked and `{step.id}` still runs. Give it `when: ${gate.id}.approved`."
-        )
+        known: dict[str, Any] = {"subject": step.path, "waived_in": [gate.path, step.path]}
         if gate.get("on_error") == "continue":
-            fault = Fault(gate.node.keys["on_error"].start, f"If this step fails, {outcome}")
-            if not gate.does_work:  # a gate that runs nothing seldom fails
-                fault = fault._replace(severity="warning")
-            yield fault
+            yield finding_at(
+                gate.node.keys["on_error"].start,
+                f"If this step fails, nobody is asked and `{step.id}` still runs. Remove `on_error` "
+                f"here. Or give `{step.id}`, on line {linted.source.place(step.node.start).line}, "
+                f"`when: ${gate.id}.approved`.",
+                severity="error"
+                if gate.does_work
+                else "warning",  # one that runs nothing seldom fails
+                **known,
+            )
         elif gate.condition:
-            yield Fault(gate.condition.start, f"If this is false, {outcome}", severity="warning")
+            message = (
+                f"If `{gate.id}` is skipped, nobody is asked and this step still runs. Give it "
+                f"`when: ${gate.id}.approved`."
+            )
+            yield finding_at(step.node.start, message, severity="warning", **known)
 
 
 @rule("gate-after-the-act", "warning")
-def gate_after_the_act(linted: LintedText) -> Iterator[Fault]:
+def gate_after_the_act(linted: LintedText) -> Iterator[Finding]:
     """The last step runs a program and then asks, when there is nothing left to stop."""
     last = next((step for step in reversed(linted.steps) if step.role == "step"), None)
-    if last is None or not (last.is_gate and last.shell):
+    if last is None or not last.is_gate:
         return
-    for command in read_script(last.shell.value).commands:
-        argv = [word.literal or word.text for word in command.words]
-        # Builtins and filters are taken to prepare what the approver is shown.
-        if argv[0] not in BUILTINS and not only_prints(argv):
-            yield Fault(
-                last.node.keys["approval"].start,
-                f"Lobster runs `{argv[0]}` first and asks afterwards, so rejecting stops nothing. "
-                "Put the gate in a step before this one.",
-            )
-            return
+    for name in islice(_acts_of(last), 1):
+        yield finding_at(
+            last.node.keys["approval"].start,
+            f"Lobster runs `{name}` first and asks afterwards, so rejecting stops nothing. "
+            "Put the gate in a step before this one.",
+            fails_a_test=True,
+            waived_in=[last.path],
+        )
+
+
+def _acts_of(step: StepOutline) -> Iterator[str]:
+    """Builtins, filters and a model are taken to prepare what the approver is shown."""
+    for shell in shell_texts(step):
+        for command in read_script(shell.text).commands:
+            argv = [word.literal or word.text for word in command.words]
+            if argv[0] not in BUILTINS and not only_prints(argv):
+                yield argv[0]
+    tools = [stage.option("tool") for stage in stages_of(step) if stage.name in INVOKE_STAGES]
+    yield from (str(tool) for tool in (step.get("tool"), *tools) if tool not in (None, "llm-task"))
+    for stage in stages_of(step):
+        words = [word.value for word in stage.positional]
+        if stage.name == "gog.gmail.send":
+            yield stage.name
+        elif stage.name == "exec" and words and not stage.shell_word and not only_prints(words):
+            yield words[0]
+    for branch in step.children():
+        yield from _acts_of(branch)
 
 
 @rule("gate-shows-nothing", "hint")
-def gate_shows_nothing(linted: LintedText) -> Iterator[Fault]:
+def gate_shows_nothing(linted: LintedText) -> Iterator[Finding]:
     """The approver gets a prompt and no data."""
     latest_result = None
     for step in linted.steps:
@@ -127,7 +156,7 @@ def gate_shows_nothing(linted: LintedText) -> Iterator[Fault]:
             advice = "`items` under `approval`"
             if latest_result:
                 advice = f"`stdin: ${latest_result}.json`"
-            yield Fault(
+            yield finding_at(
                 step.node.keys["approval"].start,
                 f"On OpenClaw the approver sees only the prompt. Add {advice}.",
             )
@@ -137,23 +166,24 @@ def gate_shows_nothing(linted: LintedText) -> Iterator[Fault]:
 
 
 @rule("gate-needs-a-name", "warning")
-def gate_needs_a_name(linted: LintedText) -> Iterator[Fault]:
+def gate_needs_a_name(linted: LintedText) -> Iterator[Finding]:
     """A gate must know who approves, which OpenClaw's `lobster` tool cannot tell it."""
     for step in linted.steps:
         for key, node in step.node.entries("approval").items():
             names_one = key in ("required_approver", "requiredApprover") and node.value
             wants_another = key in ("require_different_approver", "requireDifferentApprover")
             if names_one or (wants_another and node.value is True):
-                yield Fault(
+                yield finding_at(
                     step.node.fields["approval"].keys[key].start,
                     "OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be "
                     f"passed through it. Remove `{key}`, or resume with Lobster's own command "
                     f"and a name in {APPROVER_VARIABLE}.",
+                    fails_a_test=version_key(linted.lobster_version) <= version_key(STABLE),
                 )
 
 
 @rule("gate-in-pipeline", "error")
-def gate_in_pipeline(linted: LintedText) -> Iterator[Fault]:
+def gate_in_pipeline(linted: LintedText) -> Iterator[Finding]:
     """`approve` is inside a step, or `ask` inside a loop or a branch, where neither can pause."""
     if linted.source.is_pipeline:  # a pipeline that is in no workflow can pause
         return
@@ -165,11 +195,11 @@ def gate_in_pipeline(linted: LintedText) -> Iterator[Fault]:
         else:
             continue
         message = f"`{stage.name}` cannot pause here, so the run fails. Use a step with `{key}:`."
-        yield Fault(node.offset_of(stage.start), message)
+        yield finding_at(node.offset_of(stage.start), message)
 
 
 @rule("needs-input", "warning")
-def needs_input(linted: LintedText) -> Iterator[Fault]:
+def needs_input(linted: LintedText) -> Iterator[Finding]:
     """The run pauses for input, which some versions of OpenClaw's `lobster` tool cannot answer."""
     message = (
         "Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. "
@@ -177,10 +207,10 @@ def needs_input(linted: LintedText) -> Iterator[Fault]:
     )
     for step in linted.steps:
         if isinstance(step.get("input"), dict):
-            yield Fault(step.node.keys["input"].start, message)
+            yield finding_at(step.node.keys["input"].start, message)
     for _, node, stage, _ in linted.stages:
         if stage.name == "ask":
-            yield Fault(node.offset_of(stage.start), message)
+            yield finding_at(node.offset_of(stage.start), message)
 
 
 def named_children(linted: LintedText) -> Iterator[tuple[Node, Path]]:
@@ -221,9 +251,9 @@ def _trouble_in(path: Path, holders: tuple[Source, ...], cleared: set[Path]) -> 
 
 
 @rule("sub-workflow", "error")
-def sub_workflow(linted: LintedText) -> Iterator[Fault]:
+def sub_workflow(linted: LintedText) -> Iterator[Finding]:
     """A sub-workflow is missing, does not load, runs itself, or holds a gate."""
     cleared: set[Path] = set()
     for node, path in named_children(linted):
         if trouble := _trouble_in(path, (linted.source,), cleared):
-            yield Fault(node.start, f"The run fails here: {trouble}")
+            yield finding_at(node.start, f"The run fails here: {trouble}")

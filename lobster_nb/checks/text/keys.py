@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
-from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.language import known_keys
 from lobster_nb.language.outline import StepOutline
@@ -35,16 +35,16 @@ _LONG_DASH = re.compile(r"(?<=\s)[–—](?=[a-z])")
 
 
 @rule("syntax", "error")
-def syntax(linted: LintedText) -> Iterator[Fault]:
+def syntax(linted: LintedText) -> Iterator[Finding]:
     """The file is not YAML or JSON that Lobster's parser accepts."""
     if linted.syntax_error:
-        yield Fault(linted.syntax_error.offset, linted.syntax_error.message)
+        yield finding_at(linted.syntax_error.offset, linted.syntax_error.message)
     if linted.source.is_json and linted.source.had_bom:
-        yield Fault(0, "Lobster cannot read JSON that starts with a BOM. Save it without one.")
+        yield finding_at(0, "Lobster cannot read JSON that starts with a BOM. Save it without one.")
 
 
 @rule("invalid", "error")
-def invalid(linted: LintedText) -> Iterator[Fault]:
+def invalid(linted: LintedText) -> Iterator[Finding]:
     """Lobster refuses to load the workflow."""
     counts = {}  # the number in each `retry: 3`, by the offset of its key
     for step in linted.steps:
@@ -54,11 +54,11 @@ def invalid(linted: LintedText) -> Iterator[Fault]:
         message = f"Lobster refuses the file. {error.message}"
         if error.offset in counts:
             message += f" Write `retry: {{max: {counts[error.offset]}}}`."
-        yield Fault(error.offset, message)
+        yield finding_at(error.offset, message)
 
 
 @rule("pasted-character", "warning")
-def pasted_character(linted: LintedText) -> Iterator[Fault]:
+def pasted_character(linted: LintedText) -> Iterator[Finding]:
     """A curly quote, a long dash or a non-breaking space stands where the shell needs a plain one."""
     messages = {
         _ODD_SPACE: "This non-breaking or full-width space does not separate words. Type a plain one.",
@@ -71,12 +71,12 @@ def pasted_character(linted: LintedText) -> Iterator[Fault]:
         for pattern, message in messages.items():
             for match, offset in text.finditer(pattern):
                 if read_script(text.node.value).quoting_at(match.start()) == "bare":
-                    yield Fault(offset, message)
+                    yield finding_at(offset, message)
                     break  # one of each kind is enough for a text
 
 
 @rule("yaml-tag", "error")
-def yaml_tag(linted: LintedText) -> Iterator[Fault]:
+def yaml_tag(linted: LintedText) -> Iterator[Finding]:
     """An unquoted value starts with `!`, which YAML takes as a tag and removes."""
     for text in linted.texts:
         node = text.node
@@ -92,11 +92,11 @@ def yaml_tag(linted: LintedText) -> Iterator[Fault]:
         if not node.style and "\n" not in written:
             edits.append(Edit(start, node.end, quoted))
         message = f"YAML reads this `!` as a tag, so Lobster gets `{node.value}`. Write {quoted}."
-        yield Fault(start, message, edits)
+        yield finding_at(start, message, edits)
 
 
 @rule("cut-by-comment", "error")
-def cut_by_comment(linted: LintedText) -> Iterator[Fault]:
+def cut_by_comment(linted: LintedText) -> Iterator[Finding]:
     """A ` #` inside shell quotes starts a YAML comment, which cuts the command short."""
     for text in linted.texts:
         node = text.node
@@ -105,14 +105,14 @@ def cut_by_comment(linted: LintedText) -> Iterator[Fault]:
             # With nothing left to expand, only an open quote keeps the text from being literal.
             without_expansions = re.sub(r"[$`*?~]", "", node.value)
             if ShellWord(without_expansions, 0, 0).literal is None:
-                yield Fault(
+                yield finding_at(
                     comment.end() - 1,
                     "YAML ends the value at this `#`, leaving a quote open. Put it in a `|` block.",
                 )
 
 
 @rule("secret-in-file", "warning")
-def secret_in_file(linted: LintedText) -> Iterator[Fault]:
+def secret_in_file(linted: LintedText) -> Iterator[Finding]:
     """A token or password is written out, so it goes wherever the file goes."""
     message = "This secret is saved with the file. Set it in the gateway's environment instead."
     names = Names()
@@ -123,10 +123,10 @@ def secret_in_file(linted: LintedText) -> Iterator[Fault]:
                 and "$" not in node.value
                 and names.is_secret(name, node.value)
             ):
-                yield Fault(node.start, message)
+                yield finding_at(node.start, message)
     for text in linted.texts:
         for index in sorted({found.start for found in places_in(text.node.value, names)}):
-            yield Fault(text.node.offset_of(index), message)
+            yield finding_at(text.node.offset_of(index), message)
 
 
 # Keys that are written for the reader, who expects no effect from them.
@@ -191,7 +191,9 @@ def _intended(key: str, known: Collection[str]) -> tuple[str | None, bool]:
     return closest(key, known), False
 
 
-def _unknown(mapping: Node, known: Collection[str], skip: Collection[str] = ()) -> Iterator[Fault]:
+def _unknown(
+    mapping: Node, known: Collection[str], skip: Collection[str] = ()
+) -> Iterator[Finding]:
     """A fault for each key of the mapping that is neither known nor to be skipped."""
     for key, node in mapping.keys.items():
         if key in known or key in skip or key in _HARMLESS or key.startswith("x-"):
@@ -200,22 +202,24 @@ def _unknown(mapping: Node, known: Collection[str], skip: Collection[str] = ()) 
         # reader, and gets a warning.
         meant, is_certain = _intended(key, known)
         if key == "<<":
-            yield Fault(node.start, "Lobster does not merge `<<`. Write the keys out.")
+            yield finding_at(node.start, "Lobster does not merge `<<`. Write the keys out.")
         elif not key.isprintable():
-            yield Fault(
+            yield finding_at(
                 node.start, "This key holds a non-breaking space, so it is ignored. Retype it."
             )
         elif meant:
             edits = []
             if is_certain and meant not in mapping.keys:
                 edits.append(splice.set_value(node, meant))
-            yield Fault(node.start, f"Lobster ignores `{key}`. Did you mean `{meant}`?", edits)
+            yield finding_at(node.start, f"Lobster ignores `{key}`. Did you mean `{meant}`?", edits)
         elif not _holds_anchor(mapping, key):
             if len(known) <= _MOST_KEYS_LISTED:
                 advice = f"It reads {', '.join(known)}."
             else:
                 advice = "Remove it, or make it a comment."
-            yield Fault(node.start, f"Lobster ignores `{key}` here. {advice}", severity="warning")
+            yield finding_at(
+                node.start, f"Lobster ignores `{key}` here. {advice}", severity="warning"
+            )
 
 
 def _holds_anchor(mapping: Node, key: str) -> bool:
@@ -225,7 +229,7 @@ def _holds_anchor(mapping: Node, key: str) -> bool:
 
 
 @rule("unknown-key", "error")
-def unknown_key(linted: LintedText) -> Iterator[Fault]:
+def unknown_key(linted: LintedText) -> Iterator[Finding]:
     """Lobster does not know the key, so it has no effect."""
     root = linted.outline.root
     yield from _unknown(root, known_keys.WORKFLOW)
@@ -245,10 +249,25 @@ def unknown_key(linted: LintedText) -> Iterator[Fault]:
         if step.is_gate and "prompt" not in step.node.entries("approval"):
             skip.append("prompt")
         for key, node in step.node.keys.items():
+            if step.is_gate and key in known_keys.NESTED["approval"] and key not in skip:
+                skip.append(key)
+                asked = step.get("approval")
+                settings = asked if isinstance(asked, dict) else {}
+                if isinstance(asked, str) and asked != "required":
+                    settings = {"prompt": asked}
+                meant = splice.spell({**settings, key: step.get(key)}, in_flow=True)
+                effect = ", so anyone may approve" if "approver" in key.lower() else ""
+                message = (
+                    f"Lobster ignores `{key}` beside `approval`{effect}. Move it under that: "
+                    f"`approval: {meant}`."
+                )
+                yield finding_at(node.start, message)
             advice = _advice_for_kind(key, step)
             if advice and key not in skip:
                 skip.append(key)
-                yield Fault(node.start, f"Lobster ignores `{key}`. {advice}", severity="warning")
+                yield finding_at(
+                    node.start, f"Lobster ignores `{key}`. {advice}", severity="warning"
+                )
         yield from _unknown(step.node, _ROLES[step.role], skip)
 
 
@@ -263,12 +282,12 @@ def _advice_for_kind(key: str, step: StepOutline) -> str | None:
 
 
 @rule("misplaced-key", "error")
-def misplaced_key(linted: LintedText) -> Iterator[Fault]:
+def misplaced_key(linted: LintedText) -> Iterator[Finding]:
     """The key is Lobster's, but has no effect where it stands."""
     for step in linted.steps:
         for key, node in step.node.keys.items():
             if key in known_keys.STEP and (reason := _why_ignored(key, step)):
-                yield Fault(node.start, f"Lobster ignores `{key}` {reason}")
+                yield finding_at(node.start, f"Lobster ignores `{key}` {reason}")
 
 
 def _why_ignored(key: str, step: StepOutline) -> str | None:
@@ -292,11 +311,13 @@ def _why_ignored(key: str, step: StepOutline) -> str | None:
 
 
 @rule("arg-without-default-key", "error")
-def arg_without_default_key(linted: LintedText) -> Iterator[Fault]:
+def arg_without_default_key(linted: LintedText) -> Iterator[Finding]:
     """An arg's value is not under `default:`, so Lobster does not use it."""
     declared = linted.outline.root.fields.get("args")
     if declared and declared.value and not isinstance(declared.value, dict):
-        yield Fault(declared.start, "Lobster reads `args` only as a mapping: `name: {default: …}`.")
+        yield finding_at(
+            declared.start, "Lobster reads `args` only as a mapping: `name: {default: …}`."
+        )
     for name, node in linted.args.items():
         if node.value is None or isinstance(node.value, dict):
             continue
@@ -306,4 +327,4 @@ def arg_without_default_key(linted: LintedText) -> Iterator[Fault]:
         if node.style != "block":  # rewriting a block on one line would lose its comments
             edits.append(Edit(node.start, node.end, fixed))
         message = f"Lobster ignores this value, so `{name}` arrives empty. Write `{fixed}`."
-        yield Fault(node.start, message, edits)
+        yield finding_at(node.start, message, edits)

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language import js
 from lobster_nb.language.outline import ShellText, StepOutline, stages_of
 from lobster_nb.language.pipeline import Stage
@@ -24,6 +26,7 @@ from lobster_nb.language.yaml.splice import Edit
 
 # The fields of a result that can hold any text.
 _DATA_FIELDS = FIELDS - {"id", "approved", "skipped", "error"}
+_LONGEST_SHOWN = 120
 
 
 class Paste(NamedTuple):
@@ -123,14 +126,42 @@ def _way_in_shell(paste: Paste, quoting: Quoting | None) -> str:
     return f"Set `env: {{{name}: {value}}}` and write `{read}`."
 
 
-def _way_in_stage(stage: Stage, subject: str) -> str:
+def _way_in_single_quotes(script: Script, paste: Paste) -> str:
+    """The whole quoted text anew, since quotes within quotes are easy to get wrong."""
+    start, end = paste.match.span()
+    span = min(
+        (each for each in script.spans if each.start <= start < each.end),
+        key=lambda each: each.end - each.start,
+    )
+    old = script.text[span.start : span.end]
+    if len(old) > _LONGEST_SHOWN or "\n" in old:
+        return _way_in_shell(paste, "single")
+    read = f'"${paste.variable or "VALUE"}"'
+    before, after = script.text[span.start : start], script.text[end : span.end]
+    new = (f"{before}'" if before != "'" else "") + read + (f"'{after}" if after != "'" else "")
+    return _way_in_shell(paste, "bare").replace(f"`{read}`.", f"`{new}` in place of `{old}`.")
+
+
+def _way_in_stage(stage: Stage, subject: str, written: str = "") -> str:
+    args = js.parse_or_undefined(js.to_text(stage.option("args-json")))
+    keys = (
+        [key for key, value in args.items() if value == written] if isinstance(args, dict) else []
+    )
+    if stage.name in INVOKE_STAGES and written:
+        way = "In a cell, write the step with `tool:`, `action:` and `args:`, and the export makes it safe."
+        if keys and not stage.option("each"):
+            way = (
+                f"Take `{keys[0]}` out of `--args-json`, add `--each --item-key {keys[0]}`, and "
+                f"give the step `stdin: {written}`. {way}"
+            )
+        return way
     if stage.name == "exec" or stage.name not in BUILT_IN:
         return f"Read {subject} from a variable in `exec --shell`."
     return f"Pass {subject} in `stdin:`."
 
 
 @rule("pasted-into-shell", "warning")
-def pasted_into_shell(linted: LintedText) -> Iterator[Fault]:
+def pasted_into_shell(linted: LintedText) -> Iterator[Finding]:
     """An arg or a result is pasted into shell text, where a quote breaks it and `$(…)` runs."""
     for shell, script in linted.shells:
         pastes = [
@@ -141,14 +172,16 @@ def pasted_into_shell(linted: LintedText) -> Iterator[Fault]:
         edits = _through_variables(linted, shell, script, pastes)
         for paste in pastes:
             way = _way_in_shell(paste, script.quoting_at(paste.match.start()))
-            fault = Fault(
+            if script.quoting_at(paste.match.start()) == "single":
+                way = _way_in_single_quotes(script, paste)
+            fault = finding_at(
                 shell.offset_of(paste.match.start()),
                 f"`{paste.match[0]}` is pasted in as code, so a quote in it breaks the step and "
                 f"`$(…)` in it runs. {way}",
                 edits,
             )
             if paste.is_tame:
-                fault = fault._replace(severity="hint")
+                fault = replace(fault, severity="hint")
             yield fault
 
 
@@ -230,7 +263,7 @@ def _without_empty_quotes(script: Script, edits: list[Edit]) -> list[Edit]:
 
 
 @rule("pasted-into-pipeline", "warning")
-def pasted_into_pipeline(linted: LintedText) -> Iterator[Fault]:
+def pasted_into_pipeline(linted: LintedText) -> Iterator[Finding]:
     """An arg or a result is pasted into a stage's text, where a quote or a `|` breaks it."""
     for step, node, stage, _ in linted.stages:
         shell = stage.shell_word
@@ -239,8 +272,8 @@ def pasted_into_pipeline(linted: LintedText) -> Iterator[Fault]:
             is_in_shell_text = shell and shell.start <= at < shell.end  # see `pasted-into-shell`
             if paste.is_tame or is_in_shell_text:
                 continue
-            way = _way_in_stage(stage, "it")
-            yield Fault(
+            way = _way_in_stage(stage, "it", paste.match[0])
+            yield finding_at(
                 node.offset_of(at),
                 f"`{paste.match[0]}` is pasted in unescaped, so a quote in it breaks the stage. {way}",
             )

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText, UsedStage
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.engine.stages.items import PREDICATE
 from lobster_nb.language import js
-from lobster_nb.language.pipeline import Stage, Word, parse_pipeline
+from lobster_nb.language.pipeline import Stage, Word, parse_pipeline, quote
 from lobster_nb.language.program import GATE_STAGES
 from lobster_nb.language.references import whole_reference
 from lobster_nb.language.source import SourceError
@@ -64,7 +65,7 @@ def _known(linted: LintedText) -> Iterator[UsedStage]:
 
 
 @rule("bad-stage", "error")
-def bad_stage(linted: LintedText) -> Iterator[Fault]:
+def bad_stage(linted: LintedText) -> Iterator[Finding]:
     """A pipeline cannot be read, or a stage lacks what it needs."""
     for step in linted.steps:
         if not (step.pipeline and js.trim(step.pipeline.value)):
@@ -72,12 +73,12 @@ def bad_stage(linted: LintedText) -> Iterator[Fault]:
         try:
             parse_pipeline(step.pipeline.value)
         except SourceError as error:
-            yield Fault(
+            yield finding_at(
                 step.pipeline.offset_of(error.offset), f"The pipeline fails. {error.message}"
             )
     for _, node, stage, _ in _known(linted):
         for index, complaint in _complaints(stage):
-            yield Fault(node.offset_of(index), f"`{stage.name}` fails: {complaint}")
+            yield finding_at(node.offset_of(index), f"`{stage.name}` fails: {complaint}")
 
 
 def _complaints(stage: Stage) -> Iterator[tuple[int, str]]:
@@ -116,6 +117,18 @@ def _unknown_filters(template: str) -> list[str]:
     return sorted(used - FILTERS.keys())
 
 
+@rule("quoted-value", "error")
+def quoted_value(linted: LintedText) -> Iterator[Finding]:
+    """`where` compares with a value in quotes, which count as a part of it."""
+    for _, node, stage, _ in linted.stages:
+        for word in stage.positional[:1] if stage.name == "where" else ():
+            if match := re.fullmatch(r"""([^=!<>]+[=!<>]=? *)(["'])(.*)\2""", word.value):
+                meant = quote(match[1] + match[3])
+                message = f"The quotes are a part of the value, so no item equals it. Write `where {meant}`."
+                edits = splice.edit_string(node, [Edit(word.start, word.end, meant)])
+                yield finding_at(node.offset_of(word.start), message, edits)
+
+
 def meant_stage(stage: Stage) -> str | None:
     """The built-in stage that this one resembles, in its name and in what it is given."""
     if stage.name in BUILT_IN or tool_as_program(stage.name):
@@ -130,18 +143,18 @@ def meant_stage(stage: Stage) -> str | None:
 
 
 @rule("misspelt-stage", "warning")
-def misspelt_stage(linted: LintedText) -> Iterator[Fault]:
+def misspelt_stage(linted: LintedText) -> Iterator[Finding]:
     """A name that is close to a stage's is taken for a program."""
     for _, node, stage, _ in linted.stages:
         if meant := meant_stage(stage):
             message = (
                 f"`{stage.name}` is not a stage. Did you mean `{meant}`? For a program, use `exec`."
             )
-            yield Fault(node.offset_of(stage.start), message)
+            yield finding_at(node.offset_of(stage.start), message)
 
 
 @rule("ignored-flag", "error")
-def ignored_flag(linted: LintedText) -> Iterator[Fault]:
+def ignored_flag(linted: LintedText) -> Iterator[Finding]:
     """A stage passes over a flag that it does not know."""
     for _, node, stage, _ in _known(linted):
         for name, (word, value) in stage.flags.items():
@@ -153,24 +166,24 @@ def ignored_flag(linted: LintedText) -> Iterator[Fault]:
             )
             if flag is None and follows_program:
                 message = f"`exec` keeps `--{name}` from the program. Use `exec --shell '…'`."
-                yield Fault(offset, message)
+                yield finding_at(offset, message)
             elif flag is None:
-                yield Fault(
+                yield finding_at(
                     offset, f"`{stage.name}` ignores `--{name}`. {_flag_advice(stage, name)}"
                 )
             elif follows_program and name == "json" and not stage.shell_word:
                 message = "`exec` takes this `--json` for itself. For the program, use `exec --shell '…'`."
-                yield Fault(offset, message, severity="warning")
+                yield finding_at(offset, message, severity="warning")
             elif stage.name in INVOKE_STAGES and flag.name == "dry-run":
                 message = "The gateway ignores `--dry-run` and runs the tool. Remove the step."
-                yield Fault(offset, message)
+                yield finding_at(offset, message)
             elif flag.kind == "boolean" and value and value.value != "true":
                 if "llm" in stage.name:  # these stages do read a switch's value
                     continue
                 message = (
                     f"`--{name}` is on whatever follows, and `{value.value}` is lost. Remove it."
                 )
-                yield Fault(offset, message)
+                yield finding_at(offset, message)
 
 
 def _flag_advice(stage: Stage, unknown: str) -> str:
@@ -188,7 +201,7 @@ def _flag_advice(stage: Stage, unknown: str) -> str:
 
 
 @rule("ignored-word", "error")
-def ignored_word(linted: LintedText) -> Iterator[Fault]:
+def ignored_word(linted: LintedText) -> Iterator[Finding]:
     """A stage passes over a word that has no flag before it."""
     for _, node, stage, _ in _known(linted):
         extra = _unread_words(stage)
@@ -199,15 +212,17 @@ def ignored_word(linted: LintedText) -> Iterator[Fault]:
         meant = _as_main_flag(stage, extra, node.value)
         if meant:
             edits = splice.edit_string(node, [Edit(extra[0].start, extra[-1].end, meant)])
-            yield Fault(offset, f"`{stage.name}` ignores `{values}`. Write `{meant}`.", edits)
+            yield finding_at(offset, f"`{stage.name}` ignores `{values}`. Write `{meant}`.", edits)
         elif all(word.value == "\\" for word in extra):
-            yield Fault(offset, "A pipeline needs no `\\` to go on. Remove it.", severity="hint")
+            yield finding_at(
+                offset, "A pipeline needs no `\\` to go on. Remove it.", severity="hint"
+            )
         elif stage.name == "exec" and not stage.shell_word:
-            yield Fault(
+            yield finding_at(
                 offset, f"With no shell, `{values}` is a plain argument. Use `exec --shell '…'`."
             )
         else:
-            yield Fault(
+            yield finding_at(
                 offset, f"`{stage.name}` ignores `{values}`. Quote words that belong together."
             )
 
@@ -260,11 +275,15 @@ def _unread_by_exec(stage: Stage) -> list[Word]:
 
 
 @rule("dropped-input", "error")
-def dropped_input(linted: LintedText) -> Iterator[Fault]:
+def dropped_input(linted: LintedText) -> Iterator[Finding]:
     """A stage is given items that it never reads."""
     for step, node, stage, before in _known(linted):
         if stage.name in INVOKE_STAGES and not stage.option("each"):
             advice = "Add `--each --item-key input`."
+            if stage.option("tool") != "llm-task":
+                advice = (
+                    "Add `--each --item-key KEY`, where KEY is the arg that should get each item."
+                )
         elif stage.name == "exec" and not stage.option("stdin"):
             advice = "Add `--stdin json` or `--stdin raw`."
         elif stage.name in _TAKE_NO_ITEMS:
@@ -274,14 +293,14 @@ def dropped_input(linted: LintedText) -> Iterator[Fault]:
         offset = node.offset_of(stage.start)
         message = f"`{stage.name}` drops its input. {advice}"
         if before is None and step.get("stdin") is not None:
-            yield Fault(offset, message)
+            yield finding_at(offset, message)
         elif before and before.name not in GATE_STAGES:
             # After another stage, the author may only want things to happen in order.
-            yield Fault(offset, message, severity="warning")
+            yield finding_at(offset, message, severity="warning")
 
 
 @rule("text-as-items", "warning")
-def text_as_items(linted: LintedText) -> Iterator[Fault]:
+def text_as_items(linted: LintedText) -> Iterator[Finding]:
     """A stage that works on a list is given `stdout`, which is a single item of text."""
     for step, _, stage, before in linted.stages:
         if step.is_gate and js.trim(js.to_text(step.get("pipeline"))) == "head":
@@ -292,19 +311,19 @@ def text_as_items(linted: LintedText) -> Iterator[Fault]:
             message = (
                 f"`{stage.name}` gets the whole output as one item. Write `${reference[1]}.json`."
             )
-            yield Fault(step.node.fields["stdin"].start, message)
+            yield finding_at(step.node.fields["stdin"].start, message)
 
 
 @rule("spawned-session", "hint")
-def spawned_session(linted: LintedText) -> Iterator[Fault]:
+def spawned_session(linted: LintedText) -> Iterator[Finding]:
     """A step calls `sessions_spawn`, where Lobster has a stage that waits for an agent's answer."""
     message = f"`sessions_spawn` does not wait for the agent's answer. {ASK_AN_AGENT}"
     for step in linted.steps:
         if step.get("tool") == "sessions_spawn":
-            yield Fault(step.node.fields["tool"].start, message)
+            yield finding_at(step.node.fields["tool"].start, message)
     for _, node, stage, _ in linted.stages:
         if stage.name in INVOKE_STAGES and stage.option("tool") == "sessions_spawn":
-            yield Fault(node.offset_of(stage.start), message)
+            yield finding_at(node.offset_of(stage.start), message)
 
 
 # The tutorial's spellings, which a cell accepts and real Lobster does not.
@@ -312,15 +331,15 @@ def spawned_session(linted: LintedText) -> Iterator[Fault]:
 # These rules are off for a cell, since export rewrites the forms. In a file they are errors.
 
 
-def _uses(linted: LintedText, name: str) -> Iterator[Fault]:
+def _uses(linted: LintedText, name: str) -> Iterator[Finding]:
     """The places that use this short form. The language finds them, with message and repair."""
     for form in linted.short_forms:
         if form.name == name:
-            yield Fault(form.offset, form.message, form.edits)
+            yield finding_at(form.offset, form.message, form.edits)
 
 
 @rule("program-as-stage", "error", short_form=True)
-def program_as_stage(linted: LintedText) -> Iterator[Fault]:
+def program_as_stage(linted: LintedText) -> Iterator[Finding]:
     """A pipeline names a program where Lobster wants one of its own stages."""
     typos = [used.node for used in linted.stages if meant_stage(used.stage)]
     tools = {}  # the name of each gateway tool that stands as a stage, by its offset
@@ -331,28 +350,28 @@ def program_as_stage(linted: LintedText) -> Iterator[Fault]:
     for fault in _uses(linted, "program-as-stage"):
         if fault.offset in tools:  # `tool-as-program` says what to write
             name = tools[fault.offset]
-            yield Fault(fault.offset, f"`{name}` is not a Lobster stage, so the step fails.")
+            yield finding_at(fault.offset, f"`{name}` is not a Lobster stage, so the step fails.")
             continue
         # Rewriting would turn a mistyped stage into a missing program.
         if any(node.start <= fault.offset < node.end for node in typos):
-            yield fault._replace(edits=())
+            yield replace(fault, edits=())
         else:
             yield fault
 
 
 @rule("bare-arg", "error", short_form=True)
-def bare_arg(linted: LintedText) -> Iterator[Fault]:
+def bare_arg(linted: LintedText) -> Iterator[Finding]:
     """Shell text reads an arg as `$name`, a variable that Lobster does not set."""
     return _uses(linted, "bare-arg")
 
 
 @rule("prompt-beside-approval", "error", short_form=True)
-def prompt_beside_approval(linted: LintedText) -> Iterator[Fault]:
+def prompt_beside_approval(linted: LintedText) -> Iterator[Finding]:
     """A gate's prompt stands beside `approval`, where Lobster does not look."""
     return _uses(linted, "prompt-beside-approval")
 
 
 @rule("tool-step", "error", short_form=True)
-def tool_step(linted: LintedText) -> Iterator[Fault]:
+def tool_step(linted: LintedText) -> Iterator[Finding]:
     """A step uses `tool:`, which Lobster does not have."""
     return _uses(linted, "tool-step")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.checks.text.pasting import how_to_write
 from lobster_nb.language.outline import StepOutline
@@ -53,7 +53,7 @@ def _belongs_to_another_program(linted: LintedText, text: Text, name: str) -> bo
 
 
 @rule("unknown-step", "error")
-def unknown_step(linted: LintedText) -> Iterator[Fault]:
+def unknown_step(linted: LintedText) -> Iterator[Finding]:
     """A reference names a step that does not exist, has not run yet, or is out of reach."""
     for text in linted.texts:
         must_resolve = _must_resolve(text)
@@ -69,12 +69,12 @@ def unknown_step(linted: LintedText) -> Iterator[Fault]:
                 effect = "Lobster leaves this unexpanded"
             else:
                 continue
-            yield Fault(offset, f"{effect}: {_why_unknown(linted, name, text.step)}")
+            yield finding_at(offset, f"{effect}: {_why_unknown(linted, name, text.step)}")
         if text.key in ("stdin", "for_each"):
             yield from _half_a_reference(linted, text)
 
 
-def _half_a_reference(linted: LintedText, text: Text) -> Iterator[Fault]:
+def _half_a_reference(linted: LintedText, text: Text) -> Iterator[Finding]:
     """A whole value that names a step, but lacks the `$` or the field."""
     match = _NO_DOLLAR.fullmatch(text.node.value.strip())
     if match is None:
@@ -84,7 +84,7 @@ def _half_a_reference(linted: LintedText, text: Text) -> Iterator[Fault]:
     else:
         name, meant = match[2], f"{match[0]}.json"
     if linted.resolve(name, text.step) and name not in linted.args:
-        yield Fault(text.node.start, f"Lobster takes this as plain text. Write `{meant}`.")
+        yield finding_at(text.node.start, f"Lobster takes this as plain text. Write `{meant}`.")
 
 
 def _why_unknown(linted: LintedText, name: str, user: StepOutline | None) -> str:
@@ -104,7 +104,7 @@ def _why_unknown(linted: LintedText, name: str, user: StepOutline | None) -> str
 
 
 @rule("unknown-field", "error")
-def unknown_field(linted: LintedText) -> Iterator[Fault]:
+def unknown_field(linted: LintedText) -> Iterator[Finding]:
     """A reference reads a field that the step's result never has."""
     for text in linted.texts:
         for match, offset in text.finditer(REFERENCE):
@@ -118,12 +118,12 @@ def unknown_field(linted: LintedText) -> Iterator[Fault]:
                     cause = (
                         "a step has this name, so Lobster replaces it first. Rename one of them."
                     )
-                yield Fault(offset, f"`{match[0]}` is always empty: {cause}")
+                yield finding_at(offset, f"`{match[0]}` is always empty: {cause}")
             elif rest[-1:] == ["length"]:
                 message = (
                     "Lists and text have no `length` in a reference. Test `.0`, or count with `jq`."
                 )
-                yield Fault(offset, message, severity="warning")
+                yield finding_at(offset, message, severity="warning")
 
 
 def _why_missing(owner: StepOutline, name: str, field: str, rest: list[str]) -> str | None:
@@ -165,7 +165,7 @@ def _why_not_this_step(owner: StepOutline, field: str) -> str | None:
 
 
 @rule("unreadable-name", "error")
-def unreadable_name(linted: LintedText) -> Iterator[Fault]:
+def unreadable_name(linted: LintedText) -> Iterator[Finding]:
     """A step or an arg has a name that no reference can spell, such as one in Chinese."""
     # `REFERENCE` and `ARG` do not match such a name, so its uses need patterns of their own.
     uses = [rf"\${re.escape(name)}\.[a-z]" for name in linted.outline.names if _is_odd(name)]
@@ -174,7 +174,7 @@ def unreadable_name(linted: LintedText) -> Iterator[Fault]:
         return
     for text in linted.texts:
         for _, offset in text.finditer(re.compile("|".join(uses))):
-            yield Fault(
+            yield finding_at(
                 offset,
                 "Lobster does not see a reference here. Rename what it points at, "
                 "with only A to Z, digits, `_` and `-`.",
@@ -187,7 +187,7 @@ def _is_odd(name: str) -> bool:
 
 
 @rule("bracket-index", "error")
-def bracket_index(linted: LintedText) -> Iterator[Fault]:
+def bracket_index(linted: LintedText) -> Iterator[Finding]:
     """A reference uses `[0]`, which Lobster does not read."""
     for text in linted.texts:
         for match, offset in text.finditer(_INDEXED):
@@ -199,14 +199,14 @@ def bracket_index(linted: LintedText) -> Iterator[Fault]:
                 effect = "The `[…]` is left after the whole value."
             index = match[3] or match[4]
             if index.startswith("-"):  # Lobster cannot count from the end, so there is no repair
-                yield Fault(offset, f"{effect} Count from the start, as in `.0`.")
+                yield finding_at(offset, f"{effect} Count from the start, as in `.0`.")
             else:
                 meant = f"${match[1]}.{match[2]}.{index}"
-                yield Fault(offset, f"{effect} Write `{meant}`.", text.replace(match, meant))
+                yield finding_at(offset, f"{effect} Write `{meant}`.", text.replace(match, meant))
 
 
 @rule("braced-reference", "error")
-def braced_reference(linted: LintedText) -> Iterator[Fault]:
+def braced_reference(linted: LintedText) -> Iterator[Finding]:
     """A step's result is written as `${step.field}`, a form that is only for args."""
     for text in linted.texts:
         for match, offset in text.finditer(_BRACED):
@@ -224,11 +224,11 @@ def braced_reference(linted: LintedText) -> Iterator[Fault]:
             elif advice == f"Write `{meant}`.":
                 advice = f"Write `{meant}`, with a space before the text that follows it."
             message = f"Lobster expands only args in braces, so {effect}. {advice}"
-            yield Fault(offset, message, edits)
+            yield finding_at(offset, message, edits)
 
 
 @rule("reference-not-expanded", "error")
-def reference_not_expanded(linted: LintedText) -> Iterator[Fault]:
+def reference_not_expanded(linted: LintedText) -> Iterator[Finding]:
     """A reference stands in a prompt, a mapping or another place where Lobster expands none."""
     for holder, advice, expands_args in _literal_places(linted):
         for node in holder.walk():
@@ -243,8 +243,8 @@ def reference_not_expanded(linted: LintedText) -> Iterator[Fault]:
                     yield _left_as_typed(offset, match[0], advice)
 
 
-def _left_as_typed(offset: int, written: str, advice: str) -> Fault:
-    return Fault(offset, f"Lobster leaves `{written}` as typed here. {advice}")
+def _left_as_typed(offset: int, written: str, advice: str) -> Finding:
+    return finding_at(offset, f"Lobster leaves `{written}` as typed here. {advice}")
 
 
 def _literal_places(linted: LintedText) -> Iterator[tuple[Node, str, bool]]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lobster_nb.checks.finding import Fault, rule
+from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.checks.text.pasting import how_to_write
 from lobster_nb.engine.stages import BUILT_IN
@@ -47,7 +47,7 @@ _HAS_OWN_BRACES = re.compile(r"\b(xargs|parallel|find|fd|rg|ruby|php|gojq|jaq|ga
 
 
 @rule("foreign-template", "error")
-def foreign_template(linted: LintedText) -> Iterator[Fault]:
+def foreign_template(linted: LintedText) -> Iterator[Finding]:
     """An arg or a result is written in the syntax of Jinja, GitHub Actions or the like."""
     for text in [*linted.texts, *_prompts(linted)]:
         yield from _foreign_paths(linted, text)
@@ -64,10 +64,10 @@ def foreign_template(linted: LintedText) -> Iterator[Fault]:
                 message = (
                     "YAML reads this as a mapping. Lobster's forms are `${arg}` and `$step.json`."
                 )
-                yield Fault(node.start, message)
+                yield finding_at(node.start, message)
 
 
-def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Fault]:
+def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Finding]:
     """Each path to an arg or a result that is spelt as in another tool."""
     for match, offset in text.finditer(_FOREIGN):
         written = match["mustache"] or match["braced"] or match["bare"] or match["bracketed"]
@@ -81,10 +81,10 @@ def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Fault]:
         if is_certain and _can_hold(text, meant) and not (match["filter"] or runs_on):
             edits = text.replace(match, meant)
         advice = _advice(linted, text, match.start(), meant)
-        yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", edits)
+        yield finding_at(offset, f"Lobster does not fill in `{match[0]}`. {advice}", edits)
 
 
-def _format_fields(linted: LintedText, text: Text) -> Iterator[Fault]:
+def _format_fields(linted: LintedText, text: Text) -> Iterator[Finding]:
     """Each path to an arg or a result in single braces, unless it may be a program's own code."""
     value = text.node.value
     has_reader = "<<" in value or _HAS_OWN_TEMPLATES.search(value) or _HAS_OWN_BRACES.search(value)
@@ -98,7 +98,9 @@ def _format_fields(linted: LintedText, text: Text) -> Iterator[Fault]:
         if text.key == "stdin" and "\n" in value.strip():  # it may be a script
             continue
         advice = _advice(linted, text, match.start(), meant)
-        yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning")
+        yield finding_at(
+            offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning"
+        )
 
 
 def questions(linted: LintedText) -> Iterator[Text]:
@@ -112,7 +114,7 @@ def questions(linted: LintedText) -> Iterator[Text]:
                 yield Text(step, "prompt", node)
 
 
-def _in_questions(linted: LintedText) -> Iterator[Fault]:
+def _in_questions(linted: LintedText) -> Iterator[Finding]:
     """Any other `{{ }}` in a question. Only a person reads it, so no program can be meant."""
     spans = [(text, 0, len(text.node.value)) for text in questions(linted)]
     for step, node, stage, _ in linted.stages:
@@ -127,14 +129,14 @@ def _in_questions(linted: LintedText) -> Iterator[Fault]:
                     f"Lobster does not fill in `{match[0]}`, so the question shows it as typed. "
                     "Ask in fixed words, and show the data with `stdin: $step.json`."
                 )
-                yield Fault(offset, message, severity="warning")
+                yield finding_at(offset, message, severity="warning")
 
 
-def _doubtful(linted: LintedText, text: Text) -> Iterator[Fault]:
+def _doubtful(linted: LintedText, text: Text) -> Iterator[Finding]:
     """Forms that a program unknown to us may well read itself."""
     for _, offset in text.finditer(_STATEMENT):
         message = "Lobster has no `{% %}`. Use `when:` or `for_each:`."
-        yield Fault(offset, message, severity="warning")
+        yield finding_at(offset, message, severity="warning")
     for match, offset in text.finditer(_PLACEHOLDER):
         name = match[1] or match[2] or match[3]
         if name not in linted.args or _HAS_OWN_BRACES.search(text.node.value):
@@ -142,7 +144,9 @@ def _doubtful(linted: LintedText, text: Text) -> Iterator[Fault]:
         if linted.quoting_at(text, match.start()) == "comment":
             continue
         advice = _advice(linted, text, match.start(), f"${{{name}}}")
-        yield Fault(offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning")
+        yield finding_at(
+            offset, f"Lobster does not fill in `{match[0]}`. {advice}", severity="warning"
+        )
 
 
 def _can_hold(text: Text, reference: str) -> bool:
@@ -257,7 +261,7 @@ _AS_REFERENCE = f"{_RUN_IT_FIRST} and put `$step.stdout` here."
 
 
 @rule("command-not-run", "warning")
-def command_not_run(linted: LintedText) -> Iterator[Fault]:
+def command_not_run(linted: LintedText) -> Iterator[Finding]:
     """A `$(…)` or a command in backticks stands where no shell reads it, so it is sent as typed."""
     for _, node, stage, _ in linted.stages:
         if _may_reach_a_shell(stage):
@@ -294,6 +298,6 @@ def _advice_for(stage: Stage) -> str:
     return _AS_STDIN
 
 
-def _fault(offset: int, match: re.Match[str], advice: str) -> Fault:
+def _fault(offset: int, match: re.Match[str], advice: str) -> Finding:
     form = "this command in backticks" if match[0].startswith("`") else "this `$(…)`"
-    return Fault(offset, f"No shell runs {form}, so it is sent as typed. {advice}")
+    return finding_at(offset, f"No shell runs {form}, so it is sent as typed. {advice}")

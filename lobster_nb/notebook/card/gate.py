@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lobster_nb.checks.data.gates_and_mocks import is_blind
+from lobster_nb.checks.data.gates_and_mocks import lacks_items
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError
@@ -87,7 +87,7 @@ def _own_data(pause: Pause, excerpts: Excerpts, run: str) -> Iterator[tuple[str,
         preview, rest = printed, f"{run}.steps[{pause.gate!r}].stdout"
     if preview and not (items and _only_repeats(preview, items)):
         label = "Preview"
-        if is_blind(pause.request):
+        if lacks_items(pause.request):
             label = "Preview, which the approver on OpenClaw does not see"
         yield label, excerpts.whole_text(preview, rest)
     if items:

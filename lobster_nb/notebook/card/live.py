@@ -19,7 +19,7 @@ from typing import Any, Self
 import ipywidgets
 from IPython.display import DisplayHandle
 
-from lobster_nb.checks.lint import Finding
+from lobster_nb.checks.finding import Finding
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError
 from lobster_nb.notebook.card import plain, render
@@ -82,7 +82,7 @@ class LiveCard(Card):
         if outcome:
             self._show_only(self._answered_elsewhere(outcome))
         elif self._controls:
-            self._named_variables = changed_variables(Driver.of(self.run).execution)
+            self._named_variables = Driver.of(self.run).execution.changed_variables()
             self._controls.warn(
                 plain.gate_notices(self.run, self._older_gates, self._named_variables)
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lobster_nb.checks.lint import Finding
+from lobster_nb.checks.finding import Finding
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.phrases import first_few
@@ -94,7 +94,7 @@ class Card:
         if outcome:
             text = self._answered_elsewhere(outcome)
         elif Driver.of(self.run).token:
-            changed = changed_variables(Driver.of(self.run).execution)
+            changed = Driver.of(self.run).execution.changed_variables()
             for notice in gate_notices(self.run, self._older_gates, changed):
                 text += f"\nwarning: {notice}"
         render.show(text, None)

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import DisplayHandle, display
 
-from lobster_nb.checks.finding import excerpt
-from lobster_nb.checks.lint import Finding
+from lobster_nb.checks.finding import Finding
 from lobster_nb.explorer.report import Report, call_summary
 from lobster_nb.notebook.card.excerpts import Excerpt
 from lobster_nb.notebook.card.gate import GateView
@@ -35,7 +34,6 @@ def _templates() -> Environment:
     templates = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.globals.update(STATES=STATES, MAX_FINDINGS=_MAX_FINDINGS)
     templates.filters.update(
-        excerpt=excerpt,
         call_summary=call_summary,
         diff_style=diff_style,
         ticks=re.compile("`([^`]*)`").split,

@@ -5,8 +5,13 @@ from __future__ import annotations
 import difflib
 import hashlib
 import os
+import re
+import shutil
 import stat
-from collections.abc import Mapping
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +25,16 @@ IGNORED_NAMES = frozenset(
     ]
 )
 MAX_TEXT_BYTES = 20_000
+_MAX_SUMMARISED_BYTES = 64 * 2**20
+# Zip, gzip, PDF, tar and git's packs, which two quick runs may write alike and a later one will not.
+_HOLDS_ITS_TIME = re.compile(rb"(?s)PK\x03\x04|\x1f\x8b|%PDF|.{257}ustar|PACK|BZh|\xfd7zXZ")
+_MOMENT_OR_PATH = re.compile(
+    rb"\b(?:20\d\d[-/_.]?[01]\d[-/_.]?[0-3]\d(?:[T_]?\d[\d:.]*Z?)?|\d\d?[/.]\d\d?[/.]20\d\d"
+    rb"|\d\d?:\d\d(?::\d\d[.\d]*)?|1[7-9]\d{8}(?:\d{3})?(?:\.\d+)?"
+    rb"|(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
+    rb"|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* +\d\d?(?:,? 20\d\d)?)\b"
+    rb"|(?<![\w/:.])/(?:home|Users|root|tmp|var|private)/[^\s,\"']*"
+)
 
 # For each file that may differ from the real one: where its content is now, or None if it is gone.
 # The paths are plain text, since each step goes through them all and `Path` is ten times slower.
@@ -29,6 +44,8 @@ Touched = Mapping[str, str | None]
 class _Content(NamedTuple):
     digest: str
     text: str | None  # if it is small text
+    summary: str | None = None  # of any other file, if that will be the same tomorrow
+    rows: tuple[str, ...] | None = None  # of a SQLite database
 
 
 class Changes:
@@ -103,9 +120,15 @@ def _content(place: str | None) -> _Content | None:
         if not stat.S_ISREG(details.st_mode):
             return None
         with open(place, "rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            digest = f"{details.st_mode:o} {hashlib.file_digest(file, 'sha256').hexdigest()}"
             file.seek(0)
-            return _Content(f"{details.st_mode:o} {digest}", _text(file.read(MAX_TEXT_BYTES + 1)))
+            data = file.read(_MAX_SUMMARISED_BYTES + 1)
+        if (text := _text(data)) is not None or len(data) > _MAX_SUMMARISED_BYTES:
+            return _Content(digest, text)
+        if data.startswith(b"SQLite format 3\0"):
+            return _Content(digest, None, rows=_rows_of(place, data))
+        varies = _HOLDS_ITS_TIME.match(data) or place.endswith(("-wal", "-shm", "-journal"))
+        return _Content(digest, None, None if varies else _summary(data))
     except OSError:
         return _Content("unreadable", None)
 
@@ -119,15 +142,53 @@ def _text(data: bytes) -> str | None:
         return None
 
 
+def _summary(data: bytes) -> str:
+    """A digest that leaves out what a later run, or one on another machine, writes differently."""
+    if b"\0" not in data:
+        data = _MOMENT_OR_PATH.sub(b"*", data)
+    lines = data.count(b"\n")
+    return f"({lines} lines with the digest {hashlib.sha256(data).hexdigest()[:16]})\n"
+
+
+def _rows_of(place: str, data: bytes) -> tuple[str, ...] | None:
+    """Each table and each row as a line. A copy is read, since SQLite writes beside what it opens."""
+    import sqlite3
+
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "db")
+        copy.write_bytes(data)
+        if os.path.isfile(f"{place}-wal"):
+            shutil.copyfile(f"{place}-wal", f"{copy}-wal")
+        rows = []
+        with suppress(sqlite3.Error), closing(sqlite3.connect(copy)) as database:
+            database.text_factory = lambda text: text.decode(errors="replace")
+            tables = "select name, sql from sqlite_master where type = 'table' order by name"
+            for name, definition in database.execute(tables).fetchall():
+                rows.append(" ".join(definition.split()))
+                quoted = name.replace('"', '""')
+                for row in database.execute(f'select * from "{quoted}"'):
+                    rows.append(f"{name}: {', '.join(map(repr, row))}")
+            return tuple(rows)
+    return None
+
+
+def _changed_rows(before: Sequence[str], after: Sequence[str]) -> str:
+    old, new = Counter(before), Counter(after)
+    lines = [f"-{row}" for row in (old - new).elements()]
+    return "\n".join(lines + [f"+{row}" for row in (new - old).elements()])
+
+
 def _change(before: _Content | None, after: _Content | None) -> FileChange:
-    nothing = _Content("", "")
-    old, new = (before or nothing).text, (after or nothing).text
-    diff = ""
-    if old is not None and new is not None:
-        lines = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=2)
+    nothing = _Content("", "", rows=())
+    old, new = before or nothing, after or nothing
+    diff, text = "", new.text if new.text is not None else new.summary
+    if new.rows is not None and (old.rows is not None or old.text == "") and (old.rows or new.rows):
+        diff = _changed_rows(old.rows or (), new.rows)
+        text = f"{diff}\n" if len(diff) <= MAX_TEXT_BYTES else _summary(f"{diff}\n".encode())
+        diff = diff[:MAX_TEXT_BYTES]
+    elif old.text is not None and new.text is not None:
+        lines = difflib.unified_diff(old.text.splitlines(), new.text.splitlines(), lineterm="", n=2)
         diff = "\n".join(list(lines)[2:])  # without the two lines that name the file
-    if before is None:
-        return FileChange("added", diff, new)
     if after is None:
         return FileChange("deleted", diff, None)
-    return FileChange("changed", diff, new)
+    return FileChange("changed" if before else "added", diff, text)

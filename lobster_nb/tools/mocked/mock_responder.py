@@ -16,7 +16,7 @@ from pathlib import Path
 
 from lobster_nb.diffs import shared_length
 from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Entry, Reply
+from lobster_nb.engine.ports import Reply
 from lobster_nb.errors import FatalError, LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.vocabulary import tool_as_program
@@ -217,10 +217,6 @@ class MockResponder:
         guards = {**self.guards, **self.source._guards}
         allowed = frozenset(self.allowed)
         return MockResponder(self.source, table, allowed, sandbox, guards, setting=self.setting)
-
-    @property
-    def state(self) -> dict[Entry, str]:
-        return self.source._state
 
     @property
     def allowed(self) -> Collection[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -60,7 +61,8 @@ class Mocks:
         # Apart from the replies, so that no later mock can take a guard away by accident.
         self._guards: dict[Key, Guard] = {}
         self._allowed: set[str] = set()
-        self._state: dict[Entry, str] = {}
+        # What each cell has saved, in the order in which the cells first ran.
+        self._state: dict[object, dict[Entry, str]] = {}
         self._sandbox: Recipe | None = None
 
     def command(self, prefix: str, **reply: Any) -> _Decorator:
@@ -170,6 +172,19 @@ class Mocks:
 
     def __repr__(self) -> str:
         return f"Mocks({', '.join(spell_key(key) for key in self._table)})"
+
+    def _state_for(self, cell: object, *, goes_on: bool) -> ChainMap[Entry, str]:
+        """A run sees what the cells before its own have saved, so a rerun starts as its first did.
+
+        A run with no cell always goes on from all that was saved.
+        """
+        if cell is None:
+            last = next(reversed(self._state), None)
+            cell = last if isinstance(last, int) else len(self._state)
+            goes_on = True
+        self._state[cell] = self._state.get(cell, {}) if goes_on else {}
+        layers = list(self._state.values())[: list(self._state).index(cell) + 1]
+        return ChainMap(*reversed(layers))
 
     def _add(self, key: Key, given: dict[str, Any]) -> _Decorator:
         if not all(isinstance(name, str) for name in key[1]):

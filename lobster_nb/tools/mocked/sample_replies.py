@@ -27,7 +27,7 @@ Read = tuple[list[str], js.Value]
 _COMPARISON = re.compile(r"""\s*[=!<>]=?\s*(-?\d+(?:\.\d+)?|true|false|"[^"]*")""")
 _LONGEST_LIST = 20
 # Where a step's JSON holds a model's answer: after `openclaw.invoke`, and after `llm.invoke`.
-_ANSWER_PATHS = (["details", "json"], ["output", "data"])
+_ANSWER_PATHS = (["details", "json"], ["0", "details", "json"], ["output", "data"])
 
 
 def reply_for(program: Program, call: Call) -> js.Value:

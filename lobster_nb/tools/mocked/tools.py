@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import weakref
+from collections.abc import Collection, MutableMapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -76,8 +77,9 @@ class MockedTools:
         *,
         box: Box,
         responder: Responder,
-        state: dict[Entry, str],
+        state: MutableMapping[Entry, str],
         clock: Clock | None = None,
+        real_steps: Collection[str] = (),
     ) -> None:
         self.box = box
         self.responder = responder
@@ -87,6 +89,9 @@ class MockedTools:
         self.sandbox_level = box.level
         # Stands in for Lobster's state folder. Among real tools it lies over the real one.
         self.state = {} if box.is_real else state
+        self.first_state = dict(self.state)  # other runs may share the state, and change it
+        self._real_steps = set(real_steps)
+        self._for_real_steps = RealTools(log, root=box.root, processes=box.processes)
         # Mocks answer at once, so without this a race would be won by luck.
         self.tie_seconds = 0.0 if box.is_real else 0.1
         self._close = weakref.finalize(self, box.close)
@@ -107,6 +112,8 @@ class MockedTools:
 
         A mock of the whole step or of its one program answers at once, and no process starts.
         """
+        if self._real_steps.intersection(caller.path):
+            return self._for_real_steps.execute(command, caller)
         call = command_call(command, caller)
         is_script = command.script is not None and script_of(call) == command.script
         server: Server | None = None
@@ -185,7 +192,7 @@ class MockedTools:
             raise BoxError(f"{denial}\nThe step said:\n{said[-1000:]}")
         if denial:
             self.log.warn(
-                f"Step `{placed.caller.path[-1]}` went on after the sandbox stopped it. {denial}"
+                f"it went on after the sandbox stopped it. {denial}", "denied", placed.caller.path
             )
 
     def _note_guarded_builtins(self, command: Command, placed: PlacedStep) -> None:
@@ -269,7 +276,7 @@ class MockedTools:
             )
             if nearest := nearest_script(path, root):
                 warning += f" Did you mean `./{os.path.relpath(nearest, cwd)}`?"
-            self.log.warn(warning)
+            self.log.warn(warning, "absent-script", caller.path)
 
     def _invoke_as_program(self, call: Call, caller: Caller) -> Reply:
         """Lobster's `openclaw.invoke` program: its stage with no input, printed as a JSON list."""
@@ -294,21 +301,26 @@ class MockedTools:
 
     def post(self, request: Request, caller: Caller) -> Response:
         """Answer a request from the responder, or send it if the other tools are real."""
-        call = request_call(request, caller)
-        if self.responder.claims(call):
+        call, is_real_step = (
+            request_call(request, caller),
+            self._real_steps.intersection(caller.path),
+        )
+        if self.responder.claims(call) and not is_real_step:
             return replies.as_response(self.serve(call, caller))
-        if not self._real:
+        if not (self._real or is_real_step):
             raise UnmockedError(self.responder.advise(call))
         if request.url.startswith(self.gateway_url):
             raise LobsterError(
                 f"`{call.tool}` has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN."
             )
-        return self._real.post(request, caller)
+        return (self._real or self._for_real_steps).post(request, caller)
 
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         """The reply of a mock of the whole step, if there is one."""
         call = step_call(caller, stdin)
-        return self.serve(call, caller) if self.responder.replaces(call) else None
+        if self._real_steps.intersection(caller.path) or not self.responder.replaces(call):
+            return None
+        return self.serve(call, caller)
 
     def load(self, entry: Entry, caller: Caller) -> str | None:
         """Read state or cache. The log keeps what was found first, for a replay to start from."""

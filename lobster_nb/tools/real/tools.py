@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -97,7 +96,7 @@ class RealTools:
 
     def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
         """Save an entry and return what it held before, as one step."""
-        with _locked(entry_path(entry, caller.env, self._root).parent):
+        with files.locked(entry_path(entry, caller.env, self._root).parent, private=True):
             before = self.load(entry, caller)
             self.save(entry, text, caller)
         return before
@@ -121,17 +120,3 @@ def _noting(exchange: Exchange, cancel: Cancel) -> Iterator[Exchange]:
         cancel.check()
         exchange.failure = error.as_data
         raise
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Hold a lock on the folder, so that two runs cannot both read the same old value."""
-
-    with files.explained("write", folder):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

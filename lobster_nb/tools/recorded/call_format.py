@@ -4,23 +4,33 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Entry, Reply
+from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools import replies
-from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, script_argv, script_of
+from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Headers, script_argv, script_of
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
 from lobster_nb.tools.recorded.wildcards import fits
 from lobster_nb.tools.secrets import Redactor
 
 # Longer output is stored as text, even if it is JSON.
 _MAX_STRUCTURED_BYTES = 20_000
+_LONGEST_WAIT_SECONDS = 3600
+_SET_BY_THE_CLIENT = re.compile(
+    r"(host|connection|content-length|transfer-encoding|accept-encoding|expect|te|date|proxy-.*"
+    r"|sec-fetch-.*|x-stainless-.*): .*|accept(-language)?: (\*|\*/\*|application/json, text/plain, \*/\*)"
+    r"|user-agent: (?i:curl|wget|python|node|undici|axios|go-http|ruby|libwww).*"
+    r"|content-type: (application/x-www-form-urlencoded|multipart/.*)"
+)
+_CREDENTIAL_HEADER = re.compile(r"auth|cookie|token|secret|key|signature|password|session")
 # A stored name becomes a path, so it must not be able to leave its folder.
 _STORED_ENTRY = re.compile(r"(state)/([\w.-]+\.json)|(cache)/(llm\w*\.invoke/\w+\.json)")
 
@@ -36,6 +46,7 @@ class StoredCall(Stored):
     action: str | None = None
     args: Any = None
     env: dict[str, str] = {}
+    sends: dict[str, str] = {}  # the headers that the script set on its request
     stdin: str = ""
     stdout: str = ""
     value: Any = Field(default=js.UNDEFINED, alias="json")
@@ -83,7 +94,9 @@ class StoredCall(Stored):
     def call(self) -> Call:
         if self.http:
             method, url = self.http.split(" ")
-            return Call(self.step, stdin=self.stdin, method=method, url=url)
+            return Call(
+                self.step, stdin=self.stdin, method=method, url=url, headers=Headers(self.sends)
+            )
         argv = script_argv(self.shell) if self.shell else shlex.split(self.command or "")
         args = self.args
         if self.tool and "args" not in self.model_fields_set:
@@ -92,7 +105,7 @@ class StoredCall(Stored):
 
     @cached_property
     def request(self) -> str:
-        return request_text(self.call, self.env)
+        return self.request_of(self.call)
 
     @property
     def reply(self) -> Reply:
@@ -102,38 +115,48 @@ class StoredCall(Stored):
         stdout = replies.json_text(value) if value is not js.UNDEFINED else self.stdout
         return Reply(stdout, self.stderr, self.exit_code)
 
-    def reply_to(self, exchange: Exchange) -> Reply:
-        """The reply. The status and headers of an HTTP answer go on the exchange."""
+    def reply_to(self, exchange: Exchange, cancel: Cancel) -> Reply:
+        """Answer as the stored call was. An HTTP answer's status and headers go on the exchange."""
+        # It timed out or lost a race when it was recorded, so wait for the same to happen.
+        if self.unfinished:
+            cancel.sleep(_LONGEST_WAIT_SECONDS)
+        if self.failure:
+            exchange.failure = self.failure
+            raise LobsterError(self.failure)
         if not self.http:
-            return self.reply
+            return replies.checked(
+                exchange.call, self.reply
+            )  # a model's answer may have been edited
         is_json = self.value is not js.UNDEFINED
         headers = replies.with_content_type(self.headers, is_json=is_json)
         body = js.well_formed(self.reply.stdout)
         return replies.respond(exchange, self.status, headers, body)
 
+    def request_of(self, call: Call) -> str:
+        """All that a tool is given, as text to compare. Of variables and headers, the stored ones."""
+        lines = [heading(call)]
+        if call.tool:
+            lines.append(f"args: {js.stringify_sorted(call.args)}")
+        elif call.stdin:
+            lines.append(f"stdin: {call.stdin}")
+        lines += [f"env: {name}={call.env.get(name, '')}" for name in self.env]
+        lines += [
+            f"header: {name}: {call.headers[name]}" for name in self.sends if call.headers.get(name)
+        ]
+        return "\n".join(lines)
+
     def matches(self, call: Call) -> bool:
         """Whether this is the same call, with the same input and the same stored variables."""
-        return fits(self.request, request_text(call, self.env))
+        return fits(self.request, self.request_of(call))
 
 
 def heading(call: Call) -> str:
     """What is called, without its input. Words are not quoted, so that secrets can be found."""
     if call.url:
-        return f"{call.method} {call.url}"
+        return f"{call.method} {replies.with_sorted_query(call.url)}"
     if call.tool:
         return f"{call.tool} {call.action}"
     return "\x1f".join(call.argv) or f"step {call.step}"
-
-
-def request_text(call: Call, variables: Iterable[str] = ()) -> str:
-    """All that a tool is given, as text to compare."""
-    lines = [heading(call)]
-    if call.tool:
-        lines.append(f"args: {js.stringify_sorted(call.args)}")
-    elif call.stdin:
-        lines.append(f"stdin: {call.stdin}")
-    lines += [f"env: {name}={call.env.get(name, '')}" for name in variables]
-    return "\n".join(lines)
 
 
 def store_call(exchange: Exchange, redactor: Redactor) -> Block:
@@ -141,8 +164,10 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
     call = exchange.call
     script = script_of(call)
     fields: dict[str, js.Value] = {"step": call.step}
-    if call.url:  # its headers are never stored, since that is where credentials go
-        fields["http"] = redactor.text(heading(call))
+    if call.url:
+        fields["http"] = redactor.text(f"{call.method} {call.url}")
+        if sends := own_headers(call, redactor):
+            fields["sends"] = sends
         if call.stdin:
             fields["stdin"] = redactor.text(call.stdin)
     elif call.tool:
@@ -170,6 +195,18 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
     marks = {"concurrent": exchange.concurrent, "guarded": exchange.guarded}
     marks["replaces_real"] = exchange.replaces_real
     return Block(fields | {name: True for name, is_set in marks.items() if is_set})
+
+
+def own_headers(call: Call, redactor: Redactor) -> dict[str, str]:
+    """The headers that a script set, and not its client. A credential is kept only by its name."""
+    own = {}
+    for name, value in call.headers.items():
+        if _SET_BY_THE_CLIENT.fullmatch(f"{name}: {value}"):
+            continue
+        is_credential = _CREDENTIAL_HEADER.search(name) or redactor.text(value) != value
+        word = re.sub(r"\W", "_", name).upper()
+        own[name] = f"__REDACTED_{word}_HEADER__" if is_credential else value
+    return own
 
 
 def _relevant_env(exchange: Exchange, script: str) -> dict[str, str]:

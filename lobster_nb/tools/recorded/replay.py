@@ -19,14 +19,13 @@ from pydantic import model_validator
 from lobster_nb.diffs import difference, shared_length
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Reply
-from lobster_nb.errors import LobsterError, UnmockedError
+from lobster_nb.errors import UnmockedError
 from lobster_nb.language.shell.programs import is_filter
 from lobster_nb.tools.calls import Call, CallLog, Exchange, Origin, RealCall
 from lobster_nb.tools.recorded.call_format import (
     StoredCall,
     heading,
     read_entries,
-    request_text,
     store_call,
     store_entries,
 )
@@ -36,7 +35,6 @@ from lobster_nb.tools.responder import Guard, Key, Recipe, tidy_word
 from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
 
 _SHOWN_WIDTH = 300
-_LONGEST_WAIT_SECONDS = 3600
 # How far a concurrent call may be from its stored place, if its text differs too.
 _LOOKAHEAD = 16
 
@@ -136,7 +134,7 @@ class Replay:
         """Stand-ins for redacted variables, so that commands are built as they were recorded."""
         texts = (each.request for each in self.calls)
         found = (match for text in texts for match in PLACEHOLDER.finditer(text))
-        return {match[1]: match[0] for match in found}
+        return {match[1]: match[0] for match in found if not match[1].endswith("_HEADER")}
 
     def replaces(self, call: Call) -> bool:
         return call.step in self._mocked_steps or self._is_recorded(call) or self.fails(call)
@@ -209,19 +207,13 @@ class Replay:
             self.order.append(index)
         exchange.guarded = stored.guarded
         exchange.replaces_real = stored.replaces_real
-        # It timed out or lost a race when it was recorded, so wait for the same to happen.
-        if stored.unfinished:
-            cancel.sleep(_LONGEST_WAIT_SECONDS)
-        if stored.failure:
-            exchange.failure = stored.failure
-            raise LobsterError(stored.failure)
-        return stored.reply_to(exchange)
+        return stored.reply_to(exchange, cancel)
 
     def advise(self, call: Call, *, is_local: bool = False) -> str:
         """Say why a call has no answer, and show how it differs from the nearest recorded one."""
 
         def shown(stored: StoredCall) -> tuple[str, str]:
-            return self._shown(stored.request), self._shown(request_text(call, stored.env))
+            return self._shown(stored.request), self._shown(stored.request_of(call))
 
         def likeness(stored: StoredCall) -> tuple[float, bool, int]:
             """Rank by similar words and the same step, then by being unused, then by shared input."""
@@ -297,7 +289,7 @@ class LenientReplay(Replay):
     def _find(self, call: Call) -> int | None:
         def words_apart(index: int) -> int:
             stored = self.calls[index]
-            texts = stored.request, request_text(call, stored.env)
+            texts = stored.request, stored.request_of(call)
             before, after = (set(re.findall(r"\w+", text)) for text in texts)
             return len(before ^ after)
 

@@ -30,9 +30,7 @@ __all__ = ["MAX_STORED_DEPTH", "Block", "Stored", "dump", "read_stored"]
 
 # Scenarios share their calls through aliases, so they may repeat far more than a workflow.
 _MAX_ALIAS_GROWTH = 256 * 2**20
-# What we write must open again, so these are far above the limits on a workflow.
-_MAX_BYTES = 2**30
-MAX_STORED_DEPTH = 900
+MAX_STORED_DEPTH = 900  # what we write must open again, so it is far above a workflow's
 
 
 class Stored(BaseModel):
@@ -44,10 +42,14 @@ class Stored(BaseModel):
 Model = TypeVar("Model", bound=Stored)
 
 
-def read_stored(path: Path, model: type[Model], version: int) -> tuple[Model, Node]:
+def read_stored(
+    path: Path, model: type[Model], version: int, text: str | None = None
+) -> tuple[Model, Node]:
     """Read and check a file. The version comes first, since a newer format may have new keys."""
-    files.require_file(path)
-    source = Source.of_file(files.read_text(path, _MAX_BYTES), path, files.shown(path))
+    if text is None:
+        files.require_file(path)
+        text = files.read_text(path, files.MAX_STORED_BYTES)
+    source = Source.of_file(text, path, files.shown(path))
     try:
         root = read_document(source.text, max_growth=_MAX_ALIAS_GROWTH, max_depth=MAX_STORED_DEPTH)
         found = js.field(root.value, "version")

@@ -148,7 +148,10 @@ def _widened_text(stored: str, actual: str) -> str:
     pieces, others = _WORD.split(stored), _WORD.split(actual)
     if len(pieces) != len(others) or fits(stored, actual):
         return stored
-    pieces[1::2] = map(_widened_word, pieces[1::2], others[1::2])
+    for at in range(1, len(pieces), 2):
+        is_parameter_name = pieces[at - 1] in ("?", "&") and pieces[at + 1].startswith("=")
+        if not is_parameter_name:
+            pieces[at] = _widened_word(pieces[at], others[at])
     return "".join(pieces)
 
 
