@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,7 +68,7 @@ class ScenarioItem(pytest.Item):
         if is_first:
             unreached = [f"No path reached `{name}`." for name in check.unreached or ()]
             for text in (*check.warnings, *unreached):
-                self.warn(WorkflowWarning(text))
+                warnings.warn_explicit(text, WorkflowWarning, str(check.path), 1)
 
     def reportinfo(self) -> tuple[Path, None, str]:
         """The heading of a failure, which names the workflow and the scenario."""

@@ -54,12 +54,14 @@ class Finding:
     @property
     def text(self) -> str:
         """One line for a report or a card, with the name by which it is waived."""
+        if not self.path:
+            return self.message
+        where = f"{self.path}, line {self.line}"
         if self.step:
-            where = f"Step `{self.step[-1]}` ({self.path}, line {self.line}): "
-        else:
-            where = f"{self.path}, line {self.line}: " if self.path else ""
-        first, *rest = self.message.split("\n")
-        return "\n".join([where + first + (f" [{self.rule}]" if self.source else ""), *rest])
+            where = f"Step `{self.step[-1]}` ({where})"
+        if "\n" in self.message:  # its later lines may be there to be pasted
+            return f"{where} [{self.rule}]: {self.message}"
+        return f"{where}: {self.message} [{self.rule}]"
 
     @cached_property
     def is_waived(self) -> bool:

@@ -275,9 +275,12 @@ def _needing(guards: Mapping[Key, Guard]) -> dict[Key, Guard]:
 
 
 def _inside(call: Call) -> list[Call]:
-    """The calls that a script would have made, had it not been answered as a whole."""
-    script = script_of(call)
-    return list(calls_in_script(script, call.step)) if script else []
+    """The calls that a script or a wrapper would have made, had it not been answered as a whole."""
+    if script := script_of(call):
+        return list(calls_in_script(script, call.step))
+    if call.argv and (call.argv[0] in BUILTINS or only_starts_another(call.argv)):
+        return list(calls_in_script(shlex.join(call.argv), call.step))
+    return []
 
 
 def _acts(call: Call) -> bool:

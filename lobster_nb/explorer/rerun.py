@@ -47,8 +47,7 @@ class Rerun:
         ]
         positions = {id(exchange): index for index, exchange in enumerate(history.exchanges)}
         for deviation, exchange in self.injector.landed.items():
-            words = f"{self._name_of(exchange, deviation.names_its_call)} {deviation.words}"
-            events.append((positions[id(exchange)], 1, words))
+            events.append((positions[id(exchange)], 1, self._words_for(deviation, exchange)))
         for deviation, position in self.injector.forced.items():
             events.append((position, -1, f"{deviation.key.path[-1]} {deviation.words}"))
         outcome = f"stops at {error.step}" if error and error.step else self.execution.status
@@ -124,22 +123,22 @@ class Rerun:
             result = step.result
         return Scope({}, {"step": result}).look_up("step", ".".join(field.names))
 
-    def _name_of(self, exchange: Exchange, names_the_call: bool) -> str:
+    def _words_for(self, deviation: Deviation, exchange: Exchange) -> str:
         history = self.execution.history
         name = exchange.path[-1]
         if any(path[-1] == name and path < exchange.path for path in history.steps):
             name = "/".join(exchange.path)  # a sub-workflow uses the same id
         calls = [each for each in history.exchanges if each.path == exchange.path]
         calls = [each for each in calls if each.call.attempt == 1]
-        label = label_of(exchange.call)
-        alike = [each for each in calls if label_of(each.call) == label]
+        label, what = label_of(exchange.call), ""
         # Where a step can fail in several ways, the name says what failed.
-        if exchange.call.url or (label and names_the_call):
-            name = f"{name}: {self.execution.redactor().text(label)}"
-        else:
-            alike = calls
-        number = next((n for n, each in enumerate(alike, 1) if each is exchange), 1)
-        return f"{name} (call {number})" if number > 1 else name
+        if deviation.is_failure and label and (exchange.call.url or deviation.names_its_call):
+            calls = [each for each in calls if label_of(each.call) == label]
+            what = f" at {self.execution.redactor().text(label)}"
+        number = next((n for n, each in enumerate(calls, 1) if each is exchange), 1)
+        if number > 1 and not exchange.replaces_real:
+            name = f"{name} (call {number})"
+        return f"{name} {deviation.words}{what}"
 
 
 def responder_factory(execution: Execution) -> Callable[[], Responder]:

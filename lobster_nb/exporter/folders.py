@@ -21,6 +21,7 @@ from lobster_nb.exporter.check import Check, CheckOptions
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import normalize
+from lobster_nb.language.yaml.document import find_damage
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs import launch
 from lobster_nb.runs.children import tree_of
@@ -111,15 +112,15 @@ def _without_scenarios(check: Check) -> Check:
     """Say why a workflow is untested, unless a parent covers it."""
     if check.parent:
         return check
+    source = None
     try:
         source = files.read_workflow(check.path)
-        # YAML or JSON with steps may be another program's, so it need not load.
-        if check.path.suffix.lower() == ".lobster":
-            load_program(source, None)
+        load_program(source, None)
     except LobsterError as error:
-        check.fail(f"{check.label} does not load: {error}")
-        return check
-
+        # YAML or JSON with steps may be another program's, so it need not load.
+        if source is None or check.path.suffix.lower() == ".lobster" or find_damage(source.text):
+            check.fail(f"{check.label} does not load: {error}")
+            return check
     beside = scenarios_path(check.path)
     if header.says_untested(source.text):
         check.untested = _UNTESTED_EXPORT

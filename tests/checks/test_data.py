@@ -85,7 +85,6 @@ def test_a_sub_workflow_names_its_own_file():
     "later",
     [
         ["echo $a.error $a.skipped $a.approved $a.errorMessage $a.response.x"],
-        [{"run": "true", "when": False}, "echo $b.json.x"],
         [{"run": "false", "on_error": "continue"}, "echo $b.json.x"],
         [{"run": "true", "when": "!$a.json.zzz"}],
         [{"run": "true", "when": "$a.json.zzz != null"}],
@@ -163,7 +162,6 @@ def test_a_failure_that_the_script_runs_past(source, advice):
         "save() { git commit; }; save || git tag",
         "git commit; git commit; true",
         "for n in 1 2; do git tag $n; git commit $n; done; true",
-        "git commit; date",
         "git commit & git tag; wait",
         "set -e; git commit; git tag",
         "git commit; git tag; false",

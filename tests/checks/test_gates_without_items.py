@@ -32,7 +32,7 @@ def test_a_gate_over_text_is_named_in_the_run_and_the_report():
     paused = run(over_text(), mocks=Mocks())
     [warning] = warnings_of(paused)
     assert "Add `pipeline: head` to this step" in warning
-    assert warning in explore(paused).warnings
+    assert warning in explore(paused).problems
 
 
 def test_the_card_says_so_at_the_gate(shell):

@@ -66,7 +66,9 @@ def test_a_bare_reply_works_and_its_warning_names_a_form_that_works(call, value,
 
 def test_the_right_path_into_a_bare_reply_blames_the_mock():
     [warning] = warnings_of(run_with(flow("$s.json.details.count == 0"), json={"count": 0}))
-    assert warning.endswith('Give the mock `details={"count": 0}` in place of `json=`.')
+    assert warning.endswith(
+        'Give the mock `details={"count": 0}` in place of `json=`. [unwrapped-mock]'
+    )
 
 
 @pytest.mark.parametrize("form", ["{}", "steps:\n- id: s\n  pipeline: {}"])

@@ -23,11 +23,9 @@ def text_of(case):
 
 
 def passes(shell, line):
-    try:
-        shell.run(line)
-    except LobsterError:
-        return False
-    return True
+    error = shell.attempt(line).error
+    assert error is None or isinstance(error, LobsterError), error
+    return error is None
 
 
 def test_every_rule_that_reads_a_run_has_a_case():

@@ -1594,8 +1594,8 @@ gate-fails-open:
   - text: |
       steps:
       - {id: a, run: x}
-      - {id: g, approval: true, when: $a.json}  # here
-      - {id: b, run: y}
+      - {id: g, approval: true, when: $a.json}
+      - {id: b, run: y}  # here
     says: |
       3:11 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `stdin: $a.json`.
       4:3 warning [gate-fails-open] If `g` is skipped, nobody is asked and this step still runs. Give it `when: $g.approved`.

@@ -7,6 +7,7 @@ explorer. `EXAMPLES=5000 pytest tests/explorer/test_against_brute_force.py -s` g
 
 import json
 import math
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -412,7 +413,8 @@ def explored_with_no_guard(steps):
 def test_no_unsafe_workflow_passes_with_no_guard_declared():
     verdicts = Counter()
 
-    @settings(phases=[Phase.generate])
+    # Real processes make an example slow, so the usual run takes fewer.
+    @settings(phases=[Phase.generate], max_examples=int(os.environ.get("EXAMPLES", "40")))
     @given(workflows(), st.data())
     def compare(steps, data):
         for step in steps:

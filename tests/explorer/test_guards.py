@@ -36,14 +36,16 @@ def test_a_gate_that_a_failure_skips_is_a_problem_after_an_earlier_approval():
     mock.guard("files delete")
     [problem] = broken(explore(run(BACKUP)))
     assert problem == (
-        "`files delete` in step `delete` is guarded, but runs although the nearest gate, `review`, "
-        "was skipped when `backup` failed, on the path: approve start, backup fails."
+        "Step `delete` (source, line 6): `files delete` is guarded, but runs although the nearest "
+        "gate, `review`, was skipped when `backup` failed, on the path: approve start, backup fails. "
+        "Give `delete` `when: $review.approved`. If it needs no approval, write `guarded=False`. "
+        "[unapproved-call]"
     )
 
 
 def test_a_gate_that_only_other_data_skips_is_a_problem_and_its_row_is_marked():
     report = report_of("bill show", OVER_100, "pay")
-    assert broken(report)[0].endswith("no approval before it, on the path: a gives amount = 100.")
+    assert "no approval before it, on the path: a gives amount = 100." in broken(report)[0]
     assert report.verdict == "failed" and "a gives amount = 100: ok  [problem]" in repr(report)
     with pytest.raises(LobsterError, match="amount = 100"):
         export(run(steps("bill show", OVER_100, "pay", name="w")))
@@ -166,7 +168,10 @@ def test_a_guarded_mock_that_no_path_calls_is_a_warning():
 @pytest.mark.parametrize("script", ["trap pay TERM; bill", "[ -f /no/such ] && pay; true"])
 def test_a_guarded_call_that_the_text_names_and_no_path_makes_is_not_clean(script):
     report = report_of(script, ASK, "pay")
-    assert "`pay` in step `a` needs an approval, but no path made that call" in report.warnings[0]
+    assert (
+        "Step `a` (source, line 1): `pay` needs an approval, but no path made that call"
+        in report.warnings[0]
+    )
     assert report.guarded_calls == (1, 2)
 
 
@@ -175,27 +180,28 @@ def test_a_sub_workflows_steps_are_steered_and_counted(project):
     project.write("workflows/child.lobster", steps("printf x", never))
     report = report_of({"workflow": "child.lobster"}, ASK, "pay")
     assert report.unreached == ["a/b"] and report.steps == (4, 5)
-    assert "`pay` in step `a/b`" in report.warnings[0]
+    assert "child.lobster, line 1): `pay` needs" in report.warnings[0]
     project.write("workflows/child.lobster", steps("bill", {**never, "when": "!$a.json.ok"}))
     assert broken(report_of({"workflow": "child.lobster"}, ASK, "pay"))
 
 
-def test_with_no_guard_what_follows_a_gate_and_runs_without_it_is_a_warning():
+def test_with_no_guard_what_follows_a_gate_and_runs_without_it_is_a_problem():
     plain = Mocks()
     plain.command("files")
     report = explore(run(BACKUP, mocks=plain))
-    assert report.ok and report.warnings == [
-        "`files delete` in step `delete` follows gate `review`, but also runs when that gate was "
-        "skipped, on the path: approve start, backup fails. If it needs that approval, add "
-        '`guarded="review"` to `mock.command("files")`. If it does not, add `guarded=False`.'
+    assert report.problems == [
+        "Step `delete` (source, line 6): `files delete` follows gate `review`, but also runs when "
+        "that gate was skipped when `backup` failed, on the path: approve start, backup fails. Give "
+        "`delete` `when: $review.approved`. If it needs no approval, add `guarded=False` to "
+        '`mock.command("files")`. [gate-fails-open]'
     ]
     plain.command("files delete", guarded=False)
     assert explore(run(BACKUP, mocks=plain)).verdict == "passed"
 
 
-def test_a_gate_whose_condition_no_mock_decides_is_not_clean():
+def test_a_gate_whose_condition_cannot_be_false_is_named():
     report = report_of("""echo '{"amount":500}'""", OVER_100, "pay")
-    assert "No path skipped gate `review`" in report.warnings[0] and report.conditions == (0, 1)
+    assert report.ok and "never false at: review" in report.bound and report.conditions == (0, 1)
 
 
 @pytest.mark.parametrize("guard", [{"gate": 1.5}, {"gate": ""}])

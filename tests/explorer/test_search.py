@@ -30,8 +30,7 @@ def test_a_gate_that_fails_open_is_caught_with_its_path_and_blocks_the_export(pr
     mock.command("wipe", guarded=True)
     gate = {"id": "review", "run": "preview", "approval": True, "on_error": "continue"}
     paused = run(steps(gate, "wipe", name="w"))
-    problem, lint_error = explore(paused).problems
-    assert lint_error.endswith("[gate-fails-open]")
+    [problem] = explore(paused).problems
     assert "`wipe`" in problem and "path: review fails" in problem
     with pytest.raises(LobsterError, match="path: review fails"):
         export(paused)
@@ -75,7 +74,7 @@ def test_two_gates_that_both_fail_open():
     mock.command("scan")
     mock.command("wipe", guarded=True)
     gate = {"run": "scan", "approval": True, "on_error": "continue"}
-    problem = explore(run(steps(gate, gate, "wipe"))).problems[0]
+    problem = explore(run(steps(gate, gate, "wipe"))).problems[-1]
     assert (
         "the nearest gate, `b`, failed before it asked, on the path: approve a, b fails" in problem
     )
@@ -113,9 +112,9 @@ def test_output_that_breaks_a_later_step_is_a_warning():
     mock.command("fetch", json={"subject": "hello", "n": [1]})
     report = explore(run(steps("fetch", "echo '$a.json.subject'; test $a.json.n.0 -gt 0")))
     assert report.ok
-    assert [text.split(":")[0] for text in report.warnings] == [
-        "Step `b` breaks when the output of `a` is empty",
-        "Step `b` breaks when the output of `a` holds a quote",
+    assert [text.split(": ")[1] for text in report.warnings if "odd-output" in text] == [
+        "it breaks when the output of `a` is empty",
+        "it breaks when the output of `a` holds a quote",
     ]
 
 

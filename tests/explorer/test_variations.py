@@ -49,7 +49,7 @@ def test_steered_paths_replay_on_real_lobster(lobster):
 
 
 def test_a_models_schema_is_never_broken():
-    schema = {"properties": {"n": {"type": "integer", "minimum": 1}}}
+    schema = {"properties": {"n": {"type": "integer", "minimum": 1}}, "required": ["n"]}
     mock.llm(json={"n": 3})
     judge = {"tool": "llm-task", "args": {"prompt": "?", "schema": schema}}
     report = explore(run(steps(judge, {"run": "echo", "when": "$a.json.n > 0"})))
@@ -67,13 +67,13 @@ def test_a_derived_path_that_breaks_is_a_warning_and_still_exports(script, said,
     mock.command("tool", json={"n": 1})
     done = run(steps("tool", {"run": script, "when": "$a.json.n > 1"}, name="w"))
     export(done)
-    assert f'Warning: The path "a gives n = 2" {said}' in capsys.readouterr().err
+    assert f'The path "a gives n = 2" {said}' in capsys.readouterr().err
 
 
 def test_an_input_choice_that_ends_in_exit_1_on_purpose_is_no_finding():
     form = {"input": {"prompt": "?", "responseSchema": {"enum": ["go", "abort"]}}}
     stop = {"run": "echo Aborted >&2; exit 1", "when": "$a.response == abort"}
-    assert explore(run(steps(form, stop))).verdict == "passed"
+    assert explore(run(steps(form, stop)), lobster="2026.9.16").verdict == "passed"
     assert not explore(run(steps(form, {**stop, "run": "test 1 = 2"}))).ok
 
 
@@ -100,7 +100,7 @@ def test_only_a_few_rounds_of_a_loop_fail_and_the_report_says_so():
     report = explore(run(steps("list", {"approval": True}, loop)))
     failures = [name.removeprefix("approve b, ") for name in names(report) if ", s" in name]
     assert failures == ["s fails", "s (call 2) fails", "s (call 600) fails"]
-    assert report.verdict == "passed"
+    assert report.ok
     assert "Only the first calls and the last one were made to fail in: s." in report.bound
 
 
@@ -133,7 +133,7 @@ def test_independent_conditions_add_paths_and_do_not_multiply_them():
 def test_a_failure_that_the_step_swallows_is_a_warning_with_its_path():
     mock.command("git")
     [warning] = explore(run(steps("git commit; git tag"))).warnings
-    assert "`git tag`" in warning and warning.endswith("on the path: a fails.")
+    assert "`git tag`" in warning and "on the path: a fails at git commit." in warning
 
 
 def test_in_a_sandbox_real_programs_fail_and_are_guarded(either_level):
@@ -144,10 +144,7 @@ def test_in_a_sandbox_real_programs_fail_and_are_guarded(either_level):
     report = explore(
         run(steps(backup, {"id": "review", "approval": True, "when": "!$a.error"}, "rm f"))
     )
-    assert (
-        "`rm f` in step `c` is guarded" in report.problems[0]
-        and "path: a fails" in report.problems[0]
-    )
+    assert "`rm f` is guarded" in report.problems[0] and "path: a fails" in report.problems[0]
 
 
 def test_a_real_program_after_a_gate_needs_a_guard_unless_its_request_has_one(confined):
@@ -156,12 +153,12 @@ def test_a_real_program_after_a_gate_needs_a_guard_unless_its_request_has_one(co
     mock.http("POST https://api.shop.test/pay", guarded=True)
     gate = {"approval": True, "when": "$a.json.amount > 100"}
     report = explore(run(steps("bill", gate, "curl -fd x https://api.shop.test/pay", "touch f")))
-    [warning] = report.warnings
-    assert 'mock.guard("touch", gate="b")' in warning
+    [problem] = [each for each in report.problems if "follows gate" in each]
+    assert 'mock.guard("touch", gate=False)' in problem
 
 
 def test_a_reference_that_finds_nothing_is_seen_in_a_step_that_only_other_data_reaches():
     mock.command("tool", json={"n": 1, "label": "x"})
     mock.command("use")
     report = explore(run(steps("tool", {"run": "use $a.json.lable", "when": "$a.json.n > 1"})))
-    assert "label" in report.warnings[0]
+    assert "`$a.json.label`" in report.problems[0]

@@ -6,6 +6,7 @@ import pytest
 from support import cli, steps
 
 from lobster_nb import LobsterError, export, mock, run
+from lobster_nb.exporter.check import CheckOptions
 from lobster_nb.exporter.export import write_export
 from lobster_nb.scenarios.replay import cases_in, replay_here
 
@@ -52,7 +53,13 @@ def export_case(case, reply, first="list"):
     pay = {"run": "pay", "when": '$b.approved && $c.stdout == "YES"'}
     shout = {"run": "tr a-z A-Z", "stdin": "$a.stdout"}
     text = steps(first, {"approval": "Go?"}, shout, pay, name="w")
-    return write_export(run(text), None, overwrite=False, untested=False, case=case)
+    return write_export(
+        run(text),
+        None,
+        CheckOptions(updates=True, case=case or ""),
+        overwrite=False,
+        untested=False,
+    )
 
 
 def test_coverage_adds_up_over_cases_that_still_pass():

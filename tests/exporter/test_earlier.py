@@ -161,7 +161,7 @@ def test_a_one_word_change_to_a_command_changes_at_most_five_lines():
 def test_a_version_1_file_in_another_layout_keeps_its_scenarios(project, listed):
     project.write(str(FILE), f"version: 1\nscenarios: {listed}\nworkflow: w.lobster\n")
     text = exported()
-    assert {"mine", "approve b"} <= set(names()) and "# note" in text and "version: 3" in text
+    assert {"mine", "approve b"} <= set(names()) and "# note" in text and "version: 4" in text
     assert exported() == text and all(each.exact for each in read_scenarios(FILE).scenarios)
 
 

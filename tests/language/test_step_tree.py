@@ -26,7 +26,7 @@ CHILD = "args: {who: {}}\nsteps:\n  - {id: tell, run: 'tell ${who}'}\n"
 
 
 def tree(project, child=CHILD):
-    (project / "child.lobster").write_text(child)
+    (project.root / "child.lobster").write_text(child)
     mock.command("scan", json=[])
     execution = Driver.of(run(WORKFLOW)).execution
     return tree_of(execution.program, execution.options)
@@ -68,6 +68,6 @@ def test_a_sub_workflow_that_an_arg_names_is_linted_if_it_is_there(project):
     text = "args: {hook: {default: hook.lobster}}\nsteps:\n"
     text += "  - {id: hook, workflow: '${hook}', when: false}\n"
     assert explore(run(text)).problems == []
-    (project / "workflows").mkdir(exist_ok=True)
-    (project / "workflows/hook.lobster").write_text("steps: []")
+    (project.root / "workflows").mkdir(exist_ok=True)
+    (project.root / "workflows/hook.lobster").write_text("steps: []")
     assert "hook.lobster, line 1" in explore(run(text)).problems[0]

@@ -5,7 +5,7 @@ import pytest
 
 from lobster_nb import LobsterError
 from lobster_nb.commands import VERBS
-from lobster_nb.language import vocabulary
+from lobster_nb.language import known_keys
 
 
 def test_a_cell_that_does_not_load_shows_every_finding(shell):
@@ -46,7 +46,7 @@ def test_the_example_in_the_help_runs_and_passes_its_test(shell):
     shell.run("%lobster test tidy")
     assert shell.variables["tidy"].approve().output == [{"archived": 2}]
     keys = text[text.index("The keys of a step") : text.index("References:")]
-    assert set(vocabulary.STEP) - set(re.findall(r"\w+", keys)) == set()
+    assert set(known_keys.STEP) - set(re.findall(r"\w+", keys)) == set()
 
 
 @pytest.mark.parametrize("value", ["{city}", "$city"])

@@ -8,6 +8,7 @@ from support import steps
 from support.lobster_server import Reference
 
 from lobster_nb import invoke, mock, run
+from lobster_nb.exporter.check import CheckOptions
 from lobster_nb.exporter.export import write_export
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -16,7 +17,9 @@ ASK = {"tool": "llm-task", "args": {"prompt": "Sort"}}
 
 
 def exported(text, **options):
-    return write_export(run(text, **options), "w.lobster", overwrite=True, untested=True)
+    return write_export(
+        run(text, **options), "w.lobster", CheckOptions(updates=True), overwrite=True, untested=True
+    )
 
 
 def as_the_plugin(reference, request):
@@ -97,7 +100,9 @@ def test_waits_between_two_gates_raise_that_requests_time_limit(fields, expected
 
 def test_a_loop_behind_an_open_gate_is_counted_from_the_explored_paths():
     paused = run(steps("echo [1,2,3,4]", GATE, LOOP))
-    done = write_export(paused, "w.lobster", overwrite=False, untested=False)
+    done = write_export(
+        paused, "w.lobster", CheckOptions(updates=True), overwrite=False, untested=False
+    )
     assert json.loads(done.handover.requests["resume"])["timeoutMs"] == 47_000
 
 

@@ -90,8 +90,7 @@ def test_the_cell_fails_once_its_script_is_broken(confined, shell):
     shell.run("%%lobster job\n" + steps("python3 job.py"))
     shell.run("%lobster export job")
     confined.write("job.py", "print(2)")
-    with pytest.raises(LobsterError, match="no longer passes"):
-        shell.run("%lobster test job")
+    assert "no longer passes" in str(shell.attempt("%lobster test job").error)
 
 
 def test_a_real_result_is_not_exported_after_its_script_has_changed(project):

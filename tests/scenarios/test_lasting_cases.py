@@ -192,7 +192,7 @@ def test_a_real_step_is_called_once_and_all_else_is_mocked(project):
 
 
 def test_each_file_gets_only_the_args_that_it_declares(project):
-    project.write("workflows/a.lobster", "args: {city: {}}\n" + steps("echo hi"))
+    project.write("workflows/a.lobster", steps("echo hi", args={"city": {}}))
     project.write("workflows/b.lobster", steps("echo hi"))
     passes("--update", "--args-json", '{"city": "Oslo"}')
     assert [
@@ -214,11 +214,13 @@ def test_one_scenario_with_its_trace(triage):
 def test_a_paths_name_says_what_failed(project):
     mock.command("git")
     names = [path.name for path in explore(run(steps("git add . && git push"))).paths]
-    assert names == ["straight through", "a: git add fails", "a: git push fails"]
+    assert names == ["straight through", "a fails at git add", "a fails at git push"]
 
 
 def test_lint_reads_standard_input(project):
-    done = command("lobster-nb", "lint", "-", input=steps({"run": "echo", "wehn": True}))
+    done = command(
+        "lobster-nb", "lint", "-", stdin=None, input=steps({"run": "echo", "wehn": True})
+    )
     assert done.returncode == 1 and done.stdout.startswith("stdin:1:")
 
 

@@ -7,6 +7,7 @@ import yaml
 from support import REPOSITORY, cli, steps
 
 from lobster_nb import export, mock, run
+from lobster_nb.exporter.check import CheckOptions
 from lobster_nb.exporter.export import write_export
 from lobster_nb.scenarios.format import expanded_file
 
@@ -128,7 +129,9 @@ def test_an_export_is_verified_on_lobster_before_it_is_written(either_level, lob
     mock.tool("message", json={"sent": True})
     pipeline = "state.get k | openclaw.invoke --tool message --action send"
     text = steps("./note.sh", {"approval": "Send?"}, {"pipeline": pipeline}, name="w")
-    done = write_export(run(text), None, overwrite=False, untested=False)
+    done = write_export(
+        run(text), None, CheckOptions(updates=True), overwrite=False, untested=False
+    )
     assert done.verification.startswith(f"{done.scenario_count} scenarios verified on Lobster")
     assert not (either_level.root / "notes").exists()
 
@@ -152,7 +155,13 @@ def test_lobster_has_its_own_shell_in_the_sandbox_and_its_files_are_compared(con
 
 
 def verification_of(*fields):
-    done = write_export(run(steps(*fields, name="w")), None, overwrite=False, untested=False)
+    done = write_export(
+        run(steps(*fields, name="w")),
+        None,
+        CheckOptions(updates=True),
+        overwrite=False,
+        untested=False,
+    )
     return done.verification
 
 

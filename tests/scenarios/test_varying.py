@@ -7,15 +7,18 @@ import yaml
 from support import cli, steps
 
 from lobster_nb import LobsterError, explore, export, mock, run
-from lobster_nb.exporter.check import replayed_case
+from lobster_nb.exporter.check import CheckOptions
 from lobster_nb.exporter.export import write_export
 from lobster_nb.language.source import Source
+from lobster_nb.scenarios.cases import Drafting
 from lobster_nb.scenarios.format import expanded_file
 from lobster_nb.scenarios.writing import drafts_of
 
 
 def exported(text):
-    done = write_export(run(text), None, overwrite=False, untested=False)
+    done = write_export(
+        run(text), None, CheckOptions(updates=True), overwrite=False, untested=False
+    )
     stored = yaml.safe_load(done.path.with_suffix(".scenarios.yaml").read_text())
     return done, expanded_file(stored)["scenarios"][0]
 
@@ -61,7 +64,7 @@ def test_a_scripts_values_are_wildcards_wherever_they_go(either_level, lobster):
 )
 def test_other_calls_than_the_drafts_are_refused(project, other):
     def replay_draft_on(script):
-        draft, explored = next(drafts_of(explore(run(steps("send new $$")), max_paths=1).paths))
+        draft, explored = next(drafts_of(explore(run(steps("send new $$")), max_paths=1)))
         source = Source.of_file(steps(script), project.root / "w.lobster", "w.lobster")
         return replayed_case(source, draft, explored)
 
@@ -71,9 +74,13 @@ def test_other_calls_than_the_drafts_are_refused(project, other):
         replay_draft_on(other)
 
 
+def replayed_case(source, draft, explored):
+    return Drafting(source, explored.options).finished([(draft, explored)])[0]
+
+
 def test_a_steady_difference_between_the_cell_and_the_file_gets_no_wildcard(project):
     mock.command("pay")
-    draft, explored = next(drafts_of(explore(run(steps("pay 10"))).paths))
+    draft, explored = next(drafts_of(explore(run(steps("pay 10")))))
     source = Source.of_file(steps("pay 99"), project.root / "w.lobster", "w.lobster")
     with pytest.raises(LobsterError, match="The file differs"):
         replayed_case(source, draft, explored)
@@ -82,7 +89,7 @@ def test_a_steady_difference_between_the_cell_and_the_file_gets_no_wildcard(proj
 def test_calls_whose_order_varies_are_concurrent(project):
     mock.command("send")
     text = steps("for i in $(seq 8 | sort -R); do send $i; done")
-    first, explored = next(drafts_of(explore(run(text), max_paths=1).paths))
+    first, explored = next(drafts_of(explore(run(text), max_paths=1)))
     replayed_case(Source.of_file(text, project.root / "w.lobster", "w.lobster"), first, explored)
     assert sorted(call["command"] for call in first["calls"]) == [f"send {i + 1}" for i in range(8)]
     assert all(call["concurrent"] for call in first["calls"])

@@ -8,7 +8,7 @@ def test_a_scenario_holds_the_mock_gateway_in_place_of_this_machines(project, mo
     monkeypatch.setenv("SHOP_URL", "https://shop.example.test")
     mock.command("fetch", json=[])
     report = explore(run("steps:\n  - {id: a, run: fetch $SHOP_URL}\n"))
-    draft, _ = next(drafts_of(report.paths))
+    draft, _ = next(drafts_of(report))
     env = draft["env"]
     assert env["LLM_TASK_URL"] == MOCK_GATEWAY
     assert env["SHOP_URL"] == "https://shop.example.test"

@@ -24,7 +24,7 @@ from lobster_nb.language.shell.programs import only_prints
 from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.nodes import Node
-from lobster_nb.versions import STABLE, version_key
+from lobster_nb.versions import NEWEST, STABLE, version_key
 
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")
@@ -201,6 +201,8 @@ def gate_in_pipeline(linted: LintedText) -> Iterator[Finding]:
 @rule("needs-input", "warning")
 def needs_input(linted: LintedText) -> Iterator[Finding]:
     """The run pauses for input, which some versions of OpenClaw's `lobster` tool cannot answer."""
+    if version_key(linted.lobster_version) >= version_key(NEWEST):
+        return  # the plugin that embeds it answers input gates
     message = (
         "Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. "
         "There, use `approval`, or take the value as an arg."

@@ -119,7 +119,7 @@ def lobster_version(linted: LintedText) -> Iterator[Finding]:
             offset,
             f"{opening}, {difference.what}. {difference.way_round} "
             f"Or use Lobster {difference.fixed_in} or later, and say so with `--lobster`.",
-            fails_a_test=not difference.only_after_failure,
+            fails_a_test=not (difference.only_after_failure or difference.inline_only),
         )
 
 

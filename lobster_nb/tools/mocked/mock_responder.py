@@ -271,6 +271,9 @@ class MockResponder:
         if call.url:
             request = f"{call.method} {_url_to_suggest(call.url, Redactor(call.env))}"
             line = self.setting.line(f"http({js.stringify(request)}, json={{}})")
+            known = {" ".join(words): (kind, words) for kind, words in self.table if kind == "http"}
+            for near in difflib.get_close_matches(describe(call), known, n=1, cutoff=0.5):
+                others = f"\nThe nearest is `mock.{spell_key(known[near])}`.{others}"
             return f"`{_shown(call)}` is not mocked, so it was not sent. Add:\n{line}{others}"
         if call.argv and not is_local and (mistake := tool_as_program(call.argv[0])):
             return mistake
@@ -293,6 +296,8 @@ def _url_to_suggest(url: str, redactor: Redactor) -> str:
     """Without its query, and cut before any secret, since a placeholder would match nothing."""
     scheme, _, host, path = url.partition("?")[0].split("/", 3)
     before_secret = path[: shared_length(path, redactor.text(path))]
+    if before_secret != path:  # a prefix ends at a whole segment
+        before_secret = before_secret.rpartition("/")[0]
     return f"{scheme}//{host}/{before_secret}"
 
 

@@ -15,7 +15,7 @@ WARNING = (
 def warnings_of(*texts):
     done = run(steps(*texts))
     assert done.status == "ok"
-    return done._driver.execution.history.warnings
+    return list(done._driver.execution.history.warnings)
 
 
 @pytest.mark.parametrize("text", ["./deplyo.sh now", "true | ./deplyo.sh"])
