@@ -104,10 +104,17 @@ class Invoked(NamedTuple):
     """An `openclaw.invoke` stage has its reply."""
 
 
+class Returned(NamedTuple):
+    """The run has stopped, and OpenClaw gets an envelope of this size."""
+
+    characters: int
+    is_gate: bool
+
+
 class Evidence(NamedTuple):
     """A fact that changes nothing in the run, but may show a mistake in the workflow."""
 
-    fact: Missing | Succeeded | GateAsked | Invoked
+    fact: Missing | Succeeded | GateAsked | Invoked | Returned
     programs: tuple[Program, ...]  # the running workflow, after those that hold it
     env: Mapping[str, str]
 

@@ -40,13 +40,15 @@ from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.recorded.stored_yaml import Block
 from lobster_nb.tools.recorded.wildcards import ANY
 from lobster_nb.tools.secrets.detection import EXEMPT_VARIABLE, is_weak
-from lobster_nb.tools.secrets.redactor import KnownSecrets
+from lobster_nb.tools.secrets.redactor import KnownSecrets, what_was_hidden
 from lobster_nb.versions import STABLE, Lobster, find_lobster, version_key
 
 # A scenario with more calls than this is long. The long ones share one limit on real Lobster.
 _MANY_CALLS = 50
 _SHARED_CALLS = 250
 _MOST_NAMED = 8
+# For exploring a stored case. An older file did not keep the limits that it was exported with.
+_GENEROUS_LIMITS = Limits(TIME_LIMIT_MS, 2**40)
 _RULES_ON_GATES = ("gate-fails-open", "unapproved-call")
 
 
@@ -393,8 +395,10 @@ class Check:
             self._verify()
         if names := ", ".join(sorted({name for case in self.fresh for name in case.scenario.env})):
             self._notes.append(
-                f"The scenarios hold this machine's values of {names}, with secrets redacted."
+                f"The scenarios hold this machine's values of {names}, or stand-ins."
             )
+        if hidden := what_was_hidden(self._text or ""):
+            self._notes.append(f"Hidden in the scenarios: {hidden}. All else is there as it was.")
         if updated.by_hand and self.options.updates:
             self._notes.append(f"Kept {counted(len(updated.by_hand), 'scenario')} written by hand.")
             self._notes += kept_scenario_notes(updated.by_hand, source, root)
@@ -481,7 +485,7 @@ class Check:
             return finding
 
         try:
-            execution = execution_of_case(cases, Limits(TIME_LIMIT_MS), None)
+            execution = execution_of_case(cases, _GENEROUS_LIMITS, None)
         except LobsterError:  # the replays say why it does not load
             return
         with closing(execution.tools):

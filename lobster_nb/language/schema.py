@@ -1,7 +1,8 @@
 """JSON Schema as Lobster applies it: draft 7, formats unchecked, nothing fetched.
 
 The gateway checks the answers of `llm-task` with another validator, which `on_gateway` selects. It
-accepts `id`, and allows for rounding in `multipleOf`.
+accepts `id`, allows for rounding in `multipleOf`, checks the format `uri`, and applies the keywords
+of later drafts beside those of draft 7.
 """
 
 from __future__ import annotations
@@ -181,7 +182,11 @@ def compiled(schema: str, on_gateway: bool) -> Any:
     root = json.loads(schema)
     for _, part in _walk(root, lambda schema, keyword: True, follows_refs=True):
         _restate(part)
-    keywords: dict[str, Any] = {} if on_gateway else {"multipleOf": _MultipleOf}
+    if on_gateway:
+        return jsonschema_rs.Draft202012Validator(
+            _as_latest_draft(root), validate_formats=True, retriever=_refuse_to_fetch
+        )
+    keywords: dict[str, Any] = {"multipleOf": _MultipleOf}
     return jsonschema_rs.Draft7Validator(
         root, validate_formats=False, retriever=_refuse_to_fetch, keywords=keywords
     )
@@ -206,6 +211,29 @@ def _restate(schema: Schema) -> None:
     others = schema.get("allOf", [])
     if "$ref" in schema and len(schema) > 1 and isinstance(others, list):
         schema["allOf"] = [*others, {"$ref": schema.pop("$ref")}]
+
+
+def _as_latest_draft(schema: js.Value) -> js.Value:
+    """Say in draft 2020-12 what the schema means to the gateway."""
+    if isinstance(schema, list):
+        return list(map(_as_latest_draft, schema))
+    if not isinstance(schema, dict):
+        return schema
+    new = {key: value for key, value in schema.items() if key != "$schema"}
+    for key, held in schema.items():
+        if key in (*_HOLD_SCHEMAS, "prefixItems", "unevaluatedProperties", "unevaluatedItems"):
+            new[key] = _as_latest_draft(held)
+        elif key in (*_HOLD_NAMED_SCHEMAS, "dependentSchemas") and isinstance(held, dict):
+            new[key] = {name: _as_latest_draft(each) for name, each in held.items()}
+    if new.get("format") != "uri":
+        new.pop("format", None)
+    if isinstance(new.get("items"), list):
+        new["prefixItems"], new["items"] = new["items"], new.pop("additionalItems", True)
+    if isinstance(new.get("dependencies"), dict):
+        for name, needed in new.pop("dependencies").items():
+            key = "dependentRequired" if isinstance(needed, list) else "dependentSchemas"
+            new.setdefault(key, {})[name] = needed
+    return new
 
 
 class _MultipleOf:

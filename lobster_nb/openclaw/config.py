@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -166,7 +167,7 @@ def why_refused(config: Config, tool: str, agent: str | None = None) -> Denial |
 
     The plugin must load, and `lobster` is off for a sandboxed agent. Then the global policy and
     the agent's own both apply: either can keep the tool out, and since it is optional, at least
-    one must list it.
+    one must list it, or have the `full` profile.
     """
     if refusal := _unknown_agent(config, agent) or _plugin_refusal(config, tool):
         return refusal
@@ -176,7 +177,8 @@ def why_refused(config: Config, tool: str, agent: str | None = None) -> Denial |
         return Denial("the agent is sandboxed.")
     if refusal := _policy_refusal(config, tool, agent):
         return refusal
-    if _lists(config.get("tools"), tool) or _lists(_at(own, "tools"), tool):
+    profile = js.coalesce(_at(own, "tools.profile"), _at(config, "tools.profile"))
+    if profile == "full" or _lists(config.get("tools"), tool) or _lists(_at(own, "tools"), tool):
         return None
     return Denial("it is not in `tools.alsoAllow`.", True, _allowing(config, [tool], agent))
 
@@ -326,3 +328,51 @@ def _with(config: js.Value, setting: js.Value) -> js.Value:
             by_name[name] = _with(by_name.get(name), each)
         return list(by_name.values())
     return setting
+
+
+def why_model_refused(config: Config) -> Denial | None:
+    """Why `llm-task` would fail a call that names its `model`, even the default one."""
+    settings = js.field(_at(config, "plugins.entries"), "llm-task")
+    if _at(settings, "llm.allowModelOverride") is True:
+        return None
+    setting = {"plugins": {"entries": {"llm-task": {"llm": {"allowModelOverride": True}}}}}
+    return Denial("a step names a `model`, which needs `allowModelOverride`.", setting=setting)
+
+
+# What the config's folder holds.
+
+# The families of variables that OpenClaw drops from a config's `env`, for the host's safety.
+_DROPPED_FROM_ENV = re.compile(
+    r"(GITHUB|GH|GITLAB|NPM|NODE_AUTH)_TOKEN|(DATABASE|REDIS|AMQP)_URL|MONGODB_URI|KUBECONFIG"
+    r"|(HTTPS?|ALL|NO)_PROXY|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|\w+_FILE)"
+    r"|AZURE_CLIENT_\w+|GOOGLE_APPLICATION_CREDENTIALS|DOCKER_(HOST|CONTEXT|CERT_PATH)|SSH_AUTH_SOCK"
+    r"|(LD|DYLD|NPM_CONFIG|GIT_CONFIG|TF_VAR)_\w+|GIT_(SSH|SSH_COMMAND|DIR|ASKPASS)|SSL_CERT_\w+"
+    r"|PYTHON(PATH|HOME)|NODE_(PATH|OPTIONS)|VIRTUAL_ENV|HOME|SHELL|EDITOR"
+)
+
+
+def variables_of(config: Config, folder: Path) -> tuple[set[str], set[str]]:
+    """Those that reach the steps from the config and the `.env` beside it, and those dropped."""
+    names: set[str] = set()
+    for group in (config.get("env"), _at(config, "env.vars")):
+        names |= group.keys() if isinstance(group, dict) else set()
+    dropped = {name for name in names if _DROPPED_FROM_ENV.fullmatch(name.upper())}
+    text = normalize(files.current_text(folder / ".env") or "")
+    return names - dropped | set(re.findall(r"(?m)^\s*(?:export )?(\w+) *= *\S", text)), dropped
+
+
+def embedded_lobster(config: Config, folder: Path) -> str | None:
+    """The version of Lobster that the installed plugin has, if it can be found."""
+    places = [files.as_path(each) for each in _names(_at(config, "plugins.load.paths"))]
+    places += [
+        folder / "extensions/lobster",
+        folder / "npm",
+        *sorted(folder.glob("npm/projects/*lobster*")),
+    ]
+    for place in places:
+        for inner in ("", "node_modules/@openclaw/lobster/"):
+            text = files.current_text(place / f"{inner}node_modules/@clawdbot/lobster/package.json")
+            version = js.field(js.parse_or_undefined(text or ""), "version")
+            if isinstance(version, str):
+                return version
+    return None

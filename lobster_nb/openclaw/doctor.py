@@ -26,9 +26,12 @@ from lobster_nb.openclaw.config import (
     Config,
     Denial,
     default_agent,
+    embedded_lobster,
     read_config,
     session_key,
     snippet_for,
+    variables_of,
+    why_model_refused,
     why_refused,
     why_refused_over_http,
 )
@@ -40,7 +43,7 @@ from lobster_nb.runs.options import RunOptions
 from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_for, level_sentence
 from lobster_nb.tools.box.view import View, login_path
 from lobster_nb.tools.real import gateway
-from lobster_nb.versions import STABLE, find_lobster, version_key
+from lobster_nb.versions import OLDEST, STABLE, find_lobster, version_key
 
 _GATEWAY_WAIT_MS = 5000
 _NAME_AN_AGENT = (
@@ -142,6 +145,8 @@ def _config(given: Path | None, agent: str | None) -> Iterator[Check]:
             yield Check("problem", f"{file} does not allow `{tool}` {scope}: {refusal.cause}")
         else:
             yield Check("ok", f"{file} allows `{tool}` {scope}.")
+    if installed := embedded_lobster(config, path.parent):
+        yield Check("ok", f"Its plugin has Lobster {installed}. Test with `--lobster {installed}`.")
     if agent and not refused["llm-task"] and agent != default_agent(config):
         yield Check("ok", f"A `tool:` step acts for it with `session_key: {session_key(agent)}`.")
     if missing := snippet_for(config, lambda tried: _refusals(tried, agent).values()):
@@ -177,12 +182,14 @@ def examine_workflow(path: Path, config_path: Path | None, agent: str | None) ->
             yield Check("absent", "No config was checked. Name OpenClaw's with `--config`.")
     except LobsterError as error:
         yield Check("problem", str(error))
-    yield from _variables(needs, config)
+    folder = (config_path or usual_config_path()).parent
+    yield from _variables(needs, config, folder)
     if URL_VARIABLES[0] in needs.gateway_variables and any(map(os.environ.get, URL_VARIABLES)):
         for acting in dict.fromkeys(tool.agent for tool in needs.tools):
             yield from _or_problem(gateway_checks(acting))
-    yield _version(needs)
-    for text in input_gate_warnings(program):
+    installed = embedded_lobster(config, folder)
+    yield _version(needs, installed)
+    for text in input_gate_warnings(program, installed or STABLE):
         yield Check("problem", text)
     for action, wait in longest_waits(steps, {}).items():
         if warning := wait.warning(action, defaults.TIMEOUT_MS):
@@ -226,7 +233,10 @@ def _tools(needs: Needs, config: Config, file: str, agent: str | None) -> Iterat
     def refusals(tried: Config) -> list[tuple[str, Denial | None]]:
         found = [("lobster", why_refused(tried, "lobster", agent))]
         for tool in needs.tools:
-            found.append((tool.name, why_refused_over_http(tried, tool.name, tool.agent)))
+            refusal = why_refused_over_http(tried, tool.name, tool.agent)
+            if tool.name == "llm-task" and needs.names_a_model:
+                refusal = refusal or why_model_refused(tried)
+            found.append((tool.name, refusal))
         return found
 
     for name, refusal in refusals(config):
@@ -238,12 +248,10 @@ def _tools(needs: Needs, config: Config, file: str, agent: str | None) -> Iterat
         yield Check("problem", f"Merge in: {missing}")
 
 
-def _variables(needs: Needs, config: Config) -> Iterator[Check]:
-    """This environment stands for the gateway's, to which the config's `env` adds."""
-    known = {name for name, value in os.environ.items() if value}
-    for group in (config.get("env"), js.field(config.get("env"), "vars")):
-        if isinstance(group, dict):
-            known |= group.keys()
+def _variables(needs: Needs, config: Config, folder: Path) -> Iterator[Check]:
+    """This environment stands for the gateway's, to which its config and `.env` file add."""
+    known, dropped = variables_of(config, folder)
+    known |= {name for name, value in os.environ.items() if value}
     for names in (URL_VARIABLES, TOKEN_VARIABLES):
         if known.intersection(names):
             known.add(names[0])
@@ -254,11 +262,18 @@ def _variables(needs: Needs, config: Config) -> Iterator[Check]:
         if name in known:
             yield Check("ok", f"{name} is set.")
         else:
-            advice = f"Where the gateway starts, add: export {name}=…"
-            yield Check("problem", f"`{step}` needs {name}, which is not set. {advice}")
+            cause = "OpenClaw drops from the config's `env`" if name in dropped else "is not set"
+            advice = f"Add the line {name}=… to {files.shown(folder / '.env')}."
+            yield Check("problem", f"`{step}` needs {name}, which {cause}. {advice}")
 
 
-def _version(needs: Needs) -> Check:
+def _version(needs: Needs, installed: str | None) -> Check:
     """The plugin embeds its own Lobster, so the one on PATH says nothing."""
-    text = f"It needs Lobster {needs.lobster}. The stable OpenClaw embeds {STABLE}."
-    return Check("note" if version_key(needs.oldest_lobster) > version_key(STABLE) else "ok", text)
+    text, needed = f"It needs Lobster {needs.lobster}.", version_key(needs.oldest_lobster)
+    if installed:
+        is_too_old = needed > version_key(installed)
+        return Check(
+            "problem" if is_too_old else "ok", f"{text} The installed plugin has {installed}."
+        )
+    text += f" No installed plugin was found. The stable one has {STABLE} at most, and perhaps {OLDEST}."
+    return Check("note" if needed > version_key(OLDEST) else "ok", text)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lobster_nb import defaults
+from lobster_nb import defaults, files
 from lobster_nb.engine import gates
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import js
@@ -19,6 +19,7 @@ from lobster_nb.openclaw.needs import needs_of
 from lobster_nb.openclaw.time_needed import ItemCounts, longest_waits
 from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.execution import Execution
+from lobster_nb.versions import NEWEST, version_key
 
 TOKEN_PLACEHOLDER = "<resumeToken from the paused run>"
 _LONGEST_ARGS = 500
@@ -53,7 +54,7 @@ def handover_of(
     program, runs = load_program(exported, BUILT_IN), [execution, *explored]
     options, redactor = execution.options, execution.redactor()
     steps = parts_of(program, options)
-    handover = Handover(warnings=input_gate_warnings(program))
+    handover = Handover()
     shared: dict[str, js.Value] = {}
     if options.folder != options.root:
         shared["cwd"] = str(options.folder.relative_to(options.root))
@@ -75,11 +76,15 @@ def handover_of(
     named = " ".join(handover.checklist)
     if others := [name for name in sorted(set(variables)) if name not in named]:
         handover.checklist.append(f"Variables that its scripts read: {', '.join(others)}")
-    handover.remarks.append(_where_paths_start(shared, "resume" in handover.requests))
+    handover.remarks.append(
+        _where_paths_start(shared, files.shown(exported.path), "resume" in handover.requests)
+    )
     return handover
 
 
-def input_gate_warnings(program: Program) -> list[str]:
+def input_gate_warnings(program: Program, version: str) -> list[str]:
+    if version_key(version) >= version_key(NEWEST):
+        return []  # the plugin that embeds it answers input gates
     return [
         f"`{name}` asks for input, which cannot be answered through OpenClaw's `lobster` "
         "tool. Use an approval gate, pass the value as an arg, or use Lobster's own command."
@@ -101,12 +106,14 @@ def _run_fields(path: Path, execution: Execution, remarks: list[str]) -> dict[st
     return fields
 
 
-def _where_paths_start(shared: Mapping[str, js.Value], resumes: bool) -> str:
-    folder = "the gateway's working folder, which takes the place of this notebook's"
-    if "cwd" not in shared:
-        return f"Relative paths start at {folder}."
-    text = f"`cwd` starts at {folder}. `pipeline` and the steps' commands start at `cwd`."
-    if resumes:
+def _where_paths_start(shared: Mapping[str, js.Value], file: str, resumes: bool) -> str:
+    text = (
+        "Paths start at the gateway's working folder. As a service, that is `~` on Linux and "
+        f"`~/.openclaw` on macOS. Put the file at {file} under it, with its scripts as they are here."
+    )
+    if "cwd" in shared:
+        text += " `pipeline` and the steps' commands start at `cwd`."
+    if "cwd" in shared and resumes:
         text += " OpenClaw does not remember `cwd`, so each request needs it."
     return text
 

@@ -106,6 +106,7 @@ class Needs:
     sub_workflows: dict[str, str] = field(default_factory=dict)  # as the steps name them
     unread: list[str] = field(default_factory=list)  # why sub-workflows did not load
     unknown: list[str] = field(default_factory=list)  # what only a run can tell
+    names_a_model: bool = False  # in a call of `llm-task`
     oldest_lobster: str = ""
     why_that_lobster: str = ""
 
@@ -126,6 +127,9 @@ class Needs:
         """One line for each kind of need that the workflow has."""
         kinds: dict[str, Iterable[str]] = {
             "Plugins, enabled and allowed": self.plugins,
+            "Settings": ["plugins.entries.llm-task.llm.allowModelOverride"]
+            if self.names_a_model
+            else [],
             "Gateway tools": [tool.name for tool in self.tools],
             "Programs": sorted(each.name for each in self.programs),
             "Scripts": sorted(each.shown for each in self.scripts),
@@ -263,6 +267,10 @@ class _PartReader:
             self._add_unknown(f"which tool `{name}` is")
         else:
             self._needs.tools.setdefault(Tool(name, _agent_of(stage)), self._part.name)
+        if name == "llm-task" and re.search(
+            r'--model\b|[{,] *\\?"model\\?" *: *\\?"', self._own_text
+        ):
+            self._needs.names_a_model = True
         for flag, variables in (("url", URL_VARIABLES), ("token", TOKEN_VARIABLES)):
             is_given = stage and stage.option(flag)
             if not is_given and self._part.env.keys().isdisjoint(variables):

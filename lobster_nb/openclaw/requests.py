@@ -17,6 +17,7 @@ from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw.config import read_config, snippet, why_refused
+from lobster_nb.phrases import shortened
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions, approval, folder_inside
@@ -81,7 +82,16 @@ def prepare_request(request: AgentRequest, options: RunOptions) -> Run:
     source = files.named_by(text, cwd.joinpath) or Source(text, "pipeline", is_pipeline=True)
     # Args given by the caller win over those in the request.
     args, limits = {**request.args, **options.args}, request.limits(options.limits)
-    return launch.prepare(source, replace(options, args=args, cwd=cwd, limits=limits))
+    run = launch.prepare(source, replace(options, args=args, cwd=cwd, limits=limits))
+    if isinstance(request.argsJson, Mapping) and isinstance(
+        state := Driver.of(run).state, Execution
+    ):
+        as_text = js.stringify(js.stringify(request.args))
+        state.warn(
+            "OpenClaw's plugin ignores or rejects an object as `argsJson`. It is used here, but "
+            f'give it as text: "argsJson": {shortened(state.redactor().text(as_text), 500)}'
+        )
+    return run
 
 
 def prepare_resume(request: AgentRequest) -> tuple[Run, str, Answer]:
@@ -125,6 +135,8 @@ def invoke(
         _check_access(config, agent, sandboxed)
         with within_limits():
             envelope = js.plain(_handle(read_request(request)))
+            if envelope.get("requiresApproval"):
+                envelope["requiresApproval"].pop("preview", None)  # the plugin does not pass it on
             content = js.stringify(envelope, 2)
     except LobsterError as error:
         envelope = error_envelope(error)

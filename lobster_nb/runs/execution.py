@@ -26,12 +26,21 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.phrases import INTERRUPTED, first_few
 from lobster_nb.runs.children import Children, short_form_warning, tree_of
-from lobster_nb.runs.inputs import Inputs, changed_inputs, inherited_variables, inputs_at, inputs_of
+from lobster_nb.runs.inputs import (
+    FOLDER_NAMED,
+    Inputs,
+    changed_inputs,
+    inherited_variables,
+    inputs_at,
+    inputs_of,
+    scripts_named_in,
+)
 from lobster_nb.runs.options import RunOptions, end_of
 from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.tools.history import Decision, History, SecretWatch, StepRecord
 from lobster_nb.tools.responder import OpenTools
 from lobster_nb.tools.secrets import Redactor
+from lobster_nb.tools.secrets.sources import variables_behind
 
 _MOST_NAMED = 10
 
@@ -121,7 +130,15 @@ class Execution:
         return self._secrets.redactor()
 
     def _first_redactor(self, snapshot: Snapshot) -> Redactor:
-        redactor = Redactor(self.options.environment(), self.args)
+        options, redactor = self.options, Redactor()
+        code = "\n".join([self.program.text, *scripts_named_in(self.inputs, options.root)])
+        folders = [options.folder, options.root]
+        folders += [options.root / name for name in FOLDER_NAMED.findall(self.program.text)]
+        for variables in variables_behind(code, list(dict.fromkeys(folders))):
+            redactor.learn_environment(variables)
+        redactor.note_uses(code)
+        redactor.learn_variables({name: value for name, value in options.env.items() if value})
+        redactor.learn_variables(self.args)
         redactor.learn_program(self.program)
         redactor.learn_value(dict(self.options.answers))
         for value, name in snapshot.secrets.items():
@@ -257,7 +274,15 @@ class Execution:
                 left = self.program.step_ids[end_of(self.program, self.options) :]
                 names = first_few([f"`{name}`" for name in left], _MOST_NAMED)
                 self.warn(f"`--to` stopped the run after `{self.stopped_after}`. Not run: {names}.")
-        self.options.limits.check_size(gates.envelope(self.status, self.output, request))
+        size = self.options.limits.check_size(gates.envelope(self.status, self.output, request))
+        ended = [
+            path
+            for path, step in self.history.steps.items()
+            if len(path) == 1 and step.status != "skipped"
+        ]
+        if ended:
+            returned = context.Returned(size, is_gate=request is not None)
+            self._observe(ended[-1], context.Evidence(returned, (), {}))
 
     def _wait_at(self, pause: Pause) -> None:
         self.pause = pause

@@ -10,7 +10,7 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from string import Template
 
@@ -27,7 +27,7 @@ _SET_BY_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "_"}
 _FILE = "the file "
 _QUOTED = re.compile(r""""([^"\n]{1,200})"|'([^'\n]{1,200})'""")
 _NAME = r"""[^\s"'`;&|<>(){}=,]+"""
-_FOLDER = re.compile(rf"""(?:\bcd|\bcwd:)[ \t]+["']?({_NAME})""")
+FOLDER_NAMED = re.compile(rf"""(?:\bcd|\bcwd:)[ \t]+["']?({_NAME})""")
 # After these words comes code, whatever its file is called.
 _LOADED = re.compile(
     r"(?<![\w.-])(?:(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl|source|\.|import|from|require"
@@ -97,6 +97,14 @@ def changed_inputs(old: Mapping[str, js.Value], new: Mapping[str, js.Value]) -> 
     return [name for name in names if js.stringify(old.get(name)) != js.stringify(new.get(name))]
 
 
+def scripts_named_in(inputs: Inputs, root: Path) -> Iterator[str]:
+    """The text of each script among the inputs."""
+    names = {name for each in inputs.values() for name in each if name.startswith(_FILE)}
+    for name in sorted(names):
+        data = _read_script(os.path.join(root, name.removeprefix(_FILE)), is_surely_code=True)
+        yield (data or b"")[:_MAX_SEARCHED_BYTES].decode(errors="replace")
+
+
 def inherited_variables(text: str, program: Program, args: Collection[str]) -> list[str]:
     """Each `$NAME` in the text, unless the workflow itself provides it."""
     provided = {*args, *program.step_ids, *_SET_BY_THE_SHELL}
@@ -123,7 +131,10 @@ def _scripts_in(code: str, folders: list[Path], root: Path) -> dict[str, str]:
     waiting = [(code, folders)]
     while waiting and len(found) < _MAX_SCRIPTS:
         code, folders = waiting.pop()
-        folders = [*folders, *(folders[0] / name for name in dict.fromkeys(_FOLDER.findall(code)))]
+        folders = [
+            *folders,
+            *(folders[0] / name for name in dict.fromkeys(FOLDER_NAMED.findall(code))),
+        ]
         for name, is_surely_code in _file_names(code).items():
             for folder in dict.fromkeys(folders):
                 path = os.path.join(folder, os.path.expanduser(name))

@@ -304,7 +304,9 @@ def _uses_in_pipeline(program: Program) -> Iterator[MockUse]:
         found = StepCalls(stage_id(index))
         found.read_stage(stage)
         whole = MockUse(None, Call(found.step), program.source.label, (found.step,), gate)
-        yield from _uses_of_step(found, whole, [stage])
+        yield from _uses_of_step(
+            found, whole, program.stages[index:] if stage.name == "exec" else [stage]
+        )
         if stage.name in GATE_STAGES:
             gate_count += 1
         if stage.name == "approve":
@@ -367,5 +369,8 @@ def _uses_of_step(found: StepCalls, whole: MockUse, stages: Sequence[Stage]) -> 
         if reason:
             use.key = None  # it is never made, but a guard that fits it is still checked
         elif each is found.calls[-1] and not found.is_reshaped:
-            use.reads = whole.reads
+            starts_with_it = stages and stages[0].name == "exec" and stages[0].option("json")
+            use.reads = (
+                sample_replies.reads_by_stages(stages) if starts_with_it else []
+            ) or whole.reads
         yield use

@@ -52,19 +52,21 @@ class Limits(NamedTuple):
         )
         return Cancel().after(self.timeout_ms, FatalError(message))
 
-    def check_size(self, envelope: js.Value) -> None:
-        """Refuse a result that is too long. OpenClaw measures it as indented JSON."""
+    def check_size(self, envelope: js.Value) -> int:
+        """Refuse a result that is too long as indented JSON. Give its length, or 0 with no limit."""
         limit = self.max_stdout_bytes
         if limit is None:
-            return
+            return 0
         # Compact JSON is far quicker to write, and often too long already.
         for indent in (None, 2):
-            if len(js.stringify(envelope, indent).encode()) > limit:
+            text = js.stringify(envelope, indent)
+            if len(text.encode()) > limit:
                 raise FatalError(
                     f"The result is over {limit:,} bytes, which OpenClaw would refuse. Return less, "
                     "or raise `--max-stdout-bytes` (`max_stdout_bytes` in Python, `maxStdoutBytes` "
                     "in a request)."
                 )
+        return len(text)
 
 
 OPENCLAW_LIMITS = Limits(defaults.TIMEOUT_MS, defaults.MAX_STDOUT_BYTES)

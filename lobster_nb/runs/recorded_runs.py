@@ -94,13 +94,29 @@ class Recorder:
         before = self.so_far
         target, own = Path(before.target), _own_file(before)
         calls, state = before.calls[before.withheld :], {} if before.withheld else before.state
+        as_read = files.current_text(target)
         objection = self._why_target_stays(outcome.status)
         if objection and not calls:
             if objection != _NOT_YET:
                 execution.warn(objection)
             return
-        path = own or _free_name_beside(target) if objection else target
-        recording.write_recording(path, outcome, before.inputs, state, map(Block, calls))
+        path, text = (
+            target,
+            recording.recording_text(outcome, before.inputs, state, map(Block, calls)),
+        )
+        if not objection:
+            try:
+                files.safe_write({target: files.if_unchanged(target, as_read, text)})
+            except LobsterError:
+                if files.current_text(target) == as_read:
+                    raise
+                objection = (
+                    f"{files.shown(target)} was not replaced, since it was changed just now."
+                )
+        if objection:
+            with files.locked(target.parent):  # so that two runs do not choose one name
+                path = own if own and own != target else _name_beside(target, outcome.status)
+                files.write_atomically({path: text})
         self._note(written=str(path), written_stamp=_stamp(path))
         if objection:
             if objection != _NOT_YET:
@@ -127,6 +143,10 @@ class Recorder:
         if _stamp(target) != so_far.target_stamp:
             return f"{name} was not replaced, since an edit or a newer run has changed it."
         is_our_own = so_far.written == so_far.target
+        if not is_our_own and recording.is_edited(target):
+            return (
+                f"{name} was not replaced, since it was edited by hand. To start anew, delete it."
+            )
         if is_our_own or _worth(status) >= _worth(recorded):
             return ""
         if status.startswith("needs_"):
@@ -173,9 +193,14 @@ def _was_edited(so_far: RecordingSoFar) -> bool:
         return True
 
 
-def _free_name_beside(target: Path) -> Path:
-    names = (target.with_stem(f"{target.stem}.rerun-{number}") for number in count(1))
-    return next(name for name in names if not os.path.lexists(name))
+def _name_beside(target: Path, status: str) -> Path:
+    """An earlier rerun gives way, so these do not pile up, unless it was edited or got further."""
+    for number in count(1):
+        path = target.with_stem(f"{target.stem}.rerun-{number}")
+        earlier = recording.recorded_status(path)
+        if earlier is None or (_worth(earlier) <= _worth(status) and not recording.is_edited(path)):
+            return path
+    raise AssertionError("count() never ends")
 
 
 def _outcome_of(

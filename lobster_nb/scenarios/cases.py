@@ -17,7 +17,9 @@ from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.inputs import inputs_of
 from lobster_nb.runs.options import Limits, RunOptions
+from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.scenarios.format import FAILED, SETTINGS, Scenario
 from lobster_nb.scenarios.replay import Case, Verdict, options_of, replay_here
 from lobster_nb.scenarios.varying import Draft
@@ -78,7 +80,10 @@ def execution_of_case(
     clock = Clock(next((each.start for each in scenarios if each.clock), None))
     box = Box(options.root, program, replies)
     return Execution(
-        program, options, partial(MockedTools, box=box, responder=replies, state=state, clock=clock)
+        program,
+        options,
+        partial(MockedTools, box=box, responder=replies, state=state, clock=clock),
+        Snapshot(inputs=inputs_of(program, options)),
     )
 
 

@@ -115,6 +115,7 @@ class SecretWatch:
         self._next_call = 0
         self._seen_calls: set[int] = set()  # by identity
         self._seen_programs: set[str] = set()
+        self._seen_variables: dict[str, str] = {}
         self._open_calls: list[Exchange] = []  # their replies are still to come
         self._lock = threading.RLock()
 
@@ -173,7 +174,17 @@ class SecretWatch:
 
     def _read_request(self, exchange: Exchange) -> None:
         call = exchange.call
-        for variables in (exchange.declared, call.env, call.headers):
+        # A loop's calls have nearly the same variables, so only the new ones are read.
+        new = {
+            name: value
+            for name, value in call.env.items()
+            if self._seen_variables.get(name) != value
+        }
+        self._seen_variables |= new
+        self.known.learn_environment(
+            {name: new[name] for name in new if name not in exchange.declared}
+        )
+        for variables in (exchange.declared, call.headers):
             self.known.learn_variables(variables)
         self.known.learn_words(call.argv)
         for value in (call.url, call.args, call.stdin):

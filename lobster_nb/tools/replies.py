@@ -7,8 +7,10 @@ made-up one has any other code and a message in `stderr`.
 
 from __future__ import annotations
 
+import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from lobster_nb.engine.ports import Reply, Response
@@ -94,6 +96,7 @@ def checked(call: Call, reply: Reply) -> Reply:
 
 STATUSES = range(200, 600)
 OK = 200
+_BYTES = "data:application/x-lobster-nb-bytes;base64,"
 SERVER_ERROR = 500
 _LOWEST_FAILURE = 400
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -151,13 +154,34 @@ def with_sorted_query(url: str) -> str:
     return path + mark + "&".join(sorted(query.split("&"), key=lambda each: each.partition("=")[0]))
 
 
-def check_headers(headers: Mapping[str, str]) -> None:
-    """Raise ValueError unless each can be sent as one header."""
-    for name, value in headers.items():
+def header_lines(given: object) -> dict[str, str]:
+    """Headers by name, one that comes twice as two lines. Raises ValueError for what cannot be sent."""
+    pairs = given.items() if isinstance(given, Mapping) else given
+    if not isinstance(pairs, Iterable) or not all(
+        isinstance(each, tuple | list) and len(each) == 2 for each in pairs
+    ):
+        raise ValueError("They should be a mapping of names to text, or a list of pairs.")
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
         if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
             raise ValueError(f"{name!r} is not a valid name for a header.")
-        if not isinstance(value, str) or _CONTROL_CHARACTER.search(value):
-            raise ValueError(f"The header {name} needs one line of text.")
+        for line in value if isinstance(value, list) else [value]:
+            if not isinstance(line, str) or _CONTROL_CHARACTER.search(line):
+                raise ValueError(f"The header {name} needs one line of text, or a list of those.")
+            values.setdefault(name, []).append(line)
+    return {name: "\n".join(lines) for name, lines in values.items()}
+
+
+def as_text_body(body: bytes) -> str:
+    """Replies are text, so bytes are kept as a data URL until they are sent."""
+    return _BYTES + base64.b64encode(body).decode()
+
+
+def as_sent_body(text: str) -> bytes:
+    with suppress(ValueError):
+        if text.startswith(_BYTES):
+            return base64.b64decode(text.removeprefix(_BYTES), validate=True)
+    return text.encode()
 
 
 def usual_headers(*, is_json: bool) -> dict[str, str]:

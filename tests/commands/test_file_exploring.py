@@ -133,7 +133,7 @@ def test_an_error_in_the_mocks_gives_its_line(project, line):
     assert done.stderr.count("\n") == 1 and written() == []
 
 
-@pytest.mark.parametrize("words", [("--case", "a b"), ("--answer", "x=1"), ("--max-paths", "0")])
+@pytest.mark.parametrize("words", [("--case", "a/b"), ("--answer", "x=1"), ("--max-paths", "0")])
 def test_a_bad_option_is_refused_before_any_file(words):
     done = cli(*UPDATE, *words)
     assert (done.returncode, done.stdout, written()) == (2, "", [])

@@ -26,7 +26,7 @@ steps:
       llm.invoke --prompt hi --output-schema
       '{"type":"object","required":["ok"],"properties":{"ok":{"type":"boolean"}}}'
   - {id: seen, pipeline: "openclaw.invoke --tool sessions_list --action list"}
-  - {id: review, approval: "Pay?", stdin: "$shaped.json.sum $seen.json.details.count"}
+  - {id: review, approval: "Pay?", stdin: "$shaped.json.sum $seen.json.details.count", pipeline: head}
   - {id: pay, command: "shop pay ${city} && shop show 1", when: $review.approved}
 """
 CHILD = "steps: [{id: sum, command: ./sum.sh}]"
@@ -62,7 +62,7 @@ def test_the_file_runs_as_printed_on_every_path(capsys):
     ]
     assert "mock.sandbox()" in text
     exec(text, {})
-    report = explore(run(Path("flows/main.lobster")))
+    report = explore(run(Path("flows/main.lobster")), lobster="2026.9.16")
     assert report.ok, str(report)
 
 

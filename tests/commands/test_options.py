@@ -34,7 +34,7 @@ SHARED = [
     ("graph --format dot gated.lobster", "digraph"),
     ("graph --format ascii gated.lobster", "approv"),
     ('graph --format dot --args-json \'{"x":"given"}\' pasted.lobster', "given"),
-    ("doctor config.json", "config.json"),
+    ("doctor --config config.json", "config.json"),
     ("doctor --config config.json --agent ops", "`ops`"),
 ]
 
@@ -120,7 +120,7 @@ def test_the_options_of_a_run_in_a_notebook(start, shell):
         ("--args given", ECHO, "from a dict\n"),
         ("--answer a=approve", GATED, "passed\n"),
         ("--mocks own", steps("greet"), "mine"),
-        ("--from b", steps("greet", {"run": "cat", "stdin": "$a.stdout"}), "mine"),
+        ("--from b --mocks own", steps("greet", {"run": "cat", "stdin": "$a.stdout"}), "mine"),
         ("--real --record calls.yaml", steps("greet"), "hello\n"),
         ("--replay calls.yaml", steps("greet"), "hello\n"),
         ("--real --cwd inner", steps("cat here.txt"), "inside"),

@@ -115,13 +115,13 @@ def test_a_script_that_nobody_allowed_is_tested_in_a_copy(copied):
     assert cli("test", "--strict", "workflows").stdout == "1 passed, 0 failed\n"
 
 
-def test_a_warning_of_several_replays_is_shown_once_and_does_not_fail():
+def test_a_warning_of_several_replays_is_shown_once_and_fails_only_a_strict_test():
     mock.command("list", json={"label": "x"})
-    export_one("list", {"run": "cat", "stdin": "$a.json.lable"}, {"approval": True})
-    warnings = [line for line in cli("test", "workflows").stdout.splitlines() if "lable" in line]
+    export_one("list", "echo $a.json.label", {"approval": True})
+    warnings = [line for line in cli("test", "workflows").stdout.splitlines() if "pasted" in line]
     assert len(warnings) == 1
     assert warnings[0].startswith("warning workflows/w.lobster")
-    assert exit_codes("workflows") == (0, 0)
+    assert exit_codes("workflows") == (0, 1)
 
 
 @pytest.mark.parametrize(
@@ -164,10 +164,10 @@ def test_a_run_fails_if_its_exported_text_would_play_differently(shell, project)
     ("fields", "reason"),
     [
         (["true", {"run": "true", "when": False}], "every step reached: b"),
-        (["echo '{}'", {"run": "cat", "stdin": "$a.json.lable"}], "allows no warning"),
+        (["echo 1", "echo $a.json"], "allows no warning"),
     ],
 )
-def test_a_strict_test_of_a_run_fails_on_a_doubt(shell, fields, reason):
+def test_a_strict_test_of_a_run_fails_on_a_warning(shell, fields, reason):
     shell.run(f"%%lobster job\n{steps(*fields)}")
     shell.run("%lobster test job")
     assert reason in str(shell.attempt("%lobster test --strict job").error)

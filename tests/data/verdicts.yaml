@@ -216,3 +216,21 @@ a tool's mock without its wrapping:
   steps: |
     - {id: list, pipeline: openclaw.invoke --tool sessions_list --action json}
     - {id: tell, run: notify, stdin: $list.json.count}
+a gate that the agent cannot pass on:
+  fails: too-large-for-the-agent
+  mocks: 'mock.command("deploy plan", json=["x" * 100] * 900)'
+  steps: &large |
+    - {id: plan, run: deploy plan}
+    - {id: ok, approval: Deploy?, stdin: $plan.json}
+    - {id: go, run: deploy now}
+a gate that a small model sees only a part of:
+  warns: too-large-for-the-agent
+  mocks: 'mock.command("deploy plan", json=["x" * 100] * 150)'
+  steps: *large
+a summary of the same:
+  mocks: 'mock.command("deploy plan", json=["x" * 100] * 900)'
+  steps: |
+    - {id: plan, run: deploy plan}
+    - {id: summary, run: "jq '{count: length, first: .[:10]}'", stdin: $plan.json}
+    - {id: ok, approval: Deploy?, stdin: $summary.json}
+    - {id: go, run: deploy now, stdin: $plan.json}

@@ -200,13 +200,14 @@ def test_the_changes_stay_out_of_what_nbval_compares(shell):
     assert (changed.text, changed.html) == (same.text, same.html)
 
 
-def test_replacing_another_cells_file_is_a_warning(shell, capsys):
-    for name in ("one", "two"):
-        shell.run(f"%%lobster {name}\n" + steps(f"echo {name}", name="w"))
-        shown = shell.run(f"%lobster export {name}")
-    assert "was exported from `one`" in shown.text
-    export(run(steps({"id": "other", "run": "echo"}, name="w")))
-    assert "may be another cell's" in capsys.readouterr().err
+def test_another_workflow_of_the_same_name_does_not_replace_an_export(shell, project):
+    shell.run("%%lobster one\n" + steps("echo one", name="w"))
+    shell.run("%lobster export one")
+    before = (project.root / "workflows/w.lobster").read_text()
+    shell.run("%%lobster two\n" + steps({"id": "other", "run": "printf two"}, name="w"))
+    assert "holds another workflow, from `one`" in str(shell.attempt("%lobster export two").error)
+    assert (project.root / "workflows/w.lobster").read_text() == before
+    shell.run("%lobster export two --overwrite")
 
 
 @pytest.mark.parametrize(

@@ -225,7 +225,7 @@ def test_scenarios_replay_on_real_lobster_without_touching_a_tool(
     mock.llm(json={"n": 1})
     project.write("data.txt", "data")
     project.write("workflows/child.lobster", steps("tool child"))
-    export_unverified(run(source), "workflows/w.lobster")
+    export_unverified(run(source), "workflows/w.lobster", lobster="2026.9.16")
     done = cli("test", "--on", "lobster", "workflows/w.lobster")
     assert done.stdout.endswith(" passed, 0 failed on Lobster 2026.9.16\n"), done.stdout
     assert project.take_log() == [] and not project.state.exists()
@@ -281,7 +281,10 @@ def test_a_change_in_what_the_approver_sees_fails_here_and_on_lobster(
 ):
     mock.command("inbox", json=[{"id": 1, "size": 2}])
     gate = {"run": show, "stdin": "$a.stdout", "approval": True}
-    path = export_unverified(run(steps("inbox list", gate, "inbox clear", name="w")))
+    text = "# lobster-nb: ignore gate-without-items\n" + steps(
+        "inbox list", gate, "inbox clear", name="w"
+    )
+    path = export_unverified(run(text))
     assert path.with_name("w.scenarios.yaml").read_text().count("shows:") == 1
     path.write_text(path.read_text().replace(".id", ".size"))
     for options in ([], ["--on", "lobster"]):

@@ -7,7 +7,7 @@ from lobster_nb import mock
 from lobster_nb.tools.box.levels import ability_for
 
 WRITE = "echo new > added.txt; echo '<b>two</b>' >> kept.txt; rm old.txt; notify ops"
-GATE = {"approval": "Go?", "stdin": "$b.stdout"}
+GATE = {"approval": "Go?", "stdin": "$b.stdout", "pipeline": "head"}
 JOB = f"%%lobster job\n{steps(WRITE, 'notify all', GATE, 'cat added.txt')}"
 
 
@@ -20,8 +20,7 @@ def set_up():
 def test_a_row_lists_its_calls_and_files(either_level, shell):
     set_up()
     card = shell.run(JOB)
-    blind_gate, header, first, *listed, second = card.text.splitlines()[:8]
-    assert "the approver sees only the question" in blind_gate
+    header, first, *listed, second = card.text.splitlines()[:7]
     assert header == "job (sandbox): waiting for approval"
     assert first.endswith("[sandbox; 1 call, 3 files changed]")
     assert [line.split() for line in listed] == [

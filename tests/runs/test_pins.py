@@ -7,7 +7,7 @@ from lobster_nb import explore, mock
 
 pytestmark = pytest.mark.usefixtures("project")
 DELETE = "echo once >> log; echo deleted"
-GATE = {"approval": "Go?", "stdin": "$a.stdout"}
+GATE = {"approval": "Go?", "stdin": "$a.stdout", "pipeline": "head"}
 
 
 def workflow(report="uname -s", **first):

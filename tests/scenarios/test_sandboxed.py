@@ -42,7 +42,7 @@ def test_a_scenario_keeps_the_sandbox_and_what_its_path_changed(either_level):
     }
     assert approved["expect"]["files"] == {"in/orders.csv": "deleted", "out/report.txt": "added"}
     assert approved["expect"]["contents"] == {"out/report.txt": "42\n7,40\n8,2\n"}
-    failing = stored["approve b, c fails"]
+    failing = stored["approve b, c fails at mailer send"]
     assert failing["expect"]["status"] == "error"
     assert failing["expect"]["files"] == {"out/report.txt": "added"}
     assert stored["reject b"]["mocked"] == ["mailer send", "shop total"]
@@ -80,7 +80,7 @@ def test_a_mocked_program_never_runs_on_a_path_that_did_not_call_it(either_level
     path.write_text(path.read_text().replace("./report.sh", "mailer send now"))
     said = cli("test", "workflows").stdout
     assert "0 passed" in said
-    assert said.count("This call is not recorded") == said.count("FAILED")
+    assert said.count("This call is not recorded") == said.count("FAILED workflows/w.lobster: ")
 
 
 def test_a_step_mocked_whole_never_runs_after_its_text_changed(either_level):

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lobster_nb.checks.data.step import WrittenStep
 from lobster_nb.checks.finding import Finding, finding_at, rule
-from lobster_nb.engine.context import GateAsked, Invoked, Succeeded
+from lobster_nb.engine.context import GateAsked, Invoked, Returned, Succeeded
 from lobster_nb.language import js
 from lobster_nb.language.outline import Outline, stages_of
 from lobster_nb.language.pipeline import Stage
@@ -22,6 +22,10 @@ from lobster_nb.tools.mocked.mock_responder import as_python
 from lobster_nb.tools.mocked.sample_replies import paths_read
 from lobster_nb.tools.replies import is_wrapped
 
+# In characters of the envelope. An agent with a small context gets 16,000, and by default that holds
+# the envelope twice. One with 200,000 tokens was seen to keep the token at 55,220, and not at 63,070.
+_LONGEST_WHOLE = 8_000
+_LONGEST_WITH_A_TOKEN = 59_000
 _TEXT_AS_ITEM = "`pipeline: head`"
 # The keys that belong to a step's gate. All others belong to its work.
 _GATE_KEYS = ("id", "approval", "when", "condition")
@@ -42,6 +46,31 @@ def gate_without_items(asked: GateAsked, site: WrittenStep) -> Iterator[Finding]
             "on OpenClaw the approver sees only the question, because its `lobster` tool drops "
             f"the `preview` and this gate has no `items`. {_way_out(asked, site)}",
         )
+
+
+@rule("too-large-for-the-agent", "warning", Returned)
+def too_large_for_the_agent(returned: Returned, site: WrittenStep) -> Iterator[Finding]:
+    """OpenClaw cuts a large gate or result before the agent sees it. A gate can lose its token."""
+    if returned.characters <= _LONGEST_WHOLE:
+        return
+    size = f"{returned.characters:,} characters"
+    if not returned.is_gate:
+        message = f"the result has {size}, so OpenClaw may cut its middle before the agent sees it."
+        yield finding_at(
+            site, f"{message} End with a step that prints a summary.", subject="result"
+        )
+        return
+    loses_token = returned.characters > _LONGEST_WITH_A_TOKEN
+    effect = "may cut items from the middle of what is approved, and with a small model the token"
+    if loses_token:
+        effect = "cuts it and its token is lost, even with a large model, so nobody can approve"
+    yield finding_at(
+        site,
+        f"this gate has {size}, so OpenClaw {effect}. Give it a summary as its `stdin`, from a step "
+        "such as `jq '{count: length, first: .[:10]}'`, and let the later steps read the whole.",
+        severity="error" if loses_token else "warning",
+        subject="gate",
+    )
 
 
 @rule("question-replaced", "error", GateAsked)

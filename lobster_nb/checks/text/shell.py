@@ -12,6 +12,7 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 
 from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText
@@ -98,24 +99,37 @@ def _is_stage(script: Script, command: Statement) -> bool:
 def _as_stages(shell: ShellText, command: Statement) -> list[Edit]:
     """The repair that turns a shell step into a pipeline step, or a lone `approve` into a gate.
 
-    It is certain only if the whole text is one line of stages that uses nothing of the shell:
-    no redirection, `;` or `&` outside quotes, and no `$(…)` or `$VARIABLE`.
+    It is certain only if the text starts with a stage, and outside the text that `exec` hands to a
+    shell uses nothing of one: no redirection, `;`, `&`, `$(…)`, `$VARIABLE` or second command.
     """
-    step = shell.step
+    step, text = shell.step, shell.text
+    continuations = [
+        each
+        for each in re.finditer(r"\\\n", text)
+        if read_script(text).quoting_at(each.start()) == "bare"
+    ]
+    joined = [Edit(each.start(), each.start() + 1, " ") for each in continuations]
     try:
-        stages = parse_pipeline(shell.text)
+        stages = parse_pipeline(splice.apply(text, joined))
     except SourceError:
         return []
-    words = [shell.text[word.start : word.end] for stage in stages for word in stage.words]
+    words = [word for stage in stages for word in stage.words]
+    # Between double quotes a pipeline has escapes of its own, and knows no `$(…)` round a quote.
+    for_a_shell = [each.shell_word for each in stages if each.shell_word]
     needs_a_shell = any(
-        re.match(r"[^'\"]*[;&<>`\\]|\$[(A-Z]|\"[^\"]*\$[(A-Z]", word) for word in words
+        re.match(r"[^'\"]*[;&<>`\\]|\$[(A-Z]|\"[^\"]*\$[(A-Z]", text[word.start : word.end])
+        for word in words
+        if word not in for_a_shell
+        or not re.fullmatch(
+            r"""(?s)(--shell=)?('[^']*'|"(\\"|[^"\\])*")""", text[word.start : word.end]
+        )
     )
-    if (
-        shell.word
-        or needs_a_shell
-        or command.words[0].start != stages[0].start
-        or "\n" in shell.text.strip()
-    ):
+    gaps = [(text[one.end : other.start], other.value) for one, other in pairwise(words)]
+    has_two_commands = any(
+        "\n" in gap and not {"\\", "|"} & set(gap) and not after.startswith("--")
+        for gap, after in gaps
+    )
+    if shell.word or needs_a_shell or has_two_commands or command.words[0].start != stages[0].start:
         return []
     key = "run" if "run" in step.node.fields else "command"
     names = [stage.name for stage in stages]
@@ -125,8 +139,11 @@ def _as_stages(shell: ShellText, command: Statement) -> list[Edit]:
         if isinstance(prompt, str):
             approval = {"prompt": prompt}
         return splice.replace_fields(step.node, [key, "approval"], {"approval": approval})
-    if all(name in BUILT_IN and name != "approve" for name in names):
-        return [splice.set_value(step.node.keys[key], "pipeline")]
+    if "approve" not in names:  # a program among them is the next round's repair
+        return [
+            splice.set_value(step.node.keys[key], "pipeline"),
+            *(shell.edit(joined) if joined else ()),
+        ]
     return []
 
 

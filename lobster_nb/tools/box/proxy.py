@@ -22,6 +22,7 @@ import h11
 from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.ports import Caller
 from lobster_nb.errors import FatalError, UnmockedError
+from lobster_nb.tools import replies
 from lobster_nb.tools.box.steps import RunningStep, RunningSteps
 from lobster_nb.tools.box.view import WritableView
 from lobster_nb.tools.box.walls import LOOPBACK, Walls
@@ -239,7 +240,12 @@ class _Client:
         if not step.is_setup and step.tools.responder.claims(call):
             exchange = self._answer(step, call)
             assert exchange.reply and exchange.status
-            wire.respond(request, exchange.status, exchange.headers, exchange.reply.stdout.encode())
+            wire.respond(
+                request,
+                exchange.status,
+                exchange.headers,
+                replies.as_sent_body(exchange.reply.stdout),
+            )
         elif server := self._connect_inside(url):
             self._overlaps.end(self)
             # A server that breaks off is the workflow's own business, and its client will see it.
@@ -417,7 +423,11 @@ class Wire:
         self, request: h11.Request, status: int, headers: Mapping[str, str], body: bytes
     ) -> None:
         """Send a whole answer. Its length is the true one, whatever the headers say."""
-        given = [(name.encode(), value.strip().encode()) for name, value in headers.items()]
+        given = [
+            (name.encode(), line.strip().encode())
+            for name, text in headers.items()
+            for line in text.split("\n")
+        ]
         sent = _without(given, _FRAMING_HEADERS)
         if status not in _NO_BODY:
             sent.append((b"Content-Length", b"%d" % len(body)))

@@ -23,9 +23,9 @@ from lobster_nb.tools.box.mounts import Mounts, writable_folders
 from lobster_nb.tools.box.walls import Walls, bubblewrap_walls
 from lobster_nb.tools.real.processes import PREFIX, SHELL, LocalSession, Processes
 from lobster_nb.tools.real.tools import login_shell
+from lobster_nb.tools.secrets.sources import PROFILES
 
 _LOGIN_MS = 10_000
-_PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zprofile")
 _LOGIN_PATHS: dict[tuple[object, ...], str] = {}
 
 
@@ -100,7 +100,7 @@ def login_path(env: Mapping[str, str], view: View | None = None) -> str:
     if env.get("LOBSTER_SHELL") != asked.get("LOBSTER_SHELL"):
         asked["LOBSTER_SHELL"] = plain_shell(env)
     home = asked.get("HOME", "")
-    edited = [_time_of(os.path.join(home, name)) for name in _PROFILES]
+    edited = [_time_of(os.path.join(home, name)) for name in PROFILES]
     key = asked.get("LOBSTER_SHELL"), asked["PATH"], home, *edited
     if key not in _LOGIN_PATHS:
         if view is None and (view := read_only_view()).walls is None:

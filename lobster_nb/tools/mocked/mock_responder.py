@@ -21,7 +21,7 @@ from lobster_nb.errors import FatalError, LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.vocabulary import tool_as_program
 from lobster_nb.tools import replies
-from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Origin, describe
+from lobster_nb.tools.calls import ADAPTER_ACTION, LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.mocked.mocks import Mock, Mocks, mock_of, spell_key
 from lobster_nb.tools.real.processes import wait_for
 from lobster_nb.tools.replies import checked, json_text, llm_result
@@ -187,6 +187,7 @@ def _method_of(argv: Sequence[str]) -> str:
 
 
 _LONGEST_SHOWN = 200
+_FENCE = re.compile(r"(?is)\s*```(?:json)?(.*)```\s*")
 
 
 class MockRaised(FatalError):
@@ -277,6 +278,11 @@ class MockResponder:
             return f"`{_shown(call)}` is not mocked, so it was not sent. Add:\n{line}{others}"
         if call.argv and not is_local and (mistake := tool_as_program(call.argv[0])):
             return mistake
+        if call.argv and call.argv[0].startswith("--"):
+            return (
+                f"The shell's own `exec` took `{call.argv[0]}` for a program. For Lobster's `exec` "
+                "stage, write `pipeline:` in place of `run:` or `command:`."
+            )
         advice = mock_advice(call, self.setting)
         if is_local and self.sandbox is None:
             advice = sandbox_advice(call, self.setting)
@@ -324,6 +330,8 @@ def _call_function(key: Key, mock: Mock, call: Call) -> Reply:
 
 def _reply_of(result: object, declared: Reply, call: Call, name: str) -> Reply:
     """What a function returned, as a reply. Text is a program's output, and the rest is JSON."""
+    if isinstance(result, bytes) and call.url:
+        return declared._replace(stdout=replies.as_text_body(result))
     if isinstance(result, Reply):
         return mock_of(f"The `Reply` from {name}", result._asdict()).reply
     if not call.tool and (result is None or isinstance(result, str)):
@@ -348,6 +356,10 @@ def _as_llm(reply: Reply, key: Key, call: Call) -> Reply:
     if reply.exit_code:
         return reply
     answer = js.parse_or_undefined(reply.stdout)
+    # As the gateway does, take off one code fence that wraps the whole answer.
+    fenced = _FENCE.fullmatch(answer if isinstance(answer, str) else reply.stdout)
+    if fenced and call.action != ADAPTER_ACTION:
+        answer = js.parse_or_undefined(fenced[1])
     if answer is js.UNDEFINED:
         return Reply(stderr="the mocked answer is not JSON", exit_code=1)
     is_whole_result = (

@@ -99,9 +99,9 @@ class Mocks:
         return self._add(("step", (id,)), reply)
 
     def http(self, request: str, **reply: Any) -> _Decorator:
-        """Stand in for HTTP requests with this method whose URL starts so. It needs `sandbox`.
+        """Stand in for HTTP requests with this method, path prefix and query. It needs `sandbox`.
 
-        The answer is `json=` or `stdout=`, with `status=` and `headers=`.
+        The answer is `json=` or `stdout=` (text or bytes), with `status=` and `headers=`.
         """
         example = 'as in `mock.http("GET https://api.shop.test/orders", json=[])`'
         if not isinstance(request, str):
@@ -257,12 +257,14 @@ def _http_mock_of(name: str, given: dict[str, Any]) -> Mock:
     status, headers = given.pop("status", replies.OK), given.pop("headers", {})
     if not isinstance(status, int) or status not in replies.STATUSES:
         raise RequestError(f"{name} needs a number from 200 to 599 in `status=`.")
-    if not isinstance(headers, Mapping):
-        raise RequestError(f"{name} needs a mapping of names to text in `headers=`.")
     try:
-        replies.check_headers(headers)
+        headers = replies.header_lines(headers)
     except ValueError as error:
         raise RequestError(f"{name} cannot send its `headers=`. {error}") from None
+    if isinstance(given.get("stdout"), bytes):
+        given["stdout"] = replies.as_text_body(given["stdout"])
+        if not any(name.lower() == "content-type" for name in headers):
+            headers["Content-Type"] = "application/octet-stream"
     if "json" in given or "stdout" in given:
         headers = replies.with_content_type(headers, is_json="json" in given)
     return replace(mock_of(name, given), status=int(status), headers=dict(headers))

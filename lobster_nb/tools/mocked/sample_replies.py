@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 from lobster_nb.language import js, schema
 from lobster_nb.language.outline import Outline, StepOutline, stages_of
@@ -44,7 +45,23 @@ def reply_for(program: Program, call: Call) -> js.Value:
             stages = list(stages_of(step))
         if step and _gives_the_output(step, call):
             reads = list(_reads_of(outline, outline.root, step.id))
-    return reply_with(call, reads, [schema_of(call, stages)])
+    return reply_with(call, reads or reads_by_stages(stages), [schema_of(call, stages)])
+
+
+def reads_by_stages(stages: Sequence[Stage]) -> list[Read]:
+    """The fields of each item that the first stages after a program, or on `stdin`, look at."""
+    reads: list[Read] = []
+    for stage in dropwhile(lambda each: each.name == "exec", stages):
+        word = stage.positional[0].value if stage.positional else ""
+        if stage.name == "where" and (test := re.match(r"([\w.]+) *[=!<>]=? *(.*)", word)):
+            value = js.coalesce(js.parse_or_undefined(test[2]), test[2])
+            reads.append((["0", *test[1].split(".")], value))
+        elif stage.name in ("pick", "sort", "groupBy", "dedupe"):
+            names = js.to_text(stage.option("key") or word).split(",")
+            reads += [(["0", *name.split(".")], None) for name in names if name]
+        elif stage.name != "head":
+            break
+    return reads
 
 
 def reads_of_step(outline: Outline, step_id: str) -> list[Read]:
@@ -109,6 +126,18 @@ def _reads_of(outline: Outline, within: Node, name: str) -> Iterator[Read]:
                     yield path, _compared_with(match)
     if within is not outline.root:  # loops do not nest
         return
+    for step in outline.steps:
+        given, stages = whole_reference(step.get("stdin")), stages_of(step)
+        if (
+            given
+            and given[1] == name
+            and given[2].split(".")[0] == "json"
+            and stages
+            and stages[0].name != "exec"
+        ):
+            yield from (
+                (given[2].split(".")[1:] + path, value) for path, value in reads_by_stages(stages)
+            )
     for loop in outline.steps:
         source = whole_reference(loop.get("for_each"))
         if source is None or source[1] != name or "steps" not in loop.node.fields:

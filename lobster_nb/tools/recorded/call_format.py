@@ -87,7 +87,7 @@ class StoredCall(Stored):
             raise ValueError("A call with `http` has a `status`, and no `exit_code`.")
         if not re.fullmatch(r"\S+ https?://\S+", self.http):
             raise ValueError("`http` should be a method and a URL, as in `GET https://a.test/`.")
-        replies.check_headers(self.headers)
+        replies.header_lines({name: text.split("\n") for name, text in self.headers.items()})
         return self
 
     @cached_property

@@ -12,10 +12,12 @@ from typing import Literal
 from lobster_nb import files
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.language.source import normalize
 from lobster_nb.tools.recorded.replay import Calls
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
 from lobster_nb.tools.replies import json_text
 from lobster_nb.tools.secrets import Redactor
+from lobster_nb.tools.secrets.redactor import what_was_hidden
 
 VERSION = 3
 _HEADER = "# Tool calls recorded by lobster-nb.\n"
@@ -78,20 +80,35 @@ def read_recording(path: Path) -> Recording:
     return recording
 
 
-def write_recording(
-    path: Path,
+def recording_text(
     outcome: RecordedEnding,
     inputs: dict[str, dict[str, str]],
     state: js.Value,
     calls: Iterable[Block],
-) -> None:
+) -> str:
     body = Block(calls=list(_compact(calls)))
     if state:
         body = Block(state=Block(state), **body)
     run = Block(outcome.model_dump(exclude_defaults=True), checksum=_checksum(body))
     if inputs:
         body["inputs"] = Block({step: Block(each) for step, each in inputs.items()})
-    files.write_atomically({path: _HEADER + dump(Block(version=VERSION, run=run, **body))})
+    text = dump(Block(version=VERSION, run=run, **body))
+    text = f"# Hidden: {what_was_hidden(text) or 'nothing'}.\n{text}"
+    return f"{_HEADER}# Checksum of all below, which shows an edit: {digest(text)}\n{text}"
+
+
+def is_edited(path: Path) -> bool:
+    """Whether a person has written anything in this recording, even a comment."""
+    text = normalize(files.current_text(path) or "")
+    if signed := re.match(rf"{_HEADER}# Checksum of all below.*: (\w+)\n", text):
+        return signed[1] != digest(text[signed.end() :])
+    try:  # before version 3, only the calls had a checksum
+        has_comments = re.search(
+            r"(?m)^ {0,4}#|^ {0,4}[\w -]+:[^'\"\n]* #", text.removeprefix(_HEADER)
+        )
+        return bool(text) and (read_recording(path).run is None or bool(has_comments))
+    except LobsterError:
+        return True
 
 
 def check_replaceable(path: Path) -> None:
@@ -115,7 +132,7 @@ def recorded_status(path: Path) -> str | None:
 
 def _head_of(path: Path) -> str:
     with files.explained("read", path), path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(1000)
+        return file.read(2000)
 
 
 def _checksum(stored: dict[str, js.Value]) -> str:

@@ -30,6 +30,7 @@ _LEADING = f"(?!{_OPTION}){IN_WORD}+"
 _INNER = f"(?:/{IN_WORD}+|[^/{_ENDS_WORD}]+)"
 _PLAIN_WORD = re.compile(r"(\w+)")
 _QUOTED_PLACEHOLDER = re.compile(r'(?<=[:,\[ ])"(__REDACTED_\w+?__)"')
+_HASH = re.compile(r'(?<=")[0-9a-f]{64}(?=\\*")')
 _LINE_END = re.compile("([\n\x1f])")
 _CREATED_AT = re.compile(r"(createdAt[\\\"': ]+)\d{4}-\d\d-\d\dT[\d:.]+Z")
 
@@ -41,7 +42,10 @@ def has_gaps(stored: str) -> bool:
 
 def without_times(text: str) -> str:
     """The text without the times of LLM answers, which differ in each run."""
-    return _CREATED_AT.sub(r"\1", text)
+    if "createdAt" not in text:
+        return text
+    # An answer that is passed to another model is hashed, with its time in it.
+    return _HASH.sub("", _CREATED_AT.sub(r"\1", text))
 
 
 def fits(stored: str, actual: str) -> bool:

@@ -1,11 +1,16 @@
 """Which names and values are secrets, and where a text holds one.
 
+There are three kinds of evidence. A value's source: a random one from the environment is a secret
+whatever its name. Its shape: some formats are well known. And its name, which in data is enough only
+if it can mean nothing else.
+
 A name is judged by its words, and mostly by the last, which says what the thing is: an
 `access_token` is a token, but `TOKEN_TTL_MS` is a time.
 """
 
 from __future__ import annotations
 
+import base64
 import os
 import re
 from collections.abc import Container, Iterator
@@ -26,7 +31,7 @@ Kind = Literal["sure", "vague", "ordinary"]
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*")
 _SURE_WORD = re.compile(
     r".*(token|secret|password|passwd|passphrase|credentials?|(api|access|secret|private)key)"
-    r"|authorization"
+    r"|authorization|secret(string|binary)"
 )
 _VAGUE_WORD = re.compile(r"key|pass|pwd|pw|auth|pat|cookie|dsn|webhook")
 # As the first word, it makes a switch or a question: `--no-password`, `has_token`.
@@ -47,10 +52,18 @@ _ABOUT_A_SECRET = re.compile(
     r"|count|limit|budget|usage|length|size|ttl|ms|seconds|minutes|days|timeout|expiry|expires"
     r"|at|in|date|time|stdin|policy|prompt|scopes?|version|user|username|email|provider|helper"
 )
+_NOTHING_ELSE = re.compile(
+    r"(?i)pass|pwd|(api|access|secret|private|signing)[-_]?key|secret[-_]?(string|binary)"
+    r"|(access|refresh|api|auth|bearer|bot|id|client|app|webhook)[-_]?(token|secret)"
+)
+_NAMES_AN_ID = re.compile(
+    r"(?i)(^|_)(id|sha\d*|hash|digest|commit|rev|revision|checksum|version|hostname)$"
+)
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _STAND_IN = re.compile(
     r"(?i:true|false|null|none|nil|undefined|yes|no|on|off|enabled|disabled|required|optional"
     r"|string|change[-_ ]?me|replace[-_ ]?me|todo|placeholder|redacted|your[-_ ][a-z_ -]+|x+)"
-    r"|[01]|[*.…•-]*|<[^<>]*>|%s|\{\w*\}|\$[A-Z_][A-Z\d_]*|\$\w+(\.\w+)+"
+    r"|(Bearer|Basic|Token|Bot)( *|\s+(\{\w*\}|%s))|[01]|[*.…•-]*|<[^<>]*>|%s|\{\w*\}|\$[A-Z_][A-Z\d_]*|\$\w+(\.\w+)+"
 )
 _FILLED_IN_LATER = re.compile(r"\$\{.+\}|\$\(.+\)|\{\{.+\}\}|__ANY__|__REDACTED_")
 _FILE = re.compile(r"[\w~./-]*/[\w.-]*\.[A-Za-z]{2,5}|/(run|etc|var|home|tmp)/[\w./-]+")
@@ -69,17 +82,29 @@ class Names:
     def is_secret(self, name: str, value: str) -> bool:
         """For a variable or an arg, which a person named."""
         if self.kind(name) == "vague":
-            return looks_like_a_key(value, 8)
-        return self.is_secret_field(name, value)
-
-    def is_secret_field(self, name: str, value: str) -> bool:
-        """For data, where `order_key` and the like are too common to be suspected."""
+            return looks_like_a_key(value, 8) and not _is_plain_words(value)
         if self.kind(name) != "sure" or is_stand_in(value):
             return False
         # A short `token` is a word of a text or the name of a coin.
-        if name.lower() == "token" and is_weak(value):
+        return not (_FILE.fullmatch(value) or (name.lower() == "token" and is_weak(value)))
+
+    def is_secret_field(self, name: str, value: str) -> bool:
+        """For data, where `order_key` and the like are too common to be suspected."""
+        if self.kind(name) != "sure" or not self.is_secret(name, value):
             return False
-        return not _FILE.fullmatch(value)
+        if _is_listed(name, self._added):
+            return True
+        if value.startswith('{"') and "secret" in name.lower():  # its own fields are judged
+            return False
+        return bool(_NOTHING_ELSE.search(name)) or not _is_plain_words(value)
+
+    def random_parts(self, name: str, value: str) -> list[str]:
+        """For a variable from the environment, a profile or a `.env` file: what is random in it."""
+        if name.startswith(("LOBSTER_ARG", "LOBSTER_NB_", "JPY_", "PYTEST_")) or _is_listed(
+            name, self._exempt
+        ):
+            return []
+        return _random_parts(value, names_an_id=bool(_NAMES_AN_ID.search(name)))
 
 
 def is_stand_in(value: str) -> bool:
@@ -100,6 +125,39 @@ def looks_like_a_key(value: str, length: int) -> bool:
         return False
     is_mixed = re.search(r"\d|[A-Z].*[a-z].*[A-Z].*[a-z].*[A-Z]", value)
     return bool(is_mixed) or (len(value) >= 16 and not value.isalpha())
+
+
+def _is_plain_words(value: str) -> bool:
+    """As `pending_review`, `ETH-mainnet` and `OPS-1234` are."""
+    words = re.split(r"[-_ ./:]", value)
+    is_wordy = all(re.fullmatch(r"([A-Z]*|[A-Z]?[a-z]+)\d{0,2}|\d{1,6}", word) for word in words)
+    return is_wordy and len(value) <= 24 and not re.search("(?i)tok|secret|key|pass|bearer", value)
+
+
+@lru_cache(maxsize=1024)
+def _random_parts(value: str, *, names_an_id: bool) -> list[str]:
+    """The whole value if it is one random word, and else those of a URL or a connection string."""
+    if (
+        "://" not in value
+        and re.match(r"~|\./|/[\w.-]+(/|$)", value)
+        and not re.search(r"\+|=$", value)
+    ):
+        return []  # a path, which may well hold the hash of a package
+    words = re.findall(
+        r"[\w-]{16,}" if "://" in value and ";" not in value else r"[\w+/-]{16,}=*", value, re.ASCII
+    )
+    return [word for word in words if is_random_word(word, names_an_id=names_an_id)]
+
+
+def is_random_word(word: str, *, names_an_id: bool = False) -> bool:
+    """Whether letters and digits, or small and capital letters, take turns as no name's do."""
+    if re.search(_UUID, word) or re.fullmatch(r"[0-9a-f]{40}", word):  # the last is a commit
+        return False
+    if re.fullmatch(r"[0-9a-fA-F]+", word):
+        return len(word) >= 24 and not (names_an_id or word.isdigit())
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)
+    longest_piece = max(map(len, re.split(r"[-_/]", word)))
+    return len(runs) >= 5 and longest_piece >= 10 and sum(map(len, runs)) < 3.6 * len(runs)
 
 
 @lru_cache(maxsize=4096)
@@ -124,6 +182,8 @@ def _is_listed(name: str, globs: str) -> bool:
 
 def _kind_of_words(words: list[str]) -> Kind:
     before, last = ["", *words][-2], words[-1].rstrip("0123456789")
+    if before + last in ("secretstring", "secretbinary"):
+        return "sure"
     if last == "token" and _BEFORE_ORDINARY_TOKEN.fullmatch(before):
         return "ordinary"
     if _SURE_WORD.fullmatch(last):
@@ -152,7 +212,7 @@ def _kind_of_words(words: list[str]) -> Kind:
 
 
 _LONG_KEY = 16
-_MAY_HOLD_ONE = re.compile(r"[:=]|--|[Bb]earer |BEARER |Basic |lnb1")
+_MAY_HOLD_ONE = re.compile(r"[:=]|--|-u")
 _NAME = re.compile(r"""(?<![\w-])(?:--[\w-]++(?=[ \x1f])|[\w-]++(?=\\*+["']? *+[:=]))""", re.ASCII)
 _BARE = r"""[^\s\x1f"'`\\&;,<>|(){}\[\]]"""
 _QUOTED = (
@@ -176,13 +236,60 @@ _URL_PASSWORD = re.compile(r"""://[^\s\x1f/:"\\,]{0,64}:([^\s\x1f/"\\,]{1,256})@
 _USER_FLAG = re.compile(
     r"""-(?<![\w-]-)(?:u[ \x1f]?|-user[ =\x1f])(['"]?)[\w.@${}-]*:([^\s\x1f"'`\\;|)]+)"""
 )
-_SHAPES = {
-    "BEARER": re.compile(
-        r"(?:Bearer|bearer|BEARER) +((?=[\w.~+/=-]*[\d._=-]\w|\w{16})[\w.~+/=-]{6,})", re.ASCII
-    ),
-    "BASIC": re.compile(r"Basic +((?=\w*[a-z]\w*[A-Z\d])[A-Za-z\d+/]{12,}={0,2})"),
-    "RESUME": re.compile(r"(lnb1[rm]_[0-9a-f]{32})"),
-}
+# Well-known formats: a name, the texts of which one must be there, and a pattern whose first group
+# is the secret. The libraries that list hundreds read a text once for each, and many guess by entropy.
+_EDGE = r"(?:(?<![A-Za-z\d_-])|(?<=\\[nrt]))"
+_SHAPES = [
+    (name, marks.split(), re.compile(pattern, re.ASCII))
+    for name, marks, pattern in [
+        (
+            "BEARER",
+            "earer EARER",
+            r"(?:Bearer|bearer|BEARER) +((?=[\w.~+/=-]*[\d._=-]\w|\w{16})[\w.~+/=-]{6,})",
+        ),
+        ("BASIC", "Basic", r"Basic +([A-Za-z\d+/]{8,}+={0,2})"),
+        ("RESUME", "lnb1", r"(lnb1[rm]_[0-9a-f]{32})"),
+        (
+            "GITHUB",
+            "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
+            rf"{_EDGE}((?:gh[pousr]|github_pat)_\w{{20,}})",
+        ),
+        ("GITLAB", "glpat-", rf"{_EDGE}(glpat-[\w-]{{20,}})"),
+        ("SLACK", "xox xapp-", rf"{_EDGE}((?:xox[abeprs]|xapp)-\d[A-Za-z\d-]{{9,}})"),
+        (
+            "WEBHOOK",
+            "hooks.slack /webhooks/",
+            r"(?:hooks\.slack\.com/services/\w+/\w+|/api/webhooks/\d+)/([\w-]{16,})",
+        ),
+        ("SK", "sk-", rf"{_EDGE}(sk-(?=[\w-]{{0,40}}?[A-Za-z\d]{{16}})[\w-]{{20,}})"),
+        (
+            "STRIPE",
+            "k_live_ k_test_ whsec_",
+            rf"{_EDGE}((?:[sr]k_(?:live|test)|whsec)_[A-Za-z\d]{{16,}})",
+        ),
+        ("AWS", "AKIA ASIA", rf"{_EDGE}((?:AKIA|ASIA)[A-Z\d]{{16}})(?![A-Za-z\d])"),
+        ("GOOGLE", "AIza ya29.", rf"{_EDGE}(AIza[\w-]{{35}}|ya29\.[\w-]{{20,}})"),
+        ("PACKAGE", "npm_ pypi- hf_", rf"{_EDGE}((?:npm|hf)_[A-Za-z\d]{{30,}}|pypi-[\w-]{{50,}})"),
+        ("SENDGRID", "SG.", rf"{_EDGE}(SG\.[\w-]{{16,}}+\.[\w-]{{16,}})"),
+        ("TELEGRAM", ":AA", r"(?<!\d)\d{8,10}:(AA[\w-]{30,})"),
+        ("AZURE", "AccountKey= AccessKey=", r"(?:Account|SharedAccess)Key=([A-Za-z\d+/]{20,}=*)"),
+        ("JWT", "eyJ", rf"{_EDGE}(eyJ[\w-]{{8,}}+\.[\w-]{{8,}}+\.[\w-]{{8,}})"),
+        (
+            "PEM",
+            "PRIVATE",
+            r"BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\+[nr])*+"
+            r"([A-Za-z\d+/=]++(?:(?:\s|\\+[nr])++[A-Za-z\d+/=]++)*+)",
+        ),
+        (
+            "COOKIE",
+            "et-Cookie et-cookie",
+            r"""[Ss]et-[Cc]ookie\\*["']?: *\[?\\*["']?[\w.-]+=([^;\s"'\\]{8,})""",
+        ),
+    ]
+]
+
+
+_ANY_MARK = re.compile("|".join(re.escape(mark) for _, marks, _ in _SHAPES for mark in marks))
 
 
 class Found(NamedTuple):
@@ -197,6 +304,7 @@ class Found(NamedTuple):
 
 def places_in(text: str, names: Names, known: Container[str] = ()) -> Iterator[Found]:
     """The secrets that stand out by their place. A `known` one needs less to stand out."""
+    yield from shapes_in(text)
     if not _MAY_HOLD_ONE.search(text):
         return
     for name in secret_names_in(text, names):
@@ -205,10 +313,23 @@ def places_in(text: str, names: Names, known: Container[str] = ()) -> Iterator[F
             if found:
                 yield found
     yield from _passwords(text)
-    for name, shape in _SHAPES.items():
-        for match in shape.finditer(text):
-            if not is_stand_in(match[1]):
+
+
+def shapes_in(text: str) -> Iterator[Found]:
+    if len(text) < 1000 and not _ANY_MARK.search(text):  # for most texts, one search is quicker
+        return
+    for name, marks, shape in _SHAPES:
+        for match in shape.finditer(text) if any(map(text.__contains__, marks)) else ():
+            if not is_stand_in(match[1]) and (name != "BASIC" or _is_user_and_password(match[1])):
                 yield Found(*match.span(1), name, match[1])
+
+
+def _is_user_and_password(text: str) -> bool:
+    try:
+        pair = base64.b64decode(text + "==").decode()
+    except ValueError:
+        return False
+    return ":" in pair and pair.isprintable()
 
 
 def secret_names_in(text: str, names: Names) -> list[str]:

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -14,6 +15,7 @@ from urllib.parse import quote, quote_plus
 
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
+from lobster_nb.phrases import first_few
 from lobster_nb.tools.secrets.detection import (
     PLACEHOLDER,
     Found,
@@ -26,6 +28,7 @@ from lobster_nb.tools.secrets.detection import (
 
 # So many secrets are searched for one by one, which finds them even inside a longer word.
 MAX_SEARCHED = 64
+_MOST_NAMED = 10
 _WORD = re.compile(r"[A-Za-z\d]+")
 _NEEDS_NO_QUOTING = re.compile(r"[\w.-]+", re.ASCII)
 _BASE64 = re.compile(r"[A-Za-z\d+/]{8,}={0,2}")
@@ -40,10 +43,15 @@ class Spellings:
 
     def __init__(self) -> None:
         self._count = 0
+        self._words: set[str] = set()
         self._searched: dict[str, str] = {}  # each of these gives the secret by its spelling
         self._in_base64: dict[str, str] = {}
         self._filed: dict[str, str] = {}
         self._shapes: dict[str, set[tuple[int, int]]] = {}  # by word: its offset, and the length
+
+    def add_word(self, secret: str) -> None:
+        """For a weak one, which must not be found inside another word."""
+        self._words.add(secret)
 
     def add(self, secret: str) -> None:
         self._count += 1
@@ -66,6 +74,11 @@ class Spellings:
                 pattern += rf"(?<!\d{spelling})(?<!\d\.{spelling})(?!\.?\d)"
             for match in re.finditer(pattern, text):
                 yield *match.span(), self._searched[spelling]
+        for word in filter(text.__contains__, self._words):
+            for match in re.finditer(
+                rf"(?:(?<![\w.-])|(?<=\\n)){re.escape(word)}(?![\w-]|://|\.\w)", text
+            ):
+                yield *match.span(), word
         for part in filter(text.__contains__, self._in_base64):
             for match in _BASE64.finditer(text):
                 if part in match[0]:
@@ -120,6 +133,7 @@ def _in_base64(secret: str) -> Iterator[str]:
 # Collecting secrets from variables, values, commands and output.
 
 
+_SHORTEST_PASSWORD = 4
 _SCHEME = re.compile(r"(Bearer|Basic|[Tt]oken|Bot) +(?=\S+$)")
 _NAME_FIELD = re.compile(r'"[Nn]ame": *"([^"\\]*)"')
 _STARTS_AS_JSON = re.compile(r'\s*[\[{"]')
@@ -132,6 +146,7 @@ class KnownSecrets:
         self.names: dict[str, str] = {}  # by value
         self._judge = Names()
         self._spellings = Spellings()  # of all but the weak ones
+        self._passwords: dict[str, str] = {}  # by the name of their variable
         self._uses: dict[str, int] = {}  # how many secrets have each name
         self._read: set[int] = set()  # the hashes of texts, since one is passed from step to step
         self._lock = threading.RLock()
@@ -164,6 +179,26 @@ class KnownSecrets:
                 self.add(without_scheme(value), name)
             self.learn_text(value)
 
+    def learn_environment(self, variables: Mapping[str, str]) -> None:
+        """Variables of the machine's, whose source is evidence enough if they look random."""
+        for name, value in variables.items():
+            if self._judge.is_secret(name, value.strip()):
+                self.add(without_scheme(value), name)
+                self._passwords[name] = value.strip()
+            for part in self._judge.random_parts(name, value):
+                # A replay sets each variable that a placeholder names, so a part has its own name.
+                self.add(part, name if part == value.strip() else f"{name}_PART")
+            self.learn_text(value)
+
+    def note_uses(self, text: str) -> None:
+        """Hide a weak password everywhere if this code can print it, unless it is the code's word."""
+        prints_all = re.search(r"(?<![\w./-])(env|printenv|set -\w*x)(?![\w:./-])", text)
+        for name, value in self._passwords.items():
+            is_hidden_well = not is_weak(value) or len(value) < _SHORTEST_PASSWORD
+            if (prints_all or name in text) and not is_hidden_well and value not in text:
+                with self._lock:
+                    self._spellings.add_word(value)
+
     def learn_value(self, value: js.Value, name: str = "", *, is_setting: bool = False) -> None:
         """A JSON value. Its strings are read as one text, which is far quicker than one by one."""
         is_secret = self._judge.is_secret if is_setting else self._judge.is_secret_field
@@ -173,6 +208,8 @@ class KnownSecrets:
                 self.add(without_scheme(text), key)
             if text.startswith(("{", "[")):
                 self.learn_text(text)
+                if self._judge.kind(key) == "sure":  # as from a vault, whose fields have any name
+                    self.learn_environment(dict(_leaves(js.parse_or_undefined(text), key)))
             else:
                 texts.append(text)
         self._learn_places("\n".join(texts))
@@ -299,7 +336,8 @@ class Redactor(KnownSecrets):
 
     def __init__(self, *environments: Mapping[str, js.Value]) -> None:
         super().__init__()
-        for variables in (os.environ, *environments):
+        self.learn_environment(os.environ)
+        for variables in environments:
             self.learn_variables(variables)
 
     def text(self, text: str) -> str:
@@ -410,3 +448,9 @@ def _quote_for(text: str, found: Found) -> str:
         if key:
             return key[1]
     return ""
+
+
+def what_was_hidden(text: str) -> str:
+    """The placeholders in a text, by name and count. It is empty if there are none."""
+    counts = Counter(match[1] for match in PLACEHOLDER.finditer(text))
+    return first_few([f"{name} ({count})" for name, count in counts.items()], _MOST_NAMED)

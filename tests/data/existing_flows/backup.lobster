@@ -4,7 +4,7 @@ args:
     default: notes
 steps:
   - id: measure
-    command: bash scripts/measure.sh ${folder}
+    command: bash scripts/measure.sh "$LOBSTER_ARG_FOLDER"
   - id: archive
-    command: bash scripts/archive.sh ${folder}
+    command: bash scripts/archive.sh "$LOBSTER_ARG_FOLDER"
     stdin: $measure.stdout

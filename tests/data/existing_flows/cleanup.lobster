@@ -4,7 +4,7 @@ args:
     default: 30
 steps:
   - id: find
-    command: bash scripts/find-old.sh ${days}
+    command: bash scripts/find-old.sh "$LOBSTER_ARG_DAYS"
   - id: confirm
     approval: Remove these files?
     stdin: $find.stdout

@@ -4,4 +4,4 @@ args:
     description: Where to post
 steps:
   - id: post
-    command: bash scripts/post.sh ${channel}
+    command: bash scripts/post.sh "$LOBSTER_ARG_CHANNEL"

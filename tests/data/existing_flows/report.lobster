@@ -4,7 +4,7 @@ args:
     default: support
 steps:
   - id: count
-    command: bash scripts/count-tickets.sh ${team}
+    command: bash scripts/count-tickets.sh "$LOBSTER_ARG_TEAM"
   - id: tell
     workflow: notify.lobster
     workflow_args:

@@ -80,7 +80,7 @@ def outside(copied):
 def test_steps_run_in_a_copy_of_the_same_name_that_goes_with_the_run(sandboxed):
     done = run(steps('echo "$PWD"; echo "$HOME"; echo "$TMPDIR"'))
     copy, home, temporary = map(Path, done.steps["a"].stdout.splitlines())
-    assert view.name == sandboxed.root.name
+    assert copy.name == sandboxed.root.name
     assert copy != sandboxed.root
     assert list(temporary.iterdir()) == []
     del done

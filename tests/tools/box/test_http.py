@@ -113,13 +113,30 @@ def test_one_connection_carries_head_no_content_and_chunks():
     assert stdout_of(script) == "200 1\n204 0\nhi 北京\n200 0\n"
 
 
+def test_a_prefix_ends_at_a_segment_and_parameters_match_by_name():
+    mock.http(f"GET {API}/order", stdout="order ")
+    mock.http(f"GET {API}/list?page=1&size=5", stdout="page")
+    assert stdout_of(f"curl -s {API}/order/7 '{API}/list?size=5&sort=id&page=1'") == "order page"
+    assert f'The nearest is `mock.http("GET {API}/order")`' in error_of(
+        f"curl {API}/orders-archive"
+    )
+    assert "is not mocked" in error_of(f"curl '{API}/list?page=12&size=5'")
+
+
+def test_a_header_may_come_twice_and_a_body_may_be_bytes():
+    mock.http(f"GET {API}", stdout=b"\xff\x00", headers={"Link": ["<a>", "<b>"]})
+    done = run(steps(f"curl -sI -X GET {API} | grep -ci ^link; curl -s {API} | od -An -tx1"))
+    assert done.steps["a"].stdout.split() == ["2", "ff", "00"]
+    assert replayed(done).output == done.output
+
+
 def test_the_longest_prefix_with_the_same_method_wins():
     mock.http("get HTTPS://API.shop.test:443", stdout="host ")
     mock.http(f"GET {API}/orders/7", stdout="seven ")
     mock.http(f"GET {API}/orders", stdout="orders ")
     mock.http(f"POST {API}/orders/70", stdout="post ")
     mock.http(f"GET {API}/?city=北京", stdout="city")
-    script = f"curl -s {API}/x {API}/orders/70 {API}/orders/8 '{API}/?city=北京'"
+    script = f"curl -s {API}/x {API}/orders/7/lines {API}/orders/70 '{API}/?city=北京'"
     assert stdout_of(script) == "host seven orders city"
     assert "is not mocked" in error_of(f"curl {API}.other.test")
     assert "is not mocked" in error_of(f"curl {API}:8443")
@@ -236,9 +253,14 @@ def test_exploration_fails_each_sound_request_and_checks_guards():
     mock.http(f"GET {API}", status=404)
     mock.http(f"POST {API}", status=201, json={}, guarded=True)
     report = explore(run(steps(f"curl -s {API}", f"curl -sSf -d x {API}/pay")))
-    names = ["straight through", "a fails", "b fails as a whole", "b fails"]
+    names = [
+        "straight through",
+        "a fails at curl",
+        "b fails at curl",
+        "b fails at POST api.shop.test",
+    ]
     assert [path.name for path in report.paths] == names
-    assert any(f"`POST {API}/pay` in step `b` is guarded" in text for text in report.problems)
+    assert any(f"`POST {API}/pay` is guarded" in text for text in report.problems)
 
 
 def test_requests_are_stored_without_secrets_and_replayed(monkeypatch):
@@ -252,6 +274,7 @@ def test_requests_are_stored_without_secrets_and_replayed(monkeypatch):
     assert json.loads(json.dumps(posted)) == {
         "step": "a",
         "http": f"POST {API}/form",
+        "sends": {"x-key": "__REDACTED_X_KEY_HEADER__"},
         "status": 201,
         "headers": {"Location": "/7"},
         "json": {"id": 7},

@@ -59,7 +59,7 @@ def job(confined, lobster):
 def check_export(done, *paths):
     report = explore(done)
     assert report.problems == []
-    assert set(paths) <= {path.name for path in report.paths}
+    assert set(paths) <= {path.name.partition(" at ")[0] for path in report.paths}
     path = export(done)
     played = cli("test", "--on", "lobster", path)
     assert played.returncode == 0, played.stdout

@@ -20,6 +20,7 @@ steps:
   - id: review
     approval: Send this report, and clear the logs?
     stdin: $report.stdout
+    pipeline: head
   - id: send
     run: find logs -name '*.log' -delete && mailer send --to stock@shop.test
     stdin: $report.stdout
