@@ -21,7 +21,7 @@ from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language.outline import ShellText, StepOutline
 from lobster_nb.language.pipeline import parse_pipeline
 from lobster_nb.language.shell.scan import PIPES, Statement
-from lobster_nb.language.shell.script import BUILTINS, Script
+from lobster_nb.language.shell.script import BUILTINS, Script, read_script
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit

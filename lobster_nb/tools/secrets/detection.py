@@ -63,7 +63,8 @@ _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _STAND_IN = re.compile(
     r"(?i:true|false|null|none|nil|undefined|yes|no|on|off|enabled|disabled|required|optional"
     r"|string|change[-_ ]?me|replace[-_ ]?me|todo|placeholder|redacted|your[-_ ][a-z_ -]+|x+)"
-    r"|(Bearer|Basic|Token|Bot)( *|\s+(\{\w*\}|%s))|[01]|[*.…•-]*|<[^<>]*>|%s|\{\w*\}|\$[A-Z_][A-Z\d_]*|\$\w+(\.\w+)+"
+    r"|(Bearer|Basic|Token|Bot)( *|\s+(\{\w*\}|%s))"
+    r"|[01]|[*.…•-]*|<[^<>]*>|%s|\{\w*\}|\$[A-Z_][A-Z\d_]*|\$\w+(\.\w+)+"
 )
 _FILLED_IN_LATER = re.compile(r"\$\{.+\}|\$\(.+\)|\{\{.+\}\}|__ANY__|__REDACTED_")
 _FILE = re.compile(r"[\w~./-]*/[\w.-]*\.[A-Za-z]{2,5}|/(run|etc|var|home|tmp)/[\w./-]+")
