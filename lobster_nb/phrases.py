@@ -41,6 +41,16 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
+def ends_of(text: str) -> str:
+    """The first and last lines of a long error. Hide secrets first, or half of one could be left."""
+    lines = text.split("\n")
+    if len(lines) > 14:
+        lines[4:-8] = [f"… {len(lines) - 12} more lines …"]
+    return "\n".join(
+        line if len(line) <= 2200 else f"{line[:600]} … {line[-1400:]}" for line in lines
+    )
+
+
 def printable(line: str, instead: str = "�") -> str:
     """With no control character, so that users' text cannot steer a terminal."""
     return "".join(character if character.isprintable() else instead for character in line)

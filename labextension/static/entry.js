@@ -1,4 +1,5 @@
-// A JupyterLab extension that highlights and indents `%%lobster` cells and `.lobster` files.
+// A JupyterLab extension that highlights and indents `%%lobster` cells and `.lobster` files,
+// and keeps their cards true where only the page can.
 // It is written by hand in the form that JupyterLab loads, so installing it needs no Node.
 (() => {
   "use strict";
@@ -209,6 +210,82 @@
     notebook.model.cells.changed.connect((_, change) => watchCells(change.newValues), notebook);
   }
 
+  // Cards
+
+  const WIDGET = "application/vnd.jupyter.widget-view+json";
+  const USES_LOBSTER = /^\s*%?%lobster\b|\blobster_nb\b/m;
+
+  function watchKernel({ content: notebook, sessionContext }, NotebookActions) {
+    const cells = () => [...notebook.model.cells].filter((cell) => cell.type === "code");
+    const sourceOf = (cell) => cell.sharedModel.getSource();
+
+    // A request keeps its place in the queue of cells, and a kernel without our magics ignores it.
+    function tell(news) {
+      if (cells().some((cell) => USES_LOBSTER.test(sourceOf(cell)))) {
+        const request = { code: "pass", silent: true, store_history: false, stop_on_error: false };
+        sessionContext.session?.kernel?.requestExecute(request, true, { lobster_nb: news });
+      }
+    }
+
+    // A page that was reloaded has forgotten which output an update is for, or never saved it.
+    function putBack({ data, metadata }) {
+      const { cell: id, card, widget, is_first } = metadata.lobster_nb;
+      const cell = cells().find((each) => each.id === id);
+      if (!cell) {
+        return;
+      }
+      const output = { output_type: "display_data", data, metadata };
+      const saved = cell.outputs.toJSON();
+      const index = saved.findIndex((each) => each.metadata?.lobster_nb?.card === card);
+      if (index < 0) {
+        if (is_first) {
+          cell.outputs.clear();
+          cell.trusted = true;
+        }
+        const view = { version_major: 2, version_minor: 0, model_id: widget };
+        cell.outputs.add({ output_type: "display_data", data: { [WIDGET]: view }, metadata: {} });
+        cell.outputs.add(output);
+      } else if (saved[index].data["text/plain"] !== data["text/plain"]) {
+        cell.outputs.set(index, output);
+      }
+    }
+
+    // JupyterLab makes a cell of the first such payload only.
+    function addCells(payloads) {
+      for (const { text, after } of payloads.filter((each) => each.after).reverse()) {
+        const index = [...notebook.model.cells].findIndex((cell) => cell.id === after);
+        notebook.model.sharedModel.insertCell(index + 1, { cell_type: "code", source: text });
+      }
+    }
+
+    function listen() {
+      sessionContext.session?.kernel?.anyMessage.connect((_, { msg: { header, content } }) => {
+        if (header.msg_type === "update_display_data" && content.metadata?.lobster_nb?.widget) {
+          putBack(content);
+        } else if (header.msg_type === "execute_reply") {
+          addCells(content.payload ?? []);
+        }
+      }, notebook);
+      tell({ reloaded: true });
+    }
+
+    listen();
+    sessionContext.kernelChanged.connect(listen, notebook);
+    // An export must be of the text on screen, which the kernel cannot see.
+    NotebookActions.executionScheduled.connect((_, scheduled) => {
+      if (scheduled.notebook === notebook && /export/.test(sourceOf(scheduled.cell.model))) {
+        tell({ cells: Object.fromEntries(cells().map((cell) => [cell.id, sourceOf(cell)])) });
+      }
+    }, notebook);
+  }
+
+  // A button that is disabled or removed takes the keyboard's focus out of the notebook.
+  function keepFocus({ target }) {
+    if (target.closest?.(".lnb-choices button")) {
+      target.closest(".jp-Cell")?.focus({ preventScroll: true });
+    }
+  }
+
   // Loading
 
   async function createPlugin(sharedPackages) {
@@ -219,7 +296,7 @@
     }
 
     const { IEditorLanguageRegistry } = await load("@jupyterlab/codemirror");
-    const { INotebookTracker } = await load("@jupyterlab/notebook");
+    const { INotebookTracker, NotebookActions } = await load("@jupyterlab/notebook");
     const support = languageSupport({
       language: await load("@codemirror/language"),
       state: await load("@codemirror/state"),
@@ -239,7 +316,11 @@
           extensions: [".lobster"],
           mimeTypes: [MIME_TYPE],
         });
-        const watch = (panel) => watchNotebook(panel.content, languages);
+        document.addEventListener("click", keepFocus, true);
+        const watch = (panel) => {
+          watchNotebook(panel.content, languages);
+          panel.context.ready.then(() => watchKernel(panel, NotebookActions));
+        };
         notebooks?.forEach(watch);
         notebooks?.widgetAdded.connect((_, panel) => watch(panel));
       },

@@ -15,7 +15,7 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.phrases import printable
+from lobster_nb.phrases import ends_of, printable
 from lobster_nb.tools.secrets import Redactor
 
 Severity = Literal["error", "warning", "hint"]
@@ -80,13 +80,17 @@ class Finding:
         path, line, column = source.place(self.offset)
         return replace(self, path=path, line=line, column=column, source=source)
 
+    def _shortened(self, message: str) -> str:
+        """A step's own error may be a long traceback, which would bury its cause."""
+        return ends_of(message) if self.rule == "path-fails" else message
+
     def hidden_by(self, redactor: Redactor) -> Finding:
         """As it may be shown: with no secret in its message, its excerpt or its edits."""
         # Applied with a secret hidden, the edits would damage the file.
         is_clean = all(redactor.text(edit.text) == edit.text for edit in self.edits)
         return replace(
             self,
-            message=redactor.text(self.message),
+            message=self._shortened(redactor.text(self.message)),
             edits=self.edits if is_clean else (),
             excerpt=self.excerpt or self._excerpt(redactor),
         )

@@ -64,8 +64,8 @@ def _show_card(approval_id: str, stored: StoredGate, notebook: Notebook) -> None
     except LobsterError as error:  # it was answered a moment ago
         print(f"{approval_id}  {error.message}")
         return
-    place = _place_of(stored, Driver.of(run).state.redactor())
-    notebook.show_run(run, note=f"gate {approval_id}, paused {_age_of(stored.created)} {place}")
+    folder = Driver.of(run).state.redactor().text(stored.cwd)
+    notebook.show_run(run, f"gate {approval_id}, paused {_age_of(stored.created)} in {folder}")
 
 
 def _listing(gates: list[Pending], program: str) -> str:
@@ -91,7 +91,7 @@ def _place_of(stored: StoredGate, redactor: Redactor) -> str:
     """The folder and the args, which tell one run of a workflow from another."""
     text = f"in {redactor.text(stored.cwd)}"
     if stored.args:
-        text += f" with args {_short_line(redactor.text(js.stringify(stored.args)))}"
+        text += f" with args {js.stringify(redactor.value(stored.args))}"
     return text
 
 

@@ -53,10 +53,18 @@ def _drift(notebook: Path, path: Path, body: str) -> str | None:
     return f"{label} has drifted from its cell:\n{changes}"
 
 
-# Runs that no longer stand for their cell, because the cell was run again and did not start.
+# Runs that no longer stand for their cell, because it was edited or did not start again.
 
 
 _OUTDATED: WeakSet[Run] = WeakSet()
+_EDITED: WeakSet[Run] = WeakSet()
+
+
+def note_edit(run: Run, *, is_edited: bool) -> None:
+    if is_edited:
+        _EDITED.add(run)
+    else:
+        _EDITED.discard(run)
 
 
 def note_failed_start(line: str, find_run: Callable[[str], Run | None]) -> None:
@@ -79,4 +87,9 @@ def check_current(run: Run) -> None:
         raise LobsterError(
             "Nothing was exported: the cell did not start when it was last run, so this run is "
             "from an older version of the cell. Correct the cell's first line, and run it again."
+        )
+
+    if run in _EDITED:
+        raise LobsterError(
+            "Nothing was exported: the cell was edited after it last ran. Run it, and export again."
         )

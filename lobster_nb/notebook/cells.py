@@ -184,14 +184,18 @@ def start_run(workspace: Workspace, run: Run, warnings: Sequence[str] = ()) -> N
     """
     state = Driver.of(run).state
     name = state.options.name
-    workspace.replace_run(run)
     if name:
         workspace.shell.user_ns[name] = run
-    if isinstance(state, Execution):
+    if isinstance(state, Execution) and not state.error:
+        workspace.replace_run(run)
         for warning in warnings:
             state.warn(warning)
     else:
-        _explain_refusal(workspace, state.source)
+        if not isinstance(state, Execution):
+            _explain_refusal(workspace, state.source)
+        for earlier in workspace.waiting_before(run):  # the rerun has wiped its card
+            if Driver.of(earlier).state.options.real:
+                workspace.new_card(earlier, note="from the cell's last good run").show()
     Driver.of(run).raise_if_failed()
     if name:
         workspace.keep_for_reuse(name, run)
@@ -327,4 +331,11 @@ class _Front:
         return LINES.get(run)
 
     def write_cell(self, text: str, *, replace: bool = False) -> None:
-        self._workspace.shell.set_next_input(text, replace=replace)
+        shell = self._workspace.shell
+        payloads = shell.payload_manager
+        if any(each["source"] == "set_next_input" for each in payloads.read_payload()):
+            # IPython's own call would put this cell in place of the one before it.
+            payload = {"source": "set_next_input", "text": text, "replace": False}
+            payloads.write_payload(payload | {"after": self._workspace.cell_id}, single=False)
+        else:
+            shell.set_next_input(text, replace=replace)

@@ -20,7 +20,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js, known_keys
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.references import FIELDS, arg_variable
-from lobster_nb.language.source import Source
+from lobster_nb.language.source import WORKFLOW_SUFFIXES, Source
 from lobster_nb.language.templates import FILTERS
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.mocked.mocks import Mocks
@@ -38,7 +38,9 @@ _KEY = re.compile(r"( *(?:- +)?)([\w-]+):")
 # A line whose value is in flow style: its indentation and its key, up to the bracket.
 _OPENS_FLOW = re.compile(r"^( *(?:- +)?)(?:([\w-]+): +)?(?=[{\[])", re.MULTILINE)
 # Inside flow style: quoted text and `${arg}`, which are passed over; a key; punctuation.
-_FLOW_TOKEN = re.compile(r""""[^"]*"|'[^']*'|\$\{[\w-]*\}|([\w-]+):\s|[{}\[\],]""")
+_FLOW_TOKEN = re.compile(
+    r"""(?<=[:,\[{])\s*(?:"[^"]*"|'[^']*')|\$\{[\w-]*\}|([\w-]+):\s|[{}\[\],]"""
+)
 
 
 def complete(context: Any, variables: Mapping[str, object]) -> dict[str, Any]:
@@ -50,6 +52,9 @@ def complete(context: Any, variables: Mapping[str, object]) -> dict[str, Any]:
     cell, typed = context.full_text, context.text_until_cursor
     if typed.lstrip().startswith(("%lobster ", "%%lobster ")):
         fragment, words = on_the_line(typed, cell, variables)
+    elif path := re.search(r"""(?<![\w-])workflow: +["']?([^\s"'$]*)$""", typed):
+        fragment = path[1]
+        words = [each for each in _paths(fragment) if each.endswith(("/", *WORKFLOW_SUFFIXES))]
     else:
         fragment = re.findall(r"[\w.-]*$", typed)[0]
         lines = cell.split("\n")[: context.cursor_line]
@@ -241,8 +246,8 @@ def _names_in(value: js.Value) -> list[str]:
 
 # The word being typed. It starts after an `=`, and a backslash keeps a space inside it.
 _LAST_WORD = re.compile(r"(?:\\.|[^\s=])*$")
-_TAKE_RUNS = ("run", "resume", "lint", "test", "graph", "export")
-_TAKE_PATHS = ("run", "lint", "test", "graph", "export", "doctor", "load")
+_TAKE_RUNS = ("run", "resume", "lint", "test", "graph", "export", "mocks")
+_TAKE_PATHS = ("run", "lint", "test", "graph", "export", "mocks", "load")
 # What the variable after each of these flags must hold.
 _VARIABLE_KINDS: dict[str, type] = {"args": Mapping, "mocks": Mocks}
 
@@ -296,6 +301,8 @@ def _values(
         return _holding(_VARIABLE_KINDS[option.dest], variables)
     if program and option.dest == "answer":
         return [f"{gate}=" for gate in program.gate_ids]
+    if program and program.workflow and option.dest == "arg":
+        return [f"{name}=" for name in _args(program.text)]
     if program and option.metavar == "STEP":
         return program.step_ids
     return ()

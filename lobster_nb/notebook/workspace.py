@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
-from IPython.core.interactiveshell import ExecutionInfo
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 
 from lobster_nb.checks.finding import Finding
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.exporter.drift import note_edit
+from lobster_nb.language import js
+from lobster_nb.language.source import normalize
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
@@ -80,11 +83,32 @@ class Workspace:
         self._lines: dict[object, LiveLine] = {}
         self._level_lines: dict[str, LevelLine] = {}
         self._last_shown_by: ExecutionInfo | None = None
+        self._typed: WeakKeyDictionary[Run, tuple[str, str]] = WeakKeyDictionary()  # id and text
         shell.events.register("post_run_cell", self._refresh_cards)
+        shell.events.register("pre_execute", self._hear_the_page)
 
-    def _refresh_cards(self, _: object) -> None:
+    def _hear_the_page(self) -> None:
+        """Our JupyterLab extension sends its news as the metadata of a silent, empty request."""
+        request = getattr(self.shell, "parent_header", None) or {}
+        news = request.get("metadata", {}).get("lobster_nb", {})
+        if "cells" in news:
+            for run, (cell, text) in self._typed.items():
+                now = news["cells"].get(cell, text)
+                note_edit(run, is_edited=normalize(now).strip() != normalize(text).strip())
+        if news.get("reloaded"):
+            cells = set()
+            for (cell_key, _), card in self._cards.items():
+                card.show_again(is_first_of_cell=cell_key not in cells)
+                cells.add(cell_key)
+
+    def _refresh_cards(self, result: ExecutionResult | None) -> None:
         """A cell may have changed a variable, and another process may have answered a gate."""
-        for card in list(self._cards.values()):
+        wiped = None
+        if result and result.info and result.info is not self._last_shown_by:
+            wiped = "cell", result.info.cell_id
+        for (cell_key, _), card in list(self._cards.items()):
+            if cell_key == wiped:
+                card.retire()
             card.refresh()
 
     @property
@@ -99,12 +123,15 @@ class Workspace:
         return "" if info is None else info.raw_cell or ""
 
     @property
+    def cell_id(self) -> str:
+        """Empty where the front end gives cells no ids."""
+        info = self._running()
+        return "" if info is None else info.cell_id or ""
+
+    @property
     def cell_key(self) -> tuple[str, str]:
         """What tells this cell from others. Where cells have no ids, the text has to do."""
-        info = self._running()
-        if info and info.cell_id:
-            return "cell", info.cell_id
-        return "cell", self.raw_cell
+        return "cell", self.cell_id or self.raw_cell
 
     def variable(self, name: str, option: str) -> object:
         """The value of the Python variable that an option names."""
@@ -149,30 +176,35 @@ class Workspace:
 
     def replace_run(self, run: Run) -> None:
         """Cancel the gate of the run that this one replaces, which its cards then say."""
-        for key in self._keys_of(run):
-            earlier = self._latest.get(key)
-            if earlier and Driver.of(earlier).token:
-                for card in self._cards.values():
-                    if card.run is earlier:
-                        card.note = "a newer run took its place"
-                with suppress(LobsterError):  # answered elsewhere meanwhile
-                    Driver.of(earlier).answer(Driver.of(earlier).token, Answer("cancel"))
-            self._latest[key] = run
+        for earlier in self.waiting_before(run):
+            for card in self._cards.values():
+                if card.run is earlier:
+                    card.note = "a newer run took its place"
+            with suppress(LobsterError):  # answered elsewhere meanwhile
+                Driver.of(earlier).answer(Driver.of(earlier).token, Answer("cancel"))
         # Only a waiting run has anything to cancel later, so the others are let go.
-        self._latest = {
-            key: each for key, each in self._latest.items() if each is run or Driver.of(each).token
-        }
+        self._latest = {key: each for key, each in self._latest.items() if Driver.of(each).token}
+        self._latest |= dict.fromkeys(self._keys_of(run), run)
+        if self._is_workflow_cell:
+            self._typed[run] = self.cell_id, self.raw_cell
+
+    def waiting_before(self, run: Run) -> list[Run]:
+        """The runs that this one replaces, and that wait at a gate."""
+        earlier = dict.fromkeys(self._latest.get(key) for key in self._keys_of(run))
+        return [each for each in earlier if each and Driver.of(each).token]
+
+    @property
+    def _is_workflow_cell(self) -> bool:
+        return self.raw_cell.lstrip().startswith("%%lobster")
 
     def _keys_of(self, run: Run) -> list[object]:
-        """What makes a later run this one's replacement: its cell or its name, else its text."""
-        state, cell = Driver.of(run).state, self.raw_cell.lstrip()
-        keys: list[object] = []
-        # One Python cell may start many runs, and those do not replace each other.
-        if cell.startswith("%%lobster") or re.fullmatch(r"%lobster run .*\s*", cell):
+        """What makes a later run this one's replacement: its cell or its name, else its job."""
+        source, options = Driver.of(run).state.source, Driver.of(run).state.options
+        keys: list[object] = [options.name] if options.name else []
+        if self._is_workflow_cell:
             keys.append(self.cell_key)
-        if state.options.name:
-            keys.append(state.options.name)
-        return keys or [("text", state.source.text)]
+        job = source.path or source.text, js.stringify_sorted(dict(options.args)), options.real
+        return keys or [job]
 
     def new_card(self, run: Run, findings: Sequence[Finding] = (), note: str = "") -> Card:
         """A card for the caller to show next. It retires those that it replaces."""
@@ -184,7 +216,7 @@ class Workspace:
         key = self.cell_key, Driver.of(run).token or id(run)
         self._retire_cards_before(key)
         self._show_level(RunView(run).sandbox_level)
-        card = self._cards[key] = LiveCard(run, findings, note)
+        card = self._cards[key] = LiveCard(run, findings, note, self.cell_id)
         return card
 
     def _retire_cards_before(self, new_key: tuple[object, object]) -> None:

@@ -107,6 +107,7 @@ class Recorder:
         if not objection:
             try:
                 files.safe_write({target: files.if_unchanged(target, as_read, text)})
+                target.touch()  # even with the same calls, the file is now this run's
             except LobsterError:
                 if files.current_text(target) == as_read:
                     raise

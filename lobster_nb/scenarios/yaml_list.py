@@ -22,6 +22,8 @@ from lobster_nb.tools.recorded.stored_yaml import MAX_STORED_DEPTH, Block, dump
 _ANCHOR = re.compile(r"(?<![^\s\[{,])&([\w-]+)")
 # The aliases in these texts were limited when the file was first read, or are our own.
 _ANY_GROWTH = 2**62
+_COMMENT = re.compile("#.*")
+_Path = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def _one_item_a_line(root: Node, key: str) -> Node:
 
 
 def join(listing: Listing, pieces: Sequence[Piece]) -> str:
-    """The document with these as its pieces. Comments in an item that goes move above it."""
+    """The document with these as its pieces. A fresh item gets the comments of the old one."""
     dumped = iter(_dumped(pieces))
     anchors: dict[str, js.Value] = {}  # of the fresh items so far
     going = [piece for piece in pieces if not piece.stays]
@@ -108,20 +110,59 @@ def join(listing: Listing, pieces: Sequence[Piece]) -> str:
         if piece.stays:
             parts.append(piece.above + _resolved(piece, going, anchors))
             continue
-        comments = ""
-        if piece.node:
-            comments = _as_lines(_comments(piece.node, piece.start, piece.end), listing.margin)
+        comments = _comments(piece.node, piece.start, piece.end) if piece.node else []
         if piece.is_removed:
             if comments or piece.above.strip():
-                parts.append(piece.above + comments)
+                parts.append(piece.above + _as_lines(comments, listing.margin))
             continue
         new, defined = next(dumped)
         anchors.update(defined)
         if _says_the_same(piece, new):
             parts.append(piece.above + piece.text)
         else:
-            parts.append(piece.above + comments + _indented(new.text, listing.margin))
+            parts.append(
+                piece.above + _indented(_with_comments(new, piece, comments), listing.margin)
+            )
     return listing.head + "".join(parts).lstrip("\n") + listing.tail
+
+
+def _with_comments(new: Piece, old: Piece, comments: list[re.Match[str]]) -> str:
+    """The new item's text, with each comment at the field that it stood beside or above."""
+    if not (comments and old.node and new.node):
+        return new.text
+    text, starts = new.node.text, dict(_starts(new.node))
+    were = sorted(_starts(old.node), key=lambda each: each[1])
+    added: dict[int, str] = {}
+    for comment in comments:
+        line = comment.string.rfind("\n", 0, comment.start()) + 1
+        path = next((path for path, start in were if start >= line), None)
+        is_beside = bool(comment.string[line : comment.start()].strip())
+        if is_beside:
+            path = [path for path, start in were if start <= comment.start() or not path][-1]
+        while path and path not in starts:
+            path, is_beside = path[:-1], False
+        at = new.end if path is None else text.rfind("\n", 0, starts[path]) + 1
+        end = text.find("\n", at)
+        if is_beside and not any(leaf.start < end < leaf.end for leaf in _leaves(new.node)):
+            at, addition = end, f"  {comment[0]}"
+        else:
+            margin = "  " if path is None else re.findall(r"^ *", text[at:end])[0]
+            addition = f"{margin}{comment[0]}\n"
+        added[at] = added.get(at, "") + addition
+    edits = [Edit(at - new.start, at - new.start, added[at]) for at in sorted(added)]
+    return splice.apply(new.text, edits)
+
+
+def _starts(node: Node, path: _Path = ()) -> Iterator[tuple[_Path, int]]:
+    """Where the node and each of its fields and items is written."""
+    if not path:
+        yield path, node.start
+    if node.anchor:
+        return
+    children: list[tuple[str | int, Node]] = [*node.fields.items(), *enumerate(node.items)]
+    for name, child in children:
+        yield (*path, name), (node.keys[name] if isinstance(name, str) else child).start
+        yield from _starts(child, (*path, name))
 
 
 def _indented(text: str, margin: str) -> str:
@@ -198,17 +239,17 @@ def aliases(node: Node) -> list[Node]:
     return [leaf for leaf in _leaves(node) if leaf.anchor]
 
 
-def _comments(node: Node, start: int, end: int) -> list[str]:
+def _comments(node: Node, start: int, end: int) -> list[re.Match[str]]:
     """The comments in this stretch around the node. A `#` starts one unless it is in a scalar."""
-    found = []
+    found: list[re.Match[str]] = []
     for leaf in sorted(_leaves(node), key=lambda each: each.start):
         first = leaf.start
         if leaf.style in ("|", ">") and not leaf.anchor:  # its first line may hold a comment
             first = _line_end(node.text, first)
-        found += re.findall(r"#.*", node.text[start:first])
+        found += _COMMENT.finditer(node.text, start, first)
         start = max(first, leaf.end)
-    return found + re.findall(r"#.*", node.text[start:end])
+    return [*found, *_COMMENT.finditer(node.text, start, end)]
 
 
-def _as_lines(comments: list[str], margin: str) -> str:
-    return "".join(f"{margin}{comment}\n" for comment in comments)
+def _as_lines(comments: list[re.Match[str]], margin: str) -> str:
+    return "".join(f"{margin}{comment[0]}\n" for comment in comments)

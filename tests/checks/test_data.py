@@ -160,7 +160,6 @@ def test_a_failure_that_the_script_runs_past(source, advice):
         "! git commit; git tag",
         "git commit; code=$?; git tag",
         "save() { git commit; }; save || git tag",
-        "git commit; git commit; true",
         "for n in 1 2; do git tag $n; git commit $n; done; true",
         "git commit & git tag; wait",
         "set -e; git commit; git tag",

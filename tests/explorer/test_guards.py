@@ -135,7 +135,7 @@ def test_only_saying_so_takes_a_guard_away():
     [
         ("review", "although its gate `review` was skipped"),
         ("later", "before its gate `later` is asked"),
-        ("reveiw", "no approval gate `reveiw` (Did you mean `review`?)"),
+        ("reveiw", "Did you mean `review`?"),
     ],
 )
 def test_a_named_gate_must_be_the_one_that_was_approved(gate, fault):
@@ -144,9 +144,9 @@ def test_a_named_gate_must_be_the_one_that_was_approved(gate, fault):
     assert fault in broken(report_of(*fields))[0]
 
 
-def test_data_that_skips_the_nearest_gate_after_a_general_approval_is_a_warning():
+def test_data_that_skips_the_nearest_gate_after_a_general_approval_fails():
     report = report_of("bill", {"approval": True}, OVER_100, "pay")
-    assert report.ok and '`guarded="review"`' in report.warnings[0]
+    assert "`review`" in broken(report)[0]
 
 
 def test_an_inline_gate_is_named_by_its_number():

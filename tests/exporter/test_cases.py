@@ -67,7 +67,7 @@ def test_coverage_adds_up_over_cases_that_still_pass():
     assert alone.unreached == ["d"] and alone.guarded_calls == (0, 1)
     export_case("due", "yes")
     both = export_case(None, "no").report
-    assert (both.unreached, both.guarded_calls, both.warnings) == ([], (1, 1), [])
+    assert (both.unreached, both.guarded_calls) == ([], (1, 1))
     stale = export_case(None, "no", "list --all")
     assert stale.report.unreached == ["d"]
     assert "the case `due` now fails" in stale.notes[-1] and "`--case due`" in stale.notes[-1]

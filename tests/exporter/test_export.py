@@ -33,9 +33,9 @@ BY_HAND = """
 def export_unverified(path_without_lobster):
     """`export` without its replay on Lobster, for a test that goes to Lobster itself."""
 
-    def exporting(*arguments):
+    def exporting(*arguments, **options):
         with patch.dict(os.environ, PATH=path_without_lobster):
-            return export(*arguments)
+            return export(*arguments, **options)
 
     return exporting
 

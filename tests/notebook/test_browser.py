@@ -1,3 +1,4 @@
+import json
 from urllib.parse import unquote
 
 import pytest
@@ -123,6 +124,9 @@ def test_approve_after_a_reload_shows_the_result_or_the_error(open_notebook):
         for index in (1, 2):
             shown = notebook.output(index).inner_text()
             assert "Waiting" not in shown and "not run" not in shown
+            expect(notebook.output(index).locator(".lnb-box:visible")).to_have_count(1)
+        saved = notebook.save()
+        assert "4321" in saved and "5678" in saved and "Waiting" not in saved
 
 
 def test_a_double_click_in_pending_approves_only_the_first_card(open_notebook):
@@ -137,7 +141,7 @@ def test_a_double_click_in_pending_approves_only_the_first_card(open_notebook):
         # The worst case: the second click comes as the next card's button takes the first's place.
         notebook.output(2).evaluate(
             """area => new Promise(done => {
-                const buttons = () => area.querySelectorAll("button.mod-danger");
+                const buttons = () => area.querySelectorAll("button.mod-warning");
                 new MutationObserver((_, observer) => {
                     if (buttons().length == 1) { observer.disconnect(); buttons()[0].click(); done(); }
                 }).observe(area, {childList: true, subtree: true});
@@ -231,3 +235,116 @@ def test_a_form_with_a_list_and_a_graph_with_groups(open_notebook, tmp_path):
         notebook.shows(1, "Finished")
         notebook.run_cell(3)
         notebook.shows(3, "{'budget': 0.5, 'guests': [{'name': 'Second', 'age': 30}]}")
+
+
+BUSY = "import os, time\nwhile not os.path.exists({0!r}): time.sleep(0.05)"
+
+
+def test_a_form_that_is_filled_in_while_the_kernel_is_busy_arrives_whole(open_notebook):
+    fields = {
+        "name": {"type": "string"},
+        "amount": {"type": "integer"},
+        "size": {"enum": ["S", "L"]},
+    }
+    form = {"input": {"prompt": "Pay whom?", "responseSchema": {"properties": fields}}}
+    text = steps(form, {"run": "cat >form.json", "stdin": "$a.response"})
+    with open_notebook(f"%%lobster --real\n{text}", BUSY.format("free-form")) as notebook:
+        notebook.run_all()
+        card = notebook.output(1)
+        card.get_by_label("name").press_sequentially("Bob")
+        card.get_by_label("amount").press_sequentially("120")
+        card.get_by_label("name").clear()
+        card.get_by_label("name").press_sequentially("Alice")
+        for size in "SL":
+            card.get_by_label("size").select_option(label=size)
+        notebook.button(1, "Submit").click()
+        expect(card.get_by_label("name")).to_be_disabled()
+        (notebook.root / "free-form").touch()
+        notebook.shows(1, "Finished")
+        sent = json.loads((notebook.root / "form.json").read_text())
+        assert sent == {"name": "Alice", "amount": 120, "size": "L"}
+
+
+def test_a_click_while_the_kernel_is_busy_shows_that_it_waits(open_notebook):
+    with open_notebook(JOB, BUSY.format("free-click")) as notebook:
+        notebook.run_all()
+        expect(notebook.button(1, "Approve")).to_be_enabled()
+        assert "waiting for the kernel" not in notebook.output(1).inner_text()
+        notebook.button(1, "Approve").click()
+        notebook.shows(1, "waiting for the kernel")
+        expect(notebook.button(1, "Reject")).to_be_disabled()
+        (notebook.root / "free-click").touch()
+        notebook.shows(1, "Finished")
+
+
+def test_shift_enter_works_after_a_click(open_notebook):
+    with open_notebook(JOB) as notebook:
+        notebook.run_all()
+        notebook.button(1, "Approve").click()
+        notebook.shows(1, "Finished")
+        notebook.page.keyboard.press("Shift+Enter")
+        notebook.shows(1, "Waiting for approval")
+
+
+def test_a_reload_before_a_save_brings_the_card_back(open_notebook):
+    with open_notebook(JOB) as notebook:
+        notebook.run_all()
+        expect(notebook.button(1, "Approve")).to_be_enabled()
+        notebook.page.on("dialog", lambda dialog: dialog.accept())
+        notebook.page.reload()
+        notebook.button(1, "Approve").click()
+        notebook.shows(1, "Finished")
+        expect(notebook.output(1).locator(".lnb-box:visible")).to_have_count(1)
+        assert "Finished" in notebook.save()
+
+
+def test_three_runs_of_a_file_wait_side_by_side_and_show_all_that_they_will_send(open_notebook):
+    script = 'echo "$LOBSTER_ARG_TO" >sent\nseq 100 >&2; echo "Key""Error" >&2; false'
+    text = steps({"approval": "Send?"}, script, args={"note": {"default": "x" * 300}, "to": {}})
+    runs = [f"%lobster run three.lobster --real --arg to=team{n}@x.test" for n in range(3)]
+    own = "import os\nos.environ['LOBSTER_STATE_DIR'] = os.path.abspath('three-gates')"
+    with open_notebook(own, *runs, "%lobster pending") as notebook:
+        (notebook.root / "three.lobster").write_text(text)
+        notebook.run_all()
+        expect(notebook.button(5, "Approve")).to_have_count(3)
+        notebook.shows(5, '$LOBSTER_ARG_TO is "team2@x.test"')
+        notebook.button(5, "Approve").first.click()
+        notebook.shows(5, "KeyError")
+        answered = notebook.output(5).locator(".lnb-is-error:visible")
+        for part in ("gate ", "x" * 300, "team0@x.test"):
+            expect(answered).to_contain_text(part)
+
+
+def test_a_typo_leaves_a_real_gate_waiting(open_notebook):
+    cell = "%%lobster --real\n" + steps({"approval": "Ship?"}, "touch despite-typo")
+    with open_notebook(cell) as notebook:
+        notebook.run_all()
+        expect(notebook.button(1, "Approve")).to_be_enabled()
+        notebook.edit(1, cell + "\n: [")
+        notebook.run_cell(1)
+        notebook.shows(1, "Nothing was run")
+        notebook.button(1, "Approve").click()
+        eventually((notebook.root / "despite-typo").exists)
+
+
+def test_a_cell_that_was_edited_since_it_ran_is_not_exported(open_notebook):
+    with open_notebook(JOB, "%lobster export job workflows/edited.lobster") as notebook:
+        notebook.run_cell(0)
+        notebook.run_cell(1)
+        notebook.shows(1, "Waiting")
+        notebook.edit(1, JOB + "\n# more")
+        notebook.run_cell(2)
+        notebook.shows(2, "edited after it last ran")
+        assert not (notebook.root / "workflows/edited.lobster").exists()
+        notebook.run_all()
+        notebook.shows(2, "Exported")
+
+
+def test_each_load_line_makes_a_cell(open_notebook):
+    with open_notebook("\n".join(f"%lobster load load{n}.lobster" for n in range(3))) as notebook:
+        for n in range(3):
+            (notebook.root / f"load{n}.lobster").write_text(steps(f"echo {n}"))
+        notebook.run_all()
+        for n in range(3):
+            cell = notebook.page.locator(".jp-Notebook .jp-CodeCell").nth(2 + n)
+            expect(cell).to_contain_text(f"%%lobster load{n} ")

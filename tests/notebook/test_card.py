@@ -16,7 +16,7 @@ def test_the_gate_shows_its_preview(shell):
 
 @pytest.mark.parametrize(
     ("options", "style", "tooltip"),
-    [("--real", "danger", "Real tools will run"), ("", "success", "Only mocks will run")],
+    [("--real", "warning", "Real tools will run"), ("", "success", "Only mocks will run")],
 )
 def test_the_button_is_green_only_for_mocks(shell, options, style, tooltip):
     button = shell.run(f"%%lobster job {options}\napprove").widget("Approve")

@@ -37,6 +37,14 @@ def offered(shell, cell):
         ("%%lobster\nsteps:\n  - run: echo ${", []),
         ("%%lobster\nsteps:\n  - run: ", []),
         ("%lobster lint pri", []),
+        (
+            "%%lobster\nsteps:\n  - {id: a, approval: Don't}\n  - {id: b, run: it's, time",
+            ["timeout_ms:"],
+        ),
+        ("%%lobster\nsteps:\n  - {id: a, run: 'x, }', time", ["timeout_ms:"]),
+        ("%lobster mocks workflows/g", ["workflows/gated.lobster"]),
+        ("%%lobster --arg c‸\nargs:\n  city: {}\nsteps: [{id: a, run: x}]", ["city="]),
+        ("%%lobster\nsteps:\n  - workflow: workflows/g", ["workflows/gated.lobster"]),
     ],
 )
 def test_what_tab_offers(shell, project, cell, words):

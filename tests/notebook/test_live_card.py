@@ -19,7 +19,7 @@ def no_wait_after_a_click(monkeypatch):
 
 
 def buttons(card):
-    return [each for each in card.widgets if type(each).__name__ == "Button"]
+    return [each for each in card.widgets if type(each).__name__ == "Choice"]
 
 
 def gate_id(paused):
@@ -116,13 +116,11 @@ def test_changed_variables_are_named_before_the_click(shell, project, monkeypatc
     assert (project.root / "log").read_text() == "paid live\n"
 
 
-def test_a_double_click_that_finds_a_changed_variable_runs_nothing(shell, project, monkeypatch):
+def test_a_click_that_finds_a_changed_variable_runs_nothing(shell, project, monkeypatch):
     monkeypatch.setenv("REGION", "staging")
     card = shell.run(f"%%lobster --real\n{PAY}")
     monkeypatch.delenv("REGION")
-    button = card.widget("Approve")
-    button.click()
-    button.click()
+    card.widget("Approve").value = True
     assert "<code>REGION</code>" in card.live_html and not (project.root / "log").exists()
     card.widget("Approve").click()
     assert (project.root / "log").read_text() == "paid\n"
@@ -166,7 +164,7 @@ def test_pending_shows_a_page_with_ids_folders_and_args(shell, project, monkeypa
     )
     second = shell.run("%lobster pending --page 2")
     assert len(buttons(second)) == 4 and all(each in first.html + second.html for each in ids)
-    assert str(project.root) in second.live_html and "n&#34;:11" in second.live_html
+    assert str(project.root) in second.live_html and "<pre>11</pre>" in second.live_html
     assert "zebra" not in second.live_html + second.html
     assert "no page 3" in str(shell.attempt("%lobster pending --page 3").error)
 
@@ -178,3 +176,10 @@ def test_pending_says_how_to_clear_an_interrupted_run(shell, project, capsys):
     shell.run("%lobster pending")
     shell.run(capsys.readouterr().out.split("`")[1])
     assert GateStore().pending() == []
+
+
+def test_a_cell_that_no_longer_shows_a_card_lets_its_widgets_go(shell):
+    before = len(open_widgets())
+    shell.run(f"%%lobster\n{PAY}", cell_id="same")
+    shell.run("1 + 1", cell_id="same")
+    assert len(open_widgets()) == before

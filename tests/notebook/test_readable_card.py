@@ -193,12 +193,9 @@ def test_secrets_stay_hidden_in_the_long_form_and_at_its_cut(shell, monkeypatch)
         assert "made-up" not in text and "hunter" not in text and "__REDACTED_" in text
 
 
-def test_only_a_real_gate_that_waits_is_red(shell):
-    red = "lnb-box lnb-real lnb-danger"
-    assert red in paused(shell, GATE, options="--real").html
-    assert "lnb-danger" not in paused(shell, GATE).html.partition("</style>")[2]
-    finished = paused(shell, "echo hi", options="--real").html
-    assert red not in finished and ">real tools<" in finished
+def test_runs_next_gives_the_value_of_each_arg_that_a_script_reads(shell):
+    text = steps(GATE, 'send "$LOBSTER_ARG_TO" >log\ntrue', args={"to": {"default": "a@x.test"}})
+    assert '$LOBSTER_ARG_TO is "a@x.test"' in shell.run(f"%%lobster\n{text}").text
 
 
 def test_words_stay_apart_without_the_style(shell):

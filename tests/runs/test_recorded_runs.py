@@ -57,7 +57,7 @@ def test_a_failed_rerun_goes_beside_the_good_recording(project, recording, monke
     record(project, text)
     good = recording.read_bytes()
     monkeypatch.setenv("FAIL_AT", "first")
-    for name in ("calls.rerun-1.yaml", "calls.rerun-2.yaml"):
+    for name in ["calls.rerun-1.yaml"] * 2:  # such files do not pile up
         assert name in record(project, text).stderr
         assert outputs(project.root / name) == ["first old"]
     assert recording.read_bytes() == good

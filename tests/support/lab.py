@@ -104,6 +104,13 @@ class Notebook:
         self.page.evaluate(f"jupyterapp.shell.currentWidget.content.activeCellIndex = {index}")
         self.do("notebook:run-cell")
 
+    def edit(self, index, text):
+        self.page.evaluate(
+            """([index, text]) => jupyterapp.shell.currentWidget.content.model.cells
+                .get(index).sharedModel.setSource(text)""",
+            [index, text],
+        )
+
     def restart(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
         self.wait_until_idle()

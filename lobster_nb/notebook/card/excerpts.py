@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lobster_nb.language import js
-from lobster_nb.phrases import counted, printable, shortened
+from lobster_nb.phrases import counted, ends_of, printable, shortened
 from lobster_nb.tools.secrets import Redactor
 from lobster_nb.tools.secrets.redactor import field_name
 
@@ -78,6 +78,12 @@ class Excerpts:
         lines = text.rstrip("\n").count("\n") + 1
         size = f"{counted(lines, 'line')}, {counted(len(text), 'character')}"
         return Excerpt(visible, cut=f"Cut from {size}.")
+
+    def ends(self, text: str) -> Excerpt:
+        """For an error, whose cause is usually its last line."""
+        safe = js.well_formed(self._redactor.text(text)).rstrip("\n")
+        short = Excerpt(_visible(ends_of(safe)))
+        return _with_whole(short, Excerpt(_visible(safe[-MAX_SHOWN:])))
 
     def uncut(self, text: str, rest: str) -> Excerpt:
         """All of the text, up to MAX_SHOWN. `rest` names the place that holds more."""

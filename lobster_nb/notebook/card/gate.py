@@ -312,6 +312,12 @@ class _Steps:
         notes = list(self._condition(action))
         if not js.is_nullish(action.stdin) and not self._tool_steps.has_id(action.id):
             notes.append(f"stdin: {js.render(action.stdin)}")
+        if work_of(action).kind == "run":
+            text = with_args_filled_in(self._scope.expand(work_of(action).text), self._scope)
+            variables = self._scope.arg_variables
+            for name in dict.fromkeys(re.findall(r"\bLOBSTER_ARG\w+", text)):
+                if name in variables:
+                    notes.append(f"${name} is {js.stringify(variables[name])}")
         if action.cwd:
             notes.append(f"cwd: {self._scope.with_args(js.to_string(action.cwd))}")
         if isinstance(action.env, dict):

@@ -3,15 +3,16 @@
 They are two outputs because a bundle that holds a dead widget hides its own HTML. The static
 card's CSS hides whichever of the two should not be seen.
 
-A widget that has had buttons stays open after its run ends, and shows that end. After a page reload
-the browser drops every update of an output, and we cannot tell. The widget is then all that can
-say what happened. Only a click rewrites the static twin, since nbval compares it.
+A widget that has had buttons stays open after its run ends, and shows that end. Only a click
+rewrites the static twin, since nbval compares it. After a page reload the browser drops updates
+of an output, so each one also says where it belongs, for our JupyterLab extension to put it there.
 """
 
 from __future__ import annotations
 
 import threading
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
@@ -44,8 +45,10 @@ def _display_widget(widget: Any, metadata: dict[str, object] | None = None) -> D
 class LiveCard(Card):
     """A card that follows its run step by step, and has buttons while the run waits."""
 
-    def __init__(self, run: Run, findings: Sequence[Finding], note: str) -> None:
+    def __init__(self, run: Run, findings: Sequence[Finding], note: str, cell: str) -> None:
         super().__init__(run, findings, note)
+        self._address = {"cell": cell, "card": uuid.uuid4().hex[:12]}
+        self._saved: dict[str, str] = {}
         self._box: Any = None
         self._controls: Controls | None = None
         self._is_moving = False  # whether this card, and no other, is moving the run
@@ -68,12 +71,23 @@ class LiveCard(Card):
         """Add the static card. The widget stays, or opens, only if the run waits at a gate."""
         if Driver.of(self.run).token:
             self._open()
-        text, html = self._saved_form(with_error)
-        self._static = render.show(text, html, {"seconds": self._timings()})
+        self._saved = render.bundle(*self._saved_form(with_error))
+        self._static = DisplayHandle()
+        self._static.display(self._saved, raw=True, metadata=self._metadata())
         if Driver.of(self.run).token:
+            self._box.add_class("lnb-has-twin")
             self._settle()
         else:
             self.retire()
+
+    def show_again(self, *, is_first_of_cell: bool = False) -> None:
+        """Send the static card once more, with all that a page needs to put the outputs back."""
+        if self.is_live and self._saved:
+            metadata = self._metadata(widget=self._box.model_id, is_first=is_first_of_cell)
+            self._static.update(self._saved, raw=True, metadata=metadata)
+
+    def _metadata(self, **more: object) -> dict[str, object]:
+        return {"lobster_nb": {"seconds": self._timings(), **self._address, **more}}
 
     def refresh(self) -> None:
         if not (self.is_live and self._token) or self._is_moving:
@@ -206,13 +220,13 @@ class LiveCard(Card):
             return
         if answer.goes_on and not named.issuperset(self._named_variables):
             self._controls.complain("Nothing was run. Read the warning, and click again to go on.")
-            self._controls.renew_buttons()
         else:
             self._answer(self._controls, token, answer)
 
     def _answer(self, controls: Controls, token: str, answer: Answer) -> None:
         """Answer, and redraw both cards. A refused answer leaves the same buttons in place."""
         self._news = ""
+        controls.show(False)
         try:
             # Blocking here is what lets Interrupt reach the steps.
             self._follow(lambda: Driver.of(self.run).answer(token, answer))
@@ -223,11 +237,13 @@ class LiveCard(Card):
                 if isinstance(error, LobsterError):
                     complaint = error.message
                 controls.complain(complaint)
+                controls.show(True)
+                self._draw()
                 self.refresh()  # another process may have won the gate
                 return
-        self.note = ""
         try:
-            self._static.update(render.bundle(*self._saved_form(with_error=True)), raw=True)
+            self._saved = render.bundle(*self._saved_form(with_error=True))
+            self.show_again()
         finally:  # a late interrupt must not leave the run without its buttons
             self._settle()
         if not Driver.of(self.run).token:

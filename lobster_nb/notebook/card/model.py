@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from lobster_nb.language import js
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.notebook.card.gate import GateView, gate_view
 from lobster_nb.notebook.card.rows import RowView, row_views
@@ -35,7 +36,7 @@ HEADLINES = {
 class Stakes(NamedTuple):
     """What the button that goes on sets going. It is green only if nothing real can change."""
 
-    style: str
+    button_style: str
     tooltip: str
 
 
@@ -79,7 +80,7 @@ class RunView:
     @property
     def stakes(self) -> Stakes:
         if self.mode == "real":
-            return Stakes("danger", "Real tools will run")
+            return Stakes("warning", "Real tools will run")
         if self.sandbox_level == "unconfined":
             return Stakes(
                 "warning", "Steps will run with no walls, and can reach real files and the network"
@@ -99,7 +100,19 @@ class RunView:
 
     @property
     def error(self) -> str:
-        return "" if self.state.error is None else self._excerpts.text(str(self.state.error)).text
+        return "" if self.state.error is None else self._excerpts.ends(str(self.state.error)).text
+
+    @property
+    def args(self) -> list[tuple[str, str]]:
+        """What a real run was given, in full. It tells one run of a workflow from another."""
+        if isinstance(self.state, NotStarted) or self.mode != "real":
+            return []
+        args = self.state.redactor().value(self.state.args)
+        shown = []
+        for name, value in args.items():
+            excerpt = self._excerpts.uncut(js.to_text(value), "the run's args")
+            shown.append((self._excerpts.line(name), f"{excerpt.text}\n{excerpt.cut}".rstrip("\n")))
+        return shown
 
     @property
     def output(self) -> Excerpt | None:
@@ -107,6 +120,8 @@ class RunView:
         if isinstance(self.state, NotStarted) or self.status != "ok":
             return None
         items = self.state.output
+        if not items:
+            return None
         rest = f"{self.state.options.name or 'NAME'}.output"
         if len(items) == 1 and isinstance(items[0], str):
             return self._excerpts.whole_text(items[0], rest)

@@ -105,5 +105,8 @@ class Card:
     def refresh(self) -> None:
         """Catch up with what has changed outside the run, if the card can be redrawn."""
 
+    def show_again(self, *, is_first_of_cell: bool = False) -> None:
+        """Send the card to a page that was reloaded, if the card is live."""
+
     def retire(self) -> None:
         """Take away any buttons."""

@@ -128,6 +128,7 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
     if mode == "real":
         mode = "REAL TOOLS"
     lines.append(f"{view.title} ({mode}): {view.headline.lower()}")
+    lines += [f"  arg {name}: {value}" for name, value in view.args]
     lines += _rows_text(view.rows())
     gate = view.gate()
     if gate:

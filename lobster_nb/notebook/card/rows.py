@@ -255,7 +255,7 @@ class _Rows:
         if output:
             yield "Output", output
         if row.stderr:
-            yield "Stderr", self._excerpts.text(row.stderr)
+            yield "Stderr", self._excerpts.ends(row.stderr)
         # With stderr shown, the error would mostly repeat it.
         if row.error and not row.stderr:
-            yield "Error", self._excerpts.text(row.error.message)
+            yield "Error", self._excerpts.ends(row.error.message)

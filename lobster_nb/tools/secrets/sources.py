@@ -14,7 +14,7 @@ from pathlib import Path
 PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zprofile")
 _MAX_FILES, _MAX_BYTES = 50, 100_000
 _PATH = r"""["']?([^\s"'`;&|<>()]+)"""
-_SOURCED = re.compile(rf"(?:(?<![^\s;&|(])(?:\.|source)|--env-file)[ =]+{_PATH}")
+_SOURCED = re.compile(rf"""(?:(?<![^\s;&|("'])(?:\.|source)|--env-file)[ =]+{_PATH}""")
 _READ_IN = re.compile(
     rf"""(?:(\w+)=["']?)?(?:\$\(|`) *(?:cat |head -n? ?1 |< ?|tr -d \S+ < ?){_PATH}"""
     rf"|\bread (?:-r )?(\w+) *< *{_PATH}"
@@ -29,6 +29,7 @@ def variables_behind(code: str, folders: Sequence[Path]) -> Iterator[dict[str, s
     home = Path(os.path.expanduser("~"))
     waiting = [*(home / name for name in PROFILES), *(folder / ".env" for folder in folders)]
     seen: set[Path] = set()
+    code = code.replace("\\n", "\n").replace('\\"', '"')  # as YAML and JSON escape a script
     while len(seen) < _MAX_FILES:
         for match in _SOURCED.finditer(code):
             waiting += _places(match[1], folders, home)

@@ -25,7 +25,7 @@ def test_a_run_and_its_replay_name_the_nearest_file(project, text):
     assert warnings_of(text) == [WARNING]
     export(run(steps(text, name="w")))
     case = cases_in(project.root / "workflows/w.scenarios.yaml")[0]
-    assert replay_here(case).warnings == (WARNING,)
+    assert list(replay_here(case).execution.history.warnings) == [WARNING]
 
 
 def test_a_script_that_exists_or_that_a_mocked_step_fetches_is_fine(project):
