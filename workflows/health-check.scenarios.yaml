@@ -1,6 +1,6 @@
 # Replay these with `lobster-nb test` or pytest.
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
-version: 2
+version: 4
 workflow: health-check.lobster
 shared:
   - name: default
@@ -55,28 +55,28 @@ scenarios:
     expect: {status: ok, output: output-1}
 
   - name: alerts fails
-    generated: x6ece2b8
+    generated: x90c2719
     uses: default
     calls: [services, alerts fails, services-2, alerts fails, services-2, alerts fails]
-    expect: {status: error}
+    expect: {status: error, step: alerts}
 
   - name: services fails
-    generated: xcf7ca49
+    generated: xc9be502
     uses: default
     calls: [services fails, alerts, services fails, alerts, services fails, alerts]
-    expect: {status: error}
+    expect: {status: error, step: services}
 
   - name: state fails
-    generated: x83b3dbf
+    generated: x76d3ce0
     uses: default
     calls: [services, alerts, services-2, alerts, state fails]
-    expect: {status: error}
+    expect: {status: error, step: state}
 
   - name: page fails
-    generated: xb217cea
+    generated: xef950fe
     uses: default
     calls: [services, alerts, services-2, alerts, state, state-2, page fails]
-    expect: {status: error}
+    expect: {status: error, step: page}
 
   - name: services is empty
     generated: xf84785d
@@ -115,7 +115,7 @@ scenarios:
       output: []
 
   - name: alerts gives open = 1, remind fails
-    generated: x1d8b09f
+    generated: xe5b6371
     uses: default
     calls: [services, alerts-2, services-2, alerts-2, state, state-2, remind fails]
-    expect: {status: error}
+    expect: {status: error, step: remind}

@@ -1,11 +1,13 @@
 # Replay these with `lobster-nb test` or pytest.
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
-version: 2
+version: 4
 workflow: prune-backups.lobster
 shared:
   - name: default
-    generated: xcaaf4de
+    generated: xd974364
     args: {keepDays: 14}
+    guards:
+      command backups delete: true
     gates:
       review:
         prompt: Delete these backups?
@@ -46,14 +48,14 @@ scenarios:
     expect: {status: cancelled}
 
   - name: scan fails
-    generated: x6d9819a
+    generated: xce5d21b
     uses: default
     calls: [scan fails]
-    expect: {status: error}
+    expect: {status: error, step: scan}
 
   - name: approve review, delete fails
-    generated: x6533e6c
+    generated: x1b10be4
     uses: default
     answers: [approve review]
     calls: [scan, delete fails]
-    expect: {status: error}
+    expect: {status: error, step: delete}

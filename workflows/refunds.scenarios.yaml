@@ -1,10 +1,12 @@
 # Replay these with `lobster-nb test` or pytest.
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
-version: 2
+version: 4
 workflow: refunds.lobster
 shared:
   - name: default
-    generated: xd14f3eb
+    generated: xa98c999
+    guards:
+      command refunds pay: true
     gates:
       step-1:
         gate: '1'

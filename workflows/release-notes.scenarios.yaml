@@ -1,6 +1,6 @@
 # Replay these with `lobster-nb test` or pytest.
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
-version: 2
+version: 4
 workflow: release-notes.lobster
 shared:
   - name: default
@@ -54,21 +54,21 @@ scenarios:
     expect: {status: cancelled}
 
   - name: changes fails
-    generated: x451a683
+    generated: x6ec2fc2
     uses: default
     calls: [changes fails]
-    expect: {status: error}
+    expect: {status: error, step: changes}
 
   - name: approve review, tag fails
-    generated: x40b3b4b
+    generated: x099d3bc
     uses: default
     answers: [approve review]
     calls: [changes, tag fails]
-    expect: {status: error}
+    expect: {status: error, step: tag}
 
   - name: approve review, notes fails
-    generated: x7d0c71c
+    generated: x1c30f79
     uses: default
     answers: [approve review]
     calls: [changes, tag, notes fails]
-    expect: {status: error}
+    expect: {status: error, step: notes}

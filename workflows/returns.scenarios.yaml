@@ -1,10 +1,12 @@
 # Replay these with `lobster-nb test` or pytest.
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
-version: 3
+version: 4
 workflow: returns.lobster
 shared:
   - name: default
-    generated: x984454f
+    generated: x573a978
+    guards:
+      http POST https://api.shop.test/refunds: true
     sandbox:
       files:
         shop/plan.py: |
@@ -69,7 +71,7 @@ shared:
 
 scenarios:
   - name: approve review
-    generated: x5233c26
+    generated: x4ede1e6
     uses: default
     answers: [approve review]
     calls: [plan, pay]
@@ -80,7 +82,11 @@ scenarios:
       files:
         plan.json: added
         shop.db: changed
-      contents: contents-1
+      contents:
+        plan.json: |
+          [{"id": 7, "total": 40}]
+        shop.db: |
+          +refunds: 7, 40
 
   - name: reject review
     generated: x24d8496
@@ -89,23 +95,24 @@ scenarios:
     calls: [plan]
     expect: {status: cancelled, files: files-1, contents: contents-1}
 
-  - name: plan fails as a whole
-    generated: xbc294a4
+  - name: plan fails at python3 shop/plan.py
+    generated: xb9414fb
     uses: default
     calls: [plan-2 fails]
     expect:
       status: error
+      step: plan
       files: {}
 
-  - name: approve review, pay fails as a whole
-    generated: xdb4159f
+  - name: approve review, pay fails at python3 shop/pay.py
+    generated: x4511538
     uses: default
     answers: [approve review]
     calls: [plan, pay-2 fails]
-    expect: {status: error, files: files-1, contents: contents-1}
+    expect: {status: error, step: pay, files: files-1, contents: contents-1}
 
-  - name: plan fails
-    generated: x9c19595
+  - name: plan fails at GET api.shop.test
+    generated: x9312c2b
     uses: default
     calls:
       - like: plan
@@ -114,10 +121,11 @@ scenarios:
           made to fail by the test
     expect:
       status: error
+      step: plan
       files: {}
 
-  - name: approve review, pay fails
-    generated: x9c7f980
+  - name: approve review, pay fails at POST api.shop.test
+    generated: xf9b05eb
     uses: default
     answers: [approve review]
     calls:
@@ -126,4 +134,4 @@ scenarios:
         status: 500
         stdout: |
           made to fail by the test
-    expect: {status: error, files: files-1, contents: contents-1}
+    expect: {status: error, step: pay, files: files-1, contents: contents-1}

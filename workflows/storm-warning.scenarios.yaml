@@ -1,6 +1,6 @@
 # Replay these with `lobster-nb test` or pytest.
 # An export rewrites each scenario that it generated, and keeps those that you add or change.
-version: 2
+version: 4
 workflow: storm-warning.lobster
 shared:
   - name: default
@@ -31,16 +31,16 @@ scenarios:
         - {sent: true}
 
   - name: forecast fails
-    generated: x5e49bdf
+    generated: xaa834bf
     uses: default
     calls: [forecast fails]
-    expect: {status: error}
+    expect: {status: error, step: forecast}
 
   - name: warn fails
-    generated: xe97aa2d
+    generated: xb68b779
     uses: default
     calls: [forecast, warn fails]
-    expect: {status: error}
+    expect: {status: error, step: warn}
 
   - name: forecast gives json.1.wind = 20
     generated: xcbf9919
