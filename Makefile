@@ -3,6 +3,8 @@ BIN := $(CURDIR)/.venv/bin
 REFERENCE := $(CURDIR)/.reference
 # Older OpenClaws embed these. lobster_nb/openclaw/versions.py lists how they differ.
 OLDER_LOBSTERS := 2026.6.11 2026.9.13
+# The last OpenClaw that bundles its `lobster` plugin.
+WITH_PLUGIN := 2026.4.30-beta.1
 export PATH := $(BIN):$(REFERENCE)/node/bin:$(REFERENCE)/node_modules/.bin:$(REFERENCE)/bubblewrap/bin:$(PATH)
 
 .PHONY: lab test notebooks docs bench reference
@@ -44,6 +46,8 @@ reference:
 		micromamba create -y -q -p $(REFERENCE)/conda-python -c conda-forge python=3.11
 	env npm install --no-audit --no-fund --prefix $(REFERENCE) \
 		@clawdbot/lobster@2026.9.16 openclaw@2026.9.6
+	test -f $(REFERENCE)/openclaw-$(WITH_PLUGIN).tgz || \
+		env npm pack --silent --pack-destination $(REFERENCE) openclaw@$(WITH_PLUGIN)
 	for version in $(OLDER_LOBSTERS); do \
 		env npm install --no-audit --no-fund --prefix $(REFERENCE)/lobster-$$version \
 			@clawdbot/lobster@$$version || exit 1; \

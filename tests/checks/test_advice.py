@@ -7,7 +7,7 @@ import pytest
 import yaml
 from support import REPOSITORY
 
-from lobster_nb import lint
+from lobster_nb import lint, run
 from lobster_nb.checks.text.linted_text import LintedText
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml import splice
@@ -15,7 +15,9 @@ from lobster_nb.language.yaml.splice import Edit
 
 CASES = yaml.safe_load((REPOSITORY / "tests/data/lint_cases.yaml").read_text())
 # A message that quotes what is wrong, or points at a reference, and spells out its replacement.
-ADVICE = re.compile(r"(?:[Ww]rite|Did you mean) `(?P<new>[^`…]+)`[.?]$")
+ADVICE = re.compile(
+    r"(?:[Ww]rite|Did you mean) `(?P<new>[^`…]+)`( in place of `(?P<old>.+)`)?[.?]$"
+)
 ENV = re.compile(r"`env: \{(\w+): (.*?)\}`")
 REFERENCE = re.compile(r"\$\{[^}]*\}|\$[\w.]+(?:\[\d+\])?")
 
@@ -25,6 +27,8 @@ def followed(text, finding):
     advice = ADVICE.search(finding.message)
     if advice is None or "$" not in advice["new"]:
         return None
+    if advice["old"]:
+        return text.replace(advice["old"], advice["new"]) if advice["old"] in text else None
     offset = sum(map(len, text.splitlines(True)[: finding.line - 1])) + finding.column - 1
     wrong = [each for each in re.findall("`(.*?)`", finding.message) if each]
     wrong = [each for each in wrong if text.startswith(each, offset)]
@@ -78,3 +82,23 @@ def test_advice_on_an_arg_fits_its_place(step, advice):
     assert finding.message.endswith(advice)
     if advice.startswith("Write"):
         assert lint(followed(text, finding)) == []
+
+
+@pytest.mark.usefixtures("project")
+@pytest.mark.parametrize(
+    "step",
+    [
+        "run: printf %s {{ channel }}",
+        "run: printf %s ${chanel}",
+        "run: printf %s ${channel}",
+        'run: printf %s "${channel}"',
+        "run: printf %s '${channel}'",
+        "run: printf %s '{{ channel }}'",
+        "run: printf %s '$LOBSTER_ARG_CHANNEL'",
+        "run: cat\n  stdin: $channel",
+    ],
+)
+def test_a_workflow_that_took_the_advice_passes_an_awkward_value_whole(step):
+    text, value = f"args: {{channel: {{default: news}}}}\nsteps:\n- id: a\n  {step}\n", "it's  $5 *"
+    [finding] = lint(text)
+    assert run(followed(text, finding), args={"channel": value}).output == [value]

@@ -50,7 +50,7 @@ def test_the_printed_requests_give_the_notebooks_result_on_lobster(shell, projec
     printed = shell.attempt("%lobster export job --untested").text
     start, resume = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
     assert start["timeoutMs"] == resume["timeoutMs"] == 60_000
-    assert "`cwd` starts at the gateway's working folder" in printed
+    assert "Paths start at the gateway's working folder" in printed
 
     def through(reference, request):
         token = as_the_plugin(reference, start)["requiresApproval"]["resumeToken"]
@@ -106,9 +106,8 @@ def test_a_loop_behind_an_open_gate_is_counted_from_the_explored_paths():
     assert json.loads(done.handover.requests["resume"])["timeoutMs"] == 47_000
 
 
-def test_an_input_gate_is_warned_of():
+def test_an_input_gate_gets_no_resume_request():
     done = exported(steps({"input": {"prompt": "Who?", "responseSchema": {"type": "string"}}}))
-    assert "`a` asks for input, which cannot be answered" in done.notes[-1]
     assert "resume" not in done.handover.requests
 
 

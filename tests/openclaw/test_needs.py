@@ -66,7 +66,7 @@ def test_doctor_names_each_lack_and_passes_once_it_is_made_good(project, monkeyp
     assert done.returncode == 1
     for expected in (
         "chmod +x go.sh",
-        "export SHOP=",
+        "SHOP=… to .env",
         "`no-such-tool`, which is not",
         "gone.lobster",
     ):
@@ -102,3 +102,23 @@ def test_doctor_asks_the_gateway_only_for_a_workflow_that_calls_it(project, gate
     done = doctor(project, config, {"pipeline": call})
     assert done.returncode == 1 and "answers HTTP 401" in done.stdout
     assert gateway.seen[0].body["sessionKey"] == "agent:ops:main"
+
+
+def test_doctor_takes_the_full_profile_and_knows_where_a_variable_works(project):
+    config, step = (
+        {"tools": {"profile": "full"}, "env": {"DATABASE_URL": "x"}},
+        'echo "$DATABASE_URL"',
+    )
+    assert "OpenClaw drops" in doctor(project, config, step).stdout
+    project.write(".env", "\ufeffDATABASE_URL=x\r\n")
+    assert doctor(project, config, step).returncode == 0
+
+
+@pytest.mark.parametrize(("version", "is_enough"), [("2026.6.11", False), ("2026.9.16", True)])
+def test_doctor_judges_by_the_lobster_in_the_installed_plugin(project, version, is_enough):
+    package = "extensions/lobster/node_modules/@clawdbot/lobster/package.json"
+    project.write(package, json.dumps({"version": version}))
+    step = {"pipeline": "llm.invoke --prompt p --provider openclaw"}
+    lines = doctor(project, {"tools": {"profile": "full"}}, step).stdout.splitlines()
+    [line] = [each for each in lines if f"The installed plugin has {version}" in each]
+    assert line.startswith("ok") == is_enough

@@ -1,26 +1,21 @@
-"""A real OpenClaw gateway on loopback, with a scripted model behind it."""
+"""Gateway calls and `doctor`, against a real gateway."""
 
 import json
 import os
+import random
 import re
-import signal
-import socket
-import subprocess
-from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import httpx
 import pytest
-from support import REPOSITORY, approve, command, eventually, http_server, run_file
+from support import REPOSITORY, approve, command, eventually, http_server, run_file, steps
+from support.real_gateway import QUIET, TOKEN, config, running_gateway, streamed
 
-from lobster_nb import LobsterError, export, run
+from lobster_nb import LobsterError, export, mock, run
 from lobster_nb.openclaw.config import read_config, why_refused_over_http
 
 pytestmark = pytest.mark.xdist_group("gateway")
 
-TOKEN = "made-up-test-token"
-SWITCHES = """DISABLE_BONJOUR NO_AUTO_UPDATE SKIP_CHANNELS NO_RESPAWN SKIP_GMAIL_WATCHER SKIP_CANVAS_HOST"""
-QUIET = {"DO_NOT_TRACK": "1", **{f"OPENCLAW_{name}": "1" for name in SWITCHES.split()}}
 WORKFLOW = """\
 name: sort-tickets
 args:
@@ -44,77 +39,6 @@ steps:
     stdin: $classify.json
     when: $review.approved
 """
-
-
-def config(port, model_url):
-    model = {"id": "tiny", "name": "tiny", "contextWindow": 8192, "maxTokens": 256}
-    provider = {"baseUrl": f"{model_url}/v1", "apiKey": "unused", "api": "openai-completions"}
-    return {
-        "gateway": {
-            "mode": "local",
-            "bind": "loopback",
-            "port": port,
-            "auth": {"mode": "token", "token": TOKEN},
-            "controlUi": {"enabled": False},
-            "tailscale": {"mode": "off"},
-        },
-        "update": {"checkOnStart": False, "auto": {"enabled": False}},
-        **{name: {"enabled": False} for name in ("telemetry", "browser")},
-        "discovery": {"mdns": {"mode": "off"}},
-        "skills": {"workshop": {"autonomous": {"mode": "off"}}},
-        "models": {
-            "mode": "replace",
-            "catalogRefresh": {"enabled": False},
-            "providers": {"local": {**provider, "models": [model]}},
-        },
-        "agents": {"defaults": {"model": {"primary": "local/tiny"}, "heartbeat": {"every": "0m"}}},
-        "plugins": {
-            "allow": ["llm-task"],
-            "slots": {"memory": "none"},
-            "entries": {"llm-task": {"enabled": True}},
-        },
-        "tools": {"allow": ["llm-task", "lobster", "sessions_list", "sessions_send"]},
-    }
-
-
-@contextmanager
-def running_gateway(openclaw, home, model_url):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    (home / ".openclaw").mkdir()
-    (home / ".openclaw/openclaw.json").write_text(json.dumps(config(port, model_url)))
-    env = {"HOME": str(home), "PATH": os.environ["PATH"], **QUIET}
-    url, log = f"http://127.0.0.1:{port}", home / "gateway.log"
-
-    def is_ready():
-        assert process.poll() is None, log.read_text()
-        with suppress(httpx.HTTPError):
-            return httpx.get(f"{url}/readyz", trust_env=False).is_success
-
-    with log.open("w") as output:
-        options = {"stdout": output, "stderr": output, "start_new_session": True}
-        process = subprocess.Popen([openclaw, "gateway", "run"], env=env, cwd=home, **options)
-    try:
-        eventually(is_ready, 240)
-        yield url
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def streamed(text):
-    deltas = [({"role": "assistant", "content": text}, None), ({}, "stop")]
-    chunks = (
-        {
-            "id": "1",
-            "object": "chat.completion.chunk",
-            "choices": [{"index": 0, "delta": d, "finish_reason": r}],
-        }
-        for d, r in deltas
-    )
-    return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
 
 @pytest.fixture(scope="module")
@@ -300,3 +224,71 @@ def test_doctor_agrees_that_two_agents_need_a_session_key(project, lobster, real
     assert run(asking, real=True, timeout_ms=120_000).output == [{"said": "hi"}]
     report = doctor(real)
     assert f"{real.url} answers." in report and "allows `llm-task`" in report
+
+
+def test_doctor_agrees_that_a_model_needs_leave_to_be_named(project, real):
+    text = steps(
+        {"tool": "llm-task", "action": "json", "args": {"prompt": "Hello", "model": "local/tiny"}}
+    )
+    project.write("w.lobster", text)
+    with pytest.raises(LobsterError, match="HTTP 500"):
+        run(text, real=True, timeout_ms=120_000)
+    settings = usual_config(real)
+    report = doctor(real, "--workflow", "w.lobster")
+    assert "allowModelOverride" in report
+    needed = snippet_in(report)
+    settings["plugins"]["entries"]["llm-task"] |= needed["plugins"]["entries"]["llm-task"]
+    configure(real, settings)
+    assert run(text, real=True, timeout_ms=120_000).status == "ok"
+
+
+# Each part of a schema with the values that tell its verdicts apart.
+SCHEMA_PARTS = [
+    ({"type": "integer", "minimum": 2}, [1, 2, 2.5, "2"]),
+    ({"multipleOf": 0.1}, [0.3, 0.35]),
+    ({"format": "uri"}, ["https://example.com/a", "no uri"]),
+    ({"format": "email"}, ["no address"]),
+    ({"pattern": r"^\d+$", "maxLength": 2}, ["12", "123", "x"]),
+    ({"items": [{"type": "string"}], "additionalItems": False}, [["a"], [1], ["a", 1]]),
+    ({"prefixItems": [{"type": "string"}]}, [["a", 1], [1]]),
+    ({"contains": {"const": 1}, "minContains": 2}, [[1], [1, 1]]),
+    ({"uniqueItems": True}, [[1, 2], [1, 1]]),
+    ({"dependentRequired": {"a": ["b"]}}, [{"a": 1}, {"a": 1, "b": 1}]),
+    ({"dependencies": {"a": ["b"]}}, [{"a": 1}, {"b": 1}]),
+    ({"properties": {"a": {}}, "unevaluatedProperties": False}, [{"a": 1}, {"b": 1}]),
+    ({"type": "string", "nullable": True}, [None, "a"]),
+    ({"enum": ["a", 1]}, ["a", "1"]),
+    ({"oneOf": [{"type": "number"}, {"type": "integer"}]}, [1, 1.5]),
+    ({"if": {"type": "string"}, "then": {"minLength": 2}}, ["a", "ab", 1]),
+]
+PLACES = [
+    lambda schema, value: ({"type": "object", "properties": {"x": schema}}, {"x": value}),
+    lambda schema, value: ({"type": "array", "items": schema}, [value]),
+    lambda schema, value: ({"items": {"anyOf": [schema, {"type": "boolean"}]}}, [value]),
+    lambda schema, value: ({"additionalProperties": {"allOf": [schema]}}, {"y": value}),
+]
+
+
+def test_a_mocked_model_is_judged_as_the_gateway_judges_a_real_one(real):
+    def passes(text, **options):
+        try:
+            return run(text, timeout_ms=120_000, **options).status == "ok"
+        except LobsterError:
+            return False
+
+    draw, verdicts = random.Random(1), []
+    for part, values in SCHEMA_PARTS:
+        for value in values:
+            schema, answer = draw.choice(PLACES)(part, value)
+            text = steps(
+                {
+                    "tool": "llm-task",
+                    "action": "json",
+                    "args": {"prompt": "Answer", "schema": schema},
+                }
+            )
+            real.answers[:] = [answer]
+            mock.llm(json=answer)
+            verdicts.append((schema, answer, passes(text), passes(text, real=True)))
+    assert [each for each in verdicts if each[2] != each[3]] == []
+    assert {each[3] for each in verdicts} == {True, False}

@@ -241,10 +241,8 @@ def warnings_for(text, version):
 @pytest.mark.parametrize("name", ROWS)
 def test_lint_warns_before_the_fix_and_not_from_it_on(name):
     row = ROWS[name]
-    assert (
-        f"On Lobster {OLDEST}, {row.what}. {row.way_round} Or use Lobster {row.fixed_in} or later."
-        in warnings_for(MEETS[name], OLDEST)
-    )
+    said = f"On Lobster {OLDEST}, {row.what}. {row.way_round} Or use Lobster {row.fixed_in}"
+    assert any(each.startswith(said) for each in warnings_for(MEETS[name], OLDEST))
     assert warnings_for(MEETS[name], row.fixed_in) == []
 
 

@@ -324,7 +324,8 @@ def quoted_variable(linted: LintedText) -> Iterator[Finding]:
                         yield finding_at(
                             shell.offset_of(at),
                             f"The shell expands nothing in single quotes, so `{words[0]}` gets the "
-                            f"text `{match[0]}`. Write `{meant.replace(chr(39) * 2, '')}`.",
+                            f"text `{match[0]}`. Write `{meant.replace(chr(39) * 2, '')}` in place of "
+                            f"`{word.text}`.",
                         )
 
 
