@@ -5,8 +5,10 @@ import shutil
 import sys
 import tempfile
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import benchmark_work as work
 from benchmark_growth import growth
@@ -48,9 +50,13 @@ def beside_lobster(lobster):
         mocks, sandbox = work.tool_mocks(), work.sandbox_mocks()
         steps("10 mocked steps", 10, work.MOCKED, STAND_IN, 0.1, mocks=mocks)
         steps("20 mocked pipes of two", 20, work.MOCKED_PIPE, f"{STAND_IN} | cat", 1.0, mocks=mocks)
-        script = " 2>/dev/null | cat"
-        steps("20 mocked scripts", 20, work.MOCKED + script, STAND_IN + script, None, mocks=mocks)
+        steps("20 mocked scripts", 20, work.SCRIPT, work.SCRIPT, 1.0, mocks=mocks)
         steps("20 sandboxed steps", 20, work.WRITING, work.WRITING, 1.25, mocks=sandbox)
+        sandbox.command("tool", json=[{"id": 1}])
+        for level in ("confined", "copied"):
+            with patch.dict(os.environ, LOBSTER_NB_SANDBOX=level):
+                name = f"the same with a mock, {level}"
+                steps(name, 20, work.CALLING, work.CALLING, 1.0, mocks=sandbox)
         # This comes last, since Node starts processes more slowly once its heap has grown.
         work.write_items(100_000)
         compare(
@@ -58,7 +64,7 @@ def beside_lobster(lobster):
         )
     words = ["run", "--mode", "tool", "--file", workflow(10, STAND_IN)]
     cold = process(lobster, *words)
-    compare("10 steps, cold command", process("lobster-nb", *words), lambda: seconds(cold), 1.0)
+    compare("10 steps, cold command", process("lobster-nb", *words), lambda: seconds(cold), 0.6)
 
 
 def beside_a_plain_run():
@@ -72,6 +78,20 @@ def beside_a_plain_run():
     writing, reading = seconds(_with("--record")), seconds(_with("--replay"))
     size = Path("calls.yaml").stat().st_size / 10**6
     print(f"a recording of {size:.0f} MB: {writing:.1f} s to record, {reading:.1f} s to replay")
+
+
+def updating():
+    for name, (text, mocks) in work.TESTED.items():
+        Path("big.lobster").write_text(text)
+        Path("big.py").write_text(f"from lobster_nb import mock\n{mocks}")
+        words = ["big.lobster", "--mocks", "big.py"]
+        plain = process("lobster-nb", "run", *words)
+
+        def update(words=words):
+            Path("big.scenarios.yaml").unlink(missing_ok=True)
+            process("lobster-nb", "test", *words, "--update")()
+
+        compare(f"test --update, {name}", update, partial(seconds, plain), 5, rounds=3)
 
 
 def _with(option):
@@ -109,10 +129,19 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         # An empty home, so that no personal login profile is timed.
         os.environ |= {"HOME": folder, "LOBSTER_STATE_DIR": f"{folder}/state"}
+        work.install_stand_in(Path(folder))
         ability = ability_for(Path(folder))
         if ability.level != "confined":
             sys.exit(f"A confined sandbox is needed, but {ability.why_not_better}.")
         print(f"{'':34} {'ours':>9} {'baseline':>9}")
         beside_lobster(found)
-        for part in (beside_a_plain_run, growth, authoring, kernel, sandboxes, sandbox_start):
+        for part in (
+            beside_a_plain_run,
+            updating,
+            growth,
+            authoring,
+            kernel,
+            sandboxes,
+            sandbox_start,
+        ):
             part()

@@ -15,6 +15,24 @@ UNLIMITED = {"timeout_ms": None, "max_stdout_bytes": None}
 MOCKED = "tool step {} --json"
 MOCKED_PIPE = f"{MOCKED} | cat"
 WRITING = "mkdir -p out && cat >out/{}.txt"
+SCRIPT = "tool list 2>/dev/null | head -n1 && tool count"
+CALLING = "mkdir -p out && tool list > out/a && wc -c < out/a"
+_LIST = "steps:\n  - {id: list, run: list}\n"
+# Workflows with their mocks.
+TESTED = {
+    "3,000 items": (
+        _LIST + "  - id: each\n    for_each: $list.json\n"
+        "    steps: [{id: send, run: send, stdin: $item.json}]\n",
+        'mock.command("list", json=[{"id": n} for n in range(3000)])\n'
+        'mock.command("send", json={"sent": True})',
+    ),
+    "3 MB": (
+        _LIST + "  - {id: few, pipeline: head --n 3 | json, stdin: $list.json}\n"
+        "  - {id: send, run: send, stdin: $few.json}\n",
+        'mock.command("list", json=[{"id": n, "subject": f"Subject {n}", "team": f"team-{n % 50}"}'
+        ' for n in range(55_000)])\nmock.command("send", json={"sent": True})',
+    ),
+}
 ITEMS_IN_A_MB = 16_000
 PRINT_ITEMS = ["--mode", "tool", "exec cat items.json | head --n 0"]
 
@@ -39,6 +57,14 @@ def write_items(count):
         for n in range(count)
     )
     Path("items.json").write_text(json.dumps(list(rows), separators=(",", ":")))
+
+
+def install_stand_in(home):
+    """The program that Lobster runs where we have a mock."""
+    (home / "bin").mkdir()
+    (home / "bin/tool").write_text("""#!/bin/sh\necho '[{"id":1}]'\n""")
+    (home / "bin/tool").chmod(0o755)
+    (home / ".profile").write_text(f'PATH="{home}/bin:$PATH"\n')
 
 
 def tool_mocks():

@@ -231,6 +231,7 @@ _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 # Strings are matched too, so that digits inside them are passed over. Group 1 is a float.
 _STRING_OR_FLOAT = re.compile(r'"(?:[^"\\]++|\\.)*+"|(-?(?:Infinity|NaN|\d++[.e][\d.e+-]++))')
 _PYTHON_FLOAT_SPELLING = re.compile(r"e[+-]\d|\.0(?!\d)|NaN|Infinity")
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def _refuse_constant(name: str) -> None:
@@ -270,12 +271,14 @@ def stringify(value: Value, indent: int | None = None) -> str:
     UNDEFINED, it spells some floats otherwise (`1.0`, `1e-07`, `NaN`), and it leaves half an emoji
     unescaped.
     """
-    separators = (",", ": ") if indent else (",", ":")
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=indent) if indent else _COMPACT
     try:
-        text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+        text = encoder.encode(value)
     except TypeError:
-        text = json.dumps(_defined(value), ensure_ascii=False, indent=indent, separators=separators)
-    if _PYTHON_FLOAT_SPELLING.search(text):
+        text = encoder.encode(_defined(value))
+    # Looking for plain text is many times quicker than the pattern.
+    may_differ = "e+" in text or "e-" in text or ".0" in text or "NaN" in text or "Inf" in text
+    if may_differ and _PYTHON_FLOAT_SPELLING.search(text):
         text = _STRING_OR_FLOAT.sub(_respell_float, text)
     if not text.isascii() and _SURROGATE.search(text):
         text = _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", join_units(text))

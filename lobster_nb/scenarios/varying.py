@@ -12,10 +12,10 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +40,7 @@ from lobster_nb.tools.recorded.replay import LenientReplay
 from lobster_nb.tools.recorded.stored_yaml import Block, read_stored
 from lobster_nb.tools.recorded.wildcards import ANY, IN_WORD, UUID, fits, widened
 from lobster_nb.tools.replies import with_sorted_query
+from lobster_nb.tools.secrets.detection import once_if_long
 
 REQUEST_KEYS = ("command", "http", "args", "env", "sends", "stdin")
 _REPLY_KEYS = ("stdout", "json", "answer", "stderr", "headers")
@@ -414,8 +415,7 @@ class HereAndNow:
                         self._supplied |= (dates | _days_of(dates)) - self._near
 
     def _found_in(self, text: str) -> set[str]:
-        # In JSON, the letter of a `\n` would join the word after it.
-        return set(map(_whole, self._pattern.finditer(text.replace("\\n", "\n"))))
+        return set(_finder(self._pattern)(text))
 
     def hidden(self, value: js.Value) -> js.Value:
         """The value with a wildcard for all that will not last."""
@@ -448,6 +448,12 @@ def _as_wildcards(moment: str) -> str:
 def _days_of(moments: set[str]) -> set[str]:
     """The day of each ISO timestamp, which a script may print without its time."""
     return {moment[:10] for moment in moments if moment[10:11] in ("T", " ")}
+
+
+@lru_cache(maxsize=2)
+def _finder(pattern: re.Pattern[str]) -> Callable[[str], list[str]]:
+    # In JSON, the letter of a `\n` would join the word after it.
+    return once_if_long(lambda text: list(map(_whole, pattern.finditer(text.replace("\\n", "\n")))))
 
 
 def _whole(match: re.Match[str]) -> str:

@@ -1,25 +1,28 @@
 """The shim: a small shell script through which a running shell asks Python about each program.
 
 A shell cannot call Python, so the two talk through a private temporary folder. One named pipe,
-`requests`, carries process ids to Python. Each shim has a "box": a named pipe that is called after
-its process id and only wakes it, with files beside it for the data.
+`requests`, carries the numbers of boxes to Python. Each shim claims a "box": a numbered named pipe
+that only wakes it, with files beside it for the data.
 
-1. The shim writes its words, folder and PATH to `PID.argv`, sends its id, and waits on its box.
+1. The shim writes its words, folder and PATH to `N.argv`, sends the number, and waits on its box.
 
-2. Python decides, writes a few lines of shell (the "orders") to `PID.do`, and wakes the shim, which
+2. Python decides, writes a few lines of shell (the "orders") to `N.do`, and wakes the shim, which
 runs them. For a `Launch` they `exec` the real program, and for a `Say` they print a quoted word. That
 is the end.
 
-3. For a `Serve` they save the shim's input and environment to `PID.in` and `PID.env`, and ask
+3. For a `Serve` they save the shim's input and environment to `N.in` and `N.env`, and ask
 again. The input is read only now, because a launched program must find it unread.
 
-4. Python writes the reply to `PID.out` and `PID.err`. The last orders print those and exit with the
-reply's code. So a reply is never part of shell text, and cannot be run as code.
+4. The last orders print the reply and exit with its code. A short reply is one quoted word, and a
+long one is a file, so neither can be run as code.
+
+Starting a process is most of what a call costs, so the shim uses builtins wherever it can.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import threading
@@ -37,16 +40,20 @@ from lobster_nb.tools.real.processes import SHELL, StepInput, make_scratch, remo
 # The box is opened for reading and writing, so that opening it does not wait for Python.
 _SHIM = """#!{shell}
 [ $# -gt 0 ] || exit 0
-box={folder}/$$
-ask() {{ echo $$ >{folder}/requests && read -r _ <&9 && . "$box.do"; }}
-[ -p "$box" ] || {mkfifo} "$box" || exit 126
-exec 9<>"$box"
-if [ -S /dev/fd/0 ]; then input=socket
-elif ! [ /dev/fd/0 -ef /proc/$PPID/fd/0 ]; then input=own
-elif [ -p /dev/fd/0 ]; then input=shared-pipe
-elif [ -f /dev/fd/0 ]; then input=shared-file
-else input=own; fi
-printf '%s\\0' "$input" "${{LOBSTER_NB_STEP-}}" "$PWD" "$PATH" "$@" >"$box.argv"
+read -r lnb_n <{folder}/first-free
+set -C
+until true 2>&- >{folder}/$lnb_n.argv; do [ -e {folder}/$lnb_n.argv ] || exit 126; lnb_n=$((lnb_n + 1)); done
+set +C
+lnb_box={folder}/$lnb_n
+ask() {{ echo $lnb_n >{folder}/requests && read -r _ <&9 && . "$lnb_box.do"; }}
+[ -p "$lnb_box" ] || {mkfifo} "$lnb_box" 2>&- || [ -p "$lnb_box" ] || exit 126
+exec 9<>"$lnb_box"
+if [ -S /dev/fd/0 ]; then lnb_input=socket
+elif ! [ /dev/fd/0 -ef /proc/$PPID/fd/0 ]; then lnb_input=own
+elif [ -p /dev/fd/0 ]; then lnb_input=shared-pipe
+elif [ -f /dev/fd/0 ]; then lnb_input=shared-file
+else lnb_input=own; fi
+printf '%s\\0' $$ "$lnb_input" "${{LOBSTER_NB_STEP-}}" "$PWD" "$PATH" "$@" >>"$lnb_box.argv"
 ask "$@"
 """
 # Comes before the words of a program that was found in one of our folders on PATH.
@@ -55,6 +62,12 @@ ON_PATH = "--on-path"
 OWN_PROGRAMS = frozenset(
     ["sh", "dash", "bash", "cat", "env", "head", "ls", "mkfifo", "tail", "timeout"]
 )
+
+_SPARE_BOXES = 3
+_LONGEST_WORD = 16_000
+_IS_DASH = os.path.basename(os.path.realpath(SHELL)) == "dash"
+# A line of dash's `export -p`. The value is in single quotes, and its own are in double ones.
+_EXPORTED = re.compile(r"""export (\w+)=((?:'[^']*'|"'+")*)\n""")
 
 
 class ShimRequest(NamedTuple):
@@ -90,6 +103,7 @@ class Serve(NamedTuple):
     step_input: StepInput | None = None
     puts_input_back: bool = False
     peek_argv: Sequence[str] = ()  # a program that prints any other socket's input and leaves it
+    is_from_the_text: bool = False  # the step's own shell started it, and no other program
 
 
 Decision = Launch | Say | Serve
@@ -112,10 +126,11 @@ class ShimServer:
     ) -> None:
         self._decide = decide
         self._fail = fail
-        # The shims that will ask again with their input, by process id.
-        self._waiting: dict[str, Serve] = {}
+        # The shims that will ask again with their input, by box.
+        self._waiting: dict[str, tuple[Serve, str]] = {}
         self._threads: list[threading.Thread] = []
         self._lock = threading.Lock()
+        self._boxes = 0  # how many have been made
         self.folder = make_scratch(parent)
         self.shim = self.folder / "shim"
 
@@ -127,6 +142,8 @@ class ShimServer:
             remove_scratch(self.folder)
             raise
         os.mkfifo(self.folder / "requests")
+        (self.folder / "first-free").write_text("1\n")
+        self._make_boxes_after(0)
         # Open for writing too, so that the pipe does not end each time that a shim closes it.
         self._requests = os.open(self.folder / "requests", os.O_RDWR)
         self._listener = threading.Thread(target=self._listen, daemon=True)
@@ -172,24 +189,36 @@ class ShimServer:
                 (folder / os.path.basename(name)).symlink_to(f"{folder}.sh")
         return str(folder)
 
+    def _make_boxes_after(self, claimed: int) -> None:
+        """Keep a few ready. A shim that finds none makes its own."""
+        while self._boxes < claimed + _SPARE_BOXES:
+            self._boxes += 1
+            with suppress(OSError):
+                os.mkfifo(f"{self.folder}/{self._boxes}")
+        if claimed and claimed % 8 == 0:  # in place, since a shim must never read it empty
+            with suppress(OSError), open(self.folder / "first-free", "r+") as file:
+                file.write(f"{claimed}\n".ljust(12, "\n"))
+
     def _listen(self) -> None:
         """Give each request a thread, since the programs of a pipeline wait for each other."""
         with open(self._requests) as requests:
-            while pid := requests.readline().strip():
-                thread = threading.Thread(target=self._handle, args=(pid,), daemon=True)
+            while number := requests.readline().strip():
+                thread = threading.Thread(target=self._handle, args=(number,), daemon=True)
                 self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
                 thread.start()
+                if number.isdecimal():
+                    self._make_boxes_after(min(int(number), self._boxes + 100))
 
-    def _handle(self, pid: str) -> None:
+    def _handle(self, number: str) -> None:
         """Write a shim's next orders and wake it. After an error it waits until it is ended."""
-        box, step_key = self.folder / pid, ""
+        box, step_key = self.folder / number, ""
         try:
-            input_kind, step_key, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
-            if serve := self._waiting.pop(pid, None):
-                orders = self._answer(box, serve)
+            pid, input_kind, step_key, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
+            if waiting := self._waiting.pop(number, None):
+                orders = self._answer(box, *waiting)
             else:
                 request = ShimRequest(argv, Path(cwd), path, step_key, pid)
-                orders = self._first_orders(request, input_kind)
+                orders = self._first_orders(box, request, input_kind)
             box.with_suffix(".do").write_bytes(os.fsencode(orders))
         except BaseException as error:  # raised again by the thread that runs the shell
             self._fail(step_key, error)
@@ -198,7 +227,7 @@ class ShimServer:
         with suppress(OSError), open(os.open(box, os.O_WRONLY | os.O_NONBLOCK), "w") as wake:
             wake.write("\n")
 
-    def _first_orders(self, request: ShimRequest, input_kind: str) -> str:
+    def _first_orders(self, box: Path, request: ShimRequest, input_kind: str) -> str:
         """The orders to become the real program, or to hand over the input and ask again."""
         decision = self._decide(request)
         if isinstance(decision, Say):
@@ -208,53 +237,73 @@ class ShimServer:
             if decision.path:
                 return f"export PATH={shlex.quote(decision.path)}; {launch}"
             return launch
-        self._waiting[request.pid] = decision
-        return f'{_orders_to_read(decision, input_kind)}; {utility("env")} -0 >"$box.env"; ask'
+        if input_kind == "socket" and decision.step_input and decision.is_from_the_text:
+            input_kind = "step"  # a shell makes no socket, so this one is the step's own
+        self._waiting[box.name] = decision, input_kind
+        variables = "export -p" if _IS_DASH else f"{utility('env')} -0"
+        return f'{_orders_to_read(decision, input_kind)}; {variables} >"$lnb_box.env"; ask'
 
-    def _answer(self, box: Path, serve: Serve) -> str:
+    def _answer(self, box: Path, serve: Serve, input_kind: str) -> str:
         """The orders to print the reply and exit. A negative exit code stands for a signal."""
-        pairs = (word.partition("=") for word in _read_words(box.with_suffix(".env")))
-        stdin = box.with_suffix(".in").read_bytes().decode(errors="replace")
-        if serve.step_input and box.with_suffix(".step").exists():
-            box.with_suffix(".step").unlink()
+        stdin = ""
+        if (
+            serve.reads_stdin
+            and serve.step_input
+            and (input_kind == "step" or box.with_suffix(".step").exists())
+        ):
             stdin = serve.step_input.unread()
-        reply = serve.answer(stdin, {name: value for name, _, value in pairs})
+        elif serve.reads_stdin:
+            stdin = box.with_suffix(".in").read_bytes().decode(errors="replace")
+        reply = serve.answer(stdin, _read_variables(box.with_suffix(".env")))
         orders = []
         for suffix, text, stream in ((".out", reply.stdout, 1), (".err", reply.stderr, 2)):
-            if text:
-                box.with_suffix(suffix).write_bytes(js.well_formed(text).encode())
-                orders.append(f'{utility("cat")} "$box{suffix}" >&{stream}')
+            data = js.well_formed(text).encode()
+            if len(data) > _LONGEST_WORD or b"\0" in data:
+                box.with_suffix(suffix).write_bytes(data)
+                orders.append(f'{utility("cat")} "$lnb_box{suffix}" >&{stream}')
+            elif data:
+                orders.append(f"printf %s {shlex.quote(os.fsdecode(data))} >&{stream}")
         if reply.exit_code < 0:
             orders.append(f"kill {reply.exit_code:d} $$")
         return "; ".join([*orders, f"exit {abs(reply.exit_code):d}"])
 
 
 def _orders_to_read(serve: Serve, input_kind: str) -> str:
-    """Shell text that saves the shim's input to `PID.in`."""
-    nothing = ': >"$box.in"'
-    read = f'{utility("head")} -c {MAX_OUTPUT_BYTES} >"$box.in"'
-    if not serve.reads_stdin:
-        return nothing
+    """Shell text that saves the shim's input to `N.in`."""
+    read = f'{utility("head")} -c {MAX_OUTPUT_BYTES} >"$lnb_box.in"'
+    if not serve.reads_stdin or input_kind == "step":
+        return ":"
     if input_kind == "socket" and serve.step_input:
         # The step's own socket is known by its inode, and Python looks into it. Any other comes
         # from a Node script, which may never close it.
         if serve.peek_argv:
-            read = f'{shlex.join(serve.peek_argv)} >"$box.in"'
+            read = f'{shlex.join(serve.peek_argv)} >"$lnb_box.in"'
         elif shutil.which("timeout"):
-            read = f'{utility("timeout")} --foreground 1 {utility("cat")} >"$box.in"'
+            read = f'{utility("timeout")} --foreground 1 {utility("cat")} >"$lnb_box.in"'
         listing = f"$({utility('ls')} -Ldi /dev/fd/0)"
-        is_step = f'*{serve.step_input.inode}" "*) {nothing}; : >"$box.step"'
+        is_step = f'*{serve.step_input.inode}" "*) : >"$lnb_box.step"'
         return f"case {listing} in {is_step};; *) {read};; esac"
     if input_kind == "shared-pipe" and serve.puts_input_back:
         # Linux lets a pipe be opened again for writing. A `while read` then finds its lines there.
-        return f'{read}; exec 8>/dev/fd/0; {utility("cat")} "$box.in" >&8 2>&- 9>&- & exec 8>&-'
+        return f'{read}; exec 8>/dev/fd/0; {utility("cat")} "$lnb_box.in" >&8 2>&- 9>&- & exec 8>&-'
     if input_kind == "shared-file" and serve.puts_input_back:
         # Opened again, the file has a position of its own.
         position = "read -r _ position </proc/$$/fdinfo/0"
-        return f'{position}; {utility("tail")} -c +$((position + 1)) /dev/fd/0 >"$box.in"'
+        return f'{position}; {utility("tail")} -c +$((position + 1)) /dev/fd/0 >"$lnb_box.in"'
     return read
 
 
 def _read_words(path: Path) -> list[str]:
     """Read words that each end in NUL, the one character that no word can hold."""
     return os.fsdecode(path.read_bytes()).split("\0")[:-1]
+
+
+def _read_variables(path: Path) -> dict[str, str]:
+    if not _IS_DASH:
+        pairs = (word.partition("=") for word in _read_words(path))
+        return {name: value for name, _, value in pairs}
+    exported = _EXPORTED.findall(os.fsdecode(path.read_bytes()))
+    return {
+        name: value[1:-1] if '"' not in value else "".join(shlex.split(value))
+        for name, value in exported
+    }

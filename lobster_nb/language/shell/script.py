@@ -27,6 +27,10 @@ _PIECE = re.compile(rf"""[\w@%+=:,./-]++|'[^']*+'|"(?:[^"\\$`]++|{_VARIABLE})*+\
 _PLAIN_WORD = re.compile(f"(?:{_PIECE.pattern})++")
 _GAP = re.compile(r"[ \t](?:[ \t]|\\\n)*+")
 _PIPE = re.compile(rf"(?:{_GAP.pattern})?+\|(?:[ \t\n]|\\\n)*+")
+_LIST_TOKEN = re.compile(rf"{_PLAIN_WORD.pattern}|(?P<joins>&&|\|\||[;\n])\s*|\\\n|\|\s*")
+_QUIET_FIRST = re.compile(
+    rf"((?:{_PLAIN_WORD.pattern}[ \t]+(?!2>))*{_PLAIN_WORD.pattern}) +2>/dev/null(?![^ |])"
+)
 _SET_BY_THE_SHELL = re.compile(r"\$\{?(?:PWD|OLDPWD|PPID|IFS|OPTIND|PS\d|RANDOM|LINENO|_)\b")
 _DECLARE = ("declare", "export", "local", "readonly", "typeset")
 
@@ -64,6 +68,28 @@ def plain_pipe(text: str, env: Mapping[str, str]) -> list[list[str]] | None:
             break
         at = gap.end()
     return None
+
+
+class PlainPipe(NamedTuple):
+    after: str  # the `&&`, `||` or `;` before it
+    commands: list[list[str]]
+    is_first_quiet: bool  # its first command ends in `2>/dev/null`
+
+
+def plain_list(text: str, env: Mapping[str, str]) -> list[PlainPipe] | None:
+    """The same for plain pipes that are joined by `&&`, `||`, `;` or line ends."""
+    text, pipes, after, start = text.strip(" \t\n") + ";", [], ";", 0
+    for token in _LIST_TOKEN.finditer(text):
+        if token["joins"]:
+            piece = text[start : token.start()]
+            if quiet := _QUIET_FIRST.match(piece):
+                piece = quiet[1] + piece[quiet.end() :]
+            commands = plain_pipe(piece, env)
+            if commands is None:
+                return None
+            pipes.append(PlainPipe(after, commands, bool(quiet)))
+            after, start = token["joins"].replace("\n", ";"), token.end()
+    return pipes if start == len(text) else None
 
 
 def _piece_value(piece: str, env: Mapping[str, str]) -> str:

@@ -32,7 +32,7 @@ from lobster_nb.language import js
 from lobster_nb.language.pipeline import Word, stage_of
 from lobster_nb.language.shell import programs
 from lobster_nb.language.shell.programs import only_prints, surely_only_prints, system_name
-from lobster_nb.language.shell.script import BUILTINS, plain_pipe
+from lobster_nb.language.shell.script import BUILTINS, PlainPipe, plain_list
 from lobster_nb.tools import replies
 from lobster_nb.tools.box.box import Box, PlacedStep, denial_in
 from lobster_nb.tools.box.steps import Server
@@ -367,7 +367,7 @@ def _tool_named_by(call: Call) -> Call:
     return Call(call.step, tool=str(stage.option("tool")), action=str(stage.option("action")))
 
 
-# The fast path: a filter, or a pipe of mocks and filters such as `tool list | jq .id`, with no shim.
+# The fast path: pipes of mocks and filters, such as `tool list | jq .id && tool count`, with no shim.
 #
 # It is the commonest use of the shell, and a shim costs several processes for each program. Here
 # all the words are known beforehand, so Python answers the mocks itself and hands the text along.
@@ -388,11 +388,40 @@ _Filters = list[list[str]]
 
 
 def run_plain_pipe(command: Command, placed: PlacedStep) -> Reply | None:
-    """Run the command if it is such a pipe. If it is not, do nothing and return None."""
-    parts, caller = _parts_of(command, placed), placed.caller
-    if not parts:
-        return None
-    reply, stderr = Reply(command.stdin), ""
+    """Run the command if it is made of such pipes. If it is not, do nothing and return None."""
+    pipes = [PlainPipe(";", [list(command.argv)], False)]
+    if command.script is not None:
+        pipes = plain_list(command.text, placed.caller.env) or []
+    planned = []
+    for pipe in pipes:
+        parts = _parts_of(pipe.commands, placed)
+        if not parts:
+            return None
+        if not isinstance(parts[0], _Mocked):
+            # Only a shell knows how much input a filter leaves, and whether `exit` ends it all.
+            first = pipe.commands[0][0]
+            may_take_input = command.stdin and first not in _HARMLESS_BUILTINS
+            if pipe.is_first_quiet or (
+                pipe is not pipes[-1] and (may_take_input or first == "exit")
+            ):
+                return None
+            if len(pipes) > 1 and pipe.commands[0] == ["exit"]:
+                return None
+        planned.append((pipe, parts))
+    whole = Reply()
+    for pipe, parts in planned:
+        if pipe.after == ";" or (pipe.after == "&&") == (whole.exit_code == 0):
+            reply = _run_parts(parts, command, placed, pipe.is_first_quiet)
+            whole = Reply(whole.stdout + reply.stdout, whole.stderr + reply.stderr, reply.exit_code)
+    for text in (whole.stdout, whole.stderr):
+        check_size(len(js.well_formed(text).encode()), command.max_bytes)
+    return whole if planned else None
+
+
+def _run_parts(
+    parts: list[_Mocked | _Filters], command: Command, placed: PlacedStep, is_first_quiet: bool
+) -> Reply:
+    reply, stderr, caller = Reply(command.stdin), "", placed.caller
     for part in parts:
         if isinstance(part, _Mocked):
             call = replace(part.call, stdin=js.well_formed(reply.stdout))
@@ -413,19 +442,15 @@ def run_plain_pipe(command: Command, placed: PlacedStep) -> Reply | None:
             if len(pieces) == 1 and part[0][0] not in _HARMLESS_BUILTINS:
                 argv = _by_full_path(part[0])
             reply = placed.view.processes().run(argv, caller, reply.stdout, limit)
-        stderr += reply.stderr
-    for text in (reply.stdout, stderr):
-        check_size(len(js.well_formed(text).encode()), command.max_bytes)
+        if not (is_first_quiet and part is parts[0]):
+            stderr += reply.stderr
     code = reply.exit_code  # a shell reports a signal as 128 plus its number
     return Reply(reply.stdout, stderr, 128 - code if code < 0 else code)
 
 
-def _parts_of(command: Command, placed: PlacedStep) -> list[_Mocked | _Filters] | None:
+def _parts_of(commands: list[list[str]], placed: PlacedStep) -> list[_Mocked | _Filters] | None:
     """The pipe's mocks and the filters between them, or None if any program needs a shim."""
     caller, tools = placed.caller, placed.step.tools
-    commands = plain_pipe(command.text, caller.env) or []
-    if command.script is None:
-        commands = [list(command.argv)]
     as_in_a_shell = caller._replace(env={**caller.env, "PWD": str(caller.cwd)})
     parts: list[_Mocked | _Filters] = []
     for argv in commands:

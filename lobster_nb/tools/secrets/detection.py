@@ -13,10 +13,10 @@ from __future__ import annotations
 import base64
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from lobster_nb.language import js
@@ -212,6 +212,7 @@ def _kind_of_words(words: list[str]) -> Kind:
 # secret are then looked at one by one.
 
 
+_T = TypeVar("_T")
 _LONG_KEY = 16
 _MAY_HOLD_ONE = re.compile(r"[:=]|--|-u")
 _NAME = re.compile(r"""(?<![\w-])(?:--[\w-]++(?=[ \x1f])|[\w-]++(?=\\*+["']? *+[:=]))""", re.ASCII)
@@ -293,6 +294,24 @@ _SHAPES = [
 _ANY_MARK = re.compile("|".join(re.escape(mark) for _, marks, _ in _SHAPES for mark in marks))
 
 
+def once_if_long(search: Callable[[str], list[_T]]) -> Callable[[str], list[_T]]:
+    """Each path of a test meets the same large replies. What was found is kept, but not the text."""
+    found: dict[tuple[int, int], list[_T]] = {}
+
+    def remembering(text: str) -> list[_T]:
+        if len(text) < 10_000:
+            return search(text)
+        key = len(text), hash(text)
+        result = found.get(key)
+        if result is None:
+            if len(found) > 100:
+                found.clear()
+            result = found[key] = search(text)
+        return result
+
+    return remembering
+
+
 class Found(NamedTuple):
     """A secret, and the part of the text that spells it."""
 
@@ -305,7 +324,7 @@ class Found(NamedTuple):
 
 def places_in(text: str, names: Names, known: Container[str] = ()) -> Iterator[Found]:
     """The secrets that stand out by their place. A `known` one needs less to stand out."""
-    yield from shapes_in(text)
+    yield from _shapes(text)
     if not _MAY_HOLD_ONE.search(text):
         return
     for name in secret_names_in(text, names):
@@ -313,7 +332,17 @@ def places_in(text: str, names: Names, known: Container[str] = ()) -> Iterator[F
             found = _in_pair(text, match, names) or _in_setting(text, match, names, known)
             if found:
                 yield found
-    yield from _passwords(text)
+    yield from _passwords(text) if "://" in text or "-u" in text else ()
+
+
+@once_if_long
+def _shapes(text: str) -> list[Found]:
+    return list(shapes_in(text))
+
+
+@once_if_long
+def _names_given_a_value(text: str) -> list[str]:
+    return list(dict.fromkeys(_NAME.findall(text)))
 
 
 def shapes_in(text: str) -> Iterator[Found]:
@@ -336,7 +365,7 @@ def _is_user_and_password(text: str) -> bool:
 def secret_names_in(text: str, names: Names) -> list[str]:
     """The names in the text that are given a value, and may be those of secrets."""
     suspects = []
-    for name in dict.fromkeys(_NAME.findall(text)):
+    for name in _names_given_a_value(text):
         if names.kind(name) != "ordinary" or name in ("key", "sig"):
             suspects.append(name)
     return suspects
