@@ -47,3 +47,14 @@ def test_a_run_that_did_not_start_shows_its_error_and_no_rows(shell):
     headline, error, *_ = shell.run("job").text.splitlines()
     assert headline == "job (mocked): failed"
     assert "This is not valid YAML" in error
+
+
+def test_a_real_step_is_named_and_shows_each_round(shell, project):
+    project.program("model", "tr a-z A-Z")
+    mock.command("list", json=["jam", "<fire>"])
+    loop = {"for_each": "$a.json", "steps": [{"id": "ask", "run": "model", "stdin": "$item.json"}]}
+    card = shell.run(f"%%lobster job --real-step ask\n{steps('list', loop, {'approval': 'Go?'})}")
+    assert "(mocked, with REAL TOOLS in ask)" in card.text
+    assert "input | answer\n  jam | JAM\n  <fire> | <FIRE>" in card.text
+    assert "<td>&lt;fire&gt;</td><td>&lt;FIRE&gt;</td>" in card.html
+    assert card.widget("Approve").tooltip == "Real tools are used in: ask"

@@ -73,6 +73,11 @@ class RunView:
         return "mocked"
 
     @property
+    def real_steps(self) -> str:
+        """The steps that use real tools in a run that is otherwise mocked."""
+        return self._excerpts.line(", ".join(self.state.options.real_steps), 200)
+
+    @property
     def sandbox_level(self) -> str | None:
         """It depends on the machine, so it must stay out of the saved card."""
         return None if isinstance(self.state, NotStarted) else self.state.tools.sandbox_level
@@ -81,6 +86,8 @@ class RunView:
     def stakes(self) -> Stakes:
         if self.mode == "real":
             return Stakes("warning", "Real tools will run")
+        if self.real_steps:
+            return Stakes("warning", f"Real tools are used in: {self.real_steps}")
         if self.sandbox_level == "unconfined":
             return Stakes(
                 "warning", "Steps will run with no walls, and can reach real files and the network"

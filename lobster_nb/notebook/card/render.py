@@ -127,6 +127,8 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
     mode = view.mode
     if mode == "real":
         mode = "REAL TOOLS"
+    elif view.real_steps:
+        mode += f", with REAL TOOLS in {view.real_steps}"
     lines.append(f"{view.title} ({mode}): {view.headline.lower()}")
     lines += [f"  arg {name}: {value}" for name, value in view.args]
     lines += _rows_text(view.rows())
@@ -146,6 +148,8 @@ def _rows_text(rows: list[RowView]) -> Iterator[str]:
     """Each row, with its calls and files below it."""
     for row, following in zip_longest(rows, rows[1:]):
         yield _row_text(row)
+        if row.rounds:
+            yield from _text_block(f"  Rounds of {row.id}", row.rounds)
         if following and following.depth > row.depth:
             continue  # the steps inside it list them
         margin = " " * 15 + "  " * row.depth

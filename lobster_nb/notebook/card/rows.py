@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
@@ -15,6 +16,7 @@ from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import Exchange, FileChange, describe
 from lobster_nb.tools.history import StepRecord
+from lobster_nb.tools.replies import answer_in
 
 # What a step did in a sandbox: the requests and mocked calls that it made, and its files.
 
@@ -96,6 +98,13 @@ def _status(exchange: Exchange) -> str:
     return "ok"
 
 
+def _answer_of(exchange: Exchange) -> js.Value:
+    if exchange.reply is None or exchange.reply.exit_code:
+        return f"({_status(exchange)})"
+    answer = answer_in(js.parse_or_undefined(exchange.reply.stdout))
+    return exchange.reply.stdout.strip() if answer is js.UNDEFINED else answer
+
+
 def _counts(made: Sequence[Exchange], changes: Mapping[str, FileChange]) -> Iterator[str]:
     if made:
         yield counted(len(made), "call")
@@ -132,6 +141,7 @@ class RowView(NamedTuple):
     seconds: float | None = None
     details: tuple[tuple[str, Excerpt], ...] = ()
     effects: StepEffects = StepEffects()
+    rounds: Excerpt | None = None  # of a real step in a loop
 
 
 def row_views(execution: Execution, excerpts: Excerpts, *, with_details: bool) -> list[RowView]:
@@ -191,10 +201,29 @@ class _Rows:
         if self._budget > 0:  # details are saved with the notebook, so they must not grow for ever
             details = tuple(self._details(row))
             self._budget -= len(repr((details, effects)))
-        origin = self._origin(path, row)
+        origin, rounds = self._origin(path, row), self._rounds(path)
         return RowView(
-            name, depth, row.status, summary, origin, note, row.seconds, details, effects
+            name, depth, row.status, summary, origin, note, row.seconds, details, effects, rounds
         )
+
+    def _rounds(self, path: StepPath) -> Excerpt | None:
+        """Each round's input beside its answer, which is how people tune a prompt."""
+        holder, options = self._records.get(path[:-1]), self._execution.options
+        real = [each for each in self._calls[path] if each.origin == "real"]
+        if not (options.real_steps and holder and holder.progress and real):
+            return None
+        asked = [
+            (each.call.stdin, describe(each.call), js.render(js.field(each.call.args, "prompt")))
+            for each in real
+        ]
+        # What is the same in every round is in the row already.
+        varying = [parts for parts in zip(*asked, strict=True) if len(set(parts)) > 1]
+        inputs = zip(*varying, strict=True) if varying else (parts[:1] for parts in asked)
+        rounds = [
+            {"input": "\n".join(parts).strip(), "answer": _answer_of(each)}
+            for parts, each in zip(inputs, real, strict=True)
+        ]
+        return self._excerpts.whole_value(rounds, f"{options.name or 'NAME'}.steps")
 
     def _effects(self, path: StepPath) -> StepEffects:
         history = self._execution.history
