@@ -187,8 +187,9 @@ def _explore_file(run: Run, check: Check, parent: Check | None, shared: RunOptio
             as_read = files.read_text(check.path)
             if normalize(as_read) != source.text:
                 as_read = source.text
+            has_mocks = shared.mocks or not chosen_mocks(None)._is_empty  # a notebook's own count
             has_new_data = (
-                shared.mocks or options.args or options.answers or shared.real_steps or shared.pin
+                has_mocks or options.args or options.answers or shared.real_steps or shared.pin
             )
             refreshes = check.options.updates and not has_new_data
             if not (refreshes and check.refresh(source, options.root)):

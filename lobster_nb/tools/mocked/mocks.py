@@ -173,6 +173,10 @@ class Mocks:
     def __repr__(self) -> str:
         return f"Mocks({', '.join(spell_key(key) for key in self._table)})"
 
+    @property
+    def _is_empty(self) -> bool:
+        return not (self._table or self._guards or self._allowed or self._sandbox)
+
     def _state_for(self, cell: object, *, goes_on: bool) -> ChainMap[Entry, str]:
         """A run sees what the cells before its own have saved, so a rerun starts as its first did.
 
