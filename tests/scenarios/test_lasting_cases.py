@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -247,3 +248,8 @@ def answering(body):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def test_the_sample_of_version_4_replays(either_level):
+    shutil.copytree(REPOSITORY / "tests/data/formats/scenarios-v4", "workflows", dirs_exist_ok=True)
+    assert passes().endswith("6 passed, 0 failed\n")
