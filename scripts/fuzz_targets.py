@@ -17,7 +17,7 @@ from lobster_nb.language import conditions, js, schema
 from lobster_nb.language.program import load_program
 from lobster_nb.language.references import Scope
 from lobster_nb.language.shell.programs import commands_in, may_write, only_prints
-from lobster_nb.language.shell.script import plain_pipe
+from lobster_nb.language.shell.script import plain_list, plain_pipe
 from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
 from lobster_nb.language.yaml.document import read_document
@@ -44,6 +44,7 @@ CONFIG = """{
   agents: {entries: {ops: {default: true, tools: {deny: ['web_*']}}}},
 }"""
 SCRIPTS = [
+    """tool list "$A" 2>/dev/null | head -n1 && tool 'a;b' || echo no; tool count""",
     """tool list --tag "$TAG" | jq -r '.[].id' | sort -k2 -o /dev/stdout | xargs -I{} rm {}""",
     """for f in $(ls `pwd`/in); do case $f in *.csv) sed -n 's/a/b/p' "$f" >>"${LOG:-x}";; esac; done""",
     """cat <<-END | while read -r a; do env A=1 timeout 5 sh -c 'send "$1"' _ "$a" & done\n\t$(date -u)\nEND""",
@@ -99,10 +100,10 @@ def _scenarios(text):
     path = Path("fuzz.scenarios.yaml")
     path.write_bytes(text.encode())
     read_scenarios(path)
-    updated, _ = ScenarioText(path, Path("fuzz.lobster")).updated([])
+    updated, _ = ScenarioText(path, Path("fuzz.lobster"), text).updated([])
     path.write_bytes(updated.encode())
     try:
-        ScenarioText(path, Path("fuzz.lobster"))
+        ScenarioText(path, Path("fuzz.lobster"), updated)
     except LobsterError as error:
         raise AssertionError("An update damaged the file.") from error
 
@@ -117,6 +118,7 @@ def _config(text):
 
 
 def _shell(text):
+    plain_list(text, {})
     for argv in plain_pipe(text, {}) or commands_in(text):
         only_prints(argv)
     for is_bash in (False, True):

@@ -21,6 +21,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = ["data/release"]  # it has tests of its own, with the upgrade step
+
 # A shell ignores SIGINT in a background job, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -196,8 +196,8 @@ class Step(Action):
         if not given and not self.is_gate:
             if self.tool:
                 yield (
-                    "A `tool` step needs an `action`, and `args` that are a mapping. "
-                    "A `session_key` should be text."
+                    "Lobster has no `tool` step. A cell and `lint --fix` rewrite one that has an "
+                    "`action`, a mapping as its `args`, and text as any `session_key`."
                 )
             yield f"This step has nothing to do. Give it one of {kinds}, `approval` and `input`."
         if self.is_gate and (self.input or self.loop):

@@ -256,7 +256,8 @@ class ShimServer:
             stdin = box.with_suffix(".in").read_bytes().decode(errors="replace")
         reply = serve.answer(stdin, _read_variables(box.with_suffix(".env")))
         orders = []
-        for suffix, text, stream in ((".out", reply.stdout, 1), (".err", reply.stderr, 2)):
+        # Stderr comes first, since a reader that has left would end the shim at its stdout.
+        for suffix, text, stream in ((".err", reply.stderr, 2), (".out", reply.stdout, 1)):
             data = js.well_formed(text).encode()
             if len(data) > _LONGEST_WORD or b"\0" in data:
                 box.with_suffix(suffix).write_bytes(data)

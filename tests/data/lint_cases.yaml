@@ -1780,7 +1780,7 @@ quoted-variable:
         - id: tell
           run: notify '$LOBSTER_ARG_TO'  # here
     says: |
-      4:18 error [quoted-variable] The shell expands nothing in single quotes, so `notify` gets the text `$LOBSTER_ARG_TO`. Write `"$LOBSTER_ARG_TO"`.
+      4:18 error [quoted-variable] The shell expands nothing in single quotes, so `notify` gets the text `$LOBSTER_ARG_TO`. Write `"$LOBSTER_ARG_TO"` in place of `'$LOBSTER_ARG_TO'`.
 
 shell-syntax:
   - text: |

@@ -62,14 +62,12 @@ def export_case(case, reply, first="list"):
     )
 
 
-def test_coverage_adds_up_over_cases_that_still_pass():
+def test_coverage_adds_up_over_cases():
     alone = export_case(None, "no").report
     assert alone.unreached == ["d"] and alone.guarded_calls == (0, 1)
     export_case("due", "yes")
     both = export_case(None, "no").report
     assert (both.unreached, both.guarded_calls) == ([], (1, 1))
-    stale = export_case(None, "no", "list --all")
-    assert stale.report.unreached == ["d"]
-    assert "the case `due` now fails" in stale.notes[-1] and "`--case due`" in stale.notes[-1]
-    export_case("due", "yes", "list --all")
+    export_case(None, "no", "list --all")  # this refreshes the other case too
+    assert "approve b [due]" in results()
     assert set(results().values()) == {"passed"}

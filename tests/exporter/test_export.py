@@ -211,8 +211,8 @@ def test_an_inline_pipeline_exports_with_the_same_items_and_result(project, lobs
             {"approval": {"required_approver": "lead"}}, {"run": "tool $HOME", "cwd": "workflows"}
         ),
         steps(
-            "openclaw.invoke --tool llm-task --action json",
-            {"tool": "llm-task", "stdin": "$a.json"},
+            """openclaw.invoke --tool llm-task --action json --args-json '{"prompt": "Hi"}'""",
+            {"tool": "llm-task", "args": {"prompt": "Count."}, "stdin": "$a.json"},
         ),
     ],
 )

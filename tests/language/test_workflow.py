@@ -16,7 +16,7 @@ def read(text):
         ("", f"This step has nothing to do. Give it one of {KINDS}, `approval` and `input`."),
         ("run: x, pipeline: y", f"A step takes only one of {KINDS} and `input`. Split it in two."),
         ("workflow: ' '", "`workflow` is empty. Fill it in or remove it."),
-        ("tool: t", "A `tool` step needs an `action`, and `args` that are a mapping. A `session_key` should be text."),
+        ("tool: t", "Lobster has no `tool` step. A cell and `lint --fix` rewrite one that has an `action`, a mapping as its `args`, and text as any `session_key`."),
         ("approval: {initiated_by: 1}", "`approval.initiated_by` should be text."),
         ("approval: {requireDifferentApprover: x}", "`approval.requireDifferentApprover` should be true or false."),
         ("parallel: {branches: [{id: b}]}", "A branch needs exactly one of `run`, `command` and `pipeline`."),

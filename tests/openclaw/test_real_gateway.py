@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import httpx
@@ -47,9 +48,8 @@ def started(openclaw, tmp_path_factory):
     home, answers = tmp_path_factory.mktemp("gateway"), []
 
     def answer(_):
-        if answers:
-            return 200, streamed(json.dumps(answers.pop(0)))
-        return 200, streamed("{}")
+        given = answers.pop(0) if answers else {}  # bytes are the model's own words
+        return 200, streamed(given.decode() if isinstance(given, bytes) else json.dumps(given))
 
     with http_server(answer) as model, running_gateway(openclaw, home, model.url) as url:
         path = home / ".openclaw/openclaw.json"
@@ -231,6 +231,7 @@ def test_doctor_agrees_that_a_model_needs_leave_to_be_named(project, real):
         {"tool": "llm-task", "action": "json", "args": {"prompt": "Hello", "model": "local/tiny"}}
     )
     project.write("w.lobster", text)
+    command("lobster-nb", "lint", "--fix", "w.lobster")
     with pytest.raises(LobsterError, match="HTTP 500"):
         run(text, real=True, timeout_ms=120_000)
     settings = usual_config(real)
@@ -240,6 +241,19 @@ def test_doctor_agrees_that_a_model_needs_leave_to_be_named(project, real):
     settings["plugins"]["entries"]["llm-task"] |= needed["plugins"]["entries"]["llm-task"]
     configure(real, settings)
     assert run(text, real=True, timeout_ms=120_000).status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("said", "passes"),
+    [('```json\n{"a": 1}\n```', True), ('```\n{"a": 1}\n```', True), ('Here: {"a": 1}', False)],
+)
+def test_a_fenced_answer_is_taken_as_the_gateway_takes_it(real, said, passes):
+    text = steps({"tool": "llm-task", "action": "json", "args": {"prompt": "Answer"}})
+    real.answers[:] = [said.encode()]
+    mock.llm(stdout=said)
+    for is_real in (True, False):
+        with nullcontext() if passes else pytest.raises(LobsterError):
+            assert run(text, real=is_real, timeout_ms=120_000).output == [{"a": 1}]
 
 
 # Each part of a schema with the values that tell its verdicts apart.

@@ -1,4 +1,4 @@
-"""The notebooks and workflows of release 0.1.0 run as they were written."""
+"""The notebooks and workflows of release 0.1.0 run, with the upgrade step of the changelog."""
 
 import shutil
 
@@ -18,6 +18,12 @@ RESULTS = {
 }
 
 
+def upgraded(text):
+    """One gate showed plain text, which OpenClaw's approver never saw."""
+    gate = "    approval: Tag this release?\n"
+    return text.replace(gate, f"{gate}    pipeline: head\n")
+
+
 @pytest.fixture
 def workflows(project):
     return shutil.copytree(RELEASE / "workflows", project.root / "workflows", dirs_exist_ok=True)
@@ -28,15 +34,20 @@ def test_every_cell_still_succeeds(name, workflows, project, shell, monkeypatch)
     (project.root / "notebooks").mkdir()
     monkeypatch.chdir("notebooks")
     for cell in (RELEASE / f"notebooks/{name}.ipy").read_text().split("# %%\n")[1:]:
-        shell.run(cell)
+        shell.run(upgraded(cell))
     variable, status, output = RESULTS[name]
     done = shell.variables[variable]
     assert (done.status, done.output) == (status, output)
 
 
 def test_every_scenario_still_passes(workflows):
-    done = cli("test", workflows)
-    assert done.returncode == 0 and "26 passed, 0 failed" in done.stdout, done.stdout
+    said = cli("test", workflows).stdout
+    [failure] = [line for line in said.splitlines() if line.startswith("FAILED")]
+    assert "26 passed" in said and "Add `pipeline: head`" in failure
+    path = workflows / "release-notes.lobster"
+    path.write_text(upgraded(path.read_text()))
+    done = cli("test", workflows, "--update")
+    assert done.returncode == 0, done.stdout
 
 
 def test_no_workflow_has_become_a_lint_error(workflows):

@@ -27,7 +27,7 @@ _PIECE = re.compile(rf"""[\w@%+=:,./-]++|'[^']*+'|"(?:[^"\\$`]++|{_VARIABLE})*+\
 _PLAIN_WORD = re.compile(f"(?:{_PIECE.pattern})++")
 _GAP = re.compile(r"[ \t](?:[ \t]|\\\n)*+")
 _PIPE = re.compile(rf"(?:{_GAP.pattern})?+\|(?:[ \t\n]|\\\n)*+")
-_LIST_TOKEN = re.compile(rf"{_PLAIN_WORD.pattern}|(?P<joins>&&|\|\||[;\n])\s*|\\\n|\|\s*")
+_LIST_TOKEN = re.compile(rf"{_PLAIN_WORD.pattern}|(?P<joins>&&|\|\||[;\n])[ \t\n]*|\\\n|\|\s*")
 _QUIET_FIRST = re.compile(
     rf"((?:{_PLAIN_WORD.pattern}[ \t]+(?!2>))*{_PLAIN_WORD.pattern}) +2>/dev/null(?![^ |])"
 )

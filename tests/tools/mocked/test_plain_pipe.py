@@ -35,13 +35,26 @@ def outcome(script):
     step = {"run": script, "env": {"TAG": "x $y"}, "stdin": "in\nput\n", "on_error": "continue"}
     done = run(steps(step), max_stdout_bytes=None)
     result = done.steps["a"]
-    return result.stdout, result.status, sorted((call.argv, call.stdin) for call in done.calls)
+    calls = sorted((call.argv, call.stdin) for call in done.calls)
+    return result.stdout, result.status, "it broke" in result.stderr, calls
 
 
 @pytest.mark.parametrize("seed", range(80))
 def test_a_plain_pipe_gives_what_a_shell_with_shims_gives(tools, shim_servers, seed):
     chance = random.Random(seed)
     script = " | ".join(chance.choices(PROGRAMS, k=chance.choice([2, 2, 3, 4])))
+    direct = outcome(script)
+    assert not shim_servers
+    assert direct == outcome(f"{script};")
+    assert shim_servers
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_a_list_of_pipes_gives_what_a_shell_with_shims_gives(tools, shim_servers, seed):
+    chance, script = random.Random(seed), ""
+    for joint in ["", *chance.choices([" && ", " || ", "; ", "\n"], k=chance.choice([1, 2]))]:
+        first = chance.choice(["list", "shout", "broken", "broken 2>/dev/null", "false", "echo a"])
+        script += joint + " | ".join([first, *chance.choices(PROGRAMS, k=chance.choice([0, 1]))])
     direct = outcome(script)
     assert not shim_servers
     assert direct == outcome(f"{script};")
