@@ -12,7 +12,7 @@ import yaml
 from nbclient import NotebookClient
 from support import REPOSITORY, WIDGET
 
-from lobster_nb import lint
+from lobster_nb import explore, lint  # noqa: F401  (importing it registers the rules on runs)
 from lobster_nb.checks.finding import RULES
 from lobster_nb.engine.stages import BUILT_IN
 
@@ -52,6 +52,13 @@ def lint_rules():
             fixes = " `--fix` repairs it where the intent is certain."
         yield f"## {name}\n\n{RULES['text'][name].check.__doc__}{fixes}\n"
         yield f"```yaml\n{text}```\n\n> Line {finding.line}, {finding.severity}: {finding.message}\n"
+    of_runs = {name: each for kind in RULES if kind != "text" for name, each in RULES[kind].items()}
+    yield "## Rules that need a run\n\nA test finds these in a run's data, or along its paths.\n"
+    rows = (
+        f"| `{name}` | {of_runs[name].severity} | {of_runs[name].check.__doc__} |"
+        for name in sorted(of_runs)
+    )
+    yield "\n".join(["| Rule | Severity | Finds |", "|---|---|---|", *rows, ""])
 
 
 def stages():

@@ -33,7 +33,7 @@ def test_the_hook_lints_the_workflows_among_a_commits_files(project):
 
 
 def test_the_ci_recipe_passes_until_a_workflow_changes(shell, project):
-    page = (REPOSITORY / "docs/ci.md").read_text()
+    page = (REPOSITORY / "README.md").read_text()
     [recipe] = re.findall(r"(?ms)^```yaml\n(# \.github/.*?)^```$", page)
     steps = read_document(recipe).value["jobs"]["test"]["steps"]
     script = "\n".join(

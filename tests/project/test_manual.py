@@ -1,5 +1,6 @@
 """The docs and notebooks say what the product does."""
 
+import inspect
 import os
 import re
 import shutil
@@ -71,6 +72,13 @@ def test_every_public_name_exists_and_is_documented():
         for name in lobster_nb.__all__
         if not getattr(lobster_nb, name) or f"`{name}" not in manual
     ] == []
+
+
+def test_every_public_argument_is_in_the_api_page():
+    page = (REPOSITORY / "docs/api.md").read_text()
+    for name in filter(str.islower, set(lobster_nb.__all__) - {"mock"}):
+        listed = re.search(rf"\| `{name}\((.*?)\)`", page)[1].replace("*, ", "").split(", ")
+        assert listed == list(inspect.signature(getattr(lobster_nb, name)).parameters)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
