@@ -385,7 +385,8 @@ class Check:
         """Run the author's own checks on the fresh scenarios, and verify those on real Lobster."""
         if self.problems or not (self.options.updates or self.options.lobster):
             return
-        updated = self._scenarios(self._text, "")
+        # A new file holds nothing of the author's, and a large one is slow to read.
+        updated = self._scenarios(None if self._saved is None else self._text, "")
         for scenario in updated.generated if self.options.updates else ():
             if scenario.expect.checks or scenario.expect.error:
                 verdict = replay_here(Case(source, scenario, root))

@@ -155,7 +155,7 @@ class Step(Action):
     approval: Any = None
     input: InputRequest | None = None
     timeout_ms: Timeout = 0
-    retry: Retry = Retry()
+    retry: Retry = Retry.model_construct()
     on_error: Literal["stop", "continue", "skip_rest"] = "stop"
 
     @property

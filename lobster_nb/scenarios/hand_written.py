@@ -74,7 +74,7 @@ class ScenarioText:
             self.scenarios = stored.scenarios or []
         else:  # nothing but comments
             head = dump(Block(version=VERSION, workflow=self._workflow))
-            root = yaml_list.parse(f"{text.rstrip()}\n{head}scenarios:\n".lstrip("\n"))
+            root = yaml_list.parse(f"{text.rstrip()}\n{head}shared:\n\nscenarios:\n".lstrip("\n"))
         self._root = root
         self._orphans: set[str] = set()  # their paths are gone, but they hold an author's checks
         self._listing = yaml_list.cut(root, "scenarios")

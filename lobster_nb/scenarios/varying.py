@@ -211,9 +211,13 @@ class EarlierScenarios:
     def __init__(self, path: Path, original: Execution) -> None:
         self._path = path
         self._new_values = re.compile(f"{_RANDOM}|{recent_moments()}")
-        # An id that the user's own run was given too is fixed. If it changed, somebody changed it.
-        replies = (each.reply.stdout for each in original.history.exchanges if each.reply)
-        self._fixed = set(re.findall(_RANDOM, "\n".join(replies)))
+        self._exchanges = original.history.exchanges
+
+    @cached_property
+    def _fixed(self) -> set[str]:
+        """An id that the user's own run was given too. If it changed, somebody changed it."""
+        replies = (each.reply.stdout for each in self._exchanges if each.reply)
+        return set(re.findall(_RANDOM, "\n".join(replies)))
 
     @cached_property
     def _by_name(self) -> dict[str, js.Value]:
@@ -225,10 +229,11 @@ class EarlierScenarios:
 
     def keep_if_alike(self, draft: Block, case: Case) -> Case:
         """Give the draft its earlier values, if only such values differ and that still passes."""
-        has_new_values = "clock" in draft or self._new_values.search(js.stringify(draft))
-        if not has_new_values or draft["name"] not in self._by_name:
+        earlier = without_notes(self._by_name.get(draft["name"], {}))
+        if not earlier or earlier == draft:
             return case
-        earlier = without_notes(self._by_name[draft["name"]])
+        if not ("clock" in draft or self._new_values.search(js.stringify(draft))):
+            return case
         moved: js.Value = draft
         if "clock" in draft and "clock" in earlier:
             moved = _at_earlier_clock(draft, earlier)

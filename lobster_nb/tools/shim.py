@@ -11,7 +11,8 @@ runs them. For a `Launch` they `exec` the real program, and for a `Say` they pri
 is the end.
 
 3. For a `Serve` they save the shim's input and environment to `N.in` and `N.env`, and ask
-again. The input is read only now, because a launched program must find it unread.
+again. The input is read only now, because a launched program must find it unread. Dash saves its
+environment beforehand, at no cost, so with no input to read this round is left out.
 
 4. The last orders print the reply and exit with its code. A short reply is one quoted word, and a
 long one is a file, so neither can be run as code.
@@ -54,6 +55,7 @@ elif [ -p /dev/fd/0 ]; then lnb_input=shared-pipe
 elif [ -f /dev/fd/0 ]; then lnb_input=shared-file
 else lnb_input=own; fi
 printf '%s\\0' $$ "$lnb_input" "${{LOBSTER_NB_STEP-}}" "$PWD" "$PATH" "$@" >>"$lnb_box.argv"
+{save_variables}
 ask "$@"
 """
 # Comes before the words of a program that was found in one of our folders on PATH.
@@ -136,6 +138,7 @@ class ShimServer:
 
     def __enter__(self) -> Self:
         names = {"folder": shlex.quote(str(self.folder)), "mkfifo": utility("mkfifo")}
+        names["save_variables"] = 'export -p >"$lnb_box.env"' if _IS_DASH else ""
         try:
             self.script("shim", _SHIM.format(shell=SHELL, **names))
         except BaseException:
@@ -239,9 +242,13 @@ class ShimServer:
             return launch
         if input_kind == "socket" and decision.step_input and decision.is_from_the_text:
             input_kind = "step"  # a shell makes no socket, so this one is the step's own
+        orders = _orders_to_read(decision, input_kind)
+        if not _IS_DASH:
+            orders += f'; {utility("env")} -0 >"$lnb_box.env"'
+        if orders == ":":  # all is here already
+            return self._answer(box, decision, input_kind)
         self._waiting[box.name] = decision, input_kind
-        variables = "export -p" if _IS_DASH else f"{utility('env')} -0"
-        return f'{_orders_to_read(decision, input_kind)}; {variables} >"$lnb_box.env"; ask'
+        return f"{orders}; ask"
 
     def _answer(self, box: Path, serve: Serve, input_kind: str) -> str:
         """The orders to print the reply and exit. A negative exit code stands for a signal."""
