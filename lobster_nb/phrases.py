@@ -1,11 +1,16 @@
-"""Small pieces of the messages that users read, and reports of how far a long job has come."""
+"""Pieces of the messages that users read: phrases, diffs, and reports of progress."""
 
 from __future__ import annotations
 
 import difflib
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+# Small pieces of the messages that users read, and reports of how far a long job has come.
+
 
 INTERRUPTED = "The run was interrupted, and its processes were ended."
 
@@ -73,3 +78,70 @@ def shown_by(watcher: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         _WATCHER.reset(earlier)
+
+
+# The difference between two texts: shown in a message, or kept small in a file.
+
+
+_SHOWN_LINES = 30
+_SHOWN_WIDTH = 300
+_BOM = "\ufeff"
+_LINE = re.compile(r".*\n|.+")
+
+
+def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
+    """A unified diff without line numbers. `labels` name the two sides."""
+    lines = list(difflib.unified_diff(before.split("\n"), after.split("\n"), *labels, lineterm=""))
+    kept = list(_around_first_change([line for line in lines if not line.startswith("@@")]))
+    shown = kept[:_SHOWN_LINES]
+    if len(kept) > _SHOWN_LINES:
+        shown.append(f"… and {len(kept) - _SHOWN_LINES} more lines")
+    # A diff cannot show a non-breaking space, or an accent that is a character of its own.
+    looks = {unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in (before, after)}
+    if before != after and len(looks) == 1:
+        at = shared_length(before, after)
+        one, other = (ascii(text[at : at + 2]) for text in (before, after))
+        shown.append(f"They look the same, but one has {one} where the other has {other}.")
+    return "\n".join(shown)
+
+
+def shared_length(*sequences: Sequence[str]) -> int:
+    """How many characters, or items, they all have in common at the start."""
+    for index, column in enumerate(zip(*sequences, strict=False)):
+        if len(set(column)) > 1:
+            return index
+    return min(map(len, sequences))
+
+
+def _around_first_change(lines: list[str]) -> Iterable[str]:
+    """Cut long lines to the part where they begin to differ, which may be far from the start."""
+    long_lines = [line[1:] for line in lines if len(line) > _SHOWN_WIDTH and line[0] in "+-"]
+    shared = shared_length(*long_lines) if len(long_lines) > 1 else 0
+    skip = max(0, shared - _SHOWN_WIDTH // 3)
+    for line in lines:
+        if len(line) > _SHOWN_WIDTH:
+            line = f"{line[0]}{'…' if skip else ''}{line[1 + skip :][:_SHOWN_WIDTH]}…"
+        yield line
+
+
+def usual_line_end(text: str) -> str:
+    """The line end that most of the text's lines have."""
+    return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+
+
+def with_line_ends_of(old: str, new: str) -> str:
+    """Normalized text with the BOM and line ends of the file that it replaces.
+
+    A line that both have keeps its own end, so the file's diff shows only what was edited.
+    """
+    old_lines = _LINE.findall(old.removeprefix(_BOM))
+    new_lines = _LINE.findall(new)
+    line_end = usual_line_end(old)
+    written = [line.replace("\n", line_end) for line in new_lines]
+    normalized = [line.replace("\r\n", "\n") for line in old_lines]
+    matcher = difflib.SequenceMatcher(None, normalized, new_lines)
+    for old_start, new_start, size in matcher.get_matching_blocks():
+        written[new_start : new_start + size] = old_lines[old_start : old_start + size]
+    if old.startswith(_BOM):
+        written.insert(0, _BOM)
+    return "".join(written)

@@ -22,8 +22,7 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.templates import compile_template
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.openclaw.config import read_config, why_refused_over_http
-from lobster_nb.runs.missing_mocks import skeleton_of
-from lobster_nb.runs.needed_mocks import uses_in
+from lobster_nb.runs.needed_mocks import skeleton_of, uses_in
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.pending.store import GateStore
 from lobster_nb.scenarios.format import read_scenarios

@@ -19,9 +19,8 @@ from lobster_nb.language.shell.programs import may_write, only_prints, only_star
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.language.step_tree import ApprovalGate, StepPath
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.tools.calls import Call, program_of, script_of
+from lobster_nb.tools.calls import Call, calls_in_script, calls_named_by, program_of, script_of
 from lobster_nb.tools.mocked.mocks import spell_key
-from lobster_nb.tools.named_calls import calls_in_script, calls_named_by
 from lobster_nb.tools.responder import Guard, Key, guards_on, keys_for
 
 _RECORDED: Key = ("recorded", ())  # a stored call that is marked as guarded

@@ -78,7 +78,7 @@ def in_terminal(options: Namespace) -> int:
 
 def _check_notebooks(paths: Sequence[Path]) -> Outcome:
     from lobster_nb.commands.notebook_exports import exports_in
-    from lobster_nb.exporter.drift import drift_of
+    from lobster_nb.exporter.header import drift_of
 
     notebooks: list[Path] = []
     for path in paths:

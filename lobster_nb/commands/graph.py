@@ -6,13 +6,12 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from lobster_nb import files
+from lobster_nb import files, graph
 from lobster_nb.commands import cell_options
 from lobster_nb.commands.frontend import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.graph import drawing, formats
 from lobster_nb.language.program import load_program
 from lobster_nb.runs.run import Driver
 from lobster_nb.tools.secrets import Redactor
@@ -20,7 +19,7 @@ from lobster_nb.tools.secrets import Redactor
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
     cell_options.add_workflow(parser, "a workflow file", in_notebook)
-    parser.add_argument("--format", choices=list(formats.FORMATS), default="mermaid")
+    parser.add_argument("--format", choices=list(graph.FORMATS), default="mermaid")
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
@@ -40,11 +39,11 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         redactor = Redactor()
         redactor.learn_program(program)
     redactor.learn_variables(args)
-    drawn = drawing.drawing_of(program, args, history, redactor)
+    drawn = graph.drawing_of(program, args, history, redactor)
     if options.format == "mermaid":
-        notebook.show_graph(drawing.as_mermaid(drawn), drawing.as_text(drawn))
+        notebook.show_graph(graph.as_mermaid(drawn), graph.as_text(drawn))
     else:
-        print(formats.FORMATS[options.format](drawing.flattened(drawn)))
+        print(graph.FORMATS[options.format](graph.flattened(drawn)))
 
 
 def in_terminal(options: Namespace) -> int:
@@ -58,5 +57,5 @@ def in_terminal(options: Namespace) -> int:
         raise LobsterError(error.message) from None  # Lobster's `graph` exits with 1 here
     program, redactor = load_program(source, BUILT_IN), Redactor(args)
     redactor.learn_program(program)
-    print(formats.FORMATS[options.format](formats.graph_of(program, args, clean=redactor.text)))
+    print(graph.FORMATS[options.format](graph.graph_of(program, args, clean=redactor.text)))
     return 0

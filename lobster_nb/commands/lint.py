@@ -16,10 +16,9 @@ from lobster_nb.checks.lint import fix, lint_source
 from lobster_nb.commands import cell_options
 from lobster_nb.commands.frontend import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
-from lobster_nb.diffs import usual_line_end, with_line_ends_of
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.source import MAX_SOURCE_BYTES, Source
-from lobster_nb.phrases import counted
+from lobster_nb.phrases import counted, usual_line_end, with_line_ends_of
 from lobster_nb.runs.run import Driver
 from lobster_nb.versions import STABLE, version_key
 

@@ -16,8 +16,7 @@ from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.step_tree import flattened
 from lobster_nb.runs.children import parts_of
-from lobster_nb.runs.missing_mocks import skeleton_of
-from lobster_nb.runs.needed_mocks import MockUse, uses_in
+from lobster_nb.runs.needed_mocks import MockUse, skeleton_of, uses_in
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.run import Driver
 

@@ -19,7 +19,7 @@ from lobster_nb.commands.parser import HelpWanted, split
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import header
-from lobster_nb.exporter.drift import ExportedCell
+from lobster_nb.exporter.header import ExportedCell
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source, normalize

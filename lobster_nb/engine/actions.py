@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
 
-from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
 from lobster_nb.engine.context import (
     Context,
     Failed,
@@ -25,7 +24,7 @@ from lobster_nb.engine.context import (
     Started,
 )
 from lobster_nb.engine.pipeline import run_in_step
-from lobster_nb.engine.ports import Command
+from lobster_nb.engine.ports import POLL_SECONDS, Cancel, Command
 from lobster_nb.errors import FatalError, LobsterError, located
 from lobster_nb.language import conditions, js
 from lobster_nb.language.references import Result, Scope

@@ -10,7 +10,7 @@ from lobster_nb.language import conditions, js
 from lobster_nb.language.pipeline import parse_pipeline
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result, Scope
-from lobster_nb.language.work import work_of
+from lobster_nb.language.step_tree import work_of
 from lobster_nb.language.workflow import Action, Branch, Step
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import Answer
-from lobster_nb.engine.ports import Reply
+from lobster_nb.engine.ports import Cancel, Reply
 from lobster_nb.language import js
 from lobster_nb.language.references import Result
 from lobster_nb.language.step_tree import ResultField, StepPath

@@ -22,8 +22,7 @@ from lobster_nb.tools.mocked.mock_responder import MockRaised, MockResponder
 from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
-from lobster_nb.tools.recorded.replay import Replay
-from lobster_nb.tools.recorded.stored_replies import StoredReplies
+from lobster_nb.tools.recorded.replay import Replay, StoredReplies
 from lobster_nb.tools.responder import Responder
 from lobster_nb.tools.secrets import Redactor
 

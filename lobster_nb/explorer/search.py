@@ -17,10 +17,10 @@ from lobster_nb.checks.paths import Explored, findings_in_data
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError, UnmockedError, within_limits
-from lobster_nb.explorer.answers import answers_to_try
 from lobster_nb.explorer.faults import FaultInjector, Plan
 from lobster_nb.explorer.report import Count, Report, brief
 from lobster_nb.explorer.rerun import Rerun, mocks_of, rerun_of, responder_factory
+from lobster_nb.explorer.steering import answers_to_try
 from lobster_nb.explorer.variations import Variations
 from lobster_nb.language.source import Source
 from lobster_nb.phrases import counted

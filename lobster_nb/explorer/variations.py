@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from lobster_nb.engine.gates import Answer
 from lobster_nb.explorer import steering
-from lobster_nb.explorer.answers import answers_to_try, derived_answers
 from lobster_nb.explorer.faults import (
     CallKey,
     Deviation,
@@ -20,7 +19,7 @@ from lobster_nb.explorer.faults import (
 )
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import Situations
-from lobster_nb.explorer.steering import Steering
+from lobster_nb.explorer.steering import Steering, answers_to_try, derived_answers
 from lobster_nb.language import js
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.shell.programs import read_text

@@ -27,13 +27,12 @@ from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits
-from lobster_nb.scenarios.cases import Drafting, execution_of_case
+from lobster_nb.scenarios.cases import Drafting, drafts_of, execution_of_case
 from lobster_nb.scenarios.format import Scenario, case_name, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
 from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Verdict, replay_here
 from lobster_nb.scenarios.varying import EarlierScenarios, places_of_wildcards
-from lobster_nb.scenarios.writing import drafts_of
 from lobster_nb.tools.calls import script_of
 from lobster_nb.tools.history import History
 from lobster_nb.tools.mocked.mock_responder import MockResponder

@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.diffs import difference, with_line_ends_of
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.explorer.report import Report
 from lobster_nb.exporter import header
@@ -28,12 +27,12 @@ from lobster_nb.exporter.check import (
     kept_scenario_notes,
     secret_in,
 )
-from lobster_nb.exporter.drift import check_current
+from lobster_nb.exporter.header import check_current
 from lobster_nb.language.outline import Outline
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.openclaw.handover import Handover, handover_of
-from lobster_nb.phrases import counted
+from lobster_nb.phrases import counted, difference, with_line_ends_of
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import scenarios_path

@@ -37,8 +37,8 @@ from lobster_nb.scenarios.format import (
     scenarios_path,
 )
 from lobster_nb.scenarios.replay import Case, cases_in
+from lobster_nb.tools.calls import calls_named_by
 from lobster_nb.tools.mocked.mocks import chosen_mocks
-from lobster_nb.tools.named_calls import calls_named_by
 from lobster_nb.tools.responder import Key, guards_on
 
 _UNTESTED_EXPORT = "it was exported with `--untested`"

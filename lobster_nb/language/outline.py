@@ -15,7 +15,7 @@ from lobster_nb.language import js, vocabulary
 from lobster_nb.language.pipeline import Stage, Word, parse_pipeline, quote
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node
 from lobster_nb.language.yaml.splice import Edit
 
 

@@ -14,8 +14,7 @@ from lobster_nb.language.short_forms import Rewrite, ShortForm, portable_pipelin
 from lobster_nb.language.source import Source, SourceError
 from lobster_nb.language.workflow import Workflow, read_workflow, step_places
 from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.document import find_damage
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node, find_damage
 
 # The stages that pause a pipeline, and what each one waits for.
 GATE_STAGES: dict[str, Literal["approval", "input"]] = {"approve": "approval", "ask": "input"}

@@ -18,8 +18,7 @@ from lobster_nb.language.references import ARG, REFERENCE, arg_variable, whole_r
 from lobster_nb.language.shell.script import Script, Variable, read_script
 from lobster_nb.language.source import SourceError
 from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.document import read_document
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node, read_document
 from lobster_nb.language.yaml.splice import Edit
 
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lobster_nb import defaults, files
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Request
+from lobster_nb.engine.ports import Cancel, Request
 from lobster_nb.engine.stages.gateway import (
     TOKEN_VARIABLES,
     URL_VARIABLES,
@@ -36,8 +35,7 @@ from lobster_nb.openclaw.config import (
     why_refused_over_http,
 )
 from lobster_nb.openclaw.handover import input_gate_warnings
-from lobster_nb.openclaw.needs import Needs, needs_of
-from lobster_nb.openclaw.time_needed import longest_waits
+from lobster_nb.openclaw.needs import Needs, longest_waits, needs_of
 from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_for, level_sentence

@@ -15,8 +15,7 @@ from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
-from lobster_nb.openclaw.needs import needs_of
-from lobster_nb.openclaw.time_needed import ItemCounts, longest_waits
+from lobster_nb.openclaw.needs import ItemCounts, longest_waits, needs_of
 from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.execution import Execution
 from lobster_nb.versions import NEWEST, version_key

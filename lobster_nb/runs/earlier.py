@@ -23,24 +23,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lobster_nb import files
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Entry, Reply
+from lobster_nb.engine.ports import Cancel, Entry, Reply
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.runs.children import tree_of
-from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.execution import Execution, NotStarted, Question, Reused, ReusedStep, Snapshot
 from lobster_nb.runs.inputs import Inputs, changed_inputs
 from lobster_nb.runs.options import RunOptions, step_named
 from lobster_nb.runs.recorded_runs import changes_since, stored_inputs
 from lobster_nb.runs.run import Driver, Run
-from lobster_nb.runs.snapshot import Question, Reused, ReusedStep, Snapshot
-from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange
+from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, calls_named_by
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import Mock, chosen_mocks
-from lobster_nb.tools.named_calls import calls_named_by
 from lobster_nb.tools.recorded.call_format import StoredCall, read_entries, store_call
 from lobster_nb.tools.recorded.recording import digest_of_input, read_recording
 from lobster_nb.tools.recorded.replay import Replay

@@ -6,8 +6,9 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from lobster_nb.checks.data.watch import DataWatch
 from lobster_nb.checks.finding import Finding, finding_at
@@ -16,7 +17,7 @@ from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.engine.pipeline import run_inline
-from lobster_nb.engine.ports import Caller
+from lobster_nb.engine.ports import Caller, Entry
 from lobster_nb.engine.workflow import WorkflowRunner
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
@@ -25,7 +26,7 @@ from lobster_nb.language.references import Result
 from lobster_nb.language.source import Source
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.phrases import INTERRUPTED, first_few
-from lobster_nb.runs.children import Children, short_form_warning, tree_of
+from lobster_nb.runs.children import ChildKey, Children, short_form_warning, tree_of
 from lobster_nb.runs.inputs import (
     FOLDER_NAMED,
     Inputs,
@@ -36,11 +37,83 @@ from lobster_nb.runs.inputs import (
     scripts_named_in,
 )
 from lobster_nb.runs.options import RunOptions, end_of
-from lobster_nb.runs.snapshot import Snapshot
+from lobster_nb.tools.calls import Exchange
 from lobster_nb.tools.history import Decision, History, SecretWatch, StepRecord
 from lobster_nb.tools.responder import OpenTools
 from lobster_nb.tools.secrets import Redactor
-from lobster_nb.tools.secrets.sources import variables_behind
+from lobster_nb.tools.secrets.detection import variables_behind
+
+# What an execution starts from, when it does not start from nothing.
+
+
+class Question(NamedTuple):
+    """An input gate of the earlier run."""
+
+    pause: Pause
+    response: js.Value  # UNDEFINED if it got none
+    calls_before: int  # how many calls its own step had made by then
+
+    def was_answered_with(self, response: js.Value) -> bool:
+        """The order of keys does not count, and true is not 1."""
+        if self.response is js.UNDEFINED:
+            return False
+        return js.stringify_sorted(self.response) == js.stringify_sorted(response)
+
+
+@dataclass(frozen=True)
+class ReusedStep:
+    """One top step or inline stage of the earlier run."""
+
+    results: Mapping[str, Result]  # its own and its branches', or none if it must be finished anew
+    calls: Sequence[Exchange]
+    questions: Sequence[Question]
+
+
+@dataclass(frozen=True)
+class Reused:
+    """The steps that need not run again, in order.
+
+    Each was built from the responses before it, and whether those stay the same is known only as
+    the gates are answered again. So a run gives up the rest at the first response that differs.
+    """
+
+    steps: Mapping[str, ReusedStep] = field(default_factory=dict)
+    args: Mapping[str, js.Value] = field(default_factory=dict)  # those that the steps ran with
+
+    @property
+    def results(self) -> dict[str, Result]:
+        return {id: each for step in self.steps.values() for id, each in step.results.items()}
+
+    @property
+    def pauses(self) -> list[Pause]:
+        return [each.pause for step in self.steps.values() for each in step.questions]
+
+    def question_at(self, name: str, pause: Pause) -> Question | None:
+        """The earlier form of this pause of the step `name`."""
+        questions = self.steps[name].questions if name in self.steps else ()
+        return next((each for each in questions if each.pause.stage == pause.stage), None)
+
+    def before(self, name: str) -> Reused:
+        """Without this step and those after it."""
+        names = list(self.steps)
+        return replace(self, steps={each: self.steps[each] for each in names[: names.index(name)]})
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that an execution is handed besides its program, options and tools."""
+
+    # From a stored gate: where the run waits, and the sub-workflows that were approved with it.
+    pause: Pause | None = None
+    pinned: Mapping[ChildKey, Source] = field(default_factory=dict)
+    # From `--from`: the results that need not be made again, and the calls that made them.
+    reused: Reused = field(default_factory=Reused)
+    state_found: Mapping[Entry, str | None] = field(default_factory=dict)
+    is_partial: bool = False  # some earlier calls are unknown
+    warnings: Sequence[str] = ()  # about what is reused, or is not
+    secrets: Mapping[str, str] = field(default_factory=dict)  # names by value, from `known_in`
+    inputs: Inputs = field(default_factory=dict)  # what its steps depend on, for later runs
+
 
 _MOST_NAMED = 10
 

@@ -19,13 +19,12 @@ from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.children import tree_of
-from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.execution import Execution, NotStarted, Snapshot
 from lobster_nb.runs.inputs import inputs_of
 from lobster_nb.runs.options import Limits, RunOptions, approval, check_answers, with_checked_stop
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.store import ALREADY_ANSWERED, GateStore
 from lobster_nb.runs.run import WAITING_RUNS, Driver, Run
-from lobster_nb.runs.snapshot import Snapshot
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.responder import OpenTools
 from lobster_nb.tools.values import to_value
@@ -101,7 +100,7 @@ def _ready_run(program: Program, given: RunOptions) -> Run:
 def _tools_for(program: Program, options: RunOptions, pins: Pins | None = None) -> OpenTools:
     if options.real and options.mocks is None:
         return partial(RealTools, root=options.root)
-    from lobster_nb.runs.missing_mocks import MissingMocks
+    from lobster_nb.runs.needed_mocks import MissingMocks
     from lobster_nb.tools.box.box import Box
     from lobster_nb.tools.mocked.mock_responder import MockResponder, Setting
     from lobster_nb.tools.mocked.mocks import chosen_mocks

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from lobster_nb import defaults, files
-from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import APPROVER_VARIABLE, Answer, Pause
+from lobster_nb.engine.ports import Cancel
 from lobster_nb.errors import FatalError, RequestError
 from lobster_nb.language import js, schema
 from lobster_nb.language.program import GATE_STAGES, Program

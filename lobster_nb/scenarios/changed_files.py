@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from pathlib import Path
 
-from lobster_nb.diffs import difference
 from lobster_nb.language import js
+from lobster_nb.phrases import difference
 from lobster_nb.scenarios.format import Expected
 from lobster_nb.tools.calls import FileChange
 from lobster_nb.tools.recorded.stored_yaml import Block

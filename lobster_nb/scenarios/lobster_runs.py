@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
+from lobster_nb.engine.ports import Caller, Cancel, Command, Entry, Reply, Request, Response
 from lobster_nb.engine.stages.mail import PROMPT as TRIAGE_PROMPT
 from lobster_nb.language.shell.programs import system_name
 from lobster_nb.language.shell.script import BUILTINS

@@ -17,14 +17,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.gates import APPROVER_VARIABLE
-from lobster_nb.engine.ports import Caller, Command, Reply, Request, Tools
+from lobster_nb.engine.ports import Caller, Cancel, Command, Reply, Request, Tools
 from lobster_nb.errors import BoxError, FatalError, LobsterError, UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.document import read_document
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node, read_document
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.changed_files import by_portable_name
 from lobster_nb.scenarios.format import Scenario

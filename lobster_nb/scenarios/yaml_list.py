@@ -14,8 +14,7 @@ from dataclasses import dataclass
 
 from lobster_nb.language import js
 from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.document import read_document
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node, read_document
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.tools.recorded.stored_yaml import MAX_STORED_DEPTH, Block, dump
 

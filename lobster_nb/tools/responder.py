@@ -6,8 +6,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Reply, Tools
+from lobster_nb.engine.ports import Cancel, Reply, Tools
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, CallLog, Exchange, Origin
 

@@ -10,9 +10,8 @@ from lobster_nb import LobsterError, explore, export, mock, run
 from lobster_nb.exporter.check import CheckOptions
 from lobster_nb.exporter.export import write_export
 from lobster_nb.language.source import Source
-from lobster_nb.scenarios.cases import Drafting
+from lobster_nb.scenarios.cases import Drafting, drafts_of
 from lobster_nb.scenarios.format import expanded_file
-from lobster_nb.scenarios.writing import drafts_of
 
 
 def exported(text):

@@ -1,5 +1,5 @@
 from lobster_nb import explore, mock, run
-from lobster_nb.scenarios.writing import drafts_of
+from lobster_nb.scenarios.cases import drafts_of
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY
 
 

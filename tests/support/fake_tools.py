@@ -3,11 +3,10 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.pipeline import run_inline
-from lobster_nb.engine.ports import Caller, Reply, Response
+from lobster_nb.engine.ports import Caller, Cancel, Reply, Response
 from lobster_nb.engine.workflow import WorkflowRunner
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source

@@ -23,7 +23,7 @@ from lobster_nb.language.outline import StepOutline, shell_texts, stages_of
 from lobster_nb.language.shell.programs import only_prints
 from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.language.source import Source
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node
 from lobster_nb.versions import NEWEST, STABLE, version_key
 
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.

@@ -17,7 +17,7 @@ from lobster_nb.language.shell.scan import ShellWord
 from lobster_nb.language.shell.script import read_script
 from lobster_nb.language.vocabulary import ASK_AN_AGENT
 from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.phrases import closest
 from lobster_nb.tools.secrets import Names, places_in

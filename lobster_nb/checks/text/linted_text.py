@@ -17,8 +17,7 @@ from lobster_nb.language.shell.script import Script, read_script
 from lobster_nb.language.short_forms import ShortForm, find_short_forms, without_comments
 from lobster_nb.language.source import Source, SourceError
 from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.document import find_damage, read_document
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node, find_damage, read_document
 from lobster_nb.language.yaml.splice import Edit
 from lobster_nb.versions import STABLE
 

@@ -13,7 +13,7 @@ from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES, how_to_open, is_denied_over_http
 from lobster_nb.language import js
 from lobster_nb.language.vocabulary import tool_as_program
-from lobster_nb.tools.named_calls import invoked_by
+from lobster_nb.tools.calls import invoked_by
 from lobster_nb.versions import STABLE, differences_met
 
 

@@ -15,7 +15,7 @@ from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.checks.text.pasting import how_to_write
 from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.references import ARG, FIELDS, REFERENCE, whole_reference
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node
 from lobster_nb.phrases import did_you_mean
 
 # Three near misses: `$a.json[0]`, `${a.json}`, and `a.json` or `$a` with its other half left out.

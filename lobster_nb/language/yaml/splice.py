@@ -12,8 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lobster_nb.language import js, vocabulary
-from lobster_nb.language.yaml.document import resolve_plain
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node, resolve_plain
 
 _LONG_PIPELINE = 60
 # Text that YAML would read as structure or a comment, or would trim, if it stood bare.

@@ -15,7 +15,7 @@ import ipywidgets
 from lobster_nb.engine.gates import Answer, Pause, needs_approver
 from lobster_nb.errors import LobsterError
 from lobster_nb.notebook.card import render
-from lobster_nb.notebook.card.forms import Form, labelled
+from lobster_nb.notebook.card.form import Form, labelled
 from lobster_nb.notebook.card.model import Stakes
 from lobster_nb.runs.options import approver
 

@@ -11,7 +11,7 @@ from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
-from lobster_nb.notebook.card.plans import Plans
+from lobster_nb.notebook.card.gate import Plans
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import Exchange, FileChange, describe

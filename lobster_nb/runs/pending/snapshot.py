@@ -14,9 +14,8 @@ from lobster_nb.errors import Place
 from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
-from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.execution import Execution, Question, Reused, ReusedStep, Snapshot
 from lobster_nb.runs.options import Limits, RunOptions
-from lobster_nb.runs.snapshot import Question, Reused, ReusedStep, Snapshot
 from lobster_nb.tools.real.tools import RealTools
 
 VERSION = 2

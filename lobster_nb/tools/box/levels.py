@@ -16,8 +16,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller
+from lobster_nb.engine.ports import Caller, Cancel
 from lobster_nb.errors import BoxError, LobsterError, RequestError
 from lobster_nb.tools.box.mounts import Mounts, writable_folders
 from lobster_nb.tools.box.walls import (

@@ -19,8 +19,7 @@ from urllib.parse import urlsplit
 
 import h11
 
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller
+from lobster_nb.engine.ports import Caller, Cancel
 from lobster_nb.errors import FatalError, UnmockedError
 from lobster_nb.tools import replies
 from lobster_nb.tools.box.steps import RunningStep, RunningSteps

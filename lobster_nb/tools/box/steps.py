@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller, Command, Reply
+from lobster_nb.engine.ports import Caller, Cancel, Command, Reply
 from lobster_nb.errors import FatalError
 from lobster_nb.tools.calls import Call, CallLog
 from lobster_nb.tools.clock import Clock

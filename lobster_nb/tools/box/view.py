@@ -13,8 +13,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller
+from lobster_nb.engine.ports import Caller, Cancel
 from lobster_nb.errors import BoxError, LobsterError
 from lobster_nb.language.shell.programs import inline_script_index
 from lobster_nb.tools.box.changes import IGNORED_NAMES, Touched, stamp_of
@@ -23,7 +22,7 @@ from lobster_nb.tools.box.mounts import Mounts, writable_folders
 from lobster_nb.tools.box.walls import Walls, bubblewrap_walls
 from lobster_nb.tools.real.processes import PREFIX, SHELL, LocalSession, Processes
 from lobster_nb.tools.real.tools import login_shell
-from lobster_nb.tools.secrets.sources import PROFILES
+from lobster_nb.tools.secrets.detection import PROFILES
 
 _LOGIN_MS = 10_000
 _LOGIN_PATHS: dict[tuple[object, ...], str] = {}

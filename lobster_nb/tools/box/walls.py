@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
+from lobster_nb.engine.ports import POLL_SECONDS, Cancel
 from lobster_nb.errors import BoxError
 from lobster_nb.tools.box import agent
 from lobster_nb.tools.real import watchdog

@@ -14,12 +14,11 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
-from lobster_nb.diffs import shared_length
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Reply
+from lobster_nb.engine.ports import Cancel, Reply
 from lobster_nb.errors import FatalError, LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.vocabulary import tool_as_program
+from lobster_nb.phrases import shared_length
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import ADAPTER_ACTION, LLM_TOOL, Call, Exchange, Origin, describe
 from lobster_nb.tools.mocked.mocks import Mock, Mocks, mock_of, spell_key

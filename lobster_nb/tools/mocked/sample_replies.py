@@ -18,8 +18,7 @@ from lobster_nb.language.program import Program
 from lobster_nb.language.references import REFERENCE, whole_reference
 from lobster_nb.language.schema import sample_of
 from lobster_nb.language.shell.script import read_script
-from lobster_nb.language.yaml.document import read_document
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.yaml.document import Node, read_document
 from lobster_nb.tools.calls import LLM_TOOL, Call
 
 # The path of something that is read, and a value for it. None says nothing of its kind.

@@ -21,8 +21,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Command, Reply
+from lobster_nb.engine.ports import Cancel, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language.shell import programs

@@ -13,13 +13,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from lobster_nb.engine.cancel import Cancel
 from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.pipeline import run_stage
 from lobster_nb.engine.ports import (
     MAX_OUTPUT_BYTES,
     Caller,
+    Cancel,
     Command,
     Entry,
     Reply,

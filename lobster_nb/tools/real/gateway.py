@@ -8,8 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Request, Response
+from lobster_nb.engine.ports import Cancel, Request, Response
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.tools.real.processes import wait_for

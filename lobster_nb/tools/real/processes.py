@@ -24,8 +24,7 @@ from pathlib import Path
 from typing import IO, Protocol, TypeVar
 
 from lobster_nb import files
-from lobster_nb.engine.cancel import POLL_SECONDS, Cancel
-from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Caller, Reply
+from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, POLL_SECONDS, Caller, Cancel, Reply
 from lobster_nb.errors import FatalError, LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.vocabulary import tool_as_program

@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Caller, Command, Entry, Reply, Request, Response
+from lobster_nb.engine.ports import Caller, Cancel, Command, Entry, Reply, Request, Response
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.short_forms import AS_ONE_ITEM
 from lobster_nb.tools import replies

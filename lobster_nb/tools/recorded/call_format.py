@@ -10,8 +10,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from lobster_nb.engine.cancel import Cancel
-from lobster_nb.engine.ports import Entry, Reply
+from lobster_nb.engine.ports import Cancel, Entry, Reply
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command

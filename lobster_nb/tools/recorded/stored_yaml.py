@@ -21,10 +21,9 @@ from yaml.resolver import Resolver
 from lobster_nb import files
 from lobster_nb.errors import LobsterError, located
 from lobster_nb.language import js
-from lobster_nb.language.invalid import describe_invalid
 from lobster_nb.language.source import Source, SourceError
-from lobster_nb.language.yaml.document import read_document, resolve_plain
-from lobster_nb.language.yaml.nodes import Node
+from lobster_nb.language.workflow import describe_invalid
+from lobster_nb.language.yaml.document import Node, read_document, resolve_plain
 
 __all__ = ["MAX_STORED_DEPTH", "Block", "Stored", "dump", "read_stored"]
 

@@ -10,8 +10,8 @@ import os
 import re
 from functools import lru_cache
 
-from lobster_nb.diffs import shared_length
 from lobster_nb.language import js
+from lobster_nb.phrases import shared_length
 from lobster_nb.tools.secrets import PLACEHOLDER, is_weak
 
 ANY = "__ANY__"

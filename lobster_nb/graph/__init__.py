@@ -1,1 +1,0 @@
-"""A workflow's steps, data flow and gates as a graph."""
