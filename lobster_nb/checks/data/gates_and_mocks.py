@@ -18,8 +18,6 @@ from lobster_nb.language.outline import Outline, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.tools.calls import LLM_TOOL, Call
-from lobster_nb.tools.mocked.mock_responder import as_python
-from lobster_nb.tools.mocked.sample_replies import paths_read
 from lobster_nb.tools.replies import is_wrapped
 
 # In characters of the envelope. An agent with a small context gets 16,000, and by default that holds
@@ -140,6 +138,8 @@ def unwrapped_mock(_: object, site: WrittenStep) -> Iterator[Finding]:
     advice = None if value is js.UNDEFINED or is_wrapped(value) else _reading(call, value, site)
     if advice is None:
         return
+    from lobster_nb.tools.mocked.mock_responder import as_python  # a real run does without mocks
+
     site.noted.add(("unwrapped-mock", site.path))
     # Secrets go before the value is respelled, which could disguise one.
     shown = js.parse_or_undefined(site.hide(js.stringify(value)))
@@ -154,6 +154,8 @@ def unwrapped_mock(_: object, site: WrittenStep) -> Iterator[Finding]:
 
 def _reading(call: Call, value: js.Value, site: WrittenStep) -> str | None:
     """How the advice ends: what to change where a field is read. None if none is."""
+    from lobster_nb.tools.mocked.sample_replies import paths_read
+
     if not site.program.workflow:
         return _reading_by_stage(_after_call(site.program.stages, call))
     outline = Outline(read_document(site.program.text, is_json=site.program.source.is_json))
