@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from lobster_nb import files, phrases
 from lobster_nb.checks.finding import Finding, finding_at, texts_of
 from lobster_nb.defaults import MAX_PATHS
-from lobster_nb.errors import LobsterError, RequestError
+from lobster_nb.errors import LobsterError, RequestError, UnmockedError
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.rerun import mocks_of
 from lobster_nb.explorer.search import Search, lint_of, sub_workflows_of
@@ -205,6 +205,13 @@ class Check:
             args = {**own[0].scenario.args, **execution.options.args}
             own[0] = own[0]._replace(scenario=own[0].scenario.model_copy(update={"args": args}))
             execution = execution_of_case(own, OPENCLAW_LIMITS, mocks, mocks_win=True)
+        is_only_for_new_calls = keeps_data and cases and not (own or options.case)
+        if is_only_for_new_calls and isinstance(execution.error, UnmockedError):
+            self._notes.append("The mocks are too few for a default case, so none was added.")
+            for stored_case in cases.values():
+                self._refresh_case(stored_case, mocks, [])
+            self._finish(source, root)
+            return
         if execution.error and not options.expects_error:
             self.fail(hide(f"The run failed: {execution.error}"))
             if options.updates:  # it is not worth exploring

@@ -253,3 +253,14 @@ def answering(body):
 def test_the_sample_of_version_4_replays(either_level):
     shutil.copytree(REPOSITORY / "tests/data/formats/scenarios-v4", "workflows", dirs_exist_ok=True)
     assert passes().endswith("6 passed, 0 failed\n")
+
+
+def test_a_mock_for_a_new_call_is_enough_where_every_case_has_a_name(project):
+    mocks = Mocks()
+    mocks.command("inbox list", json=["kept"])
+    path = export(run(steps("inbox list"), mocks=mocks), "workflows/w.lobster", case="night")
+    path.write_text(steps("inbox list", "notify ops"))
+    assert 'mock.command("notify ops"' in cli("test", "workflows", "--update").stdout
+    new = project.write("mocks.py", "from lobster_nb import mock\nmock.command('notify ops')")
+    assert "too few for a default case" in passes("--update", "--mocks", new)
+    assert "kept" in path.with_suffix(".scenarios.yaml").read_text()
