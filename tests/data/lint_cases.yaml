@@ -1597,7 +1597,7 @@ gate-fails-open:
       - {id: g, approval: true, when: $a.json}
       - {id: b, run: y}  # here
     says: |
-      3:11 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `stdin: $a.json`.
+      3:11 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `stdin: $a.json`, or for plain text `stdin: $a.stdout` and `pipeline: head`.
       4:3 warning [gate-fails-open] If `g` is skipped, nobody is asked and this step still runs. Give it `when: $g.approved`.
   - text: |
       steps:
@@ -1630,7 +1630,7 @@ gate-shows-nothing:
         - {id: list, run: inbox list --json}
         - {id: review, approval: required}  # here
     says: |
-      3:18 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `stdin: $list.json`.
+      3:18 hint [gate-shows-nothing] On OpenClaw the approver sees only the prompt. Add `stdin: $list.json`, or for plain text `stdin: $list.stdout` and `pipeline: head`.
   - text: |
       steps:
       - {id: a, approval: true}  # here
@@ -1646,13 +1646,13 @@ gate-needs-a-name:
             prompt: Release it?
             required_approver: lead  # here
     says: |
-      6:7 warning [gate-needs-a-name] OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be passed through it. Remove `required_approver`, or resume with Lobster's own command and a name in LOBSTER_APPROVAL_APPROVED_BY.
+      6:7 warning [gate-needs-a-name] OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be passed through it. Remove `required_approver`, or resume with Lobster's own command and a name in LOBSTER_APPROVAL_APPROVED_BY, and add `# lobster-nb: ignore gate-needs-a-name` here.
   - text: |
       steps:
       - {id: a, approval: {items: [1], requireDifferentApprover: true}}  # here
       - {id: b, approval: {items: [1], require_different_approver: false, initiated_by: ops}}
     says: |
-      2:34 warning [gate-needs-a-name] OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be passed through it. Remove `requireDifferentApprover`, or resume with Lobster's own command and a name in LOBSTER_APPROVAL_APPROVED_BY.
+      2:34 warning [gate-needs-a-name] OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be passed through it. Remove `requireDifferentApprover`, or resume with Lobster's own command and a name in LOBSTER_APPROVAL_APPROVED_BY, and add `# lobster-nb: ignore gate-needs-a-name` here.
 
 gate-in-pipeline:
   - text: |

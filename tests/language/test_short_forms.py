@@ -167,5 +167,5 @@ def test_a_mocked_answer_that_breaks_the_schema_names_the_field():
 
 
 def test_a_tool_step_says_what_it_lacks():
-    with pytest.raises(LobsterError, match="needs an `action`"):
+    with pytest.raises(LobsterError, match="rewrite one that has an `action`"):
         run(steps({"tool": "message"}))

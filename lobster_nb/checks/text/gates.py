@@ -155,7 +155,8 @@ def gate_shows_nothing(linted: LintedText) -> Iterator[Finding]:
         if step.is_gate and not (has_data or step.does_work):
             advice = "`items` under `approval`"
             if latest_result:
-                advice = f"`stdin: ${latest_result}.json`"
+                text = f"`stdin: ${latest_result}.stdout` and `pipeline: head`"
+                advice = f"`stdin: ${latest_result}.json`, or for plain text {text}"
             yield finding_at(
                 step.node.keys["approval"].start,
                 f"On OpenClaw the approver sees only the prompt. Add {advice}.",
@@ -177,7 +178,8 @@ def gate_needs_a_name(linted: LintedText) -> Iterator[Finding]:
                     step.node.fields["approval"].keys[key].start,
                     "OpenClaw's `lobster` tool cannot say who approves, so this gate cannot be "
                     f"passed through it. Remove `{key}`, or resume with Lobster's own command "
-                    f"and a name in {APPROVER_VARIABLE}.",
+                    f"and a name in {APPROVER_VARIABLE}, and add `# lobster-nb: ignore "
+                    "gate-needs-a-name` here.",
                     fails_a_test=version_key(linted.lobster_version) <= version_key(STABLE),
                 )
 
