@@ -294,11 +294,8 @@ def _guards_named_in(folders: set[Path], options: RunOptions) -> set[Key]:
     guards, named = chosen_mocks(options.mocks)._guards, set[Key]()
     for path in files.workflow_files(folders):
         with suppress(LobsterError), ExitStack() as open_tools:
-            steps = tree_of(
-                Driver.of(_prepared(path, options, open_tools)).execution.program,
-                Driver.of(_prepared(path, options, open_tools)).execution.options,
-            )
-            for node in steps.nodes.values():
+            execution = Driver.of(_prepared(path, options, open_tools)).execution
+            for node in tree_of(execution.program, execution.options).nodes.values():
                 for call in calls_named_by(node.action):
                     named.update(guards_on(call, guards))
     return named
