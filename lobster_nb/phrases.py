@@ -9,9 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-# Small pieces of the messages that users read, and reports of how far a long job has come.
-
-
 INTERRUPTED = "The run was interrupted, and its processes were ended."
 
 

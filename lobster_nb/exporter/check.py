@@ -208,9 +208,7 @@ class Check:
         is_only_for_new_calls = keeps_data and cases and not (own or options.case)
         if is_only_for_new_calls and isinstance(execution.error, UnmockedError):
             self._notes.append("The mocks are too few for a default case, so none was added.")
-            for stored_case in cases.values():
-                self._refresh_case(stored_case, mocks, [])
-            self._finish(source, root)
+            self._refresh_all(cases, mocks, source, root)
             return
         if execution.error and not options.expects_error:
             self.fail(hide(f"The run failed: {execution.error}"))
@@ -243,11 +241,16 @@ class Check:
         )
         if self.options.case:
             cases = {name: each for name, each in cases.items() if name == self.options.case}
-        for each in cases.values():
-            self._refresh_case(each, None, [])
         if cases:
-            self._finish(source, root)
+            self._refresh_all(cases, None, source, root)
         return bool(cases)
+
+    def _refresh_all(
+        self, cases: dict[str, list[Case]], mocks: MockResponder | None, source: Source, root: Path
+    ) -> None:
+        for each in cases.values():
+            self._refresh_case(each, mocks, [])
+        self._finish(source, root)
 
     def scenario_text(self, now: str | None) -> str:
         """The scenario file with the fresh scenarios in it, and all that was saved meanwhile."""

@@ -23,9 +23,6 @@ from lobster_nb.language.yaml import splice
 from lobster_nb.phrases import difference
 from lobster_nb.runs.run import Run
 
-# The name, the place and the header.
-
-
 # An inline pipeline as a workflow: its gates become steps, since `approve` cannot sit inside one.
 
 

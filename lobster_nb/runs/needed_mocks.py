@@ -377,9 +377,6 @@ def _uses_of_step(found: StepCalls, whole: MockUse, stages: Sequence[Stage]) -> 
         yield use
 
 
-# What a run that met an unmocked call can say about all the mocks that it lacks.
-
-
 # The Python file that sets up every mock that some workflows need.
 
 

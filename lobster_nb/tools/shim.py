@@ -252,14 +252,11 @@ class ShimServer:
 
     def _answer(self, box: Path, serve: Serve, input_kind: str) -> str:
         """The orders to print the reply and exit. A negative exit code stands for a signal."""
-        stdin = ""
-        if (
-            serve.reads_stdin
-            and serve.step_input
-            and (input_kind == "step" or box.with_suffix(".step").exists())
-        ):
+        if not serve.reads_stdin:
+            stdin = ""
+        elif serve.step_input and (input_kind == "step" or box.with_suffix(".step").exists()):
             stdin = serve.step_input.unread()
-        elif serve.reads_stdin:
+        else:
             stdin = box.with_suffix(".in").read_bytes().decode(errors="replace")
         reply = serve.answer(stdin, _read_variables(box.with_suffix(".env")))
         orders = []

@@ -209,8 +209,10 @@ class _Rows:
     def _rounds(self, path: StepPath) -> Excerpt | None:
         """Each round's input beside its answer, which is how people tune a prompt."""
         holder, options = self._records.get(path[:-1]), self._execution.options
+        if not (options.real_steps and holder and holder.progress):
+            return None
         real = [each for each in self._calls[path] if each.origin == "real"]
-        if not (options.real_steps and holder and holder.progress and real):
+        if not real:
             return None
         asked = [
             (each.call.stdin, describe(each.call), js.render(js.field(each.call.args, "prompt")))

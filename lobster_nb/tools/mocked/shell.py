@@ -289,16 +289,11 @@ class Shell:
             return server(replace(call, stdin=stdin, env=env), asking)
 
         # A loop's input must stay for its next round. Only Linux lets a mock see it all the same.
-        puts_back = sys.platform == "linux" and (self._is_sandbox or way in (ON_PATH, BY_MASK))
+        is_from_the_text = way not in (ON_PATH, BY_MASK)
+        puts_back = sys.platform == "linux" and (self._is_sandbox or not is_from_the_text)
         reads = puts_back or way != KEEP_STDIN
-        return Serve(
-            answer,
-            reads,
-            self._stdin,
-            puts_back,
-            _PEEK if puts_back else (),
-            is_from_the_text=way not in (ON_PATH, BY_MASK),
-        )
+        peek_argv = _PEEK if puts_back else ()
+        return Serve(answer, reads, self._stdin, puts_back, peek_argv, is_from_the_text)
 
     def _with_inner_command_diverted(self, argv: list[str], way: str) -> list[str] | None:
         """For a wrapper such as `xargs`, or `sh -c`: its words, with the shim before what it starts."""

@@ -161,7 +161,7 @@ class MockedTools:
             self._note_guarded_builtins(command, placed)
             reply = None
             if not (self._real or self.box.view):  # a view has masks, which only a shell can serve
-                reply = run_plain_pipe(command, placed)
+                reply = run_plain_list(command, placed)
             if reply is None:
                 shell = Shell(self.box, placed, command)
                 reply = shell.run()
@@ -387,7 +387,7 @@ class _Mocked(NamedTuple):
 _Filters = list[list[str]]
 
 
-def run_plain_pipe(command: Command, placed: PlacedStep) -> Reply | None:
+def run_plain_list(command: Command, placed: PlacedStep) -> Reply | None:
     """Run the command if it is made of such pipes. If it is not, do nothing and return None."""
     pipes = [PlainPipe(";", [list(command.argv)], False)]
     if command.script is not None:
@@ -397,16 +397,8 @@ def run_plain_pipe(command: Command, placed: PlacedStep) -> Reply | None:
         parts = _parts_of(pipe.commands, placed)
         if not parts:
             return None
-        if not isinstance(parts[0], _Mocked):
-            # Only a shell knows how much input a filter leaves, and whether `exit` ends it all.
-            first = pipe.commands[0][0]
-            may_take_input = command.stdin and first not in _HARMLESS_BUILTINS
-            if pipe.is_first_quiet or (
-                pipe is not pipes[-1] and (may_take_input or first == "exit")
-            ):
-                return None
-            if len(pipes) > 1 and pipe.commands[0] == ["exit"]:
-                return None
+        if not isinstance(parts[0], _Mocked) and _needs_a_shell(pipe, pipes, command.stdin):
+            return None
         planned.append((pipe, parts))
     whole = Reply()
     for pipe, parts in planned:
@@ -416,6 +408,17 @@ def run_plain_pipe(command: Command, placed: PlacedStep) -> Reply | None:
     for text in (whole.stdout, whole.stderr):
         check_size(len(js.well_formed(text).encode()), command.max_bytes)
     return whole if planned else None
+
+
+def _needs_a_shell(pipe: PlainPipe, pipes: list[PlainPipe], stdin: str) -> bool:
+    """For a pipe that starts with a filter or a builtin: whether its place in the list matters."""
+    first = pipe.commands[0]
+    if pipe.is_first_quiet:
+        return True
+    if pipe is pipes[-1]:
+        return len(pipes) > 1 and first == ["exit"]  # it gives the code of the pipe before
+    # Only a shell knows how much input a filter leaves for the pipes after it.
+    return first[0] == "exit" or bool(stdin and first[0] not in _HARMLESS_BUILTINS)
 
 
 def _run_parts(

@@ -326,7 +326,7 @@ class Found(NamedTuple):
 
 def places_in(text: str, names: Names, known: Container[str] = ()) -> Iterator[Found]:
     """The secrets that stand out by their place. A `known` one needs less to stand out."""
-    yield from _shapes(text)
+    yield from _well_known(text)
     if not _MAY_HOLD_ONE.search(text):
         return
     for name in secret_names_in(text, names):
@@ -334,12 +334,7 @@ def places_in(text: str, names: Names, known: Container[str] = ()) -> Iterator[F
             found = _in_pair(text, match, names) or _in_setting(text, match, names, known)
             if found:
                 yield found
-    yield from _passwords(text) if "://" in text or "-u" in text else ()
-
-
-@once_if_long
-def _shapes(text: str) -> list[Found]:
-    return list(shapes_in(text))
+    yield from _passwords(text)
 
 
 @once_if_long
@@ -347,13 +342,16 @@ def _names_given_a_value(text: str) -> list[str]:
     return list(dict.fromkeys(_NAME.findall(text)))
 
 
-def shapes_in(text: str) -> Iterator[Found]:
+@once_if_long
+def _well_known(text: str) -> list[Found]:
     if len(text) < 1000 and not _ANY_MARK.search(text):  # for most texts, one search is quicker
-        return
+        return []
+    found = []
     for name, marks, shape in _SHAPES:
         for match in shape.finditer(text) if any(map(text.__contains__, marks)) else ():
             if not is_stand_in(match[1]) and (name != "BASIC" or _is_user_and_password(match[1])):
-                yield Found(*match.span(1), name, match[1])
+                found.append(Found(*match.span(1), name, match[1]))
+    return found
 
 
 def _is_user_and_password(text: str) -> bool:
@@ -451,6 +449,8 @@ def _is_random(value: str) -> bool:
 
 def _passwords(text: str) -> Iterator[Found]:
     """Those that follow a user's name, in a URL or after `-u`."""
+    if "://" not in text and "-u" not in text:  # far quicker than the patterns
+        return
     for match in _URL_PASSWORD.finditer(text):
         if not is_stand_in(match[1]) and not _EXPANDED.search(match[1]):
             yield Found(*match.span(1), "PASSWORD", unquote(match[1]))
