@@ -17,7 +17,7 @@ from benchmark_work import process, seconds, workflow
 from support.lobster_server import Reference
 
 from lobster_nb import explore, lint, run
-from lobster_nb.tools.box.levels import ability_for
+from lobster_nb.tools.box.levels import ability_here
 
 STAND_IN = "echo '[{{\"id\":1}}]'"
 
@@ -51,7 +51,7 @@ def beside_lobster(lobster):
         steps("10 mocked steps", 10, work.MOCKED, STAND_IN, 0.1, mocks=mocks)
         steps("20 mocked pipes of two", 20, work.MOCKED_PIPE, f"{STAND_IN} | cat", 1.0, mocks=mocks)
         steps("20 mocked scripts", 20, work.SCRIPT, work.SCRIPT, 1.0, mocks=mocks)
-        steps("20 sandboxed steps", 20, work.WRITING, work.WRITING, 1.25, mocks=sandbox)
+        steps("20 sandboxed steps", 20, work.WRITING, work.WRITING, 1.0, mocks=sandbox)
         sandbox.command("tool", json=[{"id": 1}])
         for level in ("confined", "copied"):
             with patch.dict(os.environ, LOBSTER_NB_SANDBOX=level):
@@ -130,7 +130,7 @@ if __name__ == "__main__":
         # An empty home, so that no personal login profile is timed.
         os.environ |= {"HOME": folder, "LOBSTER_STATE_DIR": f"{folder}/state"}
         work.install_stand_in(Path(folder))
-        ability = ability_for(Path(folder))
+        ability = ability_here()
         if ability.level != "confined":
             sys.exit(f"A confined sandbox is needed, but {ability.why_not_better}.")
         print(f"{'':34} {'ours':>9} {'baseline':>9}")

@@ -107,10 +107,10 @@ def project(tmp_path, monkeypatch, request, path_without_lobster):
 @pytest.fixture
 def confined(project):
     """A project on a machine that can confine a run."""
-    from lobster_nb.tools.box.levels import ability_for
+    from lobster_nb.tools.box.levels import ability_here
 
     require("bwrap")
-    ability = ability_for(project.root)
+    ability = ability_here()
     if ability.level != "confined":
         pytest.skip(f"needs confinement: {ability.why_not_better}")
     return project

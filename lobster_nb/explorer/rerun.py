@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from lobster_nb.checks.paths import TriedPath
 from lobster_nb.engine.gates import Answer, Pause
@@ -15,9 +15,9 @@ from lobster_nb.language import js
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.step_tree import ResultField, StepPath
 from lobster_nb.runs.execution import Execution
-from lobster_nb.tools.box.box import Box
+from lobster_nb.runs.mocked import mocked_tools
 from lobster_nb.tools.calls import Exchange, label_of
-from lobster_nb.tools.clock import Clock
+from lobster_nb.tools.machine import Machine
 from lobster_nb.tools.mocked.mock_responder import MockRaised, MockResponder
 from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.mocked.tools import MockedTools
@@ -184,20 +184,19 @@ def mocks_of(execution: Execution) -> MockResponder:
     return responder.refreshed()
 
 
-def rerun_of(original: Execution, responder: FaultInjector, inner: Responder) -> Execution:
+def rerun_of(
+    original: Execution, responder: FaultInjector, inner: Responder, machine: Machine
+) -> Execution:
     """The same program with the same args, starting from the state that the original found."""
-    tools, found, clock = original.tools, original.history.state_found, None
+    tools, found, code = original.tools, original.history.state_found, None
     if isinstance(tools, MockedTools):
-        found, clock = tools.first_state | found, Clock(tools.clock.start)
-    open_tools = partial(
-        MockedTools,
-        responder=responder,
-        state={entry: text for entry, text in found.items() if text is not None},
-        box=Box(original.options.root, original.program, responder),
-        clock=clock,
-    )
+        found, code = tools.first_state | found, tools.box.code
+    state = {entry: text for entry, text in found.items() if text is not None}
     env = inner.secrets if isinstance(inner, Replay) else original.options.env
-    options = replace(original.options, real=False, real_steps=(), env=env, write=None, last=None)
+    options = replace(
+        original.options, real=False, real_steps=(), env=env, write=None, last=None, machine=machine
+    )
+    open_tools = mocked_tools(original.program, options, responder, state, code=code)
     redactor = original.redactor()
     return Execution(
         original.program, options, open_tools, shared_redactor=redactor, amend=responder.amend

@@ -26,7 +26,9 @@ from lobster_nb.language.source import Source
 from lobster_nb.phrases import counted
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution, NotStarted
+from lobster_nb.runs.mocked import machine_for
 from lobster_nb.runs.run import Driver, Run
+from lobster_nb.tools.box.clone import files_held_still
 from lobster_nb.tools.history import History
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.versions import STABLE, version_key
@@ -101,6 +103,7 @@ class Search:
         level, redactor = original.tools.sandbox_level, original.redactor()
         self._report = Report(original.title, max_paths, redactor, sandbox_level=level)
         steps, mocks = tree_of(original.program, original.options), mocks_of(original)
+        self.machine = machine_for(original.options.root, mocks, original.options.machine)
         named_gates = [guard for guard in mocks.guards.values() if isinstance(guard, str)]
         self._variations = Variations(original, steps, named_gates)
         has_mocks = (
@@ -120,7 +123,8 @@ class Search:
         report, explored = self._report, self.explored
         for message in self._original.outdated_results():
             self._note("outdated-result", "error", message)
-        self._search()
+        with files_held_still():
+            self._search()
         for rule in RULES["paths"].values():
             for finding in rule.findings(explored):
                 report._add(finding)
@@ -186,7 +190,7 @@ class Search:
     def _rerun(self, plan: Plan) -> Rerun:
         inner = self._new_responder()
         injector = FaultInjector(inner, plan.deviations)
-        execution = rerun_of(self._original, injector, inner)
+        execution = rerun_of(self._original, injector, inner, self.machine)
         with closing(execution.tools):  # judging needs only its history
             execution.start()
             while execution.pause:

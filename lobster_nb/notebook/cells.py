@@ -37,6 +37,7 @@ from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import Limits, RunOptions
 from lobster_nb.runs.run import Driver, Run
+from lobster_nb.tools.box import pool
 from lobster_nb.tools.mocked.mocks import mock
 
 if TYPE_CHECKING:
@@ -201,6 +202,7 @@ def start_run(workspace: Workspace, run: Run, warnings: Sequence[str] = ()) -> N
         workspace.keep_for_reuse(name, run)
     findings = lint_source(state.source, as_cell=True)
     workspace.new_card(run, findings).watch(lambda: Driver.of(run).start())
+    pool.prepare_next()
     Driver.of(run).raise_if_failed()
 
 

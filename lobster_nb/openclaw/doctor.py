@@ -38,9 +38,10 @@ from lobster_nb.openclaw.handover import input_gate_warnings
 from lobster_nb.openclaw.needs import Needs, longest_waits, needs_of
 from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.options import RunOptions
-from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_for, level_sentence
-from lobster_nb.tools.box.view import View, login_path
+from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_here, level_sentence
+from lobster_nb.tools.box.login import login_path
 from lobster_nb.tools.real import gateway
+from lobster_nb.tools.real.processes import Processes
 from lobster_nb.versions import OLDEST, STABLE, find_lobster, version_key
 
 _GATEWAY_WAIT_MS = 5000
@@ -83,7 +84,7 @@ def _or_problem(checks: Iterator[Check]) -> Iterator[Check]:
 
 def _sandbox() -> Iterator[Check]:
     """The level that `mock.sandbox()` gets here. A copy is as safe as a layer, so is no problem."""
-    ability = ability_for(files.working_folder())
+    ability = ability_here()
     reason = ability.why_not_better.rstrip(".")
     if ability.level == "none":
         yield Check("problem", f"{level_sentence('none')} The cause: {reason}. {WAYS_TO_WALLS}")
@@ -200,7 +201,7 @@ def _programs(needs: Needs) -> Iterator[Check]:
     for program, step in needs.programs.items():
         path, where = os.environ.get("PATH", os.defpath), "PATH"
         if program.path == "login":
-            path, where = login_path(os.environ, View()), "the login shell's PATH"
+            path, where = login_path(os.environ, Processes()), "the login shell's PATH"
         if shutil.which(program.name, path=path):
             yield Check("ok", f"`{program.name}` is on {where}.")
             continue

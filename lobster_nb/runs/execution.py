@@ -187,7 +187,15 @@ class Execution:
     @property
     def warnings(self) -> Sequence[str]:
         """For the card and the terminal. A run goes on past a finding that fails its test."""
-        return [self.redactor().text(each.text) for each in self.findings if not each.is_waived]
+        texts = [each.text for each in self.findings if not each.is_waived]
+        return [self.redactor().text(text) for text in (*texts, *self.hints)]
+
+    @property
+    def hints(self) -> list[str]:
+        """Those that the run's error does not show already."""
+        said = self.error.message if self.error else ""
+        hints = list(self.history.hints.items())
+        return [f"step `{path[-1]}`: {text}" for text, path in hints if text not in said]
 
     @property
     def sub_workflows(self) -> Mapping[Path, Source]:
@@ -248,7 +256,11 @@ class Execution:
         """A test serves real and pinned results again, so their scripts must be as they were."""
         exchanges = self.history.exchanges
         steps = {"/".join(each.path) for each in exchanges if each.origin in ("real", "pinned")}
-        now = inputs_of(self.program, self.options) if steps and self.inputs else {}
+        now = (
+            inputs_of(self.program, replace(self.options, machine=None))
+            if steps and self.inputs
+            else {}
+        )
         for step in sorted(steps):
             for name in changed_inputs(inputs_at(self.inputs, step), inputs_at(now, step))[:1]:
                 yield (
@@ -282,7 +294,10 @@ class Execution:
         """End the run with this error, and end every process that it started."""
         if self.pause:
             self._record_of(self.pause).status = "error"
-        error.message = self.redactor().text(error.message)  # it is saved with the notebook
+        failed = [path for path, step in self.history.steps.items() if step.error is error]
+        hints = self.history.hints_at(max(failed, key=len)) if failed else []
+        # It is saved with the notebook.
+        error.message = self.redactor().text("\n".join([error.message, *hints]))
         error.args = (error.message,)
         self.status, self.error, self.pause = "error", error, None
         for step in self.history.steps.values():

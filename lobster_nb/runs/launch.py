@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -63,7 +64,7 @@ def _ready_run(program: Program, given: RunOptions) -> Run:
         from lobster_nb.runs.earlier import from_lobsters_pause
 
         options, lobsters_pins = from_lobsters_pause(options.pin, program, options)
-    inputs = inputs_of(program, options)
+    inputs = inputs_of(program, options)  # with the real variables, as a real run had them
     warnings: list[str] = []
     recorder, after_stop = None, None
     if options.replay:
@@ -80,9 +81,9 @@ def _ready_run(program: Program, given: RunOptions) -> Run:
         pins = lobsters_pins or pins_from(program, options, inputs)
         warnings += pins.warnings
         options = replace(options, pin=None, env=pins.stand_ins())  # and let the earlier run go
-        open_tools = _tools_for(program, options, pins)
+        options, open_tools = _tools_for(program, options, pins)
     else:
-        open_tools = _tools_for(program, options)
+        options, open_tools = _tools_for(program, options)
     if options.reuse:
         from lobster_nb.runs.earlier import reuse_results
 
@@ -97,14 +98,16 @@ def _ready_run(program: Program, given: RunOptions) -> Run:
     return Driver(execution, recorder=recorder, after_stop=after_stop).run
 
 
-def _tools_for(program: Program, options: RunOptions, pins: Pins | None = None) -> OpenTools:
+def _tools_for(
+    program: Program, options: RunOptions, pins: Pins | None = None
+) -> tuple[RunOptions, OpenTools]:
+    """The tools, and the options with the machine that goes with them."""
     if options.real and options.mocks is None:
-        return partial(RealTools, root=options.root)
+        return options, partial(RealTools, root=options.root)
+    from lobster_nb.runs.mocked import machine_for, mocked_tools
     from lobster_nb.runs.needed_mocks import MissingMocks
-    from lobster_nb.tools.box.box import Box
     from lobster_nb.tools.mocked.mock_responder import MockResponder, Setting
     from lobster_nb.tools.mocked.mocks import chosen_mocks
-    from lobster_nb.tools.mocked.tools import MockedTools
 
     mocks = chosen_mocks(options.mocks)
     needs_import = options.lacks_mock and options.mocks is None
@@ -130,13 +133,15 @@ def _tools_for(program: Program, options: RunOptions, pins: Pins | None = None) 
             "`mock.http` needs `mock.sandbox()`, in which the programs that make requests can "
             f"run. Add:\n{setting.line('sandbox()')}"
         )
-    box = Box(options.root, program, responder, is_real=options.real)
+    if options.real:  # a real variable wins, since real tools need it
+        unset = {name: text for name, text in responder.env.items() if name not in os.environ}
+        options = replace(options, env=unset)
+    else:
+        options = replace(options, machine=machine_for(options.root, responder))
     state = mocks._state_for(options.cell, goes_on=options.keeps_state)
     if pins is not None:  # a copy, so that every run starts from what the real one found
         state = ChainMap(dict(pins.state), state)
-    return partial(
-        MockedTools, box=box, responder=responder, state=state, real_steps=options.real_steps
-    )
+    return options, mocked_tools(program, options, responder, state)
 
 
 def _positions_of_real_steps(program: Program, options: RunOptions) -> list[int]:
@@ -152,15 +157,14 @@ def _positions_of_real_steps(program: Program, options: RunOptions) -> list[int]
 def _replaying(
     recording: Recording, program: Program, options: RunOptions
 ) -> tuple[RunOptions, OpenTools]:
-    from lobster_nb.tools.box.box import Box
-    from lobster_nb.tools.mocked.tools import MockedTools
+    from lobster_nb.runs.mocked import mocked_tools
+    from lobster_nb.tools.machine import Machine
     from lobster_nb.tools.recorded.call_format import read_entries
     from lobster_nb.tools.recorded.replay import Replay
 
     replay, state = Replay(recording.calls), read_entries(recording.state)
-    box = Box(options.root, program, replay)
-    open_tools = partial(MockedTools, box=box, responder=replay, state=state)
-    return replace(options, env=replay.secrets), open_tools
+    options = replace(options, env=replay.secrets, machine=Machine.here(options.root, os.environ))
+    return options, mocked_tools(program, options, replay, state)
 
 
 def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple[Run, str]:

@@ -19,6 +19,7 @@ from lobster_nb.phrases import did_you_mean
 from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
+    from lobster_nb.tools.machine import Machine
     from lobster_nb.tools.mocked.mocks import Mocks
 
 
@@ -91,7 +92,7 @@ class RunOptions:
     mocks_name: str | None = None  # the notebook variable that holds them
     lacks_mock: bool = False  # the notebook has not imported `mock`, so advice must
     has_real_flag: bool = True  # `test` and the terminal have no `--real` to advise
-    cell: object = None  # what tells this cell from others, whose mocked state it does not redo
+    cell: object = None  # its id. A rerun starts from the state that the earlier cells left.
     keeps_state: bool = False  # it goes on from the mocked state that its last run left
     record: Path | None = None
     replay: Path | None = None
@@ -99,8 +100,8 @@ class RunOptions:
     pin: object = None  # a real run or the path of a recording, whose results serve as mocks
     reuse: tuple[Sequence[object], str] | None = None  # earlier runs, and the step to start at
 
-    # Changes to this process's environment. None removes a variable.
-    env: Mapping[str, str | None] = field(default_factory=dict)
+    machine: Machine | None = None  # what the run sees in place of this computer, unless it is real
+    env: Mapping[str, str] = field(default_factory=dict)  # placeholders for a recording's secrets
     accepts_short_forms: bool = True
 
     # For the command at a terminal.
@@ -133,8 +134,7 @@ class RunOptions:
 
     def environment(self) -> dict[str, str]:
         """The variables that steps inherit, as they are now."""
-        merged = {**os.environ, **self.env}
-        return {name: value for name, value in merged.items() if value is not None}
+        return {**(self.machine.environment() if self.machine else os.environ), **self.env}
 
 
 def folder_inside(root: Path, cwd: str | Path | None) -> Path:

@@ -10,7 +10,6 @@ import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
 from lobster_nb.errors import LobsterError
@@ -21,14 +20,13 @@ from lobster_nb.language.schema import sample_of
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution, Snapshot
 from lobster_nb.runs.inputs import inputs_of
+from lobster_nb.runs.mocked import mocked_tools
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
 from lobster_nb.scenarios.changed_files import portable_name
 from lobster_nb.scenarios.format import FAILED, LOCATIONS, SETTINGS, Scenario
 from lobster_nb.scenarios.replay import Case, Verdict, options_of, replay_here
 from lobster_nb.scenarios.varying import Draft
-from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import Call
-from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.history import Decision
 from lobster_nb.tools.mocked.mock_responder import MockResponder, Setting
 from lobster_nb.tools.mocked.mocks import Mocks
@@ -82,12 +80,10 @@ def execution_of_case(
     state = read_entries(
         {name: text for each in scenarios[::-1] for name, text in each.state.items()}
     )
-    clock = Clock(next((each.start for each in scenarios if each.clock), None))
-    box = Box(options.root, program, replies)
     return Execution(
         program,
         options,
-        partial(MockedTools, box=box, responder=replies, state=state, clock=clock),
+        mocked_tools(program, options, replies, state),
         Snapshot(inputs=inputs_of(program, options)),
     )
 
@@ -263,7 +259,7 @@ def _scenario_of(execution: Execution, report: Report, lobster: str) -> Block:
         "expect_error": report._failing_step,
     }
     scenario = Block({key: value for key, value in optional.items() if value})
-    if isinstance(execution.tools, MockedTools) and execution.tools.clock.was_read:
+    if isinstance(execution.tools, MockedTools) and execution.tools.box.has_started_a_process:
         scenario["clock"] = execution.tools.clock.start.astimezone().isoformat()
     steps = execution.program.workflow.steps if execution.program.workflow else []
     # Where a gate can be passed, having no guard is worth saying: an older file does not know.

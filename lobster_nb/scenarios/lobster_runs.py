@@ -11,15 +11,13 @@ from typing import Any, NamedTuple
 from lobster_nb.engine.ports import Caller, Cancel, Command, Entry, Reply, Request, Response
 from lobster_nb.engine.stages.mail import PROMPT as TRIAGE_PROMPT
 from lobster_nb.language.shell.programs import system_name
-from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.scenarios.format import LOCATIONS
-from lobster_nb.tools.box.view import system_program
-from lobster_nb.tools.calls import CallLog, command_call, script_of
+from lobster_nb.tools.box.login import system_program
+from lobster_nb.tools.calls import CallLog, command_call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, heading
 from lobster_nb.tools.recorded.replay import Replay
 from lobster_nb.tools.recorded.wildcards import fits
-from lobster_nb.tools.shim import OWN_PROGRAMS
 
 _MAX_WAIT_SECONDS = 15
 
@@ -61,15 +59,11 @@ class RealFailures:
                 return self._turns.pop(0).was_failed
         return False
 
-    def obstacles(self, *, is_confined: bool) -> Iterator[str]:
+    def obstacles(self) -> Iterator[str]:
         is_concurrent = any(each.concurrent for each in self.planned)
-        for command, caller, was_failed in self._turns:
+        for _, _, was_failed in self._turns:
             if is_concurrent and not was_failed:
                 yield "a command that fails in a parallel branch also runs in another step"
-            elif is_confined and command.script is None:
-                yield f"`{command.argv[0]}` should fail, but is started with no shell"
-            elif is_confined and "LOBSTER_SHELL" in caller.declared:
-                yield f"step `{caller.path[-1]}` should fail, but sets LOBSTER_SHELL"
 
 
 def _text_of(command: Command) -> str:
@@ -80,7 +74,7 @@ class TrialTools(MockedTools):
     """Tools that note what Lobster would need, and what we could not intercept there.
 
     On our engine every call passes through these methods. On Lobster we can catch only what
-    goes through its shell, its PATH or our gateway, and in a confined sandbox what meets a mask.
+    goes through its shell, its PATH or our gateway.
     Each method answers as usual, and adds to `obstacles` if its call would behave differently.
     """
 
@@ -92,7 +86,6 @@ class TrialTools(MockedTools):
         self.commands: list[TriedCommand] = []
         self.shells: set[str] = set()  # each Bash that the workflow asked for
         self.obstacles: list[str] = []
-        self.is_confined = self.sandbox_level == "confined" and self.responder.sandbox is not None
         self.uses_gateway = False
         self._waited = 0.0
 
@@ -100,8 +93,6 @@ class TrialTools(MockedTools):
         """Note the step's folder, and any variable it sets that would lead Lobster elsewhere."""
         self.folders.add(caller.cwd)
         for name, value in caller.declared.items():
-            if self.is_confined and name == "LOBSTER_SHELL":  # any shell meets the masks
-                continue
             # Our engine runs the text for an installed Bash in that same shell.
             if name == "LOBSTER_SHELL" and system_name(value) == "bash" and system_program(value):
                 self.shells.add(value)
@@ -112,8 +103,6 @@ class TrialTools(MockedTools):
         assert isinstance(self.responder, Replay)
         fails = self.responder.fails(command_call(command, caller))
         self.commands.append(TriedCommand(command, caller, fails))
-        if self.is_confined:
-            return self._execute_confined(command, caller)
         if command.argv:  # with its own PATH, a step would miss our shims
             self._note(caller, "PATH")
         else:
@@ -122,20 +111,6 @@ class TrialTools(MockedTools):
         is_node_script = command.argv[:1] == ["node"] and command.argv[2:3] == ["gmail"]
         if is_node_script or "/" in "".join(command.argv[:1]):
             self.obstacles.append(f"`{command.argv[0]}` is started by its path, with no shell")
-        return super().execute(command, caller)
-
-    def _execute_confined(self, command: Command, caller: Caller) -> Reply:
-        """There Lobster has its real shell, so only a program can be mocked, and no shell text."""
-        self._note(caller)
-        call, step = command_call(command, caller), caller.path[-1]
-        assert isinstance(self.responder, Replay)
-        is_mocked = self.responder.replaces(call) or self.responder.claims(call)
-        if is_mocked and not self.responder.fails(call):
-            program = call.argv[0]
-            if script_of(call):
-                self.obstacles.append(f"step `{step}` is mocked whole")
-            elif program in BUILTINS or Path(program).name in OWN_PROGRAMS:
-                self.obstacles.append(f"`{program}` cannot be mocked in Lobster's own shell")
         return super().execute(command, caller)
 
     def post(self, request: Request, caller: Caller) -> Response:

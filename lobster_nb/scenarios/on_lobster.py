@@ -1,8 +1,7 @@
 """Replaying scenarios on real Lobster.
 
 A scenario is first tried on our engine. It goes to Lobster only if that passed and every call can
-be intercepted, so that no real tool is reached. There, Lobster runs inside the scenario's own
-sandbox if that is confined, and otherwise with our shim as its shell.
+be intercepted, so that no real tool is reached. There, Lobster has our shim as its shell.
 """
 
 from __future__ import annotations
@@ -39,14 +38,12 @@ from lobster_nb.scenarios.replay import (
     with_execution,
 )
 from lobster_nb.tools.box.levels import WAYS_TO_WALLS, walls_round
-from lobster_nb.tools.box.view import system_program
-from lobster_nb.tools.calls import Call, command_call
-from lobster_nb.tools.mocked.shell import Shell
+from lobster_nb.tools.calls import command_call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
-from lobster_nb.tools.real.processes import SHELL, Processes
+from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.real.tools import entry_path
 from lobster_nb.tools.recorded.call_format import read_entries
-from lobster_nb.tools.shim import Launch, Serve, ShimRequest, ShimServer
+from lobster_nb.tools.shim import Serve, ShimRequest, ShimServer
 from lobster_nb.versions import Lobster
 
 # Real Lobster starts processes for each call, which can take this long on a busy machine.
@@ -109,109 +106,25 @@ def _repeat(case: Case, tried: Execution, lobster: Lobster, cancel: Cancel) -> V
     assert isinstance(trial, TrialTools)
     caller = Caller(STEP_PATH, options.environment(), {}, options.folder, Cancel())
     failures = RealFailures(case.scenario.calls, trial.commands, caller)
-    obstacles = [*trial.obstacles, *failures.obstacles(is_confined=trial.is_confined)]
+    obstacles = [*trial.obstacles, *failures.obstacles()]
     if any(call.failure for call in case.scenario.calls):
         obstacles.append("one of its calls could not start when it was recorded")
     if case.scenario.cwd and (trial.files or trial.folders - {options.folder}):
         obstacles.append("Lobster's command line cannot set a `cwd` apart from its own folder")
-    if trial.is_confined and trial.responder.claims(Call("", lobster.argv)):
-        program = os.path.basename(lobster.argv[0])
-        obstacles.append(f"Lobster itself needs `{program}`, which is mocked")
     if obstacles:
         return Verdict("not verified", obstacles[0])
 
     cancel = cancel.after(TIME_LIMIT_MS, FatalError("Real Lobster did not finish in time."))
-    if trial.is_confined:
-        case = _with_workflow_seeded(case)
     with prepared(case) as (fresh, replay):
         replay.real_commands = None
         try:
-            if trial.is_confined:
-                observed = _play_confined(case, fresh, lobster, failures, cancel)
-            else:
-                shimmed = ShimmedLobster(case, fresh, lobster, failures, cancel)
-                observed = shimmed.play(tried, trial)
+            observed = ShimmedLobster(case, fresh, lobster, failures, cancel).play(tried, trial)
         except (UnmockedError, BoxError) as error:
             observed = Observed(error=error)
         finally:
             cancel.stop(InterruptedError())  # a call that was cut short is still waiting
     observed.files = by_portable_name(fresh.history.files, case.root)
     return judge(case.scenario, replay, observed)
-
-
-def _with_workflow_seeded(case: Case) -> Case:
-    """An export is not written yet. As one of the sandbox's first files, it counts as no change."""
-    source, sandbox = case.source, case.scenario.sandbox
-    assert source.path and sandbox
-    with suppress(LobsterError):
-        if files.read_workflow(source.path).text == source.text:
-            return case
-    seeded = sandbox.model_copy(update={"files": {**sandbox.files, str(source.path): source.text}})
-    return case._replace(scenario=case.scenario.model_copy(update={"sandbox": seeded}))
-
-
-def _play_confined(
-    case: Case, execution: Execution, lobster: Lobster, failures: RealFailures, cancel: Cancel
-) -> Observed:
-    """Play it inside the scenario's own sandbox, at the real paths and with Lobster's real shell.
-
-    To the sandbox, Lobster is one long step. So the masks that serve the mocks on our engine serve
-    them here too, and the changed files are found in the same way. The execution is never started:
-    only its tools and its options are used.
-    """
-    tools, options = execution.tools, execution.options
-    assert isinstance(tools, MockedTools)
-    assert case.source.path
-    caller = Caller(STEP_PATH, options.environment(), {}, options.folder, cancel)
-    with ExitStack() as stack:
-        placed = stack.enter_context(tools.box.step(caller, tools, may_write=True))
-        view, caller = tools.box.view, placed.caller
-        assert view
-        url = stack.enter_context(_stand_in_gateway(view.walls.listener(), tools, caller))
-        shell_variables = stack.enter_context(_failing_shell(failures, tools, caller, view.shared))
-        private = view.shared / "lobster"
-        env = {
-            **caller.env,
-            **_lobster_variables(dict(caller.env), url, private),
-            **shell_variables,
-        }
-        state = read_entries(case.scenario.state)
-        files.write_atomically({entry_path(each, env, private): state[each] for each in state})
-
-        def run_lobster(words: list[str], variables: dict[str, str]) -> Reply:
-            here = placed._replace(caller=caller._replace(env=env | variables))
-            return Shell(tools.box, here, Command([*lobster.argv, *words])).run()
-
-        return _play_on_lobster(case.scenario, case.source.path.absolute(), run_lobster)
-
-
-@contextmanager
-def _failing_shell(
-    failures: RealFailures, tools: MockedTools, caller: Caller, folder: Path
-) -> Iterator[dict[str, str]]:
-    """The variables that give Lobster a shell which fails the planned commands, if there are any.
-
-    For every other command it becomes the real shell.
-    """
-    if not failures.planned:
-        yield {}
-        return
-
-    def decide(request: ShimRequest) -> Launch | Serve:
-        command = Command(script=request.argv[-1])
-
-        def answer(stdin: str, env: dict[str, str]) -> Reply:
-            asking = caller._replace(env=env, cwd=request.cwd)
-            return tools.serve(command_call(command._replace(stdin=stdin), asking), asking)
-
-        if failures.take_turn(command):
-            return Serve(answer)
-        return Launch(
-            [system_program("env") or "env", "-u", "LOBSTER_SHELL", SHELL, *request.argv[2:]]
-        )
-
-    with ShimServer(decide, lambda _, error: caller.cancel.stop(error), folder) as shims:
-        yield {"LOBSTER_SHELL": f"{shims.put_on_path('bin', [_SHELL_NAME])}/{_SHELL_NAME}"}
 
 
 class ShimmedLobster:

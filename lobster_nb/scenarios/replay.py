@@ -6,8 +6,7 @@ import os
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,12 +19,13 @@ from lobster_nb.language import js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.mocked import mocked_tools
 from lobster_nb.runs.options import Limits, RunOptions, folder_inside
 from lobster_nb.scenarios.changed_files import Changed, by_portable_name, differs, file_differences
 from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
-from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import describe
 from lobster_nb.tools.clock import Clock
+from lobster_nb.tools.machine import Machine, fixed_zone
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import read_entries
 from lobster_nb.tools.recorded.replay import Replay
@@ -74,29 +74,24 @@ def cases_in(path: Path) -> list[Case]:
     return [Case(source, scenario, root) for scenario in stored.scenarios]
 
 
-def _time_zone(scenario: Scenario) -> dict[str, str]:
-    """In another zone the stored moment is another hour or day, so a replay takes the stored one."""
-    start = scenario.start
-    if start is None or start.utcoffset() in (None, start.astimezone().utcoffset()):
-        return {}
-    offset = f"{start:%z}"
-    if offset == "+0000":
-        return {"TZ": "UTC0"}
-    sign = "-" if offset[0] == "+" else "+"  # POSIX counts westward
-    return {"TZ": f"<{offset}>{sign}{offset[1:3]}:{offset[3:5]}"}
-
-
 def options_of(case: Case, secrets: Mapping[str, str], limits: Limits) -> RunOptions:
     """What the scenario starts with. `limits` hold where neither it nor the test has its own."""
     scenario = case.scenario
     limits = limits._replace(**scenario.limits.model_dump(exclude_unset=True))
-    unset = dict.fromkeys([*filter(SETTINGS.match, os.environ), *case.hidden])  # None removes one
+    own = {
+        name: text
+        for name, text in os.environ.items()
+        if not SETTINGS.match(name) and name not in case.hidden
+    }
+    machine = Machine.here(case.root, own)
+    if scenario.start:
+        machine = replace(machine, clock=scenario.start, zone=fixed_zone(scenario.start))
     return RunOptions(
         args=scenario.args,
         root=case.root,
         cwd=folder_inside(case.root, scenario.cwd),
         limits=case.limits.over(limits),
-        env={**unset, **_time_zone(scenario), **secrets, **scenario.env},
+        machine=machine.with_env({**secrets, **scenario.env}),
         accepts_short_forms=False,  # the file must work as OpenClaw reads it
     )
 
@@ -127,9 +122,14 @@ def prepared(
     options = options_of(case, replay.secrets, Limits(TIME_LIMIT_MS))
     state = read_entries(scenario.state)
     program = load_program(case.source, None)
-    added = [name for name, kind in (scenario.expect.files or {}).items() if kind == "added"]
-    box = Box(case.root, program, replay, absent=added)
-    open_tools = partial(tools, box=box, responder=replay, state=state, clock=clock(scenario.start))
+    open_tools = mocked_tools(
+        program,
+        options,
+        replay,
+        state,
+        kind=tools,
+        clock=clock((options.machine or Machine()).clock),
+    )
     execution = Execution(program, options, open_tools)
     replay.real_commands = execution.history.real_commands
     with closing(execution.tools):

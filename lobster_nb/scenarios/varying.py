@@ -64,7 +64,7 @@ class _SlowMachine(Clock):
     """
 
     def now(self) -> datetime:
-        self.skip(2 if self.was_read else TIME_LIMIT_MS / 1000 + 30)
+        self.skip(2 if self._skipped else TIME_LIMIT_MS / 1000 + 30)
         return super().now()
 
 

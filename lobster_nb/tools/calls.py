@@ -191,12 +191,17 @@ class CallLog:
         self.files: dict[str, FileChange] = {}
         # Each warning, with the rule by which it can be waived and the step that it is about.
         self.warnings: dict[str, tuple[str, StepPath]] = {}
+        # Guesses at why a step went as it did. Unlike a warning, a hint fails no test.
+        self.hints: dict[str, StepPath] = {}
         # Each whole command that runs a real program, which a test can make fail.
         self.real_commands: list[RealCall] = []
         self.guarded_real_calls: list[RealCall] = []  # the real programs that a guard names
 
     def warn(self, text: str, rule: str = "", step: StepPath = ()) -> None:
         self.warnings.setdefault(text, (rule, step))
+
+    def hints_at(self, path: StepPath) -> list[str]:
+        return [f"Hint: {text}" for text, at in list(self.hints.items()) if at[-1:] == path[-1:]]
 
     def note_changes(
         self, path: StepPath, found: dict[str, FileChange], overall: dict[str, FileChange]

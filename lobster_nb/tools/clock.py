@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 _ASKS_SOMETHING_ELSE = re.compile(r"-[uR]*[rf]|--(ref|res|f|h|v)")
 _DATE_OPTION = re.compile(r"(?:(-[uR]*)d|--d(?:a|at|ate)(?:=|$))(.*)", re.DOTALL)
@@ -20,18 +20,21 @@ _WEEKDAY = re.compile(rf"(?:(last|next) +)?\b({'|'.join(_DAYS)})(?:[a-z]*day|s|n
 
 
 class Clock:
-    """What `date` tells a run. A scenario stores `start` if the run has read it."""
+    """What `date`, Python and Node tell a run."""
 
-    def __init__(self, start: datetime | None = None) -> None:
-        self.start = start or datetime.now(UTC).replace(microsecond=0)
-        self.was_read = False
+    def __init__(self, start: datetime) -> None:
+        self.start = start
         self._made = time.monotonic()
         self._skipped = 0.0
         self._lock = threading.Lock()  # parallel branches share a clock
 
     def now(self) -> datetime:
-        self.was_read = True
         return self.start + timedelta(seconds=time.monotonic() - self._made + self._skipped)
+
+    @property
+    def offset(self) -> float:
+        """How many seconds it is ahead of the real clock."""
+        return self.now().timestamp() - time.time()
 
     def skip(self, seconds: float) -> None:
         """Count a sleep that took no time."""
@@ -43,7 +46,7 @@ class Clock:
 
         `program` is the real `date`. Start the command with `env`, where it finds TZ by itself.
         """
-        if sys.platform != "linux" and program == "/bin/date":  # BSD's
+        if sys.platform != "linux" and program.endswith("/bin/date"):  # BSD's
             if any(re.match(r"-[jnuR]*r", word) for word in argv[1:]):
                 return [program, *argv[1:]]
             return [program, "-r", str(int(self.now().timestamp())), *argv[1:]]

@@ -271,11 +271,9 @@ git knows neither the author nor their hooks:
     git config user.email local@shop.test
     printf '#!/bin/sh\nexit 1\n' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
   run: |
-    git config user.name || echo no name
-    git config user.email || echo no address
+    git config user.email | grep shop.test || echo no address
     git -c user.name=Job -c user.email=job@shop.test commit -q --allow-empty -m Empty
   output: |
-    no name
     no address
 
 git clones and archives the project:

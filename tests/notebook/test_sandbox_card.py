@@ -4,7 +4,7 @@ import pytest
 from support import steps
 
 from lobster_nb import mock
-from lobster_nb.tools.box.levels import ability_for
+from lobster_nb.tools.box.levels import ability_here
 
 WRITE = "echo new > added.txt; echo '<b>two</b>' >> kept.txt; rm old.txt; notify ops"
 GATE = {"approval": "Go?", "stdin": "$b.stdout", "pipeline": "head"}
@@ -36,7 +36,7 @@ def test_a_row_lists_its_calls_and_files(either_level, shell):
 
 def test_the_level_is_in_view_before_and_after_the_gate(either_level, shell):
     set_up()
-    level = ability_for(either_level.root).level
+    level = ability_here().level
     card = shell.run(JOB)
     assert f"in the {level} sandbox" in card.widget("Approve").tooltip
     card.widget("Approve").click()
@@ -60,7 +60,7 @@ def test_what_nbval_compares_is_the_same_at_both_levels(confined, shell, monkeyp
 def test_a_terminal_has_the_level_in_the_text(either_level, shell):
     set_up()
     shell.ipython.display_formatter.active_types = ["text/plain"]
-    named = f"Sandbox level: {ability_for(either_level.root).level}."
+    named = f"Sandbox level: {ability_here().level}."
     assert named in shell.run(JOB).text
     assert named in shell.run("%lobster test job").text
 

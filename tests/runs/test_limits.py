@@ -51,8 +51,8 @@ def test_cwd_stays_inside_the_working_folder(project, monkeypatch):
     (project.root / "way-out").symlink_to(project.home)
     (project.root / "notebooks").mkdir()
     monkeypatch.chdir("notebooks")
-    assert run("exec pwd").output == [str(project.root)]
-    assert run("exec pwd", cwd="workflows").output == [str(project.root / "workflows")]
+    assert run("exec pwd", real=True).output == [str(project.root)]
+    assert run("exec pwd", cwd="workflows").output[0].endswith(f"/{project.root.name}/workflows")
     for outside in ("..", "way-out", project.home):
         with pytest.raises(LobsterError, match="outside the working folder"):
             run("exec pwd", cwd=outside)

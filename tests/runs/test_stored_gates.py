@@ -5,7 +5,6 @@ from support import command, steps
 
 from lobster_nb import run
 from lobster_nb.runs.pending.store import GateStore
-from lobster_nb.runs.run import Driver
 
 pytestmark = pytest.mark.usefixtures("project")
 QUESTION = {"input": {"prompt": "Where?", "responseSchema": {"type": "string"}}}
@@ -30,16 +29,14 @@ def test_a_gate_keeps_the_name_of_its_run(shell):
     assert (gate.stored.name, gate.stored.execution().options.name) == ("title", "job")
 
 
-@pytest.mark.parametrize("real", [True, False])
-def test_changed_variables_are_noticed_without_storing_them(project, monkeypatch, real):
+def test_changed_variables_are_noticed_without_storing_them(project, monkeypatch):
     for name in ("REGION", "SAME", "GONE", "UNREAD", "OWN"):
         monkeypatch.setenv(name, "at-the-pause")
     text = steps({"approval": True}, "echo $REGION ${SAME} $GONE $NEW $OWN", env={"OWN": "x"})
-    execution = Driver.of(run(text, real=real)).execution
-    if real:
-        [path] = project.state.rglob("*.json")
-        assert "at-the-pause" not in path.read_text()
-        execution = GateStore().open(path.stem, None)[1]
+    run(text, real=True)
+    [path] = project.state.rglob("*.json")
+    assert "at-the-pause" not in path.read_text()
+    execution = GateStore().open(path.stem, None)[1]
     assert execution.changed_variables() == []
     for name in ("REGION", "NEW", "UNREAD", "OWN"):
         monkeypatch.setenv(name, "later")

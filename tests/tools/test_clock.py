@@ -65,9 +65,8 @@ def test_a_bad_text_fails_once_in_its_own_words():
 @gnu
 @pytest.mark.parametrize("words", ["-r f +%s", "-uf f", "--reference=f", "-d @5", "--version"])
 def test_a_call_that_needs_no_clock_is_left_alone(words):
-    clock = Clock()
+    clock = Clock(WEDNESDAY)
     assert clock.date_command(["date", *words.split()], "/d", {}) == ["/d", *words.split()]
-    assert not clock.was_read
 
 
 def test_bsd_date_is_given_the_seconds(monkeypatch):
@@ -77,11 +76,14 @@ def test_bsd_date_is_given_the_seconds(monkeypatch):
     )
     assert (program, option, rest) == ("/bin/date", "-r", ["-v-1d"])
     assert WEDNESDAY.timestamp() <= int(seconds) < WEDNESDAY.timestamp() + 86400
-    assert Clock().date_command(["date", "-r", "5"], "/bin/date", {}) == ["/bin/date", "-r", "5"]
+    assert Clock(WEDNESDAY).date_command(["date", "-r", "5"], "/bin/date", {}) == [
+        "/bin/date",
+        "-r",
+        "5",
+    ]
 
 
 def test_a_skipped_sleep_moves_the_clock():
     clock = Clock(WEDNESDAY)
     clock.skip(86400)
-    assert not clock.was_read
-    assert clock.now() >= WEDNESDAY + timedelta(days=1) and clock.was_read
+    assert clock.now() >= WEDNESDAY + timedelta(days=1)

@@ -68,6 +68,7 @@ class _Agent:
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.siginterrupt(signal.SIGCHLD, False)  # a call that waits for the supervisor goes on
         # The first process of a namespace gets no signal that it does not handle.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         control.send(READY)
@@ -251,6 +252,12 @@ class _Agent:
             file.write(data)
         if data.startswith(b"#!"):
             os.chmod(path, 0o755)
+
+    def exists(self, line: _socket.socket, streams: list[int], path: bytes) -> bool:
+        return os.path.lexists(path)
+
+    def move(self, line: _socket.socket, streams: list[int], path: bytes, target: bytes) -> None:
+        os.rename(path, target)
 
     def remove(self, line: _socket.socket, streams: list[int], path: bytes) -> None:
         os.unlink(path)

@@ -1,8 +1,7 @@
 """The box of one run, in which all its processes start unless the run is real.
 
-A step that writes nothing sees the real files, in walls that all runs share. The run gets a view
-of its own, whose changes are thrown away, once it may run a real program or write a file. From then
-on all its steps start there.
+A step that reads no file runs in read-only walls that all runs share. The run gets a fresh view of
+its own once a step may read or write a file. From then on all its steps start there.
 """
 
 from __future__ import annotations
@@ -10,19 +9,21 @@ from __future__ import annotations
 import os
 import re
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lobster_nb import files
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import BoxError, FatalError, LobsterError
-from lobster_nb.language.program import Program
+from lobster_nb.tools.box import hints, pool
 from lobster_nb.tools.box.changes import Changes
-from lobster_nb.tools.box.levels import WAYS_TO_WALLS, Level, ability_for, chosen_level
-from lobster_nb.tools.box.masks import Mask, Masks, unique_folders
+from lobster_nb.tools.box.clone import Clone, clone_of
+from lobster_nb.tools.box.levels import WAYS_TO_WALLS, Level, ability_here, chosen_level
+from lobster_nb.tools.box.masks import Mask, Masks
 from lobster_nb.tools.box.steps import (
     SETUP_PATH,
     STEP_VARIABLE,
@@ -30,19 +31,27 @@ from lobster_nb.tools.box.steps import (
     RunningSteps,
     ServingTools,
 )
-from lobster_nb.tools.box.view import Copy, Layer, View, WritableView, login_path, read_only_view
-from lobster_nb.tools.real.processes import Processes, make_scratch, remove_scratch
+from lobster_nb.tools.box.surroundings import program_variables, surroundings_of, with_hooks
+from lobster_nb.tools.box.view import FreshView, TooLarge, View, read_only_view, shape_for
+from lobster_nb.tools.box.watcher import BoxWatcher, cannot_mock
+from lobster_nb.tools.machine import Machine
+from lobster_nb.tools.real.processes import Processes
 from lobster_nb.tools.responder import Responder, guarded_programs
-from lobster_nb.tools.shim import ShimServer
+from lobster_nb.tools.shim import OWN_PROGRAMS, ShimServer
 
 if TYPE_CHECKING:
     from lobster_nb.tools.box.proxy import Proxy
 
-
+# What a step may do with files.
+Use = Literal["nothing", "read", "write"]
 # The lowest layer of git's settings, so that a commit works on a machine where nobody is named.
-_GIT_SETTINGS = (
-    "[user]\nname = lobster-nb\nemail = sandbox@lobster-nb.invalid\n[include]\npath = {}\n"
-)
+_GIT_SETTINGS = """[user]
+name = lobster-nb
+email = sandbox@lobster-nb.invalid
+[safe]
+directory = *
+"""
+_SETS_PATH = re.compile(r"""\bPATH=(?!["']?\$\{?PATH\b)|\benv +-i?\s|\b(ba|z)?sh +(-l|--login)""")
 
 
 class PlacedStep(NamedTuple):
@@ -54,32 +63,33 @@ class PlacedStep(NamedTuple):
 
 
 class Box:
-    """With `is_real` there are no walls, and it only keeps track of a run that mixes in mocks."""
+    """`code` gives the text of the workflow and then of each script, which tell what to watch.
+
+    With no machine the run is real. There are no walls then, and it only keeps track of the mocks.
+    """
 
     def __init__(
         self,
         root: Path,
-        program: Program,
+        code: Callable[[], list[str]],
         responder: Responder,
-        *,
-        absent: Collection[str] = (),
-        is_real: bool = False,
+        machine: Machine | None,
     ) -> None:
         self.root = root
-        self.is_real = is_real
+        self.code = code
+        self.machine = machine or Machine()
+        self.is_real = machine is None
         self.steps = RunningSteps()
         self.processes = Processes()  # holds what the steps left running
-        self.view: WritableView | None = None
+        self.view: FreshView | None = None
         self.shims: ShimServer | None = None  # for as long as it has a view
         self.masks: dict[Path, Mask] = {}
-        self.masked_on_path: Collection[str] = ()  # the mocked programs that need no help from PATH
-        self._program = program
+        self.has_started_a_process = False
         self._responder = responder
-        # Files that a scenario adds. A real run may have made them since, so they are taken out.
-        self._absent = absent
         self._resources = ExitStack()
         self._changes = Changes(root)
         self._proxy: Proxy | None = None
+        self._is_too_large = False
         self._is_closed = False
         self._lock = threading.RLock()
 
@@ -93,22 +103,27 @@ class Box:
     def level(self) -> Level | None:
         """The level, if it is worth a word to the user."""
         if self.runs_programs or (not self.is_real and chosen_level() == "unconfined"):
-            return ability_for(self.root).level
+            return ability_here().level
         return None
+
+    @cached_property
+    def clone(self) -> Clone:
+        return clone_of(self.root, self.machine.included)
 
     def refusal(self, what: str) -> BoxError:
         """For what cannot run on a machine without walls."""
         return BoxError(
             f"{what} could change something real, and this machine gives no walls to prevent that: "
-            f"{ability_for(self.root).why_not_better}.\nMock the step, or run it with `--real`. "
+            f"{ability_here().why_not_better}.\nMock the step, or run it with `--real`. "
             + WAYS_TO_WALLS
         )
 
     @contextmanager
-    def step(self, caller: Caller, tools: ServingTools, *, may_write: bool) -> Iterator[PlacedStep]:
+    def step(self, caller: Caller, tools: ServingTools, use: Use) -> Iterator[PlacedStep]:
         """Surrounds each command that starts a process."""
-        if self.runs_programs or (may_write and not self.is_real):
-            self._open_once(caller, tools)
+        self.has_started_a_process = True
+        if self.runs_programs or (use != "nothing" and not self.is_real):
+            self._open_once(caller, tools, needs_writes=self.runs_programs or use == "write")
         view = self.view or (View() if self.is_real else read_only_view())
         try:
             with self.steps.running(caller, tools) as step:
@@ -116,7 +131,7 @@ class Box:
         finally:
             if view is self.view and caller.path != SETUP_PATH:
                 with self._lock:
-                    found = self._changes.look(self.view.touched())
+                    found = {} if self._is_closed else self._changes.look(self.view.touched())
                     if found:
                         tools.log.note_changes(caller.path, found, self._changes.overall())
 
@@ -127,13 +142,18 @@ class Box:
         ours = {STEP_VARIABLE: step.key}
         if view is self.view and self._proxy:
             caller = self._proxy.routed(caller, step.key)
+            step.surroundings = surroundings_of(self.machine, step.tools.clock, self.view)
+            ours |= program_variables(caller)
+            ours |= with_hooks({**caller.env, **ours}, step.surroundings)
             ours["GIT_CONFIG_SYSTEM"] = str(self.view.shared / "gitconfig")
-        return view.placed(caller._replace(env={**caller.env, **ours}))
+        declared = {name: text for name, text in caller.declared.items() if name not in ours}
+        return view.placed(caller._replace(env={**caller.env, **ours}, declared=declared))
 
     def end_processes(self) -> None:
         self.processes.end_all()
-        if self.view:
-            self.view.walls.end_processes()
+        with self._lock:
+            if self.view and not self._is_closed:
+                self.view.walls.end_processes()
 
     def close(self) -> None:
         """Give back all that it holds. It may be called twice, and from any thread."""
@@ -150,20 +170,40 @@ class Box:
     def read_text(self, path: Path) -> str:
         """A file as the run sees it."""
         if self.view is None:  # no program has run, so only the recipe can have changed anything
-            seeded = self._seeded_files()
-            return seeded[path] if path in seeded else files.read_text(path)
+            if path in (seeded := self._seeded_files()):
+                return seeded[path]
+            if self.lacks(path):
+                raise LobsterError(f"Cannot read {files.shown(path)}. {self.hint_on([path])}")
+            return files.read_text(path)
+        if self._is_closed:
+            raise BoxError("The sandbox has stopped. Run the workflow again.")
         with files.explained("read", path):
             place = os.fsencode(self.view.place_of(path))
             data = self.view.walls.ask("read", place, files.MAX_DATA_BYTES + 1)
         return files.text_of(bytes(data), path)
 
+    def lacks(self, path: Path) -> bool:
+        """Whether this is a real file of the working folder or of HOME that a test does not have."""
+        if self.is_real or not os.path.lexists(path):
+            return False
+        path = Path(os.path.normpath(path))
+        is_near = path.is_relative_to(self.root) or path.is_relative_to(Path.home())
+        return is_near and self.clone.lacks(path)
+
+    def hint_on(self, missing: list[Path]) -> str:
+        home = Path(os.path.realpath(Path.home()))
+        return hints.missing_paths_hint(missing, self.root, home, bool(self._seeded_files()))
+
     def has_made(self, path: Path, caller: Caller, tools: ServingTools) -> bool:
         """Whether this file, given its real path, was made in the box."""
         if self._responder.sandbox and self._responder.sandbox.setup:
-            self._open_once(caller, tools)
+            self._open_once(caller, tools, needs_writes=True)
         if path in self._seeded_files():
             return True
-        return self.view is not None and self.view.touched().get(str(path)) is not None
+        if self.view is None or self.view.place_of(path) in self.masks:
+            return False
+        touch = self.view.touched().get(str(path))
+        return bool(touch and touch.now)
 
     def _seeded_files(self) -> dict[Path, str]:
         """The recipe's files, by their real paths."""
@@ -175,169 +215,108 @@ class Box:
 
     # Making its own view.
 
-    def _open_once(self, caller: Caller, tools: ServingTools) -> None:
+    def _open_once(self, caller: Caller, tools: ServingTools, *, needs_writes: bool) -> None:
         with self._lock:
             if self._is_closed:
                 raise BoxError("The sandbox has stopped. Run the workflow again.")
             try:
-                if self.view is None and self._open_view():
+                if self.view is None and self._open_view(needs_writes):
                     self._set_up(caller, tools)
                 if self.view and self.runs_programs and self._proxy is None:
-                    self._open_proxy(self.view)  # `mock.allow` was called at a gate
+                    self._open_for_programs(self.view)  # `mock.allow` was called at a gate
             except BaseException:
                 self.close()
                 raise
 
-    def _open_view(self) -> bool:
-        ability, recipe = ability_for(self.root), self._responder.sandbox
+    def _open_view(self, needs_writes: bool) -> bool:
+        ability, recipe = ability_here(), self._responder.sandbox
         if ability.level == "none":
             if recipe and (recipe.files or recipe.setup):
                 raise self.refusal("Setting the sandbox up")
             return False
-        scratch = make_scratch(ability.scratch_parent)
-        self._resources.callback(remove_scratch, scratch)
-        view: WritableView
-        if ability.level == "confined":
-            view = Layer(self.root, scratch, ability.bubblewrap)
-        else:
-            view = Copy(self.root, scratch)
-        shims = ShimServer(self.steps.decide, self.steps.fail, view.shared)
-        self.shims = self._resources.enter_context(shims)
-        masks = Masks(view, shims.shim, self.root)
+        if self._is_too_large and not needs_writes:
+            return False
+        # Watching every path slows each program down, so it is done only where the code needs it.
+        code = "\n".join(self.code())
+        uses_tmp = "/tmp" in code and ability.level != "confined"
+        watches_all = uses_tmp or (self.runs_programs and bool(_SETS_PATH.search(code)))
+        shape = shape_for(ability, self.clone, self.machine.folder, watches_all=watches_all)
+        try:
+            view = pool.take(shape, self.clone)
+        except TooLarge:
+            if needs_writes:
+                raise
+            self._is_too_large = True  # filters can still read it where it is
+            return False
+        self._resources.callback(pool.give_back, view)
+        self.shims = self._resources.enter_context(
+            ShimServer(self.steps.decide, self.steps.fail, view.shared)
+        )
+        self._masks = Masks(view, self.shims)
+        self.view, self.masks = view, self._masks.by_path
+        view.walls.watcher = BoxWatcher(view, self.steps, self.shims, self._masks, self._watched)
+        self._resources.callback(setattr, view.walls, "watcher", None)
+        self._resources.callback(view.walls.end_processes)
         if self.runs_programs:
-            self._put_masks(masks)
-            if ability.level == "confined":
-                self.masked_on_path = {*self._responder.programs, *INVOKE_STAGES, "date"}
-                self.masked_on_path |= guarded_programs(self._responder.guards)
-        view.open(self._resources, masks.options)
-        self.view, self.masks = view, masks.by_path
-        if self.runs_programs:
-            self._open_proxy(view)
+            self._open_for_programs(view)
         return True
 
-    def _put_masks(self, masks: Masks) -> None:
-        folders = unique_folders([login_path(os.environ), os.environ.get("PATH", ""), os.defpath])
-        # What is not installed goes where even `env -i` and a reset PATH will look.
-        folders.sort(key=lambda folder: folder != Path(os.path.realpath("/usr/bin")))
-        always = [("date", "*"), *((name,) for name in INVOKE_STAGES)]
-        masks.cover([*self._responder.prefixes, *always], folders, self._program.text)
-        masks.watch(guarded_programs(self._responder.guards), folders, self._seeded_files())
+    def _watched(self) -> set[str] | None:
+        """The names of the programs whose starts matter, or None if the shim sees every start."""
+        if not self.runs_programs:
+            return None
+        programs = (*self._responder.programs, *guarded_programs(self._responder.guards))
+        return {*map(os.path.basename, programs), *INVOKE_STAGES}
 
-    def _open_proxy(self, view: WritableView) -> None:
-        """It is there even with no `mock.http`, so that no request goes unseen."""
+    def _open_for_programs(self, view: FreshView) -> None:
+        """The proxy is there even with no `mock.http`, so that no request goes unseen."""
         from lobster_nb.tools.box.proxy import Proxy
 
-        system_settings = os.environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig")
-        (view.shared / "gitconfig").write_text(_GIT_SETTINGS.format(system_settings), "utf-8")
+        if not view.walls.is_supervised:
+            self._refuse_what_would_pass_a_mock()
+        self._masks.cover(self._responder.prefixes)
+        self._masks.watch(guarded_programs(self._responder.guards), self._seeded_files())
+        (view.shared / "gitconfig").write_text(_GIT_SETTINGS, "utf-8")
         self._proxy = Proxy(view, self.steps)
         self._resources.callback(self._proxy.close)
+
+    def _refuse_what_would_pass_a_mock(self) -> None:
+        """With no supervisor, only PATH leads a script to a mock. So its text must keep to that."""
+        scripts = self.code()[1:]
+        for name in sorted({*map(os.path.basename, self._responder.programs)} - OWN_PROGRAMS):
+            word = rf"(?<![\w.-]){re.escape(name)}(?![\w.-])"
+            for script in filter(re.compile(word).search, scripts):
+                if _SETS_PATH.search(script) or re.search(rf"bin/{word}", script):
+                    raise cannot_mock(name)
 
     def _set_up(self, first: Caller, tools: ServingTools) -> None:
         view, recipe = self.view, self._responder.sandbox
         assert view
-        for name in self._absent:
-            with suppress(OSError):  # it is seldom there
-                view.walls.ask(
-                    "remove", os.fsencode(view.place_of(self.root / files.as_path(name)))
-                )
         try:
             for path, text in self._seeded_files().items():
-                if not view.can_write(view.place_of(path).parent):
+                place = view.place_of(path)
+                if not view.can_write(str(place.parent)):
                     raise LobsterError(
                         f"{path} is outside it. Start the path at the working folder or `~`."
                     )
-                if path not in self.masks:  # the mock wins
-                    with suppress(OSError):  # in a copy, it may be a link to a real file
-                        view.walls.ask("remove", os.fsencode(view.place_of(path)))
+                if place not in self.masks:  # the mock wins
+                    with suppress(OSError):  # it may be a link to a real file
+                        view.walls.ask("remove", os.fsencode(place))
                     with files.explained("write", path):
-                        view.walls.ask("write", os.fsencode(view.place_of(path)), text.encode())
+                        view.walls.ask("write", os.fsencode(place), text.encode())
             if recipe and recipe.setup:
                 # It runs in the working folder, with none of the workflow's own variables.
-                caller = Caller(SETUP_PATH, dict(os.environ), {}, self.root, first.cancel)
+                caller = Caller(SETUP_PATH, self.machine.environment(), {}, self.root, first.cancel)
                 reply = tools.run_programs(Command(script=recipe.setup), caller)
                 if reply.exit_code:
                     said = (reply.stderr or reply.stdout).strip()[-2000:]
-                    raise LobsterError(
-                        f"Its `setup` ended with exit code {reply.exit_code}.\n{said}"
-                    )
+                    ending = [f"Its `setup` ended with exit code {reply.exit_code}.", said]
+                    raise LobsterError("\n".join([*ending, *tools.log.hints_at(SETUP_PATH)]))
         except LobsterError as error:
             first.cancel.check()
             if isinstance(error, FatalError):
                 raise
             # No `on_error` may go on in a sandbox that is half made.
             raise FatalError(f"The sandbox could not be set up. {error.message}") from None
-        self._changes.start_from(view.touched())
-
-
-# Telling from what a step printed that the box stopped it, and what to write instead.
-#
-# The system gives a program only an error number, so its own message is all that there is to go by.
-
-
-_NO_NETWORK = re.compile(
-    r"(?i)network is unreachable|ENETUNREACH|could not resolve|name resolution|EAI_AGAIN|ENOTFOUND"
-    r"|name or service not known|nodename nor servname|(failed to|couldn.t|could not) connect to"
-    r"|connection refused|ECONNREFUSED"
-)
-_READ_ONLY = re.compile(r"(?i)read-?only (file system|database)|EROFS")
-_DENIED = re.compile(r"(?i)permission denied|not permitted|EACCES|EPERM|unable to (open|create)")
-_ACROSS_DEVICES = re.compile(r"(?i)cross-device link|EXDEV")
-# A path in quotes, one as a shell names it, or a word with a slash.
-_PATHS = re.compile(
-    r"""['"‘]([^'"’\n]+)['"’]|(?:cannot create|line \d+:) ([^:\n]+)|([^\s'"‘:]*/[^\s'"’:]*)"""
-)
-_WRITE_INSIDE = "Write inside the working folder, in `~` or in `$TMPDIR`, or mock the step."
-
-
-def denial_in(said: str, view: View, root: Path, cwd: Path, text: str) -> str | None:
-    """The cause and the way out, if these messages of a step show that it met the walls."""
-    if _NO_NETWORK.search(said):
-        return _no_network(view)
-    if re.search("Network is down|ENETDOWN", said):
-        return "A step can start a server only at the confined level. Install bubblewrap, or mock the step."
-    if _ACROSS_DEVICES.search(said):
-        return (
-            "In the sandbox, the working folder and the temporary folder are different devices, so "
-            "no file can be renamed or linked from one to the other. Use `mv` or `shutil.move`, or "
-            "make the file beside its target."
-        )
-    denied = "\n".join(line for line in said.splitlines() if _DENIED.search(line))
-    outside = next(_written_outside(denied, view, cwd), None)
-    if not (outside or _READ_ONLY.search(said)):
-        return None
-    if not isinstance(view, WritableView):
-        return "The step tried to write a file. Add `mock.sandbox()` to have it written and thrown away."
-    if view.place_of(root) != root and f"{root}/" in f"{said} {text}".replace(
-        str(view.place_of(root)), ""
-    ):
-        return (
-            f"The step names the working folder by its full path, {root}, but here it runs in a copy. "
-            'Use a relative path, or start it with "$PWD".'
-        )
-    return f"The sandbox does not let a step write {outside or 'there'}. {_WRITE_INSIDE}"
-
-
-def _no_network(view: View) -> str:
-    if view.walls and not view.walls.lets_us_serve:
-        return (
-            "On this kernel the sandbox must close the whole network. `mock.http` needs Linux 6.7 "
-            "or later, or bubblewrap 0.11. Or stand in for the program with `mock.command`."
-        )
-    return (
-        "Only `--real` has a network, and this program did not use the proxy that serves "
-        "`mock.http`. Let it follow `https_proxy`, or stand in for it with `mock.command`."
-    )
-
-
-def _written_outside(denied: str, view: View, cwd: Path) -> Iterator[Path]:
-    """The paths in these lines that a real run could write, and the box cannot."""
-    for match in _PATHS.finditer(denied[-5000:].replace("\0", "")):
-        place = cwd / (match[1] or match[2] or match[3]).strip()
-        is_script_name = (
-            match[3] and denied.startswith(":", match.end()) and os.access(place, os.X_OK)
-        )
-        if is_script_name or (isinstance(view, WritableView) and view.can_write(place)):
-            continue
-        real = Path(os.path.realpath(place))
-        if os.access(next(filter(os.path.exists, (real, *real.parents))), os.W_OK):
-            yield real
+        if self.masks or (recipe and (recipe.files or recipe.setup)):
+            self._changes.start_from(view.touched())

@@ -36,9 +36,17 @@ _MOMENT_OR_PATH = re.compile(
     rb"|(?<![\w/:.])/(?:home|Users|root|tmp|var|private)/[^\s,\"']*"
 )
 
-# For each file that may differ from the real one: where its content is now, or None if it is gone.
-# The paths are plain text, since each step goes through them all and `Path` is ten times slower.
-Touched = Mapping[str, str | None]
+
+class Touch(NamedTuple):
+    """Where a file's content was at the start, and where it is now. None if it is not there."""
+
+    before: str | None
+    now: str | None
+
+
+# The files that may have changed, by their real paths. The paths are plain text, since each step goes
+# through them all and `Path` is ten times slower.
+Touched = Mapping[str, Touch]
 
 
 class _Content(NamedTuple):
@@ -72,12 +80,12 @@ class Changes:
         found = {}
         # What was touched before and is not now was added by the run, and then removed.
         for path in {*self._latest, *touched}:
-            place = touched.get(path)
+            original, place = touched.get(path, (None, None))
             stamp = stamp_of(place)
             if path in self._stamps and self._stamps[path] == stamp:
                 continue
             if path not in self._latest:
-                self._first[path] = self._latest[path] = _content(path)
+                self._first[path] = self._latest[path] = _content(original)
             before, after = self._latest[path], _content(place)
             self._stamps[path], self._latest[path] = stamp, after
             if before == after:

@@ -1,28 +1,22 @@
 """The walls that Linux gives to any process: Landlock and seccomp.
 
 Landlock keeps writes in one folder, and TCP on our own ports. It does not cover other sockets, or a
-file's mode, owner and times. Seccomp sees those system calls but not their paths, so it hands each
-to a `Supervisor` outside the walls, which reads the path and decides.
+file's mode, owner and times. Seccomp sees those system calls but not their paths, so its filter hands
+each to the supervisor outside the walls, which reads the path and decides.
 """
 
 from __future__ import annotations
 
 import ctypes
 import errno
-import fcntl
 import os
 import re
-import select
 import socket
 import struct
-import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
-
-from lobster_nb.tools.real import watchdog
 
 # Landlock.
 
@@ -31,7 +25,7 @@ _OLDEST_WITH_SIGNALS = 6
 _CREATE_RULESET, _ADD_RULE = 444, 445
 _WRITE_FILE, _REMOVE_OR_MAKE, _MOVE, _TRUNCATE = 1 << 1, 0b111111111 << 4, 1 << 13, 1 << 14
 _BIND, _CONNECT = 1, 2
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty")
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts")
 
 
 def _system_call(number: int, *arguments: int | bytes | None) -> int:
@@ -74,47 +68,101 @@ def landlock_rules(folder: Path, ports: Iterable[int]) -> int:
 # Seccomp.
 
 
-class _Machine(NamedTuple):
+class Processor(NamedTuple):
     audit_code: int
     numbers: dict[str, int]  # of its system calls
+    # Among the registers as ptrace lists them: a call's arguments, and the stack pointer.
+    arguments: tuple[int, ...]
+    stack: int
 
 
 def _numbers(text: str) -> dict[str, int]:
-    shared = (
-        "pidfd_send_signal=424 io_uring_setup=425 fchmodat2=452 setxattrat=463 removexattrat=466"
-    )
+    shared = """pidfd_send_signal=424 io_uring_setup=425 faccessat2=439 fchmodat2=452 setxattrat=463
+    removexattrat=466"""
     return {name: int(number) for name, number in re.findall(r"(\w+)=(\d+)", f"{text} {shared}")}
 
 
-_MACHINE = {
-    "x86_64": _Machine(
+PROCESSOR = {
+    "x86_64": Processor(
         0xC000003E,
-        _numbers("""socket=41 connect=42 bind=49 listen=50 kill=62 truncate=76 rename=82 chmod=90
-        fchmod=91 chown=92 fchown=93 lchown=94 utime=132 setxattr=188 lsetxattr=189 fsetxattr=190
-        removexattr=197 lremovexattr=198 fremovexattr=199 utimes=235 fchownat=260 futimesat=261
-        renameat=264 fchmodat=268 utimensat=280 renameat2=316 seccomp=317"""),
+        _numbers("""open=2 stat=4 lstat=6 ioctl=16 access=21 socket=41 connect=42 bind=49 listen=50
+        execve=59 kill=62 truncate=76 chdir=80 rename=82 mkdir=83 rmdir=84 creat=85 link=86 unlink=87
+        symlink=88 readlink=89 chmod=90 fchmod=91 chown=92 fchown=93 lchown=94 utime=132 mknod=133
+        statfs=137 setpriority=141 setxattr=188 lsetxattr=189 fsetxattr=190 getxattr=191
+        lgetxattr=192 listxattr=194 llistxattr=195 removexattr=197 lremovexattr=198 fremovexattr=199
+        sched_setaffinity=203 utimes=235 openat=257 mkdirat=258 mknodat=259 fchownat=260
+        futimesat=261 newfstatat=262 unlinkat=263 renameat=264 linkat=265 symlinkat=266
+        readlinkat=267 fchmodat=268 faccessat=269 utimensat=280 prlimit64=302 renameat2=316
+        seccomp=317 statx=332"""),
+        (14, 13, 12, 7, 9, 8),
+        19,
     ),
-    "aarch64": _Machine(
+    "aarch64": Processor(
         0xC00000B7,
-        _numbers("""setxattr=5 lsetxattr=6 fsetxattr=7 removexattr=14 lremovexattr=15
-        fremovexattr=16 renameat=38 truncate=45 fchmod=52 fchmodat=53 fchownat=54 fchown=55
-        utimensat=88 kill=129 socket=198 bind=200 listen=201 connect=203 renameat2=276
-        seccomp=277"""),
+        _numbers("""setxattr=5 lsetxattr=6 fsetxattr=7 getxattr=8 lgetxattr=9 listxattr=11
+        llistxattr=12 removexattr=14 lremovexattr=15 fremovexattr=16 ioctl=29 mknodat=33 mkdirat=34
+        unlinkat=35 symlinkat=36 linkat=37 renameat=38 statfs=43 truncate=45 faccessat=48 chdir=49
+        fchmod=52 fchmodat=53 fchownat=54 fchown=55 openat=56 readlinkat=78 newfstatat=79
+        utimensat=88 sched_setaffinity=122 kill=129 setpriority=140 socket=198 bind=200 listen=201
+        connect=203 execve=221 prlimit64=261 renameat2=276 seccomp=277 statx=291"""),
+        (0, 1, 2, 3, 4, 5),
+        31,
     ),
 }.get(os.uname().machine)
-# The system calls that change a file past Landlock, each with what its first arguments are.
-_CHANGES_A_FILE = {
+
+# The system calls that name files, each with what its first arguments are. A `path` is followed if
+# it is a link, and a `name` is not. Either starts at the `folder` before it, if there is one.
+OPENS = {"open": "path access", "openat": "folder path access"}
+WRITES = {
+    "creat": "path",
+    **dict.fromkeys(("mkdir", "rmdir", "unlink", "mknod"), "name"),
+    **dict.fromkeys(("mkdirat", "unlinkat", "mknodat"), "folder name"),
+    **dict.fromkeys(("rename", "link"), "name name"),
+    **dict.fromkeys(("renameat", "renameat2", "linkat"), "folder name folder name"),
+    "symlink": "_ name",
+    "symlinkat": "_ folder name",
+}
+# Landlock does not stop these.
+CHANGES_DETAILS = {
     **dict.fromkeys(("chmod", "chown", "truncate", "utime", "utimes"), "path"),
     **dict.fromkeys(("fchmod", "fchown"), "descriptor"),
-    **dict.fromkeys(("fchmodat", "futimesat"), "descriptor path"),
-    **dict.fromkeys(("fchmodat2", "utimensat"), "descriptor path _ flags"),
-    "fchownat": "descriptor path _ _ flags",
-    "lchown": "link",
+    **dict.fromkeys(("fchmodat", "futimesat"), "folder path"),
+    **dict.fromkeys(("fchmodat2", "utimensat"), "folder path _ flags"),
+    "fchownat": "folder path _ _ flags",
+    "lchown": "name",
 }
-_RENAMES = {"rename": "link", "renameat": "descriptor link", "renameat2": "descriptor link"}
-_ALLOW, _ASK, _FAIL_WITH = 0x7FFF0000, 0x7FC00000, 0x00050000
+LOOKS = {
+    **dict.fromkeys(("stat", "access", "chdir", "statfs", "getxattr", "listxattr"), "path"),
+    **dict.fromkeys(("lstat", "readlink", "lgetxattr", "llistxattr"), "name"),
+    **dict.fromkeys(
+        ("newfstatat", "statx", "faccessat", "faccessat2", "readlinkat"), "folder path"
+    ),
+}
+# Those that act on another process, with the place of its id among the arguments.
+ON_A_PROCESS = {"kill": 0, "prlimit64": 0, "sched_setaffinity": 0, "setpriority": 1}
+FOR_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
+_SETS_FILE_FLAGS = (0x40086602, 0x40046602, 0x401C5820, 0x40087602)  # the requests of `chattr`
+
 _LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
-_Instruction = tuple[int, int, int, int]
+_Instruction = tuple[int, int, int, int]  # an operation, its jumps if true and if false, a value
+_Rule = list[_Instruction]  # it ends each of its ways with a verdict
+_ALLOW: _Rule = [(_RETURN, 0, 0, 0x7FFF0000)]
+_ASK: _Rule = [(_RETURN, 0, 0, 0x7FC00000)]
+
+
+def _fail_with(error: int) -> _Rule:
+    return [(_RETURN, 0, 0, 0x00050000 | error)]
+
+
+def _argument(index: int) -> _Instruction:
+    return _LOAD, 0, 0, 16 + 8 * index
+
+
+def _if_equal(
+    index: int, value: int, then: _Rule, otherwise: _Rule, mask: int = 2**32 - 1
+) -> _Rule:
+    test = [_argument(index), (_AND, 0, 0, mask), (_JUMP_IF_EQUAL, 0, len(then), value)]
+    return [*test, *then, *otherwise]
 
 
 class Filter(NamedTuple):
@@ -125,166 +173,73 @@ class Filter(NamedTuple):
     alone: bytes
 
 
-def filter_beside_landlock() -> Filter:
+def _watched(watches_all: bool) -> dict[str, _Rule]:
+    """What the supervisor sees at either level: starts and writes, and on request every path."""
+    rules = dict.fromkeys(("execve", "connect", *WRITES, *CHANGES_DETAILS), _ASK)
+    if watches_all:
+        return rules | dict.fromkeys((*OPENS, *LOOKS), _ASK)
+    for name, layout in OPENS.items():
+        rules[name] = _if_equal(layout.split().index("access"), 0, _ALLOW, _ASK, FOR_WRITING)
+    return rules
+
+
+def _sockets(unix: _Rule, others: _Rule) -> _Rule:
+    """A Unix socket for datagrams needs no `connect`, so nobody would see where it sends."""
+    streams = _if_equal(1, socket.SOCK_STREAM, unix, _fail_with(errno.ENETUNREACH), 0xF)
+    return _if_equal(0, socket.AF_UNIX, streams, others)
+
+
+def filter_beside_landlock(*, watches_all: bool) -> Filter:
     """Raises OSError on a kind of processor that we do not know."""
-    if _MACHINE is None:
+    if PROCESSOR is None:
         raise OSError(errno.ENOSYS, f"no seccomp filter is known for {os.uname().machine}")
-    fixed = {name: _FAIL_WITH | errno.ENOTSUP for name in _MACHINE.numbers if "xattr" in name}
-    fixed |= dict.fromkeys(("bind", "listen"), _FAIL_WITH | errno.ENETDOWN)
-    fixed["io_uring_setup"] = _FAIL_WITH | errno.ENOSYS
-    asked = dict.fromkeys([*_CHANGES_A_FILE, "connect"], _ASK)
+    unsupported, unreachable = _fail_with(errno.ENOTSUP), _fail_with(errno.ENETUNREACH)
+    fixed = {
+        name: unsupported for name in PROCESSOR.numbers if re.search("(set|remove)xattr", name)
+    }
+    fixed["io_uring_setup"] = _fail_with(errno.ENOSYS)
+    fixed["ioctl"] = _ALLOW
+    for request in _SETS_FILE_FLAGS:
+        fixed["ioctl"] = _if_equal(1, request, unsupported, fixed["ioctl"])
+    supervised = _watched(watches_all) | dict.fromkeys(("bind", "listen"), _ASK)
     # Without a supervisor these do nothing, since a failure would stop git and `cp -p`.
-    alone = dict.fromkeys(_CHANGES_A_FILE, _FAIL_WITH) | {"truncate": _FAIL_WITH | errno.EPERM}
+    alone = dict.fromkeys(CHANGES_DETAILS, _fail_with(0)) | {"truncate": _fail_with(errno.EPERM)}
+    alone |= dict.fromkeys(("bind", "listen"), _fail_with(errno.ENETDOWN))
+    for name, index in ON_A_PROCESS.items():
+        if name != "kill" or landlock_version() < _OLDEST_WITH_SIGNALS:
+            supervised[name] = _if_equal(index, 0, _ALLOW, _ASK)
+            alone[name] = _if_equal(index, 0, _ALLOW, _fail_with(errno.EPERM))
     if landlock_version() < _OLDEST_WITH_SIGNALS:
-        fixed["pidfd_send_signal"] = _FAIL_WITH | errno.ENOSYS
-        asked["kill"], alone["kill"] = _ASK, _FAIL_WITH | errno.EPERM
-    sockets = [(_RETURN, 0, 0, _FAIL_WITH | errno.ENETUNREACH)]
+        fixed["pidfd_send_signal"] = _fail_with(errno.ENOSYS)
+    network = unreachable
     if landlock_version() >= OLDEST_WITH_PORTS:
-        sockets = [*_only_tcp(), *sockets]
-    return _filter(fixed | asked, fixed | alone, sockets, _FAIL_WITH | errno.ENOSYS)
+        tcp = _if_equal(2, 0, _ALLOW, _if_equal(2, socket.IPPROTO_TCP, _ALLOW, unreachable))
+        tcp = _if_equal(1, socket.SOCK_STREAM, tcp, unreachable, 0xF)
+        network = _if_equal(0, socket.AF_INET, tcp, _if_equal(0, socket.AF_INET6, tcp, unreachable))
+    supervised["socket"], alone["socket"] = (
+        _sockets(_ALLOW, network),
+        _sockets(unreachable, network),
+    )
+    return _filter(fixed | supervised, fixed | alone, _fail_with(errno.ENOSYS))
 
 
-def filter_in_namespaces(*, has_layer: bool) -> Filter | None:
-    """A layer needs help to rename a folder. Without one, real Unix sockets are within reach."""
-    if _MACHINE is None:
+def filter_in_namespaces(*, watches_all: bool) -> Filter | None:
+    """A Unix socket under a read-only mount can still be connected to, so the supervisor decides."""
+    if PROCESSOR is None:
         return None
-    if has_layer:
-        return _filter(dict.fromkeys(_RENAMES, _ASK), {}, [(_RETURN, 0, 0, _ALLOW)], _ALLOW)
-    return _filter({}, {}, [*_only_tcp(), (_RETURN, 0, 0, _FAIL_WITH | errno.ENETUNREACH)], _ALLOW)
-
-
-def _only_tcp() -> list[_Instruction]:
-    """Allows `socket()` for TCP, and for anything else jumps to what follows."""
-    return [
-        (_LOAD, 0, 0, 16),  # the family
-        (_JUMP_IF_EQUAL, 1, 0, socket.AF_INET),
-        (_JUMP_IF_EQUAL, 0, 7, socket.AF_INET6),
-        (_LOAD, 0, 0, 24),  # the type, with its flags
-        (_AND, 0, 0, 0xF),
-        (_JUMP_IF_EQUAL, 0, 4, socket.SOCK_STREAM),
-        (_LOAD, 0, 0, 32),  # the protocol
-        (_JUMP_IF_EQUAL, 1, 0, 0),
-        (_JUMP_IF_EQUAL, 0, 1, socket.IPPROTO_TCP),
-        (_RETURN, 0, 0, _ALLOW),
-    ]
+    supervised = _watched(watches_all) | {"socket": _sockets(_ALLOW, _ALLOW)}
+    return _filter(supervised, {"socket": _sockets(_fail_with(errno.ENETUNREACH), _ALLOW)}, _ALLOW)
 
 
 def _filter(
-    supervised: Mapping[str, int],
-    alone: Mapping[str, int],
-    sockets: list[_Instruction],
-    for_other_processors: int,
+    supervised: Mapping[str, _Rule], alone: Mapping[str, _Rule], for_other_processors: _Rule
 ) -> Filter:
-    assert _MACHINE
-    audit_code, numbers = _MACHINE
-    programs = []
-    for verdicts in (supervised, alone):
-        code = [(_LOAD, 0, 0, 4), (_JUMP_IF_EQUAL, 1, 0, audit_code)]
-        code += [(_RETURN, 0, 0, for_other_processors), (_LOAD, 0, 0, 0)]
-        for name in verdicts.keys() & numbers.keys():
-            code += [(_JUMP_IF_EQUAL, 0, 1, numbers[name]), (_RETURN, 0, 0, verdicts[name])]
-        code += [(_JUMP_IF_EQUAL, 1, 0, numbers["socket"]), (_RETURN, 0, 0, _ALLOW), *sockets]
-        programs.append(b"".join(struct.pack("HBBI", *each) for each in code))
+    assert PROCESSOR
+    numbers, programs = PROCESSOR.numbers, []
+    for rules in (supervised, alone):
+        code = [(_LOAD, 0, 0, 4), (_JUMP_IF_EQUAL, 1, 0, PROCESSOR.audit_code)]
+        code += [*for_other_processors, (_LOAD, 0, 0, 0)]
+        for name in sorted(rules.keys() & numbers.keys()):
+            code += [(_JUMP_IF_EQUAL, 0, len(rules[name]), numbers[name]), *rules[name]]
+        programs.append(b"".join(struct.pack("HBBI", *each) for each in (*code, *_ALLOW)))
     return Filter(numbers["seccomp"], *programs)
-
-
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
-_GO_ON = 1
-_CURRENT_FOLDER, _NO_FOLLOW = -100, 0x100
-
-
-class Supervisor:
-    """Decides the system calls that a filter hands over, until every process under it has ended.
-
-    It is made for accidents. A program that changes a path while we read it could get past.
-    """
-
-    def __init__(
-        self,
-        listener: int,
-        agent: int,
-        folder: Path | None,
-        ports: Collection[int],
-        before_rename: Callable[[bytes], None],
-    ) -> None:
-        self._listener = listener
-        self._agent = agent
-        self._folder = folder
-        self._ports = ports
-        self._before_rename = before_rename
-        assert _MACHINE
-        self._names = {number: name for name, number in _MACHINE.numbers.items()}
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def _listen(self) -> None:
-        waiting = select.poll()
-        waiting.register(self._listener, select.POLLIN)
-        while waiting.poll()[0][1] & select.POLLIN:
-            notice = bytearray(80)
-            with suppress(OSError):  # the process was killed meanwhile
-                fcntl.ioctl(self._listener, _RECEIVE, notice)
-                key, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
-                name = self._names[number]
-                if name in _RENAMES:  # the agent helps, and its own renames come here too
-                    work = threading.Thread(target=self._rename, args=(key, pid, name, arguments))
-                    work.start()
-                else:
-                    self._answer(key, self._refusal(pid, name, arguments))
-        os.close(self._listener)
-
-    def _answer(self, key: int, error: int) -> None:
-        fcntl.ioctl(
-            self._listener, _SEND, struct.pack("QqiI", key, 0, -error, 0 if error else _GO_ON)
-        )
-
-    def _rename(self, key: int, pid: int, name: str, arguments: list[int]) -> None:
-        with suppress(OSError):
-            base, path, _ = _file_of(pid, _RENAMES[name], arguments)
-            whole = os.path.join(os.readlink(base), path)
-            with open(f"/proc/{pid}/status") as status:
-                is_the_agent = re.search(r"^NSpid:.*\t1$", status.read(), re.MULTILINE)
-            if not is_the_agent and os.path.isdir(f"/proc/{pid}/root{whole}"):
-                self._before_rename(os.fsencode(whole))
-        with suppress(OSError):
-            self._answer(key, 0)
-
-    def _refusal(self, pid: int, name: str, arguments: list[int]) -> int:
-        """The error that the call gets, or 0 if it may go on."""
-        try:
-            if name == "connect":  # Landlock knows only the port, and not the address
-                return 0 if self._is_ours(_memory(pid, arguments[1], 24)) else errno.ENETUNREACH
-            if name == "kill":
-                target = abs(ctypes.c_int(arguments[0]).value)
-                return 0 if self._is_inside(target) else errno.EPERM
-            base, path, follows = _file_of(pid, _CHANGES_A_FILE[name], arguments)
-            whole = os.path.join(base, path.replace("/proc/self/", f"/proc/{pid}/"))
-            place = Path(os.path.realpath(whole if follows else os.path.dirname(whole)))
-        except OSError:  # a call that gets no answer would wait for ever
-            return errno.EPERM
-        return 0 if self._folder and place.is_relative_to(self._folder) else errno.EACCES
-
-    def _is_ours(self, address: bytes) -> bool:
-        loopback = socket.inet_aton("127.0.0.1")
-        is_loopback = address[4:8] == loopback or address[8:] == bytes(10) + b"\xff\xff" + loopback
-        return is_loopback and int.from_bytes(address[2:4]) in self._ports
-
-    def _is_inside(self, process_or_group: int) -> bool:
-        if process_or_group == 1:  # as -1 it means every process
-            return False
-        is_gone = not os.path.exists(f"/proc/{process_or_group}")  # 0 is the caller's own group
-        return is_gone or process_or_group in watchdog.members(self._agent)
-
-
-def _file_of(pid: int, layout: str, arguments: list[int]) -> tuple[str, str, bool]:
-    """Where in /proc a call's path starts, that path, and whether a last link in it is followed."""
-    named = dict(zip(layout.split(), arguments, strict=False))
-    descriptor = ctypes.c_int(named.get("descriptor", _CURRENT_FOLDER)).value
-    base = f"/proc/{pid}/cwd" if descriptor == _CURRENT_FOLDER else f"/proc/{pid}/fd/{descriptor}"
-    address = named.get("path") or named.get("link")
-    path = os.fsdecode(_memory(pid, address, 4096).partition(b"\0")[0]) if address else ""
-    return base, path, not path or not ("link" in named or named.get("flags", 0) & _NO_FOLLOW)
-
-
-def _memory(pid: int, address: int, size: int) -> bytes:
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        return os.pread(memory.fileno(), size, address)

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import atexit
 import os
+import re
 import select
 import shutil
 import socket
+import stat
+import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
-from functools import lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lobster_nb.engine.ports import Caller, Cancel
 from lobster_nb.errors import BoxError, LobsterError, RequestError
-from lobster_nb.tools.box.mounts import Mounts, writable_folders
 from lobster_nb.tools.box.walls import (
     LOOPBACK,
     Walls,
     bubblewrap_walls,
+    isolation_options,
     landlock_walls,
     macos_walls,
     needs_user_namespace,
@@ -44,7 +47,7 @@ WAYS_TO_WALLS = (
 _MEMORY = Path("/dev/shm")
 _LEAST_MEMORY_BYTES = 2**30
 _ORDINARY_WORK = "mkdir a && echo x >a/f && mv a/f g && chmod 600 g && rm -r a g 2>/dev/null"
-_MakeWalls = Callable[[Path, list[socket.socket]], Walls]
+_MakeWalls = Callable[[Path, list[socket.socket], bool], Walls]
 # What the self-test said of each kind of walls: "" if it passed.
 _FAULTS: dict[str, str] = {}
 
@@ -58,7 +61,11 @@ class Ability(NamedTuple):
     level: Level
     why_not_better: str = ""
     bubblewrap: str = ""
-    scratch_parent: Path | None = None  # where the layers of a confined run can be kept
+
+    @property
+    def layers_parent(self) -> Path | None:
+        """Where the layers over a large working folder can be kept, if this machine can make them."""
+        return _layers_parent(self.bubblewrap) if self.bubblewrap else None
 
 
 def chosen_level() -> str:
@@ -75,18 +82,19 @@ def _find_bubblewrap() -> str | None:
     return shutil.which("bwrap") if chosen_level() in ("", "confined") else None
 
 
-def ability_for(root: Path) -> Ability:
-    """The level that a run in this working folder gets."""
-    reason = "bubblewrap is not installed" if sys.platform == "linux" else "only Linux has layers"
+def ability_here() -> Ability:
+    """The level that a run gets."""
+    reason = (
+        "bubblewrap is not installed" if sys.platform == "linux" else "only Linux has namespaces"
+    )
     if chosen_level() in ("copied", "unconfined"):
         reason = f"{LEVEL_VARIABLE} is set to `{chosen_level()}`"
     if chosen_level() == "unconfined":
         return Ability("unconfined", reason)
     if bubblewrap := _find_bubblewrap():
-        ability = _layer_ability(bubblewrap, writable_folders(root))
-        if ability.level == "confined":
-            return ability
-        reason = ability.why_not_better
+        reason = _fault_of_bubblewrap(bubblewrap)
+        if not reason:
+            return Ability("confined", "", bubblewrap)
     if shared_walls() is None:
         return Ability("none", "; ".join([reason, *(_FAULTS[name] for name, _ in _kinds())]))
     return Ability("copied", reason)
@@ -105,15 +113,16 @@ def _kinds() -> Iterator[tuple[str, _MakeWalls]]:
         yield bubblewrap, partial(_read_only_namespaces, bubblewrap)
 
 
-def _read_only_namespaces(bubblewrap: str, folder: Path, unused: list[socket.socket]) -> Walls:
+def _read_only_namespaces(
+    bubblewrap: str, folder: Path, unused: list[socket.socket], watches_all: bool
+) -> Walls:
     for listener in unused:
         listener.close()
-    mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-    mounts += ["--ro-bind-try", "/dev/shm", "/dev/shm", "--bind", str(folder), str(folder)]
-    return bubblewrap_walls(bubblewrap, mounts, has_layer=False)
+    mounts = ["--ro-bind-try", "/dev/shm", "/dev/shm", "--bind", str(folder), str(folder)]
+    return bubblewrap_walls(bubblewrap, mounts, folder, watches_all=watches_all)
 
 
-def walls_round(folder: Path, listeners: int = 0) -> Walls | None:
+def walls_round(folder: Path, listeners: int = 0, *, watches_all: bool = False) -> Walls | None:
     """Walls in which only this folder can be written. None if no kind passes its self-test."""
 
     def listening() -> list[socket.socket]:
@@ -125,12 +134,12 @@ def walls_round(folder: Path, listeners: int = 0) -> Walls | None:
         return Walls([], listening())
     for name, make in _kinds():
         if _FAULTS.get(name) == "":
-            return make(folder, listening())
+            return make(folder, listening(), watches_all)
         if name in _FAULTS:
             continue
         try:
             with ExitStack() as unless_passed:
-                walls = unless_passed.enter_context(closing(make(folder, listening())))
+                walls = unless_passed.enter_context(closing(make(folder, listening(), watches_all)))
                 _self_test(walls, folder)
                 unless_passed.pop_all()
         except (LobsterError, OSError) as error:
@@ -204,26 +213,43 @@ def _close_all() -> None:
             _close(shared)
 
 
-# Walls round a layer.
+# What bubblewrap can do here. Containers, and Ubuntu's AppArmor, often refuse it.
 
 
-@lru_cache(maxsize=32)
-def _layer_ability(bubblewrap: str, writable: tuple[Path, ...]) -> Ability:
-    """Try the very mounts that a run would get, since containers and odd folders can refuse them."""
-    details = writable[0].stat()
+@cache
+def _fault_of_bubblewrap(bubblewrap: str) -> str:
+    try:
+        with ExitStack() as stack:
+            folder = make_scratch()
+            stack.callback(remove_scratch, folder)
+            walls = _read_only_namespaces(bubblewrap, folder, [], False)
+            _self_test(stack.enter_context(closing(walls)), folder)
+    except (LobsterError, OSError) as error:
+        return f"bubblewrap failed its self-test ({error})"
+    return ""
+
+
+def can_layer(ability: Ability, folder: Path) -> bool:
+    """The kernel makes no layer over a folder with a mount below it, or that others own."""
+    details, parent = folder.stat(), ability.layers_parent
     if needs_user_namespace() and (details.st_uid, details.st_gid) != (os.geteuid(), os.getegid()):
-        fault = "the working folder belongs to another user or group, so a layer cannot change it"
-        return Ability("none", fault)
-    fault = "there is no temporary folder outside the working folder and HOME"
-    for parent in _scratch_parents():
-        if not any(parent.is_relative_to(own) for own in writable[:2] if own != Path("/")):
-            fault = _layer_fault(bubblewrap, writable, parent)
-            if not fault:
-                return Ability("confined", "", bubblewrap, parent)
-    return Ability("none", fault)
+        return False
+    if parent is None or parent.is_relative_to(folder):
+        return False
+    return not any(folder in point.parents for point in _mount_points())
 
 
-def _scratch_parents() -> list[Path]:
+def _mount_points() -> Iterator[Path]:
+    with open("/proc/self/mounts", "rb") as mounts:
+        for line in mounts:
+            point = re.sub(
+                rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), line.split()[1]
+            )
+            yield Path(os.fsdecode(point))
+
+
+@cache
+def _layers_parent(bubblewrap: str) -> Path | None:
     """Memory comes first: on a disk, taking an overlay down waits for the whole disk to sync."""
     parents = [Path(os.path.realpath(each)) for each in ("/var/tmp", tempfile.gettempdir())]
     if os.access(_MEMORY, os.W_OK):
@@ -231,27 +257,18 @@ def _scratch_parents() -> list[Path]:
         is_roomy = details.f_bavail * details.f_frsize >= _LEAST_MEMORY_BYTES
         if is_roomy and not details.f_flag & os.ST_NOEXEC:
             parents.insert(0, _MEMORY)
-    return parents
+    return next((parent for parent in parents if _holds_a_layer(bubblewrap, parent)), None)
 
 
-def _layer_fault(bubblewrap: str, writable: tuple[Path, ...], parent: Path) -> str:
-    try:
-        with ExitStack() as stack:
-            scratch = make_scratch(parent)
-            stack.callback(remove_scratch, scratch)
-            # An overlay notes replaced folders in such attributes.
-            os.setxattr(scratch, "user.lobster-nb", b"")
-            options = Mounts(scratch, writable).options
-            walls = stack.enter_context(
-                closing(bubblewrap_walls(bubblewrap, options, has_layer=True))
-            )
-            folder = Path("/tmp", scratch.name + "-test")
-            walls.ask("write", os.fsencode(folder / "f"), b"")
-            _self_test(walls, folder)
-    except OSError as error:
-        return f"{parent} cannot hold a layer: {error.strerror}"
-    except LobsterError as error:
-        if "--overlay-src" in error.message:
-            return "this bubblewrap is older than 0.11"
-        return f"bubblewrap failed its self-test ({error.message})"
-    return ""
+def _holds_a_layer(bubblewrap: str, parent: Path) -> bool:
+    """It needs bubblewrap 0.11, and a file system that keeps an overlay's marks."""
+    with suppress(OSError, LobsterError), ExitStack() as stack:
+        scratch = make_scratch(parent)
+        stack.callback(remove_scratch, scratch)
+        os.setxattr(scratch, "user.lobster-nb", b"")
+        lower, upper, work = (tempfile.mkdtemp(dir=scratch) for _ in range(3))
+        os.mknod(f"{lower}/whiteout", stat.S_IFCHR)
+        mounts = ["--ro-bind", "/", "/", "--overlay-src", lower, "--overlay", upper, work, lower]
+        trial = [bubblewrap, *isolation_options(), *mounts, SHELL, "-c", ': >"$0/f"', lower]
+        return subprocess.run(trial, capture_output=True, check=False).returncode == 0
+    return False

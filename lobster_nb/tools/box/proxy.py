@@ -23,7 +23,7 @@ from lobster_nb.engine.ports import Caller, Cancel
 from lobster_nb.errors import FatalError, UnmockedError
 from lobster_nb.tools import replies
 from lobster_nb.tools.box.steps import RunningStep, RunningSteps
-from lobster_nb.tools.box.view import WritableView
+from lobster_nb.tools.box.view import FreshView
 from lobster_nb.tools.box.walls import LOOPBACK, Walls
 from lobster_nb.tools.calls import Call, Exchange, Headers, describe
 from lobster_nb.tools.real.processes import make_scratch, remove_scratch
@@ -40,7 +40,7 @@ _CLOSE_SECONDS = 2
 class Proxy:
     """Listens on the sandbox's loopback, and gives each connection a thread."""
 
-    def __init__(self, view: WritableView, steps: RunningSteps) -> None:
+    def __init__(self, view: FreshView, steps: RunningSteps) -> None:
         self._walls = view.walls
         self._steps = steps
         self._clients: dict[_Client, threading.Thread] = {}

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from lobster_nb.engine.ports import Caller, Cancel, Command, Reply
 from lobster_nb.errors import FatalError
-from lobster_nb.tools.calls import Call, CallLog
+from lobster_nb.tools.calls import Call, CallLog, RealCall, step_call
 from lobster_nb.tools.clock import Clock
-from lobster_nb.tools.responder import Responder
+from lobster_nb.tools.responder import Responder, guards_on, program_guards
 from lobster_nb.tools.shim import Decision, ShimRequest
 
 # Tells which step a call comes from, however deep in its processes the call is made.
@@ -37,6 +39,13 @@ class ServingTools(Protocol):
         """Run a command that no single mock answers."""
 
 
+class Denial(NamedTuple):
+    """A write that the walls stopped, and that a real run could have made."""
+
+    path: Path
+    is_certain: bool  # that the step needed it
+
+
 @dataclass
 class RunningStep:
     key: str
@@ -45,6 +54,9 @@ class RunningStep:
     _tools: weakref.ref[ServingTools]
     decide: Callable[[ShimRequest], Decision] | None = None  # set by the shell that runs it
     error: BaseException | None = None
+    surroundings: Mapping[str, str] = field(default_factory=dict)  # for Python and Node
+    denials: list[Denial] = field(default_factory=list)
+    _unconfirmed: list[list[str]] = field(default_factory=list)
 
     @property
     def is_setup(self) -> bool:
@@ -57,6 +69,26 @@ class RunningStep:
             raise ConnectionAbortedError
         return tools
 
+    def note_real_start(
+        self, spellings: Sequence[list[str]], *, unless_known: bool = False
+    ) -> None:
+        """Log one start of a real program, under the first of its spellings that a guard fits.
+
+        The supervisor sees again each start that the shim has seen, so it says `unless_known`.
+        """
+        log, guards = self.tools.log, program_guards(self.tools.responder.guards)
+        words = [os.path.basename(spellings[0][0]), *spellings[0][1:]]
+        if unless_known and words in self._unconfirmed:
+            self._unconfirmed.remove(words)
+            return
+        for argv in () if self.is_setup else spellings:
+            call = step_call(self.caller, argv=argv)
+            if guards_on(call, guards):
+                log.guarded_real_calls.append(RealCall(call, self.caller.path, len(log.exchanges)))
+                if not unless_known:
+                    self._unconfirmed.append(words)
+                return
+
 
 class RunningSteps:
     """Ended ones are kept too, since a step's daemon may call a mock much later."""
@@ -68,7 +100,10 @@ class RunningSteps:
 
     def find(self, key: str) -> RunningStep:
         """The step that a process belongs to. One that has lost its variables gets the latest."""
-        return self._steps.get(key) or self._steps[str(len(self._steps) - 1)]
+        step = self._steps.get(key) or self._steps.get(str(len(self._steps) - 1))
+        if step is None:
+            raise ConnectionAbortedError
+        return step
 
     def decide(self, request: ShimRequest) -> Decision:
         decide = self.find(request.step_key).decide

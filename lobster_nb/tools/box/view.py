@@ -1,35 +1,50 @@
-"""What the programs of a run see of the files: the real ones, a layer over them, or a copy."""
+"""What the programs of a run see of the files: a fresh working folder, HOME and /tmp.
+
+Both levels lay these out in the same way below one scratch folder, and the rest of the machine can
+be read where it is. The working folder is a copy. Only a large one at the confined level is a layer
+over the real folder instead, which costs nothing to make but cannot be used twice.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-import shutil
 import stat
 import tempfile
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from lobster_nb import files
-from lobster_nb.engine.ports import Caller, Cancel
-from lobster_nb.errors import BoxError, LobsterError
-from lobster_nb.language.shell.programs import inline_script_index
-from lobster_nb.tools.box.changes import IGNORED_NAMES, Touched, stamp_of
-from lobster_nb.tools.box.levels import shared_walls, walls_round
-from lobster_nb.tools.box.mounts import Mounts, writable_folders
+from lobster_nb.engine.ports import Caller
+from lobster_nb.errors import BoxError
+from lobster_nb.tools.box.changes import IGNORED_NAMES, Touch, Touched
+from lobster_nb.tools.box.clone import (
+    FOLDER,
+    Clone,
+    Entry,
+    Software,
+    entry_of,
+    git_folder_of,
+    program_folders,
+)
+from lobster_nb.tools.box.levels import Ability, shared_walls, walls_round
+from lobster_nb.tools.box.tree import Tree, make
 from lobster_nb.tools.box.walls import Walls, bubblewrap_walls
-from lobster_nb.tools.real.processes import PREFIX, SHELL, LocalSession, Processes
-from lobster_nb.tools.real.tools import login_shell
-from lobster_nb.tools.secrets.detection import PROFILES
+from lobster_nb.tools.machine import real_home
+from lobster_nb.tools.real.processes import LocalSession, Processes, make_scratch, remove_scratch
 
-_LOGIN_MS = 10_000
-_LOGIN_PATHS: dict[tuple[object, ...], str] = {}
+MAX_FILES = 20_000
+MAX_BYTES = 500 * 2**20
+# Each step looks through a whole copy for its changes, so above this a layer is quicker.
+_FEW_FILES, _FEW_BYTES = 1_000, 20 * 2**20
+_TMP = Path(os.path.realpath("/tmp"))
+_THROWN_AWAY_WHEN_CONFINED = (_TMP, Path("/dev"), Path("/run"), Path("/proc"))
 
 
 class View:
-    """The real files. With walls they can only be read. `Layer` and `Copy` take writes too."""
+    """The real files. With walls they can only be read."""
 
     def __init__(self, walls: Walls | None = None, shared: Path | None = None) -> None:
         self.walls = walls
@@ -53,150 +68,424 @@ class View:
         """The reverse of `place_of`."""
         return place
 
+    def search_path(self, path: str) -> str:
+        """A PATH as it reads here."""
+        return path
+
 
 def read_only_view() -> View:
     """It has no walls if this machine gives none."""
     return View(*shared_walls() or ())
 
 
-class WritableView(View):
-    """A view whose changes are thrown away. It has walls once it is open."""
+class TooLarge(BoxError):
+    """The working folder cannot be copied."""
+
+
+class Shape(NamedTuple):
+    """All that is fixed once a view's walls stand. A view can serve any run that asks the same."""
+
+    ability: Ability
+    root: Path
+    top: Path
+    home: Path
+    folder: str  # as `Machine` has it
+    watches_all: bool  # whether the supervisor sees every path that a program names
+    in_tmp: tuple[Path, ...]  # the entries of the real /tmp that a run cannot do without
+
+
+def shape_for(ability: Ability, clone: Clone, folder: str, *, watches_all: bool) -> Shape:
+    needed = [clone.top, real_home(), _scratch_parent(clone.top), *clone.included]
+    in_tmp = {
+        _TMP / path.relative_to(_TMP).parts[0]
+        for path in (*needed, *program_folders())
+        if _TMP in path.parents and os.path.exists(path)
+    }
+    is_watching = watches_all and ability.level != "unconfined"
+    return Shape(
+        ability, clone.root, clone.top, real_home(), folder, is_watching, (*sorted(in_tmp),)
+    )
+
+
+def _scratch_parent(top: Path) -> Path:
+    temporary = Path(os.path.realpath(tempfile.gettempdir()))
+    return _TMP if temporary.is_relative_to(top) else temporary
+
+
+@lru_cache(maxsize=1)
+def is_small(clone: Clone) -> bool:
+    size = 0
+    for count, (_, entry) in enumerate(clone.walk(clone.top)):
+        size += entry.size if isinstance(entry, Entry) else 0
+        if count > _FEW_FILES or size > _FEW_BYTES:
+            return False
+    return True
+
+
+class FreshView(View):
+    """A view whose changes are thrown away. The working folder is a copy."""
 
     walls: Walls
     shared: Path
-    masks_folder: Path  # where masks are written, at their full paths, before it opens
 
-    def open(self, resources: ExitStack, mask_mounts: list[str]) -> None:
-        """Raise the walls, and put what must be undone in `resources`."""
-        raise NotImplementedError
-
-    def can_write(self, place: Path) -> bool:
-        raise NotImplementedError
-
-    def touched(self) -> Touched:
-        raise NotImplementedError
-
-
-def system_program(name: str) -> str | None:
-    """Where a program is installed. Relative folders on PATH could hold anybody's script."""
-    folders = [each for each in os.get_exec_path() if os.path.isabs(each)]
-    return shutil.which(name, path=os.pathsep.join([*folders, os.defpath]))
-
-
-def plain_shell(env: Mapping[str, str]) -> str:
-    """LOBSTER_SHELL if our reader knows its grammar, or else /bin/sh."""
-    chosen = env.get("LOBSTER_SHELL", "").strip()
-    is_known = inline_script_index([chosen, "-c", ""]) is not None
-    return (is_known and system_program(chosen)) or SHELL
-
-
-def login_path(env: Mapping[str, str], view: View | None = None) -> str:
-    """The PATH that a step with these variables has, once its shell has read the profile.
-
-    The shell is asked once, and again only when its surroundings or a profile have changed.
-    """
-    asked = {**os.environ, "PATH": env.get("PATH", os.defpath)}
-    if env.get("LOBSTER_SHELL") != asked.get("LOBSTER_SHELL"):
-        asked["LOBSTER_SHELL"] = plain_shell(env)
-    home = asked.get("HOME", "")
-    edited = [_time_of(os.path.join(home, name)) for name in PROFILES]
-    key = asked.get("LOBSTER_SHELL"), asked["PATH"], home, *edited
-    if key not in _LOGIN_PATHS:
-        if view is None and (view := read_only_view()).walls is None:
-            return asked["PATH"]  # a profile may start anything
-        cancel = Cancel().after(_LOGIN_MS, LobsterError("The login shell did not answer."))
-        argv = login_shell('printf "\\n%s" "$PATH"', asked)  # a profile may print too
-        try:
-            said = (
-                view.processes().run(argv, Caller(("PATH",), asked, {}, Path("/"), cancel)).stdout
+    def __init__(self, shape: Shape, clone: Clone) -> None:
+        self.shape = shape
+        self.is_confined = shape.ability.level == "confined"
+        with ExitStack() as self._resources:
+            self.scratch = make_scratch(_scratch_parent(shape.top))
+            self._resources.callback(remove_scratch, self.scratch)
+            parts = [self.scratch / name for name in ("own", "home", "work", "tmp", "shm")]
+            self.shared, self.home, _, self.tmp, self._shared_memory = parts
+            for folder in parts:
+                folder.mkdir()
+            self._tree = Tree(parts[1:])
+            self.top = self._place_of_top()
+            # At the confined level the real path shows the box too, so the real files lie aside.
+            self._real_top = self.scratch / "real" if self.is_confined else shape.top
+            self._pairs = sorted(
+                {shape.home: self.home, shape.top: self.top}.items(),
+                key=lambda pair: -len(pair[0].parts),
             )
-        except LobsterError:
-            said = ""
-        _LOGIN_PATHS[key] = said.rpartition("\n")[2] or asked["PATH"]
-    return _LOGIN_PATHS[key]
+            self._software: set[str] = set()
+            self._clone: Clone | None = None
+            self.fill(clone)
+            self.walls = self._resources.enter_context(closing(self._raise_walls()))
+            self._top_inode = self.top.stat().st_ino
+            self._resources = self._resources.pop_all()
 
+    def _place_of_top(self) -> Path:
+        """The case's folder is the working folder's. A repository round it keeps its own layout."""
+        shape = self.shape
+        place = self.scratch / re.sub(r"^~(?=/|$)|^", _first_folder, shape.folder, count=1)
+        inner = shape.root.relative_to(shape.top).parts
+        if (
+            inner
+            and place.parts[-len(inner) :] == inner
+            and len(Path(shape.folder).parts) > len(inner)
+        ):
+            return Path(*place.parts[: -len(inner)])
+        return place
 
-def _time_of(path: str) -> int | None:
-    try:
-        return os.stat(path).st_mtime_ns
-    except OSError:
+    def close(self) -> None:
+        self._resources.close()
+
+    # Filling it, and putting it back.
+
+    def fill(self, clone: Clone) -> None:
+        """Make the files as this clone has them. Only those that differ are written."""
+        if clone is not self._clone:
+            entries = self._entries_for(clone)
+            if entries != self._tree.entries:
+                self._tree.become(entries, self._mount_points)
+            self._clone = clone
+
+    def put_back(self) -> bool:
+        """Undo all that a run did. False if the view cannot serve another."""
+        try:
+            self.walls.end_processes()
+            if not self.walls.is_running or self.top.stat().st_ino != self._top_inode:
+                return False
+            self._tree.become(self._tree.entries, self._mount_points)
+        except (OSError, BoxError):
+            return False
+        return True
+
+    @property
+    def _mount_points(self) -> set[str]:
+        return {str(self.tmp / each.name) for each in self._kept_in_tmp if self.is_confined}
+
+    @property
+    def _kept_in_tmp(self) -> set[Path]:
+        own = [self.scratch] if self.scratch.parent == _TMP else []
+        return {*self.shape.in_tmp, *own}
+
+    def _entries_for(self, clone: Clone) -> dict[str, Entry]:
+        entries: dict[str, Entry] = {}
+        self._software, size = set(), 0
+        for start in (clone.top, *clone.included):
+            self._add_folders_above(start, clone, entries)
+            for place, entry in self._entries_below(start, clone):
+                entries[place] = entry
+                size += entry.size
+                if len(entries) > MAX_FILES + len(self._software) * 2000 or size > MAX_BYTES:
+                    raise TooLarge(
+                        f"{start} is too large to copy: the limit is {MAX_FILES:,} files and "
+                        f"{MAX_BYTES // 2**20} MiB, without what git ignores. Work in a smaller "
+                        "folder, or on Linux with bubblewrap 0.11 or later, which needs no copy."
+                    )
+        for repository in clone.repositories:
+            for path, entry in git_folder_of(repository, clone, self._real_top):
+                entries[str(self.place_of(Path(path)))] = entry
+        if not self.is_confined and self.shape.watches_all:
+            for real in self._kept_in_tmp:
+                entries[str(self.tmp / real.name)] = Entry(stat.S_IFLNK, str(real))
+        return entries
+
+    def _included_place(self, real: Path) -> Path | None:
+        """A path beside the working folder lies beside its copy. One further off is read in place."""
+        if (place := self.place_of(real)) != real:
+            return place
+        if real.is_relative_to(self.shape.top.parent) and self.top != self.home:
+            return self.top.parent / real.relative_to(self.shape.top.parent)
         return None
 
+    def _add_folders_above(self, start: Path, clone: Clone, entries: dict[str, Entry]) -> None:
+        place = self._included_place(start)
+        for folder in reversed(place.parents) if place else ():
+            if self.scratch in folder.parent.parents:
+                entries.setdefault(str(folder), FOLDER)
 
-class Layer(WritableView):
-    """The view of the confined level: the real paths, with every write in a layer on top.
+    def _entries_below(self, start: Path, clone: Clone) -> Iterator[tuple[str, Entry]]:
+        top = self._included_place(start)
+        if top is None:
+            return
+        for real, entry in clone.walk(start):
+            place = str(top) + real[len(str(start)) :]
+            if isinstance(entry, Software):
+                # The folder itself is no link, or `node_modules/` in .gitignore would miss it.
+                self._software.add(place)
+                yield place, FOLDER
+                readable = self._readable(Path(real))
+                for name in set(os.listdir(real)) - IGNORED_NAMES:
+                    yield f"{place}/{name}", Entry(stat.S_IFLNK, f"{readable}/{name}")
+            elif stat.S_ISLNK(entry.mode):
+                yield place, entry._replace(source=self._link_target(Path(real), entry.source))
+            else:
+                yield place, entry
 
-    The layer's "upper" folders hold each file that was added or opened for writing. A deleted file
-    or folder is a character device there. A folder that was deleted and made again is marked as
-    opaque, which hides all that the real one holds.
-    """
+    def _readable(self, real: Path) -> Path:
+        """Where programs can read a real file itself."""
+        if real.is_relative_to(self.shape.top):
+            return self._real_top / real.relative_to(self.shape.top)
+        return real
 
-    def __init__(self, root: Path, scratch: Path, bubblewrap: str) -> None:
-        self._scratch = scratch
-        self._bubblewrap = bubblewrap
-        self._writable = writable_folders(root)
-        self.shared = scratch / "shared"
-        self.shared.mkdir()
-        self.masks_folder = scratch / "masks"
+    def _link_target(self, link: Path, written: str) -> str:
+        """A link into the working folder leads into the copy. Any other leads where it did."""
+        named, top = Path(os.path.normpath(link.parent / written)), self.shape.top
+        if not os.path.isabs(written) and named.is_relative_to(top):
+            return written
+        target = Path(os.path.realpath(link))
+        return str(self.place_of(target) if target.is_relative_to(top) else named)
 
-    def open(self, resources: ExitStack, mask_mounts: list[str]) -> None:
-        root, home, *temporary = self._writable
-        watched = [root] if home in (root, *temporary, Path("/")) else [root, home]
-        mounts = Mounts(self._scratch, self._writable)
-        # Temporary files are no changes, and a mount inside another has an upper folder of its own.
-        self._skipped = {str(folder) for folder in (*temporary, *mounts.uppers)}
-        self._parts: list[tuple[str, str]] = []  # each watched folder, and where its changes are
-        for folder in watched:
-            for real, upper in mounts.uppers.items():
-                if folder.is_relative_to(real):
-                    self._parts.append((str(folder), str(upper / folder.relative_to(real))))
-                elif real.is_relative_to(folder) and not _is_left_out(real, folder, temporary):
-                    self._parts.append((str(real), str(upper)))
-        options = [*mounts.options, *mask_mounts, "--bind", str(self.shared), str(self.shared)]
-        if Path("/") not in self._writable:
-            options += ["--remount-ro", "/"]
-        walls = bubblewrap_walls(self._bubblewrap, options, has_layer=True)
-        self.walls = resources.enter_context(closing(walls))
+    # The walls.
+
+    def _raise_walls(self) -> Walls:
+        if not self.is_confined:
+            walls = walls_round(self.scratch, listeners=1, watches_all=self.shape.watches_all)
+            assert walls, "the self-test has passed"
+            return walls
+        self._real_top.mkdir()
+        mounts = ["--tmpfs", "/run", *_links_in_run(), "--bind", self._shared_memory, "/dev/shm"]
+        mounts += ["--bind", self.tmp, _TMP]
+        for real in self.shape.in_tmp:
+            mounts += ["--ro-bind", real, real]
+        for real in (self.shape.top, self.shape.home):  # they may lie in a folder that we covered
+            if real.is_relative_to("/run") or real.is_relative_to("/dev"):
+                mounts += ["--ro-bind", real, real]
+        mounts += ["--bind", self.scratch, self.scratch]
+        mounts += ["--ro-bind", self.shape.top, self._real_top, *self._folder_mounts()]
+        return bubblewrap_walls(
+            self.shape.ability.bubblewrap,
+            list(map(str, mounts)),
+            self.scratch,
+            watches_all=self.shape.watches_all,
+            has_layer=isinstance(self, Layer),
+        )
+
+    def _folder_mounts(self) -> list[str | Path]:
+        """So that a step that names the working folder by its full path gets the box's."""
+        if self.scratch.is_relative_to(self.shape.top):
+            return []
+        return ["--bind", self.top, self.shape.top]
+
+    # Paths.
+
+    def place_of(self, real: Path) -> Path:
+        if real.is_absolute() and not real.is_relative_to(self.scratch):
+            for path in (Path(os.path.normpath(real)), Path(os.path.realpath(real))):
+                for folder, place in self._pairs:
+                    if path.is_relative_to(folder) and folder != Path("/"):
+                        return place / path.relative_to(folder)
+        return real
+
+    def real_path(self, place: Path) -> Path:
+        for folder, own in ((self.shape.top, self.top), (self.shape.home, self.home)):
+            if place.is_relative_to(own):
+                return folder / place.relative_to(own)
+        return place
+
+    def search_path(self, path: str) -> str:
+        """Programs that are installed in the real HOME stay where they are."""
+        top = f"{self.shape.top}/"
+        return os.pathsep.join(
+            str(self.place_of(Path(each))) if f"{each}/".startswith(top) else each
+            for each in path.split(os.pathsep)
+        )
 
     def placed(self, caller: Caller) -> Caller:
-        return caller
+        cwd = self.place_of(caller.cwd)
+        ours = {"HOME": str(self.home), "TMPDIR": str(self.tmp), "PWD": str(cwd)}
+        ours["PATH"] = self.search_path({**caller.env, **caller.declared}.get("PATH", os.defpath))
+        ours["GIT_CEILING_DIRECTORIES"] = str(self.top.parent)
+        declared = {name: text for name, text in caller.declared.items() if name not in ours}
+        return caller._replace(cwd=cwd, env={**caller.env, **ours}, declared=declared)
 
-    def can_write(self, place: Path) -> bool:
-        return any(map(place.is_relative_to, self._writable))
+    def stands_for(self, path: str) -> str | None:
+        """The box's own place for a path in /tmp or /dev/shm, unless a mount has seen to that."""
+        if self.is_confined or path.startswith(f"{self.scratch}/"):
+            return None
+        if path.startswith("/dev/shm/"):
+            return f"{self._shared_memory}{path.removeprefix('/dev/shm')}"
+        is_in_tmp = self.shape.watches_all and f"{path}/".startswith("/tmp/")
+        if is_in_tmp and _TMP / path[5:].partition("/")[0] not in self._kept_in_tmp:
+            return f"{self.tmp}{path.removeprefix('/tmp')}"
+        return None
+
+    def can_write(self, path: str) -> bool:
+        """Whether the walls let a program change this path, as it would name it."""
+        place = Path(os.path.normpath(path))
+        if self.is_confined and not place.is_relative_to(self.scratch):
+            if place.is_relative_to(self.shape.top):
+                place = self.place_of(place)
+            elif any(map(place.is_relative_to, _THROWN_AWAY_WHEN_CONFINED)):
+                return not any(map(place.is_relative_to, self._kept_in_tmp))
+        place = Path(os.path.realpath(place))
+        return place.is_relative_to(self.scratch) and not place.is_relative_to(self._real_top)
+
+    def has(self, real: Path) -> bool:
+        """Whether programs find anything in this file's place."""
+        return bool(self.walls.ask("exists", os.fsencode(self.place_of(real))))
+
+    def files_named(self, name: str) -> list[Path]:
+        """The real paths of the working folder's files that have this name, at any depth."""
+        places = (place for place in self._tree.entries if place.endswith(f"/{name}"))
+        return [self.real_path(Path(place)) for place in places if "/.git/" not in place]
 
     def touched(self) -> Touched:
-        found: dict[str, str | None] = {}
-        for real, upper in self._parts:
-            found.update(_touched(real, upper, self._skipped, is_hidden=False))
+        found = {}
+        for real, top in self._pairs:
+            for place, is_there in self._tree.touched(str(top), self._software, str(self.top)):
+                entry = self._tree.entries.get(place)
+                before = entry and _original(place, entry, real, top)
+                found[str(real) + place[len(str(top)) :]] = Touch(
+                    before, place if is_there else None
+                )
         return found
 
 
-def _is_left_out(path: Path, folder: Path, temporary: Iterable[Path]) -> bool:
-    if not IGNORED_NAMES.isdisjoint(path.relative_to(folder).parts):
-        return True
-    return any(folder in each.parents and path.is_relative_to(each) for each in temporary)
+def _first_folder(tilde: re.Match[str]) -> str:
+    return "home" if tilde[0] else "work/"
 
 
-def _touched(
-    real: str, upper: str, skipped: set[str], is_hidden: bool
-) -> Iterator[tuple[str, str | None]]:
-    """Later pairs win. `is_hidden` says that the real files here are known to be gone."""
-    try:
-        mode = os.lstat(upper).st_mode
-    except OSError:
-        return
-    is_folder = stat.S_ISDIR(mode)
-    if not is_hidden and (not is_folder or _is_opaque(upper)):
-        yield from ((path, None) for path in _real_files(real))
-        is_hidden = True
-    if is_folder:
-        with suppress(OSError), os.scandir(upper) as listing:
-            for entry in listing:
-                real_entry = os.path.join(real, entry.name)
-                if entry.name not in IGNORED_NAMES and real_entry not in skipped:
-                    yield from _touched(real_entry, entry.path, skipped, is_hidden)
-    elif not stat.S_ISCHR(mode):
-        yield real, upper
+def _original(place: str, entry: Entry, real: Path, top: Path) -> str:
+    """Where the content lies with which a place began."""
+    if stat.S_ISLNK(entry.mode) or not entry.source:
+        return str(real) + place[len(str(top)) :]
+    return entry.source
+
+
+def _links_in_run() -> Iterator[str]:
+    """Most of a machine's sockets are in /run, so it is covered. Some programs lie behind its links."""
+    with suppress(OSError), os.scandir("/run") as listing:
+        for entry in listing:
+            if entry.is_symlink():
+                yield from ("--symlink", os.readlink(entry), entry.path)
+
+
+class Layer(FreshView):
+    """A large working folder at the confined level: the real one, with two layers over it.
+
+    The first hides what a clone lacks, by a "whiteout" in the place of each. The second, the upper
+    one, takes the writes. It holds each file that was added or opened for writing. A deleted file or
+    folder is a whiteout there too. A folder that was deleted and made again is marked as opaque,
+    which hides all that the real one holds.
+    """
+
+    def fill(self, clone: Clone) -> None:
+        layers = make_scratch(self.shape.ability.layers_parent)
+        self._resources.callback(remove_scratch, layers)
+        self._cover, self._upper, self._work = (
+            layers / name for name in ("cover", "upper", "work")
+        )
+        for part in (self._cover, self._upper, self._work):
+            part.mkdir()
+        self._clone, top = clone, str(clone.top)
+        covered = [self._cover / os.path.relpath(path, top) for path in clone.to_cover()]
+        for place in covered:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            os.mknod(place, stat.S_IFCHR)
+        for repository in clone.repositories:
+            for path, entry in git_folder_of(repository, clone, self._real_top):
+                make(str(self._upper) + path[len(top) :], entry)
+        for layer in (self._cover, self._upper):  # a folder has the mode and time of its top layer
+            for folder, _, _ in os.walk(layer):
+                real = entry_of(top + folder[len(str(layer)) :])
+                if real and real.modified_ns and stat.S_ISDIR(real.mode):
+                    os.chmod(folder, stat.S_IMODE(real.mode) | stat.S_IRWXU)
+                    os.utime(folder, ns=(real.modified_ns, real.modified_ns))
+        entries: dict[str, Entry] = {}
+        for start in (
+            clone.top,
+            *(each for each in clone.included if clone.top not in each.parents),
+        ):
+            self._add_folders_above(start, clone, entries)
+            entries.update(self._entries_below(start, clone) if start != clone.top else ())
+        # A layer can be mounted only once. It keeps the real path if the folder's name allows.
+        if self.top.name == clone.top.name and self.top != self.home:
+            entries[str(self.top)] = Entry(stat.S_IFLNK, top)
+            self.top = clone.top
+            self._pairs = [(real, real if real == self.top else own) for real, own in self._pairs]
+        else:
+            entries[str(self.top)] = FOLDER
+        self._tree.become(entries)
+
+    def _folder_mounts(self) -> list[str | Path]:
+        lower: list[str | Path] = ["--overlay-src", self.shape.top, "--overlay-src", self._cover]
+        return [*lower, "--overlay", self._upper, self._work, self.top]
+
+    def put_back(self) -> bool:
+        return False
+
+    def can_write(self, path: str) -> bool:
+        return Path(os.path.normpath(path)).is_relative_to(self.top) or super().can_write(path)
+
+    def files_named(self, name: str) -> list[Path]:
+        """Only those near the top, since a search would take long. Others are met as they start."""
+        root = self.shape.root
+        return [each for each in (root / name, *root.glob(f"*/{name}")) if self._had(str(each))]
+
+    def _had(self, real: str) -> bool:
+        return bool(self._clone and os.path.lexists(real) and not self._clone.lacks(Path(real)))
+
+    def touched(self) -> Touched:
+        found = dict(super().touched()) if self.top != self.home else {}
+        found = {
+            real: touch
+            for real, touch in found.items()
+            if not real.startswith(f"{self.shape.top}/")
+        }
+        for real, place in self._touched(str(self.shape.top), str(self._upper), is_hidden=False):
+            found[real] = Touch(real if self._had(real) else None, place)
+        return found
+
+    def _touched(self, real: str, upper: str, is_hidden: bool) -> Iterator[tuple[str, str | None]]:
+        """Later pairs win. `is_hidden` says that the real files here are known to be gone."""
+        try:
+            mode = os.lstat(upper).st_mode
+        except OSError:
+            return
+        is_folder = stat.S_ISDIR(mode)
+        if not is_hidden and (not is_folder or _is_opaque(upper)):
+            assert self._clone
+            yield from ((path, None) for path, _ in self._clone.walk(Path(real)))
+            is_hidden = True
+        if not stat.S_ISCHR(mode) and upper != str(self._upper):
+            yield real, upper
+        if is_folder:
+            with suppress(OSError), os.scandir(upper) as listing:
+                for entry in listing:
+                    if entry.name not in IGNORED_NAMES:
+                        yield from self._touched(f"{real}/{entry.name}", entry.path, is_hidden)
 
 
 def _is_opaque(upper: str) -> bool:
@@ -204,232 +493,3 @@ def _is_opaque(upper: str) -> bool:
         return os.getxattr(upper, "user.overlay.opaque") == b"y"
     except OSError:
         return False
-
-
-def _real_files(path: str) -> Iterator[str]:
-    if not os.path.isdir(path) or os.path.islink(path):
-        yield path
-        return
-    with suppress(OSError):
-        for name in os.listdir(path):
-            if name not in IGNORED_NAMES:
-                yield from _real_files(os.path.join(path, name))
-
-
-# Each run, explored path and scenario makes a copy of its own, so one must be quick.
-MAX_FILES = 20_000
-MAX_BYTES = 500 * 2**20
-_MAX_ENTRIES_ROUND_IT = 300
-_MAX_HOME_FILE_BYTES = 2**20
-_CACHES = IGNORED_NAMES - {".git"}
-_KEYS = (".ssh", ".gnupg", ".aws")  # only linked to, so that no second copy of them exists
-# These would lead programs back to the real HOME or the real repository.
-_DROPPED_VARIABLES = re.compile(
-    r"XDG_\w+_HOME|OLDPWD|GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY)"
-)
-
-
-class Copy(WritableView):
-    """The view of the copied level: a copy of the working folder, in walls that grant only that.
-
-    The copy keeps its whole path below a scratch folder. Round it lie HOME and the folders above
-    it, mostly as links to the real files. So `~/file` and `../file` can be read, as in a real run.
-    """
-
-    def __init__(self, root: Path, scratch: Path) -> None:
-        self._root = root
-        self._home = Path(os.path.realpath(os.path.expanduser("~")))
-        self._scratch = self.shared = scratch
-        self._mirror = self.masks_folder = scratch / "copy"
-        self._linked = _copy_folder(root, self._mirrored(root))
-        (scratch / "tmp").mkdir()
-        if not self._home.is_relative_to(root):
-            self._copy_home()
-        for folder in {*root.parents, *self._home.parents}:
-            if len(names := _names_in(folder)) <= _MAX_ENTRIES_ROUND_IT:
-                for name in names:
-                    with suppress(OSError):  # it is there already
-                        self._mirrored(folder / name).symlink_to(folder / name)
-
-    def _mirrored(self, real: Path) -> Path:
-        return self._mirror / real.relative_to("/")
-
-    def _copy_home(self) -> None:
-        """Copy the small files near its top, where scripts keep their own, and link to the rest."""
-        self._mirrored(self._home).mkdir(parents=True, exist_ok=True)
-        waiting, room = deque([self._home]), _MAX_ENTRIES_ROUND_IT
-        while waiting:
-            folder = waiting.popleft()
-            for real in map(folder.joinpath, _names_in(folder)):
-                place = self._mirrored(real)
-                if real == self._root or (real.name in _CACHES and real not in self._root.parents):
-                    continue
-                with suppress(OSError):
-                    is_wanted = room > 0 and not real.is_symlink() and real.name not in _KEYS
-                    if real in self._root.parents or (
-                        is_wanted and real.is_dir() and len(_names_in(real)) < room
-                    ):
-                        room -= len(_names_in(real))
-                        place.mkdir(exist_ok=True)
-                        waiting.append(real)
-                    elif real.is_symlink():
-                        place.symlink_to(_link_target(real, self._root, self._mirrored(self._root)))
-                    elif real.is_file() and real.stat().st_size <= _MAX_HOME_FILE_BYTES:
-                        shutil.copy2(real, place)
-                    else:
-                        place.symlink_to(real)
-
-    def open(self, resources: ExitStack, mask_mounts: list[str]) -> None:
-        self._as_copied = {real: stamp_of(place) for real, place in self._files()}
-        walls = walls_round(self._scratch, listeners=1)
-        assert walls, "the self-test has passed"
-        self.walls = resources.enter_context(closing(walls))
-
-    def place_of(self, real: Path) -> Path:
-        for path in (Path(os.path.normpath(real)), Path(os.path.realpath(real))):
-            is_mirrored = path.is_relative_to(self._root) or path.is_relative_to(self._home)
-            if is_mirrored and path.is_absolute() and not path.is_relative_to(self._scratch):
-                return self._mirrored(path)
-        return real
-
-    def real_path(self, place: Path) -> Path:
-        return (
-            "/" / place.relative_to(self._mirror) if place.is_relative_to(self._mirror) else place
-        )
-
-    def placed(self, caller: Caller) -> Caller:
-        cwd = self.place_of(caller.cwd)
-        path = {**caller.env, **caller.declared}.get("PATH", os.defpath).split(os.pathsep)
-        ours = {
-            "HOME": str(self._mirrored(self._home)),
-            "TMPDIR": str(self._scratch / "tmp"),
-            "PWD": str(cwd),
-            "PATH": os.pathsep.join(
-                str(self.place_of(Path(each))) if Path(each).is_relative_to(self._root) else each
-                for each in path
-            ),
-            "GIT_CEILING_DIRECTORIES": str(self._mirrored(self._root).parent),
-        }
-        env, declared = (
-            {
-                name: text
-                for name, text in variables.items()
-                if name not in ours and not _DROPPED_VARIABLES.match(name)
-            }
-            for variables in (caller.env, caller.declared)
-        )
-        return caller._replace(cwd=cwd, env=env | ours, declared=declared)
-
-    def can_write(self, place: Path) -> bool:
-        return Path(os.path.realpath(place)).is_relative_to(self._scratch)
-
-    def touched(self) -> Touched:
-        present = dict(self._files())
-        touched: dict[str, str | None] = dict.fromkeys(self._as_copied.keys() - present.keys())
-        for real, place in present.items():
-            if self._as_copied.get(real) != stamp_of(place):
-                touched[real] = place
-        return touched
-
-    def _files(self) -> Iterator[tuple[str, str]]:
-        """Each file and link whose changes count: its real path, and its place here."""
-        skipped = {str(folder) for folder in (self._root, *self._linked)}
-        tops = {self._root} if self._home.is_relative_to(self._root) else {self._root, self._home}
-        waiting = [(str(top), str(self._mirrored(top))) for top in tops]
-        while waiting:
-            folder, place = waiting.pop()
-            with suppress(OSError), os.scandir(place) as listing:
-                for entry in listing:
-                    real = os.path.join(folder, entry.name)
-                    if entry.name in IGNORED_NAMES or real in skipped:
-                        continue
-                    if entry.is_dir(follow_symlinks=False):
-                        waiting.append((real, entry.path))
-                    else:
-                        yield real, entry.path
-
-
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith(PREFIX))
-    except OSError:
-        return []
-
-
-def _copy_folder(root: Path, copy: Path) -> list[Path]:
-    """Make the copy. Returns the folders of installed packages, which are only linked to."""
-    entries = _within_limits(root)
-    linked = []
-    copy.mkdir(parents=True)
-    for entry in entries:
-        real = Path(entry.path)
-        place = copy / real.relative_to(root)
-        # What has just gone, or may not be read, is of no use to a real run either.
-        with files.explained("copy", real), suppress(FileNotFoundError, PermissionError):
-            if entry.is_symlink():
-                place.symlink_to(_link_target(real, root, copy))
-            elif entry.is_file():
-                shutil.copy2(real, place)
-            else:
-                place.mkdir()
-                if _holds_packages(entry):
-                    # The folder itself is no link, or `node_modules/` in .gitignore would miss it.
-                    linked.append(real)
-                    for child in real.iterdir():
-                        (place / child.name).symlink_to(child)
-    return linked
-
-
-def _within_limits(root: Path) -> list[os.DirEntry[str]]:
-    """All that is to be copied. It is counted first, so that too much is refused at once."""
-    entries, size = [], 0
-    for entry in _entries(root):
-        entries.append(entry)
-        with suppress(OSError):
-            size += entry.stat(follow_symlinks=False).st_size
-        if len(entries) > MAX_FILES or size > MAX_BYTES:
-            raise BoxError(
-                f"The working folder {root} is too large to copy: the limit is "
-                f"{MAX_FILES:,} files and {MAX_BYTES // 2**20} MiB. Work in a smaller folder, "
-                "or on Linux with bubblewrap 0.11 or later, which needs no copy."
-            )
-    return entries
-
-
-def _entries(root: Path) -> Iterator[os.DirEntry[str]]:
-    """Each folder comes before what it holds."""
-    waiting = [str(root)]
-    while waiting:
-        with suppress(OSError), os.scandir(waiting.pop()) as listing:
-            for entry in filter(_is_wanted, listing):
-                yield entry
-                if entry.is_dir(follow_symlinks=False) and not _holds_packages(entry):
-                    waiting.append(entry.path)
-
-
-def _is_wanted(entry: os.DirEntry[str]) -> bool:
-    is_folder = entry.is_dir(follow_symlinks=False)
-    if entry.name == ".git":  # as a file or a link, it would lead git to the real repository
-        return is_folder
-    if entry.name in _CACHES:
-        return False
-    if is_folder:  # the temporary folder, with our own scratch folders, may be in here
-        is_ours = entry.name.startswith(PREFIX)
-        return not is_ours or os.path.dirname(entry.path) != os.path.realpath(tempfile.gettempdir())
-    return entry.is_symlink() or entry.is_file()  # and so no socket, pipe or device
-
-
-def _holds_packages(folder: os.DirEntry[str]) -> bool:
-    """Whether it is node_modules, a virtual environment or a conda environment."""
-    marks = (os.path.join(folder, name) for name in ("pyvenv.cfg", "conda-meta"))
-    return folder.name == "node_modules" or any(map(os.path.exists, marks))
-
-
-def _link_target(link: Path, root: Path, copy: Path) -> Path:
-    """A link into the working folder leads into the copy. Any other leads where it did."""
-    written = link.readlink()
-    named = Path(os.path.normpath(link.parent / written))
-    if not written.is_absolute() and named.is_relative_to(root):
-        return written
-    target = Path(os.path.realpath(link))
-    return copy / target.relative_to(root) if target.is_relative_to(root) else named

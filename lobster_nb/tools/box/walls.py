@@ -23,6 +23,7 @@ from lobster_nb.tools.real.processes import WATCHDOG
 
 if TYPE_CHECKING:
     from lobster_nb.tools.box.kernel import Filter
+    from lobster_nb.tools.box.supervisor import Watcher
 
 LOOPBACK = "127.0.0.1"
 # The real file, since a link such as `python3` may be masked by a mock.
@@ -68,15 +69,15 @@ def isolation_options() -> list[str]:
     return options
 
 
-def landlock_walls(folder: Path, listeners: list[socket.socket]) -> Walls:
+def landlock_walls(folder: Path, listeners: list[socket.socket], watches_all: bool) -> Walls:
     from lobster_nb.tools.box import kernel
 
     if not kernel.landlock_version():
         raise BoxError("this kernel has no Landlock")
-    code = kernel.filter_beside_landlock()
+    code = kernel.filter_beside_landlock(watches_all=watches_all)
     with open(kernel.landlock_rules(folder, map(_port_of, listeners)), "rb") as rules:
         walls = Walls([], listeners)
-        walls.restrict(code, rules.fileno(), folder)
+        walls.restrict(code, folder, rules.fileno())
     walls.lets_us_serve = kernel.landlock_version() >= kernel.OLDEST_WITH_PORTS
     return walls
 
@@ -86,16 +87,26 @@ def macos_command(folder: Path, ports: Iterable[int]) -> list[str]:
     return ["/usr/bin/sandbox-exec", "-D", f"FOLDER={folder}", "-p", _MACOS_PROFILE + rules]
 
 
-def macos_walls(folder: Path, listeners: list[socket.socket]) -> Walls:
+def macos_walls(folder: Path, listeners: list[socket.socket], watches_all: bool) -> Walls:
     return Walls(macos_command(folder, map(_port_of, listeners)), listeners)
 
 
-def bubblewrap_walls(bubblewrap: str, mounts: Sequence[str], *, has_layer: bool) -> Walls:
+def bubblewrap_walls(
+    bubblewrap: str,
+    mounts: Sequence[str],
+    folder: Path,
+    *,
+    watches_all: bool = False,
+    has_layer: bool = False,
+) -> Walls:
+    """The whole machine read-only, and then these mounts."""
     from lobster_nb.tools.box import kernel
 
-    walls = Walls([bubblewrap, *isolation_options(), *mounts, "--"], None)
-    if code := kernel.filter_in_namespaces(has_layer=has_layer):
-        walls.restrict(code)
+    machine = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    walls = Walls([bubblewrap, *isolation_options(), *machine, *mounts, "--"], None)
+    walls.has_layer = has_layer
+    if code := kernel.filter_in_namespaces(watches_all=watches_all):
+        walls.restrict(code, folder)
     # Otherwise `$$` would be the same in every run, and a scenario would come to expect it.
     walls.ask("skip_ids", next(_IDS_TO_SKIP))
     return walls
@@ -114,6 +125,9 @@ class Walls:
     def __init__(self, launcher: Sequence[str], listeners: list[socket.socket] | None) -> None:
         self.has_own_network = listeners is None
         self.lets_us_serve = True  # whether a program can reach our listeners
+        self.has_layer = False
+        self.is_supervised = False
+        self.watcher: Watcher | None = None  # the box that uses them now
         self._listeners = listeners or []
         # Not `--die-with-parent`: that ties it to the starting thread, which may be a branch's.
         self._control, theirs = socket.socketpair()
@@ -148,23 +162,23 @@ class Walls:
             cause = self._process.stderr.read1().decode(errors="replace").strip()  # type: ignore[attr-defined]
         raise BoxError(f"The box did not start: {cause or 'it gave no reason'}")
 
-    def restrict(self, code: Filter, rules: int | None = None, folder: Path | None = None) -> None:
+    def restrict(self, code: Filter, folder: Path, rules: int | None = None) -> None:
         """Have the agent take on a seccomp filter, and Landlock rules that grant the folder."""
-        from lobster_nb.tools.box.kernel import Supervisor
+        from lobster_nb.tools.box.supervisor import Supervisor
 
         try:
             with self._open_line(("restrict", *code), [] if rules is None else [rules]) as line:
                 for listener in _handed_over(line):
-                    ports = list(map(_port_of, self._listeners))
-                    Supervisor(listener, self._process.pid, folder, ports, self._copy_up)
+                    Supervisor(listener, self, folder, list(map(_port_of, self._listeners)))
+                    self.is_supervised = True
                 _answer_on(line)
         except BaseException:
             self.close()
             raise
 
-    def _copy_up(self, folder: bytes) -> None:
-        with suppress(BoxError):
-            self.ask("copy_up", folder)
+    @property
+    def agent_id(self) -> int:
+        return self._process.pid
 
     @property
     def is_running(self) -> bool:
@@ -205,7 +219,13 @@ class Walls:
     def listener(self) -> socket.socket:
         """A socket on which we can serve the programs inside. The caller closes it."""
         if not self.has_own_network:
-            return self._listeners.pop()
+            shared = self._listeners[0].dup()
+            shared.setblocking(False)
+            with suppress(OSError):  # an earlier run may have left connections waiting
+                while True:
+                    shared.accept()[0].close()
+            shared.setblocking(True)
+            return shared
         made = self.new_socket()
         made.bind((LOOPBACK, 0))
         made.listen(socket.SOMAXCONN)
@@ -225,6 +245,7 @@ class Walls:
 
     def close(self) -> None:
         """End every process inside, and wait until the mounts are gone."""
+        self.watcher = None
         if sys.platform == "linux" and not self.has_own_network:
             self.end_processes()
             self._process.kill()

@@ -209,6 +209,8 @@ class MockResponder:
     guards: Mapping[Key, Guard] = field(default_factory=dict)
     origin: Origin = "mocked"
     setting: Setting = field(default_factory=Setting)  # for advice
+    included: frozenset[str] = frozenset()
+    env: Mapping[str, str] = field(default_factory=dict)
 
     def refreshed(self) -> MockResponder:
         """With the mocks as they are now, keeping any that have been cleared."""
@@ -216,7 +218,10 @@ class MockResponder:
         sandbox = self.source._sandbox or self.sandbox
         guards = {**self.guards, **self.source._guards}
         allowed = frozenset(self.allowed)
-        return MockResponder(self.source, table, allowed, sandbox, guards, setting=self.setting)
+        included, env = self.included | self.source._included, {**self.env, **self.source._env}
+        return MockResponder(
+            self.source, table, allowed, sandbox, guards, "mocked", self.setting, included, env
+        )
 
     @property
     def allowed(self) -> Collection[str]:

@@ -64,6 +64,8 @@ class Mocks:
         # What each cell has saved, in the order in which the cells first ran.
         self._state: dict[object, dict[Entry, str]] = {}
         self._sandbox: Recipe | None = None
+        self._included: set[str] = set()
+        self._env: dict[str, str] = {}
 
     def command(self, prefix: str, **reply: Any) -> _Decorator:
         """Stand in for programs whose command line starts with these words."""
@@ -155,15 +157,43 @@ class Mocks:
     def sandbox(self, *, files: Mapping[str, str] | None = None, setup: str | None = None) -> None:
         """Let the programs that are not mocked really run, with their writes thrown away.
 
-        Each run starts from the working folder as it is. `files` maps more paths to their text, and
+        Each run starts from what a clone would have. `files` maps more paths to their text, and
         `setup` is shell text that then runs before the first step.
         """
         if not isinstance(setup, str | None):
             raise RequestError("mock.sandbox needs shell text in `setup=`.")
         self._sandbox = Recipe(_checked_files(js.coalesce(files, {})), setup or "")
 
+    def include(self, *paths: str | os.PathLike[str]) -> None:
+        """Put these real files or folders in the box too, although a clone would not have them.
+
+        A case stores their paths and never their contents, so it passes only where they exist.
+        """
+        for path in paths:
+            if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+                raise RequestError(
+                    'mock.include needs paths, as in `mock.include("data/orders.db")`.'
+                )
+        self._included.update(os.path.normpath(path) for path in paths)
+
+    def env(self, **values: str) -> None:
+        """Give the run these variables, as the gateway would. A case stores them as they are."""
+        for name, value in values.items():
+            if isinstance(value, bool) or not isinstance(value, str | int | float | os.PathLike):
+                raise RequestError(f'mock.env needs text for {name}, as in `mock.env({name}="1")`.')
+            if not name or "=" in name or "\0" in f"{name}{value}":
+                raise RequestError(f"mock.env cannot set {name!r}: no variable can hold that.")
+            if name in ("HOME", "TMPDIR", "PWD"):
+                raise RequestError(
+                    f"A run has its own {name}, so mock.env cannot set it. Put files there with "
+                    "`mock.sandbox(files=…)` or `mock.include`."
+                )
+        self._env |= {name: js.well_formed(str(value)) for name, value in values.items()}
+
     def clear(self) -> None:
-        """Forget every mock, guard and allowed program and the mocked state, and turn the sandbox off."""
+        """Forget all that these methods were given, and the mocked state."""
+        self._included.clear()
+        self._env.clear()
         self._table.clear()
         self._guards.clear()
         self._allowed.clear()
@@ -175,7 +205,8 @@ class Mocks:
 
     @property
     def _is_empty(self) -> bool:
-        return not (self._table or self._guards or self._allowed or self._sandbox)
+        given = self._table, self._guards, self._allowed, self._sandbox, self._included, self._env
+        return not any(given)
 
     def _state_for(self, cell: object, *, goes_on: bool) -> ChainMap[Entry, str]:
         """A run sees what the cells before its own have saved, so a rerun starts as its first did.

@@ -1,8 +1,8 @@
 """The one way to run a step's text among mocks: in a real shell, with a shim before its programs.
 
 The rewrite sends the text's own commands to the shim. What those start in turn is caught by the
-box's masks, and by folders of shims on PATH. Whichever way a program comes, `decide` answers it with
-a mock, lets it start, or fails the run.
+box's masks, by its supervisor, and by folders of shims on PATH. Whichever way a program comes,
+`decide` answers it with a mock, lets it start, or fails the run.
 
 Without a sandbox, every program but the filters and the allowed ones needs a mock. PATH then holds
 only our folders: "mocked", and "net" with the other programs that the text names.
@@ -28,11 +28,12 @@ from lobster_nb.language.shell import programs
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.box import peek
 from lobster_nb.tools.box.box import Box, PlacedStep
+from lobster_nb.tools.box.login import login_path, plain_shell, system_program
 from lobster_nb.tools.box.masks import BY_MASK, Mask
-from lobster_nb.tools.box.steps import RunningStep
-from lobster_nb.tools.box.view import login_path, plain_shell, system_program
+from lobster_nb.tools.box.surroundings import NAMING_PROGRAMS, name_printed_by
 from lobster_nb.tools.box.walls import PYTHON
-from lobster_nb.tools.calls import Call, RealCall, step_call
+from lobster_nb.tools.box.watcher import AS_IT_IS
+from lobster_nb.tools.calls import Call, step_call
 from lobster_nb.tools.mocked.mock_responder import is_local
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.rewrite import (
@@ -48,7 +49,7 @@ from lobster_nb.tools.mocked.rewrite import (
 )
 from lobster_nb.tools.real.processes import NotInstalled, StepInput
 from lobster_nb.tools.real.tools import login_shell
-from lobster_nb.tools.responder import guarded_programs, guards_on, program_guards
+from lobster_nb.tools.responder import guarded_programs
 from lobster_nb.tools.shim import (
     ON_PATH,
     OWN_PROGRAMS,
@@ -113,8 +114,16 @@ class Shell:
             caller.cancel.check()
         if box.runs_programs and ("not found" in reply.stderr or "No such file" in reply.stderr):
             for match in _NOT_FOUND.finditer(reply.stderr):
-                if not shutil.which(name := match[1] or match[2], path=self._step_path):
-                    raise self._not_installed([name])
+                # The message only says where to look. The code must call it, and it must be absent.
+                name = match[1] or match[2]
+                texts = (self._command.text, *box.code()[1:])
+                is_called = any(
+                    argv[0] == name for text in texts for argv in programs.commands_in(text)
+                )
+                if not shutil.which(name, path=self._step_path):
+                    if is_called and "/" not in name:
+                        raise self._not_installed([name])
+                    step.tools.log.hints[self._not_installed([name]).message] = caller.path
         return reply
 
     def _own_shims(self, stack: ExitStack) -> ShimServer:
@@ -133,8 +142,8 @@ class Shell:
         """What to start, and the variables that it needs beside the step's."""
         command, env = self._command, self._caller.env
         on_path = set(self._watched)
-        if not self._needs_mocks:
-            on_path -= {*self._box.masked_on_path, *(OWN_PROGRAMS if self._is_sandbox else ())}
+        if self._is_sandbox:
+            on_path -= OWN_PROGRAMS
         self._mocked_folder = self._shims.put_on_path("mocked", on_path)
         self._net_folder = self._shims.put_on_path("net", [])
         if self._is_sandbox and command.script is None:
@@ -143,15 +152,14 @@ class Shell:
         text = self._whole_text(command.text, plain_shell(env))
         if self._needs_mocks:
             text = f"PATH={shlex.quote(f'{self._mocked_folder}:{self._net_folder}')}; {text}"
-            has_profile = self._box.runs_programs and self._box.view and command.script is not None
-            return [plain_shell(env), "-lc" if has_profile else "-c", text], {}
-        if on_path:
-            text = f"PATH={shlex.quote(self._mocked_folder)}:$PATH; {text}"
-        if self._is_sandbox and (absent := self._absent_programs()):
+            return [plain_shell(env), "-c", text], {}
+        if not self._is_sandbox:
+            return login_shell(f"PATH={shlex.quote(self._mocked_folder)}:$PATH; {text}", env), {}
+        folders = [self._mocked_folder, self._view.search_path(self._step_path)]
+        if absent := self._absent_programs():
             # These come last, so that a call of one is seen even behind `|| true`.
-            folder = self._shims.put_on_path(f"absent-{self._step.key}", absent)
-            text = f"PATH=$PATH:{shlex.quote(folder)}; {text}"
-        return login_shell(text, env), {}
+            folders.append(self._shims.put_on_path(f"absent-{self._step.key}", absent))
+        return [login_shell(text, env)[0], "-c", text], {"PATH": os.pathsep.join(folders)}
 
     @cached_property
     def _watched(self) -> set[str]:
@@ -160,7 +168,7 @@ class Shell:
         if self._box.runs_programs:
             guarded = guarded_programs(self._responder.guards)
             names |= {
-                "date",
+                *(name for name in NAMING_PROGRAMS if system_program(name)),
                 *(name for name in guarded if shutil.which(name, path=self._step_path)),
             }
         return names
@@ -343,7 +351,7 @@ class Shell:
         key = request.pid, os.path.basename(spellings[0][0]), *spellings[0][1:]
         if self._responder.guards and key not in self._started:
             self._started.add(key)
-            note_real_start(spellings, self._step)
+            self._step.note_real_start(spellings)
 
     # Starting a real program.
 
@@ -353,7 +361,7 @@ class Shell:
         """A filter is the system's own. Anything else is looked for where a real step would."""
         path, program = None, argv[0]
         if mask and mask.real:
-            program = str(self._view.place_of(mask.real))
+            program = str(mask.real)
         elif is_filter:
             program = system_program(program) or ""
         elif mask or "/" not in program:
@@ -368,19 +376,15 @@ class Shell:
             )
         elif programs.system_name(argv[0]) == "which" and not self._is_sandbox:
             path = self._path_to_look_up(request)
-        if (
-            programs.reads_the_clock([os.path.basename(argv[0]), *argv[1:]])
-            and not self._box.is_real
-        ):
-            if beneath := self._box.masks.get(Path(os.path.realpath(program))):
-                program = str(beneath.real)
-            return Launch(
-                self._step.tools.clock.date_command(argv, program, self._caller.env), path
-            )
-        bash = program.endswith(".unmocked") and shutil.which("bash", path=os.defpath)
-        if bash:
-            # Python and git read their own name, which only Bash can set. `-p` ignores BASH_ENV.
-            return Launch([bash, "-pc", 'exec -a "$0" "$@"', argv[0], program, *argv[1:]], path)
+        name = os.path.basename(argv[0])
+        if name in NAMING_PROGRAMS and not self._box.is_real:
+            if (printed := name_printed_by(argv, self._box.machine)) is not None:
+                return _fixed(Reply(f"{printed}\n"))
+            if os.path.isabs(program):
+                program = AS_IT_IS + program[1:]
+            if programs.reads_the_clock([name, *argv[1:]]):
+                clock = self._step.tools.clock
+                return Launch(clock.date_command(argv, program, self._caller.env), path)
         return Launch([program, *argv[1:]], path)
 
     def _found_on_path(self, name: str, request: ShimRequest) -> str:
@@ -388,9 +392,8 @@ class Shell:
         folders = self._real_path(request).split(os.pathsep)
         for folder in [*folders, *self._own_paths()]:
             found = shutil.which(name, path=request.cwd / folder)
-            real_folder = self._view.real_path(Path(os.path.realpath(request.cwd / folder)))
-            if mask := self._box.masks.get(real_folder / name):
-                found = str(self._view.place_of(mask.real)) if mask.real else None
+            if mask := self._box.masks.get(Path(os.path.realpath(request.cwd / folder), name)):
+                found = str(mask.real) if mask.real else None
             if found and folder not in folders:
                 self._step.tools.log.warn(
                     f"`{name}` is on this Python's PATH, but a real step would not find it: "
@@ -410,8 +413,7 @@ class Shell:
         folders = []
         for folder in request.path.split(os.pathsep):
             if folder == self._net_folder:
-                named = self._step_path.split(os.pathsep)
-                folders += [str(self._view.place_of(Path(each))) for each in named]
+                folders.append(self._view.search_path(self._step_path))
             elif not folder.startswith(str(self._shims.folder)):
                 folders.append(folder)
         return os.pathsep.join(folders)
@@ -431,16 +433,6 @@ class Shell:
     def _not_installed(self, argv: Sequence[str]) -> UnmockedError:
         advice = self._responder.advise(step_call(self._caller, argv=argv))
         return UnmockedError(f"`{argv[0]}` is not installed on a step's PATH. {advice}")
-
-
-def note_real_start(spellings: Sequence[list[str]], step: RunningStep) -> None:
-    """Log one start of a real program, under the first of its spellings that a guard fits."""
-    log, guards = step.tools.log, program_guards(step.tools.responder.guards)
-    for argv in () if step.is_setup else spellings:
-        call = step_call(step.caller, argv=argv)
-        if guards_on(call, guards):
-            log.guarded_real_calls.append(RealCall(call, step.caller.path, len(log.exchanges)))
-            return
 
 
 def _fixed(reply: Reply) -> Serve:

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import weakref
 from collections.abc import Collection, MutableMapping
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from lobster_nb.engine.context import Context, Effects
 from lobster_nb.engine.cost import Meter
 from lobster_nb.engine.pipeline import run_stage
 from lobster_nb.engine.ports import (
-    MAX_OUTPUT_BYTES,
     Caller,
     Cancel,
     Command,
@@ -31,12 +27,13 @@ from lobster_nb.errors import BoxError, FatalError, LobsterError, UnmockedError
 from lobster_nb.language import js
 from lobster_nb.language.pipeline import Word, stage_of
 from lobster_nb.language.shell import programs
-from lobster_nb.language.shell.programs import only_prints, surely_only_prints, system_name
-from lobster_nb.language.shell.script import BUILTINS, PlainPipe, plain_list
+from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools import replies
-from lobster_nb.tools.box.box import Box, PlacedStep, denial_in
+from lobster_nb.tools.box import hints
+from lobster_nb.tools.box.box import Box, PlacedStep, Use
+from lobster_nb.tools.box.login import login_path
 from lobster_nb.tools.box.steps import Server
-from lobster_nb.tools.box.view import plain_shell, system_program
+from lobster_nb.tools.box.view import FreshView
 from lobster_nb.tools.calls import (
     Call,
     CallLog,
@@ -49,12 +46,12 @@ from lobster_nb.tools.calls import (
 )
 from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.mocked.mock_responder import nearest_script
+from lobster_nb.tools.mocked.plain_pipes import files_read_by, run_plain_list
 from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
-from lobster_nb.tools.mocked.shell import Shell, note_real_start
+from lobster_nb.tools.mocked.shell import Shell
 from lobster_nb.tools.real.processes import check_size
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.responder import Responder
-from lobster_nb.tools.shim import utility
 
 # Stands for the gateway's address when none is set. No `.invalid` name ever resolves.
 MOCK_GATEWAY = "http://gateway.invalid"
@@ -83,7 +80,7 @@ class MockedTools:
     ) -> None:
         self.box = box
         self.responder = responder
-        self.clock = clock or Clock()
+        self.clock = clock or Clock(box.machine.clock)
         self.gateway_url = MOCK_GATEWAY
         self.log = log
         self.sandbox_level = box.level
@@ -113,7 +110,13 @@ class MockedTools:
         A mock of the whole step or of its one program answers at once, and no process starts.
         """
         if self._real_steps.intersection(caller.path):
-            return self._for_real_steps.execute(command, caller)
+            reveal = self.box.machine.revealed
+            words, script = (
+                list(map(reveal, command.argv)),
+                command.script and reveal(command.script),
+            )
+            command = Command(words, script, reveal(command.stdin), command.max_bytes)
+            return self._for_real_steps.execute(command, self._as_real(caller))
         call = command_call(command, caller)
         is_script = command.script is not None and script_of(call) == command.script
         server: Server | None = None
@@ -151,16 +154,21 @@ class MockedTools:
                 exchange.concurrent = True
         return reply
 
+    def _as_real(self, caller: Caller) -> Caller:
+        """A real step gets the real variables, where the others have stand-ins."""
+        env = self.box.machine.real_environment(caller.env)
+        return caller._replace(env=env, declared={name: env[name] for name in caller.declared})
+
     def _made_since(self, count: int, caller: Caller) -> list[Exchange]:
         return [each for each in self.log.exchanges[count:] if each.path == caller.path]
 
     def run_programs(self, command: Command, caller: Caller) -> Reply:
         """Run a command that no single mock answers."""
         before = len(self.log.exchanges)
-        with self.box.step(caller, self, may_write=programs.may_write(command.text)) as placed:
+        with self.box.step(caller, self, self._use_of_files(command, caller)) as placed:
             self._note_guarded_builtins(command, placed)
             reply = None
-            if not (self._real or self.box.view):  # a view has masks, which only a shell can serve
+            if not (self._real or self.box.runs_programs):
                 reply = run_plain_list(command, placed)
             if reply is None:
                 shell = Shell(self.box, placed, command)
@@ -172,28 +180,64 @@ class MockedTools:
                 exchange.nested = True
             whole = self.log.open(command_call(command, caller), caller, "real")
             whole.reply, whole.guarded = reply, any(each.guarded for each in inside)
-        elif placed.view.walls and self.sandbox_level != "unconfined":
-            self._check_for_denials(command, placed, reply, inside)
+        elif isinstance(placed.view, FreshView):
+            self._add_hints(command, placed, placed.view, reply, inside)
+            self._check_for_denials(placed, placed.view, reply)
         return reply
 
-    def _check_for_denials(
-        self, command: Command, placed: PlacedStep, reply: Reply, inside: list[Exchange]
-    ) -> None:
+    def _use_of_files(self, command: Command, caller: Caller) -> Use:
+        """Plain filters need no view of their own if the real files look the same to them."""
+        if programs.may_write(command.text):
+            return "write"
+        if self._real or self.box.view or self.box.runs_programs:
+            return "read"
+        paths = files_read_by(command, caller, self)
+        if paths is None or self.box.machine.included or any(map(self.box.lacks, paths)):
+            return "read"
+        return "nothing"
+
+    def _check_for_denials(self, placed: PlacedStep, view: FreshView, reply: Reply) -> None:
         """A failure that the box caused is not the workflow's, so no `on_error` may go on from it."""
-        if not reply.stderr:
-            return
+        for path, is_certain in placed.step.denials if self.sandbox_level != "unconfined" else ():
+            denial = hints.denial_of(path, view)
+            if is_certain and reply.exit_code:
+                raise BoxError(f"{denial}\nThe step said:\n{reply.stderr[-1000:]}".strip())
+            if is_certain:
+                text = f"it went on after the sandbox stopped it. {denial}"
+                self.log.warn(text, "denied", placed.caller.path)
+            elif reply.exit_code:
+                self.log.hints[denial] = placed.caller.path
+
+    def _add_hints(
+        self,
+        command: Command,
+        placed: PlacedStep,
+        view: FreshView,
+        reply: Reply,
+        inside: list[Exchange],
+    ) -> None:
         mocked = {line for each in inside if each.reply for line in each.reply.stderr.splitlines()}
         mocked |= {each.reply.stdout.strip() for each in inside if each.reply and each.call.url}
         own = [line for line in reply.stderr[-20_000:].splitlines() if line not in mocked]
-        # A message that the step's own text spells out is no denial.
         said = "\n".join(line for line in own if line not in command.text)
-        denial = denial_in(said, placed.view, self.box.root, placed.caller.cwd, command.text)
-        if denial and reply.exit_code:
-            raise BoxError(f"{denial}\nThe step said:\n{said[-1000:]}")
-        if denial:
-            self.log.warn(
-                f"it went on after the sandbox stopped it. {denial}", "denied", placed.caller.path
-            )
+        found, box = list[str](), self.box
+        if said:
+            found += hints.hints_in(said, view, login_path(placed.step.caller.env))
+        # After a failure, one line should bring all that the workflow's scripts will miss.
+        has_failed = reply.exit_code and not any(
+            each.reply and each.reply.exit_code for each in inside
+        )
+        text = "\n".join([command.text, said, *(box.code() if has_failed else ())])
+        if has_failed and (stand_ins := hints.stand_in_hint(text, box.machine)):
+            found.append(stand_ins)
+        missing = hints.missing_paths(text, view.real_path(placed.caller.cwd), view, box.clone)
+        # What the run has made is not missed, unless this step made it empty, as SQLite does.
+        changes = self.log.step_files.get(placed.caller.path, {}) if has_failed else {}
+        empty = {box.root / name for name, change in changes.items() if change.text == ""}
+        missing = [each for each in missing if each in empty or not view.has(each)]
+        if missing:
+            found.append(box.hint_on(missing))
+        self.log.hints |= dict.fromkeys(found, placed.caller.path)
 
     def _note_guarded_builtins(self, command: Command, placed: PlacedStep) -> None:
         """A builtin never reaches the shim, so it counts as started if the text names it."""
@@ -201,7 +245,7 @@ class MockedTools:
             if argv[0] in BUILTINS and not self.responder.claims(
                 step_call(placed.caller, argv=argv)
             ):
-                note_real_start([argv], placed.step)
+                placed.step.note_real_start([argv])
 
     def _runs_real_program(self, command: Command, caller: Caller) -> bool:
         """Whether it may start anything but builtins, mocks and filters that only print.
@@ -313,7 +357,11 @@ class MockedTools:
             raise LobsterError(
                 f"`{call.tool}` has no gateway. Set OPENCLAW_URL and OPENCLAW_TOKEN."
             )
-        return (self._real or self._for_real_steps).post(request, caller)
+        if self._real:
+            return self._real.post(request, caller)
+        reveal = self.box.machine.revealed
+        request = request._replace(url=reveal(request.url), token=reveal(request.token))
+        return self._for_real_steps.post(request, self._as_real(caller))
 
     def stand_in(self, stdin: str, caller: Caller) -> Reply | None:
         """The reply of a mock of the whole step, if there is one."""
@@ -365,121 +413,3 @@ def _tool_named_by(call: Call) -> Call:
     """The gateway call that an `openclaw.invoke` command line would make, without its args."""
     stage = stage_of(_words_of(call))
     return Call(call.step, tool=str(stage.option("tool")), action=str(stage.option("action")))
-
-
-# The fast path: pipes of mocks and filters, such as `tool list | jq .id && tool count`, with no shim.
-#
-# It is the commonest use of the shell, and a shim costs several processes for each program. Here
-# all the words are known beforehand, so Python answers the mocks itself and hands the text along.
-
-
-_HARMLESS_BUILTINS = ("echo", "printf", "true", "false", "exit", ":", "test", "pwd")
-# These must be shown a real step's PATH, or the run's clock.
-_NEED_THE_SHIM = ("which", "date", "sleep")
-
-
-class _Mocked(NamedTuple):
-    call: Call
-    server: Server
-
-
-# Filters that follow each other run together, so that `yes | head` ends.
-_Filters = list[list[str]]
-
-
-def run_plain_list(command: Command, placed: PlacedStep) -> Reply | None:
-    """Run the command if it is made of such pipes. If it is not, do nothing and return None."""
-    pipes = [PlainPipe(";", [list(command.argv)], False)]
-    if command.script is not None:
-        pipes = plain_list(command.text, placed.caller.env) or []
-    planned = []
-    for pipe in pipes:
-        parts = _parts_of(pipe.commands, placed)
-        if not parts:
-            return None
-        if not isinstance(parts[0], _Mocked) and _needs_a_shell(pipe, pipes, command.stdin):
-            return None
-        planned.append((pipe, parts))
-    whole = Reply()
-    for pipe, parts in planned:
-        if pipe.after == ";" or (pipe.after == "&&") == (whole.exit_code == 0):
-            reply = _run_parts(parts, command, placed, pipe.is_first_quiet)
-            whole = Reply(whole.stdout + reply.stdout, whole.stderr + reply.stderr, reply.exit_code)
-    for text in (whole.stdout, whole.stderr):
-        check_size(len(js.well_formed(text).encode()), command.max_bytes)
-    return whole if planned else None
-
-
-def _needs_a_shell(pipe: PlainPipe, pipes: list[PlainPipe], stdin: str) -> bool:
-    """For a pipe that starts with a filter or a builtin: whether its place in the list matters."""
-    first = pipe.commands[0]
-    if pipe.is_first_quiet:
-        return True
-    if pipe is pipes[-1]:
-        return len(pipes) > 1 and first == ["exit"]  # it gives the code of the pipe before
-    # Only a shell knows how much input a filter leaves for the pipes after it.
-    return first[0] == "exit" or bool(stdin and first[0] not in _HARMLESS_BUILTINS)
-
-
-def _run_parts(
-    parts: list[_Mocked | _Filters], command: Command, placed: PlacedStep, is_first_quiet: bool
-) -> Reply:
-    reply, stderr, caller = Reply(command.stdin), "", placed.caller
-    for part in parts:
-        if isinstance(part, _Mocked):
-            call = replace(part.call, stdin=js.well_formed(reply.stdout))
-            reply = part.server(call, caller)
-        else:
-            for argv in part:
-                if argv[0] not in BUILTINS:  # a builtin was already noted from the text
-                    note_real_start([argv], placed.step)
-            # `cat` and `head` stand in a mock's place, so that each filter has a true pipe there.
-            pieces = [shlex.join(_by_full_path(argv)) for argv in part]
-            limit = command.max_bytes
-            if part is not parts[0]:
-                pieces.insert(0, utility("cat"))
-            if part is not parts[-1]:
-                pieces.append(f"{utility('head')} -c {MAX_OUTPUT_BYTES}")
-                limit = MAX_OUTPUT_BYTES
-            argv = [plain_shell(caller.env), "-c", " | ".join(pieces)]
-            if len(pieces) == 1 and part[0][0] not in _HARMLESS_BUILTINS:
-                argv = _by_full_path(part[0])
-            reply = placed.view.processes().run(argv, caller, reply.stdout, limit)
-        if not (is_first_quiet and part is parts[0]):
-            stderr += reply.stderr
-    code = reply.exit_code  # a shell reports a signal as 128 plus its number
-    return Reply(reply.stdout, stderr, 128 - code if code < 0 else code)
-
-
-def _parts_of(commands: list[list[str]], placed: PlacedStep) -> list[_Mocked | _Filters] | None:
-    """The pipe's mocks and the filters between them, or None if any program needs a shim."""
-    caller, tools = placed.caller, placed.step.tools
-    as_in_a_shell = caller._replace(env={**caller.env, "PWD": str(caller.cwd)})
-    parts: list[_Mocked | _Filters] = []
-    for argv in commands:
-        call = step_call(as_in_a_shell, argv=argv)
-        if argv[0] in _ANY_BUILTIN:
-            if argv[0] not in _HARMLESS_BUILTINS or argv[0] in tools.responder.programs:
-                return None
-        elif server := tools.find_server(call):
-            parts.append(_Mocked(call, server))
-            continue
-        elif not _is_plain_filter(argv, has_walls=placed.view.walls is not None):
-            return None
-        if parts and not isinstance(parts[-1], _Mocked):
-            parts[-1].append(argv)
-        else:
-            parts.append([argv])
-    return parts
-
-
-def _is_plain_filter(argv: list[str], *, has_walls: bool) -> bool:
-    is_harmless = only_prints(argv) if has_walls else surely_only_prints(argv)
-    return (
-        is_harmless and system_name(argv[0]) not in _NEED_THE_SHIM and bool(system_program(argv[0]))
-    )
-
-
-def _by_full_path(argv: list[str]) -> list[str]:
-    """So that the step's PATH cannot put anything else in a filter's place."""
-    return argv if argv[0] in _HARMLESS_BUILTINS else [str(system_program(argv[0])), *argv[1:]]

@@ -24,6 +24,7 @@ from urllib.parse import unquote
 from lobster_nb.language import js
 
 PLACEHOLDER = re.compile(r"__REDACTED_(\w+?)__")
+STAND_IN = "stand-in-for-"  # and then the name of a variable
 ADDED_VARIABLE = "LOBSTER_NB_SECRETS"
 EXEMPT_VARIABLE = "LOBSTER_NB_NOT_SECRETS"
 
@@ -68,7 +69,7 @@ _STAND_IN = re.compile(
     r"|(Bearer|Basic|Token|Bot)( *|\s+(\{\w*\}|%s))"
     r"|[01]|[*.…•-]*|<[^<>]*>|%s|\{\w*\}|\$[A-Z_][A-Z\d_]*|\$\w+(\.\w+)+"
 )
-_FILLED_IN_LATER = re.compile(r"\$\{.+\}|\$\(.+\)|\{\{.+\}\}|__ANY__|__REDACTED_")
+_FILLED_IN_LATER = re.compile(r"\$\{.+\}|\$\(.+\)|\{\{.+\}\}|__ANY__|__REDACTED_|" + STAND_IN)
 _FILE = re.compile(r"[\w~./-]*/[\w.-]*\.[A-Za-z]{2,5}|/(run|etc|var|home|tmp)/[\w./-]+")
 
 
@@ -81,6 +82,9 @@ class Names:
 
     def kind(self, name: str) -> Kind:
         return _kind(name, self._added, self._exempt)
+
+    def is_exempt(self, name: str) -> bool:
+        return _is_listed(name, self._exempt)
 
     def is_secret(self, name: str, value: str) -> bool:
         """For a variable or an arg, which a person named."""
@@ -103,9 +107,8 @@ class Names:
 
     def random_parts(self, name: str, value: str) -> list[str]:
         """For a variable from the environment, a profile or a `.env` file: what is random in it."""
-        if name.startswith(("LOBSTER_ARG", "LOBSTER_NB_", "JPY_", "PYTEST_")) or _is_listed(
-            name, self._exempt
-        ):
+        is_ours = name.startswith(("LOBSTER_ARG", "LOBSTER_NB_", "JPY_", "PYTEST_"))
+        if is_ours or self.is_exempt(name) or STAND_IN in value:
             return []
         return _random_parts(value, names_an_id=bool(_NAMES_AN_ID.search(name)))
 

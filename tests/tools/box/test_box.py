@@ -139,14 +139,14 @@ def test_a_timeout_ends_even_a_daemon():
     assert caught.value.run.read_text("f") == "1\n"
 
 
-def test_the_box_and_its_processes_go_when_the_run_is_dropped():
+def test_its_files_and_processes_go_when_the_run_is_dropped():
     seconds = f"86400.{os.getpid()}2"
-    paused = run(steps(f"setsid sleep {seconds} >/dev/null 2>&1 &", {"approval": True}))
-    scratch = scratch_of(paused)
-    assert eventually(lambda: processes_with(seconds)) and scratch.exists()
+    paused = run(steps(f"setsid sleep {seconds} >made 2>&1 &", {"approval": True}))
+    scratch = scratch_of(paused).parent
+    assert eventually(lambda: processes_with(seconds)) and list(scratch.rglob("made"))
     del paused
     gc.collect()
-    assert not processes_with(seconds) and not scratch.exists()
+    assert not processes_with(seconds) and not list(scratch.rglob("made"))
 
 
 def test_the_box_and_its_processes_go_when_python_is_killed():

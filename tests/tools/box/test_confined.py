@@ -30,7 +30,7 @@ def bytes_below(folder):
 @pytest.mark.parametrize(
     "script",
     [
-        'echo "$PATH" "$PWD" "$HOME" "$0"; id -u; umask',
+        'echo "${PATH#*/mocked:}" "${PWD##*/}" "$0"; id -u; umask',
         "head -n1 >/dev/null; cat",
         "cat /dev/stdin 2>/dev/null || echo no such file",
         "command -v python3; python3 -c 'import sys; print(sys.executable)'",

@@ -1,10 +1,8 @@
 """The copied level. Every file that a step aims at is the test's own."""
 
-import gc
 import os
 import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
 from support import steps
@@ -43,6 +41,7 @@ def test_both_levels_report_the_same_files_and_change_none(either_level):
     project.write("same.txt", "x")
     project.write("old/deep/gone.txt", "x")
     (project.home / "real").write_text("left alone")
+    mock.include("~/real")
     before = bytes_below(project.root.parent)
     mock.sandbox(
         files={"in/订单.csv": "7\n", "~/.rc": "8\n"}, setup="mkdir out; cat in/* ~/.rc >made"
@@ -75,17 +74,6 @@ def outside(copied):
     folder.mkdir()
     (folder / "f").write_text("real\n")
     return folder
-
-
-def test_steps_run_in_a_copy_of_the_same_name_that_goes_with_the_run(sandboxed):
-    done = run(steps('echo "$PWD"; echo "$HOME"; echo "$TMPDIR"'))
-    copy, home, temporary = map(Path, done.steps["a"].stdout.splitlines())
-    assert copy.name == sandboxed.root.name
-    assert copy != sandboxed.root
-    assert list(temporary.iterdir()) == []
-    del done
-    gc.collect()
-    assert not any(map(Path.exists, (copy, home, temporary)))
 
 
 def test_each_kind_of_cwd_leads_into_the_copy(sandboxed):
@@ -183,11 +171,9 @@ def test_a_folder_that_is_too_large_is_refused(sandboxed, monkeypatch, limit):
     [
         ("echo x >OUT/f", r"write .*outside/f\. Write inside the working folder"),
         ("echo x >link/f", r"write .*outside/f\."),
-        ("echo x >../outside/f", r"write .*outside/f\."),
         ("chmod 600 OUT/f", r"write .*outside/f\."),
         ("python3 -c \"open('OUT/f', 'w')\"", r"write .*outside/f\."),
         ("echo x >'ROOT/f'", r"by its full path.*Use a relative path"),
-        ("python3 -c 'import socket; socket.create_server((\"127.0.0.1\", 0))'", "start a server"),
     ],
 )
 def test_a_step_that_meets_the_walls_is_told_what_to_write(sandboxed, outside, script, advice):
@@ -212,13 +198,3 @@ def test_a_failure_of_the_workflows_own_is_not_blamed_on_the_box(either_level, s
     mock.sandbox()
     mock.command("api", stderr="Connection refused\n", exit_code=7)
     assert run(steps({"run": script, "on_error": "continue"}, "echo $a.error")).output == [True]
-
-
-def test_what_lies_round_the_copy_can_be_read(sandboxed, outside):
-    (sandboxed.home / ".config/tool").mkdir(parents=True)
-    (sandboxed.home / ".config/tool/rc").write_text("home\n")
-    with (sandboxed.home / ".profile").open("a") as profile:
-        profile.write("\nexport SHOP=profile\n")
-    script = "cat ../outside/f ~/.config/tool/rc; echo $SHOP; echo x >>~/.config/tool/rc"
-    assert stdout_of(script) == "real\nhome\nprofile\n"
-    assert (sandboxed.home / ".config/tool/rc").read_text() == "home\n"

@@ -13,10 +13,9 @@ import pytest
 from support import eventually, steps
 
 from lobster_nb import LobsterError, Reply, explore, mock, run
+from lobster_nb.runs.mocked import mocked_tools
 from lobster_nb.runs.run import Driver
-from lobster_nb.tools.box.box import Box
 from lobster_nb.tools.calls import describe
-from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
 from lobster_nb.tools.recorded.replay import Replay
 
@@ -70,13 +69,9 @@ def replayed(done):
     """The run again, with its calls served as a scenario stores them."""
     original = Driver.of(done).execution
     calls = [StoredCall(**each) for each in stored_calls(done)]
-    replay, root = Replay(calls, sandbox=original.tools.responder.sandbox), original.options.root
-    place = Box(root, original.program, replay)
-    again = type(original)(
-        original.program,
-        original.options,
-        lambda log: MockedTools(log, box=place, responder=replay, state={}),
-    )
+    replay = Replay(calls, sandbox=original.tools.responder.sandbox)
+    program, options = original.program, original.options
+    again = type(original)(program, options, mocked_tools(program, options, replay, {}))
     again.start()
     assert (again.error, replay.unused) == (None, {})
     return again
@@ -183,7 +178,7 @@ def test_only_requests_that_overlap_are_concurrent():
     both = threading.Barrier(2)
     mock.http(f"GET {API}", json=1)
     mock.http(f"GET {API}/both")(lambda call: both.wait(30))
-    together = f"curl -sZ --parallel-immediate {API}/both1 {API}/both2"
+    together = f"curl -sZ --parallel-immediate {API}/both/1 {API}/both/2"
     done = run(steps(f"curl -s {API}/1 {API}/2; curl -s {API}/3; {together}"))
     marks = [each.get("concurrent", False) for each in stored_calls(done)]
     assert marks == [False, False, False, True, True]
@@ -279,7 +274,7 @@ def test_requests_are_stored_without_secrets_and_replayed(monkeypatch):
         "headers": {"Location": "/7"},
         "json": {"id": 7},
     }
-    assert got["http"] == f"GET {API}/?key=__REDACTED_SHOP_TOKEN__"
+    assert got["http"] == f"GET {API}/?key=stand-in-for-SHOP_TOKEN"
     assert replayed(done).output == Driver.of(done).execution.output
 
 

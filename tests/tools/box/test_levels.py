@@ -9,7 +9,7 @@ from support import cli, steps
 
 from lobster_nb import LobsterError, explore, mock, run
 from lobster_nb.errors import BoxError
-from lobster_nb.tools.box import kernel, levels, walls
+from lobster_nb.tools.box import kernel, levels, pool, walls
 
 
 @pytest.fixture
@@ -17,7 +17,9 @@ def untested(copied, monkeypatch):
     """A machine on which no self-test has run yet."""
     monkeypatch.setattr(levels, "_FAULTS", {})
     monkeypatch.setattr(levels, "_SHARED", {})
+    pool.close_all()
     yield copied
+    pool.close_all()
     levels._close_all()
 
 
@@ -28,25 +30,29 @@ def no_walls(untested, monkeypatch):
 
 
 def test_walls_that_stop_nothing_fail_the_self_test(untested, monkeypatch):
-    monkeypatch.setattr(levels, "landlock_walls", lambda _, listeners: walls.Walls([], listeners))
-    ability = levels.ability_for(untested.root)
+    monkeypatch.setattr(
+        levels, "landlock_walls", lambda _, listeners, __: walls.Walls([], listeners)
+    )
+    ability = levels.ability_here()
     assert ability.level == "none"
     assert "a file outside was written" in ability.why_not_better
 
 
 def test_walls_that_leave_the_network_open_fail_the_self_test(untested, monkeypatch):
-    only_files = kernel.filter_in_namespaces(has_layer=True)
+    only_files = kernel.filter_in_namespaces(watches_all=False)
     monkeypatch.setattr(
-        kernel, "filter_beside_landlock", lambda: only_files._replace(supervised=only_files.alone)
+        kernel,
+        "filter_beside_landlock",
+        lambda **_: only_files._replace(supervised=only_files.alone),
     )
-    assert "a server outside was reached" in levels.ability_for(untested.root).why_not_better
+    assert "a server outside was reached" in levels.ability_here().why_not_better
 
 
 def test_walls_that_stop_ordinary_work_fail_the_self_test(untested, monkeypatch):
     monkeypatch.setattr(
-        levels, "landlock_walls", lambda _, each: walls.landlock_walls(untested.bin, each)
+        levels, "landlock_walls", lambda _, *rest: walls.landlock_walls(untested.bin, *rest)
     )
-    assert "ordinary work failed" in levels.ability_for(untested.root).why_not_better
+    assert "ordinary work failed" in levels.ability_here().why_not_better
 
 
 def test_without_walls_mocks_and_filters_still_run(no_walls):
@@ -100,7 +106,7 @@ def test_an_old_kernel_has_no_network_at_all_and_says_what_requests_need(unteste
     mock.sandbox()
     mock.http("GET https://api.shop.test", json=[])
     assert run(steps("echo 1 >f")).files == {"f": "added"}
-    with pytest.raises(BoxError, match=r"`mock.http` needs Linux 6.7 or later, or bubblewrap"):
+    with pytest.raises(LobsterError, match=r"`mock.http` needs Linux 6.7 or later, or bubblewrap"):
         run(steps("curl -fsS https://api.shop.test"))
 
 

@@ -26,7 +26,7 @@ def shim_servers(monkeypatch):
 @pytest.fixture
 def tools(project):
     mock.command("list", stdout="b\n中文\na\n")
-    mock.command("shout")(lambda call: Reply(call.stdin.upper() + call.env["PWD"]))
+    mock.command("shout")(lambda call: Reply(call.stdin.upper() + call.env["PWD"].split("/")[-1]))
     mock.command("broken", stdout="half", stderr="it broke", exit_code=3)
     mock.command("killed", exit_code=-13)
 

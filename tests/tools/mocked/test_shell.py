@@ -154,7 +154,7 @@ def test_a_long_here_document_and_a_large_sort_find_a_temporary_folder(either_le
 
 def test_a_write_that_the_text_does_not_show_changes_nothing(either_level):
     kept = either_level.write("f", "kept")
-    assert "Add `mock.sandbox()`" in refusal("X=-i; sed $X d ./f")
+    assert run(steps("X=-i; sed $X d ./f")).files == {"f": "changed"}
     assert kept.read_text() == "kept"
 
 
@@ -174,6 +174,6 @@ def test_a_killed_python_leaves_no_folder_of_shims(project, tmp_path):
     code = "import lobster_nb; lobster_nb.run('steps: [{id: a, run: true; timeout 60 sleep 60}]')"
     env = os.environ | {"TMPDIR": str(temporary), "LOBSTER_NB_SANDBOX": "copied"}
     with subprocess.Popen([sys.executable, "-c", code], env=env) as python:
-        eventually(lambda: list(temporary.glob("*/*/*.do")))
+        eventually(lambda: list(temporary.glob("*/own/*/*.do")))
         python.kill()
     eventually(lambda: not list(temporary.iterdir()), seconds=20)

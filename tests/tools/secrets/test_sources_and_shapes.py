@@ -108,4 +108,4 @@ def test_random_variables_are_found():
 
 def test_hiding_a_weak_password_changes_no_result(project, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", "sunshine")
-    assert run(steps('echo "$DB_PASSWORD"')).output == ["sunshine\n"]
+    assert run(steps('echo "$DB_PASSWORD"'), real=True).output == ["sunshine\n"]

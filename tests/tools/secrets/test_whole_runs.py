@@ -158,7 +158,7 @@ def test_the_approver_sees_an_ordinary_key(shell):
 
 def test_it_stays_hidden_after_its_variable_is_unset(shell, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", SECRET)
-    shell.run(f"%%lobster job\n{steps('echo $SHOP_TOKEN')}")
+    shell.run(f"%%lobster job --real\n{steps('echo $SHOP_TOKEN')}")
     monkeypatch.delenv("SHOP_TOKEN")
     assert "__REDACTED_SHOP_TOKEN__" in shell.run("job").text
 
