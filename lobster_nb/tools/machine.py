@@ -128,7 +128,8 @@ def real_user() -> str:
 
 def installed_in_home() -> dict[str, str]:
     """The variables that lead version managers back to what they keep in the real HOME."""
-    places = {name: real_home() / place for name, place in _INSTALLED_IN_HOME.items()}
+    home = real_home()
+    places = {name: home / place for name, place in _INSTALLED_IN_HOME.items()}
     return {name: str(place) for name, place in places.items() if os.path.isdir(place)}
 
 

@@ -132,6 +132,7 @@ class ShimServer:
         self._waiting: dict[str, tuple[Serve, str]] = {}
         self._threads: list[threading.Thread] = []
         self._lock = threading.Lock()
+        self._on_path: dict[str, set[str]] = {}  # the programs in each of its folders
         self._boxes = 0  # how many have been made
         self.folder = make_scratch(parent)
         self.shim = self.folder / "shim"
@@ -182,14 +183,15 @@ class ShimServer:
         """
         folder = self.folder / folder_name
         with self._lock:
-            if not folder.exists():
+            if folder_name not in self._on_path:
                 folder.mkdir()
                 words = f'{ON_PATH} "${{0##*/}}" "$@"'
                 text = f"#!{SHELL}\nset -- {words}\n. {shlex.quote(str(self.shim))}\n"
                 self.script(f"{folder_name}.sh", text)
-        for name in programs:
-            with suppress(OSError, ValueError):  # there already, or no possible file name
-                (folder / os.path.basename(name)).symlink_to(f"{folder}.sh")
+            for name in set(programs) - self._on_path.setdefault(folder_name, set()):
+                self._on_path[folder_name].add(name)
+                with suppress(OSError, ValueError):  # there already, or no possible file name
+                    (folder / os.path.basename(name)).symlink_to(f"{folder}.sh")
         return str(folder)
 
     def _make_boxes_after(self, claimed: int) -> None:

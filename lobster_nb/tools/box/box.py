@@ -31,7 +31,12 @@ from lobster_nb.tools.box.steps import (
     RunningSteps,
     ServingTools,
 )
-from lobster_nb.tools.box.surroundings import program_variables, surroundings_of, with_hooks
+from lobster_nb.tools.box.surroundings import (
+    CLOCK_VARIABLE,
+    program_variables,
+    surroundings_of,
+    with_hooks,
+)
 from lobster_nb.tools.box.view import FreshView, TooLarge, View, read_only_view, shape_for
 from lobster_nb.tools.box.watcher import BoxWatcher, cannot_mock
 from lobster_nb.tools.machine import Machine
@@ -142,7 +147,8 @@ class Box:
         ours = {STEP_VARIABLE: step.key}
         if view is self.view and self._proxy:
             caller = self._proxy.routed(caller, step.key)
-            step.surroundings = surroundings_of(self.machine, step.tools.clock, self.view)
+            clock = {CLOCK_VARIABLE: f"{step.tools.clock.offset:.6f}"}
+            step.surroundings = self._surroundings | clock
             ours |= program_variables(caller)
             ours |= with_hooks({**caller.env, **ours}, step.surroundings)
             ours["GIT_CONFIG_SYSTEM"] = str(self.view.shared / "gitconfig")
@@ -277,6 +283,7 @@ class Box:
         self._masks.cover(self._responder.prefixes)
         self._masks.watch(guarded_programs(self._responder.guards), self._seeded_files())
         (view.shared / "gitconfig").write_text(_GIT_SETTINGS, "utf-8")
+        self._surroundings = surroundings_of(self.machine, view)
         self._proxy = Proxy(view, self.steps)
         self._resources.callback(self._proxy.close)
 

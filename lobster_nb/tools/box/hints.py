@@ -112,6 +112,8 @@ def missing_paths(text: str, cwd: Path, view: FreshView, clone: Clone) -> list[P
         is_in_the_box = named.startswith(str(view.scratch))
         if os.path.isabs(word) and not is_in_the_box and not word.startswith(str(clone.top)):
             continue  # it can be read where it is
+        if not (is_in_the_box or os.path.lexists(os.path.join(cwd, named))):
+            continue  # as for most words
         path = view.real_path(Path(os.path.normpath(cwd / named)))
         if is_in_the_box and path.is_relative_to(view.top.parent):  # beside the working folder
             path = clone.top.parent / path.relative_to(view.top.parent)

@@ -7,6 +7,7 @@ print a name go through the shim. Others, such as SQLite and compiled programs, 
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,19 +15,23 @@ from lobster_nb.engine.ports import Caller
 from lobster_nb.language import js
 from lobster_nb.tools.box.login import profile_variables
 from lobster_nb.tools.box.view import FreshView
-from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.machine import FINDS_PROGRAMS, Machine, installed_in_home
 
+CLOCK_VARIABLE = "LOBSTER_NB_CLOCK"
 HOOKS = Path(__file__).parent / "hooks"
-NAMING_PROGRAMS = frozenset({"date", "whoami", "logname", "id", "hostname", "uname"})
+# Those that this machine has.
+NAMING_PROGRAMS = frozenset(
+    name
+    for name in ("date", "whoami", "logname", "id", "hostname", "uname")
+    if shutil.which(name, path=os.defpath) or shutil.which(name)
+)
 
 
-def surroundings_of(machine: Machine, clock: Clock, view: FreshView) -> dict[str, str]:
-    """The variables that one step gets for this."""
+def surroundings_of(machine: Machine, view: FreshView) -> dict[str, str]:
+    """The variables that each step gets for this, beside the clock's."""
     start = int(machine.clock.timestamp())
     return {
         "TZ": machine.zone,
-        "LOBSTER_NB_CLOCK": f"{clock.offset:.6f}",
         "LOBSTER_NB_USER": machine.user,
         "LOBSTER_NB_HOST": machine.host,
         "LOBSTER_NB_REAL_FOLDER": str(view.shape.top),

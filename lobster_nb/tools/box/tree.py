@@ -83,7 +83,7 @@ class Tree:
                             yield place, True
                     elif place not in self.entries or not self._is_as_made(place):
                         yield place, True
-        for place in self.entries.keys() - seen:
+        for place in self.entries.keys() - seen - {inner}:
             is_counted = "/.git/" not in f"{place}/" and os.path.dirname(place) not in linked
             if is_counted and place.startswith(f"{top}/") and not os.path.lexists(place):
                 yield place, False

@@ -362,9 +362,12 @@ class FreshView(View):
         return [self.real_path(Path(place)) for place in places if "/.git/" not in place]
 
     def touched(self) -> Touched:
-        found = {}
-        for real, top in self._pairs:
-            for place, is_there in self._tree.touched(str(top), self._software, str(self.top)):
+        return self._touched_in_copies(self._pairs)
+
+    def _touched_in_copies(self, folders: list[tuple[Path, Path]]) -> dict[str, Touch]:
+        found, inner = {}, str(self._place_of_top())
+        for real, top in folders:
+            for place, is_there in self._tree.touched(str(top), self._software, inner):
                 entry = self._tree.entries.get(place)
                 before = entry and _original(place, entry, real, top)
                 found[str(real) + place[len(str(top)) :]] = Touch(
@@ -458,12 +461,7 @@ class Layer(FreshView):
         return bool(self._clone and os.path.lexists(real) and not self._clone.lacks(Path(real)))
 
     def touched(self) -> Touched:
-        found = dict(super().touched()) if self.top != self.home else {}
-        found = {
-            real: touch
-            for real, touch in found.items()
-            if not real.startswith(f"{self.shape.top}/")
-        }
+        found = self._touched_in_copies([each for each in self._pairs if each[1] != self.top])
         for real, place in self._touched(str(self.shape.top), str(self._upper), is_hidden=False):
             found[real] = Touch(real if self._had(real) else None, place)
         return found

@@ -168,7 +168,7 @@ class Shell:
         if self._box.runs_programs:
             guarded = guarded_programs(self._responder.guards)
             names |= {
-                *(name for name in NAMING_PROGRAMS if system_program(name)),
+                *NAMING_PROGRAMS,
                 *(name for name in guarded if shutil.which(name, path=self._step_path)),
             }
         return names
