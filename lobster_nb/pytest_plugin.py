@@ -13,7 +13,7 @@ from lobster_nb.errors import LobsterError
 
 if TYPE_CHECKING:
     from lobster_nb.exporter.check import Check
-    from lobster_nb.scenarios.replay import Case
+    from lobster_nb.scenarios.replay import PlacedScenario
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -48,7 +48,9 @@ class WorkflowWarning(UserWarning):
 class ScenarioItem(pytest.Item):
     """One scenario. What lint or exploring finds wrong with its workflow fails it too."""
 
-    def __init__(self, *, case: Case, check: Check, cases: list[Case], **rest: Any) -> None:
+    def __init__(
+        self, *, case: PlacedScenario, check: Check, cases: list[PlacedScenario], **rest: Any
+    ) -> None:
         super().__init__(**rest)
         self.case = case
         self.check = check

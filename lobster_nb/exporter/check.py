@@ -31,7 +31,7 @@ from lobster_nb.scenarios.cases import Drafting, drafts_of, execution_of_case
 from lobster_nb.scenarios.format import Scenario, case_name, scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
-from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Verdict, replay_here
+from lobster_nb.scenarios.replay import TIME_LIMIT_MS, PlacedScenario, Verdict, replay_here
 from lobster_nb.scenarios.varying import EarlierScenarios, places_of_wildcards
 from lobster_nb.tools.calls import script_of
 from lobster_nb.tools.history import History
@@ -84,7 +84,7 @@ class Replayed(NamedTuple):
     """A stored scenario, and how it went."""
 
     file: Path
-    case: Case
+    case: PlacedScenario
     verdict: Verdict
 
 
@@ -101,7 +101,7 @@ class _Update(NamedTuple):
 
     case: str
     drafts: list[Block]
-    fresh: list[Case]
+    fresh: list[PlacedScenario]
     is_verified: bool  # worth a try on real Lobster, since it is new or has changed
 
 
@@ -149,7 +149,7 @@ class Check:
         return sum(each.is_waived for each in self.findings.values())
 
     @property
-    def fresh(self) -> list[Case]:
+    def fresh(self) -> list[PlacedScenario]:
         return [case for each in self._updates for case in each.fresh]
 
     @property
@@ -246,7 +246,11 @@ class Check:
         return bool(cases)
 
     def _refresh_all(
-        self, cases: dict[str, list[Case]], mocks: MockResponder | None, source: Source, root: Path
+        self,
+        cases: dict[str, list[PlacedScenario]],
+        mocks: MockResponder | None,
+        source: Source,
+        root: Path,
     ) -> None:
         for each in cases.values():
             self._refresh_case(each, mocks, [])
@@ -282,11 +286,11 @@ class Check:
 
     def _by_case(
         self, scenarios: Iterable[Scenario], source: Source, root: Path
-    ) -> dict[str, list[Case]]:
-        cases: dict[str, list[Case]] = {}
+    ) -> dict[str, list[PlacedScenario]]:
+        cases: dict[str, list[PlacedScenario]] = {}
         for scenario in scenarios:
             cases.setdefault(scenario.case, []).append(
-                Case(source, scenario, root, self.options.limits)
+                PlacedScenario(source, scenario, root, self.options.limits)
             )
         return cases
 
@@ -296,7 +300,7 @@ class Check:
         return self.options.version or max(filter(None, stored), key=version_key, default=STABLE)
 
     def _refresh_case(
-        self, cases: list[Case], mocks: MockResponder | None, replays: list[History]
+        self, cases: list[PlacedScenario], mocks: MockResponder | None, replays: list[History]
     ) -> None:
         first = cases[0].scenario
         execution = execution_of_case(cases, OPENCLAW_LIMITS, mocks)
@@ -398,7 +402,7 @@ class Check:
         updated = self._scenarios(None if self._saved is None else self._text, "")
         for scenario in updated.generated if self.options.updates else ():
             if scenario.expect.checks or scenario.expect.error:
-                verdict = replay_here(Case(source, scenario, root))
+                verdict = replay_here(PlacedScenario(source, scenario, root))
                 if verdict.result == "failed":
                     self.fail(f'Your check of "{scenario.name}" fails: {verdict.detail}')
         if not self.problems and any(each.is_verified for each in self._updates):
@@ -441,7 +445,7 @@ class Check:
 
     # Stored scenarios.
 
-    def replay(self, file: Path, cases: Sequence[Case]) -> None:
+    def replay(self, file: Path, cases: Sequence[PlacedScenario]) -> None:
         """Replay scenarios that are stored in this file."""
         cases = [case._replace(limits=self.options.limits) for case in cases]
         verdicts: Iterable[Verdict] = map(replay_here, cases)
@@ -456,9 +460,9 @@ class Check:
                     finding = finding.hidden_by(verdict.execution.redactor())
                     self.add(finding if is_plain else replace(finding, severity="warning"))
 
-    def explore_stored(self, cases: Sequence[Case]) -> None:
+    def explore_stored(self, cases: Sequence[PlacedScenario]) -> None:
         """Explore each stored case, since an edit may open a path that no scenario takes."""
-        by_case: dict[str, list[Case]] = {}
+        by_case: dict[str, list[PlacedScenario]] = {}
         for case in cases:
             by_case.setdefault(case.scenario.case, []).append(
                 case._replace(limits=self.options.limits)
@@ -476,7 +480,7 @@ class Check:
     def _passed(self) -> list[History]:
         return _histories(each.verdict for each in self.replays)
 
-    def _explore_stored(self, cases: list[Case], replays: list[History]) -> None:
+    def _explore_stored(self, cases: list[PlacedScenario], replays: list[History]) -> None:
         generated = [case for case in cases if case.scenario.generated]
         # A person's first scenario may be about a failure, whose replies are not the usual ones.
         cases = generated or sorted(cases, key=lambda case: case.scenario.expect.status != "ok")
@@ -572,7 +576,7 @@ def _histories(verdicts: Iterable[Verdict]) -> list[History]:
     ]
 
 
-def _lacks_mocks(execution: Execution, cases: Sequence[Case]) -> bool:
+def _lacks_mocks(execution: Execution, cases: Sequence[PlacedScenario]) -> bool:
     """Whether the run's mocks leave out a call that the case has a reply for and the text names."""
     mocks, text = mocks_of(execution), execution.program.text
     calls = (stored.call for case in cases for stored in case.scenario.calls)
@@ -601,7 +605,7 @@ def secret_in(text: str, execution: Execution) -> str | None:
     return None
 
 
-def _within_time(cases: list[Case]) -> tuple[list[Case], list[str]]:
+def _within_time(cases: list[PlacedScenario]) -> tuple[list[PlacedScenario], list[str]]:
     """The cases that an export can wait for on real Lobster, and why not for each of the others."""
     chosen, reasons = [], []
     calls_left = _SHARED_CALLS
@@ -624,7 +628,7 @@ def _within_time(cases: list[Case]) -> tuple[list[Case], list[str]]:
 def kept_scenario_notes(scenarios: list[Scenario], source: Source, root: Path) -> Iterator[str]:
     """A warning for each of these kept scenarios that does not pass on the new text."""
     for scenario in scenarios:
-        verdict = replay_here(Case(source, scenario, root))
+        verdict = replay_here(PlacedScenario(source, scenario, root))
         reason = re.split(r"\n|\. ", verdict.detail)[0].rstrip(".:")  # its first sentence
         if verdict.result == "failed":
             yield (

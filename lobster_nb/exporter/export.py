@@ -37,7 +37,7 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import scenarios_path
 from lobster_nb.scenarios.hand_written import ScenarioText
-from lobster_nb.scenarios.replay import Case
+from lobster_nb.scenarios.replay import PlacedScenario
 from lobster_nb.tools.real.tools import state_folder
 from lobster_nb.tools.secrets import Redactor
 
@@ -175,7 +175,7 @@ def check_run(run: Run, name: str, options: CheckOptions) -> Check:
     beside, cases = scenarios_path(path), []
     if beside.exists():
         stored = ScenarioText(beside, path, files.read_text(beside, files.MAX_STORED_BYTES))
-        cases = [Case(source, each, root) for each in stored.scenarios]
+        cases = [PlacedScenario(source, each, root) for each in stored.scenarios]
     check.replay(beside, cases)
     check.explore(execution, source)
     check.explore_stored(cases)

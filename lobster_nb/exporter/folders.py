@@ -36,7 +36,7 @@ from lobster_nb.scenarios.format import (
     read_scenarios,
     scenarios_path,
 )
-from lobster_nb.scenarios.replay import Case, cases_in
+from lobster_nb.scenarios.replay import PlacedScenario, cases_in
 from lobster_nb.tools.calls import calls_named_by
 from lobster_nb.tools.mocked.mocks import chosen_mocks
 from lobster_nb.tools.responder import Key, guards_on
@@ -56,7 +56,7 @@ def check_files(
     only_explored = {
         key for key, check in checks.items() if not scenarios_path(check.path).exists()
     }
-    unreadable, stored = list[Check](), dict[Path, list[Case]]()
+    unreadable, stored = list[Check](), dict[Path, list[PlacedScenario]]()
     for file in list(find_scenario_files(p for p in paths if p.resolve() not in only_explored)):
         try:
             cases = cases_in(file)
@@ -98,7 +98,7 @@ def check_files(
 
 
 def _only_one_scenario(
-    checks: list[Check], name: str, stored: dict[Path, list[Case]]
+    checks: list[Check], name: str, stored: dict[Path, list[PlacedScenario]]
 ) -> list[Check]:
     for check in checks:
         check.lint_replayed()

@@ -24,7 +24,7 @@ from lobster_nb.runs.mocked import mocked_tools
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
 from lobster_nb.scenarios.changed_files import portable_name
 from lobster_nb.scenarios.format import FAILED, LOCATIONS, SETTINGS, Scenario
-from lobster_nb.scenarios.replay import Case, Verdict, options_of, replay_here
+from lobster_nb.scenarios.replay import PlacedScenario, Verdict, options_of, replay_here
 from lobster_nb.scenarios.varying import Draft
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.history import Decision
@@ -45,7 +45,11 @@ _ON_ANY_MACHINE = re.compile(
 
 
 def execution_of_case(
-    cases: Sequence[Case], limits: Limits, given: MockResponder | None, *, mocks_win: bool = False
+    cases: Sequence[PlacedScenario],
+    limits: Limits,
+    given: MockResponder | None,
+    *,
+    mocks_win: bool = False,
 ) -> Execution:
     """An execution, not yet started, with the inputs that these scenarios of one case share.
 
@@ -134,18 +138,20 @@ class Drafting:
         }
         self.needed: dict[str, js.Value] = {}  # as they are stored: a secret has a stand-in
 
-    def finished(self, drafts: Sequence[tuple[Block, Execution]]) -> list[Case]:
+    def finished(self, drafts: Sequence[tuple[Block, Execution]]) -> list[PlacedScenario]:
         cases = [self._lasting(draft, explored) for draft, explored in drafts]
         for index, (draft, _) in enumerate(drafts if self.needed else ()):
             draft["env"] = {**self.needed, **draft.get("env", {})}
             cases[index] = cases[index]._replace(scenario=Scenario.model_validate(js.plain(draft)))
         return cases
 
-    def _lasting(self, draft: Block, explored: Execution) -> Case:
+    def _lasting(self, draft: Block, explored: Execution) -> PlacedScenario:
         hidden = list(self._authors)
         scenario = Scenario.model_validate(js.plain(draft))
         lasting = Draft(
-            draft, Case(self._source, scenario, explored.options.root, hidden=hidden), explored
+            draft,
+            PlacedScenario(self._source, scenario, explored.options.root, hidden=hidden),
+            explored,
         )
         own = draft.get("env", {})
 

@@ -28,8 +28,8 @@ from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.lobster_runs import RealFailures, TrialTools
 from lobster_nb.scenarios.replay import (
     TIME_LIMIT_MS,
-    Case,
     Observed,
+    PlacedScenario,
     Verdict,
     judge,
     play,
@@ -63,7 +63,7 @@ _SHELL_NAME = "lobster-nb-shell"
 _NOT_PLAIN = "a step sets LOBSTER_SHELL, and its value is not written out in place"
 
 
-def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdict]:
+def replay_on_lobster(cases: Sequence[PlacedScenario], lobster: Lobster) -> Iterator[Verdict]:
     """A verdict for each case, in order. Up to four run at once, since Lobster starts slowly."""
     cancel = Cancel()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
@@ -73,7 +73,7 @@ def replay_on_lobster(cases: Sequence[Case], lobster: Lobster) -> Iterator[Verdi
             cancel.stop(FatalError("The test was stopped."))
 
 
-def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
+def _verdict(case: PlacedScenario, lobster: Lobster, cancel: Cancel) -> Verdict:
     """Try the case on our engine, and repeat it on Lobster if that proved safe."""
     try:
         cancel.check()
@@ -95,12 +95,12 @@ def _verdict(case: Case, lobster: Lobster, cancel: Cancel) -> Verdict:
         return Verdict("failed", str(error))
 
 
-def too_many_calls(case: Case) -> str:
+def too_many_calls(case: PlacedScenario) -> str:
     calls, seconds = len(case.scenario.calls), TIME_LIMIT_MS // 1000
     return f"its {calls:,} calls would take real Lobster past the limit of {seconds} s"
 
 
-def _repeat(case: Case, tried: Execution, lobster: Lobster, cancel: Cancel) -> Verdict:
+def _repeat(case: PlacedScenario, tried: Execution, lobster: Lobster, cancel: Cancel) -> Verdict:
     """Play the case on Lobster, in a fresh place of its own, unless something stands in the way."""
     trial, options = tried.tools, tried.options
     assert isinstance(trial, TrialTools)
@@ -138,7 +138,7 @@ class ShimmedLobster:
 
     def __init__(
         self,
-        case: Case,
+        case: PlacedScenario,
         execution: Execution,
         lobster: Lobster,
         failures: RealFailures,

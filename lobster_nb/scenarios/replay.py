@@ -37,7 +37,7 @@ from lobster_nb.tools.secrets import Redactor
 TIME_LIMIT_MS = 120_000
 
 
-class Case(NamedTuple):
+class PlacedScenario(NamedTuple):
     """A scenario with the workflow that it tests, and the working folder to run it in."""
 
     source: Source
@@ -67,14 +67,14 @@ class Observed:
     is_ours: bool = False  # Lobster does not say which step failed, and words its errors otherwise
 
 
-def cases_in(path: Path) -> list[Case]:
+def cases_in(path: Path) -> list[PlacedScenario]:
     stored = read_scenarios(path)
     source = files.read_workflow(path.parent / stored.workflow)
     root = files.working_folder(path.absolute().parent)
-    return [Case(source, scenario, root) for scenario in stored.scenarios]
+    return [PlacedScenario(source, scenario, root) for scenario in stored.scenarios]
 
 
-def options_of(case: Case, secrets: Mapping[str, str], limits: Limits) -> RunOptions:
+def options_of(case: PlacedScenario, secrets: Mapping[str, str], limits: Limits) -> RunOptions:
     """What the scenario starts with. `limits` hold where neither it nor the test has its own."""
     scenario = case.scenario
     limits = limits._replace(**scenario.limits.model_dump(exclude_unset=True))
@@ -98,7 +98,7 @@ def options_of(case: Case, secrets: Mapping[str, str], limits: Limits) -> RunOpt
 
 @contextmanager
 def prepared(
-    case: Case,
+    case: PlacedScenario,
     tools: type[MockedTools] = MockedTools,
     *,
     replaying: type[Replay] = Replay,
@@ -152,7 +152,7 @@ def play(execution: Execution, scenario: Scenario) -> Observed:
     return observed
 
 
-def replay_here(case: Case) -> Verdict:
+def replay_here(case: PlacedScenario) -> Verdict:
     """Replay a case on our own engine."""
     try:
         with prepared(case) as (execution, replay):

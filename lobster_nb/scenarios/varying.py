@@ -32,7 +32,14 @@ from lobster_nb.scenarios.format import (
     expanded_file,
     without_notes,
 )
-from lobster_nb.scenarios.replay import TIME_LIMIT_MS, Case, Verdict, play, prepared, replay_here
+from lobster_nb.scenarios.replay import (
+    TIME_LIMIT_MS,
+    PlacedScenario,
+    Verdict,
+    play,
+    prepared,
+    replay_here,
+)
 from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.real.processes import PREFIX
 from lobster_nb.tools.recorded.call_format import heading, own_headers
@@ -71,7 +78,7 @@ class _SlowMachine(Clock):
 class Draft:
     """A scenario in the making. Its block is changed in place."""
 
-    def __init__(self, block: Block, case: Case, explored: Execution) -> None:
+    def __init__(self, block: Block, case: PlacedScenario, explored: Execution) -> None:
         self._block = block
         self._case = case
         self._redactor = explored.redactor()
@@ -87,7 +94,7 @@ class Draft:
             expect_files(block["expect"], changed, self._lasting)
 
     @property
-    def case(self) -> Case:
+    def case(self) -> PlacedScenario:
         return self._case._replace(scenario=Scenario.model_validate(js.plain(self._block)))
 
     def _lasting(self, value: js.Value) -> js.Value:
@@ -227,7 +234,7 @@ class EarlierScenarios:
             return {each["name"]: each for each in stored["scenarios"]}
         return {}
 
-    def keep_if_alike(self, draft: Block, case: Case) -> Case:
+    def keep_if_alike(self, draft: Block, case: PlacedScenario) -> PlacedScenario:
         """Give the draft its earlier values, if only such values differ and that still passes."""
         earlier = without_notes(self._by_name.get(draft["name"], {}))
         if not earlier or earlier == draft:
