@@ -13,7 +13,10 @@ import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
+from urllib.parse import quote
 
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError, RequestError
@@ -241,41 +244,47 @@ DIFFERENCES = (
 
 
 class Lobster(NamedTuple):
-    """The command that starts real Lobster, and its version."""
+    """Real Lobster: its version, and the full paths of its Node and its script.
 
-    argv: list[str]
+    The paths are empty if the `lobster` command turned out to start no Node on this machine.
+    """
+
     version: str
-
-    @property
-    def needs_path(self) -> bool:
-        """A wrapper script has to find Node by itself."""
-        return len(self.argv) == 1
+    node: str = ""
+    script: str = ""
 
 
 def find_lobster() -> Lobster:
-    """The `lobster` on PATH. Raises if there is none, or if it does not start.
-
-    A script is started through Node's full path, so that it also runs in a replay whose PATH
-    holds nothing but shims.
-    """
-    found, node = shutil.which("lobster"), shutil.which("node")
+    """The `lobster` on PATH. Raises if there is none, or if it does not start."""
+    found = shutil.which("lobster")
     if found is None:
         raise LobsterError(f"Real Lobster is not installed. {INSTALL}")
-    script = os.path.realpath(found)
-    try:
-        argv = [script]
-        if node and script.endswith((".js", ".mjs")):
-            argv.insert(0, _output([node, "-p", "process.execPath"]))  # past any version manager
-        version = _output([*argv, "--version"])
-    except (OSError, subprocess.SubprocessError):
-        version = ""
-    if not re.fullmatch(r"\d+\.\d+[\w.+-]*", version):
-        raise LobsterError(f"`lobster` is installed, but does not start. {INSTALL}")
-    return Lobster(argv, version)
+    command = os.path.realpath(found)
+    return _ask_lobster(command, os.stat(command).st_ctime_ns, shutil.which("node"))
 
 
-def _output(argv: list[str]) -> str:
-    done = subprocess.run(
-        argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True
-    )
-    return done.stdout.decode(errors="replace").strip()
+# The command may be a wrapper from pnpm or a version manager, which hides where Node and Lobster
+# are. So Node is given this to run first, and says so itself.
+_SAY_PATHS = "console.error('paths:' + JSON.stringify([process.execPath, process.argv[1]]))"
+
+
+@cache
+def _ask_lobster(command: str, changed_ns: int, node: str | None) -> Lobster:
+    """Starting it is slow, so the answer is kept until the command or the Node on PATH changes."""
+    options = f"--import=data:text/javascript,{quote(_SAY_PATHS)}"
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(
+            [command, "--version"],
+            env={**os.environ, "NODE_OPTIONS": options},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=30,
+            check=True,
+        )
+        version = done.stdout.strip()
+        if re.fullmatch(r"\d+\.\d+[\w.+-]*", version):
+            said = re.findall(r'^paths:(\[".*"\])$', done.stderr, re.MULTILINE)
+            return Lobster(version, *map(os.path.realpath, json.loads(said[-1]) if said else []))
+    raise LobsterError(f"`lobster` is installed, but does not start. {INSTALL}")

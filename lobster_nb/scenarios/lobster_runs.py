@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 
 from lobster_nb.engine.ports import Caller, Cancel, Command, Entry, Reply, Request, Response
 from lobster_nb.engine.stages.mail import PROMPT as TRIAGE_PROMPT
-from lobster_nb.language.shell.programs import system_name
-from lobster_nb.scenarios.format import LOCATIONS
-from lobster_nb.tools.box.login import system_program
 from lobster_nb.tools.calls import CallLog, command_call
 from lobster_nb.tools.mocked.tools import MOCK_GATEWAY, MockedTools
+from lobster_nb.tools.real.processes import NotInstalled
 from lobster_nb.tools.recorded.call_format import StoredCall, heading
 from lobster_nb.tools.recorded.replay import Replay
 from lobster_nb.tools.recorded.wildcards import fits
@@ -71,53 +69,46 @@ def _text_of(command: Command) -> str:
 
 
 class TrialTools(MockedTools):
-    """Tools that note what Lobster would need, and what we could not intercept there.
+    """Tools that note what Lobster would need, and what it could not play faithfully.
 
-    On our engine every call passes through these methods. On Lobster we can catch only what
-    goes through its shell, its PATH or our gateway.
+    On our engine every call passes through these methods. On Lobster we answer only the programs
+    that it starts and the requests that it sends, and it handles files, state and waits by itself.
     Each method answers as usual, and adds to `obstacles` if its call would behave differently.
     """
 
     def __init__(self, log: CallLog, **settings: Any) -> None:
         super().__init__(log, **settings)
-        self.programs: set[str] = set()  # started with no shell
+        self.started: set[tuple[str, ...]] = set()  # the words of programs started with no shell
         self.folders: set[Path] = set()
         self.files: dict[Path, str] = {}
         self.commands: list[TriedCommand] = []
-        self.shells: set[str] = set()  # each Bash that the workflow asked for
         self.obstacles: list[str] = []
-        self.uses_gateway = False
         self._waited = 0.0
 
-    def _note(self, caller: Caller, *variables: str) -> None:
-        """Note the step's folder, and any variable it sets that would lead Lobster elsewhere."""
+    def _note(self, caller: Caller) -> None:
+        """Note the step's folder, and whether it leads Lobster away from the state that we lay out."""
         self.folders.add(caller.cwd)
-        for name, value in caller.declared.items():
-            # Our engine runs the text for an installed Bash in that same shell.
-            if name == "LOBSTER_SHELL" and system_name(value) == "bash" and system_program(value):
-                self.shells.add(value)
-            elif name in variables or LOCATIONS.fullmatch(name):
+        for name in ("LOBSTER_STATE_DIR", "LOBSTER_CACHE_DIR"):
+            if name in caller.declared:
                 self.obstacles.append(f"step `{caller.path[-1]}` sets {name}")
 
     def execute(self, command: Command, caller: Caller) -> Reply:
         assert isinstance(self.responder, Replay)
         fails = self.responder.fails(command_call(command, caller))
         self.commands.append(TriedCommand(command, caller, fails))
-        if command.argv:  # with its own PATH, a step would miss our shims
-            self._note(caller, "PATH")
-        else:
-            self._note(caller)
-        self.programs.update(command.argv[:1])
-        is_node_script = command.argv[:1] == ["node"] and command.argv[2:3] == ["gmail"]
-        if is_node_script or "/" in "".join(command.argv[:1]):
-            self.obstacles.append(f"`{command.argv[0]}` is started by its path, with no shell")
-        return super().execute(command, caller)
+        self.started.add(tuple(command.argv))
+        self._note(caller)
+        try:
+            return super().execute(command, caller)
+        except NotInstalled:  # our shim always starts
+            self.obstacles.append(f"step `{caller.path[-1]}` starts a program that is not there")
+            raise
 
     def post(self, request: Request, caller: Caller) -> Response:
         self._note(caller)
-        self.uses_gateway = True
-        if not request.url.startswith(f"{MOCK_GATEWAY}/"):
-            self.obstacles.append(f"step `{caller.path[-1]}` names its own gateway")
+        # Lobster is told of our gateway, and would ask the model there in place of the adapter.
+        if request.service == "adapter" and not request.url.startswith(f"{MOCK_GATEWAY}/"):
+            self.obstacles.append(f"step `{caller.path[-1]}` names its own adapter for a model")
         if TRIAGE_PROMPT in str(request.body):
             self.obstacles.append("`email.triage --llm` words its prompt differently there")
         return super().post(request, caller)
