@@ -1,19 +1,18 @@
-"""Collects each scenario of a `*.scenarios.yaml` or `*.scenarios.yml` file as a test."""
+"""Collects each stored path and scenario of a `*.scenarios.yaml` or `.yml` file as a test."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from lobster_nb.errors import LobsterError
 
 if TYPE_CHECKING:
-    from lobster_nb.exporter.check import Check
-    from lobster_nb.scenarios.replay import PlacedScenario
+    from lobster_nb.testing.result import Result
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -24,21 +23,34 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 class ScenarioCollector(pytest.File):
-    """A file of scenarios. One that cannot be read is an error of collection."""
+    """A scenario file. One that cannot be read is an error of collection.
+
+    Each item plays only its own path. If all are selected, the first also searches for other paths
+    and lints, as `lobster-nb test` does. That plays every path, so the others then need not run.
+    """
 
     def collect(self) -> Iterator[pytest.Item]:
-        from lobster_nb.exporter.check import Check
-        from lobster_nb.scenarios.replay import cases_in
+        from lobster_nb import files
+        from lobster_nb.testing.paths import names_in
+        from lobster_nb.testing.stored import read_tests
 
         try:
-            cases = cases_in(self.path)
+            self.tests = read_tests(self.path)
+            self.workflow = self.path.parent / self.tests.workflow
+            files.require_file(self.workflow)
+            # With no snapshot there are no paths, and one item fails to say so.
+            self.names = names_in(self.tests) or ["snapshot"]
         except LobsterError as error:
             raise self.CollectError(str(error)) from None
-        check = Check(cases[0].source.path or self.path)  # shared, so the file is explored once
-        for case in cases:
-            yield ScenarioItem.from_parent(
-                self, name=case.scenario.name, case=case, check=check, cases=cases
-            )
+        self.whole: Result | None = None
+        for name in self.names:
+            yield ScenarioItem.from_parent(self, name=name)
+
+    def check(self, name: str | None) -> Result:
+        from lobster_nb.testing.folders import check_file
+        from lobster_nb.testing.options import CheckOptions
+
+        return check_file(self.workflow, [self.tests], CheckOptions(scenario=name))
 
 
 class WorkflowWarning(UserWarning):
@@ -46,32 +58,30 @@ class WorkflowWarning(UserWarning):
 
 
 class ScenarioItem(pytest.Item):
-    """One scenario. What lint or exploring finds wrong with its workflow fails it too."""
-
-    def __init__(
-        self, *, case: PlacedScenario, check: Check, cases: list[PlacedScenario], **rest: Any
-    ) -> None:
-        super().__init__(**rest)
-        self.case = case
-        self.check = check
-        self.cases = cases
+    parent: ScenarioCollector
 
     def runtest(self) -> None:
-        check, is_first = self.check, not self.check.replays
-        if is_first:
-            check.replay(self.path, self.cases)
-            check.explore_stored(self.cases)
-            check.lint_replayed()
-        verdict = next(
-            each.verdict for each in check.replays if each.case.scenario is self.case.scenario
-        )
-        if verdict.result == "failed" or check.problems:
-            pytest.fail("\n".join([verdict.detail, *check.problems]).strip(), pytrace=False)
-        if is_first:
-            unreached = [f"No path reached `{name}`." for name in check.unreached or ()]
-            for text in (*check.warnings, *unreached):
-                warnings.warn_explicit(text, WorkflowWarning, str(check.path), 1)
+        file = self.parent
+        own = [each for each in self.session.items if each.parent is file]
+        is_whole = own[:1] == [self] and len(own) == len(file.names)
+        if is_whole:
+            file.whole = file.check(None)
+        result = file.whole or file.check(self.name)
+        # A path that an earlier case covers has no item, so the first one answers for it.
+        failed = [
+            each.verdict.detail if each.name == self.name else f"{each.name}: {each.verdict.detail}"
+            for each in result.failures
+            if each.name == self.name or (is_whole and each.name not in file.names)
+        ]
+        if failed or result.problems:
+            pytest.fail("\n".join([*failed, *result.problems]), pytrace=False)
+        if is_whole:
+            unreached = [f"No path reached `{name}`." for name in result.unreached]
+            for text in (*result.warnings, *unreached):
+                warnings.warn_explicit(text, WorkflowWarning, str(result.path), 1)
 
     def reportinfo(self) -> tuple[Path, None, str]:
-        """The heading of a failure, which names the workflow and the scenario."""
-        return self.path, None, f"{self.case.source.label}: {self.name}"
+        """The heading of a failure, which names the workflow and the path."""
+        from lobster_nb import files
+
+        return self.path, None, f"{files.shown(self.parent.workflow)}: {self.name}"

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import yaml
+from lobster_nb.scenarios.hand_written import ScenarioText
 from support import PRUNE
 
 from lobster_nb import Call, LobsterError, Mocks, resume
@@ -12,8 +13,8 @@ from lobster_nb.checks.lint import fix, lint_source
 from lobster_nb.commands.cell_options import cell_parser
 from lobster_nb.commands.parser import HelpWanted, split
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.exporter.header import split_header
 from lobster_nb.language import conditions, js, schema
+from lobster_nb.language.export_header import split_header
 from lobster_nb.language.program import load_program
 from lobster_nb.language.references import Scope
 from lobster_nb.language.shell.programs import commands_in, may_write, only_prints
@@ -26,7 +27,6 @@ from lobster_nb.runs.needed_mocks import skeleton_of, uses_in
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.pending.store import GateStore
 from lobster_nb.scenarios.format import read_scenarios
-from lobster_nb.scenarios.hand_written import ScenarioText
 from lobster_nb.tools.mocked.rewrite import Policy, rewrite_script
 from lobster_nb.tools.recorded.recording import read_recording
 from lobster_nb.tools.recorded.replay import Replay

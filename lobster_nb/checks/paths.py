@@ -64,13 +64,16 @@ class Explored:
     has_every_reply: bool  # unlike stored calls, mocks are meant to answer on any path
     failing_step: str | None  # the step that is meant to fail. "" stands for the first that does.
     paths: list[TriedPath] = field(default_factory=list)
-    replays: Sequence[History] = ()  # of scenarios, which add to what is covered
+    replays: Sequence[History] = ()  # of scenarios and other cases, which add to what is covered
     attempts: object = None  # kept for the rules on guards
 
     @property
+    def own_histories(self) -> list[History]:
+        return [each.history for each in self.paths if each.counts and not each.is_forced]
+
+    @property
     def histories(self) -> list[History]:
-        own = [each.history for each in self.paths if each.counts and not each.is_forced]
-        return [*own, *self.replays]
+        return [*self.own_histories, *self.replays]
 
     @cached_property
     def reached(self) -> set[StepPath]:

@@ -215,20 +215,25 @@ def args_of(options: Namespace) -> dict[str, js.Value]:
 
 
 def load_mocks(given: str) -> Mocks:
-    """Run the file, and return the mocks that it has set up."""
+    """Run the file, and return the mocks that it has set up. The global `mock` stays as it was."""
     import runpy
 
-    from lobster_nb.tools.mocked.mocks import mock
+    from lobster_nb.tools.mocked.mocks import Mocks, mock
 
     path = files.as_path(given)
     files.require_file(path)
     files.read_text(path)  # Python would only complain of null bytes in UTF-16
+    # The file says `mock`, so for as long as it runs that object gets the insides of a new one.
+    loaded, earlier = Mocks(), vars(mock)
+    mock.__dict__ = vars(loaded)
     try:
         with prints_kept_aside(True):
             runpy.run_path(str(path), run_name="__main__")
     except (Exception, SystemExit) as error:
         raise _explained(error, str(path), files.shown(path)) from None
-    return mock
+    finally:
+        mock.__dict__ = earlier
+    return loaded
 
 
 def prints_kept_aside(is_wanted: bool) -> AbstractContextManager[object]:

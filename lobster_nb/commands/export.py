@@ -40,8 +40,8 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
 
 
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
-    from lobster_nb.exporter.check import check_options
     from lobster_nb.exporter.export import write_export
+    from lobster_nb.testing.options import check_options
 
     if options.check:
         _check_notebooks(list(map(files.locate, options.targets))).to_notebook()
@@ -68,6 +68,8 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             overwrite=options.overwrite,
             untested=options.untested,
         )
+    if done.replaced:  # nbval must not compare it, since a second run replaces nothing
+        notebook.show_aside(done.replaced)
     notebook.show_export(done)
     notebook.show_aside("\n".join([*done.changes, done.verification]).strip())
 
@@ -78,7 +80,7 @@ def in_terminal(options: Namespace) -> int:
 
 def _check_notebooks(paths: Sequence[Path]) -> Outcome:
     from lobster_nb.commands.notebook_exports import exports_in
-    from lobster_nb.exporter.header import drift_of
+    from lobster_nb.exporter.portable import drift_of
 
     notebooks: list[Path] = []
     for path in paths:

@@ -14,7 +14,8 @@ from lobster_nb.commands.cell_options import is_variable_name
 from lobster_nb.commands.frontend import Notebook
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import RequestError
-from lobster_nb.exporter import header
+from lobster_nb.exporter import portable
+from lobster_nb.language import export_header
 from lobster_nb.runs.run import Driver
 
 # A cell that holds this magic and nothing else, not even a comment.
@@ -28,9 +29,9 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
     path = files.locate(options.file)
     text = files.read_workflow(path).text
-    checksum = header.file_checksum(text)
+    checksum = export_header.file_checksum(text)
     line = f"{_free_name(path, notebook)} --file {_as_word(path)} --checksum {checksum}"
-    body = header.trimmed(header.split_header(text).body).removesuffix("\n")
+    body = portable.trimmed(export_header.split_header(text).body).removesuffix("\n")
     is_alone = _ONLY_THE_MAGIC.fullmatch(notebook.running_cell.strip()) is not None
     notebook.write_cell(f"%%lobster {line}\n{body}", replace=is_alone)
 

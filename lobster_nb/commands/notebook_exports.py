@@ -18,9 +18,9 @@ from lobster_nb.commands.cell_options import CELL, cell_parser, tied_to_file
 from lobster_nb.commands.parser import HelpWanted, split
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError
-from lobster_nb.exporter import header
-from lobster_nb.exporter.header import ExportedCell
-from lobster_nb.language import js
+from lobster_nb.exporter import portable
+from lobster_nb.exporter.portable import ExportedCell
+from lobster_nb.language import export_header, js
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source, normalize
 
@@ -369,13 +369,13 @@ def _exported_earlier(
 
 def _default_path(name: str, source: Source, root: Path) -> Path | None:
     try:
-        return header.destination(load_program(source, BUILT_IN), name, None, root)
+        return portable.destination(load_program(source, BUILT_IN), name, None, root)
     except LobsterError:
         return None
 
 
 def _was_exported(path: Path) -> bool:
-    return path.exists() and header.has_header(files.read_text(path))
+    return path.exists() and export_header.has_header(files.read_text(path))
 
 
 def _code_cells(notebook: Path) -> Iterator[tuple[int, str]]:

@@ -14,17 +14,28 @@ from lobster_nb.commands.cell_options import load_mocks, prints_kept_aside
 from lobster_nb.commands.frontend import Notebook, Outcome, print_json
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.exporter.check import CaseCoverage, Check, CheckOptions, Replayed, check_options
 from lobster_nb.exporter.export import check_run
-from lobster_nb.exporter.folders import check_files
 from lobster_nb.language import js
 from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
-from lobster_nb.scenarios.format import scenarios_path
+from lobster_nb.scenarios.format import DEFAULT_CASE, scenarios_path, snapshot_path
+from lobster_nb.testing import result as results
+from lobster_nb.testing.folders import check_files
+from lobster_nb.testing.options import CheckOptions, check_options
+from lobster_nb.testing.result import CaseCoverage, Result, problem
 from lobster_nb.versions import find_lobster
 
 _JSON_VERSION = 1
-_LISTS = ("scenarios", "problems", "warnings", "untested", "covered", "coverage", "reports")
+_LISTS = (
+    "scenarios",
+    "problems",
+    "warnings",
+    "notes",
+    "untested",
+    "covered",
+    "coverage",
+    "reports",
+)
 _LABELS = {"passed": "passed", "failed": "FAILED", "not verified": "not verified"}
 _MOST_NAMED = 5
 
@@ -39,7 +50,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
     add(
         "--update",
         action="store_true",
-        help="refresh the scenarios, from `--mocks` or their own data",
+        help="write the snapshot anew, and take any new data into its case",
     )
     if in_notebook:
         add("--mocks", metavar="VAR", help="explore the files with this Mocks")
@@ -119,7 +130,7 @@ def in_terminal(options: Namespace) -> int:
 def _explores_files(options: Namespace) -> bool:
     """Whether files are to be explored. An option that would have no effect is refused."""
     if options.case is not None and not options.update:
-        raise RequestError("`--case` names the scenarios that `--update` writes. Add `--update`.")
+        raise RequestError("`--case` names the case that `--update` writes. Add `--update`.")
     if options.update or options.mocks is not None:
         return True
     if options.args_json or options.answer or options.pin or options.real_step:
@@ -144,31 +155,30 @@ def _check_options(options: Namespace) -> CheckOptions:
     )
 
 
-def _show_check(check: Check, notebook: Notebook) -> None:
-    """A run's report. Stored scenarios that pass stay out of it, since nbval compares it."""
-    report, beside = check.report, files.shown(scenarios_path(check.path))
-    assert report
-    failed, strict_problems = check.failed_replays, check.strict_problems()
-    if failed:
-        names = first_few([f'"{each.case.scenario.name}"' for each in failed], _MOST_NAMED)
-        check.fail(
+def _show_check(result: Result, notebook: Notebook) -> None:
+    """A run's report. Stored tests that pass stay out of it, since nbval compares it."""
+    if result.report is None:
+        raise LobsterError("\n".join(result.problems))
+    beside, more = files.shown(scenarios_path(result.path)), list(result.strict_problems)
+    if failed := result.failures:
+        names = first_few([f'"{each.name}"' for each in failed], _MOST_NAMED)
+        more.insert(
+            0,
             f"{beside} no longer passes: {names}. On the first:\n{failed[0].verdict.detail}\n"
-            "If the change is meant, export again, and edit the scenarios that you wrote yourself."
+            "If the change is meant, export again, and edit the scenarios that you wrote yourself.",
         )
-    for text in strict_problems:
-        check.fail(text)
-    report.unreached = check.unreached or []
-
-    aside = []
-    if check.replays:
-        passed = sum(each.verdict.result == "passed" for each in check.replays)
-        aside.append(f"{passed} of {counted(len(check.replays), 'scenario')} in {beside} passed.")
-    if check.changes:
-        aside += ["An export would change them:", *check.changes]
-    if text := "\n".join([*aside, check.verification]).strip():
+    findings = [*result.findings, *map(problem, more)]
+    report = replace(result.report, _findings={each.identity: each for each in findings})
+    aside = [each for each in result.notes if each not in report.not_tried]
+    if result.outcomes:
+        passed = sum(each.verdict.result == "passed" for each in result.outcomes)
+        aside.insert(
+            0, f"{passed} of {counted(len(result.outcomes), 'scenario')} in {beside} passed."
+        )
+    if text := "\n".join([*aside, result.verification]).strip():
         notebook.show_aside(text)
     notebook.show_report(report)
-    if not check.ok:
+    if not result.ok:
         raise LobsterError(f"{report.summary}. {report.problems[0]}")
 
 
@@ -179,7 +189,7 @@ class _Summary:
     """
 
     def __init__(
-        self, checks: Sequence[Check], options: CheckOptions, traces: bool = False
+        self, checks: Sequence[Result], options: CheckOptions, traces: bool = False
     ) -> None:
         self._traces = traces
         self.ok = all(check.ok for check in checks)
@@ -217,14 +227,14 @@ class _Summary:
         head = {"version": _JSON_VERSION, "ok": self.ok, "lobster": self._version}
         return {**head, **self._lists, "totals": totals}
 
-    def _add_check(self, check: Check) -> None:
+    def _add_check(self, check: Result) -> None:
         file = check.label
         if check.untested:
             self._counts["untested"] += 1
             self._add("untested", f"untested {file}: {check.untested}", file, reason=check.untested)
         elif check.parent:
-            line = f"covered {file}: only as a sub-workflow of {check.parent.label}"
-            self._add("covered", line, file, parent=check.parent.label)
+            line = f"covered {file}: only as a sub-workflow of {files.shown(check.parent)}"
+            self._add("covered", line, file, parent=files.shown(check.parent))
 
         if check.is_explored:
             self._add_report(check)
@@ -237,25 +247,27 @@ class _Summary:
             )
             for text in (*check.warnings, *unreached):
                 self._add("warnings", f"warning {file}: {text}", file, message=text)
+            for text in check.notes:
+                self._add("notes", f"note {file}: {text}", file, message=text)
         self._counts["waived"] += check.waived
-        for replayed in check.replays:
-            self._add_replay(file, replayed)
-        if coverage := check.coverage():
+        for outcome in check.outcomes:
+            self._add_outcome(file, outcome)
+        if coverage := check.coverage:
             self._add_coverage(file, coverage)
-        for text in check.strict_problems():
+        for text in check.strict_problems:
             self._add("problems", f"FAILED {file}: {text}", file, message=text)
 
-    def _add_report(self, check: Check) -> None:
+    def _add_report(self, check: Result) -> None:
         report, written, notes = check.report, 0, []
-        if report:
-            report.unreached = check.unreached or []
-        if check.is_written:
-            written, notes = len(check.fresh), [*check.changes, *check.notes()]
+        if check.rewrites and not check.problems:
+            written, notes = sum(check.paths_by_case.values()), [*check.changes, *check.remarks]
+            if check.replaced:
+                self._lines.append(f"{check.label}: {check.replaced}")
         self._counts["failed" if check.problems else "explored"] += 1
         if check.problems:
             self._lines.append(f"FAILED {check.label}")
         elif written:
-            beside = files.shown(scenarios_path(check.path))
+            beside = files.shown(snapshot_path(scenarios_path(check.path)))
             self._lines.append(f"updated {beside}: {counted(written, 'scenario')}")
         else:
             self._lines.append(f"explored {check.label}")
@@ -267,7 +279,7 @@ class _Summary:
             self._indent(repr(report))
 
         paths = report.paths if report else []
-        for path in paths if self._traces and not check.replays else ():
+        for path in paths if self._traces and not check.outcomes else ():
             self._indent(
                 f"{path.name}:", *(f"  {line}" for line in trace.as_lines(path._execution))
             )
@@ -278,29 +290,29 @@ class _Summary:
                 "written": written,
                 "problems": check.problems,
                 "warnings": check.warnings,
-                "unreached": check.unreached or [],
+                "unreached": list(check.unreached),
                 "notTried": report.not_tried if report else [],
                 "paths": [{"name": path.name, "outcome": path.outcome} for path in paths],
-                "notes": notes,
+                "notes": [*filter(None, [check.replaced]), *notes],
                 "verification": check.verification,
             }
         )
 
-    def _add_replay(self, file: str, replayed: Replayed) -> None:
-        scenario, verdict = replayed.case.scenario, replayed.verdict
+    def _add_outcome(self, file: str, outcome: results.Outcome) -> None:
+        verdict = outcome.verdict
         self._counts[verdict.result] += 1
         self._lists["scenarios"].append(
             {
                 "file": file,
-                "scenarioFile": files.shown(replayed.file),
-                "name": scenario.name,
-                "case": scenario.case or None,
+                "scenarioFile": files.shown(outcome.file),
+                "name": outcome.name,
+                "case": outcome.case or None,
                 "result": verdict.result,
                 "detail": verdict.detail,
             }
         )
         if verdict.result != "passed" or self._traces:
-            self._lines.append(f"{_LABELS[verdict.result]} {file}: {scenario.name}")
+            self._lines.append(f"{_LABELS[verdict.result]} {file}: {outcome.name}")
             self._indent(verdict.detail)
         if self._traces and verdict.execution:
             self._lists["scenarios"][-1]["trace"] = trace.as_json(verdict.execution)
@@ -309,7 +321,7 @@ class _Summary:
     def _add_coverage(self, file: str, coverage: CaseCoverage) -> None:
         steps, by_case, unreached = coverage
         reached = steps - len(unreached)
-        parts = [f"{name or 'no case'}: {count}" for name, count in by_case.items()]
+        parts = [f"{name or DEFAULT_CASE}: {count}" for name, count in by_case.items()]
         line = (
             f"coverage {file}: {len(by_case)} cases reach {reached} of {counted(steps, 'step')} "
             f"({', '.join(parts)})"

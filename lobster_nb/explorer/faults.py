@@ -77,6 +77,7 @@ class Plan:
         return any(each.is_forced for each in self.deviations)
 
 
+_LONG_LIST, _PROBED_ITEMS = 100, 3
 FAILURE = Reply(stderr="made to fail by the test\n", exit_code=1)
 
 
@@ -93,8 +94,8 @@ def quoted(value: js.Value) -> js.Value:
     """The value with quotes at the end of each text, to expose careless shell quoting."""
     if isinstance(value, dict):
         return {key: quoted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(quoted, value))
+    if isinstance(value, list):  # a few rounds of a long loop show all that its thousands would
+        return list(map(quoted, value if len(value) <= _LONG_LIST else value[:_PROBED_ITEMS]))
     if isinstance(value, str):
         body = value.rstrip("\n")
         return f"{body}'\"{value[len(body) :]}"
@@ -117,6 +118,7 @@ class FaultInjector:
         self.keys: dict[int, CallKey] = {}  # by the id of the exchange
         self.landed: dict[Deviation, Exchange] = {}
         self.forced: dict[Deviation, int] = {}  # with the number of calls before it
+        self.true_replies: dict[int, Reply] = {}  # before any change, by the id of the exchange
         self.refused: list[Call] = []  # the calls that had no reply
 
     def __getattr__(self, name: str) -> Any:
@@ -160,7 +162,7 @@ class FaultInjector:
                 return FAILURE
             headers = replies.usual_headers(is_json=False)
             return replies.respond(exchange, replies.SERVER_ERROR, headers, FAILURE.stderr)
-        reply = self._inner.answer(exchange, cancel)
+        reply = self.true_replies[id(exchange)] = self._inner.answer(exchange, cancel)
         for deviation in due:
             reply = changed(reply, call, deviation) or reply
         return reply

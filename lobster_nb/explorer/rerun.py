@@ -17,12 +17,15 @@ from lobster_nb.language.step_tree import ResultField, StepPath
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.mocked import mocked_tools
 from lobster_nb.tools.calls import Exchange, label_of
+from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.machine import Machine
 from lobster_nb.tools.mocked.mock_responder import MockRaised, MockResponder
 from lobster_nb.tools.mocked.mocks import mock
 from lobster_nb.tools.mocked.tools import MockedTools
+from lobster_nb.tools.recorded import matchers
 from lobster_nb.tools.recorded.call_format import StoredCall, store_call
-from lobster_nb.tools.recorded.replay import Replay, StoredReplies
+from lobster_nb.tools.recorded.player import Player, Rules
+from lobster_nb.tools.recorded.replay import Replay, secrets_in
 from lobster_nb.tools.responder import Responder
 from lobster_nb.tools.secrets import Redactor
 
@@ -146,18 +149,23 @@ def responder_factory(execution: Execution) -> Callable[[], Responder]:
     A replay uses up its calls, so each rerun needs a new one.
     """
     responder, options = execution.tools.responder, execution.options
-    if isinstance(responder, MockResponder) and options.real_steps:
+    if options.real_steps:
         # The real steps are never called again, so their replies must serve on every path.
-        made = [each for each in execution.history.exchanges if each.origin == "real"]
+        made = [each for each in execution.history.exchanges if each.origin in ("real", "pinned")]
         calls = [StoredCall(**store_call(each, execution.redactor())) for each in made]
-        text = execution.program.text
-        return StoredReplies(
-            [calls], responder.refreshed(), text, own_steps=options.real_steps
-        ).refreshed
-    if isinstance(responder, MockResponder | StoredReplies) and not options.real:
-        return responder.refreshed().refreshed  # pins are used up too
+        mocks = mocks_of(execution)
+        lasting = matchers.lasting(
+            execution.program.text,
+            runs_programs=bool(mocks.sandbox or mocks.allowed),
+            mocked=(),
+            own_steps=options.real_steps,
+        )
+        own = list(map(matchers.in_its_step, lasting))
+        return Player(calls, Rules(own, "mocked"), mocks).refreshed
     if isinstance(responder, Replay):
         calls = list(responder.calls)
+    elif isinstance(responder, MockResponder | Player) and not options.real:
+        return responder.refreshed().refreshed
     elif execution.options.last:
         raise LobsterError(
             f"This real run ends at `{execution.options.last}`, so the calls of the later steps "
@@ -171,32 +179,36 @@ def responder_factory(execution: Execution) -> Callable[[], Responder]:
         # A real run's calls are replayed in the form in which a scenario would store them.
         redactor, made = execution.redactor(), execution.history.exchanges
         calls = [StoredCall(**store_call(each, redactor)) for each in made if not each.nested]
-    return lambda: Replay(calls)
+    return Replay(calls).refreshed
 
 
 def mocks_of(execution: Execution) -> MockResponder:
     """The mocks whose guards apply. A real or replayed run has none, so the default ones do."""
     responder = execution.tools.responder
-    if isinstance(responder, StoredReplies):
-        return responder.mocks
+    if isinstance(responder, Player) and not isinstance(responder, Replay):
+        responder = responder.mocks
     if not isinstance(responder, MockResponder):
         responder = MockResponder(mock)
     return responder.refreshed()
 
 
 def rerun_of(
-    original: Execution, responder: FaultInjector, inner: Responder, machine: Machine
+    original: Execution,
+    responder: FaultInjector,
+    inner: Responder,
+    machine: Machine,
+    clock: Clock | None,
 ) -> Execution:
     """The same program with the same args, starting from the state that the original found."""
     tools, found, code = original.tools, original.history.state_found, None
     if isinstance(tools, MockedTools):
         found, code = tools.first_state | found, tools.box.code
     state = {entry: text for entry, text in found.items() if text is not None}
-    env = inner.secrets if isinstance(inner, Replay) else original.options.env
+    env = secrets_in(inner.calls) if isinstance(inner, Replay) else original.options.env
     options = replace(
         original.options, real=False, real_steps=(), env=env, write=None, last=None, machine=machine
     )
-    open_tools = mocked_tools(original.program, options, responder, state, code=code)
+    open_tools = mocked_tools(original.program, options, responder, state, code=code, clock=clock)
     redactor = original.redactor()
     return Execution(
         original.program, options, open_tools, shared_redactor=redactor, amend=responder.amend

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from lobster_nb import phrases
 from lobster_nb.checks.finding import RULES, Finding, Severity, finding_at
@@ -17,6 +17,7 @@ from lobster_nb.checks.paths import Explored, findings_in_data
 from lobster_nb.defaults import MAX_PATHS
 from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError, UnmockedError, within_limits
+from lobster_nb.explorer.cores import side_by_side, taking_a_core
 from lobster_nb.explorer.faults import FaultInjector, Plan
 from lobster_nb.explorer.report import Count, Report, brief
 from lobster_nb.explorer.rerun import Rerun, mocks_of, rerun_of, responder_factory
@@ -29,8 +30,11 @@ from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.mocked import machine_for
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.box.clone import files_held_still
+from lobster_nb.tools.clock import Clock
 from lobster_nb.tools.history import History
+from lobster_nb.tools.machine import Machine
 from lobster_nb.tools.mocked.mock_responder import MockResponder
+from lobster_nb.tools.recorded.player import Player
 from lobster_nb.versions import STABLE, version_key
 
 # Most derived runs only confirm a known route, and are not listed. This bounds them all.
@@ -49,7 +53,7 @@ def explore(run: Run, *, max_paths: int = MAX_PATHS, lobster: str = STABLE) -> R
         raise LobsterError(f"There is nothing to test, since the run did not start: {state.error}")
     version_key(lobster)
     search = Search(state, max_paths)
-    report = search.run()
+    report = search.run().judge()
     for finding in lint_of(state, None, lobster, search):
         report._add(finding)
     return report
@@ -91,46 +95,78 @@ class Search:
         original: Execution,
         max_paths: int,
         *,
-        replays: Sequence[History] = (),
         failing_step: str | None = None,
+        machine: Machine | None = None,
+        afterwards: Callable[[Rerun], None] | None = None,
     ) -> None:
+        """`afterwards` is called with each rerun while its box is still open."""
         if not isinstance(max_paths, int) or max_paths < 1:
             raise RequestError(
                 "The number of paths to explore should be a whole number above zero."
             )
-        self._original = original
+        self.original = original
+        self._afterwards = afterwards
         self._new_responder = responder_factory(original)
         level, redactor = original.tools.sandbox_level, original.redactor()
-        self._report = Report(original.title, max_paths, redactor, sandbox_level=level)
+        self.report = Report(original.title, max_paths, redactor, sandbox_level=level)
         steps, mocks = tree_of(original.program, original.options), mocks_of(original)
-        self.machine = machine_for(original.options.root, mocks, original.options.machine)
+        self.machine = machine or machine_for(
+            original.options.root, mocks, original.options.machine
+        )
         named_gates = [guard for guard in mocks.guards.values() if isinstance(guard, str)]
         self._variations = Variations(original, steps, named_gates)
+        responder = original.tools.responder
+        is_pinned = isinstance(responder, Player) and responder.rules.origin == "pinned"
         has_mocks = (
-            isinstance(original.tools.responder, MockResponder) and not original.options.real
+            isinstance(responder, MockResponder) or is_pinned
+        ) and not original.options.real
+        # A mock's function is the author's Python, which may not expect two calls at once.
+        self._is_spread = bool(mocks.sandbox or mocks.allowed) and not any(
+            each.function for each in mocks.table.values()
         )
         shown = partial(brief, redactor=redactor)
         self.explored = Explored(
-            steps, mocks.guards, list(mocks.table), shown, has_mocks, failing_step, replays=replays
+            steps, mocks.guards, list(mocks.table), shown, has_mocks, failing_step
         )
         self._plain, self._derived = deque([Plan()]), deque[Plan]()
-        self._reruns: list[Rerun] = []
+        self.reruns: list[Rerun] = []
+        self._listed: list[Rerun] = []
+        self._is_judged = False
+        self._own_findings: dict[Hashable, Finding] = {}  # about the search itself
         self._names: set[str] = set()
         self._routes: set[object] = set()
 
-    def run(self) -> Report:
-        """Search, and have the rules judge what was found."""
-        report, explored = self._report, self.explored
-        for message in self._original.outdated_results():
+    def run(self) -> Self:
+        """Try every path. The report says nothing until they have been judged."""
+        for message in self.original.outdated_results():
             self._note("outdated-result", "error", message)
         with files_held_still():
             self._search()
+        return self
+
+    @property
+    def listed(self) -> list[Rerun]:
+        """The reruns that are paths of their own, and that a snapshot can hold."""
+        return [each for each in self._listed if each.path._is_stored]
+
+    def judge(self, others: Sequence[History] = ()) -> Report:
+        """Have the rules judge what was found. The runs of `others` add to what is covered."""
+        own = set(map(id, self.explored.own_histories))
+        others = [each for each in others if id(each) not in own]
+        if self._is_judged and not others:
+            return self.report
+        if self._is_judged:  # what the rules said without the others no longer holds
+            self.explored = replace(self.explored, attempts=None)
+            self.report._findings, self.report.not_tried = dict(self._own_findings), []
+        report, explored = self.report, self.explored
+        self._is_judged, self._own_findings = True, dict(report._findings)
+        explored.replays = others
         for rule in RULES["paths"].values():
             for finding in rule.findings(explored):
                 report._add(finding)
         for finding in findings_in_data(explored):
             report._add(finding)
-        for rerun in self._reruns:  # a path that shows a problem is listed, even if it repeats
+        for rerun in self.reruns:  # a path that shows a problem is listed, even if it repeats
             if report._marks.get(rerun.path.name) == "problem":
                 self._list(rerun, even_if_known=True)
         self._count_what_was_covered()
@@ -139,10 +175,10 @@ class Search:
 
     def _note(self, rule: str, severity: Severity, message: str) -> None:
         """What is wrong with the search itself, which no comment can waive."""
-        self._report._add(finding_at(None, message, rule=rule, severity=severity))
+        self.report._add(finding_at(None, message, rule=rule, severity=severity))
 
     def _search(self) -> None:
-        report, bound = self._report, counted(self._report.max_paths, "path")
+        report, bound = self.report, counted(self.report.max_paths, "path")
         while self._plain:
             # Queued paths count too, so a search that is too big stops early.
             if len(report.paths) + len(self._plain) > report.max_paths:
@@ -153,13 +189,13 @@ class Search:
                     "Mock fewer items, or raise `--max-paths`.",
                 )
                 return
-            self._follow(self._plain.popleft())
-        most_runs = len(self._reruns) + report.max_paths * _RUNS_FOR_EACH_PATH
+            self._follow_all(self._plain)
+        most_runs = len(self.reruns) + report.max_paths * _RUNS_FOR_EACH_PATH
         while self._derived:
             plan = self._derived.popleft()
-            is_full = len(report.paths) >= report.max_paths or len(self._reruns) >= most_runs
+            is_full = len(report.paths) >= report.max_paths or len(self.reruns) >= most_runs
             if plan.is_probe or not is_full:
-                self._follow(plan)
+                self._follow(self._try(plan))
             else:
                 self._note(
                     "search",
@@ -168,12 +204,18 @@ class Search:
                     "that decide the conditions. Raise `--max-paths`.",
                 )
 
-    def _follow(self, plan: Plan) -> None:
-        """Rerun the workflow by this plan, and queue what branches off it."""
-        rerun = self._rerun(plan)
-        self._reruns.append(rerun)
+    def _follow_all(self, plans: deque[Plan]) -> None:
+        """Plans that wait together do not depend on each other, so sandboxes run them side by side."""
+        batch = [plans.popleft() for _ in range(len(plans) if self._is_spread else 1)]
+        for rerun in side_by_side(self._try, batch):
+            self._follow(rerun)
+
+    def _follow(self, rerun: Rerun) -> None:
+        """Take in a rerun, and queue what branches off it."""
+        plan = rerun.plan
+        self.reruns.append(rerun)
         self.explored.paths.append(rerun.tried)
-        done, waiting = len(self._reruns), len(self._plain) + len(self._derived)
+        done, waiting = len(self.reruns), len(self._plain) + len(self._derived)
         phrases.report(f"Exploring: run {done} of {done + waiting}")
         if plan.is_probe or not self._went_as_planned(rerun):
             return
@@ -187,20 +229,33 @@ class Search:
         for variation in self._variations.of(rerun):
             (self._derived if variation.is_derived else self._plain).append(variation)
 
-    def _rerun(self, plan: Plan) -> Rerun:
+    def _try(self, plan: Plan) -> Rerun:
+        return self.play(plan, afterwards=self._afterwards)
+
+    def play(
+        self,
+        plan: Plan,
+        machine: Machine | None = None,
+        clock: Clock | None = None,
+        afterwards: Callable[[Rerun], None] | None = None,
+    ) -> Rerun:
+        """Run the workflow once by this plan, on the search's own machine unless one is given."""
         inner = self._new_responder()
         injector = FaultInjector(inner, plan.deviations)
-        execution = rerun_of(self._original, injector, inner, self.machine)
-        with closing(execution.tools):  # judging needs only its history
+        execution = rerun_of(self.original, injector, inner, machine or self.machine, clock)
+        rerun = Rerun(plan, execution, injector)
+        with taking_a_core(execution.tools):  # which closes them: judging needs only the history
             execution.start()
             while execution.pause:
                 execution.answer(self._answer_at(execution.pause, plan))
-        return Rerun(plan, execution, injector)
+            if afterwards:
+                afterwards(rerun)
+        return rerun
 
     def _answer_at(self, pause: Pause, plan: Plan) -> Answer:
         if pause.gate in plan.answers:
             return plan.answers[pause.gate]
-        first = answers_to_try(pause, self._original)[0]
+        first = answers_to_try(pause, self.original)[0]
         if not first.goes_on:  # only cancelling is left, so nothing past this gate can be tested
             text = f"No response is known for `{pause.gate}`. Give one with `--answer`."
             self._note("search", "warning" if plan.is_derived else "error", text)
@@ -238,10 +293,11 @@ class Search:
         if is_wanted and name not in self._names:
             self._names.add(name)
             self._routes.add(route)
-            self._report.paths.append(rerun.path)
+            self.report.paths.append(rerun.path)
+            self._listed.append(rerun)
 
     def _count_what_was_covered(self) -> None:
-        report, explored = self._report, self.explored
+        report, explored = self.report, self.explored
         nodes, attempts = explored.steps.nodes.values(), attempts_in(explored)
         findings = [each for each in report._findings.values() if not each.is_waived]
         report.unreached = [str(each.subject) for each in findings if each.rule == "unreached-step"]
@@ -265,12 +321,12 @@ class Search:
     def _say_what_was_left_out(self) -> None:
         steps, rounds = self._variations.steps_left_out, self._variations.rounds_left_out
         if steps:
-            self._report.not_tried.append(
+            self.report.not_tried.append(
                 f"The workflow is long, so {counted(len(steps), 'plain step')} that no condition "
                 "reads were not made to fail."
             )
         if rounds:
             names = ", ".join(sorted({path[-1] for path in rounds}))
-            self._report.not_tried.append(
+            self.report.not_tried.append(
                 f"Only the first calls and the last one were made to fail in: {names}."
             )

@@ -1,4 +1,4 @@
-"""Export: a run's text becomes a portable file, with the scenarios that tested it.
+"""Export: a run's text becomes a portable file, with the case and the snapshot that test it.
 
 A cell that was loaded from a file exports back to it, and the file stays in the form that its
 author gave it. Such a file has no header in which to keep a checksum, so two other places tell
@@ -11,7 +11,9 @@ checksum of what it wrote. Losing that is harmless: the next export that changes
 from __future__ import annotations
 
 import os
+import re
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,15 +21,9 @@ from pathlib import Path
 from lobster_nb import files
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.explorer.report import Report
-from lobster_nb.exporter import header
-from lobster_nb.exporter.check import (
-    Check,
-    CheckOptions,
-    check_options,
-    kept_scenario_notes,
-    secret_in,
-)
-from lobster_nb.exporter.header import check_current
+from lobster_nb.exporter import portable
+from lobster_nb.exporter.edited_cells import check_current
+from lobster_nb.language import export_header
 from lobster_nb.language.outline import Outline
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import read_document
@@ -35,9 +31,12 @@ from lobster_nb.openclaw.handover import Handover, handover_of
 from lobster_nb.phrases import counted, difference, with_line_ends_of
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.run import Driver, Run
-from lobster_nb.scenarios.format import scenarios_path
-from lobster_nb.scenarios.hand_written import ScenarioText
-from lobster_nb.scenarios.replay import PlacedScenario
+from lobster_nb.scenarios.format import DEFAULT_CASE, scenarios_path
+from lobster_nb.testing.check import check
+from lobster_nb.testing.judging import secret_in
+from lobster_nb.testing.options import CheckOptions, check_options
+from lobster_nb.testing.result import Outcome, Result
+from lobster_nb.testing.stored import Workflow, read_tests, tests_to_update
 from lobster_nb.tools.real.tools import state_folder
 from lobster_nb.tools.secrets import Redactor
 
@@ -58,6 +57,7 @@ class Export:
     verification: str = ""  # this depends on the machine
     changes: list[str] = field(default_factory=list)  # these depend on the export before
     case: str = ""
+    replaced: str = ""  # comes before all else, if a case's data gave way to the run's
 
     @property
     def headline(self) -> str:
@@ -83,13 +83,13 @@ def export(
     """Write the run's workflow in portable form, with its scenarios beside it.
 
     Nothing is written after a lint error, a problem on some path or a failed run, unless
-    `untested` is true. A file that someone else wrote or edited needs `overwrite`. Only the
-    scenarios of this `case` are replaced, so a run with other data can have a case of its own.
+    `untested` is true. A file that someone else wrote or edited needs `overwrite`. The run's
+    data goes to the `case`, or else to the one that has such data already, or to the default one.
     `expect_error` keeps a run that is meant to fail. `lobster` is the version that will run it.
     """
     options = check_options(case=case, expects_error=expect_error, version=lobster, updates=True)
     done = write_export(run, path, options, overwrite=overwrite, untested=untested)
-    for note in done.notes:
+    for note in filter(None, [done.replaced, *done.notes]):
         print(note, file=sys.stderr)
     # nbval compares what a cell prints, and the changes differ from one run of it to the next.
     ipython = sys.modules.get("IPython")
@@ -114,8 +114,8 @@ def write_export(
         raise LobsterError(f"Nothing was exported, since the run did not start: {execution.error}")
     check_current(run)
     name, root = execution.options.name or name, execution.options.root
-    path = header.destination(execution.program, name, given, root)
-    body = header.body_of(execution.program, path)
+    path = portable.destination(execution.program, name, given, root)
+    body = portable.body_of(execution.program, path)
     if secret := secret_in(body, execution):  # not even an untested export may hold one
         raise LobsterError(f"Nothing was exported: the {secret}")
     as_read = files.current_text(path)
@@ -125,37 +125,48 @@ def write_export(
     done, beside = Export(path, case=options.case), scenarios_path(path)
     text = _text_to_write(execution.program.source, path, body, None if untested else beside.name)
     source = Source.of_file(text, path, files.shown(path))
-    rewrites, check = {path: files.if_unchanged(path, as_read, text)}, Check(path, options)
+    rewrites, workflow = {path: files.if_unchanged(path, as_read, text)}, Workflow(source, root)
+    result = Result(path, options)
     if untested:
-        done.notes += _untested_notes(source, path, root)
+        done.notes += _untested_notes(workflow)
     else:
-        check.explore(execution, source)
-        if not check.ok:
-            listed = "\n".join("- " + each.replace("\n", "\n  ") for each in check.problems)
-            way = "pass `--untested`"
-            if execution.error:
-                way = "keep a run that is meant to fail with `--case NAME --expect-error`"
-            raise LobsterError(f"Nothing was exported.\n{listed}\nPut that right, or {way}.")
-        rewrites[beside] = check.scenario_text
-        done.report, done.verification = check.report, check.verification
-        done.scenario_count = sum(each.scenario.case == options.case for each in check.fresh)
-        done.notes += check.notes()
-        done.changes += check.changes
+        result = check(workflow, [tests_to_update(beside, path.name)], options, execution)
+        _refuse_problems(result, execution)
+        rewrites |= result.rewrites
+        done.report, done.verification = result.report, result.verification
+        done.case, done.replaced = result.case, result.replaced
+        done.scenario_count = result.paths_by_case[result.case or DEFAULT_CASE]
+        done.notes += [*result.remarks, *_kept_scenario_notes(result.outcomes)]
+        done.changes += result.changes
     explored = [each._execution for each in done.report.paths] if done.report else []
-    done.handover = handover_of(source, execution, explored, check.variables)
+    done.handover = handover_of(source, execution, explored, result.variables)
     done.notes += [f"Warning: {warning}" for warning in done.handover.warnings]
 
     # Every check has passed. The workflow and its scenarios are written together.
     files.safe_write(rewrites)
     _EXPORTED_BY.pop(path.resolve(), None)
     _EXPORTED_BY[path.resolve()] = name
-    if header.is_own_file(execution.program.source, path):
+    if portable.is_own_file(execution.program.source, path):
         with suppress(LobsterError):  # the export itself has succeeded
-            files.write_atomically({_receipt(execution, path): header.file_checksum(text)})
+            files.write_atomically({_receipt(execution, path): export_header.file_checksum(text)})
     return done
 
 
-def check_run(run: Run, name: str, options: CheckOptions) -> Check:
+def _refuse_problems(result: Result, execution: Execution) -> None:
+    if not result.problems:
+        return
+    listed = "\n".join("- " + each.replace("\n", "\n  ") for each in result.problems)
+    way = "Put that right, or pass `--untested`."
+    if execution.error:
+        way = (
+            "Put that right, or keep a run that is meant to fail with `--case NAME --expect-error`."
+        )
+    elif all("`--case " in each for each in result.problems):
+        way = ""
+    raise LobsterError(f"Nothing was exported.\n{listed}\n{way}".rstrip())
+
+
+def check_run(run: Run, name: str, options: CheckOptions) -> Result:
     """Check a run as its export would, replay the scenarios stored there, and write nothing."""
     execution = Driver.of(run).state
     if not isinstance(execution, Execution):
@@ -163,23 +174,17 @@ def check_run(run: Run, name: str, options: CheckOptions) -> Check:
             f"There is nothing to test, since the run did not start: {execution.error}"
         )
     program, root, name = execution.program, execution.options.root, execution.options.name or name
-    path = program.source.path or header.destination(program, name, None, root)
+    path = program.source.path or portable.destination(program, name, None, root)
     if not scenarios_path(path).exists():  # its export may have named another place
         earlier = [
             each for each, by in _EXPORTED_BY.items() if by == name and each.is_relative_to(root)
         ]
         path = earlier[-1] if earlier else path
-    source = Source.of_file(header.body_of(program, path), path, files.shown(path))
+    source = Source.of_file(portable.body_of(program, path), path, files.shown(path))
 
-    check = Check(path, options)
-    beside, cases = scenarios_path(path), []
-    if beside.exists():
-        stored = ScenarioText(beside, path, files.read_text(beside, files.MAX_STORED_BYTES))
-        cases = [PlacedScenario(source, each, root) for each in stored.scenarios]
-    check.replay(beside, cases)
-    check.explore(execution, source)
-    check.explore_stored(cases)
-    return check
+    beside = scenarios_path(path)
+    tests = [read_tests(beside)] if beside.exists() else []
+    return check(Workflow(source, root), tests, options, execution)
 
 
 def _check_replaceable(execution: Execution, path: Path, body: str) -> None:
@@ -187,8 +192,8 @@ def _check_replaceable(execution: Execution, path: Path, body: str) -> None:
     if not os.path.exists(path):
         return
     source, old, label = execution.program.source, files.read_text(path), files.shown(path)
-    exported = header.split_header(old)
-    if not header.is_own_file(source, path):
+    exported = export_header.split_header(old)
+    if not portable.is_own_file(source, path):
         if exported.is_ours:
             return
         raise LobsterError(
@@ -199,8 +204,8 @@ def _check_replaceable(execution: Execution, path: Path, body: str) -> None:
     known = [source.loaded_checksum]
     with suppress(LobsterError):  # there may be no receipt
         known.append(files.read_text(_receipt(execution, path)))
-    old_body = header.trimmed(exported.body)
-    if old_body == body or header.file_checksum(old) in known:
+    old_body = portable.trimmed(exported.body)
+    if old_body == body or export_header.file_checksum(old) in known:
         return
     redactor = Redactor()
     redactor.learn_text(old)
@@ -216,12 +221,12 @@ def _check_replaceable(execution: Execution, path: Path, body: str) -> None:
 def _receipt(execution: Execution, path: Path) -> Path:
     """One for each cell, so that what another cell exported counts as a change."""
     cell = str(path.resolve()), execution.options.name, execution.program.source.loaded_checksum
-    return state_folder(os.environ) / "lobster-nb-exports" / header.checksum(repr(cell))
+    return state_folder(os.environ) / "lobster-nb-exports" / export_header.checksum(repr(cell))
 
 
 def _check_same_workflow(path: Path, name: str | None, body: str) -> None:
     """Two workflows of one name would take turns in one file, and lose each other's cases."""
-    old = header.split_header(files.current_text(path) or "")
+    old = export_header.split_header(files.current_text(path) or "")
     if not old.is_ours or old.body == body:
         return
     # Within one process the cells are known. Otherwise the steps must show an edit of one text.
@@ -249,37 +254,49 @@ def _steps_in(body: str) -> set[tuple[str, str]]:
 
 def _text_to_write(source: Source, path: Path, body: str, scenarios: str | None) -> str:
     """An export's text. A cell's own file keeps its BOM, its line ends and its lack of a header."""
-    if not header.is_own_file(source, path):
-        return header.with_header(body, scenarios)
+    if not portable.is_own_file(source, path):
+        return export_header.with_header(body, scenarios)
     if not path.exists():
         return body
     old = files.read_text(path)
-    old_body = header.split_header(old).body
-    is_unchanged = header.trimmed(old_body) == body
-    if header.has_header(old):
-        if is_unchanged and header.says_untested(old) == (scenarios is None):
+    old_body = export_header.split_header(old).body
+    is_unchanged = portable.trimmed(old_body) == body
+    if export_header.has_header(old):
+        if is_unchanged and export_header.says_untested(old) == (scenarios is None):
             return old
-        return with_line_ends_of(old, header.with_header(body, scenarios))
+        return with_line_ends_of(old, export_header.with_header(body, scenarios))
     if is_unchanged:
         return old
     # The cell never held the blank lines at the file's two ends.
-    above, below = header.blank_ends(old_body)
+    above, below = portable.blank_ends(old_body)
     return with_line_ends_of(old, above + body + below)
 
 
-def _untested_notes(source: Source, path: Path, root: Path) -> list[str]:
-    """What an untested export says of itself, and of the scenario file that it leaves as it is."""
-    has_header = header.has_header(source.text)
+def _untested_notes(workflow: Workflow) -> list[str]:
+    """What an untested export says of itself, and of the tests that it leaves as they are."""
+    has_header = export_header.has_header(workflow.source.text)
     notes = ["It is untested, and its header says so." if has_header else "It is untested."]
-    beside = scenarios_path(path)
+    beside = scenarios_path(workflow.path)
     if beside.exists():
-        notes.append(
-            f"Warning: {files.shown(beside)} was not updated, so its scenarios may be stale."
-        )
+        notes.append(f"Warning: {files.shown(beside)} was not updated, so its tests may be stale.")
         try:
-            notes += kept_scenario_notes(
-                ScenarioText(beside, path, files.read_text(beside)).scenarios, source, root
+            notes += _kept_scenario_notes(
+                check(workflow, [read_tests(beside)], CheckOptions()).outcomes
             )
         except LobsterError as error:
             notes.append(f"Warning: {error}")
     return notes
+
+
+def _kept_scenario_notes(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    """A warning for each scenario that the export leaves, and that does not pass on the new text."""
+    for outcome in outcomes:
+        result, detail, _ = outcome.verdict
+        reason = re.split(r"\n|\. ", detail)[0].rstrip(".:")  # its first sentence
+        if result == "failed":
+            yield (
+                f'Warning: the kept scenario "{outcome.name}" fails: {reason}. '
+                "`lobster-nb test` shows more."
+            )
+        elif result == "not verified":
+            yield f'The kept scenario "{outcome.name}" is not verified: {reason}.'

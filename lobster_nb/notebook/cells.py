@@ -25,7 +25,7 @@ from lobster_nb.commands.parser import split
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError, located
 from lobster_nb.explorer.report import Report
-from lobster_nb.exporter.header import note_failed_start
+from lobster_nb.exporter.edited_cells import note_failed_start
 from lobster_nb.files import source_of
 from lobster_nb.language import js
 from lobster_nb.language.source import Source, normalize

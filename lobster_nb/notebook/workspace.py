@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult
 from lobster_nb.checks.finding import Finding
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, RequestError
-from lobster_nb.exporter.header import note_edit
+from lobster_nb.exporter.edited_cells import note_edit
 from lobster_nb.language import js
 from lobster_nb.language.source import normalize
 from lobster_nb.notebook.card import render

@@ -16,14 +16,13 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from lobster_nb import files
-from lobster_nb.engine.ports import Cancel, Entry, Reply
+from lobster_nb.engine.ports import Entry
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
@@ -35,13 +34,15 @@ from lobster_nb.runs.inputs import Inputs, changed_inputs
 from lobster_nb.runs.options import RunOptions, step_named
 from lobster_nb.runs.recorded_runs import changes_since, stored_inputs
 from lobster_nb.runs.run import Driver, Run
-from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, calls_named_by
+from lobster_nb.tools.calls import LLM_TOOL, Call, calls_named_by
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.mocks import Mock, chosen_mocks
+from lobster_nb.tools.recorded import matchers
 from lobster_nb.tools.recorded.call_format import StoredCall, read_entries, store_call
+from lobster_nb.tools.recorded.player import Player, Rules
 from lobster_nb.tools.recorded.recording import digest_of_input, read_recording
-from lobster_nb.tools.recorded.replay import Replay
-from lobster_nb.tools.responder import guards_on, keys_for
+from lobster_nb.tools.recorded.replay import secrets_in
+from lobster_nb.tools.responder import keys_for
 from lobster_nb.tools.secrets import Redactor
 
 # Not `approved` or `response`: a gate is answered again.
@@ -179,6 +180,8 @@ def _steps_with_changed_mocks(before: Execution, options: RunOptions) -> list[St
         return next((mocks.table[key] for key in keys if key in mocks.table), None)
 
     old, new = before.tools.responder, _mocks_now(options)
+    if isinstance(old, Player) and old.rules.repeats:
+        old = old.mocks
     if not isinstance(old, MockResponder):
         return []
     calls = [(each.path, each.call) for each in before.history.exchanges if each.origin == "mocked"]
@@ -292,7 +295,7 @@ class Pins(NamedTuple):
 
     def stand_ins(self) -> dict[str, str]:
         """For the secret variables that are not set here, so that commands keep their shape."""
-        secrets = Replay(self.calls).secrets
+        secrets = secrets_in(self.calls)
         return {name: text for name, text in secrets.items() if name not in os.environ}
 
 
@@ -379,53 +382,14 @@ def _digests(args: Mapping[str, js.Value], options: RunOptions) -> dict[str, str
     return {name: digest_of_input(name, value, redactor) for name, value in args.items()}
 
 
-@dataclass(frozen=True)
-class PinnedResponder(MockResponder):
-    """Answers from the pins first, and then from the mocks."""
+def pinned(pins: Pins, mocks: MockResponder) -> Player:
+    """What answers from the pins first, and then from the mocks."""
 
-    pins: Pins = field(default_factory=Pins)
-    _used: set[int] = field(default_factory=set)
-    # The calls that were offered as a whole step, by identity. A program inside a changed script
-    # may look just like one of them, and must go to the mocks.
-    _whole: dict[int, Call] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    def why_not(call: Call) -> str:
+        if call.step in pins.steps:
+            return f"Step `{call.step}` or its input changed since the real run."
+        return f"The real run has no result for step `{call.step}`."
 
-    def refreshed(self) -> MockResponder:
-        """With the mocks as they are now, and no pin used yet."""
-        return PinnedResponder(**vars(super().refreshed()), pins=self.pins)
-
-    def _matching(self, call: Call) -> list[int]:
-        calls = enumerate(self.pins.calls)
-        if self.pins.is_by_step:
-            return [
-                index for index, each in calls if (each.step, each.tool) == (call.step, call.tool)
-            ]
-        return [index for index, each in calls if each.step == call.step and each.matches(call)]
-
-    def replaces(self, call: Call) -> bool:
-        if self._matching(call):
-            self._whole[id(call)] = call
-            return True
-        return super().replaces(call)
-
-    def claims(self, call: Call) -> bool:
-        return bool(call.tool and self._matching(call)) or super().claims(call)
-
-    def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
-        """Equal calls get their replies in order, and the last reply is then repeated."""
-        call, matching = exchange.call, self._matching(exchange.call)
-        if not (matching and (call.tool or self._whole.pop(id(call), None))):
-            return super().answer(exchange, cancel)
-        with self._lock:
-            index = next((each for each in matching if each not in self._used), matching[-1])
-            self._used.add(index)
-        exchange.origin = "pinned"
-        stored = self.pins.calls[index]
-        exchange.guarded = stored.guarded or any(guards_on(call, self.guards).values())
-        return stored.reply_to(exchange, cancel)
-
-    def advise(self, call: Call, *, is_local: bool = False) -> str:
-        cause = f"The real run has no result for step `{call.step}`."
-        if call.step in self.pins.steps:
-            cause = f"Step `{call.step}` or its input changed since the real run."
-        return f"{cause} {super().advise(call, is_local=is_local)}"
+    matcher = matchers.same_tool_or_none if pins.is_by_step else matchers.same_call
+    rules = Rules([matchers.in_its_step(matcher)], "pinned", whole_steps_only=True, why_not=why_not)
+    return Player(pins.calls, rules, mocks)

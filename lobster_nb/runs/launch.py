@@ -120,10 +120,6 @@ def _tools_for(
         has_real_flag=options.has_real_flag,
     )
     responder = MockResponder(mocks, setting=setting).refreshed()
-    if pins is not None:
-        from lobster_nb.runs.earlier import PinnedResponder
-
-        responder = PinnedResponder(**vars(responder), pins=pins)
     if options.real and responder.sandbox:
         raise RequestError(
             "These mocks have a sandbox, and `--real` asks for real files. Leave out one of them."
@@ -139,9 +135,13 @@ def _tools_for(
     else:
         options = replace(options, machine=machine_for(options.root, responder))
     state = mocks._state_for(options.cell, goes_on=options.keeps_state)
-    if pins is not None:  # a copy, so that every run starts from what the real one found
-        state = ChainMap(dict(pins.state), state)
-    return options, mocked_tools(program, options, responder, state)
+    if pins is None:
+        return options, mocked_tools(program, options, responder, state)
+    from lobster_nb.runs.earlier import pinned
+
+    # A copy of the state, so that every run starts from what the real one found.
+    state = ChainMap(dict(pins.state), state)
+    return options, mocked_tools(program, options, pinned(pins, responder), state)
 
 
 def _positions_of_real_steps(program: Program, options: RunOptions) -> list[int]:
@@ -160,10 +160,12 @@ def _replaying(
     from lobster_nb.runs.mocked import mocked_tools
     from lobster_nb.tools.machine import Machine
     from lobster_nb.tools.recorded.call_format import read_entries
-    from lobster_nb.tools.recorded.replay import Replay
+    from lobster_nb.tools.recorded.replay import Replay, secrets_in
 
     replay, state = Replay(recording.calls), read_entries(recording.state)
-    options = replace(options, env=replay.secrets, machine=Machine.here(options.root, os.environ))
+    options = replace(
+        options, env=secrets_in(recording.calls), machine=Machine.here(options.root, os.environ)
+    )
     return options, mocked_tools(program, options, replay, state)
 
 

@@ -1,23 +1,18 @@
-"""The files that a sandboxed path changes: what a scenario keeps of them, and checking that."""
+"""Checking the files that a run has changed against those that a scenario expects."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from lobster_nb.language import js
 from lobster_nb.phrases import difference
 from lobster_nb.scenarios.format import Expected
 from lobster_nb.tools.calls import FileChange
-from lobster_nb.tools.recorded.stored_yaml import Block
-from lobster_nb.tools.recorded.wildcards import ANY, fits, has_gaps, widened
+from lobster_nb.tools.recorded.wildcards import fits, has_gaps, tidy_json
 from lobster_nb.tools.secrets import Redactor
 
 Changed = Mapping[str, FileChange]
-# Hides the secrets in a text, and what holds only here and now.
-Lasting = Callable[[js.Value], js.Value]
 
 
 def portable_name(name: str, root: Path) -> str:
@@ -25,6 +20,9 @@ def portable_name(name: str, root: Path) -> str:
     path = Path(name)
     if path.is_relative_to(root):
         return str(path.relative_to(root))
+    top = next((each for each in root.parents if os.path.exists(each / ".git")), root)
+    if path.is_relative_to(top) and not (root / ".git").exists() and top != Path.home():
+        return os.path.relpath(path, root)
     for home in (os.path.expanduser("~"), os.path.realpath(os.path.expanduser("~"))):
         if path.is_relative_to(home):
             return f"~/{path.relative_to(home)}"
@@ -33,51 +31,6 @@ def portable_name(name: str, root: Path) -> str:
 
 def by_portable_name(changed: Changed, root: Path) -> dict[str, FileChange]:
     return {portable_name(name, root): change for name, change in changed.items()}
-
-
-def expect_files(expect: Block, changed: Changed, lasting: Lasting) -> None:
-    """Add `files` and `contents` to a draft, from the first run of its path."""
-    kinds, contents = Block(), Block()
-    for name, change in changed.items():
-        stored = lasting(name)
-        kinds[stored] = change.kind
-        if change.text is not None:
-            contents[stored] = lasting(change.text)
-    _store(expect, kinds, contents)
-
-
-def widen_files(expect: Block, changed: Changed, lasting: Lasting) -> None:
-    """Put wildcards where another run has other names or texts.
-
-    A text that no wildcard can describe, such as one with more lines, is no longer expected.
-    """
-    actual = {lasting(name): change for name, change in changed.items()}
-    new_names = [name for name in actual if name not in expect["files"]]
-    kinds, contents = Block(), Block()
-    for name, kind in expect["files"].items():
-        pattern = _closest_pattern(name, new_names) if name not in actual else name
-        kinds[pattern] = kind
-        if name not in expect.get("contents", {}):
-            continue
-        texts = [lasting(actual[each].text or "") for each in _named_by(pattern, actual)]
-        text = reduce(widened, texts, expect["contents"][name])
-        if all(fits(text, each) for each in texts):
-            contents[pattern] = text
-    _store(expect, kinds, contents)
-
-
-def _store(expect: Block, kinds: Block, contents: Block) -> None:
-    # Even an empty list is kept. It says that the path changes no file.
-    expect["files"] = kinds or {}
-    expect.pop("contents", None)
-    if contents:
-        expect["contents"] = contents
-
-
-def _closest_pattern(name: str, others: list[str]) -> str:
-    """The name with the wildcards that make it fit the likest of the others."""
-    patterns = [pattern for other in others if fits(pattern := widened(name, other), other)]
-    return max(patterns, key=lambda each: len(each.replace(ANY, "")), default=name)
 
 
 def _named_by(pattern: str, changed: Changed) -> list[str]:
@@ -123,5 +76,11 @@ def file_differences(expected: Expected, changed: Changed) -> Iterator[str]:
         texts = [each for found in found_names if (each := changed[found].text) is not None]
         if not texts:
             yield f"{name} is not a small text file, so its text cannot be compared."
-        elif not any(fits(text, each) or fits(text, redactor.text(each)) for each in texts):
+        elif not any(_is_same_text(text, each, redactor) for each in texts):
             yield differs(f"The text of {name} differs", text, texts[0])
+
+
+def _is_same_text(expected: str, found: str, redactor: Redactor) -> bool:
+    if fits(expected, found) or fits(expected, redactor.text(found)):
+        return True
+    return fits(tidy_json(expected), tidy_json(found))

@@ -1,182 +1,28 @@
-"""The scenario file: each path's args, answers, tool calls and result.
-
-Reading one takes two passes. The first spells out each scenario that refers to a `shared` block,
-so that a replay needs no other. It works on plain values, and passes on one of the wrong type as
-it is. The second checks the result against the models, and reports what is wrong.
-"""
+"""The scenario file, which is the author's: the `cases`, and any `scenarios` written by hand."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from lobster_nb import files
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import RequestError
-from lobster_nb.language import js
 from lobster_nb.language.source import WORKFLOW_SUFFIXES
-from lobster_nb.phrases import did_you_mean
-from lobster_nb.tools.recorded.call_format import StoredCall
-from lobster_nb.tools.recorded.replay import Calls
+from lobster_nb.scenarios.shared_blocks import UnknownName, expanded_file
+from lobster_nb.tools.recorded.call_format import StoredCall, read_entries
 from lobster_nb.tools.recorded.stored_yaml import Stored, read_stored
 
-Fields = dict[str, js.Value]
-Where = tuple[str | int, ...]
-
-# What a scenario takes from its block, unless it has its own.
-INHERITED = (
-    "args",
-    "cwd",
-    "env",
-    "clock",
-    "limits",
-    "lobster",
-    "guards",
-    "expect_error",
-    "allow",
-    "mocked",
-    "mocked_steps",
-    "sandbox",
-    "state",
-)
-RESULT_KEYS = ("output", "files", "contents")
-OWN_EXPECTATIONS = ("error", "checks")
-REPLY_KEYS = frozenset(
-    [
-        "stdout",
-        "json",
-        "answer",
-        "stderr",
-        "exit_code",
-        "status",
-        "headers",
-        "failure",
-        "unfinished",
-    ]
-)
-# What `NAME fails` stands for. Files rely on it, so it must never change.
-FAILED: Fields = {"stderr": "made to fail by the test\n", "exit_code": 1}
-
-
-class UnknownName(ValueError):
-    """A name that nothing defines, and the keys that lead to where it is used."""
-
-    def __init__(self, name: js.Value, what: str, known: Fields, where: Where) -> None:
-        advice = did_you_mean(js.to_text(name), list(known)).strip()
-        super().__init__(f"`shared` has no {what} `{js.to_text(name)}`. {advice}".strip())
-        self.where = where
-
-
-def varied(base: Fields, changes: Fields) -> Fields:
-    """`base` with these changes. A new reply replaces all of the old one."""
-    if not REPLY_KEYS.isdisjoint(changes):
-        base = {key: value for key, value in base.items() if key not in REPLY_KEYS}
-    merged = base | changes
-    merged.pop("like", None)
-    # An empty text is how to say that there is no output, or no step.
-    for key in ("stdout", "step"):
-        if merged.get(key) == "":
-            del merged[key]
-    return merged
-
-
-def _mapping(value: js.Value) -> Fields:
-    return value if isinstance(value, dict) else {}
-
-
-def _look_up(name: js.Value, what: str, known: Fields, where: Where) -> js.Value:
-    if not isinstance(name, str) or name not in known:
-        raise UnknownName(name, what, known, where)
-    return known[name]
-
-
-def _resolved(entry: js.Value, what: str, known: Fields, where: Where) -> js.Value:
-    """A call or a gate in full, if it is written as `like` another."""
-    if "like" not in _mapping(entry):
-        return entry
-    return varied(_mapping(_look_up(entry["like"], what, known, where)), entry)
-
-
-def expanded_block(block: Fields, where: Where = ()) -> Fields:
-    """The block with each call and gate in full. An entry's name is its step, unless it says."""
-    full = dict(block)
-    for key, what, place in [("gates", "gate", "gate"), ("calls", "call", "step")]:
-        if not isinstance(block.get(key), dict):
-            continue
-        known = full[key] = {}
-        for name, entry in block[key].items():
-            if isinstance(entry, dict) and "like" not in entry:
-                known[name] = varied({place: name}, entry)
-            else:
-                known[name] = _resolved(entry, f"earlier {what}", known, (*where, key, name))
-    return full
-
-
-def _call(entry: js.Value, calls: Fields, where: Where) -> js.Value:
-    if isinstance(entry, str):
-        if entry not in calls and entry.endswith(" fails"):
-            entry = {"like": entry.removesuffix(" fails"), **FAILED}
-        else:
-            entry = {"like": entry}
-    return _resolved(entry, "call", calls, where)
-
-
-def _answer(entry: js.Value, gates: Fields, where: Where) -> js.Value:
-    if isinstance(entry, str) and " " in entry:
-        answer, name = entry.split(" ", 1)
-        entry = {"like": name, "answer": answer}
-    return _resolved(entry, "gate", gates, where)
-
-
-def expanded_scenario(scenario: Fields, blocks: Fields, where: Where = ()) -> Fields:
-    """The scenario with no name left to look up. `blocks` are expanded, and go by their names."""
-    if "uses" not in scenario:
-        return scenario
-    block = _look_up(scenario["uses"], "block", blocks, (*where, "uses"))
-    full = {key: block[key] for key in INHERITED if key in block} | scenario
-    del full["uses"]
-    for key, table, expand in [("answers", "gates", _answer), ("calls", "calls", _call)]:
-        if isinstance(scenario.get(key), list):
-            known = _mapping(block.get(table))
-            full[key] = [
-                expand(entry, known, (*where, key, index))
-                for index, entry in enumerate(scenario[key])
-            ]
-    results = _mapping(block.get("results"))
-    for key in RESULT_KEYS:
-        name = _mapping(scenario.get("expect")).get(key)
-        if isinstance(name, str):
-            value = _look_up(name, "result", results, (*where, "expect", key))
-            full["expect"] = full["expect"] | {key: value}
-    return full
-
-
-def expanded_file(stored: Fields) -> Fields:
-    """A whole file with its blocks and its scenarios spelled out."""
-    full, blocks = dict(stored), {}
-    if isinstance(stored.get("shared"), list):
-        full["shared"] = list(stored["shared"])
-        for index, block in enumerate(stored["shared"]):
-            if isinstance(block, dict):
-                block = full["shared"][index] = expanded_block(block, ("shared", index))
-                blocks[js.to_text(block.get("name"))] = block
-    if isinstance(stored.get("scenarios"), list):
-        full["scenarios"] = list(stored["scenarios"])
-        for index, scenario in enumerate(stored["scenarios"]):
-            if isinstance(scenario, dict):
-                full["scenarios"][index] = expanded_scenario(scenario, blocks, ("scenarios", index))
-    return full
-
-
-VERSION = 4
+VERSION = 5
+DEFAULT_CASE = "default"
 SUFFIXES = (".scenarios.yaml", ".scenarios.yml")
 # Variables that change what Lobster does. A scenario holds those it needs and inherits none.
 SETTINGS = re.compile(r"LOBSTER_|LLM_TASK_|OPENCLAW_|CLAWD_|GOG_BIN$")
@@ -211,6 +57,21 @@ class OwnCheck(Stored):
 
     run: str
     stdout: Any = None  # if it is given, what the command prints, apart from its last line end
+
+
+class CaseCheck(Stored):
+    """What the author demands of one path of a case, beyond its snapshot."""
+
+    path: str = ""  # its name; by default the first, on which every gate is approved
+    run: str = ""
+    stdout: Any = None
+    error: str = ""  # a part of the message with which the path must fail
+
+    @model_validator(mode="after")
+    def _checks_something(self) -> Self:
+        if not (self.run or self.error):
+            raise ValueError("A check needs a command in `run`, or a message in `error`.")
+        return self
 
 
 class Expected(Stored):
@@ -250,17 +111,22 @@ class Sandbox(Stored):
     setup: str = ""
 
 
-class _Start(Stored):
-    """What a run starts with, which a scenario may take from a shared block."""
+class Start(Stored):
+    """What a run starts with."""
 
     name: str
-    case: str = ""
-    generated: str = ""
+    description: str = ""
     args: dict[str, Any] = {}
     cwd: str = ""
     env: dict[str, str] = {}
-    clock: str = ""  # the moment at which `date` starts
-    # Since version 4.
+    state: dict[str, str] = {}
+    # The machine. Each has a plain default.
+    clock: str = ""
+    zone: str = ""
+    user: str = ""
+    host: str = ""
+    folder: str = ""
+    include: list[str] = []
     limits: StoredLimits = Field(default_factory=StoredLimits)
     lobster: str = ""  # the version that will run it, if that is not the stable OpenClaw's
     guards: dict[str, bool | str] | None = None  # by a kind of mock and its words
@@ -281,9 +147,20 @@ class _Start(Stored):
             raise ValueError("`clock` should be a moment like 2026-01-31T09:00:00Z.") from None
         return text
 
-    @property
-    def start(self) -> datetime | None:
-        return datetime.fromisoformat(self.clock) if self.clock else None
+    @field_validator("folder")
+    @classmethod
+    def _is_a_plain_folder(cls, text: str) -> str:
+        if text and not (text.isprintable() and {"", ".", ".."}.isdisjoint(text.split("/"))):
+            raise ValueError(
+                "`folder` should be a name such as `shop`, or a place such as `~/work/shop`."
+            )
+        return text
+
+    @field_validator("state")
+    @classmethod
+    def _is_named_well(cls, state: dict[str, str]) -> dict[str, str]:
+        read_entries(state)
+        return state
 
     @field_validator("mocked", "guards")
     @classmethod
@@ -298,19 +175,38 @@ class _Start(Stored):
         return prefixes
 
 
-class Shared(_Start):
-    """What the scenarios of one case have in common, with each gate and call spelled out."""
+class Case(Start):
+    """One set of inputs. Its paths are found from it, and kept in the snapshot."""
 
-    state: dict[str, str] = {}
+    answers: dict[str, Any] = {}  # the author's response at each input gate
+    replies: list[StoredCall] = []
+    checks: list[CaseCheck] = []
+
+    @field_validator("name")
+    @classmethod
+    def _can_name_a_case(cls, name: str) -> str:
+        try:
+            return case_name(name)
+        except RequestError as error:
+            raise ValueError(error.message) from None
+
+
+class Shared(Start):
+    """What some scenarios have in common, with each gate and call spelled out."""
+
+    case: str = ""
+    generated: str = ""
     gates: dict[str, GateAnswer] = {}
     calls: dict[str, StoredCall] = {}
     results: dict[str, Any] = {}
 
 
-class Scenario(_Start, Calls):
+class Scenario(Start):
     """One path: what the run starts with, its calls and answers, and how it ends."""
 
-    description: str = ""
+    case: str = ""
+    generated: str = ""  # a checksum, if a release before version 5 of the format wrote it
+    calls: list[StoredCall] = []
     # If not, a command may be a prefix, and a call without `stdin` takes any.
     exact: bool = True
     answers: list[GateAnswer] = []
@@ -325,21 +221,29 @@ class Scenario(_Start, Calls):
         return [{"answer": each} if isinstance(each, str) else each for each in answers]
 
 
+_LISTS = ("cases", "shared", "scenarios")
+
+
 class ScenarioFile(Stored):
     """The whole file. `workflow` is a path from the file's own folder."""
 
-    version: Literal[1, 2, 3, 4]
+    version: Literal[1, 2, 3, 4, 5]
     workflow: str
     description: str = ""
     exact: bool = False  # for the scenarios that were written by hand
-    shared: list[Shared] | None = None
-    scenarios: list[Scenario] = Field(min_length=1)
+    cases: list[Case] = []
+    shared: list[Shared] = []
+    scenarios: list[Scenario] = []
 
     @model_validator(mode="before")
     @classmethod
     def _spell_out(cls, stored: Any) -> Any:
         if not isinstance(stored, dict):
             return stored
+        # All that a list held may have been commented out.
+        stored = {
+            key: each for key, each in stored.items() if each is not None or key not in _LISTS
+        }
         try:
             full = expanded_file(stored)
         except UnknownName as error:
@@ -356,16 +260,17 @@ class ScenarioFile(Stored):
                     full["scenarios"][index] = {"exact": False, **scenario}
         return full
 
-    @field_validator("shared")
+    @field_validator("shared", "cases")
     @classmethod
-    def _names_differ(cls, blocks: list[Shared] | None) -> list[Shared] | None:
-        if blocks and len({block.name for block in blocks}) < len(blocks):
-            raise ValueError("Each block of `shared` needs a name of its own.")
-        return blocks
+    def _names_differ(cls, entries: list[Start]) -> list[Start]:
+        for name, count in Counter(each.name for each in entries).items():
+            if count > 1:
+                raise ValueError(f"Two entries have the name `{name}`. Each needs one of its own.")
+        return entries
 
 
 def case_name(given: str | None) -> str:
-    """The name of a case as it is stored. The default case has none."""
+    """The name of a case, or "" if none is given."""
     if given is None:
         return ""
     if not isinstance(given, str) or not re.fullmatch(r"\w([\w. -]*[\w.-])?", given):
@@ -381,12 +286,22 @@ def scenarios_path(workflow: Path) -> Path:
     return next(filter(os.path.exists, paths), paths[0])
 
 
+def snapshot_path(scenarios: Path) -> Path:
+    stem = re.sub(r"(\.scenarios)?\.\w+$", "", scenarios.name)
+    return scenarios.with_name(f"{stem}.snapshot.yaml")
+
+
+def with_case(name: str, case: str) -> str:
+    """The name of a path as reports and pytest give it."""
+    return name if case in ("", DEFAULT_CASE) else f"{name} [{case}]"
+
+
 def _paths_beside(workflow: Path) -> list[Path]:
     return [workflow.with_name(workflow.stem + suffix) for suffix in SUFFIXES]
 
 
-def read_scenarios(path: Path) -> ScenarioFile:
-    return read_stored(path, ScenarioFile, VERSION)[0]
+def read_scenarios(path: Path, text: str | None = None) -> ScenarioFile:
+    return read_stored(path, ScenarioFile, VERSION, text)[0]
 
 
 def find_scenario_files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -394,6 +309,10 @@ def find_scenario_files(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         if path.is_dir():
             yield from files.walk(path, SUFFIXES)
+        elif path.name.endswith(".snapshot.yaml"):
+            yield scenarios_path(
+                path.with_name(path.name.removesuffix(".snapshot.yaml") + ".lobster")
+            )
         elif path.name.endswith(SUFFIXES) or path.suffix.lower() not in WORKFLOW_SUFFIXES:
             yield path
         else:
@@ -413,27 +332,3 @@ def no_scenarios(path: Path) -> str:
         f"  lobster-nb test {word} --mocks mocks.py --update\n"
         f"  lobster-nb test {word}"
     )
-
-
-def is_as_generated(entry: dict[str, js.Value]) -> bool:
-    """Whether an export wrote this scenario or shared block, and nobody has edited it."""
-    return bool(entry.get("generated") == fingerprint(entry))
-
-
-def fingerprint(scenario: dict[str, js.Value]) -> str:
-    """The checksum kept in `generated`. Once a person edits the scenario, it no longer fits.
-
-    It covers the text as written, not what its names stand for. A shared block has a checksum of
-    its own.
-    """
-    return (
-        "x" + hashlib.sha256(js.stringify_sorted(without_notes(scenario)).encode()).hexdigest()[:7]
-    )
-
-
-def without_notes(scenario: Fields) -> Fields:
-    """All that an export generates: not the checksum, nor what an author may add and keep."""
-    generated = {key: scenario[key] for key in scenario if key not in ("generated", "description")}
-    if isinstance(expect := generated.get("expect"), dict):
-        generated["expect"] = {key: expect[key] for key in expect if key not in OWN_EXPECTATIONS}
-    return generated

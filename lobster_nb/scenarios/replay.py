@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from lobster_nb import files
 from lobster_nb.engine.gates import check_answer
 from lobster_nb.engine.ports import Caller, Command
 from lobster_nb.errors import BoxError, LobsterError, UnmockedError
@@ -20,17 +18,17 @@ from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.mocked import mocked_tools
-from lobster_nb.runs.options import Limits, RunOptions, folder_inside
+from lobster_nb.runs.options import Limits
 from lobster_nb.scenarios.changed_files import Changed, by_portable_name, differs, file_differences
-from lobster_nb.scenarios.format import SETTINGS, Scenario, read_scenarios
+from lobster_nb.scenarios.format import SETTINGS, CaseCheck, OwnCheck, Scenario
+from lobster_nb.scenarios.starting import machine_of, options_of, recipe_of
 from lobster_nb.tools.calls import describe
-from lobster_nb.tools.clock import Clock
-from lobster_nb.tools.machine import Machine, fixed_zone
+from lobster_nb.tools.machine import Machine
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import read_entries
-from lobster_nb.tools.recorded.replay import Replay
-from lobster_nb.tools.recorded.wildcards import fits
-from lobster_nb.tools.responder import Recipe
+from lobster_nb.tools.recorded.player import words_of_each
+from lobster_nb.tools.recorded.replay import Replay, secrets_in
+from lobster_nb.tools.recorded.wildcards import fits, tidy_json
 from lobster_nb.tools.secrets import Redactor
 
 # For one scenario, on either engine.
@@ -44,7 +42,7 @@ class PlacedScenario(NamedTuple):
     scenario: Scenario
     root: Path
     limits: Limits = Limits()  # given for this test, in place of the scenario's own
-    hidden: Collection[str] = ()  # variables of this machine that the replay must do without
+    is_from_before_machines: bool = False  # its file is of version 4 or older
 
 
 class Verdict(NamedTuple):
@@ -67,69 +65,35 @@ class Observed:
     is_ours: bool = False  # Lobster does not say which step failed, and words its errors otherwise
 
 
-def cases_in(path: Path) -> list[PlacedScenario]:
-    stored = read_scenarios(path)
-    source = files.read_workflow(path.parent / stored.workflow)
-    root = files.working_folder(path.absolute().parent)
-    return [PlacedScenario(source, scenario, root) for scenario in stored.scenarios]
-
-
-def options_of(case: PlacedScenario, secrets: Mapping[str, str], limits: Limits) -> RunOptions:
-    """What the scenario starts with. `limits` hold where neither it nor the test has its own."""
-    scenario = case.scenario
-    limits = limits._replace(**scenario.limits.model_dump(exclude_unset=True))
-    own = {
-        name: text
-        for name, text in os.environ.items()
-        if not SETTINGS.match(name) and name not in case.hidden
-    }
-    machine = Machine.here(case.root, own)
-    if scenario.start:
-        machine = replace(machine, clock=scenario.start, zone=fixed_zone(scenario.start))
-    return RunOptions(
-        args=scenario.args,
-        root=case.root,
-        cwd=folder_inside(case.root, scenario.cwd),
-        limits=case.limits.over(limits),
-        machine=machine.with_env({**secrets, **scenario.env}),
-        accepts_short_forms=False,  # the file must work as OpenClaw reads it
-    )
+def as_in_older_releases(root: Path) -> Machine:
+    """A file of version 4 does not say what it needs of a machine, so it gets one like this computer."""
+    own = {name: value for name, value in os.environ.items() if not SETTINGS.match(name)}
+    return Machine.here(root, own)
 
 
 @contextmanager
 def prepared(
-    case: PlacedScenario,
+    placed: PlacedScenario,
     tools: type[MockedTools] = MockedTools,
-    *,
-    replaying: type[Replay] = Replay,
-    clock: type[Clock] = Clock,
 ) -> Iterator[tuple[Execution, Replay]]:
-    """An execution of the case's workflow whose calls are served from its scenario.
+    """An execution of the workflow whose calls are served from its scenario.
 
     What it writes goes to a throwaway place, which is removed after the block.
     """
-    scenario = case.scenario
-    recipe = Recipe(scenario.sandbox.files, scenario.sandbox.setup) if scenario.sandbox else None
-    mocked = [tuple(shlex.split(prefix)) for prefix in scenario.mocked]
-    replay = replaying(
+    scenario = placed.scenario
+    replay = Replay(
         scenario.calls,
         scenario.allow,
-        recipe,
-        mocked=mocked,
+        recipe_of(scenario),
+        mocked=words_of_each(scenario.mocked),
         mocked_steps=scenario.mocked_steps,
         exact=scenario.exact,
     )
-    options = options_of(case, replay.secrets, Limits(TIME_LIMIT_MS))
-    state = read_entries(scenario.state)
-    program = load_program(case.source, None)
-    open_tools = mocked_tools(
-        program,
-        options,
-        replay,
-        state,
-        kind=tools,
-        clock=clock((options.machine or Machine()).clock),
-    )
+    base = as_in_older_releases(placed.root) if placed.is_from_before_machines else None
+    machine = machine_of(scenario, base).with_env({**secrets_in(scenario.calls), **scenario.env})
+    options = options_of(scenario, placed.root, machine, placed.limits, Limits(TIME_LIMIT_MS))
+    program = load_program(placed.source, None)
+    open_tools = mocked_tools(program, options, replay, read_entries(scenario.state), kind=tools)
     execution = Execution(program, options, open_tools)
     replay.real_commands = execution.history.real_commands
     with closing(execution.tools):
@@ -152,45 +116,43 @@ def play(execution: Execution, scenario: Scenario) -> Observed:
     return observed
 
 
-def replay_here(case: PlacedScenario) -> Verdict:
-    """Replay a case on our own engine."""
+def replay_here(placed: PlacedScenario) -> Verdict:
+    """Replay a scenario on our own engine."""
+    scenario = placed.scenario
     try:
-        with prepared(case) as (execution, replay):
-            verdict = judge(case.scenario, replay, play(execution, case.scenario))
-            if verdict.result == "passed" and (
-                faults := "\n".join(_failed_checks(execution, case.scenario))
-            ):
-                verdict = Verdict("failed", faults)
+        with prepared(placed) as (execution, replay):
+            verdict = judge(scenario, replay, play(execution, scenario))
+            if verdict.result == "passed":
+                faults = "\n".join(failed_commands(execution, scenario.expect.checks))
+                verdict = Verdict("failed", faults) if faults else verdict
             return with_execution(verdict, execution)
     except LobsterError as error:
         return Verdict("failed", str(error))
 
 
 def with_execution(verdict: Verdict, execution: Execution) -> Verdict:
-    return verdict._replace(detail=execution.redactor().text(verdict.detail), execution=execution)
+    """A failure comes with the run's hints, which may name its cause."""
+    hints = [f"Hint: {text}" for text in execution.hints if verdict.result == "failed"]
+    detail = execution.redactor().text("\n".join([verdict.detail, *hints]).strip())
+    return verdict._replace(detail=detail, execution=execution)
 
 
-def _failed_checks(execution: Execution, scenario: Scenario) -> Iterator[str]:
-    """Run the author's own commands on the files as the run left them."""
-    tools, options = execution.tools, execution.options
-    assert isinstance(tools, MockedTools)
-    for check in scenario.expect.checks:
-        caller = Caller(
-            ("check",),
-            options.environment(),
-            {},
-            options.folder,
-            Limits(TIME_LIMIT_MS).start_clock(),
-        )
+def failed_commands(execution: Execution, checks: Sequence[OwnCheck | CaseCheck]) -> Iterator[str]:
+    """Run the author's own commands on the files as the run left them. They are no part of it."""
+    options, own = execution.options, execution.tools
+    assert isinstance(own, MockedTools)
+    for check in checks:
+        cancel = Limits(TIME_LIMIT_MS).start_clock()
+        caller = Caller(("check",), options.environment(), {}, options.folder, cancel)
         try:
-            reply = tools.run_programs(Command(script=check.run), caller)
+            reply = own.unlogged().run_programs(Command(script=check.run), caller)
         except LobsterError as error:
-            yield f"The check `{check.run}` could not be run. Its scenario may need a sandbox. {error}"
+            yield f"The check `{check.run}` could not be run. It may need a sandbox. {error}"
             continue
         wanted, printed = js.render(check.stdout).rstrip("\n"), reply.stdout.rstrip("\n")
         if reply.exit_code:
             yield f"The check `{check.run}` ended with exit code {reply.exit_code}.\n{reply.stderr}".strip()
-        elif check.stdout is not None and not fits(wanted, printed):
+        elif check.stdout is not None and not fits(tidy_json(wanted), tidy_json(printed)):
             yield differs(f"The check `{check.run}` printed something else", wanted, printed)
 
 

@@ -86,6 +86,20 @@ def cut(root: Node, key: str) -> Listing:
     return Listing(head, pieces, text[at:], margin)
 
 
+def with_key(root: Node, key: str, before: int | None) -> Node:
+    """The document with one more key, which has no items yet: before this place, or at the end."""
+    if root.style == "flow":
+        comments = _as_lines(_comments(root, 0, len(root.text)), "")
+        return parse(f"{comments}{dump(Block(js.plain(root.value)))}{key}:\n")
+    text, margin = root.text, " " * next(iter(root.keys.values())).column
+    if before is None:
+        return parse(f"{text.rstrip()}\n{margin}{key}:\n")
+    at = text.rfind("\n", 0, before) + 1
+    while at and text[text.rfind("\n", 0, at - 1) + 1 : at].startswith(f"{margin}#"):
+        at = text.rfind("\n", 0, at - 1) + 1  # a comment above a key belongs to that key
+    return parse(f"{text[:at]}{margin}{key}:\n\n{text[at:]}")
+
+
 def _line_end(text: str, offset: int) -> int:
     return text.index("\n", offset) + 1
 

@@ -68,6 +68,8 @@ class Call:
     method: str | None = None
     url: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # What tells this input from others, if it is not text and so `stdin` cannot.
+    _summary: str = field(default="", compare=False)
 
     @property
     def json(self) -> Any:
@@ -78,6 +80,11 @@ class Call:
         redactor = Redactor(self.env, self.headers)
         redactor.learn_words(self.argv)
         return f"Call({redactor.text(describe(self))!r}, step={self.step!r})"
+
+
+def is_binary(text: str) -> bool:
+    """Whether it was decoded from bytes that are not text."""
+    return "\0" in text or "\ufffd" in text
 
 
 def script_of(call: Call) -> str | None:
@@ -156,6 +163,7 @@ class Exchange:
     joined: bool = False  # its parallel step has ended
     replaces_real: bool = False  # a test's failure, in place of one of the log's real commands
     lost: bool = False  # its branch lost a race
+    is_stored: bool = False  # a stored call answered it, and no mock
     reused: bool = False  # made by the earlier run that this one starts from
     status: int | None = None  # of the answer to an HTTP request
     headers: Mapping[str, str] = field(default_factory=dict)  # of that answer
@@ -175,6 +183,7 @@ class FileChange(NamedTuple):
     kind: Literal["added", "changed", "deleted"]
     diff: str  # empty unless the file is small text or a database
     text: str | None  # to compare: its small text, a database's changed rows, or else a digest
+    details: Mapping[str, str] = {}  # an unusual `mode`, a `link`'s target or an archive's `holds`
 
 
 class CallLog:
@@ -189,6 +198,9 @@ class CallLog:
         # The files that each step changed, and those of the run as a whole.
         self.step_files: dict[StepPath, dict[str, FileChange]] = {}
         self.files: dict[str, FileChange] = {}
+        # For each top step: how the files and folders that it changed then differed from the start.
+        # A folder's name ends in a slash, and None says that it is as it was again.
+        self.left_by_step: dict[str, dict[str, FileChange | None]] = {}
         # Each warning, with the rule by which it can be waived and the step that it is about.
         self.warnings: dict[str, tuple[str, StepPath]] = {}
         # Guesses at why a step went as it did. Unlike a warning, a hint fails no test.
@@ -207,8 +219,11 @@ class CallLog:
         self, path: StepPath, found: dict[str, FileChange], overall: dict[str, FileChange]
     ) -> None:
         """A step may run many commands, as in a loop. The steps that hold it share its changes."""
-        self.files = overall
-        for depth in range(1, len(path) + 1):
+        left = self.left_by_step.setdefault(path[0], {})
+        left |= {name: overall.get(name) for name in found}
+        self.files = {name: change for name, change in overall.items() if name[-1] != "/"}
+        found = {name: change for name, change in found.items() if name[-1] != "/"}
+        for depth in range(1, len(path) + 1) if found else ():
             known = self.step_files.setdefault(path[:depth], {})
             for name, change in found.items():
                 _add_change(known, name, change)

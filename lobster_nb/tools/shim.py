@@ -82,6 +82,18 @@ class ShimRequest(NamedTuple):
     pid: str
 
 
+class InputText(str):
+    """A shim's input as text. `data` has the bytes, which may not have been text."""
+
+    data = b""
+
+    @classmethod
+    def of(cls, data: bytes) -> InputText:
+        text = cls(data.decode(errors="replace"))
+        text.data = data
+        return text
+
+
 class Launch(NamedTuple):
     """Let the shim become this program."""
 
@@ -259,7 +271,7 @@ class ShimServer:
         elif serve.step_input and (input_kind == "step" or box.with_suffix(".step").exists()):
             stdin = serve.step_input.unread()
         else:
-            stdin = box.with_suffix(".in").read_bytes().decode(errors="replace")
+            stdin = InputText.of(box.with_suffix(".in").read_bytes())
         reply = serve.answer(stdin, _read_variables(box.with_suffix(".env")))
         orders = []
         # Stderr comes first, since a reader that has left would end the shim at its stdout.
@@ -295,7 +307,7 @@ def _orders_to_read(serve: Serve, input_kind: str) -> str:
         return f'{read}; exec 8>/dev/fd/0; {utility("cat")} "$lnb_box.in" >&8 2>&- 9>&- & exec 8>&-'
     if input_kind == "shared-file" and serve.puts_input_back:
         # Opened again, the file has a position of its own.
-        position = "read -r _ position </proc/$$/fdinfo/0"
+        position = "exec 7<&0; read -r _ position </proc/$$/fdinfo/7"
         return f'{position}; {utility("tail")} -c +$((position + 1)) /dev/fd/0 >"$lnb_box.in"'
     return read
 

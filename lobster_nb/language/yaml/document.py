@@ -275,6 +275,12 @@ def resolve_plain(text: str) -> js.Value:
     return js.to_number(text) if _NUMBER.fullmatch(text) else text
 
 
+CONFLICT = (
+    "It has the conflict markers of a git merge. Keep the lines that you want, and delete those "
+    "that start with `<<<<<<<`, `=======` and `>>>>>>>`."
+)
+
+
 def read_document(
     text: str,
     *,
@@ -288,6 +294,8 @@ def read_document(
     each scalar. A mask is one character for one, so the parser's offsets hold for the real text.
     JSON is checked strictly first, and then read as YAML for its positions.
     """
+    if conflict := "<<<<<<<" in text and re.search(r"(?ms)^<{7}( [^\n]*)?$.*?^>{7}", text):
+        raise SourceError(CONFLICT, conflict.start())
     if is_json:
         _check_json(text)
     elif "\r" in text:

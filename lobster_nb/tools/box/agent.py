@@ -64,6 +64,7 @@ class _Agent:
 
     def serve(self, control: _socket.socket) -> None:
         os.set_inheritable(control.fileno(), False)
+        os.umask(0o022)  # so that a new file has the same mode for every user
         ended, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)

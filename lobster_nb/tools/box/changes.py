@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -12,8 +13,9 @@ import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from lobster_nb.tools.calls import FileChange
 
@@ -26,6 +28,7 @@ IGNORED_NAMES = frozenset(
 )
 MAX_TEXT_BYTES = 20_000
 _MAX_SUMMARISED_BYTES = 64 * 2**20
+_MOST_MEMBERS = 1000
 # Zip, gzip, PDF, tar and git's packs, which two quick runs may write alike and a later one will not.
 _HOLDS_ITS_TIME = re.compile(rb"(?s)PK\x03\x04|\x1f\x8b|%PDF|.{257}ustar|PACK|BZh|\xfd7zXZ")
 _MOMENT_OR_PATH = re.compile(
@@ -54,6 +57,11 @@ class _Content(NamedTuple):
     text: str | None  # if it is small text
     summary: str | None = None  # of any other file, if that will be the same tomorrow
     rows: tuple[str, ...] | None = None  # of a SQLite database
+    mode: int = 0
+    details: Mapping[str, str] = {}
+
+
+_NOTHING = _Content("", "", rows=())
 
 
 class Changes:
@@ -68,6 +76,7 @@ class Changes:
         self._first: dict[str, _Content | None] = {}  # as the run found it
         self._latest: dict[str, _Content | None] = {}
         self._since_first: dict[str, FileChange] = {}
+        self._folders: set[str] = set()
 
     def start_from(self, touched: Touched) -> None:
         """Take the files as they are now for the start, so that the set-up counts as no change."""
@@ -85,12 +94,16 @@ class Changes:
             if path in self._stamps and self._stamps[path] == stamp:
                 continue
             if path not in self._latest:
-                self._first[path] = self._latest[path] = _content(original)
+                self._first[path] = self._latest[path] = _content(original, is_original=True)
             before, after = self._latest[path], _content(place)
             self._stamps[path], self._latest[path] = stamp, after
             if before == after:
                 continue
             found[path] = _change(before, after)
+            if stat.S_ISDIR((after or before or _NOTHING).mode):
+                self._folders.add(path)
+            else:
+                self._folders.discard(path)
             if after == self._first[path]:
                 del self._since_first[path]
             elif before == self._first[path]:
@@ -104,9 +117,16 @@ class Changes:
         return self._by_name(self._since_first)
 
     def _by_name(self, changes: dict[str, FileChange]) -> dict[str, FileChange]:
-        """Sorted folder by folder. A file inside the working folder gets its relative name."""
+        """Sorted folder by folder. A file inside the working folder gets its relative name.
+
+        A folder's name ends in a slash.
+        """
         paths = sorted(changes, key=lambda path: path.split(os.sep))
-        return {path.removeprefix(self._root_prefix): changes[path] for path in paths}
+        names = (f"{path}/" if path in self._folders else path for path in paths)
+        return {
+            name.removeprefix(self._root_prefix): changes[path]
+            for name, path in zip(names, paths, strict=True)
+        }
 
 
 def stamp_of(place: str | None) -> object:
@@ -117,28 +137,75 @@ def stamp_of(place: str | None) -> object:
     return details.st_ino, details.st_size, details.st_mtime_ns, details.st_ctime_ns
 
 
-def _content(place: str | None) -> _Content | None:
-    """None for what is no file or link."""
+def _content(place: str | None, *, is_original: bool = False) -> _Content | None:
+    """None for what is no file, folder or link."""
     if place is None or not os.path.lexists(place):
         return None
     try:
-        details = os.lstat(place)
-        if stat.S_ISLNK(details.st_mode):
-            return _Content(f"link to {os.readlink(place)}", None)
-        if not stat.S_ISREG(details.st_mode):
+        mode = os.lstat(place).st_mode
+        if stat.S_ISLNK(mode):
+            target = os.readlink(place)
+            return _Content(f"link to {target}", None, details={"link": target})
+        mode = as_cloned(mode) if is_original else mode
+        if stat.S_ISDIR(mode):
+            return _Content("folder", None, mode=mode)
+        if not stat.S_ISREG(mode):
             return None
         with open(place, "rb") as file:
-            digest = f"{details.st_mode:o} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
             file.seek(0)
             data = file.read(_MAX_SUMMARISED_BYTES + 1)
         if (text := _text(data)) is not None or len(data) > _MAX_SUMMARISED_BYTES:
-            return _Content(digest, text)
+            return _Content(digest, text, mode=mode)
         if data.startswith(b"SQLite format 3\0"):
-            return _Content(digest, None, rows=_rows_of(place, data))
-        varies = _HOLDS_ITS_TIME.match(data) or place.endswith(("-wal", "-shm", "-journal"))
-        return _Content(digest, None, None if varies else _summary(data))
+            return _Content(digest, None, rows=_rows_of(place, data), mode=mode)
+        if _HOLDS_ITS_TIME.match(data) or place.endswith(("-wal", "-shm", "-journal")):
+            holds = _members_of(data)
+            return _Content(digest, None, mode=mode, details={"holds": holds} if holds else {})
+        return _Content(digest, None, _summary(data), mode=mode)
     except OSError:
         return _Content("unreadable", None)
+
+
+def as_cloned(mode: int) -> int:
+    """Whether others may write a file depends on the umask of whoever cloned it."""
+    return mode & ~0o022
+
+
+def summary_of(data: bytes) -> str:
+    """A few lines that tell these bytes from others, and that will be the same tomorrow."""
+    if _HOLDS_ITS_TIME.match(data):
+        return _members_of(data) or "(data that holds its own time)\n"
+    return _summary(data)
+
+
+def _members_of(data: bytes) -> str:
+    """A line for each file in an archive, or for what was compressed. Empty if it is neither."""
+    import bz2
+    import gzip
+    import lzma
+    import tarfile
+    import zipfile
+
+    def line(name: str, file: IO[bytes] | None) -> str:
+        content = file.read(_MAX_SUMMARISED_BYTES) if file else None
+        is_plain = content is not None and not _HOLDS_ITS_TIME.match(content)
+        return f"{name} {_summary(content or b'')}".lstrip() if is_plain else f"{name}\n"
+
+    with suppress(Exception):  # each reader has errors of its own for a damaged file
+        if data.startswith(b"PK"):
+            with zipfile.ZipFile(io.BytesIO(data)) as zipped:
+                names = sorted(zipped.namelist())[:_MOST_MEMBERS]
+                return "".join(line(name, zipped.open(name)) for name in names)
+        with suppress(tarfile.TarError), tarfile.open(fileobj=io.BytesIO(data)) as tar:
+            members = islice(tar, _MOST_MEMBERS)
+            lines = [line(m.name, tar.extractfile(m) if m.isfile() else None) for m in members]
+            if lines:
+                return "".join(sorted(lines))
+        opener = {0x1F: gzip.open, ord("B"): bz2.open, 0xFD: lzma.open}[data[0]]
+        with opener(io.BytesIO(data)) as unpacked:  # type: ignore[operator]
+            return line("", unpacked)
+    return ""
 
 
 def _text(data: bytes) -> str | None:
@@ -187,8 +254,7 @@ def _changed_rows(before: Sequence[str], after: Sequence[str]) -> str:
 
 
 def _change(before: _Content | None, after: _Content | None) -> FileChange:
-    nothing = _Content("", "", rows=())
-    old, new = before or nothing, after or nothing
+    old, new = before or _NOTHING, after or _NOTHING
     diff, text = "", new.text if new.text is not None else new.summary
     if new.rows is not None and (old.rows is not None or old.text == "") and (old.rows or new.rows):
         diff = _changed_rows(old.rows or (), new.rows)
@@ -199,4 +265,6 @@ def _change(before: _Content | None, after: _Content | None) -> FileChange:
         diff = "\n".join(list(lines)[2:])  # without the two lines that name the file
     if after is None:
         return FileChange("deleted", diff, None)
-    return FileChange("changed" if before else "added", diff, text)
+    usual = old.mode or (stat.S_IFDIR | 0o755 if stat.S_ISDIR(new.mode) else stat.S_IFREG | 0o644)
+    mode = {"mode": f"{stat.S_IMODE(new.mode):03o}"} if new.mode not in (0, usual) else {}
+    return FileChange("changed" if before else "added", diff, text, {**mode, **new.details})

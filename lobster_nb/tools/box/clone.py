@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from lobster_nb import files
 from lobster_nb.errors import BoxError
-from lobster_nb.tools.box.changes import IGNORED_NAMES
+from lobster_nb.tools.box.changes import IGNORED_NAMES, as_cloned
 from lobster_nb.tools.box.login import login_path, system_program
 from lobster_nb.tools.machine import real_home
 from lobster_nb.tools.real.processes import PREFIX
@@ -65,10 +65,15 @@ def entry_of(path: str) -> Entry | None:
     except OSError:
         return None
     if stat.S_ISDIR(details.st_mode):
-        return Entry(details.st_mode, path, modified_ns=details.st_mtime_ns)
+        return Entry(as_cloned(details.st_mode), path, modified_ns=details.st_mtime_ns)
     if stat.S_ISREG(details.st_mode):
         return Entry(
-            details.st_mode, path, None, details.st_size, details.st_mtime_ns, details.st_ctime_ns
+            as_cloned(details.st_mode),
+            path,
+            None,
+            details.st_size,
+            details.st_mtime_ns,
+            details.st_ctime_ns,
         )
     return None
 

@@ -44,19 +44,19 @@ def login_path(env: Mapping[str, str], processes: Processes | None = None) -> st
 
 def profile_variables(env: Mapping[str, str], processes: Processes | None = None) -> dict[str, str]:
     """What the login shell sets or changes. It is asked again only after a profile has changed."""
-    asked = {**os.environ, "PATH": env.get("PATH", os.defpath)}
-    if env.get("LOBSTER_SHELL") != asked.get("LOBSTER_SHELL"):
+    asked = {"PATH": env.get("PATH", os.defpath)}
+    if env.get("LOBSTER_SHELL") != os.environ.get("LOBSTER_SHELL"):
         asked["LOBSTER_SHELL"] = plain_shell(env)
-    home = asked.get("HOME", "")
+    home = os.environ.get("HOME", "")
     edited = [_time_of(os.path.join(home, name)) for name in PROFILES]
-    key = asked.get("LOBSTER_SHELL"), asked["PATH"], home, *edited
+    key = env.get("LOBSTER_SHELL"), asked["PATH"], home, *edited
     if key not in _ANSWERS:
         if processes is None:
             shared = shared_walls()
             if shared is None:
                 return {}  # a profile may start anything
             processes = Processes(shared.walls.start)
-        _ANSWERS[key] = _ask(asked, processes)
+        _ANSWERS[key] = _ask({**os.environ, **asked}, processes)
     return _ANSWERS[key]
 
 

@@ -12,7 +12,7 @@ from lobster_nb.tools.box.clone import Clone
 from lobster_nb.tools.box.levels import can_layer
 from lobster_nb.tools.box.view import FreshView, Layer, Shape, is_small
 
-_MOST_IDLE = 3
+_MOST_IDLE = min(os.cpu_count() or 1, 8) + 2
 _IDLE: list[FreshView] = []  # the latest last
 _LATEST: list[tuple[Shape, Clone]] = []  # what the last run asked for
 _LOCK = threading.RLock()  # a dropped run may give its view back while this is held

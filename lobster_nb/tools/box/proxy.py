@@ -22,10 +22,11 @@ import h11
 from lobster_nb.engine.ports import Caller, Cancel
 from lobster_nb.errors import FatalError, UnmockedError
 from lobster_nb.tools import replies
+from lobster_nb.tools.box.changes import summary_of
 from lobster_nb.tools.box.steps import RunningStep, RunningSteps
 from lobster_nb.tools.box.view import FreshView
 from lobster_nb.tools.box.walls import LOOPBACK, Walls
-from lobster_nb.tools.calls import Call, Exchange, Headers, describe
+from lobster_nb.tools.calls import Call, Exchange, Headers, describe, is_binary
 from lobster_nb.tools.real.processes import make_scratch, remove_scratch
 from lobster_nb.tools.replies import tidy_url
 
@@ -312,10 +313,11 @@ def _call_of(step: RunningStep, request: h11.Request, url: str, body: bytes) -> 
             continue
         name, value = raw_name.decode(), raw_value.decode(errors="replace")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    text = body.decode(errors="replace")
+    text, parts = body.decode(errors="replace"), [body]
     # A client draws the boundary of a form at random, so no replay would match it.
     if form := _BOUNDARY.match(headers.get("content-type", "")):
         text = text.replace(f"--{form[1]}", f"--{_FIXED_BOUNDARY}")
+        parts = body.split(f"--{form[1]}".encode())
         content_type = form.string
         headers["content-type"] = (
             content_type[: form.start(1)] + _FIXED_BOUNDARY + content_type[form.end(1) :]
@@ -330,7 +332,14 @@ def _call_of(step: RunningStep, request: h11.Request, url: str, body: bytes) -> 
         method=request.method.decode(),
         url=url,
         headers=Headers(headers),
+        _summary="".join(map(_summary_of_part, parts)) if is_binary(text) else "",
     )
+
+
+def _summary_of_part(part: bytes) -> str:
+    """The headers of a form's part stay readable."""
+    head, _, content = part.partition(b"\r\n\r\n") if part.startswith(b"\r\n") else (b"", b"", part)
+    return f"{head.decode(errors='replace').strip()} {summary_of(content)}".lstrip()
 
 
 # The certificates with which a sandbox's proxy speaks HTTPS, and making programs trust them.

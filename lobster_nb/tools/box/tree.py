@@ -79,7 +79,8 @@ class Tree:
                     seen.add(place)
                     if found.is_dir(follow_symlinks=False):
                         waiting.append(place)
-                        if place not in self.entries or not stat.S_ISDIR(self.entries[place].mode):
+                        entry = self.entries.get(place)
+                        if entry is None or entry.mode != found.stat(follow_symlinks=False).st_mode:
                             yield place, True
                     elif place not in self.entries or not self._is_as_made(place):
                         yield place, True

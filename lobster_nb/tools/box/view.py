@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from lobster_nb.engine.ports import Caller
 from lobster_nb.errors import BoxError
-from lobster_nb.tools.box.changes import IGNORED_NAMES, Touch, Touched
+from lobster_nb.tools.box.changes import IGNORED_NAMES, Touch, Touched, as_cloned
 from lobster_nb.tools.box.clone import (
     FOLDER,
     Clone,
@@ -463,7 +463,12 @@ class Layer(FreshView):
     def touched(self) -> Touched:
         found = self._touched_in_copies([each for each in self._pairs if each[1] != self.top])
         for real, place in self._touched(str(self.shape.top), str(self._upper), is_hidden=False):
-            found[real] = Touch(real if self._had(real) else None, place)
+            had = real if self._had(real) else None
+            # A folder is in the upper layer as soon as anything inside it is.
+            if not (had and place and os.path.isdir(place) and _same_mode(had, place)):
+                found[real] = Touch(had, place)
+            else:
+                found.pop(real, None)
         return found
 
     def _touched(self, real: str, upper: str, is_hidden: bool) -> Iterator[tuple[str, str | None]]:
@@ -491,3 +496,7 @@ def _is_opaque(upper: str) -> bool:
         return os.getxattr(upper, "user.overlay.opaque") == b"y"
     except OSError:
         return False
+
+
+def _same_mode(one: str, other: str) -> bool:
+    return as_cloned(os.lstat(one).st_mode) == as_cloned(os.lstat(other).st_mode)

@@ -254,6 +254,10 @@ class MockResponder:
                     return key, table[key]
         return None
 
+    def has_function_for(self, call: Call) -> bool:
+        found = self._find(call)
+        return bool(found and found[1].function)
+
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
         """The reply of the best mock. A function gets a thread, so a timeout can end the wait."""
         call, found = exchange.call, self._find(exchange.call)

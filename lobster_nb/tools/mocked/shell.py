@@ -28,12 +28,14 @@ from lobster_nb.language.shell import programs
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.tools.box import peek
 from lobster_nb.tools.box.box import Box, PlacedStep
+from lobster_nb.tools.box.changes import summary_of
 from lobster_nb.tools.box.login import login_path, plain_shell, system_program
 from lobster_nb.tools.box.masks import BY_MASK, Mask
 from lobster_nb.tools.box.surroundings import NAMING_PROGRAMS, name_printed_by
 from lobster_nb.tools.box.walls import PYTHON
 from lobster_nb.tools.box.watcher import AS_IT_IS
-from lobster_nb.tools.calls import Call, step_call
+from lobster_nb.tools.calls import Call, is_binary, step_call
+from lobster_nb.tools.machine import FINDS_PROGRAMS
 from lobster_nb.tools.mocked.mock_responder import is_local
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.rewrite import (
@@ -54,6 +56,7 @@ from lobster_nb.tools.shim import (
     ON_PATH,
     OWN_PROGRAMS,
     Decision,
+    InputText,
     Launch,
     Say,
     Serve,
@@ -68,6 +71,7 @@ _NOT_FOUND = re.compile(
     r"|^(?:\S*/)?(?:env|xargs): .?([\w.+-]+?)['’]?: No such file or directory$",
     re.MULTILINE,
 )
+_SET_ON_THE_WAY = re.compile(rf"(OLD)?PWD|_|SHLVL|NODE_OPTIONS|lnb_\w+|{FINDS_PROGRAMS.pattern}")
 _ASKS_IF_INSTALLED = re.compile(r"\b(?:command +-[vV]|which|type|hash)\b")
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -293,8 +297,13 @@ class Shell:
         def answer(stdin: str, env: dict[str, str]) -> Reply:
             server = step.tools.find_server(call)
             assert server
-            asking = caller._replace(env=env, declared=step.caller.declared)
-            return server(replace(call, stdin=stdin, env=env), asking)
+            asking = caller._replace(
+                env=env, declared={**step.caller.declared, **self._exported(env)}
+            )
+            summary = (
+                summary_of(stdin.data) if isinstance(stdin, InputText) and is_binary(stdin) else ""
+            )
+            return server(replace(call, stdin=str(stdin), env=env, _summary=summary), asking)
 
         # A loop's input must stay for its next round. Only Linux lets a mock see it all the same.
         is_from_the_text = way not in (ON_PATH, BY_MASK)
@@ -302,6 +311,15 @@ class Shell:
         reads = puts_back or way != KEEP_STDIN
         peek_argv = _PEEK if puts_back else ()
         return Serve(answer, reads, self._stdin, puts_back, peek_argv, is_from_the_text)
+
+    def _exported(self, env: dict[str, str]) -> dict[str, str]:
+        """What the step's own code has set for a call. Shells and launchers set more by themselves."""
+        changed = {
+            name: value for name, value in env.items() if self._caller.env.get(name) != value
+        }
+        names = [name for name in sorted(changed) if not _SET_ON_THE_WAY.fullmatch(name)]
+        code = "\n".join([self._command.text, *self._box.code()[1:]]) if names else ""
+        return {name: changed[name] for name in names if re.search(rf"\b{re.escape(name)}\b", code)}
 
     def _with_inner_command_diverted(self, argv: list[str], way: str) -> list[str] | None:
         """For a wrapper such as `xargs`, or `sh -c`: its words, with the shim before what it starts."""

@@ -7,6 +7,7 @@ import re
 import weakref
 from collections.abc import Collection, MutableMapping
 from contextlib import suppress
+from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -97,6 +98,12 @@ class MockedTools:
 
     def close(self) -> None:
         self._close()
+
+    def unlogged(self) -> MockedTools:
+        """The same box, for commands that the run's log must not show."""
+        aside = copy(self)
+        aside.log = CallLog()
+        return aside
 
     def end_processes(self) -> None:
         self.box.end_processes()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Headers, script_argv, script_of
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
-from lobster_nb.tools.recorded.wildcards import fits
+from lobster_nb.tools.recorded.wildcards import fits, tidy_json
 from lobster_nb.tools.secrets import Redactor
 
 # Longer output is stored as text, even if it is JSON.
@@ -106,11 +107,22 @@ class StoredCall(Stored):
     def request(self) -> str:
         return self.request_of(self.call)
 
+    @cached_property
+    def heading(self) -> str:
+        return heading(self.call)
+
     @property
+    def is_whole_step(self) -> bool:
+        return not (self.command or self.shell or self.tool or self.http)
+
+    @cached_property
     def reply(self) -> Reply:
+        return self._reply_for(self.action)
+
+    def _reply_for(self, action: str | None) -> Reply:
         value = self.value
         if self.answer is not js.UNDEFINED:
-            value = replies.llm_result(self.answer, self.action)
+            value = replies.llm_result(self.answer, action)
         stdout = replies.json_text(value) if value is not js.UNDEFINED else self.stdout
         return Reply(stdout, self.stderr, self.exit_code)
 
@@ -122,10 +134,10 @@ class StoredCall(Stored):
         if self.failure:
             exchange.failure = self.failure
             raise LobsterError(self.failure)
-        if not self.http:
-            return replies.checked(
-                exchange.call, self.reply
-            )  # a model's answer may have been edited
+        if not self.http:  # a model's answer may have been edited
+            is_for_any = self.answer is not js.UNDEFINED and self.action is None
+            reply = self._reply_for(exchange.call.action) if is_for_any else self.reply
+            return replies.checked(exchange.call, reply)
         is_json = self.value is not js.UNDEFINED
         headers = replies.with_content_type(self.headers, is_json=is_json)
         body = js.well_formed(self.reply.stdout)
@@ -133,11 +145,7 @@ class StoredCall(Stored):
 
     def request_of(self, call: Call) -> str:
         """All that a tool is given, as text to compare. Of variables and headers, the stored ones."""
-        lines = [heading(call)]
-        if call.tool:
-            lines.append(f"args: {js.stringify_sorted(call.args)}")
-        elif call.stdin:
-            lines.append(f"stdin: {call.stdin}")
+        lines = [request_text(call)]
         lines += [f"env: {name}={call.env.get(name, '')}" for name in self.env]
         lines += [
             f"header: {name}: {call.headers[name]}" for name in self.sends if call.headers.get(name)
@@ -146,7 +154,28 @@ class StoredCall(Stored):
 
     def matches(self, call: Call) -> bool:
         """Whether this is the same call, with the same input and the same stored variables."""
-        return fits(self.request, self.request_of(call))
+        if fits(self.request, self.request_of(call)):
+            return True
+        tidied = with_tidy_json(call)
+        return (tidied != call or self._tidied != self.call) and fits(
+            self.request_of(self._tidied), self.request_of(tidied)
+        )
+
+    @cached_property
+    def _tidied(self) -> Call:
+        return with_tidy_json(self.call)
+
+
+def with_tidy_json(call: Call) -> Call:
+    """The spacing of JSON and the order of its keys mean nothing to the tool that reads it."""
+    return replace(call, argv=list(map(tidy_json, call.argv)), stdin=tidy_json(call.stdin))
+
+
+def request_text(call: Call) -> str:
+    """What is called, and its input."""
+    if call.tool:
+        return f"{heading(call)}\nargs: {js.stringify_sorted(call.args)}"
+    return f"{heading(call)}\nstdin: {call.stdin}" if call.stdin else heading(call)
 
 
 def heading(call: Call) -> str:

@@ -6,8 +6,10 @@ a shell. A wildcard stays inside one word, so it can never hide an added option 
 
 from __future__ import annotations
 
+import json
 import os
 import re
+from contextlib import suppress
 from functools import lru_cache
 
 from lobster_nb.language import js
@@ -21,7 +23,13 @@ UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 _WORD = re.compile(f"({IN_WORD}+)")
 # The parts of a word that change as a whole. Two values may share characters by chance.
-_PART = re.compile(rf"{ANY}|{UUID}|\d+(?:[.:]\d+)+(?![^\W_])|[^\W_]+|.")
+# A day is a part of its own, so that it stays exact beside a time that does not.
+_PART = re.compile(
+    rf"{ANY}|{UUID}|20\d\d-?[01]\d-?[0-3]\d(?:T|(?=\d{{4}}))|\d+(?::\d+)+(?:\.\d+)?"
+    r"|\d+(?:\.\d+)+(?![^\W_])|[^\W_]+|."
+)
+_EPOCH = re.compile(r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?")  # seconds since 1970, or finer
+_EPOCH_DIGITS_KEPT = 6  # which tell the moment to within three hours
 _NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")
 _OPTION = rf"(?:-[A-Za-z]{{1,4}}|--[a-z][a-z-]*)(?!{IN_WORD})"
 # A wildcard that begins a word may be a whole path, but no option. Further in, it may be an
@@ -64,9 +72,24 @@ def fits(stored: str, actual: str) -> bool:
     if ANY not in stored:
         return False
     # The name of a folder may have spaces, and is one word all the same.
-    for folder in (os.getcwd(), os.path.expanduser("~")):
+    here = os.getcwd()
+    for folder in (here, os.path.expanduser("~"), f"/{os.path.basename(here)}"):
         actual = actual.replace(folder, re.sub(f"[{_ENDS_WORD}]", "_", folder))
     return _lines_fit(stored, actual)
+
+
+def tidy_json(text: str) -> str:
+    """JSON, or lines of JSON, with sorted keys and no spaces. Any other text stays as it is."""
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    for pieces in ([text], text.splitlines()):
+        with suppress(ValueError, RecursionError):
+            values = [json.loads(piece) for piece in pieces]
+            return "\n".join(
+                json.dumps(each, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+                for each in values
+            )
+    return text
 
 
 def _fits_weak_secrets(stored: str, actual: str) -> bool:
@@ -109,7 +132,10 @@ def _line_fits(stored: str, actual: str) -> bool:
 def _pattern_of(line: str) -> re.Pattern[str]:
     """Each word is an atomic group, so a mismatch late in a long line is found at once."""
     pattern = ""
-    for piece in re.split(f'("{ANY}"|{IN_WORD}+)', line):
+    for piece in re.split(rf'("\d*{ANY}"|{IN_WORD}+)', line):
+        if epoch := re.fullmatch(rf'"(\d+){ANY}"', piece):
+            pattern += rf'(?>"?{epoch[1]}[\d.]+"?)'
+            continue
         if piece == f'"{ANY}"':  # a whole JSON value, which may also be a number
             pattern += f'(?>"{IN_WORD}+"|{IN_WORD}+)'
             continue
@@ -145,6 +171,15 @@ def widened(stored: js.Value, actual: js.Value) -> js.Value:
         return {key: widened(item, actual.get(key, item)) for key, item in stored.items()}
     if isinstance(stored, list | dict) or isinstance(actual, list | dict):
         return stored
+    return _widened_number(js.to_text(stored), js.to_text(actual))
+
+
+def _widened_number(number: str, other: str) -> str:
+    """A moment keeps its first digits, so that 3 days ago is not taken for 30."""
+    if _EPOCH.fullmatch(other) and re.fullmatch(rf"{_EPOCH.pattern}|\d{{4,}}{ANY}", number):
+        kept = min(shared_length(number, other), _EPOCH_DIGITS_KEPT)
+        if kept >= _EPOCH_DIGITS_KEPT - 2:
+            return number[:kept] + ANY
     return ANY
 
 
@@ -163,7 +198,9 @@ def _widened_word(word: str, other: str) -> str:
     if fits(word, other) or re.match(_OPTION, word):
         return word
     names, others = word.split("/"), other.split("/")
-    if len(names) != len(others) or _NUMBER.fullmatch(word):
+    if _NUMBER.fullmatch(word) and not re.fullmatch(r"20\d\d[01]\d[0-3]\d\d{4,6}", word):
+        return _widened_number(word, other)
+    if len(names) != len(others):
         return ANY
     names = list(map(_widened_name, names, others))
     if set(names) == {ANY}:  # the slashes may be random too, as in base64
@@ -180,4 +217,7 @@ def _widened_name(name: str, other: str) -> str:
     end = shared_length(parts[::-1], others[::-1])
     if start + end >= min(len(parts), len(others)):
         return ANY
+    if start + end + 1 == len(parts) == len(others):
+        changed = _widened_number(parts[start], others[start])
+        return "".join([*parts[:start], changed, *parts[start + 1 :]])
     return "".join([*parts[:start], ANY, *parts[len(parts) - end :]])

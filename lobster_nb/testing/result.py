@@ -1,0 +1,116 @@
+"""What a check has found. The magic, the export, the command and pytest only present it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from lobster_nb import files
+from lobster_nb.checks.finding import Finding, finding_at, texts_of
+from lobster_nb.explorer.report import Report
+from lobster_nb.phrases import counted
+from lobster_nb.scenarios.format import Scenario
+from lobster_nb.scenarios.replay import Verdict
+from lobster_nb.testing.options import CheckOptions
+
+
+class Outcome(NamedTuple):
+    """How one stored path, or one scenario, went."""
+
+    file: Path  # the scenario file
+    name: str
+    case: str  # "" for the default one
+    verdict: Verdict
+    scenario: Scenario | None = None  # if it is no path
+
+
+class CaseCoverage(NamedTuple):
+    """How the steps that a workflow's cases reach add up."""
+
+    steps: int
+    reached_by_case: dict[str, int]
+    unreached: list[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What is known of one workflow. `ok` is the verdict."""
+
+    path: Path
+    options: CheckOptions
+    findings: Sequence[Finding] = ()
+    outcomes: Sequence[Outcome] = ()
+    report: Report | None = None  # of the run's own paths, or else of the first case's
+    is_explored: bool = False  # from a run, or for an update
+    unreached: Sequence[str] = ()  # by any case
+    coverage: CaseCoverage | None = None  # if there are several cases
+    sub_workflows: frozenset[Path] = frozenset()
+    notes: Sequence[str] = ()
+    verification: str = ""  # this depends on the machine
+    is_partly_verified: bool = False
+    untested: str = ""  # why no test stands for this text
+    parent: Path | None = None  # set if it is tested only as that file's sub-workflow
+
+    # For an update.
+    case: str = ""  # the one that the run's data went to, unless that is the default one
+    replaced: str = ""  # what to say first, if a case's data gives way to the run's
+    changes: Sequence[str] = ()  # these depend on the snapshot before
+    variables: Sequence[str] = ()  # those that its scripts read
+    paths_by_case: Mapping[str, int] = field(default_factory=dict)
+    rewrites: Mapping[Path, files.Rewrite] = field(default_factory=dict)  # for `safe_write`
+
+    @property
+    def label(self) -> str:
+        return files.shown(self.path)
+
+    @property
+    def problems(self) -> list[str]:
+        return texts_of(self.findings, "error")
+
+    @property
+    def warnings(self) -> list[str]:
+        return texts_of(self.findings, "warning")
+
+    @property
+    def waived(self) -> int:
+        return sum(each.is_waived for each in self.findings)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What to tell whoever writes the files, since they do not see the report."""
+        remarks = [f"No path reached: {', '.join(self.unreached)}."] if self.unreached else []
+        remarks += [f"Warning: {text}" for text in self.warnings]
+        if self.waived:
+            remarks.append(f"{counted(self.waived, 'finding')} waived.")
+        return [*remarks, *self.notes]
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [each for each in self.outcomes if each.verdict.result == "failed"]
+
+    @property
+    def ok(self) -> bool:
+        return not (self.problems or self.failures or self.strict_problems)
+
+    @property
+    def strict_problems(self) -> list[str]:
+        """What fails only because the check is strict."""
+        if not self.options.strict:
+            return []
+        reasons = []
+        if self.untested or any(each.verdict.result == "not verified" for each in self.outcomes):
+            reasons.append("`--strict` fails if anything is untested or not verified.")
+        if self.warnings:
+            reasons.append(f"`--strict` allows no warning. {self.warnings[0]}")
+        if self.unreached:
+            reasons.append(f"`--strict` needs every step reached: {', '.join(self.unreached)}.")
+        if self.is_partly_verified and self.options.lobster:
+            reasons.append(f"`--strict` needs every scenario verified. {self.verification}")
+        return reasons
+
+
+def problem(message: str) -> Finding:
+    """One that is no rule's, and so cannot be waived. It must hold no secret."""
+    return finding_at(None, message, rule="check", severity="error")
