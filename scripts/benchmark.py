@@ -88,10 +88,39 @@ def updating():
         plain = process("lobster-nb", "run", *words)
 
         def update(words=words):
-            Path("big.scenarios.yaml").unlink(missing_ok=True)
-            process("lobster-nb", "test", *words, "--update")()
+            _first_update(Path(), words, with_lobster=False)
 
         compare(f"test --update, {name}", update, partial(seconds, plain), 5, rounds=3)
+
+
+def _first_update(folder, words, *, with_lobster):
+    for stored in folder.glob("*.s*.yaml"):
+        stored.unlink()
+    places = os.environ["PATH"].split(os.pathsep)
+    kept = [each for each in places if with_lobster or not Path(each, "lobster").exists()]
+    with patch.dict(os.environ, PATH=os.pathsep.join(kept)):
+        process("lobster-nb", "test", *words, "--update")()
+
+
+def many_files():
+    small, sandboxed = Path("small"), Path("sandboxed")
+    for folder, count, text in ((small, 10, work.GATED), (sandboxed, 8, work.GATED_SCRIPTS)):
+        folder.mkdir()
+        for number in range(count):
+            (folder / f"{number}.lobster").write_text(text)
+    Path("small.py").write_text("from lobster_nb import mock\nmock.command('refunds', json=[1])\n")
+    update = partial(_first_update, small, [small, "--mocks", "small.py"])
+    compare(
+        "10 updates, on Lobster or not",
+        partial(update, with_lobster=True),
+        lambda: seconds(partial(update, with_lobster=False)),
+        4,
+        rounds=3,
+    )
+    Path("sandboxed.py").write_text(Path("small.py").read_text() + "mock.sandbox()\n")
+    _first_update(sandboxed, [sandboxed, "--mocks", "sandboxed.py"], with_lobster=False)
+    taken = median(seconds(process("lobster-nb", "test", sandboxed)) for _ in range(3))
+    print(f"test, 8 sandboxed workflows: {taken:.2f} s")
 
 
 def _with(option):
@@ -138,6 +167,7 @@ if __name__ == "__main__":
         for part in (
             beside_a_plain_run,
             updating,
+            many_files,
             growth,
             authoring,
             kernel,

@@ -19,6 +19,13 @@ SCRIPT = "tool list 2>/dev/null | head -n1 && tool count"
 CALLING = "mkdir -p out && tool list > out/a && wc -c < out/a"
 _LIST = "steps:\n  - {id: list, run: list}\n"
 # Workflows with their mocks.
+GATED = """steps:
+  - {id: list, run: refunds list --json}
+  - {id: review, approval: 'Pay?', stdin: $list.json}
+  - {id: pay, run: refunds pay, stdin: $list.json, when: $review.approved}
+  - {id: tell, run: refunds tell, when: $review.approved}
+"""
+GATED_SCRIPTS = GATED.replace("refunds list --json", "refunds list --json | tee due.json")
 TESTED = {
     "3,000 items": (
         _LIST + "  - id: each\n    for_each: $list.json\n"

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import yaml
-from lobster_nb.scenarios.hand_written import ScenarioText
 from support import PRUNE
 
 from lobster_nb import Call, LobsterError, Mocks, resume
@@ -26,7 +25,10 @@ from lobster_nb.openclaw.config import read_config, why_refused_over_http
 from lobster_nb.runs.needed_mocks import skeleton_of, uses_in
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.pending.store import GateStore
+from lobster_nb.scenarios.editing import in_todays_version
 from lobster_nb.scenarios.format import read_scenarios
+from lobster_nb.scenarios.snapshot import read_snapshot
+from lobster_nb.testing.stored import read_tests
 from lobster_nb.tools.mocked.rewrite import Policy, rewrite_script
 from lobster_nb.tools.recorded.recording import read_recording
 from lobster_nb.tools.recorded.replay import Replay
@@ -99,12 +101,15 @@ def _scenarios(text):
     path = Path("fuzz.scenarios.yaml")
     path.write_bytes(text.encode())
     read_scenarios(path)
-    updated, _ = ScenarioText(path, Path("fuzz.lobster"), text).updated([])
-    path.write_bytes(updated.encode())
+    updated = in_todays_version(path, "fuzz.lobster", text)
     try:
-        ScenarioText(path, Path("fuzz.lobster"), updated)
+        read_tests(path, updated)
     except LobsterError as error:
         raise AssertionError("An update damaged the file.") from error
+
+
+def _snapshot(text):
+    read_snapshot(Path("fuzz.snapshot.yaml"), text)
 
 
 def _config(text):
@@ -210,6 +215,7 @@ TARGETS = {
     "rewrite": (_rewrite, _workflows),
     "recording": (_recording, lambda: _samples("recording-*.yaml")),
     "scenarios": (_scenarios, lambda: _samples("*.scenarios.yaml")),
+    "snapshot": (_snapshot, lambda: _samples("*.snapshot.yaml")),
     "config": (_config, lambda: [CONFIG]),
     "shell": (_shell, lambda: SCRIPTS),
     "secrets": (_secrets, lambda: OUTPUTS),

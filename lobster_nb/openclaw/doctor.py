@@ -50,7 +50,7 @@ _NAME_AN_AGENT = (
     "and check that agent with `doctor --agent ID`."
 )
 _HOW_TO_CONFINE = (
-    "The confined level needs Linux and bubblewrap 0.11 or later, which "
+    "The confined level needs Linux and bubblewrap, which your package manager or "
     "`conda install -c conda-forge bubblewrap` installs. On Ubuntu 24.04 or later, that `bwrap` "
     "also needs an AppArmor profile that allows user namespaces, such as `bwrap-userns-restrict`."
 )

@@ -1,4 +1,4 @@
-"""A comment in a scenario stays at its field when the scenario is refreshed."""
+"""A comment in a case stays at its field when the case gets new data."""
 
 from support import steps
 
@@ -12,10 +12,10 @@ def test_comments_stay_at_their_fields(project):
 
     export_with("first")
     path = project.root / "workflows/w.scenarios.yaml"
-    text = path.read_text().replace("    expect:\n", "    # what we want\n    expect:\n", 1)
-    path.write_text(text.replace("      status: ok\n", "      status: ok  # always\n", 1))
+    text = path.read_text().replace("    replies:\n", "    # what it says\n    replies:\n", 1)
+    path.write_text(text.replace("      - step: a\n", "      - step: a  # always\n", 1))
     for reply in ("second", "third"):
         export_with(reply)
         text = path.read_text()
-        assert reply in text and text.count("# what we want") == text.count("# always") == 1
-        assert "    # what we want\n    expect:\n      status: ok  # always\n" in text
+        assert reply in text and text.count("# what it says") == text.count("# always") == 1
+        assert "    # what it says\n    replies:\n      - step: a  # always\n" in text

@@ -4,7 +4,9 @@ import pytest
 from support import steps
 
 from lobster_nb import LobsterError
-from lobster_nb.scenarios.replay import cases_in, replay_here
+from lobster_nb.language.source import Source
+from lobster_nb.scenarios.format import read_scenarios
+from lobster_nb.scenarios.replay import PlacedScenario, replay_here
 
 SHARED = """version: 2
 workflow: w.lobster
@@ -21,7 +23,10 @@ scenarios:
 def verdict(project, text, *fields):
     project.write("w.lobster", steps("list --all", *fields))
     project.write("w.scenarios.yaml", text)
-    return replay_here(cases_in(project.root / "w.scenarios.yaml")[0])
+    [scenario] = read_scenarios(project.root / "w.scenarios.yaml").scenarios
+    path = project.root / "w.lobster"
+    source = Source.of_file(path.read_text(), path, "w.lobster")
+    return replay_here(PlacedScenario(source, scenario, project.root))
 
 
 @pytest.mark.parametrize(

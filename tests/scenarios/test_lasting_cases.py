@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -86,11 +85,13 @@ def test_from_three_cases_through_an_edit_and_an_incident_to_a_fix(triage, proje
         "verified on Lobster"
         in json.loads(passes("--update", "--format", "json"))["reports"][0]["verification"]
     )
-    blocks = {each["name"]: each for each in yaml.safe_load(scenarios.read_text())["shared"]}
+    assert scenarios.read_text() == before
+    assert "--open" in workflow.with_suffix(".snapshot.yaml").read_text()
+    cases = {each["name"]: each for each in yaml.safe_load(before)["cases"]}
     for case, title in DATA.items():
-        calls = blocks[case or "default"]["calls"]
-        assert calls["fetch"]["json"]["title"] == title and "--open" in calls["fetch"]["command"]
-        assert calls["classify"]["answer"]["reasons"] == [title]
+        replies = {each["step"]: each for each in cases[case or "default"]["replies"]}
+        assert replies["fetch"]["json"]["title"] == title
+        assert replies["classify"]["answer"]["reasons"] == [title]
 
     # In production, a ticket has no owner.
     project.program("tickets", """echo '{"title": "nobody owns this"}'""")
@@ -134,7 +135,7 @@ def test_from_three_cases_through_an_edit_and_an_incident_to_a_fix(triage, proje
     )
     passes("--update", "--mocks", usual)
     text = scenarios.read_text()
-    assert "expect_error" not in text and "nobody owns this" in text and "printer jam" in text
+    assert "nobody owns this" in text and "printer jam" in text
     passes()
 
 
@@ -150,8 +151,8 @@ def test_an_update_keeps_the_authors_checks_and_runs_them(confined):
     scenarios = workflow.with_suffix(".scenarios.yaml")
     edit(
         scenarios,
-        "      status: ok\n",
-        "      status: ok\n      checks: [{run: wc -l < out.txt, stdout: 3}]\n",
+        "    sandbox: {}\n",
+        "    sandbox: {}\n    checks: [{run: wc -l < out.txt, stdout: 3}]\n",
     )
     passes()
     edit(workflow, "seq 3", "seq 2 4")
@@ -169,7 +170,7 @@ def test_only_a_run_that_fails_can_be_kept_as_an_error(project):
     path = export(caught.value.run, "workflows/w.lobster", case="bad day", expect_error=True)
     passes("--strict")
     edit(path, '"true"', '"false"')
-    assert "`b` should fail" in cli("test", "workflows").stdout
+    assert "-step: b\n    +step: a" in cli("test", "workflows").stdout
     with pytest.raises(LobsterError, match="no path of this one does"):
         export(run(steps("true")), "workflows/v.lobster", case="x", expect_error=True)
 
@@ -206,7 +207,7 @@ def test_one_scenario_with_its_trace(triage):
     report = json.loads(passes("--scenario", "approve review", "--trace", "--format", "json"))
     [scenario] = report["scenarios"]
     assert scenario["trace"][-1]["calls"] == [
-        {"call": "pager send", "origin": "replayed", "exitCode": 0}
+        {"call": "pager send", "origin": "mocked", "exitCode": 0}
     ]
     assert "page: ok" in passes("--scenario", "approve review", "--trace")
     assert "`approve review`" in cli("test", "workflows", "--scenario", "aprove review").stderr
@@ -248,11 +249,6 @@ def answering(body):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
-
-
-def test_the_sample_of_version_4_replays(either_level):
-    shutil.copytree(REPOSITORY / "tests/data/formats/scenarios-v4", "workflows", dirs_exist_ok=True)
-    assert passes().endswith("6 passed, 0 failed\n")
 
 
 def test_a_mock_for_a_new_call_is_enough_where_every_case_has_a_name(project):

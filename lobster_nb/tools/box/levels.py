@@ -41,7 +41,7 @@ _MEANINGS = {
     "none": "This machine gives no walls, so only mocks and filters run.",
 }
 WAYS_TO_WALLS = (
-    "Use Linux 5.13 or later with Landlock, or install bubblewrap 0.11 or later. On a machine that "
+    "Use Linux 5.13 or later with Landlock, or install bubblewrap. On a machine that "
     f"is itself thrown away, you can set {LEVEL_VARIABLE}=unconfined."
 )
 _MEMORY = Path("/dev/shm")
