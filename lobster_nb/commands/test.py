@@ -175,6 +175,8 @@ def _show_check(result: Result, notebook: Notebook) -> None:
         aside.insert(
             0, f"{passed} of {counted(len(result.outcomes), 'scenario')} in {beside} passed."
         )
+    if result.changes:
+        aside += ["An export would change them:", *result.changes]
     if text := "\n".join([*aside, result.verification]).strip():
         notebook.show_aside(text)
     notebook.show_report(report)

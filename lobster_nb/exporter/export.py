@@ -15,7 +15,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lobster_nb import files
@@ -184,7 +184,14 @@ def check_run(run: Run, name: str, options: CheckOptions) -> Result:
 
     beside = scenarios_path(path)
     tests = [read_tests(beside)] if beside.exists() else []
-    return check(Workflow(source, root), tests, options, execution)
+    workflow = Workflow(source, root)
+    result = check(workflow, tests, options, execution)
+    if tests and not result.problems and (result.failures or result.has_new_data):
+        dry = options._replace(updates=True, verifies=False, lobster=None, scenario=None)
+        with suppress(LobsterError):  # an export would be refused, and say why
+            changes = check(workflow, [tests_to_update(beside, path.name)], dry, execution).changes
+            return replace(result, changes=changes)
+    return result
 
 
 def _check_replaceable(execution: Execution, path: Path, body: str) -> None:

@@ -23,9 +23,13 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.cores import side_by_side
 from lobster_nb.explorer.rerun import mocks_of
 from lobster_nb.explorer.search import Search
+from lobster_nb.language.program import Program
+from lobster_nb.language.source import Source
+from lobster_nb.language.step_tree import StepTree
 from lobster_nb.phrases import counted, first_few
+from lobster_nb.runs.children import Children
 from lobster_nb.runs.execution import Execution
-from lobster_nb.scenarios.format import DEFAULT_CASE, with_case
+from lobster_nb.scenarios.format import DEFAULT_CASE, scenarios_path, with_case
 from lobster_nb.scenarios.on_lobster import replay_on_lobster
 from lobster_nb.scenarios.replay import PlacedScenario, Verdict, replay_here
 from lobster_nb.scenarios.snapshot import Snapshot
@@ -36,7 +40,7 @@ from lobster_nb.testing.options import CheckOptions
 from lobster_nb.testing.paths import Played
 from lobster_nb.testing.result import Outcome, Result, problem
 from lobster_nb.testing.searching import CaseSearch, search_of
-from lobster_nb.testing.stored import TestFile, Workflow
+from lobster_nb.testing.stored import TestFile, Workflow, for_update
 from lobster_nb.tools.box.clone import files_held_still
 from lobster_nb.tools.recorded.wildcards import ANY
 from lobster_nb.tools.secrets.redactor import what_was_hidden
@@ -63,10 +67,15 @@ def check(
             return _check_one(workflow, cases, options)
         result = Result(workflow.path, options, is_explored=run is not None or options.updates)
         try:
-            return _check_all(workflow, list(cases), result, run, fills_gaps_only)
+            result = _check_all(workflow, list(cases), result, run, fills_gaps_only)
         except LobsterError as error:
             message = run.redactor().text(str(error)) if run else str(error)
             return replace(result, findings=[problem(message)])
+    if result.report is None:
+        return result
+    # The report is what gets shown, so it must hold what was found after the judging too.
+    findings = {each.identity: each for each in result.findings}
+    return replace(result, report=replace(result.report, _findings=findings))
 
 
 def _check_all(
@@ -86,11 +95,13 @@ def _check_all(
         ):
             return replace(result, findings=problems, report=judging.report_with(own, problems))
     searches: Searches = []
+    as_file = None
     if own and options.updates:
         taken = new_data.take(
             workflow, tests[0], own, options, "" if version == STABLE else version
         )
         tests[0], searches = taken.tests, [(0, taken.search)]
+        as_file = taken.search.search
         name = "" if taken.name == DEFAULT_CASE else taken.name
         result = replace(result, case=name, replaced=taken.replaced)
 
@@ -100,17 +111,59 @@ def _check_all(
         result, workflow, tests, own, [each for _, each in searches], by_hand, version
     )
 
+    if own:
+        findings = [*result.findings, *_other_files(workflow, own, as_file)]
+        if (error := own.original.error) and not options.updates:  # a mock may have changed since
+            findings.insert(0, problem(own.original.redactor().text(f"The run failed: {error}")))
+        result = replace(result, findings=findings)
+    if own and tests and not options.updates:
+        result = replace(result, has_new_data=new_data.is_new(workflow, tests[0], own))
+    if own and options.lobster and not (options.updates or result.problems):
+        result = _verified(result, workflow, _paths_as_exported(workflow, own, options, version))
+
     if not options.updates:
         return _held_to_snapshots(result, workflow, tests, searches, by_hand)
     if result.problems:
         return result
-    return _with_fresh_snapshots(result, workflow, tests, searches, by_hand)
+    return _with_fresh_snapshots(result, workflow, tests, searches, by_hand, as_file)
 
 
 def _version_for(tests: Sequence[TestFile], options: CheckOptions) -> str:
     """The Lobster by which the workflow is judged."""
     stored = [start.lobster for each in tests for start in (*each.cases, *each.scenarios)]
     return options.version or max(filter(None, stored), key=version_key, default=STABLE)
+
+
+def _other_files(workflow: Workflow, run: Search, as_file: Search | None) -> Iterator[Finding]:
+    """A cell finds its sub-workflows from the working folder, and its export finds them beside it."""
+    original = run.original
+    if original.source.path == workflow.path or not (used := _loaded_by(run)):
+        return
+    if as_file:
+        found = _loaded_by(as_file)
+    else:  # with no run of the file, only those that its text and args name can be compared
+        used, found = (_named_by(each, original) for each in (original.program, workflow.program))
+    texts = {each.text for each in found.values()}
+    for path, source in used.items():
+        if source.text not in texts:
+            yield problem(
+                f"The file differs from the run: the run used {files.shown(path)}, which "
+                f"{files.shown(workflow.path)} would not. Put that sub-workflow beside the export."
+            )
+
+
+def _loaded_by(search: Search) -> dict[Path, Source]:
+    return {
+        path: source
+        for each in search.reruns
+        for path, source in each.execution.sub_workflows.items()
+    }
+
+
+def _named_by(program: Program, run: Execution) -> dict[Path, Source]:
+    children = Children(run.options, {}, lambda _: None)
+    StepTree(program, run.options.args, children.load)
+    return children.loaded
 
 
 # Running.
@@ -239,7 +292,9 @@ def _with_fresh_snapshots(
     tests: Sequence[TestFile],
     searches: Searches,
     by_hand: list[Outcome],
+    as_file: Search | None,
 ) -> Result:
+    """`as_file` is the search of the run's case, which is verified even if no path has changed."""
     if faults := list(_failed_checks(searches)):
         return replace(result, findings=[*result.findings, *faults])
     outcomes: list[Outcome] = []
@@ -263,11 +318,7 @@ def _with_fresh_snapshots(
                     _outcome(file, played, Verdict("passed", "", played.rerun.execution))
                 )
                 is_new = played.full_name in (*changed["Added"], *changed["Changed"])
-                if (
-                    is_new
-                    or result.options.lobster
-                    or (own[case].case.name == (result.case or DEFAULT_CASE) and result.replaced)
-                ):
+                if is_new or result.options.lobster or own[case].search is as_file:
                     to_verify.append(played)
         rewrites |= file.rewrites(snapshot)
         snapshots.append(snapshot)
@@ -294,9 +345,21 @@ def _failed_checks(searches: Searches) -> Iterator[Finding]:
                 )
 
 
+def _paths_as_exported(
+    workflow: Workflow, run: Search, options: CheckOptions, version: str
+) -> list[Played]:
+    """The run's paths, as a first export would store them."""
+    empty = for_update(scenarios_path(workflow.path), workflow.path.name, None)
+    searched = new_data.take(workflow, empty, run, options, version).search
+    return [
+        Played(searched, name, rerun, searched.as_stored(name).events)
+        for name, rerun in searched.paths.items()
+    ]
+
+
 def _verified(result: Result, workflow: Workflow, played: Sequence[Played]) -> Result:
-    """Play the new and changed paths on real Lobster. Only a difference is a problem."""
-    if not played:
+    """Play these paths on real Lobster. Only a difference is a problem."""
+    if not (played and result.options.verifies):
         return result
     try:
         lobster = result.options.lobster or find_lobster()

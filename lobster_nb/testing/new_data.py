@@ -113,6 +113,12 @@ def take(
     return Taken(tests.with_case(_in_order(entry)), name, search, replaced)
 
 
+def is_new(workflow: Workflow, tests: TestFile, run: Search) -> bool:
+    """Whether the run's data differs from that of every stored case."""
+    data = capture.data_of(run)
+    return all(_compare(workflow, case, run, data).differences for case in tests.cases)
+
+
 def with_new_replies(tests: TestFile, searched: CaseSearch, given: MockResponder) -> TestFile:
     """The tests with the replies that the run's mocks gave to a case's new calls."""
     paths = [capture.served_on(each) for each in _worth_keeping(searched.search)]

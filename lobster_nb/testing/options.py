@@ -16,6 +16,7 @@ class CheckOptions(NamedTuple):
     case: str = ""  # the one that a run's data is for, if the user has named it
     max_paths: int = MAX_PATHS
     lobster: Lobster | None = None  # if real Lobster was asked for. An update tries it anyway.
+    verifies: bool = True  # false for an update that only shows what would change
     strict: bool = False
     version: str = ""  # of the Lobster that will run it, if that was given
     expects_error: bool = False

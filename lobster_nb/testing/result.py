@@ -52,6 +52,7 @@ class Result:
     is_partly_verified: bool = False
     untested: str = ""  # why no test stands for this text
     parent: Path | None = None  # set if it is tested only as that file's sub-workflow
+    has_new_data: bool = False  # the run's data is that of no stored case
 
     # For an update.
     case: str = ""  # the one that the run's data went to, unless that is the default one

@@ -102,10 +102,12 @@ def test_only_a_guard_that_no_file_needs_is_a_warning(project):
 
 
 def test_mocked_state_stays_with_its_file(project):
-    project.write("state/a.lobster", steps({"pipeline": "exec echo kept | state.set seen"}))
+    project.write("state/a.lobster", steps({"pipeline": "exec echo zebra | state.set seen"}))
     project.write("state/b.lobster", steps({"pipeline": "state.get seen"}))
     assert cli("test", "state", "--update").returncode == 0
-    assert "kept" not in Path("state/b.scenarios.yaml").read_text()
+    assert [path.name for path in Path("state").glob("*.yaml") if "zebra" in path.read_text()] == [
+        "a.snapshot.yaml"
+    ]
 
 
 def test_coverage_adds_up_over_cases(project):

@@ -23,7 +23,7 @@ def test_a_yml_file_is_read_and_an_export_keeps_using_it():
     path = export_one()
     os.rename("workflows/w.scenarios.yaml", "workflows/w.scenarios.yml")
     export_one()
-    assert sorted(os.listdir("workflows")) == ["w.lobster", "w.scenarios.yml"]
+    assert sorted(os.listdir("workflows")) == ["w.lobster", "w.scenarios.yml", "w.snapshot.yaml"]
     for target in ("workflows", path, "workflows/w.scenarios.yml"):
         assert cli("test", "--strict", target).stdout == "1 passed, 0 failed\n"
     assert "1 passed" in command("pytest", "workflows", "-p", "no:cacheprovider").stdout
@@ -205,6 +205,23 @@ def test_a_run_is_compared_with_its_stored_scenarios(shell, place):
     assert "An export would change" in changed.live_html
     shell.run(f"%lobster export job {place}")
     shell.run("%lobster test job")
+
+
+def test_a_test_of_a_run_says_that_its_new_data_would_change_the_export(shell):
+    mock.command("list", json=[1])
+    shell.run(cell := f"%%lobster job\n{steps('list')}")
+    shell.run("%lobster export job")
+    assert "An export would change" not in shell.run("%lobster test job").live_html
+    mock.command("list", json=[2])
+    shell.run(cell)
+    assert "An export would change" in shell.run("%lobster test job").live_html
+
+
+def test_a_run_with_no_export_is_played_on_lobster_if_that_is_asked(shell, lobster):
+    shell.run("%%lobster job\nexec seq 2")
+    assert "verified on Lobster" in shell.run("%lobster test job --on lobster").live_html
+    shell.run("%%lobster job\ncommands.list | head --n 1 | pick description")
+    assert "differs on" in str(shell.attempt("%lobster test job --on lobster").error)
 
 
 def test_the_command_takes_limits(project):

@@ -6,16 +6,22 @@ import pytest
 from support import cli, steps
 
 from lobster_nb import LobsterError, export, mock, run
-from lobster_nb.exporter.check import CheckOptions
 from lobster_nb.exporter.export import write_export
-from lobster_nb.scenarios.replay import cases_in, replay_here
+from lobster_nb.testing.folders import check_files
+from lobster_nb.testing.options import CheckOptions
 
 pytestmark = pytest.mark.usefixtures("project")
 FILE = Path("workflows/w.scenarios.yaml")
 
 
+def outcomes():
+    (result,) = check_files([FILE], CheckOptions())
+    assert not result.problems
+    return {each.name: each.verdict for each in result.outcomes}
+
+
 def results():
-    return {case.scenario.name: replay_here(case).result for case in cases_in(FILE)}
+    return {name: verdict.result for name, verdict in outcomes().items()}
 
 
 def test_a_file_gets_scenarios_and_stays_as_it_was(project):
@@ -23,7 +29,7 @@ def test_a_file_gets_scenarios_and_stays_as_it_was(project):
     project.write("workflows/w.lobster", "").write_bytes(text.encode())
     mock.command("list", json=[])
     done = cli("test", "workflows/w.lobster", "--update")
-    assert done.stdout.startswith("updated workflows/w.scenarios.yaml: 2 scenarios\n")
+    assert done.stdout.startswith("updated workflows/w.snapshot.yaml: 2 scenarios\n")
     assert Path("workflows/w.lobster").read_bytes() == text.encode()
     assert results() == {"straight through": "passed", "a fails": "passed"}
 
@@ -32,13 +38,12 @@ def test_an_export_replaces_only_its_own_case():
     for case, reply in [(None, 1), ("big", 2), (None, 3)]:
         mock.command("list", json=[reply])
         export(run(steps("list", name="w")), case=case)
-    outputs = {case.scenario.name: case.scenario.expect.output for case in cases_in(FILE)}
-    assert list(outputs.items()) == [
-        ("straight through", [3]),
-        ("a fails", None),
-        ("straight through [big]", [2]),
-        ("a fails [big]", None),
-    ]
+    outputs = {
+        name: verdict.execution.output
+        for name, verdict in outcomes().items()
+        if verdict.execution.status == "ok"
+    }
+    assert list(outputs.items()) == [("straight through", [3]), ("straight through [big]", [2])]
     assert set(results().values()) == {"passed"}
 
 

@@ -1,20 +1,24 @@
 """A second export, over files that a person has worked on."""
 
 import difflib
+import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support import cli, steps
+from support import REPOSITORY, cli, steps
 
 from lobster_nb import LobsterError, export, mock, run
 from lobster_nb.scenarios.format import read_scenarios
+from lobster_nb.testing.paths import names_in
+from lobster_nb.testing.stored import read_tests
 
 pytestmark = pytest.mark.usefixtures("project")
 FILE = Path("workflows/w.scenarios.yaml")
+SNAPSHOT = Path("workflows/w.snapshot.yaml")
 MINE = """
+scenarios:
   # Mine.
   - name: mine   # on its line
     calls: [{command: list, exit_code: 3}]
@@ -43,34 +47,35 @@ def exported(last="pay", reply=1, **options):
 
 
 def names():
-    return [each["name"] for each in yaml.safe_load(FILE.read_text())["scenarios"]]
+    return names_in(read_tests(FILE))
 
 
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 def test_comments_and_descriptions_outlive_a_rewrite_and_a_removal(saved):
-    text = exported().replace("scenarios:\n", "description: 文件\nscenarios: # key\n")
-    count = text.count("    uses: default\n")
-    noted = "    # inside\n    description: 说明\n    uses: default # end\n"
-    text = text.replace("    uses: default\n", noted)
+    text = exported().replace("cases:\n", "description: 文件\ncases: # key\n")
+    noted = "    # inside\n    description: 说明\n    replies: # end\n"
+    text = text.replace("    replies:\n", noted)
     FILE.write_text(edited := saved(f"# top\n{text}{MINE}# last"))
     assert exported() == edited
     for last in ("pay more", None):
         text = exported(last, reply=2)
-        assert [text.count(each) for each in ("# inside", "# end", "说明")] == [count] * 3
+        assert [text.count(each) for each in ("# inside", "# end", "说明")] == [1] * 3
         assert text.startswith(saved("# top\n")) and "# key" in text and "文件" in text
         assert saved(MINE + "# last\n").lstrip("\ufeff") in text
         assert exported(last, reply=2) == text
     assert cli("test", "workflows").returncode == 0
 
 
-@pytest.mark.parametrize("first", ["  - name: reject b", "  - name: approve b", "# Replay"])
-def test_commented_out_scenarios_stay_and_fresh_ones_are_written(first):
+@pytest.mark.parametrize("first", ["    replies:", "  - name: default", "# The cases"])
+def test_commented_out_cases_stay_and_fresh_ones_are_written(first):
     text, before = exported(), names()
     at = text.index(first)
     commented = "".join(f"# {line}\n" for line in text[at:].splitlines())
     FILE.write_text(text[:at] + commented)
     text = exported()
-    assert commented.rstrip() in text and names() == before and exported() == text
+    lines = {line.strip() for line in text.splitlines()}
+    assert {line.strip() for line in commented.splitlines()} <= lines
+    assert names() == before and exported() == text
 
 
 @pytest.mark.parametrize("comment", ["# {}", "#{}", "  # {}"])
@@ -96,8 +101,6 @@ def test_comments_anywhere_survive_and_a_further_export_changes_nothing(places):
     lines = (exported() + MINE).splitlines()
     comments = [f"# note {number} &a *a." for number in range(len(places))]
     for comment, (at, indent) in zip(comments, places, strict=True):
-        if "made to fail" in lines[at % len(lines)]:
-            at += 1  # in a block of text, `#` starts no comment
         if indent is None:
             lines[at % len(lines)] += f" {comment}"
         else:
@@ -110,14 +113,19 @@ def test_comments_anywhere_survive_and_a_further_export_changes_nothing(places):
         assert exported(last, reply=last) == text
 
 
-def test_scenarios_are_replaced_in_their_place():
-    FILE.write_text(exported().replace("\n  - name: reject b", MINE + "\n  - name: reject b"))
-    before = names()
-    assert MINE in exported(reply=2) and names() == before
+def test_a_case_is_replaced_in_its_place():
+    first = "cases:\n  - {name: zero, replies: [{command: list, json: []}, {command: pay}]}\n"
+    FILE.write_text(exported().replace("cases:\n", first) + MINE)
+    text = exported(reply=2, case="default")
+    assert first in text and MINE in text
+    assert [(each.name, each.replies[0].value[:1]) for each in read_scenarios(FILE).cases] == [
+        ("zero", []),
+        ("default", [2]),
+    ]
 
 
-def test_an_edited_scenario_is_replayed_and_the_fresh_one_joins_it(capsys):
-    FILE.write_text(exported().replace("status: ok", "status: error", 1))
+def test_a_scenario_with_a_paths_name_is_replayed_and_the_path_joins_it(capsys):
+    FILE.write_text(exported() + MINE.replace("mine", "approve b").replace("error", "ok"))
     text = exported(reply=2)
     assert {"approve b", "approve b (generated)"} <= set(names())
     assert 'the kept scenario "approve b" fails' in capsys.readouterr().err
@@ -125,28 +133,39 @@ def test_an_edited_scenario_is_replayed_and_the_fresh_one_joins_it(capsys):
     assert exported(reply=2) == text
 
 
-def test_a_name_keeps_its_meaning_when_the_shared_entry_changes():
-    own = "  - {name: mine, uses: default, answers: [cancel], calls: [a], expect: {status: cancelled}}\n"
-    FILE.write_text(exported() + own)
-    text = exported("pay more")
-    assert own in text and "default-2" not in text
-    text = exported(reply=2)
-    replies = {each.name: each.calls[0].value for each in read_scenarios(FILE).scenarios}
-    assert (replies["mine"][0], replies["approve b"][0]) == (1, 2)
-    FILE.write_text(text.replace(own, ""))
-    assert len(yaml.safe_load(exported(reply=2))["shared"]) == 1
+def older_file(edit):
+    """A file of version 4 with this edit, updated twice with other data."""
+    shutil.copytree(REPOSITORY / "tests/data/formats/scenarios-v4", "workflows", dirs_exist_ok=True)
+    path, texts = Path("workflows/tally.scenarios.yaml"), set()
+    path.write_text(edit(path.read_text()))
+    mock.command("orders list", json=[{"total": 7}])
+    for _ in range(2):
+        said = cli("test", "workflows", "--update", "--case", "default").stdout
+        texts.add(path.read_text())
+    assert len(texts) == 1 and "version: 5" in path.read_text(), said
+    return path, said
 
 
-def test_an_edit_of_the_shared_block_is_kept_and_replayed(capsys):
-    FILE.write_text(exported().replace("command: pay", "command: pay twice"))
-    text = exported(reply=2)
-    assert "command: pay twice" in text and {"approve b", "approve b (generated)"} <= set(names())
-    assert 'the kept scenario "approve b" fails' in capsys.readouterr().err
-    assert exported(reply=2) == text
+def test_a_name_keeps_its_meaning_when_the_case_gets_other_data():
+    own = "  - {name: mine, uses: default, calls: [fetch], expect: {status: error}}\n"
+    path, _ = older_file(lambda text: text + own)
+    stored = read_scenarios(path)
+    assert own in path.read_text()
+    assert stored.scenarios[-1].calls[0].value == [{"total": 40}]
+    assert stored.cases[0].replies[0].value == [{"total": 7}]
+
+
+def test_an_edit_of_the_shared_block_is_kept_and_replayed():
+    path, said = older_file(lambda text: text.replace("Send it?", "Edited?"))
+    assert "Edited?" in path.read_text()
+    assert {"approve review", "approve review (generated)"} <= set(names_in(read_tests(path)))
+    assert "FAILED workflows/tally.lobster: approve review\n" in said
 
 
 def test_a_one_word_change_to_a_command_changes_at_most_five_lines():
-    before, after = (exported(last).splitlines() for last in ("pay now", "pay later"))
+    before, after = (
+        (exported(last) + SNAPSHOT.read_text()).splitlines() for last in ("pay now", "pay later")
+    )
     changed = [line for line in difflib.ndiff(before, after) if line[0] in "+-"]
     assert len(changed) <= 5 and any("pay later" in line for line in changed)
 
@@ -161,7 +180,7 @@ def test_a_one_word_change_to_a_command_changes_at_most_five_lines():
 def test_a_version_1_file_in_another_layout_keeps_its_scenarios(project, listed):
     project.write(str(FILE), f"version: 1\nscenarios: {listed}\nworkflow: w.lobster\n")
     text = exported()
-    assert {"mine", "approve b"} <= set(names()) and "# note" in text and "version: 4" in text
+    assert {"mine", "approve b"} <= set(names()) and "# note" in text and "version: 5" in text
     assert exported() == text and all(each.exact for each in read_scenarios(FILE).scenarios)
 
 

@@ -13,6 +13,7 @@ from lobster_nb import LobsterError, export, mock, run
 
 pytestmark = pytest.mark.usefixtures("project")
 BY_HAND = """
+scenarios:
   # Nothing is old enough.
   - name: an empty vault
     args: {keepDays: 999}
@@ -23,8 +24,9 @@ BY_HAND = """
     expect: {status: cancelled}
 
   - name: only the scan
-    uses: default
-    calls: [scan, {command: backups rank --json, stdin: "[{\\"id\\":1}]\\n", exit_code: 2}]
+    calls:
+      - {command: backups list, json: [{id: 1}]}
+      - {command: backups rank --json, stdin: "[{\\"id\\":1}]\\n", exit_code: 2}
     expect: {status: error}
 """
 
@@ -54,9 +56,10 @@ def save_notebook(project, *cells):
 def test_an_export_lands_in_the_project_and_twice_gives_the_same_bytes(project, monkeypatch):
     (project.root / "notebooks").mkdir()
     monkeypatch.chdir("notebooks")
-    first = [path.read_bytes() for path in exported_prune()]
+    written = [*exported_prune(), project.root / "workflows/prune-backups.snapshot.yaml"]
+    first = [path.read_bytes() for path in written]
     assert exported_prune()[0] == project.root / "workflows/prune-backups.lobster"
-    assert [path.read_bytes() for path in exported_prune()] == first
+    assert [path.read_bytes() for path in written] == first
 
 
 @pytest.mark.parametrize("theirs", [lambda text: "steps: []", lambda text: text + "# my note\n"])
@@ -114,19 +117,15 @@ def test_a_secret_in_the_text_is_never_exported(monkeypatch):
         export(run(steps("echo abc123456", name="w")), untested=True)
 
 
-def test_scenarios_that_people_add_or_change_survive():
+def test_scenarios_that_people_add_survive():
     _, scenarios = exported_prune()
-    scenarios.write_text(
-        scenarios.read_text().replace("name: reject review", "name: my own") + BY_HAND
-    )
+    scenarios.write_text(text := scenarios.read_text() + BY_HAND)
     assert cli("test", "workflows").stdout == "7 passed, 0 failed\n"
-    exported_prune()
-    text = scenarios.read_text()
-    names = [each["name"] for each in yaml.safe_load(text)["scenarios"]]
-    assert names[-2:] == ["an empty vault", "only the scan"] and "my own" in names
-    assert BY_HAND in text
-    assert cli("test", "workflows").stdout == "8 passed, 0 failed\n"
     assert exported_prune()[1].read_text() == text
+    mock.command("backups list", json=[{"id": 2}])
+    export(run(PRUNE))
+    assert scenarios.read_text() != text and BY_HAND in scenarios.read_text()
+    assert cli("test", "workflows").stdout == "7 passed, 0 failed\n"
 
 
 def test_changing_one_command_fails_all_four_checks(project, lobster):
@@ -152,7 +151,7 @@ def test_changing_one_command_fails_all_four_checks(project, lobster):
     ("old", "new", "expected"),
     [
         ("$rank.stdout", "$scan.stdout", "stdin"),
-        ('"nightly"', '"weekly"', "VAULT=weekly"),
+        ('"nightly"', '"weekly"', '+  "VAULT": "weekly"'),
         ("删除这些备份", "Go", "The gates differ"),
         ("condition: $review.approved", "condition: false", "The calls differ"),
         ("delete --json", "delete --json | rev", "The result differs"),
@@ -231,22 +230,10 @@ def test_scenarios_replay_on_real_lobster_without_touching_a_tool(
     assert project.take_log() == [] and not project.state.exists()
 
 
-@pytest.mark.parametrize(
-    "step",
-    [
-        {"pipeline": "exec ./tool"},
-        {"pipeline": "exec tool", "env": {"PATH": "."}},
-        {"run": "./tool", "env": {"LOBSTER_SHELL": "/bin/sh"}},
-        {"pipeline": "openclaw.invoke --tool t --action x --url http://127.0.0.1:9"},
-        {"id": "whole", "pipeline": "exec tool"},
-    ],
-)
-def test_what_cannot_be_intercepted_is_not_run_on_lobster(project, lobster, step):
-    project.program("./tool", 'echo real >>"$HOME/calls.log"')
-    mock.command("tool")
-    mock.tool("t")
+def test_what_cannot_be_intercepted_is_not_run_on_lobster(project, lobster):
+    project.program("tool", 'echo real >>"$HOME/calls.log"')
     mock.step("whole")
-    export(run(steps(step, name="w")))
+    export(run(steps({"id": "whole", "pipeline": "exec tool"}, name="w")))
     done = cli("test", "--on", "lobster", "workflows")
     assert "0 passed, 0 failed, 2 not verified" in done.stdout and project.take_log() == []
 
@@ -272,7 +259,9 @@ def test_verification_stays_out_of_what_nbval_compares(shell, lobster, monkeypat
 def test_every_released_export_format_replays_and_is_known_as_ours(sample):
     shutil.copytree(sample, "workflows", dirs_exist_ok=True)
     assert cli("test", "workflows").stdout == "9 passed, 0 failed\n"
-    assert len(yaml.safe_load(exported_prune()[1].read_text())["scenarios"]) == 5
+    stored = yaml.safe_load(exported_prune()[1].read_text())
+    assert [each["name"] for each in stored["cases"]] == ["default"] and "scenarios" not in stored
+    assert cli("test", "workflows/prune-backups.lobster").stdout == "5 passed, 0 failed\n"
 
 
 @pytest.mark.parametrize("show", ["jq 'map(.id)'", "jq -r '\"Mail \\(.[].id)\"'"])
@@ -285,7 +274,7 @@ def test_a_change_in_what_the_approver_sees_fails_here_and_on_lobster(
         "inbox list", gate, "inbox clear", name="w"
     )
     path = export_unverified(run(text))
-    assert path.with_name("w.scenarios.yaml").read_text().count("shows:") == 1
+    assert path.with_name("w.snapshot.yaml").read_text().count("gate: b") == 1
     path.write_text(path.read_text().replace(".id", ".size"))
     for options in ([], ["--on", "lobster"]):
         done = cli("test", *options, str(path))

@@ -46,31 +46,32 @@ def test_updates_of_several_cases_and_an_editor_all_keep_their_work(project):
     ]
     edit(scenarios)
     assert [each.wait() for each in writers] == [0, 0, 0]
-    assert {each.get("case") for each in yaml.safe_load(scenarios.read_text())["scenarios"]} == {
-        None,
-        *"abc",
-    }
+    for path in (scenarios, workflow.with_suffix(".snapshot.yaml")):
+        cases = yaml.safe_load(path.read_text())["cases"]
+        assert [each["name"] for each in cases] == ["default", *"abc"]
+    assert cli("test", workflow).returncode == 0
     assert NOTE in scenarios.read_text()
 
 
 def test_an_edit_of_the_scenarios_during_an_export_is_merged(project, monkeypatch):
     scenarios = export(run(steps("echo 1", name="w"))).with_suffix(".scenarios.yaml")
     edits_while_drafts_are_written(monkeypatch, scenarios)
-    export(run(steps("echo 1", "echo later", name="w")))
+    mock.command("later")
+    export(run(steps("echo 1", "later", name="w")))
     assert NOTE in scenarios.read_text() and "later" in scenarios.read_text()
 
 
 def test_an_edit_of_the_workflow_during_an_export_stops_it(project):
     mock.command("inbox")
     path = export(run(steps("inbox list", name="w")))
-    done, scenarios = (
+    done, snapshot = (
         run(steps("inbox list", "echo later", name="w")),
-        path.with_suffix(".scenarios.yaml"),
+        path.with_suffix(".snapshot.yaml"),
     )
     mock.command("inbox")(lambda _: edit(path))
     with pytest.raises(LobsterError, match="was changed meanwhile"):
         export(done)
-    assert NOTE in path.read_text() and "later" not in path.read_text() + scenarios.read_text()
+    assert NOTE in path.read_text() and "later" not in path.read_text() + snapshot.read_text()
 
 
 def test_an_edit_during_a_repair_stops_it(project, monkeypatch):
