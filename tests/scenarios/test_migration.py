@@ -44,6 +44,10 @@ def test_a_sample_passes_as_it_is(either_level, sample):
 def test_an_update_keeps_each_case_comment_and_edited_scenario(confined, sample):
     shutil.copytree(sample, "workflows", dirs_exist_ok=True)
     for path, text in stored().items():
+        if "generated:" not in text:  # all of it is a person's, so there is nothing to move
+            path.unlink()
+            path.with_suffix("").with_suffix(".lobster").unlink()
+            continue
         head, _, listed = text.partition("\nscenarios:\n")
         *others, last = re.split(r"(?m)^(?=  - name: )", listed)
         edited = re.sub(r"- name: .*", "- name: my own", last, count=1)
