@@ -32,7 +32,7 @@ def exported(project, script):
     mock.sandbox()
     export(run(steps("python3 job.py")), "workflows/job.lobster")
     assert cli("test", "workflows", "--strict").returncode == 0
-    return (project.root / "workflows/job.scenarios.yaml").read_text()
+    return "".join(path.read_text() for path in project.root.glob("workflows/job.*.yaml"))
 
 
 def fails_after(project, old, new):
@@ -54,7 +54,7 @@ def test_a_database_is_compared_by_its_rows(either_level, old, new):
         )
     database.close()
     assert "+prices: 'a', 12" in exported(either_level, PRICES)
-    assert "shop.db differs" in fails_after(either_level, old, new)
+    assert "leaves shop.db otherwise" in fails_after(either_level, old, new)
 
 
 def test_a_large_file_is_compared_by_a_digest_that_leaves_out_the_date(either_level):
@@ -62,7 +62,7 @@ def test_a_large_file_is_compared_by_a_digest_that_leaves_out_the_date(either_le
     script = either_level.root / "job.py"
     script.write_text(script.read_text().replace("today()", "today() + datetime.timedelta(1)"))
     assert cli("test", "workflows").returncode == 0
-    assert "report.csv differs" in fails_after(either_level, "n * 3", "0")
+    assert "leaves report.csv otherwise" in fails_after(either_level, "n * 3", "0")
 
 
 def test_a_large_file_that_varies_is_not_flaky(confined):

@@ -82,9 +82,12 @@ def test_a_real_run_is_explored_and_replayed_without_writing(either_level):
     assert contents(either_level) == before
 
 
-def test_each_place_is_removed_as_soon_as_it_is_judged(either_level):
+def test_a_paths_files_are_removed_as_soon_as_it_is_judged(either_level):
     mock.sandbox()
     mock.command("notify")
     report = explore(run(steps("echo x >f", "notify")))
-    folders = [path._execution.tools.box.view.shared for path in report.paths]
-    assert [folder.exists() for folder in folders] == [False, False]
+    executions = [path._execution for path in report.paths]
+    assert [list(each.history.files) for each in executions] == [["f"], ["f"]]
+    # The place itself is kept for the next run.
+    places = [each.tools.box.view.place_of(either_level.root / "f") for each in executions]
+    assert [place.exists() for place in places] == [False, False]

@@ -20,8 +20,9 @@ def test_a_step_in_bash_is_verified_and_reaches_no_real_tool(project, lobster, s
     assert not (project.root / "paid").exists()
 
 
-def test_a_shell_that_comes_from_an_argument_is_not_verified(project, lobster):
+def test_a_shell_that_comes_from_an_argument_is_verified(project, lobster):
     mock.command("shop")
     step = {"run": "shop", "env": {"LOBSTER_SHELL": "${shell}"}}
     export(run(steps(step, name="w", args={"shell": {"default": "/bin/bash"}})))
-    assert "not written out in place" in cli("test", "workflows", "--on", "lobster").stdout
+    said = cli("test", "workflows", "--on", "lobster").stdout
+    assert said.startswith("2 passed, 0 failed on Lobster"), said

@@ -3,13 +3,12 @@
 import shutil
 
 import pytest
-import yaml
 from support import REPOSITORY, cli, steps
 
 from lobster_nb import export, mock, run
-from lobster_nb.exporter.check import CheckOptions
 from lobster_nb.exporter.export import write_export
-from lobster_nb.scenarios.format import expanded_file
+from lobster_nb.testing.options import CheckOptions
+from lobster_nb.testing.stored import read_tests
 
 REPORT = steps(
     "./report.sh",
@@ -19,9 +18,17 @@ REPORT = steps(
 )
 
 
-def scenarios(project):
-    stored = yaml.safe_load((project.root / "workflows/w.scenarios.yaml").read_text())
-    return {each["name"]: each for each in expanded_file(stored)["scenarios"]}
+def stored(project):
+    return read_tests(project.root / "workflows/w.scenarios.yaml")
+
+
+def events_of(project, name):
+    (path,) = (each for each in stored(project).snapshot["default"] if each.name == name)
+    return path.events
+
+
+def files_in(events):
+    return {each["file"]: (each["change"], each.get("text")) for each in events if "file" in each}
 
 
 def export_report(project):
@@ -32,30 +39,29 @@ def export_report(project):
     return export(run(REPORT))
 
 
-def test_a_scenario_keeps_the_sandbox_and_what_its_path_changed(either_level):
+def test_a_case_keeps_the_sandbox_and_the_snapshot_what_each_path_changed(either_level):
     export_report(either_level)
-    stored = scenarios(either_level)
-    approved = stored["approve b"]
-    assert approved["sandbox"] == {
+    case = stored(either_level).entries["default"]
+    assert case["sandbox"] == {
         "files": {"in/orders.csv": "7,40\n"},
         "setup": "echo 8,2 >>in/orders.csv",
     }
-    assert approved["expect"]["files"] == {"in/orders.csv": "deleted", "out/report.txt": "added"}
-    assert approved["expect"]["contents"] == {"out/report.txt": "42\n7,40\n8,2\n"}
-    failing = stored["approve b, c fails at mailer send"]
-    assert failing["expect"]["status"] == "error"
-    assert failing["expect"]["files"] == {"out/report.txt": "added"}
-    assert stored["reject b"]["mocked"] == ["mailer send", "shop total"]
-    assert (either_level.root / "workflows/w.scenarios.yaml").read_text().count("setup:") == 1
+    assert [each["command"] for each in case["replies"]] == ["shop total", "mailer send"]
+    report = {"out/report.txt": ("added", "42\n7,40\n8,2\n")}
+    approved = events_of(either_level, "approve b")
+    assert files_in(approved) == {**report, "in/orders.csv": ("deleted", None)}
+    failing = events_of(either_level, "approve b, c fails at mailer send")
+    assert failing[-1]["status"] == "error"
+    assert files_in(failing) == report
     assert cli("test", "workflows").returncode == 0
 
 
 @pytest.mark.parametrize(
     ("before", "after", "said"),
     [
-        ("cat -", "cat - in/orders.csv", "The text of out/report.txt differs"),
-        ("mkdir -p out", "mkdir -p out; touch stray", "+stray: added"),
-        ("shop total", "shop total --all", "The nearest is"),
+        ("cat -", "cat - in/orders.csv", "leaves out/report.txt otherwise"),
+        ("mkdir -p out", "mkdir -p out; touch stray", "+file: stray"),
+        ("shop total", "shop total --all", "+command: shop total --all"),
     ],
 )
 def test_breaking_a_script_fails_the_test(either_level, before, after, said):
@@ -72,6 +78,28 @@ def test_a_file_that_a_real_run_has_made_since_is_added_all_the_same(either_leve
     made = either_level.write("out/report.txt", "42\n7,40\n8,2\n")
     assert cli("test", "workflows").returncode == 0
     assert made.exists()
+    script = either_level.root / "report.sh"
+    script.write_text(script.read_text().replace(">out/report.txt", ">/dev/null"))
+    assert "-file: out/report.txt" in cli("test", "workflows").stdout
+
+
+def test_a_scenario_adds_a_file_that_is_there_and_removes_no_real_one(either_level):
+    real = [either_level.write(name, "real") for name in ("f", "../outside", "../linked/g")]
+    (either_level.root / "link").symlink_to(real[2].parent)
+    either_level.write("workflows/w.lobster", steps("echo x >>f"))
+    either_level.write(
+        "workflows/w.scenarios.yaml",
+        """
+        version: 4
+        workflow: w.lobster
+        scenarios:
+          - {name: one, sandbox: {}, expect: {status: ok, files: {f: added}, contents: {f: "x\\n"}}}
+          - {name: two, sandbox: {}, expect: {status: ok, files: {../outside: added, link/g: added}}}
+        """,
+    )
+    said = cli("test", "workflows").stdout
+    assert "w.lobster: two" in said and "1 passed, 1 failed" in said
+    assert [each.read_text() for each in real] == ["real"] * 3
 
 
 def test_a_mocked_program_never_runs_on_a_path_that_did_not_call_it(either_level):
@@ -80,7 +108,8 @@ def test_a_mocked_program_never_runs_on_a_path_that_did_not_call_it(either_level
     path.write_text(path.read_text().replace("./report.sh", "mailer send now"))
     said = cli("test", "workflows").stdout
     assert "0 passed" in said
-    assert said.count("This call is not recorded") == said.count("FAILED workflows/w.lobster: ")
+    assert "mailer send now" in said and "file: sent" not in said
+    assert not (either_level.root / "sent").exists()
 
 
 def test_a_step_mocked_whole_never_runs_after_its_text_changed(either_level):
@@ -88,7 +117,10 @@ def test_a_step_mocked_whole_never_runs_after_its_text_changed(either_level):
     mock.step("a", stdout="done")
     path = export(run(steps("echo one >f; echo done", name="w")))
     path.write_text(path.read_text().replace("one >f", "two >f"))
-    assert cli("test", "workflows").stdout.count("This call is not recorded") == 2
+    said = cli("test", "workflows").stdout
+    assert said.count("+shell: echo two >f; echo done") == 2
+    assert cli("test", "workflows", "--update").returncode == 0
+    assert not files_in(events_of(either_level, "straight through"))
 
 
 def test_only_what_will_last_is_expected_of_files(either_level):
@@ -105,12 +137,11 @@ def test_only_what_will_last_is_expected_of_files(either_level):
     )
     mock.sandbox()
     export(run(steps("python3 job.py", name="w")))
-    expect = scenarios(either_level)["straight through"]["expect"]
-    names = {"random", "dated", "placed", "plain", "log-__ANY__.txt", "run-__ANY__.txt", "~/note"}
-    assert expect["files"] == dict.fromkeys(names, "added")
-    varying = dict.fromkeys(["random", "dated", "placed"], "__ANY__")
-    empty = dict.fromkeys(["log-__ANY__.txt", "run-__ANY__.txt"], "")
-    assert expect["contents"] == {"plain": "好", "~/note": "x", **varying, **empty}
+    today = stored(either_level).cases[0].clock[:10]
+    texts = {"random": "__ANY__", "dated": today, "placed": "__FOLDER__", "plain": "好"}
+    texts |= {f"log-{today}.txt": "", "run-__ANY__.txt": "", "~/note": "x"}
+    expected = {name: ("added", text) for name, text in texts.items()}
+    assert files_in(events_of(either_level, "straight through")) == expected
     assert cli("test", "workflows").returncode == 0
 
 
@@ -118,7 +149,8 @@ def test_a_secret_stays_out_of_the_files_that_a_scenario_keeps(either_level, mon
     monkeypatch.setenv("SHOP_TOKEN", "s3cr3t-value")
     mock.sandbox(files={"key": "s3cr3t-value"})
     export(run(steps('cat key >copy; echo "$SHOP_TOKEN" >own', name="w")))
-    assert "s3cr3t" not in (either_level.root / "workflows/w.scenarios.yaml").read_text()
+    tests = stored(either_level)
+    assert "s3cr3t" not in tests.saved + tests.saved_snapshot
     assert cli("test", "workflows").returncode == 0
 
 
@@ -134,24 +166,6 @@ def test_an_export_is_verified_on_lobster_before_it_is_written(either_level, lob
     )
     assert done.verification.startswith(f"{done.scenario_count} scenarios verified on Lobster")
     assert not (either_level.root / "notes").exists()
-
-
-def test_lobster_has_its_own_shell_in_the_sandbox_and_its_files_are_compared(confined, lobster):
-    """Only Lobster's runs have a cache folder set, so this step tells the two engines apart."""
-    confined.write("workflows/w.lobster", steps("printenv LOBSTER_SHELL LOBSTER_CACHE_DIR >f; :"))
-    confined.write(
-        "workflows/w.scenarios.yaml",
-        """
-        version: 2
-        workflow: w.lobster
-        scenarios:
-          - {name: one, sandbox: {}, expect: {status: ok, contents: {f: ""}}}
-        """,
-    )
-    assert cli("test", "workflows").returncode == 0
-    said = cli("test", "--on", "lobster", "workflows").stdout
-    assert "The text of f differs" in said
-    assert "lobster-nb-shell" not in said
 
 
 def verification_of(*fields):
@@ -183,15 +197,6 @@ def test_on_lobster_too_a_mock_leaves_the_steps_input_for_the_next_program(confi
     mock.command("notify")
     said = verification_of("echo one", {"run": "notify; cat", "stdin": "$a.stdout"})
     assert "2 scenarios verified on Lobster" in said
-
-
-def test_a_step_mocked_whole_is_not_verified_in_lobsters_own_shell(confined, lobster):
-    mock.sandbox()
-    mock.step("a", stdout="done")
-    export(run(steps("echo one >f; echo done", name="w")))
-    said = cli("test", "--on", "lobster", "workflows").stdout
-    assert "step `a` is mocked whole" in said
-    assert "0 passed, 0 failed, 2 not verified" in said
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,18 @@
 """Scenarios that read the time must pass on any day, and must not change from day to day."""
 
+import re
 import shutil
 import sys
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 import yaml
 from support import REPOSITORY, cli, steps
 
 from lobster_nb import export, mock, run
-from lobster_nb.scenarios.format import expanded_file
-from lobster_nb.tools.clock import Clock
+from lobster_nb.testing.stored import read_tests
 
 pytestmark = [
     pytest.mark.usefixtures("project"),
@@ -21,13 +22,23 @@ WEDNESDAY = datetime(2020, 3, 4, 12, 10).astimezone()
 
 
 def exported_at(start, source, monkeypatch):
+    """The text of the cases and the snapshot, from a computer whose clock shows `start`."""
+
+    class Then(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return start.astimezone(tz)
+
     with monkeypatch.context() as patch:
-        patch.setattr("lobster_nb.tools.mocked.tools.Clock", lambda: Clock(start))
-        return export(run(source)).with_suffix(".scenarios.yaml").read_text()
+        patch.setattr("lobster_nb.tools.machine.datetime", Then)
+        path = export(run(source))
+    return "".join(
+        path.with_suffix(f".{kind}.yaml").read_text() for kind in ("scenarios", "snapshot")
+    )
 
 
-def first_of(text):
-    return expanded_file(yaml.safe_load(text))["scenarios"][0]
+def first_path():
+    return read_tests(Path("workflows/w.scenarios.yaml")).snapshot["default"][0].events
 
 
 def test_a_loop_that_waits_on_the_clock_ends_and_makes_no_call():
@@ -46,10 +57,12 @@ def test_the_day_stays_exact_and_what_depends_on_speed_does_not(lobster, monkeyp
         "$t $(date '+%H%M%S %M %S %N') $(($(date +%s) - t))"
     )
     text = exported_at(WEDNESDAY, steps(script, name="w"), monkeypatch)
-    first = first_of(text)
-    assert text.count("clock:") == 1 and first["clock"] == WEDNESDAY.isoformat()
-    (call,) = first["calls"]
-    assert call["command"] == "send Wednesday 2020-03-04 2020-03-03" + " __ANY__" * 6
+    assert text.count("clock:") == 1 and WEDNESDAY.isoformat() in text
+    call, _ = first_path()
+    # Seconds since 1970 keep their first digits.
+    assert re.fullmatch(
+        r"send Wednesday 2020-03-04 2020-03-03 1583\d*__ANY__( __ANY__){5}", call["command"]
+    )
     for zone, options in [("AAA-13", []), ("BBB+12:30", ["--on", "lobster"])]:
         with monkeypatch.context() as patch:
             patch.setenv("TZ", zone)
@@ -59,10 +72,11 @@ def test_the_day_stays_exact_and_what_depends_on_speed_does_not(lobster, monkeyp
         assert "2 passed, 0 failed" in done.stdout
 
 
-def test_a_day_that_ends_during_a_replay_is_a_wildcard(monkeypatch):
-    late = WEDNESDAY.replace(hour=23, minute=59)
-    first = first_of(exported_at(late, steps("date +%A", name="w"), monkeypatch))
-    assert first["expect"]["output"] == ["__ANY__\n"]
+def test_a_day_does_not_end_during_a_replay(monkeypatch):
+    late = WEDNESDAY.replace(hour=23, minute=59, second=59)
+    exported_at(late, steps("date +%A", name="w"), monkeypatch)
+    assert first_path()[-1]["output"] == ["Wednesday\n"]
+    assert cli("test", "workflows").returncode == 0
 
 
 def test_a_later_export_keeps_the_file_unless_something_else_changed(either_level, monkeypatch):
@@ -74,34 +88,52 @@ def test_a_later_export_keeps_the_file_unless_something_else_changed(either_leve
     mock.sandbox()
     assert text_after(0) == text_after(40)
     assert "Thursday 2020-03-05 8" in text_after(1, total=8)
-    assert "send on __ANY__ 2020-03-06" in text_after(2, total=8, word="on")
+    assert "send on Thursday 2020-03-05" in text_after(2, total=8, word="on")
 
 
-def test_the_dates_of_a_script_pass_later_and_supplied_ones_stay_exact(either_level, monkeypatch):
-    today = datetime.now(UTC).astimezone()
-    given = [f"{today - timedelta(days):%F}" for days in (11, 12, 13, 14, 15)]
+def test_the_dates_of_a_script_stay_exact_and_pass_years_later(either_level, monkeypatch):
+    script = either_level.write(
+        "job.py",
+        """
+        import datetime, pathlib
+        now = datetime.datetime.now()
+        old = now - datetime.timedelta(1)
+        pathlib.Path(f"{old:%F}.txt").write_text(f"{now:%A} {now:%B %Y}")
+        print(*(f"{now + datetime.timedelta(off):%F}" for off in (-30, 90)))
+        print(f"{old:%d.%m.%Y} {old:%Y%m%d} {old.isoformat(timespec='seconds')}")
+        """,
+    )
+    mock.sandbox()
+    mock.command("send")
+    source = steps("python3 job.py", {"run": "send", "stdin": "$a.stdout"}, name="w")
+    exported_at(WEDNESDAY, source, monkeypatch)
+    file, call, _ = first_path()
+    assert (file["file"], file["text"]) == ("2020-03-03.txt", "Wednesday March 2020")
+    assert call["stdin"] == "2020-02-03 2020-06-02\n03.03.2020 20200303 2020-03-03T__ANY__\n"
+    done = cli("test", "workflows")
+    assert done.returncode == 0, done.stdout
+    script.write_text(script.read_text().replace("-30", "-3"))
+    assert "+2020-03-01" in cli("test", "workflows").stdout
+
+
+def test_a_date_from_the_real_clock_is_a_wildcard_and_a_supplied_one_is_not(either_level):
+    given = [f"{datetime.now().astimezone() - timedelta(days):%F}" for days in (11, 12, 13, 14, 15)]
     either_level.write("data.csv", f"{given[0]}T10:00:00Z")
     either_level.write(
         "job.py",
         """
-        import datetime, os, pathlib, sys
-        now = datetime.datetime.now() + datetime.timedelta(int(os.environ.get("LATER", 0)))
-        old = now - datetime.timedelta(1)
-        pathlib.Path(f"{old:%F}.txt").write_text(f"{now:%Y-%m} {now:%A} {now:%B %Y} {now:%Y}")
+        import sqlite3, sys
         print(open("data.csv").read()[:10], open("seed").read(), open("made").read().strip())
-        print(*sys.argv[1:], *(f"{now + datetime.timedelta(off):%F}" for off in (-1, -30, 90)))
-        print(f"{old:%d.%m.%Y} {old:%Y%m%d} {old:%b %d, %Y} {old.isoformat(timespec='seconds')}")
+        days = sqlite3.connect(":memory:").execute("select date('now'), date('now', '-30 days')")
+        print(*sys.argv[1:], *days.fetchone())
         """,
     )
     mock.sandbox(files={"seed": given[1]}, setup=f"echo {given[2]} >made")
     mock.command("due", stdout=given[3])
     mock.command("send")
-    mock.allow("python3")
     send = {"run": "send", "stdin": "$b.stdout"}
-    source = steps("due", f"python3 job.py $a.stdout {given[4]}", send, name="w")
-    first = first_of(export(run(source)).with_suffix(".scenarios.yaml").read_text())
-    assert first["calls"][1]["stdin"].split()[:8] == [*given, *["__ANY__"] * 3]
-    monkeypatch.setenv("LATER", "400")
+    export(run(steps("due", f"python3 job.py $a.stdout {given[4]}", send, name="w")))
+    assert first_path()[1]["stdin"].split() == [*given, "__ANY__", "__ANY__"]
     done = cli("test", "workflows")
     assert done.returncode == 0, done.stdout
 
