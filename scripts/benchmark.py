@@ -62,6 +62,13 @@ def beside_lobster(lobster):
         compare(
             "100,000 items", lambda: run(work.ITEMS, real=True), asked(pipeline=work.ITEMS), 1.0
         )
+        warned = work.ITEMS.replace("key,count", "key,count,cuont")
+        compare(
+            "the same, with a warning and a card",
+            lambda: run(warned, real=True)._repr_mimebundle_(),
+            asked(pipeline=warned),
+            0.6,
+        )
     words = ["run", "--mode", "tool", "--file", workflow(10, STAND_IN)]
     cold = process(lobster, *words)
     compare("10 steps, cold command", process("lobster-nb", *words), lambda: seconds(cold), 0.6)

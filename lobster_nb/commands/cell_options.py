@@ -120,7 +120,7 @@ def add_pin(parser: Parser) -> None:
 def add_case(parser: Parser) -> None:
     """What an export and `test --update` keep with their scenarios."""
     add = parser.add_argument
-    add("--case", metavar="NAME", help="keep these scenarios beside those of other cases")
+    add("--case", metavar="NAME", help="the case that this run's data is for")
     add(
         "--expect-error", action="store_true", help="keep a run that is meant to fail, as that case"
     )

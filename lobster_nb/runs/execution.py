@@ -28,7 +28,6 @@ from lobster_nb.language.step_tree import StepPath
 from lobster_nb.phrases import INTERRUPTED, first_few
 from lobster_nb.runs.children import ChildKey, Children, short_form_warning, tree_of
 from lobster_nb.runs.inputs import (
-    FOLDER_NAMED,
     Inputs,
     changed_inputs,
     inherited_variables,
@@ -41,7 +40,7 @@ from lobster_nb.tools.calls import Exchange
 from lobster_nb.tools.history import Decision, History, SecretWatch, StepRecord
 from lobster_nb.tools.responder import OpenTools
 from lobster_nb.tools.secrets import Redactor
-from lobster_nb.tools.secrets.detection import variables_behind
+from lobster_nb.tools.secrets.private_settings import private_settings
 
 # What an execution starts from, when it does not start from nothing.
 
@@ -145,6 +144,7 @@ class Execution:
         self.reused = snapshot.reused  # less what a changed response has outdated since
         self.inputs: Inputs = snapshot.inputs  # as they were before the first step
         self.history = History(program.text)
+        self._settings_read_at = 0, ""
         self._shares_redactor = shared_redactor is not None
         self._secrets = SecretWatch(shared_redactor or self._first_redactor(snapshot), self.history)
         self._data_watch = DataWatch(program, self.history)
@@ -208,15 +208,18 @@ class Execution:
 
     def redactor(self) -> Redactor:
         """The run's one redactor, which knows every secret that the run has met so far."""
-        return self._secrets.redactor()
+        redactor, calls = self._secrets.redactor(), self.history.exchanges
+        # A real tool may have written a new secret to its settings, as when it logs in.
+        progress = len(calls), self.status
+        if progress != self._settings_read_at and any(each.origin == "real" for each in calls):
+            self._settings_read_at = progress
+            redactor.settings = private_settings(self.options.root).current()
+        return redactor
 
     def _first_redactor(self, snapshot: Snapshot) -> Redactor:
         options, redactor = self.options, Redactor()
         code = "\n".join([self.program.text, *scripts_named_in(self.inputs, options.root)])
-        folders = [options.folder, options.root]
-        folders += [options.root / name for name in FOLDER_NAMED.findall(self.program.text)]
-        for variables in variables_behind(code, list(dict.fromkeys(folders))):
-            redactor.learn_environment(variables)
+        redactor.settings = private_settings(options.root).current()
         redactor.note_uses(code)
         redactor.learn_variables({name: value for name, value in options.env.items() if value})
         redactor.learn_variables(self.args)

@@ -237,6 +237,27 @@ def test_a_form_with_a_list_and_a_graph_with_groups(open_notebook, tmp_path):
         notebook.shows(3, "{'budget': 0.5, 'guests': [{'name': 'Second', 'age': 30}]}")
 
 
+def test_a_typed_password_is_no_part_of_the_state_that_a_notebook_saves(open_notebook, tmp_path):
+    schema = {"properties": {"user": {"type": "string"}, "password": {"type": "string"}}}
+    text = steps({"input": {"prompt": "Sign in", "responseSchema": schema}})
+    length = "f\"{len(job.steps['a'].json['password'])} characters\""
+    with open_notebook(f"%%lobster job\n{text}", length) as notebook:
+        notebook.do("@jupyter-widgets/jupyterlab-manager:saveWidgetState")
+        for index in range(2):
+            notebook.run_cell(index)
+        notebook.output(1).get_by_label("password").fill("made-up-8841")
+        notebook.output(1).get_by_label("user").fill("night-shift")
+        eventually(lambda: "night-shift" in notebook.save(), 60)
+        assert "made-up-8841" not in notebook.save()
+        notebook.page.screenshot(path=tmp_path / "password.png")
+        notebook.button(1, "Submit").click()
+        notebook.shows(1, "Finished")
+        notebook.run_cell(2)
+        notebook.shows(2, "12 characters")
+        assert "made-up-8841" not in notebook.save()
+        notebook.do("@jupyter-widgets/jupyterlab-manager:saveWidgetState")
+
+
 BUSY = "import os, time\nwhile not os.path.exists({0!r}): time.sleep(0.05)"
 
 

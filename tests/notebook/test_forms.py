@@ -166,7 +166,7 @@ def test_labels_are_whole_and_stay_text(ask):
 def test_long_text_and_secrets_have_their_own_boxes(ask):
     card = ask({"bio": TEXT | {"maxLength": 900}, "api_key": TEXT | {"minLength": 20}})
     assert type(card.widget("bio")).__name__ == "Textarea"
-    assert type(card.widget("api_key")).__name__ == "Password"
+    assert type(card.widget("api_key")).__name__ == "PasswordBox"
     card.widget("api_key").value = "made-up-1"
     card.widget("Submit").click()
     assert "shorter than" in problems(card)["api_key"] and "made-up-1" not in card.live_html

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import ipywidgets
 
 from lobster_nb.language import js
+from lobster_nb.notebook.card.password_box import PasswordBox
 
 MISSING = "Fill this in."
 # A widget's own label is cut to one short line and typeset as mathematics. So it is kept only for
@@ -120,9 +121,7 @@ class SecretField(TextField):
     """A password box. A default stays out of the widget, whose state a notebook may save."""
 
     def __init__(self, label: Label, if_empty: js.Value) -> None:
-        box = ipywidgets.Password()
-        if js.truthy(if_empty):
-            box.placeholder = "Leave this empty to send the default"
+        box = PasswordBox("Leave this empty to send the default" if js.truthy(if_empty) else "")
         super().__init__(label, box, if_empty=if_empty)
 
 

@@ -20,6 +20,8 @@ from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Headers, script_arg
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
 from lobster_nb.tools.recorded.wildcards import fits, tidy_json
 from lobster_nb.tools.secrets import Redactor
+from lobster_nb.tools.secrets.detection import is_stand_in
+from lobster_nb.tools.secrets.redactor import label
 
 # Longer output is stored as text, even if it is JSON.
 _MAX_STRUCTURED_BYTES = 20_000
@@ -30,7 +32,7 @@ _SET_BY_THE_CLIENT = re.compile(
     r"|user-agent: (?i:curl|wget|python|node|undici|axios|go-http|ruby|libwww).*"
     r"|content-type: (application/x-www-form-urlencoded|multipart/.*)"
 )
-_CREDENTIAL_HEADER = re.compile(r"auth|cookie|token|secret|key|signature|password|session")
+_CREDENTIAL_HEADER = re.compile(r"authorization|cookie|x-key|.*-(signature|session(-id)?)")
 # A stored name becomes a path, so it must not be able to leave its folder.
 _STORED_ENTRY = re.compile(r"(state)/([\w.-]+\.json)|(cache)/(llm\w*\.invoke/\w+\.json)")
 
@@ -226,14 +228,18 @@ def store_call(exchange: Exchange, redactor: Redactor) -> Block:
 
 
 def own_headers(call: Call, redactor: Redactor) -> dict[str, str]:
-    """The headers that a script set, and not its client. A credential is kept only by its name."""
+    """The headers that a script set, and not its client. Only the secret in one is hidden."""
     own = {}
     for name, value in call.headers.items():
         if _SET_BY_THE_CLIENT.fullmatch(f"{name}: {value}"):
             continue
-        is_credential = _CREDENTIAL_HEADER.search(name) or redactor.text(value) != value
-        word = re.sub(r"\W", "_", name).upper()
-        own[name] = f"__REDACTED_{word}_HEADER__" if is_credential else value
+        own[name] = hidden = redactor.variables({name: value})[name]
+        # These hold a credential whatever it looks like.
+        scheme, _, credential = (
+            hidden.rpartition(" ") if name == "authorization" else ("", "", hidden)
+        )
+        if _CREDENTIAL_HEADER.fullmatch(name) and not is_stand_in(credential):
+            own[name] = f"{scheme} __REDACTED_{label(name).upper()}_HEADER__".lstrip()
     return own
 
 

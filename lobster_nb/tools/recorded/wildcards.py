@@ -116,16 +116,17 @@ def _line_fits(stored: str, actual: str) -> bool:
     if ANY in stored:
         return _pattern_of(stored).fullmatch(actual) is not None
     # The pieces between secrets must appear in order, the first at the start, the last at the end.
+    # Each secret takes at least one character.
     first, *rest = PLACEHOLDER.split(stored)[::2]
     if not rest or not actual.startswith(first):
         return False
     at = len(first)
     for piece in rest[:-1]:
-        found = actual.find(piece, at)
+        found = actual.find(piece, at + 1)
         if found == -1:
             return False
         at = found + len(piece)
-    return actual[at:].endswith(rest[-1])
+    return len(actual) > at + len(rest[-1]) and actual.endswith(rest[-1])
 
 
 @lru_cache(maxsize=1024)
@@ -144,7 +145,7 @@ def _pattern_of(line: str) -> re.Pattern[str]:
             text = _LEADING + text.removeprefix(ANY)
         text = text.replace(ANY, _INNER)
         if PLACEHOLDER.search(piece):
-            pattern += PLACEHOLDER.sub(".*?", text)
+            pattern += PLACEHOLDER.sub(".+?", text)
         elif ANY in piece:
             pattern += f"(?>{text}(?!{IN_WORD}))"
         elif piece.isspace() and ANY in line:  # columns are padded to the width of their value

@@ -13,11 +13,9 @@ from __future__ import annotations
 import base64
 import os
 import re
-from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import unquote
 
@@ -34,7 +32,7 @@ Kind = Literal["sure", "vague", "ordinary"]
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*")
 _SURE_WORD = re.compile(
     r".*(token|secret|password|passwd|passphrase|credentials?|(api|access|secret|private)key)"
-    r"|authorization|secret(string|binary)"
+    r"|authorization|secret(string|binary)|(ssh|pg|db|smtp|mysql)pass"
 )
 _VAGUE_WORD = re.compile(r"key|pass|pwd|pw|auth|pat|cookie|dsn|webhook")
 # As the first word, it makes a switch or a question: `--no-password`, `has_token`.
@@ -60,9 +58,12 @@ _NOTHING_ELSE = re.compile(
     r"|(access|refresh|api|auth|bearer|bot|id|client|app|webhook)[-_]?(token|secret)"
 )
 _NAMES_AN_ID = re.compile(
-    r"(?i)(^|_)(id|sha\d*|hash|digest|commit|rev|revision|checksum|version|hostname)$"
+    r"(?i:(^|[-_.])(ids?|sha\d*|hash|digest|commit|rev|revision|checksum|version|hostname))$"
+    r"|[a-z]Ids?$"
 )
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_WHOLE_URL = re.compile(r"[\w+.:-]+://(?:[^\s/:@]*:(?!\d+/)(?P<password>\S+)@)?(?P<rest>\S+)")
+_COIN_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
 _STAND_IN = re.compile(
     r"(?i:true|false|null|none|nil|undefined|yes|no|on|off|enabled|disabled|required|optional"
     r"|string|change[-_ ]?me|replace[-_ ]?me|todo|placeholder|redacted|your[-_ ][a-z_ -]+|x+)"
@@ -92,8 +93,9 @@ class Names:
             return looks_like_a_key(value, 8) and not _is_plain_words(value)
         if self.kind(name) != "sure" or is_stand_in(value):
             return False
-        # A short `token` is a word of a text or the name of a coin.
-        return not (_FILE.fullmatch(value) or (name.lower() == "token" and is_weak(value)))
+        # A short `token` is a word of a text or the name of a coin, which also has an address.
+        is_coin = name.lower() == "token" and (is_weak(value) or _COIN_ADDRESS.fullmatch(value))
+        return not (_FILE.fullmatch(value) or is_coin)
 
     def is_secret_field(self, name: str, value: str) -> bool:
         """For data, where `order_key` and the like are too common to be suspected."""
@@ -108,9 +110,9 @@ class Names:
     def random_parts(self, name: str, value: str) -> list[str]:
         """For a variable from the environment, a profile or a `.env` file: what is random in it."""
         is_ours = name.startswith(("LOBSTER_ARG", "LOBSTER_NB_", "JPY_", "PYTEST_"))
-        if is_ours or self.is_exempt(name) or STAND_IN in value:
+        if is_ours or self.is_exempt(name) or STAND_IN in value or _NAMES_AN_ID.search(name):
             return []
-        return _random_parts(value, names_an_id=bool(_NAMES_AN_ID.search(name)))
+        return _random_parts(value)
 
 
 def is_stand_in(value: str) -> bool:
@@ -141,7 +143,7 @@ def _is_plain_words(value: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _random_parts(value: str, *, names_an_id: bool) -> list[str]:
+def _random_parts(value: str) -> list[str]:
     """The whole value if it is one random word, and else those of a URL or a connection string."""
     if (
         "://" not in value
@@ -152,15 +154,23 @@ def _random_parts(value: str, *, names_an_id: bool) -> list[str]:
     words = re.findall(
         r"[\w-]{16,}" if "://" in value and ";" not in value else r"[\w+/-]{16,}=*", value, re.ASCII
     )
-    return [word for word in words if is_random_word(word, names_an_id=names_an_id)]
+    parts = list(filter(is_random_word, words))
+    if url := _WHOLE_URL.fullmatch(value):
+        # A setting is the whole URL, so its password may hold any sign. A uuid in it opens a door,
+        # as that of a ping or a webhook does.
+        parts += re.findall(_UUID, url["rest"])
+        if url["password"] and not (is_stand_in(url["password"]) or is_weak(url["password"])):
+            parts.insert(0, url["password"])
+    return parts
 
 
-def is_random_word(word: str, *, names_an_id: bool = False) -> bool:
+def is_random_word(word: str) -> bool:
     """Whether letters and digits, or small and capital letters, take turns as no name's do."""
-    if re.search(_UUID, word) or re.fullmatch(r"[0-9a-f]{40}", word):  # the last is a commit
+    is_commit = re.fullmatch(r"[0-9a-f]{40}", word)
+    if is_commit or re.search(_UUID, word) or _COIN_ADDRESS.fullmatch(word):
         return False
     if re.fullmatch(r"[0-9a-fA-F]+", word):
-        return len(word) >= 24 and not (names_an_id or word.isdigit())
+        return len(word) >= 24 and not word.isdigit()
     runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)
     longest_piece = max(map(len, re.split(r"[-_/]", word)))
     return len(runs) >= 5 and longest_piece >= 10 and sum(map(len, runs)) < 3.6 * len(runs)
@@ -219,6 +229,10 @@ def _kind_of_words(words: list[str]) -> Kind:
 
 _T = TypeVar("_T")
 _LONG_KEY = 16
+_IN_SUSPECT_NAMES = (
+    *("token", "secret", "pass", "credential", "key", "auth", "pw", "pat", "cookie", "dsn"),
+    *("webhook", "sig"),
+)
 _MAY_HOLD_ONE = re.compile(r"[:=]|--|-u")
 _NAME = re.compile(r"""(?<![\w-])(?:--[\w-]++(?=[ \x1f])|[\w-]++(?=\\*+["']? *+[:=]))""", re.ASCII)
 _BARE = r"""[^\s\x1f"'`\\&;,<>|(){}\[\]]"""
@@ -280,6 +294,11 @@ _SHAPES = [
         ("SENDGRID", "SG.", rf"{_EDGE}(SG\.[\w-]{{16,}}+\.[\w-]{{16,}})"),
         ("TELEGRAM", ":AA", r"(?<!\d)\d{8,10}:(AA[\w-]{30,})"),
         ("AZURE", "AccountKey= AccessKey=", r"(?:Account|SharedAccess)Key=([A-Za-z\d+/]{20,}=*)"),
+        (
+            "SIGNATURE",
+            "ignature= sig=",
+            r"(?:[?&]|\\u0026|&amp;)(?:(?:X-\w+-)?[Ss]ignature|sig)=([\w%+/=~-]{16,})",
+        ),
         ("JWT", "eyJ", rf"{_EDGE}(eyJ[\w-]{{8,}}+\.[\w-]{{8,}}+\.[\w-]{{8,}})"),
         (
             "PEM",
@@ -342,6 +361,11 @@ def places_in(text: str, names: Names, known: Container[str] = ()) -> Iterator[F
 
 @once_if_long
 def _names_given_a_value(text: str) -> list[str]:
+    if len(text) > 10_000 and not os.environ.get(ADDED_VARIABLE):
+        # Most large data has no such name, and plain searches show that far sooner than a pattern.
+        lowered = text.lower().replace('"key"', "")
+        if not any(word in lowered for word in _IN_SUSPECT_NAMES):
+            return []
     return list(dict.fromkeys(_NAME.findall(text)))
 
 
@@ -466,58 +490,3 @@ def _passwords(text: str) -> Iterator[Found]:
         is_mixed = re.search(r"\d", value) and not value.isdigit() and "/" not in value
         if "curl" in command[-1] or (is_mixed and not is_weak(value)):
             yield Found(*match.span(2), "PASSWORD", value)
-
-
-# The variables that only a step's shell has: from a login profile, a `.env` file or a key file.
-#
-# The files are read as text. Nothing in them is run.
-
-
-PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".zprofile")
-_MAX_FILES, _MAX_BYTES = 50, 100_000
-_PATH = r"""["']?([^\s"'`;&|<>()]+)"""
-_SOURCED = re.compile(rf"""(?:(?<![^\s;&|("'])(?:\.|source)|--env-file)[ =]+{_PATH}""")
-_READ_IN = re.compile(
-    rf"""(?:(\w+)=["']?)?(?:\$\(|`) *(?:cat |head -n? ?1 |< ?|tr -d \S+ < ?){_PATH}"""
-    rf"|\bread (?:-r )?(\w+) *< *{_PATH}"
-)
-_ASSIGNMENT = re.compile(
-    r"""(?m)(?:^|;|\bexport )[ \t]*(\w+) ?= ?(?:"([^"]*)"|'([^']*)'|([^\s#]\S*))"""
-)
-
-
-def variables_behind(code: str, folders: Sequence[Path]) -> Iterator[dict[str, str]]:
-    """What the login profile sets, and what this code takes from files, a file at a time."""
-    home = Path(os.path.expanduser("~"))
-    waiting = [*(home / name for name in PROFILES), *(folder / ".env" for folder in folders)]
-    seen: set[Path] = set()
-    code = code.replace("\\n", "\n").replace('\\"', '"')  # as YAML and JSON escape a script
-    while len(seen) < _MAX_FILES:
-        for match in _SOURCED.finditer(code):
-            waiting += _places(match[1], folders, home)
-        for match in _READ_IN.finditer(code):
-            for path in _places(match[2] or match[4], folders, home):
-                value = _text_of(path).strip()
-                if re.match(r"(?m)(export )?\w+=.", value) and not value.endswith("="):
-                    waiting.append(path)  # as in `export $(cat .env)`
-                elif value and "\n" not in value and not value.startswith(("{", "[")):
-                    yield {match[1] or match[3] or path.name: value}
-        waiting = [path for path in waiting if path not in seen]
-        if not waiting:
-            return
-        seen.add(waiting[0])
-        code = _text_of(waiting[0])
-        values = {name: "".join(spellings) for name, *spellings in _ASSIGNMENT.findall(code)}
-        yield {name: value for name, value in values.items() if not value.startswith(("$", "`"))}
-
-
-def _places(written: str, folders: Sequence[Path], home: Path) -> list[Path]:
-    written = re.sub(r"^(~|\$HOME|\$\{HOME\})/", lambda _: f"{home}/", written)
-    return list(dict.fromkeys(folder / written for folder in folders))
-
-
-def _text_of(path: Path) -> str:
-    with suppress(OSError, ValueError):
-        if os.path.isfile(path) and path.stat().st_size <= _MAX_BYTES:
-            return path.read_text("utf-8-sig", errors="replace")
-    return ""

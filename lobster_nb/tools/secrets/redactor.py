@@ -190,26 +190,17 @@ class KnownSecrets:
                 self.add(part, name if part == value.strip() else f"{name}_PART")
             self.learn_text(value)
 
-    def note_uses(self, text: str) -> None:
-        """Hide a weak password everywhere if this code can print it, unless it is the code's word."""
-        prints_all = re.search(r"(?<![\w./-])(env|printenv|set -\w*x)(?![\w:./-])", text)
-        for name, value in self._passwords.items():
-            is_hidden_well = not is_weak(value) or len(value) < _SHORTEST_PASSWORD
-            if (prints_all or name in text) and not is_hidden_well and value not in text:
-                with self._lock:
-                    self._spellings.add_word(value)
-
     def learn_value(self, value: js.Value, name: str = "", *, is_setting: bool = False) -> None:
         """A JSON value. Its strings are read as one text, which is far quicker than one by one."""
         is_secret = self._judge.is_secret if is_setting else self._judge.is_secret_field
         texts = []
-        for key, text in _leaves(value, name):
+        for key, text in leaves(value, name):
             if is_secret(key, text.strip()):
                 self.add(without_scheme(text), key)
             if text.startswith(("{", "[")):
                 self.learn_text(text)
                 if self._judge.kind(key) == "sure":  # as from a vault, whose fields have any name
-                    self.learn_environment(dict(_leaves(js.parse_or_undefined(text), key)))
+                    self.learn_environment(dict(leaves(js.parse_or_undefined(text), key)))
             else:
                 texts.append(text)
         self._learn_places("\n".join(texts))
@@ -304,7 +295,7 @@ def field_name(holder: Mapping[str, js.Value], key: str, outer: str) -> str:
     return name if isinstance(name, str) else outer or key
 
 
-def _leaves(value: js.Value, name: str) -> Iterator[tuple[str, str]]:
+def leaves(value: js.Value, name: str) -> Iterator[tuple[str, str]]:
     """Each string and number as text, with its field's name, in order and at any depth."""
     waiting = [(name, value)]
     while waiting:
@@ -336,9 +327,21 @@ class Redactor(KnownSecrets):
 
     def __init__(self, *environments: Mapping[str, js.Value]) -> None:
         super().__init__()
+        self.settings = KnownSecrets()  # the machine's, which become ours as we meet them
         self.learn_environment(os.environ)
         for variables in environments:
             self.learn_variables(variables)
+
+    def note_uses(self, text: str) -> None:
+        """Hide a weak password everywhere if this code can print it, unless it is the code's word."""
+        prints_all = re.search(r"(?<![\w./-])(env|printenv|set -\w*x)(?![\w:./-])", text)
+        for name, value in {**self.settings._passwords, **self._passwords}.items():
+            is_hidden_well = not is_weak(value) or len(value) < _SHORTEST_PASSWORD
+            is_used = name in text or (prints_all and name.isupper())
+            if is_used and not is_hidden_well and value not in text:
+                self.add(value, name)
+                with self._lock:
+                    self._spellings.add_word(value)
 
     def text(self, text: str) -> str:
         """The text without secrets. JSON, and lines of JSON, stay valid and keep their layout."""
@@ -372,7 +375,7 @@ class Redactor(KnownSecrets):
             return text.replace(secret, self._placeholder(secret, name))
         if isinstance(value, str):
             return self.text(value)
-        if text in self.names and not is_weak(text):
+        if (text in self.names or text in self.settings.names) and not is_weak(text):
             return self._placeholder(text, name)
         return value
 
@@ -393,10 +396,21 @@ class Redactor(KnownSecrets):
         together = self._replaced(_BETWEEN_WORDS.join(words)).split(_BETWEEN_WORDS)
         return together if len(together) == len(words) else words
 
+    def known_in(self, text: str) -> dict[str, str]:
+        self._look_up(text)
+        return super().known_in(text)
+
+    def _look_up(self, text: str) -> None:
+        for _, _, secret in self.settings._spellings.find(text):
+            self.add(secret, self.settings.names[secret])
+
     def _placeholder(self, secret: str, name: str) -> str:
+        if secret not in self.names and secret in self.settings.names:
+            self.add(secret, self.settings.names[secret])
         return f"__REDACTED_{self.names.get(secret) or label(name)}__"
 
     def _replaced(self, text: str) -> str:
+        self._look_up(text)
         with self._lock:
             found = [Found(*each[:2], "", each[2]) for each in self._spellings.find(text)]
         found += places_in(text, self._judge, self.names)

@@ -88,7 +88,10 @@ def test_no_secret_is_shown_or_saved_and_ordinary_data_is_unchanged(
         f"\n      {variables['DB_PASSWORD']}\n" not in each.replace("  " * 4, "  " * 3)
         for each in saved
     )
-    assert "Hidden in the scenarios: " in exported.text and "DB_PASSWORD (" in exported.text
+    assert (
+        "Hidden in the cases and the snapshot: " in exported.text
+        and "DB_PASSWORD (" in exported.text
+    )
     shell.run(f"%%lobster again --replay calls.yaml\n{text}")
     assert shell.variables["again"].output[len(shapes) :] == ordinary
 
