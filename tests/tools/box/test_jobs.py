@@ -7,6 +7,7 @@ import shutil
 import sys
 import sysconfig
 import tempfile
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,11 @@ from support.machine import CONDA_PYTHON
 
 import lobster_nb
 from lobster_nb import explore, export, mock, run
+from lobster_nb.tools import machine
+from lobster_nb.tools.box.levels import ability_here
 
 IDENTITY = "git config user.name Release && git config user.email release@shop.test"
-PREPARE = {"release": f"git init -q -b main && {IDENTITY} && git add . && git commit -qm Start"}
+FIRST_COMMIT = f"git init -q -b main && {IDENTITY} && git add . && git commit -qm Start"
 MOCKS = {
     "nightly": """
 mock.sandbox()
@@ -81,7 +84,7 @@ def test_a_nightly_shell_job_with_temporary_files_and_curl(job):
 
 
 def test_a_git_job_that_commits_and_tags(job):
-    source = job("release", PREPARE["release"])
+    source = job("release", FIRST_COMMIT)
     mock.sandbox()
     mock.command("git push", guarded=True)
     done = run(source).approve()
@@ -111,11 +114,12 @@ def test_a_python_and_sqlite_job_that_calls_an_https_api(job, confined):
 
 
 class User:
-    """Someone without privileges, in a project of their own: `nobody`, if the tests run as root."""
+    """Someone without privileges, in a clone of their own: `nobody`, if the tests run as root."""
 
-    def __init__(self, folder, job):
-        self.project = Project(folder / "project")
-        shutil.copytree(REPOSITORY / "tests/data/jobs" / job, self.project.root, dirs_exist_ok=True)
+    def __init__(self, folder, origin):
+        self.project = Project(folder / "their-clone")
+        shutil.rmtree(self.project.root)
+        command("git", "clone", "-q", "--no-hardlinks", origin, self.project.root, check=True)
         # The checkout may lie in a folder that only its owner can enter.
         shutil.copytree(Path(lobster_nb.__file__).parent, folder / "packages/lobster_nb")
         self.env = {
@@ -123,6 +127,9 @@ class User:
             "PATH": f"{Path(shutil.which('bwrap')).parent}{os.pathsep}{os.defpath}",
             "PYTHONPATH": f"{folder / 'packages'}{os.pathsep}{sysconfig.get_path('purelib')}",
             "LANG": "C.UTF-8",
+            "USER": "colleague",
+            "LOGNAME": "colleague",
+            "TZ": "Pacific/Pago_Pago",
         }
         self.account = {}
         if os.geteuid() == 0:
@@ -152,41 +159,54 @@ class User:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def python(self, level, code, *words):
+    def cli(self, level, *words):
+        code = f"""
+from lobster_nb.cli import main
+from lobster_nb.tools.box.levels import ability_here
+assert ability_here().level == {level!r}, ability_here()
+raise SystemExit(main())
+"""
         variables = {"LOBSTER_NB_SANDBOX": "copied"} if level == "copied" else {}
         return self.run(self.interpreter, "-c", code, *words, **variables)
 
-    def cli(self, level, *words):
-        return self.python(
-            level, "from lobster_nb.cli import main; raise SystemExit(main())", *words
-        )
-
-
-@pytest.fixture(params=MOCKS)
-def job_name(request):
-    return request.param
-
 
 @pytest.fixture
-def user(confined, job_name):
+def elsewhere():
     # Only its owner can enter pytest's own temporary folder.
     with tempfile.TemporaryDirectory() as folder:
-        yield User(Path(folder).resolve(), job_name)
+        yield Path(folder).resolve()
 
 
+class EarlierDatetime(datetime):
+    """A test cannot move the system's clock on, so the author's is put back instead."""
+
+    @classmethod
+    def now(cls, tz=None):
+        return datetime.now(tz) - timedelta(days=45)
+
+
+@pytest.mark.parametrize("name", MOCKS)
 @pytest.mark.parametrize(("made_at", "tested_at"), [("confined", "copied"), ("copied", "confined")])
-def test_a_job_exported_at_one_level_passes_at_the_other(user, job_name, made_at, tested_at):
-    assert user.run("id", "-u").strip() != "0"
-    for level in (made_at, tested_at):
-        assert f"level: {level}" in user.cli(level, "doctor")
-    user.run("sh", "-ec", PREPARE.get(job_name, ":"))
+def test_an_exported_job_passes_in_a_clone_for_another_user_zone_level_and_day(
+    confined, elsewhere, monkeypatch, name, made_at, tested_at
+):
+    shutil.copytree(REPOSITORY / "tests/data/jobs" / name, confined.root, dirs_exist_ok=True)
+    command("sh", "-ec", FIRST_COMMIT, check=True)
+    monkeypatch.setenv("TZ", "Pacific/Kiritimati")
+    monkeypatch.setattr(machine, "datetime", EarlierDatetime)
+    if made_at == "copied":
+        monkeypatch.setenv("LOBSTER_NB_SANDBOX", "copied")
+    assert ability_here().level == made_at
+    exec(MOCKS[name], {"mock": mock})
+    export(run(Path("job.lobster").read_text()).approve())
+    (snapshot,) = (each.read_text() for each in Path("workflows").glob("*.snapshot.yaml"))
+    assert "__ANY" not in snapshot
+    assert not any(f"{date.today() + timedelta(days)}" in snapshot for days in (-1, 0, 1))
+    # The release job prints its history, so the tests join the commit that it has seen.
+    command("sh", "-ec", "git add . && git commit -q --amend --no-edit", check=True)
 
-    notebook = f"""
-from lobster_nb import export, mock, run
-{MOCKS[job_name]}
-export(run(open("job.lobster").read()).approve())
-"""
-    user.python(made_at, notebook)
+    user = User(elsewhere, confined.root)
+    assert user.run("id", "-u").strip() != "0"
     report = json.loads(user.cli(tested_at, "test", "--strict", "--format", "json", "workflows"))
     results = {each["name"]: each["result"] for each in report["scenarios"]}
     assert {"approve review", "reject review"} <= set(results)
