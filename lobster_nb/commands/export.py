@@ -68,10 +68,13 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             overwrite=options.overwrite,
             untested=options.untested,
         )
-    if done.replaced:  # nbval must not compare it, since a second run replaces nothing
-        notebook.show_aside(done.replaced)
+    aside = "\n".join(filter(None, [done.replaced, *done.changes, done.verification]))
+    # nbval must not compare it, since a second run replaces nothing. A cell has only one aside.
+    if done.replaced:
+        notebook.show_aside(aside)
     notebook.show_export(done)
-    notebook.show_aside("\n".join([*done.changes, done.verification]).strip())
+    if not done.replaced:
+        notebook.show_aside(aside)
 
 
 def in_terminal(options: Namespace) -> int:

@@ -64,7 +64,7 @@ class Export:
         text = f"Exported {files.shown(self.path)}"
         if self.scenario_count:
             text += f" with {counted(self.scenario_count, 'scenario')}"
-        if self.scenario_count and self.case:
+        if self.case:
             text += f" for the case `{self.case}`"
         return f"{text}."
 
@@ -122,7 +122,7 @@ def write_export(
     if not overwrite:
         _check_replaceable(execution, path, body)
         _check_same_workflow(path, name, body)
-    done, beside = Export(path, case=options.case), scenarios_path(path)
+    done, beside = Export(path), scenarios_path(path)
     text = _text_to_write(execution.program.source, path, body, None if untested else beside.name)
     source = Source.of_file(text, path, files.shown(path))
     rewrites, workflow = {path: files.if_unchanged(path, as_read, text)}, Workflow(source, root)
