@@ -59,6 +59,7 @@ class Machine:
     folder: str = "project"  # the working folder's name, or its place in HOME as `~/work/shop`
     env: Mapping[str, str] = field(default_factory=dict)
     included: tuple[str, ...] = ()  # real paths that the box has too
+    absent: tuple[str, ...] = ()  # files that the test expects to be added, so the box lacks them
     # The real variables behind the stand-ins, for a step that is real.
     hidden: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 

@@ -299,6 +299,7 @@ class Box:
     def _set_up(self, first: Caller, tools: ServingTools) -> None:
         view, recipe = self.view, self._responder.sandbox
         assert view
+        has_removed = self._remove_leftovers(view)
         try:
             for path, text in self._seeded_files().items():
                 place = view.place_of(path)
@@ -325,5 +326,18 @@ class Box:
                 raise
             # No `on_error` may go on in a sandbox that is half made.
             raise FatalError(f"The sandbox could not be set up. {error.message}") from None
-        if self.masks or (recipe and (recipe.files or recipe.setup)):
+        if has_removed or self.masks or (recipe and (recipe.files or recipe.setup)):
             self._changes.start_from(view.touched())
+
+    def _remove_leftovers(self, view: FreshView) -> bool:
+        """A real run may have made the files that a test adds, and git may not ignore them."""
+        has_removed = False
+        for name in self.machine.absent:
+            path = os.path.normpath(self.root / name)
+            place = view.place_of(Path(path))
+            is_plain = os.path.isfile(path) and os.path.realpath(path) == path
+            if is_plain and view.can_write(str(place)) and place not in self.masks:
+                with suppress(OSError):  # a clone does not have it
+                    view.walls.ask("remove", os.fsencode(place))
+                    has_removed = True
+        return has_removed
