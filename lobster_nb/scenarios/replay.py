@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -91,6 +91,8 @@ def prepared(
     )
     base = as_in_older_releases(placed.root) if placed.is_from_before_machines else None
     machine = machine_of(scenario, base).with_env({**secrets_in(scenario.calls), **scenario.env})
+    added = [name for name, kind in (scenario.expect.files or {}).items() if kind == "added"]
+    machine = replace(machine, absent=tuple(added))
     options = options_of(scenario, placed.root, machine, placed.limits, Limits(TIME_LIMIT_MS))
     program = load_program(placed.source, None)
     open_tools = mocked_tools(program, options, replay, read_entries(scenario.state), kind=tools)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from lobster_nb import files
@@ -16,6 +17,7 @@ from lobster_nb.scenarios.replay import Verdict, with_execution
 from lobster_nb.scenarios.snapshot import Snapshot, StoredPath
 from lobster_nb.testing.searching import CaseSearch
 from lobster_nb.testing.stored import TestFile
+from lobster_nb.tools.machine import Machine
 
 _MOST_NAMED = 5
 
@@ -51,6 +53,15 @@ def stored_paths(tests: TestFile, searched: CaseSearch) -> Sequence[StoredPath]:
             "nothing says what it should do. Run `lobster-nb test --update`, and read the result."
         )
     return tests.snapshot[name]
+
+
+def before_any_run(tests: TestFile, case: Case) -> Machine:
+    """A machine without the files that the case's paths add. A real run may have made them since."""
+    added: set[str] = set()
+    with suppress(LobsterError):  # holding the paths to the snapshot will say so
+        for path in tests.snapshot.get(case.name, ()):
+            added |= {each["file"] for each in path.events if each.get("change") == "added"}
+    return Machine(absent=tuple(sorted(added)))
 
 
 def named(tests: TestFile, name: str) -> Iterator[tuple[Case, int, StoredPath]]:
