@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from lobster_nb.checks.data.fields import has_path
 from lobster_nb.checks.finding import Finding, finding_at, rule
@@ -53,6 +54,15 @@ class TriedPath:
         return "unreached" if step is None else step.status
 
 
+class LostWork(NamedTuple):
+    """Calls that a failure and the run after it both leave undone."""
+
+    path: str
+    cause: str
+    calls: str
+    stores: Mapping[StepPath, str]  # what each step of the failed run left behind
+
+
 @dataclass(eq=False)
 class Explored:
     """All that a search has tried, the simplest path first."""
@@ -65,6 +75,7 @@ class Explored:
     failing_step: str | None  # the step that is meant to fail. "" stands for the first that does.
     paths: list[TriedPath] = field(default_factory=list)
     replays: Sequence[History] = ()  # of scenarios and other cases, which add to what is covered
+    lost_work: list[LostWork] = field(default_factory=list)
     attempts: object = None  # kept for the rules on guards
 
     @property
@@ -206,6 +217,26 @@ def odd_output(explored: Explored) -> Iterator[Finding]:
             cause = " ".join(error.message.splitlines()[: 1 if path.lacks_a_reply else 2])
             message = f"it breaks when the output of `{path.changed[0][-1]}` {path.probe}: {cause}"
             yield finding_at(explored.failed_step(path), message)
+
+
+@rule("work-lost-on-rerun", "warning", "paths")
+def work_lost_on_rerun(explored: Explored) -> Iterator[Finding]:
+    """A step stores its progress before the work is done, so after a failure no run does that work."""
+    for lost in explored.lost_work:
+        (step, stored), *others = lost.stores.items()
+        also = "".join(f", and `{path[-1]}` stores {what}" for path, what in others)
+        advice = "Store it only once that work has succeeded."
+        if stored.startswith("the state"):
+            advice = (
+                "Read it with `state.get KEY`, compare it in a condition such as `$now.json != "
+                "$old.json`, and end with `state.set KEY`. Put an object round a list first, as "
+                "`jq '{items: .}'` does, since a list of one item comes back as that item."
+            )
+        message = (
+            f"it stores {stored} too early{also}. If {lost.cause}, then {lost.calls} is never "
+            f"done, not even by the next run. {advice}"
+        )
+        yield finding_at(explored.steps.node_at(step), message, on_path=lost.path, subject=step)
 
 
 @rule("unreached-step", "hint", "paths")

@@ -62,6 +62,7 @@ class Plan:
     # such a path is a warning, since the author's mocks were not written for it. A guard is not.
     is_derived: bool = False
     is_probe: bool = False  # it only tries whether an odd output breaks a later step
+    is_second_run: bool = False  # it follows a clean run, a day later, with what that one left
     is_a_repeat: bool = False  # it is listed only if it goes a new way
     repeats_a_round: bool = False  # an earlier round fails on another path, so it needs no scenario
     # For a steered field: whether a value is as wanted, and where else the field may come from.

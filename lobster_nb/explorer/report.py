@@ -76,6 +76,7 @@ class Report:
     conditions: Count = field(default_factory=Count)
     guarded_calls: Count = field(default_factory=Count)
     not_tried: list[str] = field(default_factory=list)
+    second_runs: list[str] = field(default_factory=list)  # what running it again would do
     # `problem` or `warning`, by the name of the path that causes it.
     _marks: dict[str, str] = field(default_factory=dict)
     _guards: Mapping[Key, Guard] = field(default_factory=dict)  # those that fit some call
@@ -168,4 +169,4 @@ class Report:
         lines += [f"Warning: {text}" for text in self.warnings]
         if self.unreached:
             lines.append(f"No path reached: {', '.join(self.unreached)}")
-        return self._redactor.text("\n".join([*lines, self.bound]))
+        return self._redactor.text("\n".join([*lines, *self.second_runs, self.bound]))

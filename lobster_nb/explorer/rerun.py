@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from datetime import timedelta
+from functools import cached_property, partial
 
 from lobster_nb.checks.paths import TriedPath
 from lobster_nb.engine.gates import Answer, Pause
@@ -29,6 +30,8 @@ from lobster_nb.tools.recorded.replay import Replay, secrets_in
 from lobster_nb.tools.responder import Responder
 from lobster_nb.tools.secrets import Redactor
 
+A_DAY = timedelta(days=1)
+
 
 @dataclass
 class Rerun:
@@ -37,6 +40,8 @@ class Rerun:
     plan: Plan
     execution: Execution
     injector: FaultInjector
+    second: Rerun | None = None  # the run after it, if it left something behind
+    follows_files: bool = False  # it is a second run, and the first left files
 
     @cached_property
     def path(self) -> ExploredPath:
@@ -52,6 +57,8 @@ class Rerun:
             events.append((positions[id(exchange)], 1, self._words_for(deviation, exchange)))
         for deviation, position in self.injector.forced.items():
             events.append((position, -1, f"{deviation.key.path[-1]} {deviation.words}"))
+        if self.plan.is_second_run:
+            events.append((-1, 0, "second run"))
         outcome = f"stops at {error.step}" if error and error.step else self.execution.status
         return ExploredPath(
             [text for *_, text in sorted(events, key=lambda event: event[:2])],
@@ -213,6 +220,18 @@ def rerun_of(
     return Execution(
         original.program, options, open_tools, shared_redactor=redactor, amend=responder.amend
     )
+
+
+def second_run_after(first: Execution, responder: FaultInjector) -> Execution:
+    """The same program a day later, in the same box and with the state that the first left."""
+    tools = first.tools
+    assert isinstance(tools, MockedTools)
+    tools.box.start_next_run()
+    clock = type(tools.clock)(tools.clock.start + A_DAY)
+    open_tools = partial(
+        MockedTools, box=tools.box, responder=responder, state=tools.state_left(), clock=clock
+    )
+    return Execution(first.program, first.options, open_tools, shared_redactor=first.redactor())
 
 
 def _spell(pause: Pause, answer: Answer, redactor: Redactor) -> str:

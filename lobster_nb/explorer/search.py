@@ -20,7 +20,15 @@ from lobster_nb.errors import LobsterError, RequestError, UnmockedError, within_
 from lobster_nb.explorer.cores import side_by_side, taking_a_core
 from lobster_nb.explorer.faults import FaultInjector, Plan
 from lobster_nb.explorer.report import Count, Report, brief
-from lobster_nb.explorer.rerun import Rerun, mocks_of, rerun_of, responder_factory
+from lobster_nb.explorer.rerun import (
+    A_DAY,
+    Rerun,
+    mocks_of,
+    rerun_of,
+    responder_factory,
+    second_run_after,
+)
+from lobster_nb.explorer.second_run import judge_second_runs
 from lobster_nb.explorer.steering import answers_to_try
 from lobster_nb.explorer.variations import Variations
 from lobster_nb.language.source import Source
@@ -39,6 +47,7 @@ from lobster_nb.versions import STABLE, version_key
 
 # Most derived runs only confirm a known route, and are not listed. This bounds them all.
 _RUNS_FOR_EACH_PATH = 4
+_SECOND = Plan(is_derived=True, is_second_run=True)
 
 
 @within_limits()
@@ -142,6 +151,7 @@ class Search:
             self._note("outdated-result", "error", message)
         with files_held_still():
             self._search()
+            self._follow_second_runs()
         return self
 
     @property
@@ -204,6 +214,18 @@ class Search:
                     "that decide the conditions. Raise `--max-paths`.",
                 )
 
+    def _follow_second_runs(self) -> None:
+        """The one after a clean run is a path, so that a snapshot notices a lost "only if changed"."""
+        if not self.reruns:
+            return
+        clean = self.reruns[0]
+        if clean.second and clean.execution.status == "ok" and not clean.second.tried.lacks_a_reply:
+            self._list(clean.second, even_if_known=True)
+        later = replace(self.machine, clock=self.machine.clock + A_DAY)
+        self.report.second_runs = judge_second_runs(
+            self.reruns, self.explored, partial(self.play, Plan(), later)
+        )
+
     def _follow_all(self, plans: deque[Plan]) -> None:
         """Plans that wait together do not depend on each other, so sandboxes run them side by side."""
         batch = [plans.popleft() for _ in range(len(plans) if self._is_spread else 1)]
@@ -230,7 +252,8 @@ class Search:
             (self._derived if variation.is_derived else self._plain).append(variation)
 
     def _try(self, plan: Plan) -> Rerun:
-        return self.play(plan, afterwards=self._afterwards)
+        is_simple = not plan.is_derived and len(plan.deviations) <= 1
+        return self.play(plan, afterwards=self._afterwards, runs_again=is_simple)
 
     def play(
         self,
@@ -238,19 +261,34 @@ class Search:
         machine: Machine | None = None,
         clock: Clock | None = None,
         afterwards: Callable[[Rerun], None] | None = None,
+        *,
+        runs_again: bool = False,
     ) -> Rerun:
-        """Run the workflow once by this plan, on the search's own machine unless one is given."""
-        inner = self._new_responder()
-        injector = FaultInjector(inner, plan.deviations)
+        """Run the workflow once by this plan, on the search's own machine unless one is given.
+
+        With `runs_again`, a run that leaves state or files is followed by a second.
+        """
+        inner, own = self._new_responder(), Plan() if plan.is_second_run else plan
+        injector = FaultInjector(inner, own.deviations)
         execution = rerun_of(self.original, injector, inner, machine or self.machine, clock)
-        rerun = Rerun(plan, execution, injector)
+        rerun, history = Rerun(own, execution, injector), execution.history
         with taking_a_core(execution.tools):  # which closes them: judging needs only the history
-            execution.start()
-            while execution.pause:
-                execution.answer(self._answer_at(execution.pause, plan))
-            if afterwards:
-                afterwards(rerun)
-        return rerun
+            self._to_the_end(rerun, None if plan.is_second_run else afterwards)
+            if plan.is_second_run or (runs_again and (history.state_saved or history.files)):
+                injector = FaultInjector(self._new_responder(), ())
+                second = second_run_after(execution, injector)
+                rerun.second = Rerun(_SECOND, second, injector, follows_files=bool(history.files))
+                is_a_path = not (own.answers or own.deviations)
+                self._to_the_end(rerun.second, afterwards if is_a_path else None)
+        return rerun.second if plan.is_second_run and rerun.second else rerun
+
+    def _to_the_end(self, rerun: Rerun, afterwards: Callable[[Rerun], None] | None) -> None:
+        execution = rerun.execution
+        execution.start()
+        while execution.pause:
+            execution.answer(self._answer_at(execution.pause, rerun.plan))
+        if afterwards:
+            afterwards(rerun)
 
     def _answer_at(self, pause: Pause, plan: Plan) -> Answer:
         if pause.gate in plan.answers:

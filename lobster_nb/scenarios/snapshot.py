@@ -71,7 +71,12 @@ def decisions_of(rerun: Rerun) -> Block:
             entry["values"] = [redactor.value(each) for each in _differences(before, after, [])]
         if entry not in gives:  # two changes of one reply
             gives.append(entry)
-    parts = {"answers": answers, "fails": fails, "gives": gives}
+    parts = {
+        "second_run": rerun.plan.is_second_run,
+        "answers": answers,
+        "fails": fails,
+        "gives": gives,
+    }
     return Block({key: part for key, part in parts.items() if part})
 
 
@@ -101,7 +106,7 @@ def plan_of(decisions: Block) -> Plan:
     for entry in decisions.get("gives", []):
         change = partial(_changed, entry)
         deviations.append(Deviation(_key_of(entry), "gives", change, changes_text="text" in entry))
-    return Plan(answers, tuple(deviations))
+    return Plan(answers, tuple(deviations), is_second_run="second_run" in decisions)
 
 
 def _key_of(entry: Mapping[str, js.Value]) -> CallKey:
@@ -156,6 +161,7 @@ class _Ending(Stored):
 
 class _Path(Stored):
     name: str
+    second_run: bool = False
     answers: dict[str, Literal["approve", "reject", "cancel"] | _Answer] = {}
     fails: list[_Deviation] = []
     gives: list[_Deviation] = []
@@ -200,7 +206,13 @@ def read_snapshot(path: Path, text: str) -> Snapshot:
         snapshot[case["name"]] = [
             StoredPath(
                 each["name"],
-                Block({key: each[key] for key in ("answers", "fails", "gives") if key in each}),
+                Block(
+                    {
+                        key: each[key]
+                        for key in ("second_run", "answers", "fails", "gives")
+                        if key in each
+                    }
+                ),
                 [*(events[name] for name in each.get("does", [])), Block(each["ends"])],
             )
             for each in case.get("paths", [])

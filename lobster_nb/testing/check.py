@@ -267,6 +267,7 @@ def _outcomes_of(
     verdicts = [each.verdict for each in played]
     if options.lobster:
         passed = [index for index, each in enumerate(verdicts) if each.result == "passed"]
+        passed = [index for index in passed if played[index].fits_a_scenario]
         scenarios = [_placed(workflow, played[index], options) for index in passed]
         for index, verdict in zip(
             passed, replay_on_lobster(scenarios, options.lobster), strict=True
@@ -359,6 +360,7 @@ def _paths_as_exported(
 
 def _verified(result: Result, workflow: Workflow, played: Sequence[Played]) -> Result:
     """Play these paths on real Lobster. Only a difference is a problem."""
+    played = [each for each in played if each.fits_a_scenario]
     if not (played and result.options.verifies):
         return result
     try:

@@ -143,7 +143,8 @@ def _given_env(run: Search) -> dict[str, str]:
 
 def _worth_keeping(search: Search) -> list[Rerun]:
     listed = set(map(id, search.listed))
-    return [each for each in search.reruns if not each.plan.is_derived or id(each) in listed]
+    kept = [each for each in search.reruns if not each.plan.is_derived or id(each) in listed]
+    return kept + [each for each in search.listed if each.plan.is_second_run]
 
 
 def _still_mocked(entry: Block, run: Search) -> list[Block]:

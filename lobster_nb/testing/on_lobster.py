@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from lobster_nb import phrases
 from lobster_nb.errors import LobsterError
-from lobster_nb.explorer.rerun import Rerun
+from lobster_nb.explorer.rerun import A_DAY, Rerun
 from lobster_nb.language import js
 from lobster_nb.phrases import counted
 from lobster_nb.scenarios.events import (
@@ -25,6 +25,7 @@ from lobster_nb.scenarios.format import Scenario, Start
 from lobster_nb.scenarios.on_lobster import MAX_CALLS, replay_on_lobster, too_many_calls
 from lobster_nb.scenarios.replay import PlacedScenario
 from lobster_nb.testing.searching import CaseSearch
+from lobster_nb.tools.recorded.call_format import store_entries
 from lobster_nb.tools.recorded.replay import store_calls
 from lobster_nb.tools.recorded.wildcards import ANY
 from lobster_nb.versions import Lobster
@@ -59,6 +60,9 @@ def scenario_of(
         given = {"answer": answer.kind, "response": answer.response, "by": answer.by}
         answers.append({"gate": gate["gate"], "prompt": gate["prompt"], "shows": shows, **given})
     start = {key: getattr(case, key) for key in Start.model_fields}
+    if rerun.plan.is_second_run:
+        start["state"] = store_entries(execution.history.initial_state, execution.redactor())
+        start["clock"] = (searched.search.machine.clock + A_DAY).isoformat()
     responder = searched.search.original.tools.responder
     assert responder
     if case.sandbox or case.allow:

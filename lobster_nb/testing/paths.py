@@ -35,6 +35,11 @@ class Played(NamedTuple):
         return with_case(self.name, self.searched.case.name)
 
     @property
+    def fits_a_scenario(self) -> bool:
+        """A scenario can start from the state that another run left, but not from its files."""
+        return not self.rerun.follows_files
+
+    @property
     def verdict(self) -> Verdict:
         execution = self.rerun.execution
         detail = explained(self.expected, self.searched.events_of(self.rerun), execution.error)

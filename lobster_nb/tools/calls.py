@@ -193,6 +193,7 @@ class CallLog:
         self.exchanges: list[Exchange] = []
         # What the state and the cache held when the run first looked, which a replay starts from.
         self.state_found: dict[Entry, str | None] = {}
+        self.state_saved: dict[Entry, StepPath] = {}  # the step that changed each entry
         # The steps that may have changed the box's own view of the files.
         self.sandboxed: set[StepPath] = set()
         # The files that each step changed, and those of the run as a whole.

@@ -161,6 +161,12 @@ class Box:
             if self.view and not self._is_closed:
                 self.view.walls.end_processes()
 
+    def start_next_run(self) -> None:
+        """The files stay as they are, and from now on changes are counted from there."""
+        self.end_processes()
+        if self.view:
+            self._changes.start_from(self.view.touched())
+
     def close(self) -> None:
         """Give back all that it holds. It may be called twice, and from any thread."""
         with self._lock:

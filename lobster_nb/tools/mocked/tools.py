@@ -390,9 +390,15 @@ class MockedTools:
         # What the run wrote before reading is no part of the state that it started from.
         self.log.state_found.setdefault(entry, None)
         if entry.store == "state":
+            if self.state.get(entry) != text:
+                self.log.state_saved.setdefault(entry, caller.path)
             self.state[entry] = text
         else:
             self._cache[entry] = text
+
+    def state_left(self) -> dict[Entry, str]:
+        """The state and the cache, as the next run finds them."""
+        return {**self.state, **self._cache}
 
     def swap(self, entry: Entry, text: str, caller: Caller) -> str | None:
         before = self.load(entry, caller)
