@@ -17,6 +17,8 @@ from benchmark_work import process, seconds, workflow
 from support.lobster_server import Reference
 
 from lobster_nb import explore, lint, run
+from lobster_nb.notebook.card.model import RunView
+from lobster_nb.notebook.card.render import card_html
 from lobster_nb.tools.box.levels import ability_here
 
 STAND_IN = "echo '[{{\"id\":1}}]'"
@@ -65,7 +67,7 @@ def beside_lobster(lobster):
         warned = work.ITEMS.replace("key,count", "key,count,cuont")
         compare(
             "the same, with a warning and a card",
-            lambda: run(warned, real=True)._repr_mimebundle_(),
+            lambda: card_html(RunView(run(warned, real=True)), [], "", live=False, with_error=True),
             asked(pipeline=warned),
             0.6,
         )
