@@ -8,8 +8,8 @@ from support import steps
 from support.lobster_server import Reference
 
 from lobster_nb import invoke, mock, run
-from lobster_nb.exporter.check import CheckOptions
 from lobster_nb.exporter.export import write_export
+from lobster_nb.testing.options import CheckOptions
 
 pytestmark = pytest.mark.usefixtures("project")
 GATE = {"approval": "Go on?"}

@@ -13,11 +13,15 @@ from types import SimpleNamespace
 import httpx
 import nbformat
 import pytest
+import yaml
 from support import REPOSITORY, http_server, steps
 from support.real_gateway import TOKEN, running_gateway, streamed
 
 from lobster_nb import invoke
-from lobster_nb.scenarios.replay import cases_in, replay_here
+from lobster_nb.language.source import Source
+from lobster_nb.testing.check import check
+from lobster_nb.testing.options import CheckOptions
+from lobster_nb.testing.stored import Workflow, read_tests
 from lobster_nb.tools.mocked.tools import MockedTools
 
 pytestmark = pytest.mark.xdist_group("gateway")
@@ -104,7 +108,7 @@ def printed_requests(name):
     raise AssertionError(f"No notebook exports {name}.")
 
 
-def replies_on_our_engine(case, monkeypatch):
+def replies_on_our_engine(tests, name, monkeypatch):
     commands, answers = [], []
     execute, post = MockedTools.execute, MockedTools.post
 
@@ -121,24 +125,28 @@ def replies_on_our_engine(case, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(MockedTools, "execute", noting_execute)
         patch.setattr(MockedTools, "post", noting_post)
-        assert replay_here(case).result == "passed"
+        path = tests.path.with_name(tests.workflow)
+        workflow = Workflow(Source.of_file(path.read_text(), path, path.name), REPOSITORY)
+        result = check(workflow, [tests], CheckOptions(scenario=name))
+        assert result.ok and len(result.outcomes) == 1
     return commands, answers
 
 
 @pytest.mark.parametrize("name", EXPORTS)
 def test_an_exports_printed_requests_give_its_scenarios_result(plugin, name, monkeypatch):
-    case = cases_in(REPOSITORY / f"workflows/{name}.scenarios.yaml")[0]
-    commands, plugin.answers[:] = replies_on_our_engine(case, monkeypatch)
+    tests = read_tests(REPOSITORY / f"workflows/{name}.scenarios.yaml")
+    snapshot = yaml.safe_load(tests.saved_snapshot)
+    first = snapshot["cases"][0]["paths"][0]
+    commands, plugin.answers[:] = replies_on_our_engine(tests, first["name"], monkeypatch)
     replies = plugin.home / "replies.json"
     replies.write_text(json.dumps(commands))
     start, *resume = printed_requests(name)
     envelope = plugin.send(start)
-    for answer in case.scenario.answers:
-        assert answer.answer == "approve"
+    for answer in first.get("answers", {}).values():
+        assert answer == "approve"
         token = envelope["requiresApproval"]["resumeToken"]
         envelope = plugin.send(resume[0] | {"token": token})
-    expected = case.scenario.expect
-    assert (envelope["status"], envelope["output"]) == (expected.status, expected.output)
+    assert {key: envelope[key] for key in ("status", "output")} == {"output": []} | first["ends"]
     assert json.loads(replies.read_text()) == []
 
 
