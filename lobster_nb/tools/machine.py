@@ -80,7 +80,7 @@ class Machine:
         now = datetime.now(UTC).astimezone().replace(microsecond=0)
         now = min(now, now.replace(hour=0, minute=0, second=0) + _LAST_START)
         host = os.uname().nodename
-        return cls(now, local_zone(now), real_user(), host, folder_of(root), env, (), hidden)
+        return cls(now, local_zone(now), real_user(), host, folder_of(root), env, hidden=hidden)
 
     def with_env(self, values: Mapping[str, str]) -> Machine:
         """With these variables too. Those that have a key of their own set that key."""
