@@ -17,6 +17,7 @@ from lobster_nb.language.references import Result
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.tools.calls import CallLog, Exchange
 from lobster_nb.tools.secrets import Redactor
+from lobster_nb.tools.secrets.redactor import first_part
 
 _ITEMS_READ = 1000  # as many as a card can show
 _CHANGES_ITEMS = re.compile(r"\bmap\b[^|]{0,2000}=")
@@ -102,14 +103,6 @@ class History(CallLog):
                     self.steps[(*path, name)] = StepRecord("cancelled")
 
 
-def _with_fewer_items(result: Result) -> Result:
-    """A stage's items come from replies, which are read in full. So a long list tells nothing new."""
-    return {
-        key: value[:_ITEMS_READ] if isinstance(value, list) else value
-        for key, value in result.items()
-    }
-
-
 class SecretWatch:
     """Teaches a redactor all that passes through a run, each thing once.
 
@@ -135,7 +128,9 @@ class SecretWatch:
             case context.Stderr():
                 self.unread.append(event.text)
             case context.Finished():
-                self.unread.append(event.result.get("stdout") or _with_fewer_items(event.result))
+                # A stage's items come from replies, which are read in full. More tell nothing new.
+                result = event.result
+                self.unread.append(result.get("stdout") or first_part(result, _ITEMS_READ))
             case context.Evidence():
                 # Sub-workflows have defaults and an `env:` of their own.
                 for program in event.programs[1:]:

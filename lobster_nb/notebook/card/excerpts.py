@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lobster_nb.language import js
 from lobster_nb.phrases import counted, ends_of, printable, shortened
 from lobster_nb.tools.secrets import Redactor
-from lobster_nb.tools.secrets.redactor import field_name
+from lobster_nb.tools.secrets.redactor import field_name, first_part
 
 MAX_SHOWN = 100_000  # characters of one long form
 _MAX_ITEMS = 1000  # and its items, since a page of very many short rows is slow
@@ -115,7 +115,7 @@ class Excerpts:
         for item in items:
             rows.append([])
             for key in keys:
-                cell = self._safe(self._field(item, key), room)
+                cell = self._safe(self._field(item, key, room), room)
                 rows[-1].append(_visible(shortened(cell, max(room, 1))))
                 if len(cell) > room:
                     return Excerpt(columns=columns, rows=rows, cut=past_the_limit(rest))
@@ -149,12 +149,14 @@ class Excerpts:
         if len(columns) > _MAX_COLUMNS:
             cut = f"{cut} Showing {_MAX_COLUMNS} of {len(columns)} fields.".strip()
         columns = columns[:_MAX_COLUMNS]
-        rows = [[self.line(self._field(item, key)) for key in columns] for item in sample]
+        rows = [
+            [self.line(self._field(item, key, _CELL_WIDTH)) for key in columns] for item in sample
+        ]
         return Excerpt(columns=list(map(self.line, columns)), rows=rows, cut=cut)
 
-    def _field(self, item: dict[str, js.Value], key: str) -> str:
+    def _field(self, item: dict[str, js.Value], key: str, width: int) -> str:
         """A cell stands apart from its key, which may be all that marks it as a secret."""
-        value = item.get(key)
+        value = first_part(item.get(key), max(width, 0) + 2)  # enough to fill the cell
         if not isinstance(value, dict):
             value = self._redactor.value(value, field_name(item, key, ""))
         return js.render(value)

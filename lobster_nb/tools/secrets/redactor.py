@@ -295,6 +295,29 @@ def field_name(holder: Mapping[str, js.Value], key: str, outer: str) -> str:
     return name if isinstance(name, str) else outer or key
 
 
+def first_part(value: js.Value, count: int) -> js.Value:
+    """The value with its lists cut once they have given this many items between them."""
+    left = count
+
+    def cut(part: js.Value) -> js.Value:
+        nonlocal left
+        if isinstance(part, dict):
+            return {key: cut(item) for key, item in part.items()}
+        if not isinstance(part, list):
+            return part
+        kept = []
+        for item in part:
+            if left <= 0:
+                break
+            left -= 1
+            kept.append(cut(item))
+        return kept
+
+    with suppress(RecursionError):
+        return cut(value)
+    return value
+
+
 def leaves(value: js.Value, name: str) -> Iterator[tuple[str, str]]:
     """Each string and number as text, with its field's name, in order and at any depth."""
     waiting = [(name, value)]
