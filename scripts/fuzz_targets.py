@@ -31,7 +31,7 @@ from lobster_nb.scenarios.snapshot import read_snapshot
 from lobster_nb.testing.stored import read_tests
 from lobster_nb.tools.mocked.rewrite import Policy, rewrite_script
 from lobster_nb.tools.recorded.recording import read_recording
-from lobster_nb.tools.recorded.replay import Replay
+from lobster_nb.tools.recorded.replay import Replay, secrets_in
 from lobster_nb.tools.recorded.stored_yaml import Block, dump
 from lobster_nb.tools.recorded.wildcards import fits, widened
 from lobster_nb.tools.secrets import Redactor
@@ -94,7 +94,7 @@ def _recording(text):
     calls = read_recording(Path("fuzz.yaml")).calls
     replay = Replay(calls)
     assert all(replay.claims(each.call) and each.reply is not None for each in calls)
-    replay.advise(Call("a", ["backups", *replay.secrets]))
+    replay.advise(Call("a", ["backups", *secrets_in(calls)]))
 
 
 def _scenarios(text):

@@ -64,8 +64,7 @@ def scenario_of(
         start["state"] = store_entries(execution.history.initial_state, execution.redactor())
         start["clock"] = (searched.search.machine.clock + A_DAY).isoformat()
     responder = searched.search.original.tools.responder
-    assert responder
-    if case.sandbox or case.allow:
+    if responder and (case.sandbox or case.allow):  # a real run has none
         start["mocked"] = sorted(map(shlex.join, responder.prefixes))
     expect = {**events[-1], **_files_at_the_end(events)}
     fields = {**start, "name": name, "answers": answers, "calls": calls, "expect": expect}

@@ -78,7 +78,7 @@ def test_a_secret_stays_out_of_errors_and_reprs(shell, monkeypatch):
     shown = (
         repr(failed.error) + str(failed.error) + failed.html + repr(shell.variables["job"].calls)
     )
-    assert "bad key __REDACTED_API_TOKEN__" in shown and "abc123456" not in shown
+    assert "bad key stand-in-for-API_TOKEN" in shown and "abc123456" not in shown
 
 
 def test_a_required_approver_is_asked_for(shell):
