@@ -33,6 +33,15 @@ cases:
       pay-2:
         step: pay
         command: python3 shop/pay.py
+      plan plan.json-2:
+        step: plan
+        file: plan.json
+        change: changed
+        text: '[]'
+      review-2:
+        gate: review
+        prompt: Refund these orders?
+        preview: '[]'
     paths:
       - name: approve review
         answers: {review: approve}
@@ -67,3 +76,11 @@ cases:
           - {step: pay, call: POST api.shop.test}
         does: [plan, plan plan.json, review, pay]
         ends: {status: error, step: pay}
+      - name: second run, approve review
+        second_run: true
+        answers: {review: approve}
+        does: [plan, plan plan.json-2, review-2]
+        ends:
+          status: ok
+          output:
+            - {refunded: 0}

@@ -75,12 +75,14 @@ class Explored:
     failing_step: str | None  # the step that is meant to fail. "" stands for the first that does.
     paths: list[TriedPath] = field(default_factory=list)
     replays: Sequence[History] = ()  # of scenarios and other cases, which add to what is covered
+    second_run: History | None = None  # after a clean one. It only adds to what is covered.
     lost_work: list[LostWork] = field(default_factory=list)
     attempts: object = None  # kept for the rules on guards
 
     @property
     def own_histories(self) -> list[History]:
-        return [each.history for each in self.paths if each.counts and not each.is_forced]
+        own = [each.history for each in self.paths if each.counts and not each.is_forced]
+        return [*own, self.second_run] if self.second_run else own
 
     @property
     def histories(self) -> list[History]:

@@ -221,6 +221,7 @@ class Search:
         clean = self.reruns[0]
         if clean.second and clean.execution.status == "ok" and not clean.second.tried.lacks_a_reply:
             self._list(clean.second, even_if_known=True)
+            self.explored.second_run = clean.second.execution.history
         later = replace(self.machine, clock=self.machine.clock + A_DAY)
         self.report.second_runs = judge_second_runs(
             self.reruns, self.explored, partial(self.play, Plan(), later)
