@@ -28,7 +28,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
         add(
             "--overwrite",
             action="store_true",
-            help="replace a workflow file that someone else wrote or edited",
+            help="replace a workflow file that someone else wrote or edited, or that a paused run needs",
         )
         add(
             "--untested",

@@ -18,6 +18,7 @@ from lobster_nb.commands.frontend import Notebook, Outcome
 from lobster_nb.commands.parser import Parser
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.source import MAX_SOURCE_BYTES, Source
+from lobster_nb.openclaw import pauses
 from lobster_nb.phrases import counted, usual_line_end, with_line_ends_of
 from lobster_nb.runs.run import Driver
 from lobster_nb.versions import STABLE, version_key
@@ -26,6 +27,11 @@ from lobster_nb.versions import STABLE, version_key
 def add_options(parser: Parser, in_notebook: bool) -> None:
     cell_options.add_paths(parser, "files or folders, or - for standard input", in_notebook)
     parser.add_argument("--fix", action="store_true", help="repair what is certain")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="with --fix, repair a file even if that changes what a paused run does",
+    )
     parser.add_argument("--strict", action="store_true", help="also fail on a warning")
     parser.add_argument("--format", choices=["text", "json"], default="text")
     parser.add_argument(
@@ -81,13 +87,19 @@ def _lint_as_asked(paths: Sequence[Path], options: Namespace) -> tuple[list[Find
     return lint_files(
         paths,
         repair=options.fix,
+        overwrite=options.overwrite,
         lobster_version=options.lobster,
         with_edits=options.format == "json",
     )
 
 
 def lint_files(
-    paths: Sequence[Path], *, repair: bool, lobster_version: str = STABLE, with_edits: bool = False
+    paths: Sequence[Path],
+    *,
+    repair: bool,
+    overwrite: bool = False,
+    lobster_version: str = STABLE,
+    with_edits: bool = False,
 ) -> tuple[list[Finding], list[str]]:
     """The findings that remain, and the files that were repaired."""
     version_key(lobster_version)  # refuse a malformed one before any file is repaired
@@ -100,9 +112,13 @@ def lint_files(
             continue
         if repair and (text := fix(source)) != source.text:
             saved = with_line_ends_of(as_read or "", text)
-            files.safe_write({path: files.if_unchanged(path, as_read, saved)})
-            source = replace(source, text=text)
-            repaired.append(source.label)
+            if not overwrite and (runs := pauses.derailed_runs(path, saved)):
+                message = f"Nothing was repaired. {pauses.refusal('this file', runs)}"
+                findings.append(Finding(source.label, 1, 1, "paused-run", "error", message))
+            else:
+                files.safe_write({path: files.if_unchanged(path, as_read, saved)})
+                source = replace(source, text=text)
+                repaired.append(source.label)
         line_end = usual_line_end(files.read_text(path)) if with_edits else None
         findings += lint_source(source, lobster_version=lobster_version, edits_with=line_end)
     return findings, repaired

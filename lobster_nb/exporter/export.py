@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -27,6 +28,7 @@ from lobster_nb.language import export_header
 from lobster_nb.language.outline import Outline
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import read_document
+from lobster_nb.openclaw import pauses
 from lobster_nb.openclaw.handover import Handover, handover_of
 from lobster_nb.phrases import counted, difference, with_line_ends_of
 from lobster_nb.runs.execution import Execution
@@ -83,7 +85,8 @@ def export(
     """Write the run's workflow in portable form, with its scenarios beside it.
 
     Nothing is written after a lint error, a problem on some path or a failed run, unless
-    `untested` is true. A file that someone else wrote or edited needs `overwrite`. The run's
+    `untested` is true. A file that someone else wrote or edited needs `overwrite`, and so does
+    a text that would change what a run that Lobster has paused does when it resumes. The run's
     data goes to the `case`, or else to the one that has such data already, or to the default one.
     `expect_error` keeps a run that is meant to fail. `lobster` is the version that will run it.
     """
@@ -141,6 +144,14 @@ def write_export(
     explored = [each._execution for each in done.report.paths] if done.report else []
     done.handover = handover_of(source, execution, explored, result.variables)
     done.notes += [f"Warning: {warning}" for warning in done.handover.warnings]
+    # This comes last, since a run may have paused while the paths were tried.
+    if runs := pauses.derailed_runs(path, text):
+        if not overwrite:
+            raise LobsterError(f"Nothing was exported. {pauses.refusal(source.label, runs)}")
+        done.notes.append(
+            "Warning: this changed what a paused run does when it resumes. "
+            f"`lobster-nb doctor --workflow {shlex.quote(source.label)}` says how to cancel it."
+        )
 
     # Every check has passed. The workflow and its scenarios are written together.
     files.safe_write(rewrites)

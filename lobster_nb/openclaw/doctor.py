@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -20,7 +21,7 @@ from lobster_nb.engine.stages.gateway import (
 )
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
-from lobster_nb.language.program import load_program
+from lobster_nb.language.program import Program, load_program
 from lobster_nb.openclaw.config import (
     Config,
     Denial,
@@ -36,6 +37,7 @@ from lobster_nb.openclaw.config import (
 )
 from lobster_nb.openclaw.handover import input_gate_warnings
 from lobster_nb.openclaw.needs import Needs, longest_waits, needs_of
+from lobster_nb.openclaw.pauses import misfit, pauses_of
 from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_here, level_sentence
@@ -195,6 +197,23 @@ def examine_workflow(path: Path, config_path: Path | None, agent: str | None) ->
             yield Check("note", warning)
     for text in dict.fromkeys(needs.unknown):
         yield Check("note", text)
+    yield from _pauses(path, program)
+
+
+def _pauses(path: Path, program: Program) -> Iterator[Check]:
+    """A pause does not hold the text, so an edit within a later step shows only in the file's time."""
+    for pause in pauses_of(path):
+        is_edited = False
+        with suppress(OSError):  # it was answered just now
+            is_edited = path.stat().st_mtime > pause.file.stat().st_mtime
+        if fault := misfit(pause, program):
+            text = f"{pause.title}, and no longer fits the file. {fault}"
+            yield Check("problem", f"{text}\n{pause.advice(can_answer=False)}")
+        elif is_edited:
+            text = f"{pause.title}. The file is newer, and a resume runs the later steps as they are now."
+            yield Check("note", f"{text}\n{pause.advice(can_answer=True)}")
+        else:
+            yield Check("ok", f"{pause.title}, and fits the file.")
 
 
 def _programs(needs: Needs) -> Iterator[Check]:
