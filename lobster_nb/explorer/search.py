@@ -347,7 +347,9 @@ class Search:
         if names := [explored.name_of(node) for node in one_way if node.path in explored.reached]:
             report.not_tried.append(f"The condition was never false at: {', '.join(names)}.")
         unchecked = sum(each.rule == "guard-not-checked" for each in findings)
-        report.guarded_calls = Count(len(attempts.checked), len(attempts.checked) + unchecked)
+        # A cell's stages have other names in the exported file, whose cases are replayed too.
+        checked = sum(step[:1] in explored.steps.nodes for step, _ in attempts.checked)
+        report.guarded_calls = Count(checked, checked + unchecked)
         report._guards = {
             key: each for key, each in explored.guards.items() if key in attempts.used
         }
