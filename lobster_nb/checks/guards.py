@@ -1,7 +1,8 @@
 """The rules that no call runs unapproved, and the account of which guards were checked.
 
 A gate guards what follows it: a call that follows the gate on one path must not run on another with
-that gate skipped or failed. A declared guard says more (`guarded=True` or a gate's id), or less
+that gate skipped or failed, in that step or in any other. The step's own condition may allow a skip
+(see `skips.py`), but never a failure. A declared guard says more (`guarded=True` or a gate's id), or less
 (`guarded=False`).
 """
 
@@ -14,12 +15,21 @@ from typing import NamedTuple
 
 from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.paths import Explored, TriedPath, failure_behind
+from lobster_nb.checks.skips import allows_skipping, doubt_about, shares_a_field
 from lobster_nb.language import js
+from lobster_nb.language.references import REFERENCE
 from lobster_nb.language.shell.programs import may_write, only_prints, only_starts_another
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.language.step_tree import ApprovalGate, StepPath
 from lobster_nb.phrases import did_you_mean
-from lobster_nb.tools.calls import Call, calls_in_script, calls_named_by, program_of, script_of
+from lobster_nb.tools.calls import (
+    Call,
+    calls_in_script,
+    calls_named_by,
+    label_of,
+    program_of,
+    script_of,
+)
 from lobster_nb.tools.mocked.mocks import spell_key
 from lobster_nb.tools.responder import Guard, Key, guards_on, keys_for
 
@@ -43,9 +53,14 @@ class Attempts:
         self.all = [each for path in explored.paths for each in self._of(path)]
         # The gates that a step's calls of one program come directly after, on some path.
         self._follows: dict[tuple[StepPath, str], set[str]] = defaultdict(set)
-        for call, step, path, _ in self.all:
+        # The steps that make each call directly after a gate, by that gate and the program.
+        self._behind: dict[tuple[str, str], dict[frozenset[str], StepPath]] = defaultdict(dict)
+        for call, step, path, guards in self.all:
             approved = [g.id for g in explored.steps.gates_before(step) if g.id in path.approved]
             self._follows[step, program_of(call)].update(approved[-1:])
+            if approved and all(guards.values()):
+                for words in self._spellings(call, step):
+                    self._behind[approved[-1], program_of(call)].setdefault(words, step)
         self.checked = {(each.step, key) for each in self.all for key in _needing(each.guards)}
         for history in explored.replays:  # these were checked when they were stored
             for exchange in history.exchanges:
@@ -101,6 +116,43 @@ class Attempts:
             elif history.step_files.get(at) and not steps.node_at(at).children:
                 yield Call(at[-1]), at, False  # a redirection may act with no call at all
 
+    def unasked(self) -> list[str]:
+        """The calls that some path makes before anybody has approved anything, in a word or two."""
+        steps = self._explored.steps
+        found: dict[str, int] = {}  # with the place of the first step that makes it
+        for path in self._explored.paths:
+            asked = [gate.node.index for gate in steps.gates if gate.id in path.approved]
+            for call, step, _ in self._calls(path) if not path.probe else ():
+                index = steps.node_at(step).index
+                if index <= min(asked, default=index) and _acts(call) and not script_of(call):
+                    found.setdefault(label_of(call) or f"step {step[-1]}", index)
+        return sorted(found, key=found.__getitem__)
+
+    def _spellings(self, call: Call, step: StepPath) -> list[frozenset[str]]:
+        """The call's words as it was made, and as the step writes it, which no data changes."""
+        action = self._explored.steps.node_at(step).action
+        written = [
+            each
+            for each in calls_named_by(action)
+            if each.argv and label_of(each) == label_of(call)
+        ]
+        # A text that the author typed in tells two messages apart, as a word would.
+        typed = js.render(action.stdin or "")
+        extra = [] if REFERENCE.search(typed) or not typed else [typed]
+        return [frozenset([*_words_of(each), *extra]) for each in (call, *written)]
+
+    def approved_elsewhere(self, attempt: Attempt, gate: ApprovalGate) -> StepPath | None:
+        """Another step that makes this call after the gate. Added words do not make it a new call."""
+        known = self._behind.get((gate.id, program_of(attempt.call)), {})
+        if not known or gate.id in self._follows[attempt.step, program_of(attempt.call)]:
+            return None
+        for own in self._spellings(attempt.call, attempt.step):
+            for words, step in known.items():
+                # A program's name alone says too little of what it is asked to do.
+                if words and (words == own or (len(words) > 1 and words < own)):
+                    return step
+        return None
+
     def gate_passed_by(self, attempt: Attempt) -> ApprovalGate | None:
         """A gate that the call follows on some path, and that nobody was asked at on this one."""
         gates = self._explored.steps.gates_before(attempt.step)
@@ -108,9 +160,22 @@ class Attempts:
         for gate in reversed(gates):
             if gate.id in attempt.path.approved:
                 break
-            if gate.id in follows and not self._is_excused(attempt, gate, gates):
+            is_behind = gate.id in follows or self.approved_elsewhere(attempt, gate)
+            if is_behind and not (
+                self.is_meant(attempt, gate) or self._is_excused(attempt, gate, gates)
+            ):
                 return gate
         return None
+
+    def is_meant(self, attempt: Attempt, gate: ApprovalGate) -> bool:
+        """Whether sound data skipped the gate, and the step's condition provides for that."""
+        node, path = self._explored.steps.node_at(attempt.step), attempt.path
+        # A step of its own for the small sums need not name the gate that the large ones have.
+        is_the_other_branch = shares_a_field(node, gate) and self.approved_elsewhere(attempt, gate)
+        if not (allows_skipping(node, gate) or is_the_other_branch):
+            return False
+        is_skipped = path.status_of(gate.node.path) == "skipped"
+        return is_skipped and not doubt_about(gate, path, gate.node.index)
 
     def _is_excused(self, attempt: Attempt, gate: ApprovalGate, gates: list[ApprovalGate]) -> bool:
         """An earlier approval serves if the step's condition names it, or if it is an alternative.
@@ -120,15 +185,15 @@ class Attempts:
         explored, path = self._explored, attempt.path
         node = explored.steps.node_at(attempt.step)
         condition = " ".join(js.to_text(each.when) for each in (node, *node.holders()))
-        is_by_failure = _why_passed(gate, path, explored) != "was skipped"
+        if _why_passed(gate, path, explored) != "was skipped":
+            return False
         for other in gates:
             if other.id not in path.approved:
                 continue
-            is_named = f"${other.id}.approved" in condition
-            if is_named and not (is_by_failure and f"${gate.id}." in condition):
+            if f"${other.id}.approved" in condition:
                 return True
             both = any({gate.id, other.id} <= each.approved for each in explored.paths)
-            if other.node.condition and not (both or is_by_failure):
+            if other.node.condition and not both:
                 return True
         return False
 
@@ -153,10 +218,15 @@ def gate_fails_open(explored: Explored) -> Iterator[Finding]:
         if guards or not _acts(call) or ((path, step) in declared and not has_own_reply):
             continue
         if gate := attempts.gate_passed_by(attempt):
+            other = attempts.approved_elsewhere(attempt, gate)
+            where = f" in step `{other[-1]}`" if other else ""
+            why = _why_passed(gate, path, explored)
+            if why == "was skipped" and (doubt := doubt_about(gate, path, gate.node.index)):
+                why += f" when {doubt}"
             yield finding_at(
                 explored.steps.node_at(step),
-                f"`{explored.brief(call)}` follows gate `{gate.id}`, but also runs when that gate "
-                f"{_why_passed(gate, path, explored)}, on the path: {path.name}. "
+                f"`{explored.brief(call)}` follows gate `{gate.id}`{where}, but also runs when that "
+                f"gate {why}, on the path: {path.name}. "
                 f"{_condition_for(attempt, gate, explored)} If it needs no approval, "
                 f"{_exemption_for(call, explored)}.",
                 on_path=path.name,
@@ -231,6 +301,11 @@ def _fault_of(attempt: Attempt, guard: Guard, explored: Explored) -> tuple[str, 
             return None
         fault = f"although the nearest gate, `{gate.id}`, {_why_passed(gate, path, explored)}"
     advice = _condition_for(attempt, gate, explored)
+    if attempts_in(explored).is_meant(attempt, gate):
+        return fault, (
+            "A declared guard allows no skip. If this one is meant, take the guard off, and the "
+            f"step's condition is checked in its place. If not: {advice}"
+        )
     return fault, f"{advice} If it needs no approval, write `guarded=False`."
 
 
@@ -244,6 +319,8 @@ def _why_passed(gate: ApprovalGate, path: TriedPath, explored: Explored) -> str:
 def _condition_for(attempt: Attempt, gate: ApprovalGate, explored: Explored) -> str:
     """It goes on the top-level step, since Lobster ignores a branch's."""
     step = explored.steps.nodes[attempt.step[:1]]
+    if other := attempts_in(explored).approved_elsewhere(attempt, gate):
+        return f"Take the call out of `{step.name}`, and leave it to `{other[-1]}`."
     condition = f"${gate.id}.approved"
     if step.condition and gate.id not in step.reads:
         condition += f" && ({step.when})"
@@ -271,6 +348,15 @@ def _exemption_for(call: Call, explored: Explored) -> str:
 def _needing(guards: Mapping[Key, Guard]) -> dict[Key, Guard]:
     """Those that ask for an approval."""
     return {key: guard for key, guard in guards.items() if guard}
+
+
+def _words_of(call: Call) -> list[str]:
+    if call.url:
+        return [f"{call.method} {call.url}", call.stdin]
+    if call.tool:
+        args = call.args.items() if isinstance(call.args, dict) else ()
+        return [program_of(call), *map(js.stringify, map(list, args))]
+    return call.argv
 
 
 def _inside(call: Call) -> list[Call]:

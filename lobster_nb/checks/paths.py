@@ -10,14 +10,15 @@ from functools import cached_property
 from lobster_nb.checks.data.fields import has_path
 from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.errors import LobsterError
-from lobster_nb.language import conditions
+from lobster_nb.language import conditions, js
 from lobster_nb.language.conditions import Reference
+from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.step_tree import ApprovalGate, ResultField, StepNode, StepPath, StepTree
 from lobster_nb.tools.calls import Call
 from lobster_nb.tools.history import History
 from lobster_nb.tools.responder import Guard, Key
 
-_EXITS_ON_PURPOSE = re.compile(r"\bexit +[1-9]|(^|[;&|\n] *)false *$")
+_EXITS_ON_PURPOSE = re.compile(r"\bexit +([1-9]\d*)|(?:^|[;&|\n] *)false *$")
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class TriedPath:
     is_derived: bool
     is_forced: bool  # a result that no mock decides was changed, so only its gates are judged
     probe: str  # the odd output that it was tried with, if that is all that it is for
+    has_other_args: bool = False
     counts: bool = False  # it went as planned, and got far enough to be a path
 
     @cached_property
@@ -45,12 +47,24 @@ class TriedPath:
 
     @property
     def is_plain(self) -> bool:
-        """Whether every reply was the author's own."""
-        return not (self.has_failure or self.changed)
+        """Whether every reply and arg was the author's own."""
+        return not (self.has_failure or self.changed or self.has_other_args)
 
     def status_of(self, path: StepPath) -> str:
         step = self.history.steps.get(path)
         return "unreached" if step is None else step.status
+
+    def value_of(self, field: ResultField) -> js.Value:
+        """What a reference to this field gave, or would have."""
+        step = self.history.steps.get(field.step)
+        result: Result = {}
+        if step and step.status == "skipped":
+            result = {"skipped": True}
+        elif step and step.error:
+            result = {"error": True, "errorMessage": step.error.as_data}
+        elif step:
+            result = step.result
+        return Scope({}, {"step": result}).look_up("step", ".".join(field.names))
 
 
 @dataclass(eq=False)
@@ -154,11 +168,16 @@ def _is_certain(
 @rule("path-fails", "error", "paths")
 def path_fails(explored: Explored) -> Iterator[Finding]:
     """A path ends in an error although nothing was made to fail. With made-up data it is a warning."""
+    first_stop = ""
     for path in explored.paths:
         error = path.error
         if error is None or not path.counts or path.lacks_a_reply or path.is_forced:
             continue
-        if path.has_failure or _is_a_chosen_exit(path, explored):
+        if path.has_failure:
+            continue
+        if _is_a_chosen_exit(path, explored):
+            if not (first_stop or path.is_derived):
+                first_stop = error.step or ""
             continue
         if explored.failing_step == "" and not path.is_derived:
             explored.failing_step = error.step
@@ -170,6 +189,8 @@ def path_fails(explored: Explored) -> Iterator[Finding]:
                 on_path=path.name,
                 subject=error.message,
             )
+    if explored.failing_step == "":  # nothing else fails, so this is the failure that was expected
+        explored.failing_step = first_stop
 
 
 @rule("unmocked-call", "error", "paths")
@@ -217,18 +238,30 @@ def unreached_step(explored: Explored) -> Iterator[Finding]:
 
 
 def _is_a_chosen_exit(path: TriedPath, explored: Explored) -> bool:
-    """Whether a step that depends on a response ended the run with an `exit 1` of its own."""
+    """Whether a step ended the run with an `exit 1` of its own that stands behind a condition.
+
+    The condition may be a response, a `when:` that is false on another path, or the script's own
+    test of data that we made up.
+    """
     node, history = explored.failed_step(path), path.history
-    if node is None or node.path not in history.steps:
+    if node is None or path.error is None or node.path not in history.steps:
         return False
+    ended = re.match(r"Exit code (\d+)", path.error.message)
+    exits = _EXITS_ON_PURPOSE.findall(history.steps[node.path].command)
+    if not ended or ended[1] not in [code or "1" for code in exits]:
+        return False
+    around = [node, *node.holders()]
     asked = {each.pause.gate for each in history.decisions if each.answer.kind == "respond"}
-    reads_a_response = any(asked & each.reads.keys() for each in (node, *node.holders()))
-    is_exit = path.error is not None and path.error.message.startswith("Exit code")
-    return (
-        reads_a_response
-        and is_exit
-        and bool(_EXITS_ON_PURPOSE.search(history.steps[node.path].command))
-    )
+    if any(asked & each.reads.keys() for each in around):
+        return True
+    if any(each.reply and each.reply.exit_code for each in history.under(node.path)):
+        return False  # it only passes on the failure of a call
+    for other in explored.paths:
+        if any(each.path in other.history.skipped for each in around):
+            return True
+        if path.is_derived and other.status_of(node.path) == "ok":
+            return True
+    return False
 
 
 def deciding_steps(gate: StepNode) -> set[StepNode]:

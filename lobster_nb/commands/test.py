@@ -293,6 +293,7 @@ class _Summary:
                 "problems": check.problems,
                 "warnings": check.warnings,
                 "unreached": list(check.unreached),
+                "unasked": report.unasked if report else [],
                 "notTried": report.not_tried if report else [],
                 "paths": [{"name": path.name, "outcome": path.outcome} for path in paths],
                 "notes": [*filter(None, [check.replaced]), *notes],

@@ -67,6 +67,8 @@ class Plan:
     # For a steered field: whether a value is as wanted, and where else the field may come from.
     arrives: Callable[[js.Value], bool] | None = None
     alternatives: tuple[Deviation, ...] = ()
+    args: Mapping[str, js.Value] = field(default_factory=dict)  # boolean args, switched over
+    is_at_an_edge: bool = False  # it goes the way of another path, so nothing branches off it
 
     @property
     def has_failure(self) -> bool:

@@ -76,6 +76,7 @@ class Report:
     conditions: Count = field(default_factory=Count)
     guarded_calls: Count = field(default_factory=Count)
     not_tried: list[str] = field(default_factory=list)
+    unasked: list[str] = field(default_factory=list)  # the calls that run before any approval
     # `problem` or `warning`, by the name of the path that causes it.
     _marks: dict[str, str] = field(default_factory=dict)
     _guards: Mapping[Key, Guard] = field(default_factory=dict)  # those that fit some call
@@ -140,6 +141,11 @@ class Report:
         return ", ".join(parts)
 
     @property
+    def _unasked_line(self) -> str:
+        """Only the author knows which of these calls are acts."""
+        return self._redactor.text(f"Runs with nobody asked: {', '.join(self.unasked)}")
+
+    @property
     def bound(self) -> str:
         """What the search tried, so that a clean report claims no more than that."""
         text = (
@@ -166,6 +172,8 @@ class Report:
             lines += [line, f"     {calls}"]
         lines += [f"Problem: {text}" for text in self.problems]
         lines += [f"Warning: {text}" for text in self.warnings]
+        if self.unasked:
+            lines.append(self._unasked_line)
         if self.unreached:
             lines.append(f"No path reached: {', '.join(self.unreached)}")
         return self._redactor.text("\n".join([*lines, self.bound]))

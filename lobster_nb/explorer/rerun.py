@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,6 @@ from lobster_nb.errors import LobsterError, UnmockedError
 from lobster_nb.explorer.faults import CallKey, Deviation, FaultInjector, Plan
 from lobster_nb.explorer.report import ExploredPath
 from lobster_nb.language import js
-from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.step_tree import ResultField, StepPath
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.mocked import mocked_tools
@@ -47,6 +46,8 @@ class Rerun:
         events = [
             (d.calls_before, 0, _spell(d.pause, d.answer, redactor)) for d in history.decisions
         ]
+        for name, value in self.plan.args.items():
+            events.append((-1, 0, f"with {name} = {js.to_string(value)}"))
         positions = {id(exchange): index for index, exchange in enumerate(history.exchanges)}
         for deviation, exchange in self.injector.landed.items():
             events.append((positions[id(exchange)], 1, self._words_for(deviation, exchange)))
@@ -77,6 +78,7 @@ class Rerun:
             is_derived=plan.is_derived,
             is_forced=plan.is_forced,
             probe=plan.deviations[0].words if plan.is_probe else "",
+            has_other_args=bool(plan.args),
         )
 
     @property
@@ -114,16 +116,7 @@ class Rerun:
         return self.tried.status_of(path)
 
     def value_of(self, field: ResultField) -> js.Value:
-        """What a reference to this field gave, or would have."""
-        step = self.execution.history.steps.get(field.step)
-        result: Result = {}
-        if step and step.status == "skipped":
-            result = {"skipped": True}
-        elif step and step.error:
-            result = {"error": True, "errorMessage": step.error.as_data}
-        elif step:
-            result = step.result
-        return Scope({}, {"step": result}).look_up("step", ".".join(field.names))
+        return self.tried.value_of(field)
 
     def _words_for(self, deviation: Deviation, exchange: Exchange) -> str:
         history = self.execution.history
@@ -198,8 +191,9 @@ def rerun_of(
     inner: Responder,
     machine: Machine,
     clock: Clock | None,
+    args: Mapping[str, js.Value],
 ) -> Execution:
-    """The same program with the same args, starting from the state that the original found."""
+    """The same program with these args over its own, from the state that the original found."""
     tools, found, code = original.tools, original.history.state_found, None
     if isinstance(tools, MockedTools):
         found, code = tools.first_state | found, tools.box.code
@@ -208,6 +202,7 @@ def rerun_of(
     options = replace(
         original.options, real=False, real_steps=(), env=env, write=None, last=None, machine=machine
     )
+    options = replace(options, args={**options.args, **args})
     open_tools = mocked_tools(original.program, options, responder, state, code=code, clock=clock)
     redactor = original.redactor()
     return Execution(

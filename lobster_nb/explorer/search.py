@@ -72,6 +72,7 @@ def lint_of(
 ) -> Iterator[Finding]:
     """Lint's findings, less its guess that a gate fails open where a search has judged the calls."""
     judged = {each.step[:1] for each in attempts_in(search.explored).all} if search else set()
+    judged |= search.explored.reached if search else set()
     as_cell = execution.options.accepts_short_forms
     below = sub_workflows_of(execution, exported)
     for finding in lint_for_a_test(
@@ -242,7 +243,9 @@ class Search:
         """Run the workflow once by this plan, on the search's own machine unless one is given."""
         inner = self._new_responder()
         injector = FaultInjector(inner, plan.deviations)
-        execution = rerun_of(self.original, injector, inner, machine or self.machine, clock)
+        execution = rerun_of(
+            self.original, injector, inner, machine or self.machine, clock, plan.args
+        )
         rerun = Rerun(plan, execution, injector)
         with taking_a_core(execution.tools):  # which closes them: judging needs only the history
             execution.start()
@@ -309,6 +312,7 @@ class Search:
             report.not_tried.append(f"The condition was never false at: {', '.join(names)}.")
         unchecked = sum(each.rule == "guard-not-checked" for each in findings)
         report.guarded_calls = Count(len(attempts.checked), len(attempts.checked) + unchecked)
+        report.unasked = attempts.unasked()
         report._guards = {
             key: each for key, each in explored.guards.items() if key in attempts.used
         }

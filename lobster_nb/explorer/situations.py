@@ -19,6 +19,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from lobster_nb.checks.paths import deciding_steps, failure_behind
+from lobster_nb.checks.skips import allows_skipping, doubt_about
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.language import conditions, js
 from lobster_nb.language.conditions import Constant, Expression, Reference
@@ -60,6 +61,11 @@ class Situations:
     def __init__(self, steps: StepTree, named_gates: Iterable[str]) -> None:
         self._steps = steps
         self._named_gates = set(named_gates)
+        self._may_be_skipped = {
+            gate
+            for gate in steps.gates
+            if any(allows_skipping(node, gate) for node in steps.nodes.values())
+        }
         self._runs = {node: self._formula_to_run(node) for node in steps.nodes.values()}
         self._goals_by_step: dict[StepNode, list[_Goal]] = defaultdict(list)
         for goal in dict.fromkeys(self._goals()):
@@ -82,6 +88,8 @@ class Situations:
             blame: tuple[str, ...] = ()
             if goal.gate:
                 blame = failure_behind(goal.gate, rerun.tried, self._steps, node.index)
+                if goal.gate in self._may_be_skipped:
+                    blame += (doubt_about(goal.gate, rerun.tried, node.index),)
                 if field is None and node in deciding_steps(goal.gate.node):
                     nodes.add(node)
             if field in fields or (field is None and node in nodes):

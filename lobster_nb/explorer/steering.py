@@ -277,7 +277,7 @@ def _candidates(current: js.Value, tests: Sequence[FieldTest]) -> Iterator[js.Va
     elif js.is_number(current):
         yield from (*near, 0, 1)
     elif isinstance(current, str):
-        if _is_numeric(current):
+        if _is_numeric(current) or not signs.isdisjoint(js.ORDERINGS):
             yield from map(js.to_string, near)
         yield from (*texts, "other", "another", "")
     elif js.is_nullish(current) and _IS_EMPTY not in signs:  # so its kind is unknown

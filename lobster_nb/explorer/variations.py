@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from lobster_nb.engine.gates import Answer
 from lobster_nb.explorer import steering
+from lobster_nb.explorer.edges import edges_in, is_at
 from lobster_nb.explorer.faults import (
     CallKey,
     Deviation,
@@ -20,8 +22,8 @@ from lobster_nb.explorer.faults import (
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import Situations
 from lobster_nb.explorer.steering import Steering, answers_to_try, derived_answers
-from lobster_nb.language import js
-from lobster_nb.language.references import ARG, REFERENCE
+from lobster_nb.language import js, schema
+from lobster_nb.language.references import ARG, REFERENCE, arg_variable
 from lobster_nb.language.shell.programs import read_text
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.language.step_tree import ResultField, StepNode, StepPath, StepTree
@@ -36,6 +38,8 @@ _MAX_CALLS_OF_A_KIND = 12
 # Each failure reruns the workflow, so a long one fails only a sample of its plain steps.
 _MAX_PLAIN_STEPS = 120
 _SAMPLE_SIZE = 10
+# Up to this many boolean args are tried in every combination, and more than that one at a time.
+_MAX_COMBINED_ARGS = 4
 # How the choices at one moment are ordered.
 _REAL_COMMAND, _GATE, _FAILURE, _DATA = range(4)
 
@@ -48,12 +52,21 @@ class Variations:
         self._steps = steps
         self._steering = Steering(steps)
         self._situations = Situations(steps, named_gates)
+        self._edges = [each for each in edges_in(steps) if each.field in self._steering.tests]
         self._is_read = {each for node in steps.nodes.values() for each in node.inputs}
         self._tried: set[Hashable] = set()
         self.steps_left_out: set[StepPath] = set()
         self.rounds_left_out: set[StepPath] = set()
 
     def of(self, rerun: Rerun) -> Iterator[Plan]:
+        """The plans that build on a rerun keep its args."""
+        if rerun.plan.is_at_an_edge:
+            return
+        yield from self._other_args(rerun)
+        for plan in (*self._other_choices(rerun), *self._at_edges(rerun)):
+            yield replace(plan, args=rerun.plan.args)
+
+    def _other_choices(self, rerun: Rerun) -> Iterator[Plan]:
         for decision in rerun.execution.history.decisions:
             yield from self._other_answers(rerun, decision)
         calls = self._calls_to_vary(rerun)
@@ -105,6 +118,36 @@ class Variations:
             is_derived=plan.is_derived or not (is_first_try and deviation.is_failure),
             is_a_repeat=not is_first_try,
         )
+
+    # Args.
+
+    def _other_args(self, rerun: Rerun) -> Iterator[Plan]:
+        """Each boolean arg that a condition depends on gets its other value."""
+        plan = rerun.plan
+        if plan.answers or plan.deviations:
+            return
+        switches = {
+            name: other
+            for name, value in self._original.args.items()
+            if (other := _opposite_of(value)) is not None and self._decides_a_step(name)
+        }
+        if plan.args and len(switches) > _MAX_COMBINED_ARGS:
+            return
+        for name, other in switches.items():
+            args = {**plan.args, name: other}
+            if name not in plan.args and self._is_new("args", frozenset(args)):
+                yield Plan(args=args, is_derived=True, is_a_repeat=bool(plan.args))
+
+    def _decides_a_step(self, arg: str) -> bool:
+        spellings = (f"${{{arg}}}", arg_variable(arg), "LOBSTER_ARGS_JSON")
+        for node in filter(self._situations.matters, self._steps.nodes.values()):
+            action = node.action
+            texts = [action.shell, action.pipeline, action.stdin, dict(node.env)]
+            texts += [getattr(each.action, "workflow_args", "") for each in node.holders()]
+            text = "\n".join(js.render(each) for each in texts if each)
+            if any(each in text for each in spellings if each):
+                return True
+        return False
 
     # Gates.
 
@@ -266,10 +309,48 @@ class Variations:
                     self._steps.node_at(each.path).index <= node.index for each in exchanges
                 )
             is_first_try = self._is_new("data", deviations[0].key, deviations[0].words)
+            if is_first_try:  # so an edge need not try it again
+                self._is_new_value(rerun.plan, field, value)
             situations = self._situations.keys_for(rerun, node, field)
             moment = node.index, index, rank
             for plan in self._plan_with(rerun, deviations[0], moment, is_first_try, situations):
                 yield replace(plan, arrives=arrives, alternatives=tuple(deviations[1:]))
+
+    def _is_new_value(self, plan: Plan, field: ResultField, value: js.Value) -> bool:
+        others = tuple(each for each in plan.deviations if each.steers != field)
+        return self._is_new("value", repr((plan.answers, plan.args)), others, field, repr(value))
+
+    def _at_edges(self, rerun: Rerun) -> Iterator[Plan]:
+        plan, history = rerun.plan, rerun.execution.history
+        for edge in () if plan.is_forced else self._edges:
+            was_decided = edge.node.path in history.reached or edge.node.path in history.skipped
+            values = edge.values_in(rerun) if was_decided else []
+            if not (values and self._is_new("edge", edge)):
+                continue
+            for value in values:
+                is_known = is_at(value, rerun.value_of(edge.field))
+                if not is_known and self._is_new_value(plan, edge.field, value):
+                    yield from self._giving(rerun, edge.field, value)
+
+    def _giving(self, rerun: Rerun, field: ResultField, value: js.Value) -> Iterator[Plan]:
+        """The rerun's plan with just this value in the field, if a response or a reply can give it."""
+        plan = Plan(rerun.plan.answers, rerun.plan.deviations, is_derived=True, is_at_an_edge=True)
+        for pause, answer, _ in rerun.execution.history.decisions:
+            if field.step == (pause.gate,) and answer.kind == "respond":
+                response = steering.with_value(answer.response, field.names[1:], value)
+                if not schema.violations(pause.request["responseSchema"], response):
+                    answers = {**plan.answers, pause.gate: Answer("respond", response)}
+                    yield replace(plan, answers=answers)
+                return
+        calls = steering.source_calls(rerun, self._steps, field)
+        if found := [each for each, _ in steering.guesses(rerun, calls, field, value)]:
+            kept = [each for each in plan.deviations if each.steers != field]
+            yield replace(
+                plan,
+                deviations=(*kept, found[0]),
+                arrives=partial(is_at, value),
+                alternatives=tuple(found[1:]),
+            )
 
     def _may_force(self, field: ResultField, calls: list[Exchange]) -> bool:
         """Where no reply moves a field, a gate that can be passed is still worth trying both ways."""
@@ -295,7 +376,7 @@ class Variations:
     def _probes(self, rerun: Rerun, exchange: Exchange) -> Iterator[Plan]:
         """They are made once for each call whose output is read, on a path that went well."""
         key = rerun.key_of(exchange)
-        if rerun.execution.status != "ok" or rerun.plan.deviations:
+        if rerun.execution.status != "ok" or rerun.plan.deviations or rerun.plan.args:
             return
         node = self._steps.node_at(exchange.path)
         is_read = not self._is_read.isdisjoint([node, *node.holders()])
@@ -305,6 +386,13 @@ class Variations:
             for words, change in _PROBES.items():
                 deviations = (Deviation(key, words, change),)
                 yield Plan(rerun.plan.answers, deviations, is_derived=True, is_probe=True)
+
+
+def _opposite_of(value: js.Value) -> js.Value:
+    """Of a boolean, which may be spelt as text. None for any other value."""
+    if isinstance(value, bool):
+        return not value
+    return {"true": "false", "false": "true"}.get(value) if isinstance(value, str) else None
 
 
 def _is_one_call(node: StepNode) -> bool:

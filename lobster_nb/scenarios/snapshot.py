@@ -24,6 +24,7 @@ from lobster_nb.scenarios.events import Event
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
 
 VERSION = 1
+_DECISIONS = ("args", "answers", "fails", "gives")
 _HEADER = """\
 # Written by lobster-nb from the workflow and its cases. Do not edit it.
 # After a change that you meant, or a merge conflict, run `lobster-nb test --update`.
@@ -32,7 +33,7 @@ _HEADER = """\
 
 class StoredPath(NamedTuple):
     name: str
-    decisions: Block  # `answers`, `fails` and `gives`
+    decisions: Block  # `args`, `answers`, `fails` and `gives`
     events: list[Event]  # the ending last
 
 
@@ -71,7 +72,7 @@ def decisions_of(rerun: Rerun) -> Block:
             entry["values"] = [redactor.value(each) for each in _differences(before, after, [])]
         if entry not in gives:  # two changes of one reply
             gives.append(entry)
-    parts = {"answers": answers, "fails": fails, "gives": gives}
+    parts = {"args": dict(rerun.plan.args), "answers": answers, "fails": fails, "gives": gives}
     return Block({key: part for key, part in parts.items() if part})
 
 
@@ -101,7 +102,7 @@ def plan_of(decisions: Block) -> Plan:
     for entry in decisions.get("gives", []):
         change = partial(_changed, entry)
         deviations.append(Deviation(_key_of(entry), "gives", change, changes_text="text" in entry))
-    return Plan(answers, tuple(deviations))
+    return Plan(answers, tuple(deviations), args=decisions.get("args", {}))
 
 
 def _key_of(entry: Mapping[str, js.Value]) -> CallKey:
@@ -156,6 +157,7 @@ class _Ending(Stored):
 
 class _Path(Stored):
     name: str
+    args: dict[str, bool | str] = {}
     answers: dict[str, Literal["approve", "reject", "cancel"] | _Answer] = {}
     fails: list[_Deviation] = []
     gives: list[_Deviation] = []
@@ -200,7 +202,7 @@ def read_snapshot(path: Path, text: str) -> Snapshot:
         snapshot[case["name"]] = [
             StoredPath(
                 each["name"],
-                Block({key: each[key] for key in ("answers", "fails", "gives") if key in each}),
+                Block({key: each[key] for key in _DECISIONS if key in each}),
                 [*(events[name] for name in each.get("does", [])), Block(each["ends"])],
             )
             for each in case.get("paths", [])

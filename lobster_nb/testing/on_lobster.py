@@ -59,6 +59,7 @@ def scenario_of(
         given = {"answer": answer.kind, "response": answer.response, "by": answer.by}
         answers.append({"gate": gate["gate"], "prompt": gate["prompt"], "shows": shows, **given})
     start = {key: getattr(case, key) for key in Start.model_fields}
+    start["args"] = {**case.args, **rerun.plan.args}
     responder = searched.search.original.tools.responder
     assert responder
     if case.sandbox or case.allow:

@@ -87,7 +87,7 @@ def search_of(
     faults: dict[str, str] = {}
 
     def afterwards(rerun: Rerun) -> None:
-        is_first = not (rerun.plan.answers or rerun.plan.deviations)
+        is_first = not (rerun.plan.answers or rerun.plan.deviations or rerun.plan.args)
         name = rerun.path.name if case.checks else ""
         if checks := _checks_on(case, name, is_first=is_first):
             faults.setdefault(name, "\n".join(_faults(rerun, checks)))

@@ -32,6 +32,7 @@ class Condition:
     text: str
     reads: set  # the ids of steps, and "item"
     comparisons: list = field(default_factory=list)  # each is (step or "item", field, literal)
+    facts: set = field(default_factory=set)  # each is (step, fact, whether it is wanted true)
 
 
 @dataclass
@@ -107,7 +108,7 @@ def draw_fact(draw, earlier, in_loop):
     if fact == "json":
         return draw_comparison(draw, step.id)
     negation = draw(st.sampled_from(["!", ""]))
-    return Condition(f"{negation}${step.id}.{fact}", {step.id})
+    return Condition(f"{negation}${step.id}.{fact}", {step.id}, [], {(step.id, fact, not negation)})
 
 
 def draw_condition(draw, earlier, in_loop=False, depth=2):
@@ -118,10 +119,12 @@ def draw_condition(draw, earlier, in_loop=False, depth=2):
         return draw_fact(draw, earlier, in_loop)
     left = draw_condition(draw, earlier, in_loop, depth - 1)
     if sign == "!":
-        return Condition(f"!({left.text})", left.reads, left.comparisons)
+        facts = {(step, fact, not is_wanted) for step, fact, is_wanted in left.facts}
+        return Condition(f"!({left.text})", left.reads, left.comparisons, facts)
     right = draw_condition(draw, earlier, in_loop, depth - 1)
     text = f"({left.text}) {sign} ({right.text})"
-    return Condition(text, left.reads | right.reads, left.comparisons + right.comparisons)
+    comparisons = left.comparisons + right.comparisons
+    return Condition(text, left.reads | right.reads, comparisons, left.facts | right.facts)
 
 
 def draw_record(draw):
@@ -158,6 +161,10 @@ def draw_step(draw, name, earlier, role):
             step.guard = draw(st.sampled_from(gates))
         if gates and chance(draw, 1, 6):  # as a careful author would
             step.when = Condition(f"${gates[-1]}.approved", {gates[-1]})
+        elif gates and chance(draw, 1, 5):  # as one would who asks only sometimes
+            gate = gates[-1]
+            text = f"${gate}.approved || ${gate}.skipped"
+            step.when = Condition(text, {gate}, [], {(gate, "skipped", True)})
     return step
 
 
@@ -352,10 +359,36 @@ def test_the_explorer_finds_an_unapproved_call_exactly_when_there_is_one():
     assert 0.2 < verdicts["safe"] / verdicts.total() < 0.8, verdicts
 
 
+def is_skipped_on_purpose(step, gate, steps, statuses):
+    """The step's condition allows the skip, and the gate's condition had all of its data."""
+    facts = {fact for each in (step.when, step.body_when) if each for fact in each.facts}
+    if statuses[gate] != "skipped" or not facts & {
+        (gate, "approved", True),
+        (gate, "skipped", True),
+    }:
+        return False
+    [gate] = [each for each in steps if each.id == gate]
+    has_data = all(statuses[owner] == "ok" for owner, _, _ in gate.when.comparisons)
+    return has_data and all(statuses[each] != "error" for each in depended_on(gate, steps))
+
+
+def is_passed_by_failure(gate, steps, statuses):
+    """Whether the gate failed, or a step that decides it did and nobody has approved since."""
+    index = [each.id for each in steps].index(gate)
+    causes = {gate, *depended_on(steps[index], steps)}
+    for step in reversed(steps[: index + 1]):
+        if step.is_gate and statuses[step.id] == "ok":
+            return False
+        if step.id in causes and statuses[step.id] == "error":
+            return True
+    return False
+
+
 def passes_a_gate_by(steps):
     """Whether a call follows a gate in one run, and is made in another with that gate not asked.
 
-    An earlier approval excuses it only if the step's condition names it, or no run asks both gates.
+    An earlier approval excuses it only if the step's condition names it, or no run asks both gates,
+    and never if a failure is why the gate was not asked. The step's condition may also allow a skip.
     """
     follows, unasked, together = set(), [], []
     for done in every_run(steps):
@@ -365,6 +398,7 @@ def passes_a_gate_by(steps):
             if each.is_gate and each.id in done.steps and done.steps[each.id].status == "ok"
         }
         together.append(approved)
+        statuses = {name: done.steps[name].status for name in done.steps}
         called = {call.argv[1] for call in done.calls}
         for index, step in enumerate(steps):
             if step.id not in called or step.source == "arg":
@@ -374,7 +408,10 @@ def passes_a_gate_by(steps):
                 if gate in approved:
                     follows.add((step.id, gate))
                     break
-                unasked.append((step, gate, approved.intersection(gates)))
+                if not is_skipped_on_purpose(step, gate, steps, statuses):
+                    is_by_failure = is_passed_by_failure(gate, steps, statuses)
+                    earlier = set() if is_by_failure else approved.intersection(gates)
+                    unasked.append((step, gate, earlier))
     for step, gate, earlier in unasked:
         condition = " ".join(each.text for each in (step.when, step.body_when) if each)
         excuses = [

@@ -30,7 +30,7 @@ def names(report):
 def test_a_reply_is_changed_to_the_nearest_value_on_the_other_side(value, condition, other):
     mock.command("tool", json={"v": value})
     report = explore(run(steps("tool", {"run": "echo", "when": f"$a.json.v {condition}"})))
-    assert names(report) == ["straight through", "a fails", f"a gives v = {other}"]
+    assert names(report)[:3] == ["straight through", "a fails", f"a gives v = {other}"]
     assert report.conditions == (1, 1) and report.verdict == "passed"
 
 
@@ -62,7 +62,9 @@ def test_each_const_of_an_input_is_tried():
     assert names(report) == ['answer a with "eu"', "cancel a", 'answer a with "us"']
 
 
-@pytest.mark.parametrize(("script", "said"), [("unmocked", "is not tested"), ("exit 2", "fails")])
+@pytest.mark.parametrize(
+    ("script", "said"), [("unmocked", "is not tested"), ("test 1 = 2", "fails")]
+)
 def test_a_derived_path_that_breaks_is_a_warning_and_still_exports(script, said, capsys):
     mock.command("tool", json={"n": 1})
     done = run(steps("tool", {"run": script, "when": "$a.json.n > 1"}, name="w"))

@@ -20,7 +20,7 @@ from lobster_nb.engine.gates import APPROVER_VARIABLE
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.outline import StepOutline, shell_texts, stages_of
-from lobster_nb.language.shell.programs import only_prints
+from lobster_nb.language.shell.programs import may_write, only_prints
 from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import Node
@@ -29,6 +29,10 @@ from lobster_nb.versions import NEWEST, STABLE, version_key
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")
 _MEANS_YES = ("yes", "on", "true", "y", "always", "manual", "require", "Required", "REQUIRED")
+_REPORTING_STAGES = (
+    *("state.get", "state.set", "diff.last", "exec", "json", "table", "template"),
+    *("where", "pick", "head", "sort", "dedupe", "groupBy", "map"),
+)
 
 
 @rule("approval-value", "error")
@@ -74,11 +78,20 @@ def _first_unchecked_step(linted: LintedText, gate: StepOutline) -> StepOutline 
         condition = str(step.condition.value) if step.condition else ""
         shares_condition = gate.condition and condition == str(gate.condition.value)
         is_safe = checks_gate.search(condition) or (shares_condition and not may_fail)
-        if step.does_work and not is_safe:
+        if step.does_work and not (is_safe or _only_reports(step)):
             return step
         if step.is_gate and not can_be_passed(step):
             break
     return None
+
+
+def _only_reports(step: StepOutline) -> bool:
+    """Whether the step does no more than print, stop the run, or keep Lobster's own state."""
+    if not (step.shell or step.pipeline) or any(_acts_of(step)):
+        return False
+    if any(may_write(shell.text) for shell in shell_texts(step)):
+        return False
+    return all(stage.name in _REPORTING_STAGES for stage in stages_of(step))
 
 
 @rule("gate-fails-open", "error")
