@@ -42,8 +42,10 @@ def doubt_about(gate: ApprovalGate, path: TriedPath, before: int) -> str:
     Only the top-level steps before the index `before` are looked at.
     """
     sources = [each for each in _sources_of(gate.node) if each.index < before]
+    # A script may run past a failure. A forced result does not show what it would then print.
+    may_hide_one = path.has_failure and not path.is_forced
     for node in sources:
-        replies = (each.reply for each in path.history.under(node.path) if path.has_failure)
+        replies = (each.reply for each in path.history.under(node.path) if may_hide_one)
         if path.status_of(node.path) == "error" or any(each and each.exit_code for each in replies):
             return f"`{node.path[-1]}` failed"
     known = {each.path for each in sources}

@@ -18,6 +18,7 @@ from itertools import takewhile
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
+from lobster_nb.language.conditions import Expression, Operation
 from lobster_nb.language.outline import Outline
 from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES, Program, stage_id
@@ -276,15 +277,17 @@ def _uses_in_workflow(program: Program, options: RunOptions) -> Iterator[MockUse
         return
     reader, gates = _PartReader(), list[Step]()
     for part, step in zip(parts_of(program, options), program.workflow.steps, strict=True):
-        yield from reader.uses_of(part, _gate_before(step, gates), [])
+        yield from reader.uses_of(part, _gate_before(step, part.condition, gates), [])
         if step.is_gate:  # its own command runs before its question
             gates.append(step)
 
 
-def _gate_before(step: Step, gates: Sequence[Step]) -> Guard:
+def _gate_before(step: Step, parsed: Expression | None, gates: Sequence[Step]) -> Guard:
     """The gate that the step needs, True if several may serve, and False if it is not known."""
     condition = js.to_text(step.runs_when)
     named = [gate.id for gate in gates if f"${gate.id}.approved" in condition]
+    if len(named) == 1 and isinstance(parsed, Operation) and parsed.sign == "||":
+        return False  # it also runs without that approval, on purpose
     if named:
         return True if len(named) > 1 and "||" in condition else named[-1]
     if not gates or gates[-1].runs_when is None:

@@ -71,6 +71,27 @@ the condition cannot be false:
     - {id: plan, run: echo true}
     - {id: ok, approval: Deploy?, stdin: $plan.json, when: $plan.json == true}
     - {id: go, run: deploy now}
+the step allows the skip:
+  steps: |
+    - {id: plan, run: deploy plan}
+    - {id: ok, approval: Deploy?, stdin: $plan.json, when: $plan.json.risky == true}
+    - {id: go, run: deploy now, when: $ok.approved || $ok.skipped}
+    - {id: keep, pipeline: state.set last, stdin: $plan.json}
+a fallback makes the same call:
+  fails: gate-fails-open
+  steps: |
+    - {id: ok, run: deploy plan, approval: Deploy?, on_error: continue}
+    - {id: go, run: deploy now, when: $ok.approved}
+    - {id: anyway, run: deploy now, when: $ok.error}
+a stop on purpose:
+  steps: |
+    - {id: plan, run: deploy plan}
+    - {id: stop, run: exit 1, when: $plan.json.risky == false}
+an arg switches a step on:
+  top: "args: {loud: {default: false}}"
+  steps: |
+    - {id: loud, run: printf %s "$LOBSTER_ARG_LOUD"}
+    - {id: tell, run: notify, when: $loud.json == true}
 a guarded call before its gate:
   fails: unapproved-call
   mocks: mock.command("deploy now", guarded=True)

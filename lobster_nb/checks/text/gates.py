@@ -78,7 +78,7 @@ def _first_unchecked_step(linted: LintedText, gate: StepOutline) -> StepOutline 
         condition = str(step.condition.value) if step.condition else ""
         shares_condition = gate.condition and condition == str(gate.condition.value)
         is_safe = checks_gate.search(condition) or (shares_condition and not may_fail)
-        if step.does_work and not (is_safe or _only_reports(step)):
+        if step.does_work and not is_safe and (may_fail or not _only_reports(step)):
             return step
         if step.is_gate and not can_be_passed(step):
             break
