@@ -81,6 +81,7 @@ def lint_of(
 ) -> Iterator[Finding]:
     """Lint's findings, less its guess that a gate fails open where a search has judged the calls."""
     judged = {each.step[:1] for each in attempts_in(search.explored).all} if search else set()
+    judged |= search.explored.reached if search else set()
     as_cell = execution.options.accepts_short_forms
     below = sub_workflows_of(execution, exported)
     for finding in lint_for_a_test(
@@ -253,7 +254,7 @@ class Search:
             (self._derived if variation.is_derived else self._plain).append(variation)
 
     def _try(self, plan: Plan) -> Rerun:
-        is_simple = not plan.is_derived and len(plan.deviations) <= 1
+        is_simple = not (plan.is_derived or plan.args) and len(plan.deviations) <= 1
         return self.play(plan, afterwards=self._afterwards, runs_again=is_simple)
 
     def play(
@@ -271,7 +272,9 @@ class Search:
         """
         inner, own = self._new_responder(), Plan() if plan.is_second_run else plan
         injector = FaultInjector(inner, own.deviations)
-        execution = rerun_of(self.original, injector, inner, machine or self.machine, clock)
+        execution = rerun_of(
+            self.original, injector, inner, machine or self.machine, clock, plan.args
+        )
         rerun, history = Rerun(own, execution, injector), execution.history
         with taking_a_core(execution.tools):  # which closes them: judging needs only the history
             self._to_the_end(rerun, None if plan.is_second_run else afterwards)
@@ -350,6 +353,7 @@ class Search:
         # A cell's stages have other names in the exported file, whose cases are replayed too.
         checked = sum(step[:1] in explored.steps.nodes for step, _ in attempts.checked)
         report.guarded_calls = Count(checked, checked + unchecked)
+        report.unasked = attempts.unasked()
         report._guards = {
             key: each for key, each in explored.guards.items() if key in attempts.used
         }

@@ -51,7 +51,7 @@ def judge_second_runs(
 
 def _cause_of(first: Rerun, clean: Rerun) -> str:
     """The one failure or rejection in which it differs from the clean run, if that is all."""
-    if first.plan.is_derived or not first.tried.counts:
+    if first.plan.is_derived or first.plan.args or not first.tried.counts:
         return ""
     usual = {each.pause.gate: each.answer for each in clean.execution.history.decisions}
     causes = [f"`{each.key.path[-1]}` fails" for each in first.plan.deviations]

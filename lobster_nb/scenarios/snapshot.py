@@ -24,6 +24,7 @@ from lobster_nb.scenarios.events import Event
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored, dump, read_stored
 
 VERSION = 1
+_DECISIONS = ("second_run", "args", "answers", "fails", "gives")
 _HEADER = """\
 # Written by lobster-nb from the workflow and its cases. Do not edit it.
 # After a change that you meant, or a merge conflict, run `lobster-nb test --update`.
@@ -32,7 +33,7 @@ _HEADER = """\
 
 class StoredPath(NamedTuple):
     name: str
-    decisions: Block  # `answers`, `fails` and `gives`
+    decisions: Block  # `args`, `answers`, `fails` and `gives`
     events: list[Event]  # the ending last
 
 
@@ -73,6 +74,7 @@ def decisions_of(rerun: Rerun) -> Block:
             gives.append(entry)
     parts = {
         "second_run": rerun.plan.is_second_run,
+        "args": dict(rerun.plan.args),
         "answers": answers,
         "fails": fails,
         "gives": gives,
@@ -106,7 +108,12 @@ def plan_of(decisions: Block) -> Plan:
     for entry in decisions.get("gives", []):
         change = partial(_changed, entry)
         deviations.append(Deviation(_key_of(entry), "gives", change, changes_text="text" in entry))
-    return Plan(answers, tuple(deviations), is_second_run="second_run" in decisions)
+    return Plan(
+        answers,
+        tuple(deviations),
+        args=decisions.get("args", {}),
+        is_second_run="second_run" in decisions,
+    )
 
 
 def _key_of(entry: Mapping[str, js.Value]) -> CallKey:
@@ -162,6 +169,7 @@ class _Ending(Stored):
 class _Path(Stored):
     name: str
     second_run: bool = False
+    args: dict[str, bool | str] = {}
     answers: dict[str, Literal["approve", "reject", "cancel"] | _Answer] = {}
     fails: list[_Deviation] = []
     gives: list[_Deviation] = []
@@ -206,13 +214,7 @@ def read_snapshot(path: Path, text: str) -> Snapshot:
         snapshot[case["name"]] = [
             StoredPath(
                 each["name"],
-                Block(
-                    {
-                        key: each[key]
-                        for key in ("second_run", "answers", "fails", "gives")
-                        if key in each
-                    }
-                ),
+                Block({key: each[key] for key in _DECISIONS if key in each}),
                 [*(events[name] for name in each.get("does", [])), Block(each["ends"])],
             )
             for each in case.get("paths", [])

@@ -189,7 +189,9 @@ def _search_cases(
                 if filled is not tests[index]:  # the snapshot must follow from the case alone
                     tests[index], searched = filled, None
                     case = next(each for each in filled.cases if each.name == case.name)
-            searches.append((index, searched or search_of(workflow, case, options)))
+            machine = None if options.updates else paths.before_any_run(file, case)
+            searched = searched or search_of(workflow, case, options, machine=machine)
+            searches.append((index, searched))
     side_by_side(Search.run, [each.search for _, each in searches if not each.search.reruns])
     return searches
 
@@ -225,7 +227,8 @@ def _check_one(workflow: Workflow, tests: Sequence[TestFile], options: CheckOpti
     try:
         for file in tests:
             for case, index, stored in paths.named(file, options.scenario or ""):
-                searched = search_of(workflow, case, options)
+                machine = paths.before_any_run(file, case)
+                searched = search_of(workflow, case, options, machine=machine)
                 played = paths.played(searched, stored, is_first=index == 0)
                 outcomes += _outcomes_of(workflow, file, [played], options)
     except LobsterError as error:
@@ -360,6 +363,7 @@ def _paths_as_exported(
 
 def _verified(result: Result, workflow: Workflow, played: Sequence[Played]) -> Result:
     """Play these paths on real Lobster. Only a difference is a problem."""
+    has_others = not all(each.fits_a_scenario for each in played)
     played = [each for each in played if each.fits_a_scenario]
     if not (played and result.options.verifies):
         return result
@@ -370,6 +374,8 @@ def _verified(result: Result, workflow: Workflow, played: Sequence[Played]) -> R
     text, is_partial = verified(
         [_placed(workflow, each, result.options) for each in played], lobster
     )
+    if has_others:
+        text += " A second run that starts from files is played only on our engine."
     return replace(result, verification=text, is_partly_verified=is_partial)
 
 

@@ -63,6 +63,7 @@ def scenario_of(
     if rerun.plan.is_second_run:
         start["state"] = store_entries(execution.history.initial_state, execution.redactor())
         start["clock"] = (searched.search.machine.clock + A_DAY).isoformat()
+    start["args"] = {**case.args, **rerun.plan.args}
     responder = searched.search.original.tools.responder
     if responder and (case.sandbox or case.allow):  # a real run has none
         start["mocked"] = sorted(map(shlex.join, responder.prefixes))

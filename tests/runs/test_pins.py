@@ -34,7 +34,7 @@ def test_only_the_changed_step_needs_a_mock(shell, pin):
     assert (job.steps["a"].stdout, job.output) == ("deleted\n", ["arm"])
     assert (card.text.count("[pinned"), card.text.count("[mocked")) == (1, 1)
     assert explore(job).ok
-    assert "hold real data" in shell.run("%lobster export job").text
+    assert "holds real data" in shell.run("%lobster export job").text
     assert real.read_text("log") == "once\n"
 
 

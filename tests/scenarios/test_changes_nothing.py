@@ -21,7 +21,7 @@ def test_an_allowed_script_never_appends_to_the_real_file(either_level, lobster)
     assert (source.read_text(), done.read_text("source.py")) == ("first\n", "first\nmore\n")
     before = contents(either_level)
     export(done, "workflows/w.lobster")
-    assert "3 passed" in cli("test", "workflows").stdout
+    assert "4 passed, 0 failed" in cli("test", "workflows").stdout
     assert contents(either_level) == before
 
 
@@ -39,7 +39,7 @@ def test_an_allowed_sqlite_job_exports(either_level, lobster):
     mock.allow("python3")
     mock.command("notify")
     export(run(steps("python3 job.py", {"run": "notify", "stdin": "$a.stdout"}, name="w")))
-    assert "3 passed" in cli("test", "workflows").stdout
+    assert "4 passed, 0 failed" in cli("test", "workflows").stdout
     assert not (either_level.root / "shop.db").exists()
 
 
@@ -52,8 +52,8 @@ def test_tests_leave_the_plan_of_a_paused_real_run_alone(either_level, lobster, 
     export(run(text))
     paused = run(text, real=True)
     before = contents(either_level)
-    assert "3 passed" in cli("test", "workflows").stdout
-    assert "3 passed" in cli("test", "--on", "lobster", "workflows").stdout
+    assert "4 passed, 0 failed" in cli("test", "workflows").stdout
+    assert "4 passed, 0 failed" in cli("test", "--on", "lobster", "workflows").stdout
     assert contents(either_level) == before
     assert paused.approve().output == ["one\n"]
 
@@ -87,7 +87,7 @@ def test_a_paths_files_are_removed_as_soon_as_it_is_judged(either_level):
     mock.command("notify")
     report = explore(run(steps("echo x >f", "notify")))
     executions = [path._execution for path in report.paths]
-    assert [list(each.history.files) for each in executions] == [["f"], ["f"]]
+    assert [list(each.history.files) for each in executions] == [["f"], ["f"], []]
     # The place itself is kept for the next run.
     places = [each.tools.box.view.place_of(either_level.root / "f") for each in executions]
-    assert [place.exists() for place in places] == [False, False]
+    assert [place.exists() for place in places] == [False] * 3

@@ -164,7 +164,8 @@ def test_an_export_is_verified_on_lobster_before_it_is_written(either_level, lob
     done = write_export(
         run(text), None, CheckOptions(updates=True), overwrite=False, untested=False
     )
-    assert done.verification.startswith(f"{done.scenario_count} scenarios verified on Lobster")
+    assert done.verification.startswith(f"{done.scenario_count - 1} scenarios verified on Lobster")
+    assert "A second run that starts from files" in done.verification
     assert not (either_level.root / "notes").exists()
 
 

@@ -87,7 +87,7 @@ def test_the_first_thing_that_differs_is_the_one_reported(either_level, exported
     assert done.returncode == 1
     assert "Step `load` leaves rows.csv otherwise" in done.stdout
     assert "7,4000" in done.stdout
-    assert "calls differ" not in done.stdout
+    assert "calls differ" not in done.stdout.partition(": second run")[0]
 
 
 def test_an_export_says_that_it_needs_what_it_includes(either_level, exported, capsys):

@@ -1,6 +1,7 @@
 name: release
 steps:
-  - id: bump
+  # A release that fails uses up its number.
+  - id: bump  # lobster-nb: ignore work-lost-on-rerun
     run: ./scripts/bump.sh
   - id: review
     approval: Publish this version?
