@@ -45,3 +45,15 @@ cases:
           output:
             - |
               calm
+      - name: forecast gives json.1.wind = 21
+        gives:
+          - step: forecast
+            call: weather
+            values:
+              - at: [1, wind]
+                value: 21
+        does: [forecast, warn]
+        ends:
+          status: ok
+          output:
+            - {sent: true}
