@@ -256,8 +256,8 @@ def work_lost_on_rerun(explored: Explored) -> Iterator[Finding]:
                 "`jq '{items: .}'` does, since a list of one item comes back as that item."
             )
         message = (
-            f"it stores {stored} too early{also}. If {lost.cause}, then {lost.calls} is never "
-            f"done, not even by the next run. {advice}"
+            f"it stores {stored} too early{also}. If {lost.cause}, the next run does not "
+            f"make up for {lost.calls}. {advice}"
         )
         yield finding_at(explored.steps.node_at(step), message, on_path=lost.path, subject=step)
 

@@ -15,6 +15,7 @@ from lobster_nb.scenarios.events import Event, explained, first_difference
 from lobster_nb.scenarios.format import Case, snapshot_path, with_case
 from lobster_nb.scenarios.replay import Verdict, with_execution
 from lobster_nb.scenarios.snapshot import Snapshot, StoredPath
+from lobster_nb.scenarios.starting import machine_of
 from lobster_nb.testing.searching import CaseSearch
 from lobster_nb.testing.stored import TestFile
 from lobster_nb.tools.machine import Machine
@@ -61,12 +62,12 @@ def stored_paths(tests: TestFile, searched: CaseSearch) -> Sequence[StoredPath]:
 
 
 def before_any_run(tests: TestFile, case: Case) -> Machine:
-    """A machine without the files that the case's paths add. A real run may have made them since."""
+    """The case's machine without the files that its paths add, which a real run may have made."""
     added: set[str] = set()
     with suppress(LobsterError):  # holding the paths to the snapshot will say so
         for path in tests.snapshot.get(case.name, ()):
             added |= {each["file"] for each in path.events if each.get("change") == "added"}
-    return Machine(absent=tuple(sorted(added)))
+    return machine_of(case, Machine(absent=tuple(sorted(added))))
 
 
 def named(tests: TestFile, name: str) -> Iterator[tuple[Case, int, StoredPath]]:

@@ -45,7 +45,10 @@ def inbox():
 
 def test_it_names_the_step_that_stored_too_early(inbox):
     [warning] = lost(explore(run(EARLY)))
-    assert "Step `diff`" in warning and "If `alert` fails, then `pager send` is never" in warning
+    assert (
+        "Step `diff`" in warning
+        and "`alert` fails, the next run does not make up for `pager" in warning
+    )
 
 
 def test_the_advice_works_for_a_list_of_one_item(inbox, jq):
