@@ -63,7 +63,9 @@ cases:
         gives:
           - step: gather/services
             call: services
-            text: ""
+            values:
+              - at: []
+                value: []
         does: [services, alerts, services, alerts]
         ends:
           status: ok
@@ -84,7 +86,9 @@ cases:
         gives:
           - step: gather/services
             call: services
-            text: ""
+            values:
+              - at: [1]
+                value: ""
         does: [services, alerts, services, alerts, state, state-3]
         ends:
           status: ok

@@ -61,7 +61,10 @@ def decisions_of(rerun: Rerun) -> Block:
             entry["number"] = number
         if deviation.is_real_command:
             entry["real"] = True
-        true, changed = rerun.injector.true_replies.get(id(exchange)), exchange.reply
+        # Of a call that is retried, it is the last attempt whose reply the workflow reads.
+        calls, keys = rerun.execution.history.exchanges, rerun.injector.keys
+        last = next((each for each in calls[::-1] if keys.get(id(each)) == deviation.key), exchange)
+        true, changed = rerun.injector.true_replies.get(id(last)), last.reply
         if deviation.is_failure or not (true and changed):
             fails.append(entry)
             continue

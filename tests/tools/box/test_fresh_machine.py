@@ -126,6 +126,8 @@ def test_a_box_is_put_back_and_follows_the_real_files(either_level):
     os.utime(either_level.root / "kept", (10**9, 10**9))
     mock.sandbox()
     look = "find . ~ $TMPDIR -mindepth 1 -printf '%P %m\\n' | sort; stat -c %Y kept; cat kept/*"
+    gc.collect()
+    pool.close_all()  # or the box of an earlier test may be the one that is taken
     done = run(steps(look))
     first, scratch = done.output, view_of(done).scratch
     del done

@@ -1,10 +1,9 @@
 """The warning for a mocked script that is not there."""
 
 import pytest
-from support import steps
+from support import cli, steps
 
 from lobster_nb import export, mock, run
-from lobster_nb.scenarios.replay import cases_in, replay_here
 
 WARNING = (
     "`./deplyo.sh` is mocked, but there is no such file, so OpenClaw will not find it. "
@@ -24,8 +23,7 @@ def test_a_run_and_its_replay_name_the_nearest_file(project, text):
     mock.command("./deplyo.sh")
     assert warnings_of(text) == [WARNING]
     export(run(steps(text, name="w")))
-    case = cases_in(project.root / "workflows/w.scenarios.yaml")[0]
-    assert list(replay_here(case).execution.history.warnings) == [WARNING]
+    assert WARNING in cli("test", "workflows").stdout
 
 
 def test_a_script_that_exists_or_that_a_mocked_step_fetches_is_fine(project):
