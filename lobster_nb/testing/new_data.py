@@ -101,6 +101,7 @@ def take(
         if comparison:
             listed = first_few(comparison.differences, _MOST_NAMED)
             replaced = f"The data of the case `{name}` is replaced by this run's, which differs in {listed}."
+    replies = list(map(_without_the_box, replies))
     entry = Block({key: entry[key] for key in entry if key not in _SETTINGS}, replies=replies)
     entry |= capture.settings_of(run, replies, version)
     if env := {**capture.named_variables(run), **entry.get("env", {}), **_given_env(run)}:
@@ -126,10 +127,20 @@ def with_new_replies(tests: TestFile, searched: CaseSearch, given: MockResponder
     if not any(new):
         return tests
     entry = Block(tests.entries[searched.case.name])
-    entry["replies"] = [*entry.get("replies", []), *capture.replies_in(searched.search, new)]
+    entry["replies"] = [
+        *entry.get("replies", []),
+        *map(_without_the_box, capture.replies_in(searched.search, new)),
+    ]
     if guards := capture.guards_on_calls(given, [each.call for path in new for each in path]):
         entry["guards"] = Block(guards, **entry.get("guards", {}))
     return tests.with_case(_in_order(entry))
+
+
+def _without_the_box(reply: Block) -> Block:
+    """A mock may echo a path of its box. Stored so, it would mean a real place only in that box."""
+    text = js.stringify(reply)
+    plain = re.sub(rf"(?<=/{PREFIX})\w{{8}}(?![\w-])", "0" * 8, text)
+    return reply if plain == text else Block(js.parse(plain))
 
 
 def _in_order(entry: Block) -> Block:
