@@ -268,7 +268,9 @@ class Search:
     ) -> Rerun:
         """Run the workflow once by this plan, on the search's own machine unless one is given.
 
-        With `runs_again`, a run that leaves state or files is followed by a second.
+        With `runs_again`, a run that leaves state or files is followed by a second. That one needs
+        the first one's box, so both are made here, before the box is given back. For the same reason
+        a stored second run cannot be played alone: a clean run goes first, and the second is returned.
         """
         inner, own = self._new_responder(), Plan() if plan.is_second_run else plan
         injector = FaultInjector(inner, own.deviations)
