@@ -35,7 +35,7 @@ from lobster_nb.tools.real.processes import PREFIX
 from lobster_nb.tools.recorded.call_format import StoredCall
 from lobster_nb.tools.recorded.player import Player
 from lobster_nb.tools.recorded.stored_yaml import Block
-from lobster_nb.tools.recorded.wildcards import UUID
+from lobster_nb.tools.secrets.detection import UUID
 
 _KEY_ORDER = (
     *("name", "description", "args", "cwd", "answers", "state", *capture.MACHINE_KEYS, "env"),

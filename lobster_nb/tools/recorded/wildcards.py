@@ -15,11 +15,11 @@ from functools import lru_cache
 from lobster_nb.language import js
 from lobster_nb.phrases import shared_length
 from lobster_nb.tools.secrets import PLACEHOLDER, is_weak
+from lobster_nb.tools.secrets.detection import UUID
 
 ANY = "__ANY__"
 _ENDS_WORD = r"""\s\x1f"'`,;&?=|<>(){}\[\]\\"""
 IN_WORD = f"[^{_ENDS_WORD}]"
-UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 _WORD = re.compile(f"({IN_WORD}+)")
 # The parts of a word that change as a whole. Two values may share characters by chance.

@@ -61,7 +61,7 @@ _NAMES_AN_ID = re.compile(
     r"(?i:(^|[-_.])(ids?|sha\d*|hash|digest|commit|rev|revision|checksum|version|hostname))$"
     r"|[a-z]Ids?$"
 )
-_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _WHOLE_URL = re.compile(r"[\w+.:-]+://(?:[^\s/:@]*:(?!\d+/)(?P<password>\S+)@)?(?P<rest>\S+)")
 _COIN_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
 _STAND_IN = re.compile(
@@ -158,7 +158,7 @@ def _random_parts(value: str) -> list[str]:
     if url := _WHOLE_URL.fullmatch(value):
         # A setting is the whole URL, so its password may hold any sign. A uuid in it opens a door,
         # as that of a ping or a webhook does.
-        parts += re.findall(_UUID, url["rest"])
+        parts += re.findall(UUID, url["rest"])
         if url["password"] and not (is_stand_in(url["password"]) or is_weak(url["password"])):
             parts.insert(0, url["password"])
     return parts
@@ -167,7 +167,7 @@ def _random_parts(value: str) -> list[str]:
 def is_random_word(word: str) -> bool:
     """Whether letters and digits, or small and capital letters, take turns as no name's do."""
     is_commit = re.fullmatch(r"[0-9a-f]{40}", word)
-    if is_commit or re.search(_UUID, word) or _COIN_ADDRESS.fullmatch(word):
+    if is_commit or re.search(UUID, word) or _COIN_ADDRESS.fullmatch(word):
         return False
     if re.fullmatch(r"[0-9a-fA-F]+", word):
         return len(word) >= 24 and not word.isdigit()
