@@ -40,6 +40,7 @@ class Deviation:
     words: str  # for the path's name, after the step's: "fails", or "gives amount = 100"
     change: Callable[[js.Value], js.Value] | None = field(default=None, compare=False)
     changes_text: bool = False  # the change takes the output as text, even if it is JSON
+    needs_json: bool = False  # it leaves a failed attempt alone, and a reply that is plain text
     steers: ResultField | None = None  # the field of a condition that the change is meant to move
     is_real_command: bool = False  # it fails a whole command that would really run in a sandbox
     # It changes a step's result, where an arg or a real script decides. No scenario can hold that.
@@ -203,7 +204,7 @@ def changed(reply: Reply, call: Call, deviation: Deviation) -> Reply | None:
     assert deviation.change
     data = data_in(reply, call)
     if reply.exit_code or data is js.UNDEFINED or deviation.changes_text:
-        if not deviation.changes_text and deviation.steers:  # the mock gave other data this time
+        if not deviation.changes_text and (deviation.steers or deviation.needs_json):
             return None
         return reply._replace(stdout=deviation.change(reply.stdout))
     data = deviation.change(data)

@@ -109,8 +109,10 @@ def plan_of(decisions: Block) -> Plan:
     for entry in decisions.get("fails", []):
         deviations.append(Deviation(_key_of(entry), "fails", is_real_command="real" in entry))
     for entry in decisions.get("gives", []):
-        change = partial(_changed, entry)
-        deviations.append(Deviation(_key_of(entry), "gives", change, changes_text="text" in entry))
+        change, is_text = partial(_changed, entry), "text" in entry
+        deviations.append(
+            Deviation(_key_of(entry), "gives", change, changes_text=is_text, needs_json=not is_text)
+        )
     return Plan(
         answers,
         tuple(deviations),

@@ -13,6 +13,10 @@ from support import REPOSITORY, command, steps
 from support.in_process import cli
 
 from lobster_nb import LobsterError, Mocks, explore, export, mock, run
+from lobster_nb.testing.folders import check_file
+from lobster_nb.testing.options import CheckOptions
+from lobster_nb.testing.paths import names_in
+from lobster_nb.testing.stored import read_tests
 
 TRIAGE = """
 name: triage
@@ -260,3 +264,15 @@ def test_a_mock_for_a_new_call_is_enough_where_every_case_has_a_name(project):
     new = project.write("mocks.py", "from lobster_nb import mock\nmock.command('notify ops')")
     assert "too few for a default case" in passes("--update", "--mocks", new)
     assert "kept" in path.with_suffix(".scenarios.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    "path", sorted((REPOSITORY / "workflows").glob("*.scenarios.yaml")), ids=lambda path: path.name
+)
+def test_each_stored_path_also_passes_when_played_alone(path, monkeypatch):
+    """Alone, a path comes from its stored decisions, and not from a search."""
+    monkeypatch.chdir(REPOSITORY)
+    tests = read_tests(path)
+    for name in names_in(tests):
+        result = check_file(path.parent / tests.workflow, [tests], CheckOptions(scenario=name))
+        assert [each.verdict.result for each in result.outcomes] == ["passed"], name
