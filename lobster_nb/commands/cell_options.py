@@ -64,6 +64,7 @@ def add_run_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--real", action="store_true", help="use real tools; without this, all are mocked")
     add_real_step(parser)
+    add_real_http(parser)
     add(
         "--keep-state",
         action="store_true",
@@ -108,6 +109,16 @@ def add_real_step(parser: Parser) -> None:
         action="append",
         default=[],
         help="use real tools in this step only",
+    )
+
+
+def add_real_http(parser: Parser) -> None:
+    parser.add_argument(
+        "--real-http",
+        metavar='"METHOD URL"',
+        action="append",
+        default=[],
+        help="in a sandbox, really send the requests that match, and keep their replies as mocks",
     )
 
 

@@ -62,6 +62,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
     cell_options.add_case(parser)
     cell_options.add_pin(parser)
     cell_options.add_real_step(parser)
+    cell_options.add_real_http(parser)
     add("--args-json", metavar="JSON", help="the args to explore with, as a JSON object")
     cell_options.add_answer(parser)
     cell_options.add_max_paths(parser)
@@ -86,6 +87,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         typed = cell_options.cell_parser().read([])
         typed.mocks, typed.answer = options.mocks, options.answer
         typed.pin, typed.real_step = options.pin, options.real_step
+        typed.real_http = options.real_http
         shared = replace(notebook.run_options(typed, cell_options.args_of(options)), limits=limits)
         with notebook.showing_progress():
             checks = check_files(paths, wanted, shared)
@@ -109,6 +111,7 @@ def in_terminal(options: Namespace) -> int:
                 limits=wanted.limits.over(OPENCLAW_LIMITS),
                 pin=options.pin and Path(options.pin),
                 real_steps=options.real_step,
+                real_http=options.real_http,
                 mocks=None if options.mocks is None else load_mocks(options.mocks),
             )
             paths = list(map(Path, options.targets))
@@ -131,6 +134,8 @@ def _explores_files(options: Namespace) -> bool:
     """Whether files are to be explored. An option that would have no effect is refused."""
     if options.case is not None and not options.update:
         raise RequestError("`--case` names the case that `--update` writes. Add `--update`.")
+    if options.real_http and not options.update:
+        raise RequestError("`--real-http` keeps what it fetches in a case. Add `--update`.")
     if options.update or options.mocks is not None:
         return True
     if options.args_json or options.answer or options.pin or options.real_step:

@@ -123,6 +123,7 @@ def run_options(workspace: Workspace, typed: Namespace, args: Mapping[str, Any])
         last=typed.last,
         real=typed.real,
         real_steps=typed.real_step,
+        real_http=typed.real_http,
         cell=name or workspace.cell_key,
         keeps_state=typed.keep_state,
         mocks=mocks,

@@ -88,6 +88,7 @@ class RunOptions:
     # Which tools the run gets.
     real: bool = False
     real_steps: Sequence[str] = ()  # among mocks, the steps that use real tools
+    real_http: Sequence[str] = ()  # each "METHOD URL": the requests that a sandbox really sends
     mocks: Mocks | None = None
     mocks_name: str | None = None  # the notebook variable that holds them
     lacks_mock: bool = False  # the notebook has not imported `mock`, so advice must

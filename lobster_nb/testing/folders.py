@@ -248,7 +248,7 @@ def _explore_file(
                     each for each in tests if not any(each.path == other.path for other in others)
                 ]
                 tests = [tests_to_update(scenarios_path(path), path.name), *others, *plain]
-            if shared.real_steps:
+            if shared.real_steps or shared.real_http:
                 Driver.of(run).start()
             result = _check_with_data(workflow, tests, options, execution, shared)
             if result.rewrites and not result.problems:
@@ -270,7 +270,7 @@ def _check_with_data(
 ) -> Result:
     """Mocks need not be whole. Where they have no answer, a case keeps its own reply."""
     cases = {case.name: case for case in tests[0].cases} if options.updates else {}
-    if not cases or shared.pin or shared.real_steps:
+    if not cases or shared.pin or shared.real_steps or shared.real_http:
         return check(workflow, tests, options, run)
     mocks, given = mocks_of(run), run.options
     has_mocks = not chosen_mocks(shared.mocks)._is_empty  # a notebook's own count
