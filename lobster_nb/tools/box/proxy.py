@@ -11,10 +11,7 @@ import ssl
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from functools import cache, lru_cache
 from http.client import responses
-from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import h11
@@ -22,6 +19,7 @@ import h11
 from lobster_nb.engine.ports import Caller, Cancel
 from lobster_nb.errors import FatalError, UnmockedError
 from lobster_nb.tools import replies
+from lobster_nb.tools.box.certificates import context_for, write_trust
 from lobster_nb.tools.box.changes import summary_of
 from lobster_nb.tools.box.steps import RunningStep, RunningSteps
 from lobster_nb.tools.box.view import FreshView
@@ -29,10 +27,6 @@ from lobster_nb.tools.box.walls import LOOPBACK, Walls
 from lobster_nb.tools.calls import Call, Exchange, Headers, describe, is_binary
 from lobster_nb.tools.real.processes import make_scratch, remove_scratch
 from lobster_nb.tools.replies import tidy_url
-
-if TYPE_CHECKING:
-    import trustme
-
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _CLOSE_SECONDS = 2
@@ -340,46 +334,6 @@ def _summary_of_part(part: bytes) -> str:
     """The headers of a form's part stay readable."""
     head, _, content = part.partition(b"\r\n\r\n") if part.startswith(b"\r\n") else (b"", b"", part)
     return f"{head.decode(errors='replace').strip()} {summary_of(content)}".lstrip()
-
-
-# The certificates with which a sandbox's proxy speaks HTTPS, and making programs trust them.
-#
-# The authority's key exists only in this Python's memory, and only sandboxed steps are told of it.
-
-
-_FILE_VARIABLES = (
-    "SSL_CERT_FILE",  # OpenSSL, and so urllib and httpx
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "AWS_CA_BUNDLE",
-)
-_LOCK = threading.Lock()  # two sandboxes that open at once must get the same authority
-
-
-@cache
-def _authority() -> trustme.CA:
-    import trustme
-
-    return trustme.CA(organization_name="lobster-nb sandbox")
-
-
-def write_trust(folder: Path) -> dict[str, str]:
-    """Write the authority's certificate there, and give the variables that point programs to it."""
-    certificate, wget_settings = folder / "authority.pem", folder / "wgetrc"
-    with _LOCK:
-        certificate.write_bytes(_authority().cert_pem.bytes())
-    wget_settings.write_text(f"ca_certificate = {certificate}\n", encoding="utf-8")
-    return dict.fromkeys(_FILE_VARIABLES, str(certificate)) | {"SYSTEM_WGETRC": str(wget_settings)}
-
-
-@lru_cache(maxsize=256)
-def context_for(host: str) -> ssl.SSLContext:
-    """What a server needs to pass for this host."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    _authority().issue_cert(host).configure_cert(context)
-    return context
 
 
 # Reading and writing HTTP on a socket. h11 knows the protocol, and this gives it the bytes.
