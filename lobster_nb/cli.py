@@ -30,7 +30,7 @@ _RUN_FLAGS = (
     "--replay",
 )
 # These are ours only before the pipeline has two words, however their value is written.
-_MOCK_FLAGS = ("--mocks", "--answer", "--pin", "--real-step", "--to", "--format")
+_MOCK_FLAGS = ("--mocks", "--answer", "--pin", "--real-step", "--real-http", "--to", "--format")
 _ONLY_READ_TEXT = ("lint", "graph", "export", "schema")  # so they work on Windows too
 
 

@@ -81,6 +81,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
         )
         cell_options.add_pin(parser)
         cell_options.add_real_step(parser)
+        cell_options.add_real_http(parser)
         cell_options.add_answer(parser)
         cell_options.add_limits(parser, are_on=False)
         cell_options.add_cwd(parser)
@@ -196,7 +197,8 @@ def _terminal_options(options: Namespace, target: Source | Path) -> RunOptions:
     args = {}
     if isinstance(target, Path):  # Lobster ignores the args of a pipeline
         args = cell_options.args_of(options)
-    is_real = options.mocks is None and not (options.replay or options.pin or options.real_step)
+    is_partly_real = options.real_step or options.real_http
+    is_real = options.mocks is None and not (options.replay or options.pin or is_partly_real)
     if options.answer and is_real:
         raise RequestError(
             "`--answer` needs `--mocks` or `--replay`, so nothing was run. With real tools, "
@@ -208,6 +210,7 @@ def _terminal_options(options: Namespace, target: Source | Path) -> RunOptions:
         answers=cell_options.named_values(options.answer, "--answer"),
         real=is_real,
         real_steps=options.real_step,
+        real_http=options.real_http,
         pin=_path_or_none(options.pin),
         last=options.last,
         mocks=mocks,

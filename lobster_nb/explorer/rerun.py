@@ -209,7 +209,7 @@ def rerun_of(
     options = replace(
         original.options, real=False, real_steps=(), env=env, write=None, last=None, machine=machine
     )
-    options = replace(options, args={**options.args, **args})
+    options = replace(options, args={**options.args, **args}, real_http=())
     open_tools = mocked_tools(original.program, options, responder, state, code=code, clock=clock)
     redactor = original.redactor()
     return Execution(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,17 +22,25 @@ from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution, NotStarted, Snapshot
 from lobster_nb.runs.inputs import inputs_of
-from lobster_nb.runs.options import Limits, RunOptions, approval, check_answers, with_checked_stop
+from lobster_nb.runs.options import (
+    Limits,
+    RunOptions,
+    approval,
+    check_answers,
+    step_named,
+    with_checked_stop,
+)
 from lobster_nb.runs.pending import tokens
 from lobster_nb.runs.pending.store import ALREADY_ANSWERED, GateStore
 from lobster_nb.runs.run import WAITING_RUNS, Driver, Run
 from lobster_nb.tools.real.tools import RealTools
-from lobster_nb.tools.responder import OpenTools
+from lobster_nb.tools.responder import OpenTools, Recipe
 from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
     from lobster_nb.runs.earlier import Pins
     from lobster_nb.tools.mocked.mocks import Mocks
+    from lobster_nb.tools.recorded.call_format import StoredCall
     from lobster_nb.tools.recorded.recording import Recording
 
 
@@ -60,13 +68,20 @@ def _ready_run(program: Program, given: RunOptions) -> Run:
     require_posix()
     options, snapshot = with_checked_stop(program, given.checked()), Snapshot()
     lobsters_pins = None
+    fetched: Sequence[StoredCall] = ()
     if isinstance(options.pin, Path) and options.pin.suffix.lower() == ".json":
         from lobster_nb.runs.earlier import from_lobsters_pause
 
         options, lobsters_pins = from_lobsters_pause(options.pin, program, options)
+    elif isinstance(options.pin, Path):
+        from lobster_nb.runs.real_http import saved_in
+
+        if fetched := saved_in(options.pin):
+            options = replace(options, pin=None)
     inputs = inputs_of(program, options)  # with the real variables, as a real run had them
     warnings: list[str] = []
-    recorder, after_stop = None, None
+    recorder = None
+    after_stop: Callable[[Execution], None] | None = None
     if options.replay:
         from lobster_nb.runs.recorded_runs import check_replay, replay_warnings
         from lobster_nb.tools.recorded.recording import read_recording
@@ -83,7 +98,8 @@ def _ready_run(program: Program, given: RunOptions) -> Run:
         options = replace(options, pin=None, env=pins.stand_ins())  # and let the earlier run go
         options, open_tools = _tools_for(program, options, pins)
     else:
-        options, open_tools = _tools_for(program, options)
+        options, open_tools = _tools_for(program, options, fetched=fetched)
+    first = step_named(program, options.reuse[1], "--from") if options.reuse else ""
     if options.reuse:
         from lobster_nb.runs.earlier import reuse_results
 
@@ -95,11 +111,29 @@ def _ready_run(program: Program, given: RunOptions) -> Run:
         recorder = Recorder.starting(options.record)
     snapshot = replace(snapshot, warnings=[*snapshot.warnings, *warnings], inputs=inputs)
     execution = Execution(program, options, open_tools, snapshot)
+    if _has_requests(options, fetched):
+        from lobster_nb.runs import real_http
+
+        real_http.hold_back(execution, first)
+        after_stop = real_http.note_stop
     return Driver(execution, recorder=recorder, after_stop=after_stop).run
 
 
+def _has_requests(options: RunOptions, fetched: Sequence[StoredCall]) -> bool:
+    """Whether the run has `--real-http`, or the replies that an earlier one has kept."""
+    if options.real or options.replay:
+        return False
+    from lobster_nb.tools.mocked.mocks import chosen_mocks
+
+    earlier = chosen_mocks(options.mocks)._fetched.get(options.cell)
+    return bool(options.real_http or fetched or (earlier and earlier.calls))
+
+
 def _tools_for(
-    program: Program, options: RunOptions, pins: Pins | None = None
+    program: Program,
+    options: RunOptions,
+    pins: Pins | None = None,
+    fetched: Sequence[StoredCall] = (),
 ) -> tuple[RunOptions, OpenTools]:
     """The tools, and the options with the machine that goes with them."""
     if options.real and options.mocks is None:
@@ -120,6 +154,9 @@ def _tools_for(
         has_real_flag=options.has_real_flag,
     )
     responder = MockResponder(mocks, setting=setting).refreshed()
+    has_requests = _has_requests(options, fetched)
+    if has_requests and not (responder.sandbox or responder.allowed):
+        responder = replace(responder, sandbox=Recipe({}, ""))
     if options.real and responder.sandbox:
         raise RequestError(
             "These mocks have a sandbox, and `--real` asks for real files. Leave out one of them."
@@ -134,6 +171,10 @@ def _tools_for(
         options = replace(options, env=unset)
     else:
         options = replace(options, machine=machine_for(options.root, responder))
+    if has_requests:
+        from lobster_nb.runs.real_http import requests_for
+
+        responder = replace(responder, requests=requests_for(program, options, responder, fetched))
     state = mocks._state_for(options.cell, goes_on=options.keeps_state)
     if pins is None:
         return options, mocked_tools(program, options, responder, state)
@@ -208,6 +249,7 @@ def run(
     mocks: Mocks | None = None,
     real: bool = False,
     real_steps: Sequence[str] = (),
+    real_http: Sequence[str] = (),
     answers: Mapping[Any, Any] | None = None,
     cwd: str | Path | None = None,
     timeout_ms: int | None = defaults.TIMEOUT_MS,
@@ -216,7 +258,8 @@ def run(
     """Run a workflow or an inline pipeline, up to its end or its first unanswered gate.
 
     Tools are mocked unless `real` is true; then only those in `mocks` are. With `real_steps`, only
-    those steps are real. `answers` maps a gate to "approve", "reject" or a response.
+    those steps are real. `real_http` names requests, each as "METHOD URL", that a sandbox really
+    sends. `answers` maps a gate to "approve", "reject" or a response.
     A failure raises `LobsterError`, which has the `.run`.
     """
     options = RunOptions(
@@ -224,6 +267,7 @@ def run(
         mocks=mocks,
         real=real,
         real_steps=[real_steps] if isinstance(real_steps, str) else list(real_steps),
+        real_http=[real_http] if isinstance(real_http, str) else list(real_http),
         answers=js.coalesce(answers, {}),
         cwd=cwd,
         limits=Limits(timeout_ms, max_stdout_bytes),

@@ -122,9 +122,13 @@ class RunOptions:
         args = _mapping(self.args, "The args")
         if self.record and not self.real:
             way = "Add `--real`" if self.has_real_flag else "Leave out `--mocks` and `--replay`"
+            if self.real_http:
+                way = "Leave it out: an export or `test --update` stores what `--real-http` fetches"
             raise RequestError(f"`--record` saves the calls of real tools. {way}.")
         if self.real_steps and (self.real or self.replay):
             raise RequestError("`--real-step` mocks all else. Leave out `--real` and `--replay`.")
+        if self.real_http and (self.real or self.replay):
+            raise RequestError("`--real-http` mocks all else. Leave out `--real` and `--replay`.")
         if self.replay and (self.real or self.mocks is not None):
             raise RequestError(
                 "`--replay` serves every call itself. Leave out `--real` and `--mocks`."
@@ -217,19 +221,23 @@ def check_answers(program: Program, options: RunOptions, real_positions: Sequenc
             raise RequestError(f"There is no gate `{gate}`.{did_you_mean(gate, kinds)} {known}")
         if kinds[gate] != "approval":
             continue
-        approves = given is True or given == "approve"
-        if not (approves or given is False or given == "reject"):
+        if not (isinstance(given, bool) or given in ("approve", "reject")):
             raise RequestError(
                 f"Gate `{gate}` takes `approve` or `reject`, not {js.stringify(given)}."
             )
-        if program.stages:
-            position = [n for n, each in enumerate(program.stages) if each.name in GATE_STAGES][
-                int(gate) - 1
-            ]
-        else:
-            position = program.step_ids.index(gate)
-        if approves and (options.real or any(each > position for each in real_positions)):
+    for gate, position in approved_in_advance(program, options).items():
+        if options.real or any(each > position for each in real_positions):
             raise RequestError(
                 f"With real tools, `{gate}` cannot be approved in advance, so nothing was run. "
                 "Leave the answer out, and approve once you have seen the gate."
             )
+
+
+def approved_in_advance(program: Program, options: RunOptions) -> dict[str, int]:
+    """The index of the step or stage of each gate that the answers approve."""
+    in_stages = [index for index, each in enumerate(program.stages) if each.name in GATE_STAGES]
+    return {
+        gate: in_stages[int(gate) - 1] if program.stages else program.step_ids.index(gate)
+        for gate, given in options.answers.items()
+        if program.gate_ids[gate] == "approval" and (given is True or given == "approve")
+    }

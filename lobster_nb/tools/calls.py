@@ -21,7 +21,8 @@ from lobster_nb.language.step_tree import StepPath
 from lobster_nb.language.workflow import Action
 from lobster_nb.tools.secrets import Redactor
 
-Origin = Literal["real", "mocked", "replayed", "pinned"]
+# A request of `--real-http` is "sent", and in any later run its reply is "kept".
+Origin = Literal["real", "mocked", "replayed", "pinned", "sent", "kept"]
 LLM_TOOL = "llm-task"
 ADAPTER_ACTION = "adapter"
 _SHELL = ["sh", "-c"]
@@ -70,6 +71,7 @@ class Call:
     headers: Mapping[str, str] = field(default_factory=dict, compare=False)
     # What tells this input from others, if it is not text and so `stdin` cannot.
     _summary: str = field(default="", compare=False)
+    _body: bytes = field(default=b"", compare=False)  # of a request, as it can be sent on
 
     @property
     def json(self) -> Any:

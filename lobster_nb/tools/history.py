@@ -17,6 +17,7 @@ from lobster_nb.language.references import Result
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.tools.calls import CallLog, Exchange
 from lobster_nb.tools.secrets import Redactor
+from lobster_nb.tools.secrets.credentials import sessions_in
 from lobster_nb.tools.secrets.redactor import first_part
 
 _ITEMS_READ = 1000  # as many as a card can show
@@ -172,6 +173,8 @@ class SecretWatch:
             if exchange.reply is None:
                 self._open_calls.append(exchange)
                 continue
+            for value, name in sessions_in(exchange.headers) if exchange.origin == "sent" else ():
+                self.known.add(value, name)
             self.known.learn_variables(exchange.headers)
             self._read(exchange.reply.stdout)
             self._read(exchange.reply.stderr)

@@ -8,6 +8,7 @@ made-up one has any other code and a message in `stderr`.
 from __future__ import annotations
 
 import base64
+import gzip
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,7 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from lobster_nb.engine.ports import Reply, Response
 from lobster_nb.language import js, schema
-from lobster_nb.tools.calls import ADAPTER_ACTION, LLM_TOOL, Call, Exchange
+from lobster_nb.tools.calls import ADAPTER_ACTION, LLM_TOOL, Call, Exchange, Headers
 
 _LOWEST_STATUS = 200
 
@@ -96,6 +97,8 @@ def checked(call: Call, reply: Reply) -> Reply:
 
 STATUSES = range(200, 600)
 OK = 200
+MAX_BODY_BYTES = 16 * 2**20
+GZIP_START = b"\x1f\x8b"
 _BYTES = "data:application/x-lobster-nb-bytes;base64,"
 SERVER_ERROR = 500
 _LOWEST_FAILURE = 400
@@ -177,11 +180,16 @@ def as_text_body(body: bytes) -> str:
     return _BYTES + base64.b64encode(body).decode()
 
 
-def as_sent_body(text: str) -> bytes:
+def as_sent_body(text: str, headers: Mapping[str, str]) -> bytes:
+    """A body is kept unpacked, so that it can be read. It is packed if its headers say that it is."""
+    body = text.encode()
     with suppress(ValueError):
         if text.startswith(_BYTES):
-            return base64.b64decode(text.removeprefix(_BYTES), validate=True)
-    return text.encode()
+            body = base64.b64decode(text.removeprefix(_BYTES), validate=True)
+    says_gzip = Headers(headers).get("content-encoding", "").lower() == "gzip"
+    if says_gzip and body and not body.startswith(GZIP_START):
+        return gzip.compress(body, mtime=0)
+    return body
 
 
 def usual_headers(*, is_json: bool) -> dict[str, str]:

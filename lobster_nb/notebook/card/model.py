@@ -10,6 +10,7 @@ from lobster_nb.notebook.card.gate import GateView, gate_view
 from lobster_nb.notebook.card.rows import RowView, row_views
 from lobster_nb.runs.execution import NotStarted
 from lobster_nb.runs.run import Driver, Run
+from lobster_nb.tools.calls import describe
 
 # A step's status as a sign and a word, so that colour is never the only clue.
 STATES = {
@@ -31,6 +32,7 @@ HEADLINES = {
     "needs_approval": "Waiting for approval",
     "needs_input": "Waiting for input",
 }
+_REAL_REPLIES = {"sent": "Sent for real", "kept": "Not sent: kept from an earlier run"}
 
 
 class Stakes(NamedTuple):
@@ -78,6 +80,27 @@ class RunView:
         return self._excerpts.line(", ".join(self.state.options.real_steps), 200)
 
     @property
+    def real_http(self) -> str:
+        """The patterns of the requests that are really sent."""
+        return self._excerpts.line(", ".join(map(str, self.state.options.real_http)), 400)
+
+    @property
+    def requests(self) -> list[tuple[str, Excerpt]]:
+        """Each request whose reply came from a real server, under a label that says when."""
+        exchanges, lists = list(self.state.history.exchanges), []
+        for origin, label in _REAL_REPLIES.items():
+            lines = [
+                f"{each.call.step}: {describe(each.call)} → "
+                + (f"HTTP {each.status}" if each.status else "no reply")
+                for each in exchanges
+                if each.origin == origin
+            ]
+            if lines:
+                rest = f"{self.state.options.name or 'NAME'}.calls"
+                lists.append((label, self._excerpts.whole_text("\n".join(lines), rest)))
+        return lists
+
+    @property
     def sandbox_level(self) -> str | None:
         """It depends on the machine, so it must stay out of the saved card."""
         return None if isinstance(self.state, NotStarted) else self.state.tools.sandbox_level
@@ -88,6 +111,8 @@ class RunView:
             return Stakes("warning", "Real tools will run")
         if self.real_steps:
             return Stakes("warning", f"Real tools are used in: {self.real_steps}")
+        if self.real_http:
+            return Stakes("warning", f"Real requests are sent to: {self.real_http}")
         if self.sandbox_level == "unconfined":
             return Stakes(
                 "warning", "Steps will run with no walls, and can reach real files and the network"

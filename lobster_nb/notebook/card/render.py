@@ -129,9 +129,13 @@ def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -
         mode = "REAL TOOLS"
     elif view.real_steps:
         mode += f", with REAL TOOLS in {view.real_steps}"
+    if view.real_http:
+        mode += f", with REAL REQUESTS to {view.real_http}"
     lines.append(f"{view.title} ({mode}): {view.headline.lower()}")
     lines += [f"  arg {name}: {value}" for name, value in view.args]
     lines += _rows_text(view.rows())
+    for label, requests in view.requests:
+        lines += _text_block(label, requests.whole or requests)
     gate = view.gate()
     if gate:
         lines += _gate_lines(gate)

@@ -21,7 +21,7 @@ from lobster_nb.tools.box.view import FreshView, View
 from lobster_nb.tools.machine import Machine
 from lobster_nb.tools.secrets.detection import STAND_IN
 
-_NO_NETWORK = re.compile(
+NO_NETWORK = re.compile(
     r"\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED)\b|(?i:network is unreachable|name resolution"
     r"|could not resolve|name or service not known|nodename nor servname|connection refused"
     r"|(failed to|couldn.t|could not) connect to)"
@@ -30,11 +30,17 @@ _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
 _MAY_BE_A_PATH = re.compile(r"""'([^'\n]{1,300})'|"([^"\n]{1,300})"|([^\s"'`;&|<>()=,:]{1,300})""")
 _HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/)")
 _MOST_WORDS, _MOST_PATHS = 2000, 8
+REFUSED_CREDENTIALS = (
+    "The server refused a request. `--real-http` sends the real value of a variable that is set on "
+    "this machine and not by `mock.env`, if the script passes it on as it is or in Basic auth. A "
+    "file that a clone lacks needs `mock.include`, and a script that signs with a key needs "
+    "`--real-step`."
+)
 
 
 def hints_in(said: str, view: View, path: str) -> Iterator[str]:
     """For the error text of a step that has this PATH."""
-    if _NO_NETWORK.search(said):
+    if NO_NETWORK.search(said):
         yield _no_network(view)
     if re.search("Network is down|ENETDOWN", said):
         yield "A step can start a server only at the confined level. Install bubblewrap, or mock the step."
@@ -75,7 +81,8 @@ def _no_network(view: View) -> str:
         )
     return (
         "Only `--real` has a network, and `mock.http` serves only programs that follow "
-        "`https_proxy`. Stand in for any other with `mock.command`."
+        "`https_proxy`, as does `--real-http`. Node 20, Java, aiohttp, `urllib3` and `http.client` "
+        "do not by default. Stand in for such a program with `mock.command`."
     )
 
 

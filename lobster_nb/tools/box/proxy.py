@@ -26,7 +26,7 @@ from lobster_nb.tools.box.view import FreshView
 from lobster_nb.tools.box.walls import LOOPBACK, Walls
 from lobster_nb.tools.calls import Call, Exchange, Headers, describe, is_binary
 from lobster_nb.tools.real.processes import make_scratch, remove_scratch
-from lobster_nb.tools.replies import tidy_url
+from lobster_nb.tools.replies import MAX_BODY_BYTES, tidy_url
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _CLOSE_SECONDS = 2
@@ -238,7 +238,7 @@ class _Client:
                 request,
                 exchange.status,
                 exchange.headers,
-                replies.as_sent_body(exchange.reply.stdout),
+                replies.as_sent_body(exchange.reply.stdout, exchange.headers),
             )
         elif server := self._connect_inside(url):
             self._overlaps.end(self)
@@ -312,6 +312,7 @@ def _call_of(step: RunningStep, request: h11.Request, url: str, body: bytes) -> 
     if form := _BOUNDARY.match(headers.get("content-type", "")):
         text = text.replace(f"--{form[1]}", f"--{_FIXED_BOUNDARY}")
         parts = body.split(f"--{form[1]}".encode())
+        body = f"--{_FIXED_BOUNDARY}".encode().join(parts)
         content_type = form.string
         headers["content-type"] = (
             content_type[: form.start(1)] + _FIXED_BOUNDARY + content_type[form.end(1) :]
@@ -326,6 +327,7 @@ def _call_of(step: RunningStep, request: h11.Request, url: str, body: bytes) -> 
         method=request.method.decode(),
         url=url,
         headers=Headers(headers),
+        _body=body,
         _summary="".join(map(_summary_of_part, parts)) if is_binary(text) else "",
     )
 
@@ -339,7 +341,6 @@ def _summary_of_part(part: bytes) -> str:
 # Reading and writing HTTP on a socket. h11 knows the protocol, and this gives it the bytes.
 
 
-MAX_BODY_BYTES = 16 * 2**20
 _CHUNK_BYTES = 2**16
 _NO_BODY = (204, 304)
 # These are about one connection, and mean nothing to whoever is behind a proxy.
@@ -392,7 +393,10 @@ class Wire:
         ]
         sent = _without(given, _FRAMING_HEADERS)
         if status not in _NO_BODY:
-            sent.append((b"Content-Length", b"%d" % len(body)))
+            length = b"%d" % len(body)
+            if request.method == b"HEAD" and not body:  # it tells the length of a body not sent
+                length = {name.lower(): text for name, text in given}.get(b"content-length", length)
+            sent.append((b"Content-Length", length))
         self._send(h11.Response(status_code=status, headers=sent, reason=responses.get(status, "")))
         if status not in _NO_BODY and request.method != b"HEAD":
             self._send(h11.Data(body))

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Protocol
 
 from lobster_nb.engine.ports import Cancel, Reply
 from lobster_nb.errors import FatalError, LobsterError, RequestError
@@ -193,6 +194,19 @@ class MockRaised(FatalError):
     """A mock's own function failed, which no workflow should swallow."""
 
 
+class Requests(Protocol):
+    """What `--real-http` answers. `mock` is the key of the author's own mock for a request."""
+
+    def refreshed(self) -> Requests:
+        """With no reply used yet, and unable to send."""
+
+    def claims(self, call: Call, mock: Key | None) -> bool: ...
+
+    def answer(self, exchange: Exchange, mock: Key | None, cancel: Cancel) -> Reply: ...
+
+    def advise(self, call: Call) -> str: ...
+
+
 @dataclass(frozen=True)
 class MockResponder:
     """Mocks as they were when a run began, so that later changes cannot make a mocked tool real.
@@ -211,6 +225,7 @@ class MockResponder:
     setting: Setting = field(default_factory=Setting)  # for advice
     included: frozenset[str] = frozenset()
     env: Mapping[str, str] = field(default_factory=dict)
+    requests: Requests | None = None
 
     def refreshed(self) -> MockResponder:
         """With the mocks as they are now, keeping any that have been cleared."""
@@ -219,8 +234,15 @@ class MockResponder:
         guards = {**self.guards, **self.source._guards}
         allowed = frozenset(self.allowed)
         included, env = self.included | self.source._included, {**self.env, **self.source._env}
-        return MockResponder(
-            self.source, table, allowed, sandbox, guards, "mocked", self.setting, included, env
+        return replace(
+            self,
+            table=table,
+            allowed_at_start=allowed,
+            sandbox=sandbox,
+            guards=guards,
+            included=included,
+            env=env,
+            requests=self.requests and self.requests.refreshed(),
         )
 
     @property
@@ -244,7 +266,11 @@ class MockResponder:
         return ("step", (call.step,)) in self.table or ("step", (call.step,)) in self.source._table
 
     def claims(self, call: Call) -> bool:
-        return self._find(call) is not None
+        found = self._find(call)
+        return found is not None or self._is_fetched(call, None)
+
+    def _is_fetched(self, call: Call, mock: Key | None) -> bool:
+        return bool(self.requests and call.url and self.requests.claims(call, mock))
 
     def _find(self, call: Call) -> tuple[Key, Mock] | None:
         """The mock that fits best. Any that the run began with wins over one added later."""
@@ -261,10 +287,13 @@ class MockResponder:
     def answer(self, exchange: Exchange, cancel: Cancel) -> Reply:
         """The reply of the best mock. A function gets a thread, so a timeout can end the wait."""
         call, found = exchange.call, self._find(exchange.call)
+        exchange.guarded = any(guards_on(call, self.guards).values())
+        closest = found[0] if found else None
+        if self.requests and self._is_fetched(call, closest):
+            return self.requests.answer(exchange, closest, cancel)
         if found is None:
             raise FatalError(self.advise(call))
         key, mock = found
-        exchange.guarded = any(guards_on(call, self.guards).values())
         reply = mock.reply
         if mock.function:
             reply = wait_for(lambda: _call_function(key, mock, call), cancel)
@@ -283,6 +312,11 @@ class MockResponder:
             known = {" ".join(words): (kind, words) for kind, words in self.table if kind == "http"}
             for near in difflib.get_close_matches(describe(call), known, n=1, cutoff=0.5):
                 others = f"\nThe nearest is `mock.{spell_key(known[near])}`.{others}"
+            if self.requests:
+                others = self.requests.advise(call) + others
+            elif call.method == "GET":
+                flag = f"--real-http {js.stringify(request)}"
+                others = f"\nor send it once and keep its reply, with `{flag}`.{others}"
             return f"`{_shown(call)}` is not mocked, so it was not sent. Add:\n{line}{others}"
         if call.argv and not is_local and (mistake := tool_as_program(call.argv[0])):
             return mistake

@@ -63,6 +63,7 @@ class Mocks:
         self._allowed: set[str] = set()
         # What each cell has saved, in the order in which the cells first ran.
         self._state: dict[object, dict[Entry, str]] = {}
+        self._fetched: dict[object, Any] = {}  # by cell: the `Fetched` of its `--real-http`
         self._sandbox: Recipe | None = None
         self._included: set[str] = set()
         self._env: dict[str, str] = {}
@@ -191,13 +192,14 @@ class Mocks:
         self._env |= {name: js.well_formed(str(value)) for name, value in values.items()}
 
     def clear(self) -> None:
-        """Forget all that these methods were given, and the mocked state."""
+        """Forget all that these methods were given, the mocked state and the kept replies."""
         self._included.clear()
         self._env.clear()
         self._table.clear()
         self._guards.clear()
         self._allowed.clear()
         self._state.clear()
+        self._fetched.clear()
         self._sandbox = None
 
     def __repr__(self) -> str:

@@ -235,7 +235,16 @@ class MockedTools:
             each.reply and each.reply.exit_code for each in inside
         )
         text = "\n".join([command.text, said, *(box.code() if has_failed else ())])
-        if has_failed and (stand_ins := hints.stand_in_hint(text, box.machine)):
+        sent = [each.status for each in inside if each.origin == "sent"]
+        if sent and sent[-1] in (401, 403):
+            found.append(hints.REFUSED_CREDENTIALS)
+        # A value that is made up would not get a real request through.
+        is_about_requests = sent or hints.NO_NETWORK.search(said)
+        if (
+            has_failed
+            and not is_about_requests
+            and (stand_ins := hints.stand_in_hint(text, box.machine))
+        ):
             found.append(stand_ins)
         missing = hints.missing_paths(text, view.real_path(placed.caller.cwd), view, box.clone)
         # What the run has made is not missed, unless this step made it empty, as SQLite does.
