@@ -15,7 +15,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -31,7 +31,9 @@ from lobster_nb.language.yaml.document import read_document
 from lobster_nb.openclaw import pauses
 from lobster_nb.openclaw.handover import Handover, handover_of
 from lobster_nb.phrases import counted, difference, with_line_ends_of
+from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.incidents import incident_of
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import DEFAULT_CASE, scenarios_path
 from lobster_nb.testing.check import check
@@ -133,7 +135,8 @@ def write_export(
     if untested:
         done.notes += _untested_notes(workflow)
     else:
-        result = check(workflow, [tests_to_update(beside, path.name)], options, execution)
+        with _as_tested(run) as tested:
+            result = check(workflow, [tests_to_update(beside, path.name)], options, tested)
         _refuse_problems(result, execution)
         rewrites |= result.rewrites
         done.report, done.verification = result.report, result.verification
@@ -161,6 +164,31 @@ def write_export(
         with suppress(LobsterError):  # the export itself has succeeded
             files.write_atomically({_receipt(execution, path): export_header.file_checksum(text)})
     return done
+
+
+@contextmanager
+def _as_tested(run: Run) -> Iterator[Execution]:
+    """The run itself, or its pinned form if a script failed in it, which its case must then run."""
+    execution = Driver.of(run).execution
+    options, history = execution.options, execution.history
+    is_whole = execution.error and not (history.is_partial or any(execution.outdated_results()))
+    if is_whole and (options.real or options.replay):
+        responses = {
+            pause.gate: answer.response
+            for pause, answer, _ in history.decisions
+            if answer.kind == "respond"
+        }
+        pinning = replace(
+            options, real=False, record=None, replay=None, reuse=None, machine=None, env={}
+        )
+        pinning = replace(pinning, pin=options.replay or run, answers=responses)
+        pinned = Driver.of(launch.prepare(execution.source, pinning)).state
+        if isinstance(pinned, Execution):
+            with closing(pinned.tools):
+                if incident_of(pinned.tools.responder).scripts:
+                    yield pinned
+                    return
+    yield execution
 
 
 def _refuse_problems(result: Result, execution: Execution) -> None:

@@ -10,6 +10,7 @@ files and running processes.
 
 `--pin` compares each call as it is made, as a replay does. So an edit also unpins the later steps
 whose stdin it changes, and no others. Pins are held as a recording stores them, with secrets hidden.
+A script of the author's that failed is never pinned: see `incidents.py`.
 """
 
 from __future__ import annotations
@@ -27,11 +28,14 @@ from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
 from lobster_nb.language.references import Result
-from lobster_nb.language.step_tree import StepPath
+from lobster_nb.language.step_tree import StepNode, StepPath
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution, NotStarted, Question, Reused, ReusedStep, Snapshot
+from lobster_nb.runs.incidents import Incident, PinPlayer, plan_to_run, without_failed_scripts
 from lobster_nb.runs.inputs import Inputs, changed_inputs
 from lobster_nb.runs.options import RunOptions, step_named
+from lobster_nb.runs.own_scripts import StepScripts
+from lobster_nb.runs.pause_files import read_pause
 from lobster_nb.runs.recorded_runs import changes_since, stored_inputs
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.calls import LLM_TOOL, Call, calls_named_by
@@ -42,7 +46,7 @@ from lobster_nb.tools.recorded.call_format import StoredCall, read_entries, stor
 from lobster_nb.tools.recorded.player import Player, Rules
 from lobster_nb.tools.recorded.recording import digest_of_input, read_recording
 from lobster_nb.tools.recorded.replay import secrets_in
-from lobster_nb.tools.responder import keys_for
+from lobster_nb.tools.responder import Recipe, keys_for
 from lobster_nb.tools.secrets import Redactor
 
 # Not `approved` or `response`: a gate is answered again.
@@ -292,6 +296,13 @@ class Pins(NamedTuple):
     steps: frozenset[str] = frozenset()  # all that made a call, even if it is no longer pinned
     warnings: Sequence[str] = ()
     is_by_step: bool = False  # only each step's result is known, and not its calls
+    incident: Incident | None = None
+
+    def with_sandbox(self, mocks: MockResponder) -> MockResponder:
+        """The mocks, with a sandbox if one of the author's scripts must run."""
+        if self.incident and self.incident.scripts and not mocks.sandbox:
+            return replace(mocks, sandbox=Recipe({}, ""))
+        return mocks
 
     def stand_ins(self) -> dict[str, str]:
         """For the secret variables that are not set here, so that commands keep their shape."""
@@ -325,11 +336,15 @@ def pins_from(program: Program, options: RunOptions, inputs: Inputs) -> Pins:
         if before.options.root != options.root:
             calls = []
     outdated |= {path.rpartition("/")[2] for path in changes_since(old, inputs)}
-    kept = [call for call in calls if call.step not in outdated]
+    kept, incident = without_failed_scripts(calls, program, options)
+    kept = [call for call in kept if call.step not in outdated]
+    incident.twins -= outdated
+    warnings += incident.warnings
     if kept:
         args = _digests(program.with_defaults(options.args), options)
         warnings += _arg_warnings(old_args, args, "--pin")
-    return Pins(kept, list(state.items()), frozenset(call.step for call in calls), warnings)
+    steps = frozenset(call.step for call in calls)
+    return Pins(kept, list(state.items()), steps, warnings, incident=incident)
 
 
 def from_lobsters_pause(
@@ -339,25 +354,24 @@ def from_lobsters_pause(
 
     A step that only reshapes data runs again, so that a repair of it is tested.
     """
-    files.require_file(path)
-    stored = js.parse_or_undefined(files.read_text(path).removeprefix("\ufeff"))
-    results, args = js.field(stored, "steps"), js.field(stored, "args")
-    if not (isinstance(results, dict) and isinstance(args, dict)):
-        raise RequestError(
-            f"{files.shown(path)} is neither a recording nor a `workflow_resume_*.json` of Lobster's."
-        )
-    nodes = tree_of(program, options).top
-    if results.keys().isdisjoint(node.name for node in nodes):
-        raise RequestError(
-            f"{files.shown(path)} is from another workflow: none of its steps is here."
-        )
-    calls, answers = [], {}
-    for node in nodes:
-        result = results.get(node.name)
-        if not isinstance(result, dict) or result.get("skipped"):
+    results, args = read_pause(path, program, options)
+    tree = tree_of(program, options)
+    calls, answers, unknown = [], {}, list[StepNode]()
+    for node in tree.top:
+        result, inside = results.get(node.name), list(node.with_descendants())
+        if not isinstance(result, dict):
+            unknown += inside
             continue
-        if node.name in program.gate_ids and (result.get("approved") or "response" in result):
+        if result.get("skipped"):
+            continue
+        # Real tools are never approved in advance, so then each approval is asked for again.
+        is_approved = result.get("approved") and not options.real_steps
+        if node.name in program.gate_ids and (is_approved or "response" in result):
             answers[node.name] = result.get("response", "approve")
+        has_failed = result.get("error") and not options.real_steps
+        if has_failed and any(StepScripts(each, options).own for each in inside):
+            unknown += inside
+            continue
         named = calls_named_by(node.action)
         is_reshaping = all(call.argv[:1] in (["jq"], ["echo"], ["printf"]) for call in named)
         if is_reshaping and not node.children and not _KEEPS_OR_ASKS.search(node.action.pipeline):
@@ -373,7 +387,10 @@ def from_lobsters_pause(
     options = replace(
         options, args={**args, **options.args}, answers={**answers, **options.answers}
     )
-    return options, Pins(calls, is_by_step=True)
+    incident = Incident()
+    if not options.real_steps:  # in a run that is being finished, no step may only seem to be done
+        plan_to_run(incident, unknown, {call.step for call in calls}, program, options)
+    return options, Pins(calls, is_by_step=True, incident=incident)
 
 
 def _digests(args: Mapping[str, js.Value], options: RunOptions) -> dict[str, str]:
@@ -384,12 +401,21 @@ def _digests(args: Mapping[str, js.Value], options: RunOptions) -> dict[str, str
 
 def pinned(pins: Pins, mocks: MockResponder) -> Player:
     """What answers from the pins first, and then from the mocks."""
+    incident = pins.incident or Incident()
 
     def why_not(call: Call) -> str:
+        if call.step in incident.scripts:
+            return f"The real run did not keep the calls that step `{call.step}` made."
         if call.step in pins.steps:
             return f"Step `{call.step}` or its input changed since the real run."
         return f"The real run has no result for step `{call.step}`."
 
     matcher = matchers.same_tool_or_none if pins.is_by_step else matchers.same_call
     rules = Rules([matchers.in_its_step(matcher)], "pinned", whole_steps_only=True, why_not=why_not)
-    return Player(pins.calls, rules, mocks)
+    # The author's own sandbox runs whatever has no mock.
+    tools = () if mocks.source._sandbox else incident.tools
+    player = PinPlayer(
+        pins.calls, rules, pins.with_sandbox(mocks), mocked=tools, mocked_steps=incident.twins
+    )
+    player.incident = incident
+    return player

@@ -33,6 +33,7 @@ from lobster_nb.runs.inputs import (
     inherited_variables,
     inputs_at,
     inputs_of,
+    is_gone,
     scripts_named_in,
 )
 from lobster_nb.runs.options import RunOptions, end_of
@@ -265,10 +266,16 @@ class Execution:
             else {}
         )
         for step in sorted(steps):
-            for name in changed_inputs(inputs_at(self.inputs, step), inputs_at(now, step))[:1]:
+            changed = changed_inputs(inputs_at(self.inputs, step), inputs_at(now, step))
+            if gone := [name for name in changed if is_gone(name, self.options.root)]:
                 yield (
-                    f"Step `{step}` has a real result, but {name} has changed since it was made. "
-                    "Run the cell again."
+                    f"Step `{step}` has a real result, but {gone[0]} has been removed since, so "
+                    "OpenClaw will not find it. Put it back, or change the step to do without it."
+                )
+            elif changed:
+                yield (
+                    f"Step `{step}` has a real result, but {changed[0]} has changed since it was "
+                    "made. Run the cell again."
                 )
 
     def start(self) -> None:
@@ -299,6 +306,11 @@ class Execution:
             self._record_of(self.pause).status = "error"
         failed = [path for path, step in self.history.steps.items() if step.error is error]
         hints = self.history.hints_at(max(failed, key=len)) if failed else []
+        if self.tools.responder and self.history.sandboxed:
+            # Imported here, since a plain real run needs nothing of mocks.
+            from lobster_nb.runs.incidents import incident_of
+
+            hints = [*hints, *incident_of(self.tools.responder).other_failures(self.history)]
         # It is saved with the notebook.
         error.message = self.redactor().text("\n".join([error.message, *hints]))
         error.args = (error.message,)

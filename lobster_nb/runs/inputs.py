@@ -24,6 +24,7 @@ Inputs = Mapping[str, Mapping[str, js.Value]]
 
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
 _SET_BY_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "_"}
+_ANY_ARG = re.compile(r"LOBSTER_ARG_?\b")  # the rest of the name is worked out
 _FILE = "the file "
 _QUOTED = re.compile(r""""([^"\n]{1,200})"|'([^'\n]{1,200})'""")
 _NAME = r"""[^\s"'`;&|<>(){}=,]+"""
@@ -39,6 +40,10 @@ _SCRIPT_SUFFIXES = re.compile(
 )
 _MAX_SCRIPTS = 200
 _MAX_SEARCHED_BYTES = 100_000
+
+
+class _UnnamedArg(dict[str, js.Value]):
+    """An arg that a step's scripts could read, although neither they nor the step name it."""
 
 
 def inputs_of(program: Program, options: RunOptions) -> Inputs:
@@ -58,10 +63,12 @@ def inputs_of(program: Program, options: RunOptions) -> Inputs:
             scripts_by_text[code, folder] = _scripts_in(code, [folder, own_folder], options.root)
         scripts = scripts_by_text[code, folder]
         found: dict[str, js.Value] = {}
+        in_scripts = "\n".join(scripts_named_in({"": scripts}, options.root)) if args else ""
         for name, value in args.items():
-            # Every arg is in every step's environment, where a script may read it in any way.
-            if scripts or names_arg(text, name):
+            if names_arg(f"{text}\n{in_scripts}", name) or _ANY_ARG.search(in_scripts):
                 found[f"the arg `{name}`"] = {name: value}
+            elif scripts:  # every arg is in its environment, where a script may read it in any way
+                found[f"the arg `{name}`"] = _UnnamedArg({name: value})
         found |= {f"`{name}` in the `env`": {name: value} for name, value in declared.items()}
         for name in inherited_variables(text, program, args):
             found[f"the variable `{name}`"] = {name: inherited.get(name)}
@@ -92,9 +99,36 @@ def inputs_at(inputs: Inputs, path: str) -> Mapping[str, js.Value]:
 
 
 def changed_inputs(old: Mapping[str, js.Value], new: Mapping[str, js.Value]) -> list[str]:
-    """The names of those that differ. A script that is new was most likely made by the old run."""
-    names = [*old, *(name for name in new if name not in old and not name.startswith(_FILE))]
-    return [name for name in names if js.stringify(old.get(name)) != js.stringify(new.get(name))]
+    """The names of those that differ."""
+    new = comparable(old, new)
+    return [
+        name
+        for name in {**old, **new}
+        if js.stringify(old.get(name)) != js.stringify(new.get(name))
+    ]
+
+
+def comparable(old: Collection[str], new: Mapping[str, js.Value]) -> dict[str, js.Value]:
+    """Less two kinds of new input that mean nothing to the old result.
+
+    A new script was most likely made by the old run. A new arg that nothing here names is for
+    another step.
+    """
+    return {
+        name: value
+        for name, value in new.items()
+        if name in old or not (name.startswith(_FILE) or isinstance(value, _UnnamedArg))
+    }
+
+
+def is_gone(name: str, root: Path) -> bool:
+    """Whether this input is a script that no longer exists."""
+    return name.startswith(_FILE) and not os.path.exists(root / name.removeprefix(_FILE))
+
+
+def script_files(code: str, folders: list[Path], root: Path) -> list[str]:
+    """The scripts that the code names, and then those that they name, as paths from the root."""
+    return [name.removeprefix(_FILE) for name in _scripts_in(code, folders, root)]
 
 
 def scripts_named_in(inputs: Inputs, root: Path) -> Iterator[str]:

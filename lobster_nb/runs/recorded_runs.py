@@ -13,7 +13,7 @@ from lobster_nb import files
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.language import js
 from lobster_nb.runs.execution import Execution
-from lobster_nb.runs.inputs import Inputs, changed_inputs, inputs_at
+from lobster_nb.runs.inputs import Inputs, changed_inputs, comparable, inputs_at
 from lobster_nb.runs.pending.snapshot import RecordingSoFar
 from lobster_nb.tools.recorded import recording
 from lobster_nb.tools.recorded.recording import (
@@ -235,7 +235,8 @@ def changes_since(stored: Inputs, inputs: Inputs) -> dict[str, list[str]]:
     """The inputs that are no longer as they were stored, by step. A secret's value is unknown."""
     changes = {}
     for path, old in stored.items():
-        now = {name: digest(js.stringify(value)) for name, value in inputs_at(inputs, path).items()}
+        values = comparable(old, inputs_at(inputs, path))
+        now = {name: digest(js.stringify(value)) for name, value in values.items()}
         now |= {name: HIDDEN for name in now if old.get(name) == HIDDEN}
         if changed := changed_inputs(old, now):
             changes[path] = changed

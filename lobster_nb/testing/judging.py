@@ -6,18 +6,21 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lobster_nb.checks.finding import Finding, texts_of
+from lobster_nb.checks.finding import Finding, finding_at, texts_of
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search, lint_of, sub_workflows_of
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
+from lobster_nb.runs.incidents import incident_of
 from lobster_nb.runs.options import Limits
+from lobster_nb.runs.own_scripts import StepScripts
 from lobster_nb.scenarios.format import DEFAULT_CASE, Case, Scenario, with_case
 from lobster_nb.scenarios.older import by_case, case_of
 from lobster_nb.scenarios.replay import TIME_LIMIT_MS, as_in_older_releases
 from lobster_nb.scenarios.starting import machine_of
+from lobster_nb.testing.new_data import errors_of
 from lobster_nb.testing.options import CheckOptions
 from lobster_nb.testing.result import CaseCoverage, Outcome, Result, problem
 from lobster_nb.testing.searching import CaseSearch, search_of
@@ -44,11 +47,30 @@ def problems_of_run(
         ]
     if secret := secret_in(workflow.source.text, original):
         findings.insert(0, problem(original.redactor().text(f"The {secret}")))
-    if options.expects_error and not report._failing_step:
+    findings += _on_its_incident(run)
+    lacks_a_mock = run.reruns[0].tried.lacks_a_reply
+    if options.expects_error and not (report._failing_step or lacks_a_mock):
         findings.append(
             problem("`--expect-error` keeps a run that fails, and no path of this one does.")
         )
     return list(_by_identity(findings).values()) if texts_of(findings, "error") else []
+
+
+def _on_its_incident(run: Search) -> list[Finding]:
+    """What would keep a pinned failure from being the one that its case tests."""
+    incident = incident_of(run.original.tools.responder)
+    texts = [*incident.warnings, *incident.other_failures(run.reruns[0].execution.history)]
+    for exchange in run.original.history.exchanges if run.original.options.real_steps else ():
+        if exchange.origin == "real" and exchange.reply and exchange.reply.exit_code:
+            scripts = StepScripts(run.explored.steps.node_at(exchange.path), run.original.options)
+            if exchange.call.argv and scripts.own_in(exchange.call):
+                texts.append(
+                    f"The failure of `{exchange.call.step}` is kept as a reply, so no test will "
+                    "notice a change in its script. To test that, use `mock.sandbox()` in place of "
+                    "`--real-step`."
+                )
+    hidden = map(run.original.redactor().text, texts)
+    return [finding_at(None, text, rule="run", severity="warning") for text in hidden]
 
 
 def report_with(search: Search, findings: Iterable[Finding]) -> Report:
@@ -81,7 +103,16 @@ def judged(
         findings += own.judge(histories)._findings.values()
         if secret := secret_in(workflow.source.text, own.original):
             findings.append(problem(own.original.redactor().text(f"The {secret}")))
+        findings += _on_its_incident(own)
     for searched in searches:
+        if searched.case.expect_error and not (options.updates or errors_of(searched)):
+            findings.append(
+                problem(
+                    f"The case `{searched.case.name}` expects an error at "
+                    f"`{searched.case.expect_error}`, and there is none. If you have fixed it, run "
+                    "`lobster-nb test --update`, and the case will expect to pass."
+                )
+            )
         is_the_runs = (
             own and options.updates and searched.case.name == (result.case or DEFAULT_CASE)
         )

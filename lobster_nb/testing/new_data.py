@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from lobster_nb.explorer.rerun import Rerun, mocks_of
 from lobster_nb.explorer.search import Search
 from lobster_nb.language import js
 from lobster_nb.phrases import first_few
+from lobster_nb.runs.incidents import incident_of
+from lobster_nb.runs.own_scripts import StepScripts
 from lobster_nb.scenarios.format import DEFAULT_CASE, Case
 from lobster_nb.scenarios.replies import Served
 from lobster_nb.scenarios.starting import gate_in_file, machine_of, player_of
@@ -28,7 +31,7 @@ from lobster_nb.testing import capture
 from lobster_nb.testing.options import CheckOptions
 from lobster_nb.testing.searching import CaseSearch
 from lobster_nb.testing.stored import TestFile, Workflow
-from lobster_nb.tools.calls import Exchange
+from lobster_nb.tools.calls import Call, Exchange
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.real.processes import PREFIX
@@ -104,6 +107,8 @@ def take(
     replies = list(map(_without_the_box, replies))
     entry = Block({key: entry[key] for key in entry if key not in _SETTINGS}, replies=replies)
     entry |= capture.settings_of(run, replies, version)
+    if scripts := _scripts_under_test(run):
+        entry["allow"] = sorted({*entry.get("allow", []), *scripts})
     if env := {**capture.named_variables(run), **entry.get("env", {}), **_given_env(run)}:
         entry["env"] = dict(sorted(env.items()))
     entry = _in_order(entry)
@@ -112,6 +117,49 @@ def take(
     else:
         entry, search = capture.with_what_it_needs(workflow, entry, run, options)
     return Taken(tests.with_case(_in_order(entry)), name, search, replaced)
+
+
+def _scripts_under_test(run: Search) -> list[str]:
+    """Those that an incident ran. The case lists them, so that no later mock takes their place."""
+    scripts = incident_of(run.original.tools.responder).scripts
+    reached = run.reruns[0].execution.history.reached
+    return [name for path in reached for name in scripts.get(path[-1], ())]
+
+
+def errors_of(searched: CaseSearch) -> set[str | None]:
+    """The steps at which the case's own data ends in an error, with nothing made to fail."""
+    return {
+        path.error.step
+        for path in searched.search.explored.paths
+        if path.error and not (path.has_failure or path.is_derived or path.is_forced or path.probe)
+    }
+
+
+def without_past_errors(
+    stored: Sequence[TestFile], tests: list[TestFile], searches: Sequence[tuple[int, CaseSearch]]
+) -> list[str]:
+    """Take `expect_error` from each of the `tests` whose error has gone, and say which those are.
+
+    `stored` are the tests before the run's data was taken in. Call it before anything is judged.
+    """
+    said = []
+    for index, searched in searches:
+        name = searched.case.name
+        step, entry = (
+            stored[index].entries.get(name, Block()).get("expect_error"),
+            tests[index].entries[name],
+        )
+        if searched.case.expect_error and searched.case.expect_error not in errors_of(searched):
+            entry = Block({key: entry[key] for key in entry if key != "expect_error"})
+            tests[index] = tests[index].with_case(entry)
+            searched.case = Case.model_validate(entry)
+            searched.search.explored.failing_step = None
+        if step and "expect_error" not in entry:
+            how = "gets further" if searched.search.reruns[0].execution.error else "passes"
+            said.append(
+                f"The case `{name}` now {how}. From here on, an error at `{step}` fails its test."
+            )
+    return said
 
 
 def is_new(workflow: Workflow, tests: TestFile, run: Search) -> bool:
@@ -126,6 +174,8 @@ def with_new_replies(tests: TestFile, searched: CaseSearch, given: MockResponder
     new = [[served for exchange, served in path if not exchange.is_stored] for path in paths]
     if not any(new):
         return tests
+    # The case is searched again, and then these run.
+    new = [[each for each in path if not _is_under_test(each.call, searched)] for path in new]
     entry = Block(tests.entries[searched.case.name])
     entry["replies"] = [
         *entry.get("replies", []),
@@ -133,7 +183,22 @@ def with_new_replies(tests: TestFile, searched: CaseSearch, given: MockResponder
     ]
     if guards := capture.guards_on_calls(given, [each.call for path in new for each in path]):
         entry["guards"] = Block(guards, **entry.get("guards", {}))
-    return tests.with_case(_in_order(entry))
+    return replace(tests.with_case(_in_order(entry)))
+
+
+def _is_under_test(call: Call, searched: CaseSearch) -> bool:
+    """Whether this starts, or stands for a step that starts, a script that the case must run."""
+    original, allowed = searched.search.original, set(searched.case.allow)
+    if not (searched.case.sandbox and allowed):
+        return False
+    for node in searched.search.explored.steps.nodes.values():
+        if node.path[-1] != call.step or call.url or call.tool:
+            continue
+        if call.argv:
+            return not allowed.isdisjoint(StepScripts(node, original.options).own_in(call))
+        inside = (StepScripts(each, original.options).own for each in node.with_descendants())
+        return any(not allowed.isdisjoint(own) for own in inside)
+    return False
 
 
 def _without_the_box(reply: Block) -> Block:

@@ -104,3 +104,9 @@ def test_from_is_refused_once_a_mock_has_changed(shell, change):
     assert "[reused]" in shell.run(f"%%lobster job --from c\n{body}").text
     change()
     assert "the mock of" in str(shell.attempt(f"%%lobster job --from c\n{body}").error)
+
+
+@pytest.mark.parametrize(("script", "ways"), [("true", []), ("echo $LOBSTER_ARG_NEW", EVERY_WAY)])
+def test_a_new_arg_counts_only_if_the_script_names_it(shell, project, script, ways):
+    project.write("lib.sh", script)
+    assert noticed(shell, "sh job.sh", "sh job.sh", flags="--arg x=1 --arg new=2") == ways

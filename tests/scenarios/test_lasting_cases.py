@@ -137,8 +137,9 @@ def test_from_three_cases_through_an_edit_and_an_incident_to_a_fix(triage, proje
     usual = project.write(
         "mocks.py", "from lobster_nb import mock\nmock.command('pager send', json={})"
     )
-    passes("--update", "--mocks", usual)
+    assert "The case `no owner` now passes" in passes("--update", "--mocks", usual)
     text = scenarios.read_text()
+    assert "expect_error" not in text
     assert "nobody owns this" in text and "printer jam" in text
     passes()
 
