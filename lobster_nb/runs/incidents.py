@@ -54,6 +54,16 @@ class Incident:
                     "`mock.env` or `mock.sandbox(files=…)`. A pinned step writes no files."
                 )
 
+    def unconfirmed_failures(self, history: History) -> Iterator[str]:
+        """A pause holds no error to compare with, so the author must see which one is kept."""
+        for path, step in history.steps.items():
+            if step.error and path[-1] in self.scripts and path[-1] not in self.errors:
+                said = _telling_line(step.stderr) or _telling_line(step.error.message)
+                yield (
+                    f"`{path[-1]}` fails here with: {said}\n"
+                    "If the real run said something else, mock what the script lacks and pin again."
+                )
+
 
 class PinPlayer(Player):
     """The player of a pinned run."""

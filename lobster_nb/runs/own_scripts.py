@@ -16,7 +16,12 @@ from pathlib import Path
 from string import Template
 
 from lobster_nb.language import js
-from lobster_nb.language.shell.programs import is_filter, only_starts_another, read_text
+from lobster_nb.language.shell.programs import (
+    is_filter,
+    only_starts_another,
+    read_text,
+    system_name,
+)
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.language.step_tree import StepNode
 from lobster_nb.runs.inputs import FOLDER_NAMED, script_files
@@ -84,7 +89,8 @@ class StepScripts:
             if is_plumbing or "$" in argv[0] or _TAKES_A_SCRIPT.fullmatch(name):
                 continue
             is_ours = self._own_among([argv], self._node.shell) or name in self._functions
-            if not (is_ours or is_local(argv, self._folder, os.defpath)):
+            is_elsewhere = os.path.isabs(argv[0]) and not system_name(argv[0])
+            if not is_ours and (is_elsewhere or not is_local(argv, self._folder, os.defpath)):
                 yield tuple(suggested_words(call))
 
     @property

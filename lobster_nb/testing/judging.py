@@ -146,6 +146,12 @@ def judged(
     first = next(iter(all_searches), None)
     report = report_with(first, unique.values()) if first else None
     notes = [*(report.not_tried if report and result.is_explored else ())]
+    if own and options.expects_error:
+        incident, history = (
+            incident_of(own.original.tools.responder),
+            own.reruns[0].execution.history,
+        )
+        notes += map(own.original.redactor().text, incident.unconfirmed_failures(history))
     if (
         own
         and options.updates

@@ -81,7 +81,8 @@ def test_from_a_crash_to_a_fix_and_back(
     else:
         confined.write(FLOW, flow(script))
         pin = record() if source == "recording" else pause_of(confined, lobster)
-        assert "another way" not in keep(pin)
+        said = keep(pin)
+        assert "another way" not in said and ("fails here with" in said) == (source == "pause")
     scenarios = confined.root / "workflows/page.scenarios.yaml"
     assert "exit_code" not in scenarios.read_text()
     checked()
