@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lobster_nb.exporter.export import Export
     from lobster_nb.runs.options import RunOptions
     from lobster_nb.runs.run import Run
+    from lobster_nb.testing.answer_table import AnswerTable
 
 
 class Outcome(NamedTuple):
@@ -80,6 +81,9 @@ class Notebook(Protocol):
         """Plain text as the cell's output, with secrets hidden."""
 
     def show_report(self, report: Report) -> None: ...
+
+    def show_answers(self, table: AnswerTable) -> None:
+        """Show the table, and bind it to a variable, which outlasts a test that fails."""
 
     def show_graph(self, mermaid: str, text: str) -> None: ...
 

@@ -20,6 +20,7 @@ from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
 from lobster_nb.scenarios.format import DEFAULT_CASE, scenarios_path, snapshot_path
 from lobster_nb.testing import result as results
+from lobster_nb.testing.answer_table import AnswerTable
 from lobster_nb.testing.folders import check_files
 from lobster_nb.testing.options import CheckOptions, check_options
 from lobster_nb.testing.result import CaseCoverage, Result, problem
@@ -73,6 +74,10 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     paths = notebook.paths_among(options.targets)
     runs = {name: run for name in options.targets if (run := notebook.find_run(name))}
     explores = _explores_files(options)
+    if runs and options.real_step:
+        raise RequestError(
+            "`--real-step` asks again for a file's stored cases. Export the run, and name its file."
+        )
     if runs and explores:
         raise RequestError(
             "`--update` and `--mocks` are for files. A run has its own mocks, and "
@@ -91,7 +96,10 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         shared = replace(notebook.run_options(typed, cell_options.args_of(options)), limits=limits)
         with notebook.showing_progress():
             checks = check_files(paths, wanted, shared)
-        _Summary(checks, wanted, options.trace).outcome().to_notebook()
+        summary = _Summary(checks, wanted, options.trace)
+        if summary.table:
+            notebook.show_answers(summary.table)
+        summary.outcome().to_notebook()
     elif paths:
         _Summary(check_files(paths, wanted), wanted, options.trace).outcome().to_notebook()
     for name, run in runs.items():
@@ -127,18 +135,23 @@ def in_terminal(options: Namespace) -> int:
         raise
     if is_json:
         return Outcome(js.stringify(summary.as_json(), 2), summary.ok).to_terminal()
-    return summary.outcome().to_terminal()
+    text, ok = summary.outcome()
+    return Outcome(f"{summary.table!r}\n\n{text}" if summary.table else text, ok).to_terminal()
 
 
 def _explores_files(options: Namespace) -> bool:
     """Whether files are to be explored. An option that would have no effect is refused."""
-    if options.case is not None and not options.update:
+    has_data = options.args_json or options.answer or options.pin
+    asks_again = options.real_step and not has_data and options.mocks is None
+    if asks_again and options.scenario is not None:
+        raise RequestError("`--real-step` asks again for whole cases. Choose one with `--case`.")
+    if options.case is not None and not (options.update or asks_again):
         raise RequestError("`--case` names the case that `--update` writes. Add `--update`.")
     if options.real_http and not options.update:
         raise RequestError("`--real-http` keeps what it fetches in a case. Add `--update`.")
-    if options.update or options.mocks is not None:
+    if options.update or asks_again or options.mocks is not None:
         return True
-    if options.args_json or options.answer or options.pin or options.real_step:
+    if has_data:
         raise RequestError(
             "A scenario or a run has its own args and answers. To explore files with new ones, "
             "add `--mocks` or `--update`."
@@ -204,6 +217,8 @@ class _Summary:
         self._lines: list[str] = []
         self._counts: Counter[str] = Counter()
         self._lists: dict[str, list[js.Value]] = {name: [] for name in _LISTS}
+        rows = [row for check in checks for row in check.answers or ()]
+        self.table = AnswerTable(rows, is_kept=options.updates) if rows else None
         for check in checks:
             self._add_check(check)
 
@@ -232,7 +247,8 @@ class _Summary:
             "waived": self._counts["waived"],
         }
         head = {"version": _JSON_VERSION, "ok": self.ok, "lobster": self._version}
-        return {**head, **self._lists, "totals": totals}
+        answers = self.table and {"rows": self.table._records(), **self.table.totals}
+        return {**head, **self._lists, "answers": answers, "totals": totals}
 
     def _add_check(self, check: Result) -> None:
         file = check.label
@@ -280,6 +296,9 @@ class _Summary:
             self._lines.append(f"explored {check.label}")
         if report is None:
             self._indent(*check.problems)
+            if check.answers:
+                notes = check.remarks
+                self._indent(*notes)
         elif written:
             self._indent(f"{report.summary} ({report._covered})", *notes)
         else:

@@ -197,3 +197,8 @@ def register(shell: Any) -> None:
         "Report",
         lambda report: _briefly(lambda: extension.workspace.show_report(report)),
     )
+    displays.for_type_by_name(
+        "lobster_nb.testing.answer_table",
+        "AnswerTable",
+        lambda table: _briefly(lambda: extension.workspace.show_answers(table)),
+    )

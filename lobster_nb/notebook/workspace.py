@@ -24,6 +24,7 @@ from lobster_nb.runs.run import Driver, Run
 if TYPE_CHECKING:
     from lobster_nb.explorer.report import Report
     from lobster_nb.notebook.card.live import LevelLine, LiveLine
+    from lobster_nb.testing.answer_table import AnswerTable
 
 
 # The runs of one name that `--from` may reuse.
@@ -64,6 +65,8 @@ class EarlierRuns:
 
 
 _MAX_ENDED_CARDS = 50
+_ANSWERS = "lobster_answers"  # the variable that holds the latest table of answers
+_ANSWER_WIDTH = 400
 
 
 class Workspace:
@@ -252,6 +255,17 @@ class Workspace:
             render.show(report._portable_text(), render.report_html(report))
         else:
             render.show(repr(report), None)
+
+    def keep_answers(self, table: AnswerTable) -> None:
+        self.shell.user_ns[_ANSWERS] = table
+        self.show_answers(table)
+
+    def show_answers(self, table: AnswerTable) -> None:
+        more, html = f"`{_ANSWERS}.to_pandas()` gives every row in full.", None
+        if self.is_rich:
+            cells, footer = table.cells(_ANSWER_WIDTH), [*table.footer, more]
+            html = render._render("answers.html", table=table, cells=cells, footer=footer)
+        render.show(f"{table!r}\n{more}", html)
 
     def _show_level(self, level: str | None) -> None:
         """Name the sandbox's level above a card or a report, if there is a sandbox."""

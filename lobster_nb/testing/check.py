@@ -38,6 +38,7 @@ from lobster_nb.testing import judging, new_data, paths
 from lobster_nb.testing.on_lobster import scenario_of, verified
 from lobster_nb.testing.options import CheckOptions
 from lobster_nb.testing.paths import Played
+from lobster_nb.testing.real_answers import findings_on_answers, with_real_answers
 from lobster_nb.testing.result import Outcome, Result, problem
 from lobster_nb.testing.searching import CaseSearch, search_of
 from lobster_nb.testing.stored import TestFile, Workflow, for_update
@@ -100,8 +101,13 @@ def _check_all(
         taken = new_data.take(
             workflow, tests[0], own, options, "" if version == STABLE else version
         )
-        tests[0], searches = taken.tests, [(0, taken.search)]
-        as_file = taken.search.search
+        before, entry = tests[0].entries.get(taken.name), taken.tests.entries[taken.name]
+        tests[0] = taken.tests.with_case(with_real_answers(before, entry, own))
+        searched = taken.search
+        if tests[0] is not taken.tests:  # the snapshot must follow from the case alone
+            case = next(each for each in tests[0].cases if each.name == taken.name)
+            searched = search_of(workflow, case, options)
+        searches, as_file = [(0, searched)], searched.search
         name = "" if taken.name == DEFAULT_CASE else taken.name
         result = replace(result, case=name, replaced=taken.replaced)
 
@@ -110,6 +116,8 @@ def _check_all(
     result = judging.judged(
         result, workflow, tests, own, [each for _, each in searches], by_hand, version
     )
+    on_answers = findings_on_answers(workflow, [each for _, each in searches])
+    result = replace(result, findings=[*result.findings, *on_answers])
 
     if own:
         findings = [*result.findings, *_other_files(workflow, own, as_file)]

@@ -24,7 +24,7 @@ from lobster_nb.language.export_header import says_untested
 from lobster_nb.language.program import load_program
 from lobster_nb.language.source import normalize
 from lobster_nb.language.yaml.document import find_damage
-from lobster_nb.phrases import did_you_mean
+from lobster_nb.phrases import counted, did_you_mean
 from lobster_nb.runs import launch
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
@@ -40,6 +40,7 @@ from lobster_nb.scenarios.format import (
     scenarios_path,
 )
 from lobster_nb.scenarios.starting import execution_of, player_of
+from lobster_nb.testing.asking import Asking, steps_of
 from lobster_nb.testing.check import check
 from lobster_nb.testing.options import CheckOptions
 from lobster_nb.testing.paths import names_in
@@ -47,6 +48,7 @@ from lobster_nb.testing.result import Result, problem
 from lobster_nb.testing.stored import TestFile, Workflow, read_tests, tests_to_update
 from lobster_nb.tools.box.clone import files_held_still
 from lobster_nb.tools.calls import calls_named_by
+from lobster_nb.tools.mocked.mock_responder import MockResponder, Setting
 from lobster_nb.tools.mocked.mocks import chosen_mocks
 from lobster_nb.tools.responder import Key, guards_on
 
@@ -62,6 +64,13 @@ def check_files(
     With `shared` mocks, args and answers, each workflow is also explored with those, and then need
     not have scenarios.
     """
+    if shared and _asks_stored_cases(shared, options):
+        if asked := _ask_again(paths, options, shared):
+            return asked
+        if not options.updates:
+            raise RequestError(
+                "There is no stored case to ask again. Make one with `--mocks` and `--update`."
+            )
     explored = _workflows_to_explore(paths) if shared else {}
     with_tests = [p for p in paths if p.resolve() not in explored or scenarios_path(p).exists()]
     stored, unreadable = _read_all(find_scenario_files(with_tests), options, explored)
@@ -167,6 +176,97 @@ def _untested(result: Result) -> Result:
             result, untested=f"nothing in {scenarios_path(path).name} could be replayed on it"
         )
     return replace(result, untested="it has no scenarios")
+
+
+# With `--real-step`, for the stored cases.
+
+
+def _asks_stored_cases(shared: RunOptions, options: CheckOptions) -> bool:
+    """With new data, the real step is part of one new run instead."""
+    has_data = shared.args or shared.answers or shared.pin or shared.real_http
+    is_new_run = has_data or shared.mocks is not None or options.expects_error
+    return bool(shared.real_steps) and not is_new_run
+
+
+def _ask_again(paths: Sequence[Path], options: CheckOptions, shared: RunOptions) -> list[Result]:
+    """Nothing, if no case has such a step. A file that lacks the step is only tested."""
+    with_tests = [path for path in paths if path.is_dir() or _has_tests(path)]
+    stored, unreadable = _read_all(find_scenario_files(with_tests), options, {})
+    mocks = MockResponder(chosen_mocks(None), setting=Setting(has_real_flag=False)).refreshed()
+    askings, known = {}, set[str]()
+    for key, (path, tests) in stored.items():
+        workflow = Workflow(
+            files.read_workflow(path), files.working_folder(tests[0].path.absolute().parent)
+        )
+        tests = [
+            tests_to_update(each.path, each.workflow)
+            if each.entries or any(scenario.generated for scenario in each.scenarios)
+            else each
+            for each in tests
+        ]
+        cases = [case for each in tests for case in each.cases if options.case in ("", case.name)]
+        steps = {node.path[-1] for case in cases for node in steps_of(workflow, case)}
+        known |= steps
+        if names := [name for name in shared.real_steps if name in steps]:
+            askings[key] = workflow, Asking(workflow, tests, names, options, mocks)
+    for name in shared.real_steps if known else ():
+        if name not in known and (askings or not options.updates):
+            raise RequestError(f"`--real-step` names no step `{name}`.{did_you_mean(name, known)}")
+    if not askings:
+        return unreadable
+    results, plain = {}, options._replace(updates=False, case="")
+    for key, (path, tests) in stored.items():
+        if key in askings:
+            results[key] = _asked_file(*askings[key], options, shared)
+        else:
+            results[key] = check_file(path, tests, plain)
+    return [*unreadable, *results.values(), *_without_tests(paths, results, plain)]
+
+
+def _has_tests(path: Path) -> bool:
+    return path.name.endswith(SUFFIXES) or scenarios_path(path).exists()
+
+
+def _asked_file(
+    workflow: Workflow, asking: Asking, options: CheckOptions, shared: RunOptions
+) -> Result:
+    """An update saves the answers before anything is judged, since they were paid for."""
+    result = Result(workflow.path, options, is_explored=True)
+    try:
+        with within_limits(), ExitStack() as open_tools:
+            try:
+                asking.run()
+            finally:
+                for each in asking.tests if options.updates else ():
+                    files.safe_write(each.rewrite_of_cases())
+            tests, run = asking.tests, None
+            if options.updates:
+                tests = [
+                    tests_to_update(each.path, each.workflow) if each.changed else each
+                    for each in tests
+                ]
+            if not chosen_mocks(None)._is_empty:  # a notebook's, for calls that are new
+                prepared = _prepared(workflow.path, replace(shared, real_steps=()), open_tools)
+                run = Driver.of(prepared).execution
+            # The snapshot has the old prompt and answers, so it is made anew even if it is not kept.
+            anew = options._replace(updates=True, verifies=options.updates, case="")
+            result = check(workflow, tests, anew, run, fills_gaps_only=True)
+            failed = [row for row in asking.rows if row.error]
+            if failed:
+                text = f"{counted(len(failed), 'call')} of `{failed[0].step}` got no answer."
+                findings = [problem(f"{text} {failed[0].error}"), *result.findings]
+                result = replace(result, findings=findings)
+            elif not asking.rows:
+                result = replace(result, findings=[*map(problem, asking.notes), *result.findings])
+            if options.updates and not result.problems:
+                files.safe_write(result.rewrites)
+            else:
+                by_hand = [each for each in result.outcomes if each.scenario]
+                result = replace(result, rewrites={}, report=None, outcomes=by_hand, notes=[])
+    except LobsterError as error:
+        result = replace(result, findings=[problem(str(error))], report=None, rewrites={})
+    notes = [*asking.notes, *result.notes] if asking.rows else result.notes
+    return replace(result, options=options, answers=asking.rows, notes=notes)
 
 
 # With new data, or for an update.

@@ -13,6 +13,7 @@ from lobster_nb.explorer.report import Report
 from lobster_nb.phrases import counted
 from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.replay import Verdict
+from lobster_nb.testing.answer_table import AnswerRow
 from lobster_nb.testing.options import CheckOptions
 
 
@@ -53,6 +54,8 @@ class Result:
     untested: str = ""  # why no test stands for this text
     parent: Path | None = None  # set if it is tested only as that file's sub-workflow
     has_new_data: bool = False  # the run's data is that of no stored case
+
+    answers: Sequence[AnswerRow] | None = None  # if a step was asked again
 
     # For an update.
     case: str = ""  # the one that the run's data went to, unless that is the default one

@@ -111,6 +111,10 @@ class TestFile:
             return {}
         return {self.path: scenarios, snapshot_path(self.path): with_cases_of_others}
 
+    def rewrite_of_cases(self) -> dict[Path, files.Rewrite]:
+        """Like `rewrites`, but the snapshot stays as it is."""
+        return {self.path: self.rewrites({})[self.path]} if self.changed else {}
+
     def _refuse_other_edits(self, now: str | None) -> None:
         before, after = (
             for_update(self.path, self.workflow, text).entries for text in (self.saved, now)

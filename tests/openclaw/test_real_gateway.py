@@ -306,3 +306,23 @@ def test_a_mocked_model_is_judged_as_the_gateway_judges_a_real_one(real):
             verdicts.append((schema, answer, passes(text), passes(text, real=True)))
     assert [each for each in verdicts if each[2] != each[3]] == []
     assert {each[3] for each in verdicts} == {True, False}
+
+
+def test_two_prompts_are_compared_on_the_stored_case(project, real):
+    mock.command("tickets list", json=[{"id": 1}])
+    mock.command("tickets close", json=[])
+    real.answers[:] = [[{"id": 1, "label": label}] for label in ("normal", "urgent")]
+    path = export(run(WORKFLOW, real_steps=["classify"], timeout_ms=120_000))
+    cases = path.with_suffix(".scenarios.yaml")
+    right = "real: true\n        right: [{label: urgent}]"
+    cases.write_text(cases.read_text().replace("real: true", right))
+    path.write_text(path.read_text().replace("Label each", "Carefully label each"))
+    assert "stale-answer" in command("lobster-nb", "test", path).stdout
+
+    done = command("lobster-nb", "test", path, "--real-step", "classify", "--update")
+    assert done.returncode == 0, done.stdout
+    assert "1 of 1 answer changed; 1 of 1 right, 1 fixed, 0 newly wrong" in done.stdout
+    _, second = real.model.seen
+    assert "Carefully" in str(second.body) and TOKEN not in cases.read_text()
+    done = command("lobster-nb", "test", path)
+    assert done.returncode == 0 and "stale-answer" not in done.stdout

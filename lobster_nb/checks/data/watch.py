@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from lobster_nb.checks.data import fields, gates_and_mocks, shell  # noqa: F401  (they register)
+from lobster_nb.checks.data import answers, fields, gates_and_mocks, shell  # noqa: F401  (rules)
 from lobster_nb.checks.data.step import WrittenStep
 from lobster_nb.checks.finding import RULES, Finding
 from lobster_nb.engine import context

@@ -6,6 +6,7 @@ so `whole_text` and `whole_value` add a long form, which the card opens in place
 
 from __future__ import annotations
 
+import operator
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from lobster_nb.tools.secrets.redactor import field_name, first_part
 MAX_SHOWN = 100_000  # characters of one long form
 _MAX_ITEMS = 1000  # and its items, since a page of very many short rows is slow
 _MAX_COLUMNS = 8
+_ANSWER_DEPTH = 5  # a loop's rows hold each step's items
 _CELL_WIDTH = 80
 _TEXT_WIDTH = 1500
 _TEXT_LINES = 20
@@ -96,6 +98,19 @@ class Excerpts:
         return _with_whole(self.text(text), self.uncut(text, rest))
 
     def whole_value(self, value: js.Value, rest: str, max_rows: int = 10) -> Excerpt:
+        """A model's answer stands in the place of its item."""
+        answers = with_plain_answers(value)
+        excerpt = self._whole_value(answers, rest, max_rows)
+        return excerpt if answers is value else _noted(excerpt)
+
+    def to_approve(self, value: js.Value, rest: str, max_rows: int = 10) -> Excerpt:
+        """Like `whole_value`, but the long form leaves no field out."""
+        excerpt = self._whole_value(value, rest, max_rows)
+        if with_plain_answers(value) is value:
+            return excerpt
+        return self.whole_value(value, rest, max_rows)._replace(whole=excerpt.whole or excerpt)
+
+    def _whole_value(self, value: js.Value, rest: str, max_rows: int) -> Excerpt:
         if not isinstance(value, list) or not value:
             return self.whole_text(_as_text(value), rest)
         whole = self._all_items(value[:_MAX_ITEMS], rest)
@@ -163,7 +178,36 @@ class Excerpts:
 
     def output(self, result: dict[str, js.Value]) -> Excerpt | None:
         value = output_of(result)
-        return None if value is js.UNDEFINED else self.value(value)
+        if value is js.UNDEFINED:
+            return None
+        answers = with_plain_answers(value)
+        return self.value(value) if answers is value else _noted(self.value(answers))
+
+    def stdin(self, text: str) -> Excerpt:
+        if '"cacheKey"' in text:
+            value = js.parse_or_undefined(text)
+            if (answers := with_plain_answers(value)) is not value:
+                return _noted(self.value(answers))
+        return self.text(text)
+
+
+def with_plain_answers(value: js.Value, depth: int = _ANSWER_DEPTH) -> js.Value:
+    """With each item of `llm.invoke` replaced by its answer. If there is none, the value itself."""
+    if not (depth and isinstance(value, dict | list)):
+        return value
+    if isinstance(value, list):
+        items = [with_plain_answers(each, depth - 1) for each in value[:_MAX_ITEMS]]
+        return value if all(map(operator.is_, items, value)) else items + value[_MAX_ITEMS:]
+    if value.get("kind") in ("llm.invoke", "llm_task.invoke") and "cacheKey" in value:
+        output = value.get("output")
+        return js.coalesce(js.field(output, "data"), js.field(output, "text"), value)
+    fields = {key: with_plain_answers(each, depth - 1) for key, each in value.items()}
+    return value if all(map(operator.is_, fields.values(), value.values())) else fields
+
+
+def _noted(excerpt: Excerpt) -> Excerpt:
+    note = "A model's answer is shown in place of its item, which has it as output.data."
+    return excerpt._replace(cut=f"{excerpt.cut} {note}".strip())
 
 
 def output_of(result: dict[str, js.Value]) -> js.Value:

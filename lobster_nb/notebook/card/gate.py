@@ -229,14 +229,14 @@ def _own_data(pause: Pause, excerpts: Excerpts, run: str) -> Iterator[tuple[str,
         yield label, excerpts.whole_text(preview, rest)
     if items:
         count = counted(len(js.as_items(items)), "item")
-        yield f"To approve: {count}", excerpts.whole_value(items, f"{run}.gate.items", _GATE_ROWS)
+        yield f"To approve: {count}", excerpts.to_approve(items, f"{run}.gate.items", _GATE_ROWS)
     if subject is not None:
         if js.field(subject, "text") and len(subject) == 1:
             subject = subject["text"]  # plain text arrives wrapped in an object
         label = "Subject"
         if pause.stage is not None and len(js.to_text(subject)) >= PREVIEW_LENGTH:
             label = f"Subject, of which `ask` keeps the first {PREVIEW_LENGTH:,} characters"
-        yield label, excerpts.whole_value(subject, f"{run}.gate.subject")
+        yield label, excerpts.to_approve(subject, f"{run}.gate.subject")
 
 
 def _latest_output(execution: Execution, excerpts: Excerpts, run: str) -> list[tuple[str, Excerpt]]:
@@ -245,7 +245,7 @@ def _latest_output(execution: Execution, excerpts: Excerpts, run: str) -> list[t
         value = output_of(record.result)
         if len(path) == 1 and value is not js.UNDEFINED:
             step = excerpts.line(path[0], 40)
-            output = excerpts.whole_value(value, f"{run}.steps[{step!r}]", _GATE_ROWS)
+            output = excerpts.to_approve(value, f"{run}.steps[{step!r}]", _GATE_ROWS)
             return [(f"The gate has no items. Latest output, from {step}", output)]
     return []
 

@@ -16,7 +16,7 @@ from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import Exchange, FileChange, describe
 from lobster_nb.tools.history import StepRecord
-from lobster_nb.tools.replies import answer_in
+from lobster_nb.tools.recorded.questions import answer_of, asks_a_model
 
 # What a step did in a sandbox: the requests and mocked calls that it made, and its files.
 
@@ -101,8 +101,7 @@ def _status(exchange: Exchange) -> str:
 def _answer_of(exchange: Exchange) -> js.Value:
     if exchange.reply is None or exchange.reply.exit_code:
         return f"({_status(exchange)})"
-    answer = answer_in(js.parse_or_undefined(exchange.reply.stdout))
-    return exchange.reply.stdout.strip() if answer is js.UNDEFINED else answer
+    return answer_of(exchange.reply)
 
 
 def _counts(made: Sequence[Exchange], changes: Mapping[str, FileChange]) -> Iterator[str]:
@@ -141,7 +140,7 @@ class RowView(NamedTuple):
     seconds: float | None = None
     details: tuple[tuple[str, Excerpt], ...] = ()
     effects: StepEffects = StepEffects()
-    rounds: Excerpt | None = None  # of a real step in a loop
+    rounds: Excerpt | None = None  # of a real step that asks a model, or is in a loop
 
 
 def row_views(execution: Execution, excerpts: Excerpts, *, with_details: bool) -> list[RowView]:
@@ -209,9 +208,11 @@ class _Rows:
     def _rounds(self, path: StepPath) -> Excerpt | None:
         """Each round's input beside its answer, which is how people tune a prompt."""
         holder, options = self._records.get(path[:-1]), self._execution.options
-        if not (options.real_steps and holder and holder.progress):
+        if not options.real_steps:
             return None
         real = [each for each in self._calls[path] if each.origin == "real"]
+        if not (holder and holder.progress):
+            real = [each for each in real if each.path == path and asks_a_model(each.call)]
         if not real:
             return None
         asked = [
@@ -279,9 +280,10 @@ class _Rows:
 
     def _details(self, row: StepRecord) -> Iterator[tuple[str, Excerpt]]:
         """What went into the step and what came out, each with its label."""
-        for label, text in (("Command", self._plans.resolved(row.command)), ("Stdin", row.stdin)):
-            if text:
-                yield label, self._excerpts.text(text)
+        if command := self._plans.resolved(row.command):
+            yield "Command", self._excerpts.text(command)
+        if row.stdin:
+            yield "Stdin", self._excerpts.stdin(row.stdin)
         output = self._excerpts.output(row.result)
         if output:
             yield "Output", output

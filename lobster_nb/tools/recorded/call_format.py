@@ -17,6 +17,7 @@ from lobster_nb.language import js
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import LLM_TOOL, Call, Exchange, Headers, script_argv, script_of
+from lobster_nb.tools.recorded.questions import Question, question_of
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
 from lobster_nb.tools.recorded.wildcards import fits, tidy_json
 from lobster_nb.tools.secrets import Redactor
@@ -64,6 +65,9 @@ class StoredCall(Stored):
     # It stands for a whole command that would really run, after this many others of its step.
     replaces_real: bool = False
     after: int = Field(default=0, ge=0)
+    # In a case: a model gave this answer to this very request; and what the author holds to be right.
+    real: bool = False
+    right: Any = js.UNDEFINED
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
@@ -112,6 +116,15 @@ class StoredCall(Stored):
     @cached_property
     def heading(self) -> str:
         return heading(self.call)
+
+    @cached_property
+    def question(self) -> Question:
+        return question_of(self.call)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether it can be stale or wrong."""
+        return self.real or self.right is not js.UNDEFINED
 
     @property
     def is_whole_step(self) -> bool:

@@ -11,6 +11,7 @@ from lobster_nb.language.shell.programs import is_filter
 from lobster_nb.tools.calls import Call, label_of, script_of
 from lobster_nb.tools.recorded.call_format import StoredCall, heading
 from lobster_nb.tools.recorded.player import Matcher, starts_with
+from lobster_nb.tools.recorded.questions import asks_a_model
 from lobster_nb.tools.recorded.wildcards import fits
 from lobster_nb.tools.replies import url_starts_with
 
@@ -102,12 +103,20 @@ def lasting(
     return [
         in_its_step(same_call),
         in_its_step(whole_step),
+        in_its_step(_is_real_answer_to_a_program),
         in_its_step(as_a_mock_would),
         *map(in_no_step, closest_first[:2]),
         in_its_step(same_kind),
         by_any_step,
         in_no_step(same_kind),
     ]
+
+
+def _is_real_answer_to_a_program(stored: StoredCall, call: Call) -> bool:
+    """The prompt of `openclaw.invoke` is one of its words, and the answer outlives an edit of it."""
+    if not (stored.real and stored.call.argv and call.argv and asks_a_model(call)):
+        return False
+    return bool(script_of(stored.call)) == bool(script_of(call))
 
 
 def _is_same_service(stored: StoredCall, call: Call) -> bool:

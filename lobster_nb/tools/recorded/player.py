@@ -22,6 +22,7 @@ from lobster_nb.errors import UnmockedError
 from lobster_nb.tools.calls import Call, Exchange, Origin, label_of
 from lobster_nb.tools.mocked.mock_responder import MockResponder
 from lobster_nb.tools.recorded.call_format import StoredCall, request_text
+from lobster_nb.tools.recorded.questions import Pairing, question_of
 from lobster_nb.tools.recorded.wildcards import fits, has_gaps
 from lobster_nb.tools.responder import Guard, Key, Recipe, guards_on, tidy_word
 
@@ -76,6 +77,8 @@ class Player:
         self._waiting = {kind: OrderedDict.fromkeys(each) for kind, each in self._kinds.items()}
         self.order: list[int] = []  # the index of each call as it was used
         self._used: set[int] = set()
+        self.answered: dict[int, StoredCall] = {}  # by the identity of the exchange
+        self._pairings: dict[str, Pairing] = {}  # by step
         self._whole: dict[int, Call] = {}  # by identity: those that were offered as a whole step
         self._lock = threading.RLock()
 
@@ -140,6 +143,7 @@ class Player:
         if index is None:
             raise UnmockedError(self.advise(call))
         stored, guards = self.calls[index], guards_on(call, self.mocks.guards)
+        self.answered[id(exchange)] = stored
         exchange.origin, exchange.is_stored = self.rules.origin, True
         exchange.guarded = any(guards.values()) if guards else stored.guarded
         exchange.replaces_real = stored.replaces_real
@@ -203,10 +207,24 @@ class Player:
     def _likest(self, call: Call, indexes: list[int]) -> int:
         if len(indexes) == 1:
             return indexes[0]
+        if real := [self.calls[index] for index in indexes if self.calls[index].real]:
+            paired = self._pairing_of(real[0].step).find(question_of(call), self._used)
+            if paired is not None:
+                return paired
+            indexes = [index for index in indexes if not self.calls[index].real] or indexes
         words = _words_in(request_text(call))
         apart = {index: len(words ^ _words_in(self.calls[index].request)) for index in indexes}
         least = min(apart.values())
         return self._next_in_turn([index for index in indexes if apart[index] == least])
+
+    def _pairing_of(self, step: str) -> Pairing:
+        """A real answer stays with its input, even if a new prompt quotes another input."""
+        if step not in self._pairings:
+            own = {
+                at: each for at, each in enumerate(self.calls) if each.real and each.step == step
+            }
+            self._pairings[step] = Pairing({at: each.question for at, each in own.items()})
+        return self._pairings[step]
 
     @property
     def unused(self) -> dict[int, StoredCall]:
