@@ -184,7 +184,8 @@ class Asking:
             own = list({id(each): each for each in asked if each.call.step == step}.values())
             new = [entry_of(each, redactor) for each in own]
             calls = list(map(StoredCall.model_validate, new))
-            earlier = EarlierAnswers(stored, list(self._replies_like(calls[0], stored)))
+            stored = self._following_a_rename(calls[0], stored)
+            earlier = EarlierAnswers(stored, list(_replies_like(calls[0], stored)))
             finals = {subject_of(each): at for at, each in enumerate(calls)}
             needed: set[int | None] = set()
             for at, shown in zip(finals.values(), _inputs_of(list(finals)), strict=True):
@@ -209,7 +210,7 @@ class Asking:
                 gone |= {at for at in earlier.calls if "right" not in stored[at]}
             else:  # a reply for any input must still serve those that were not reached
                 gone = {at for at in gone if earlier.calls[at].args or earlier.calls[at].stdin}
-            stored = spliced(stored, {at for at in gone - needed if stored[at].get("step")}, paid)
+            stored = spliced(stored, gone - needed, paid)
         if asked:
             entry = Block(entry, replies=stored)
             if is_whole and entry.pop("mocked_steps", None):  # the new replies are to its calls
@@ -219,17 +220,17 @@ class Asking:
             self.tests[index] = self.tests[index].with_case(entry)
         return compared
 
-    def _replies_like(self, new: StoredCall, stored: Sequence[Block]) -> Iterator[int]:
-        """The replies that the step's new ones replace, even from before it was renamed."""
-        steps = {path[-1] for path in self._workflow.program.places if path}
-        calls = dict(enumerate(map(StoredCall.model_validate, stored)))
-        is_model = asks_a_model(new.call)
-        alike = {at: each for at, each in calls.items() if asks_a_model(each.call) == is_model}
-        own = [at for at, each in calls.items() if each.step == new.step]
-        if own := [at for at in own if at in alike or calls[at].is_whole_step]:
-            yield from own
-        elif is_model and new.step in steps:
-            yield from (at for at, each in alike.items() if each.step not in steps)
+    def _following_a_rename(self, new: StoredCall, stored: Sequence[Block]) -> list[Block]:
+        """A model's step that has no reply takes over the answers of the first step that is gone."""
+        steps = {"", *(path[-1] for path in self._workflow.program.places if path)}
+        calls = list(map(StoredCall.model_validate, stored))
+        gone = [each.step for each in calls if asks_a_model(each.call) and each.step not in steps]
+        is_new = new.step in steps and all(each.step != new.step for each in calls)
+        if not (gone and is_new and asks_a_model(new.call)):
+            return list(stored)
+        return [
+            Block(each, step=new.step) if each.get("step") == gone[0] else each for each in stored
+        ]
 
     def _played(self, case: Case) -> Rerun:
         return search_of(self._workflow, case, self._options, mocks=self._mocks).search.play(Plan())
@@ -258,6 +259,14 @@ class Asking:
             )
             effects = list(dict.fromkeys(_differences(before, now, varying)))
             yield row._replace(effect=phrases.first_few(effects, _MOST_EFFECTS) or "does the same")
+
+
+def _replies_like(new: StoredCall, stored: Sequence[Block]) -> Iterator[int]:
+    """The indexes of the replies that a step's new ones replace."""
+    for index, old in enumerate(map(StoredCall.model_validate, stored)):
+        is_alike = old.is_whole_step or asks_a_model(old.call) == asks_a_model(new.call)
+        if old.step == new.step and is_alike:
+            yield index
 
 
 def _error_of(exchange: Exchange) -> str:

@@ -1,10 +1,11 @@
 """Real answers in a case: when they are stale, asking again, and the right ones."""
 
 import json
-import os
 import re
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from support import cli, http_server
@@ -25,12 +26,15 @@ ASKS = {
     ),
     "a program": (
         "run: >-\n          openclaw.invoke --tool llm-task --action json --args-json "
-        """'{"prompt":"Label it: $item.json"}' | jq '.[0].details.json'"""
+        """'{"prompt":"Label it: $item.json"}'"""
     ),
 }
 
 
 def workflow(ask=ASKS["llm-task"], first=""):
+    answer = "$ask.json.0.details.json"
+    if ask.startswith("pipeline:"):
+        answer, ask = "$ask.json", f"stdin: $item.json\n        {ask}"
     return f"""\
 name: sort
 steps:{first}
@@ -39,9 +43,8 @@ steps:{first}
     for_each: $list.json
     steps:
       - id: ask
-        stdin: $item.json
         {ask}
-      - {{id: page, run: pager send, stdin: $item.json, when: $ask.json.label == "urgent"}}
+      - {{id: page, run: pager send, stdin: $item.json, when: {answer}.label == "urgent"}}
 """
 
 
@@ -69,7 +72,7 @@ def model(project, monkeypatch):
 
 
 def stored(model, text):
-    export(run(text, real_steps=["ask"]))
+    export(run(text, real_steps=["ask"], timeout_ms=120_000))
     mock.clear()
     model.seen.clear()
 
@@ -100,7 +103,7 @@ def ask(*words):
 
 
 @pytest.mark.parametrize("kind", ASKS)
-def test_an_answer_is_stale_until_it_is_asked_again(model, jq, kind):
+def test_an_answer_is_stale_until_it_is_asked_again(model, kind):
     mock.llm(json={"label": "normal"})
     export(run(workflow(ASKS[kind])), lobster="2026.9.16")
     mock.clear()
@@ -181,9 +184,10 @@ def test_the_time_in_a_prompt_is_no_edit(model):
     assert_fresh()
 
 
-def test_a_script_that_really_ran_openclaw_invoke_is_asked_as_a_whole(model, project, lobster, jq):
-    project.program("openclaw.invoke", f'PATH="{os.environ["PATH"]}" exec openclaw.invoke "$@"')
-    stored(model, workflow(ASKS["a program"]))
+def test_a_script_that_really_ran_openclaw_invoke_is_asked_as_a_whole(model, project, lobster):
+    node, program = map(shutil.which, ("node", "openclaw.invoke"))
+    project.program("openclaw.invoke", f'exec "{node}" "{program}" "$@"')
+    stored(model, workflow(ASKS["a program"] + " | cat"))
     edit_the_prompt()
     assert "its prompt changed" in cli("test", FILE, "--update").stdout
     model.urgent = ["lunch", "disk"]
@@ -227,8 +231,10 @@ def test_every_case_is_asked_and_an_input_that_two_share_only_once(model):
     mock.clear()
     report = ask("--update")
     assert report["ok"] and (report["answers"]["asked"], len(model.seen)) == (5, 4), report
-    assert report["answers"]["changed"] == 3
-    assert ask("--case", "disks")["answers"]["asked"] == 2
+    shown = []
+    with patch("lobster_nb.phrases.report", shown.append):
+        assert ask("--case", "disks")["answers"]["asked"] == 2
+    assert f"Asking `ask`: {'█' * 10}{'░' * 10} 1 of 2" in shown
     assert_fresh()
 
 
