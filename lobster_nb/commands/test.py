@@ -303,6 +303,9 @@ class _Summary:
             self._indent(f"{report.summary} ({report._covered})", *notes)
         else:
             self._indent(repr(report))
+        if check.problems and check.options.updates:
+            notes = [each for each in check.notes if not (report and each in report.not_tried)]
+            self._indent(*notes)
 
         paths = report.paths if report else []
         for path in paths if self._traces and not check.outcomes else ():

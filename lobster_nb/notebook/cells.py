@@ -42,6 +42,7 @@ from lobster_nb.tools.mocked.mocks import mock
 
 if TYPE_CHECKING:
     from lobster_nb.exporter.export import Export
+    from lobster_nb.testing.answer_table import AnswerTable
 
 
 # Where an error in the options is reported.
@@ -304,6 +305,9 @@ class _Front:
 
     def show_report(self, report: Report) -> None:
         self._workspace.show_report(report)
+
+    def show_answers(self, table: AnswerTable) -> None:
+        self._workspace.keep_answers(table)
 
     def show_graph(self, mermaid: str, text: str) -> None:
         render.show_mermaid(mermaid, text)

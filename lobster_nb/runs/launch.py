@@ -154,6 +154,7 @@ def _tools_for(
         has_real_flag=options.has_real_flag,
     )
     responder = MockResponder(mocks, setting=setting).refreshed()
+    responder = pins.with_sandbox(responder) if pins else responder
     has_requests = _has_requests(options, fetched)
     if has_requests and not (responder.sandbox or responder.allowed):
         responder = replace(responder, sandbox=Recipe({}, ""))

@@ -89,6 +89,7 @@ def player_of(
     mocks = MockResponder(
         Mocks(), given.table, frozenset(case.allow), recipe_of(case), guards, setting=given.setting
     )
+    mocks = replace(mocks, requests=given.requests)
     if mocks_win:
         mocks = replace(mocks, env=given.env, included=given.included)
     mocked = words_of_each(case.mocked)

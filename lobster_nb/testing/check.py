@@ -87,7 +87,7 @@ def _check_all(
     fills_gaps_only: bool,
 ) -> Result:
     options, version = result.options, _version_for(tests, result.options)
-    own = None
+    own, stored = None, list(tests)
     if run and not fills_gaps_only:
         failing_step = "" if options.expects_error else None
         own = Search(run, options.max_paths, failing_step=failing_step).run()
@@ -112,6 +112,8 @@ def _check_all(
         result = replace(result, case=name, replaced=taken.replaced)
 
     searches = _search_cases(workflow, tests, options, searches, run if options.updates else None)
+    if options.updates:
+        result = replace(result, changes=new_data.without_past_errors(stored, tests, searches))
     by_hand = _replay_scenarios(workflow, tests, options)
     result = judging.judged(
         result, workflow, tests, own, [each for _, each in searches], by_hand, version
@@ -310,7 +312,7 @@ def _with_fresh_snapshots(
     if faults := list(_failed_checks(searches)):
         return replace(result, findings=[*result.findings, *faults])
     outcomes: list[Outcome] = []
-    changes: list[str] = []
+    changes = list(result.changes)
     rewrites: dict[Path, files.Rewrite] = {}
     to_verify: list[Played] = []
     counts: dict[str, int] = {}

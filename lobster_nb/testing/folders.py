@@ -30,6 +30,7 @@ from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.inputs import names_arg
 from lobster_nb.runs.options import RunOptions
+from lobster_nb.runs.real_http import notes_on_test
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import (
     DEFAULT_CASE,
@@ -351,6 +352,9 @@ def _explore_file(
             if shared.real_steps or shared.real_http:
                 Driver.of(run).start()
             result = _check_with_data(workflow, tests, options, execution, shared)
+            if shared.real_http:
+                notes = notes_on_test(execution, has_failed=bool(result.problems))
+                result = replace(result, notes=[*notes, *result.notes])
             if result.rewrites and not result.problems:
                 # The snapshot is true only of the text that was tested.
                 files.safe_write(
