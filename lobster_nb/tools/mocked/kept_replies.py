@@ -112,7 +112,7 @@ class KeptReplies:
                 "If it is behind a gate, you can approve that on a cell's card and then test the cell."
             )
         spelled = [" ".join(words) for _, words in self.patterns]
-        nearest = difflib.get_close_matches(describe(call), spelled, n=1, cutoff=0)
+        nearest = difflib.get_close_matches(describe(call).partition("?")[0], spelled, 1, 0.9)
         return "".join(f'\n`--real-http "{each}"` does not match it.' for each in nearest)
 
 

@@ -180,8 +180,8 @@ def test_nothing_else_is_sent(shop):
             f"curl -s -d x {shop.url}/away",
             f"curl -s --path-as-is {shop.url}/away/../count",
         ):
-            said = failure_of(steps(f"{script} || true"), **named)
-            assert "was not sent" in said and f'{shop.url}/away"` does not match' in said
+            assert "was not sent" in failure_of(steps(f"{script} || true"), **named)
+        assert '/away"` does not match' in failure_of(steps(f"curl {shop.url}/awya"), **named)
     assert not other.seen and len(shop.seen) == 1
 
 
