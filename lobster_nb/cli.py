@@ -11,26 +11,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
-from pathlib import Path
 from types import FrameType
 
 from lobster_nb import __version__, commands, phrases
-from lobster_nb.commands.parser import HelpWanted
+from lobster_nb.commands.parser import HelpWanted, Parser, is_dry_run, looks_like_a_flag
 from lobster_nb.errors import LobsterError, RequestError, require_posix, within_limits
 from lobster_nb.phrases import INTERRUPTED
 
-# These are ours wherever they stand. The other flags of `run` may also be a stage's own.
-_ALWAYS_OURS = ("--mode", "--file", "--args-json")
-_RUN_FLAGS = (
-    *_ALWAYS_OURS,
-    "--timeout-ms",
-    "--max-stdout-bytes",
-    "--cwd",
-    "--record",
-    "--replay",
-)
-# These are ours only before the pipeline has two words, however their value is written.
-_MOCK_FLAGS = ("--mocks", "--answer", "--pin", "--real-step", "--real-http", "--to", "--format")
+# As in Lobster, these are ours even where a stage has a flag of the same name.
+_ALWAYS_OURS = ("--mode", "--file", "--args-json", "--dry-run")
 _ONLY_READ_TEXT = ("lint", "graph", "export", "schema")  # so they work on Windows too
 
 
@@ -119,54 +108,54 @@ def _dispatch(words: list[str]) -> int:
     if verb in ("version", "--version", "-v"):
         print(__version__)
         return 0
-    if verb.partition("=")[0] in (*_RUN_FLAGS, *_MOCK_FLAGS, "--dry-run", "--trace") or not set(
-        verb
-    ).isdisjoint(" |."):
+    is_a_flag = looks_like_a_flag(verb) and verb not in ("-h", "--help")
+    if is_a_flag or not set(verb).isdisjoint(" |."):
         verb, rest = "run", words  # as in Lobster, `run` may be left out
     if verb in commands.VERBS and verb not in _ONLY_READ_TEXT:
         require_posix()
     parser = commands.verb_parser(verb, in_notebook=False)
     if verb == "run":
-        rest = _pipeline_last(rest)
+        rest = _pipeline_last(rest, parser)
     return commands.verb_named(verb).in_terminal(parser.read(_joined(rest)))
 
 
-def _pipeline_last(words: list[str]) -> list[str]:
-    """Our flags, then an unquoted pipeline as one word, so that its flags are not taken for ours.
+def _pipeline_last(words: list[str], parser: Parser) -> list[str]:
+    """Our flags, then the pipeline as one word, so that its flags are not taken for ours.
 
-    In `run exec --cwd x`, whose is `--cwd`? A flag of `run` with its value in the next word is ours
-    until the pipeline has two words. An unknown flag is ours before the pipeline or after a file's
-    name, so that the parser can refuse it.
+    In `run exec --json x`, whose is `--json`? A flag is the pipeline's only if the stage before it
+    is known to take it. Any other is ours, so that the parser refuses a misspelt one before
+    anything has run.
     """
     ours: list[str] = []
     pipeline: list[str] = []
-    rest = iter(words)
-    for word in rest:
-        is_file = len(pipeline) == 1 and Path(pipeline[0]).suffix and " " not in pipeline[0]
-        is_early = len(pipeline) < 2
-        is_stages_own = (
-            word in ("--to", "--format")
-            and bool(pipeline)
-            and not is_file
-            and " " not in pipeline[0]
-        )
-        if is_stages_own:
+    rest = list(words)
+    while rest:
+        word = rest.pop(0)
+        if not looks_like_a_flag(word) or _is_the_stages(word.partition("=")[0], pipeline, parser):
             pipeline.append(word)
-        elif word in _ALWAYS_OURS or (is_early and word in (*_RUN_FLAGS, *_MOCK_FLAGS)):
-            ours.append(f"{word}={next(rest, '')}")
-        elif (
-            (is_early and word.partition("=")[0] in _MOCK_FLAGS)
-            or word.partition("=")[0] in _RUN_FLAGS
-            or (word[:1] == "-" and (is_file or not pipeline))
-            or (is_early and word == "--trace")
-        ):
+        elif parser.option_taking_a_value(word) and not (rest and looks_like_a_flag(rest[0])):
+            ours.append(f"{word}={rest.pop(0) if rest else ''}")
+        elif word.partition("=")[0] in (*parser.flags, "-h") or not pipeline:
             ours.append(word)
         else:
-            pipeline.append(word)
+            parser.refuse(
+                word, " If it belongs to the pipeline, put it inside the pipeline's quotes."
+            )
     if pipeline:
         # The leading space keeps argparse from reading the word as a flag.
         ours.append(" " + " ".join(pipeline))
     return ours
+
+
+def _is_the_stages(flag: str, pipeline: list[str], parser: Parser) -> bool:
+    from lobster_nb.engine.stages import BUILT_IN
+
+    is_after_quotes = bool(pipeline) and " " in pipeline[0]
+    if flag in _ALWAYS_OURS or is_dry_run(flag) or (is_after_quotes and flag in parser.flags):
+        return False
+    name = "".join(" ".join(pipeline).rpartition("|")[2].split()[:1])
+    flags = BUILT_IN[name].flags if name in BUILT_IN else ()
+    return any(flag == f"--{spelt}" for each in flags for spelt in (each.name, *each.aliases))
 
 
 def _joined(words: list[str]) -> list[str]:

@@ -15,6 +15,19 @@ from lobster_nb.phrases import did_you_mean
 _NOTABLE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|=(?=[\[{])|(?<!\S)#""")
 
 
+# A word processor or a chat program may have put another dash in place of `--`.
+_DASHES = "-\u2010-\u2015\u2212\uff0d"
+
+
+def looks_like_a_flag(word: str) -> bool:
+    return word == "--" or re.match(rf"\s*[{_DASHES}]+[A-Za-z]", word) is not None
+
+
+def is_dry_run(word: str) -> bool:
+    """Whether it is `--dry-run`, in any spelling."""
+    return re.fullmatch(rf"(?i)\s*[{_DASHES}]+dry[{_DASHES}_ ]?(run)?(=.*)?\s*", word) is not None
+
+
 class HelpWanted(Exception):
     """Its text is the help."""
 
@@ -46,11 +59,22 @@ class Parser(argparse.ArgumentParser):
         self.usage = self.format_usage().removeprefix("usage: ").rstrip().replace("%", "%%")
         options, extra = self.parse_known_intermixed_args(words)
         if extra:
-            advice = did_you_mean(extra[0].partition("=")[0], self.flags)
-            raise RequestError(
-                f"{self.prog} does not take `{extra[0]}`.{advice} See `{self.prog} --help`."
-            )
+            self.refuse(extra[0])
+        # argparse takes a flag for a target if it has a blank or another dash, or follows `--`.
+        for word in words:
+            is_unread = is_dry_run(word) and not getattr(options, "dry_run", False)
+            is_target = word in getattr(options, "words", ()) and looks_like_a_flag(word)
+            if is_unread or is_target:
+                self.refuse(word)
         return options
+
+    def refuse(self, word: str, also: str = "") -> NoReturn:
+        """`also` is more advice, after the name of any flag that the word is like."""
+        flag = "--dry-run" if is_dry_run(word) else word.partition("=")[0]
+        advice = did_you_mean(flag, self.flags) + ("" if is_dry_run(word) else also)
+        if word in self.flags:
+            advice = " Put it before the `--`."
+        raise RequestError(f"{self.prog} does not take `{word}`.{advice} See `{self.prog} --help`.")
 
 
 def split(line: str) -> list[str]:

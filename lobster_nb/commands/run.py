@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
+import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,12 +16,14 @@ from lobster_nb import files
 from lobster_nb.commands import cell_options
 from lobster_nb.commands.cell_options import load_mocks, prints_kept_aside
 from lobster_nb.commands.frontend import Notebook, print_json
-from lobster_nb.commands.parser import Parser
+from lobster_nb.commands.parser import Parser, is_dry_run
 from lobster_nb.engine import gates
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Answer, Pause
+from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.errors import LobsterError, RequestError
 from lobster_nb.language import js, schema
-from lobster_nb.language.source import Source
+from lobster_nb.language.pipeline import Stage, parse_pipeline
+from lobster_nb.language.source import WORKFLOW_SUFFIXES, Source
 from lobster_nb.phrases import printable
 from lobster_nb.runs import launch
 from lobster_nb.runs.options import Limits, RunOptions, approval
@@ -187,10 +191,42 @@ def _envelope_to_print(run: Run) -> dict[str, js.Value]:
 
 
 def _target_of(options: Namespace, locate: Callable[[str], Path]) -> Source | Path:
-    if options.file:
-        return locate(options.file)
-    text = " ".join(options.words).strip()
-    return files.named_by(text, locate) or Source(text, "pipeline", is_pipeline=True)
+    text = options.file or " ".join(options.words).strip()
+    path = locate(text) if options.file else files.named_by(text, locate)
+    if not (path and os.path.exists(path)):
+        _refuse_a_near_miss(text, locate)
+    if path is None and not options.dry_run:
+        _refuse_an_ignored_dry_run(text)
+    return path or Source(text, "pipeline", is_pipeline=True)
+
+
+def _refuse_a_near_miss(name: str, locate: Callable[[str], Path]) -> None:
+    """A workflow's bare name would be run as a program, which might well exist."""
+    if not re.fullmatch(r"\w[\w./-]*", name) or name in BUILT_IN:
+        return
+    in_workflows = [f"workflows/{name}{suffix}" for suffix in ("", *WORKFLOW_SUFFIXES)]
+    for path in (f"{name}.lobster", *in_workflows):
+        if path.lower().endswith(WORKFLOW_SUFFIXES) and os.path.isfile(locate(path)):
+            advice = f" For the program, write `exec {name}`." if shutil.which(name) else ""
+            raise RequestError(
+                f"There is no workflow file `{name}`. Did you mean `{path}`?{advice}"
+            )
+
+
+def _refuse_an_ignored_dry_run(pipeline: str) -> None:
+    """A stage drops a flag that it does not know, and runs."""
+    stages: Sequence[Stage] = ()
+    with suppress(LobsterError):  # the run reports it
+        stages = parse_pipeline(pipeline)
+    for stage in stages:
+        spec = BUILT_IN.get(stage.name)
+        if spec is None or any(flag.name == "dry-run" for flag in spec.flags):
+            continue
+        if any(is_dry_run(f"--{name}") for name in stage.flags):
+            raise RequestError(
+                f"`{stage.name}` would drop `--dry-run` and really run. For the plan, put it after "
+                "the pipeline's quotes. To give it to a program, use `exec --shell '…'`."
+            )
 
 
 def _terminal_options(options: Namespace, target: Source | Path) -> RunOptions:
