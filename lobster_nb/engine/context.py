@@ -7,7 +7,7 @@ threads. The engine keeps no history of its own, so all that is shown of a run i
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -87,6 +87,21 @@ class Missing(NamedTuple):
     condition: js.Value  # the `when:` that holds the reference, if one does
 
 
+class Ended(NamedTuple):
+    """A command has ended, well or not."""
+
+    command: Command
+
+
+class Rendering(NamedTuple):
+    """A `template` or `map` stage is about to fill in this text for each of these items."""
+
+    text: str
+    items: list[js.Value]
+    has_filters: bool
+    assigned: Collection[str] = ()  # the fields that `map` will have set by then
+
+
 class Succeeded(NamedTuple):
     """A command ended with exit code 0, whatever became of the calls inside it."""
 
@@ -111,10 +126,13 @@ class Returned(NamedTuple):
     is_gate: bool
 
 
+StepFact: TypeAlias = Missing | Ended | Rendering | Succeeded | GateAsked | Invoked
+
+
 class Evidence(NamedTuple):
     """A fact that changes nothing in the run, but may show a mistake in the workflow."""
 
-    fact: Missing | Succeeded | GateAsked | Invoked | Returned
+    fact: StepFact | Returned
     programs: tuple[Program, ...]  # the running workflow, after those that hold it
     env: Mapping[str, str]
 
@@ -190,7 +208,7 @@ class Context(NamedTuple):
         """Report an event of the current step."""
         self.observe(self.caller.path, event)
 
-    def testify(self, fact: Missing | Succeeded | GateAsked | Invoked) -> None:
+    def testify(self, fact: StepFact) -> None:
         """Report a fact of the current step, for the run to judge."""
         self.emit(Evidence(fact, self.programs, self.env))
 
@@ -216,6 +234,7 @@ class Context(NamedTuple):
         if command.max_bytes != MAX_OUTPUT_BYTES:
             limit = min(limit, command.max_bytes)
         reply = self.tools.execute(command._replace(max_bytes=limit), self.caller)
+        self.testify(Ended(command))
         stdout = self.accept(reply, command, kind)
         self.testify(Succeeded(command))
         return stdout

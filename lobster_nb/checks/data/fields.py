@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -207,7 +207,7 @@ def _correction(gap: Gap) -> str | None:
         return f"{advice}."
     if js.is_index(name) and isinstance(gap.holder, list):
         return None
-    names = _deeper(gap.holder, name) or _respelled(gap, name)
+    names = deeper(gap.holder, name) or _respelled(gap, name)
     if names:
         meant = ".".join([gap.reached, *names, *after])
         if isinstance(gap.holder, list):
@@ -218,7 +218,7 @@ def _correction(gap: Gap) -> str | None:
     return None
 
 
-def _deeper(holder: js.Value, name: str) -> list[str] | None:
+def deeper(holder: js.Value, name: str) -> list[str] | None:
     """The shortest way down to a field of this very name. Of a list, the first item is searched."""
     waiting: deque[tuple[list[str], js.Value]] = deque([([], holder)])
     for _ in range(_MAX_SEARCHED):
@@ -252,13 +252,20 @@ def _respelled(gap: Gap, name: str) -> list[str] | None:
     return [*way, near]
 
 
+def listed(names: Collection[str]) -> str:
+    """The first few names of fields, for a message."""
+    text = ", ".join(f"`{printable(name)}`" for name in islice(names, _MAX_LISTED))
+    if len(names) > _MAX_LISTED:
+        text += f" and {counted(len(names) - _MAX_LISTED, 'other')}"
+    return text
+
+
 def _what_is_there(gap: Gap) -> str:
     holder = gap.holder
     if isinstance(holder, dict) and holder:
-        fields = ", ".join(f"`{printable(key)}`" for key in islice(holder, _MAX_LISTED))
-        if len(holder) > _MAX_LISTED:
-            fields += f" and {counted(len(holder) - _MAX_LISTED, 'other')}"
-        return f"`{gap.reached}` has {fields}. Use one of those, or test for it in a `when:`."
+        return (
+            f"`{gap.reached}` has {listed(holder)}. Use one of those, or test for it in a `when:`."
+        )
     if isinstance(holder, list) and js.is_index(gap.rest[0]):
         item = f"{gap.reached}.{gap.rest[0]}"
         return f"The list has no such item. Add `when: {item}` to skip the step then."

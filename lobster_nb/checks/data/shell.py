@@ -124,8 +124,8 @@ def _advice(text: str, failed: Call, later: Call | None) -> str | None:
     if _GOES_ON_BY_CHOICE.search(text):
         return None
     starts = [each for each in read_text(text).starts if each.script.text == text]
-    places = [each.statement for each in starts if _could_make(each, failed)]
-    next_places = [each.statement for each in starts if later and _could_make(each, later)]
+    places = [each.statement for each in starts if could_make(each, failed)]
+    next_places = [each.statement for each in starts if later and could_make(each, later)]
     if not places:
         for start in starts:  # it may have been made in the text of an `sh -c`
             index = inline_script_index(start.written)
@@ -161,7 +161,7 @@ def _advice(text: str, failed: Call, later: Call | None) -> str | None:
     return "Start the script with `set -e`, or join the commands with `&&`."
 
 
-def _could_make(start: Start, call: Call) -> bool:
+def could_make(start: Start, call: Call) -> bool:
     """Whether the command's words fit the call, up to the first that the shell works out."""
     words = [word.literal for word in start.words]
     if call.tool:

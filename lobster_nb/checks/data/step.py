@@ -6,7 +6,9 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from lobster_nb.language import js
 from lobster_nb.language.program import Program
+from lobster_nb.language.references import arg_variable
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.language.workflow import Action, Step
 from lobster_nb.tools.calls import Exchange
@@ -68,6 +70,21 @@ class WrittenStep:
         actions: list[Action] = [*holder.children, holder]
         action = next(each for each in actions if each.id == self.ids[-1])
         return action.shell or action.pipeline
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What `env:` and `workflow_args` give it, here or further out, as they are written."""
+        found: dict[str, js.Value] = {}
+        for depth, program in enumerate(self.programs):
+            if program.workflow is None:
+                continue
+            holder = next(each for each in program.workflow.steps if each.id == self.path[depth])
+            inner = [each for each in holder.children if (each.id,) == self.path[depth + 1 :]]
+            for env in (program.workflow.env, holder.env, *(each.env for each in inner)):
+                found |= env if isinstance(env, dict) else {}
+            for name, value in holder.workflow_args.items() if holder.workflow else ():
+                found[arg_variable(name) or name] = value
+        return {name: value for name, value in found.items() if isinstance(value, str)}
 
     def path_of(self, name: str) -> StepPath:
         """The path of the step that `$name` means here."""

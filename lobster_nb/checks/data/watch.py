@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from lobster_nb.checks.data import answers, fields, gates_and_mocks, shell  # noqa: F401  (rules)
+from lobster_nb.checks.data import answers, fields, gates_and_mocks, newlines, shell  # noqa: F401
+from lobster_nb.checks.data.empty_fields import Lookup
 from lobster_nb.checks.data.step import WrittenStep
 from lobster_nb.checks.finding import RULES, Finding
 from lobster_nb.engine import context
@@ -25,13 +26,22 @@ class DataWatch:
     """
 
     def __init__(self, program: Program, log: History) -> None:
-        self.findings: dict[Hashable, Finding] = {}
+        self._findings: dict[Hashable, Finding] = {}
         self._program = program
         self._log = log
         self._noted: set[Hashable] = set()
         self._first_call: dict[StepPath, int] = {}  # where a step's current command began
         self._until_ok: dict[StepPath, list[Finding]] = {}
         self._until_loop_ends: dict[StepPath, list[Finding]] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Without those about a field that a later round of a loop has found."""
+        return [
+            each
+            for each in list(self._findings.values())
+            if not (isinstance(each.subject, Lookup) and each.subject in self._noted)
+        ]
 
     def note(self, path: StepPath, event: context.Event, redactor: Callable[[], Redactor]) -> None:
         if isinstance(event, context.Evidence):
@@ -78,4 +88,4 @@ class DataWatch:
                 self._keep(finding)
 
     def _keep(self, finding: Finding) -> None:
-        self.findings.setdefault(finding.identity, finding)
+        self._findings.setdefault(finding.identity, finding)

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Hashable
 from functools import cmp_to_key
 
+from lobster_nb.engine.context import Rendering
 from lobster_nb.engine.stages.registry import FlagSpec, Items, StageCall, stage, switch
 from lobster_nb.language import js
 from lobster_nb.language.templates import compile_template, path_reader
@@ -183,10 +184,12 @@ def map_items(call: StageCall) -> Items:
         raise call.error("takes `--wrap` or `--unwrap`, not both")
     if unwrap:
         return [js.field(item, unwrap) for item in call.items]
-    assignments = []
+    assignments: list[tuple[str, Callable[[js.Value], str]]] = []
     for word in call.words:
         name, equals, text = word.partition("=")
         if equals and js.trim(name):
+            assigned = [earlier for earlier, _ in assignments]
+            call.context.testify(Rendering(text, call.items, has_filters=False, assigned=assigned))
             assignments.append((js.trim(name), compile_template(text, with_filters=False)))
     if wrap:
         return [_assign(item, {wrap: item}, assignments) for item in call.items]
@@ -231,6 +234,7 @@ def template(call: StageCall) -> Items:
     text = text or " ".join(call.words)
     if not text:
         raise call.error("needs `--text` or `--file`")
+    call.context.testify(Rendering(text, call.items, has_filters=True))
     return list(map(compile_template(text, with_filters=True), call.items))
 
 
