@@ -175,14 +175,15 @@ class Execution:
     @property
     def findings(self) -> list[Finding]:
         """What its data shows, and the warnings of its tools. Secrets are not yet hidden."""
-        found = list(self._data_watch.findings.values())
+        found = self._data_watch.findings
         for text, (rule, path) in list(self.history.warnings.items()):
             step = (
                 tree_of(self.program, self.options).node_at(path)
                 if path[:1] in self.program.places
                 else None
             )
-            found.append(finding_at(step, text, rule=rule or "run", severity="warning"))
+            severity = "error" if step and text in self.history.certain else "warning"
+            found.append(finding_at(step, text, rule=rule or "run", severity=severity))
         return found
 
     @property

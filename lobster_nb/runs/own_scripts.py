@@ -16,6 +16,12 @@ from pathlib import Path
 from string import Template
 
 from lobster_nb.language import js
+from lobster_nb.language.interpreters import (
+    LAUNCHES,
+    STARTS_ELSEWHERE,
+    TAKES_A_SCRIPT,
+    TAKES_INLINE_CODE,
+)
 from lobster_nb.language.shell.programs import (
     is_filter,
     only_starts_another,
@@ -29,14 +35,6 @@ from lobster_nb.runs.options import RunOptions
 from lobster_nb.tools.calls import Call, calls_named_by, script_of
 from lobster_nb.tools.mocked.mock_responder import is_local, suggested_words
 
-_TAKES_INLINE_CODE = re.compile(r"(python|node|perl|ruby|php)[\d.]*")
-_TAKES_A_SCRIPT = re.compile(
-    rf"{_TAKES_INLINE_CODE.pattern}|(ba|da|z)?sh|deno|bun|tsx|ts-node|lua|Rscript"
-    r"|\.|source|awk|sed|jq"
-)
-# These start what follows them: a script, or an interpreter. So may a program that we do not know.
-_LAUNCHES = re.compile(r"uv|poetry|pipenv|pdm|hatch|flock|sudo|setsid|chronic")
-_STARTS_ELSEWHERE = ("ssh", "docker", "podman", "kubectl")
 # A task runner's scripts are in a file that the command does not name.
 _TASK_FILES = {
     r"make( .*)?": "Makefile",
@@ -76,7 +74,7 @@ class StepScripts:
         return [
             word
             for program, *words in (start.written for start in starts)
-            if _TAKES_A_SCRIPT.fullmatch(os.path.basename(program))
+            if TAKES_A_SCRIPT.fullmatch(os.path.basename(program))
             for word in words[:2]
             if re.fullmatch(r"[^-\s]\S*\.(py|[cm]?[jt]s|sh|rb|pl)", word)
         ]
@@ -86,7 +84,7 @@ class StepScripts:
         for call in self.calls:
             argv, name = call.argv, os.path.basename(call.argv[0])
             is_plumbing = name in BUILTINS or is_filter(argv) or only_starts_another(argv)
-            if is_plumbing or "$" in argv[0] or _TAKES_A_SCRIPT.fullmatch(name):
+            if is_plumbing or "$" in argv[0] or TAKES_A_SCRIPT.fullmatch(name):
                 continue
             is_ours = self._own_among([argv], self._node.shell) or name in self._functions
             is_elsewhere = os.path.isabs(argv[0]) and not system_name(argv[0])
@@ -108,22 +106,22 @@ class StepScripts:
 
     def _started_by(self, argv: list[str], folders: list[Path]) -> str | None:
         name = os.path.basename(argv[0])
-        if name in _STARTS_ELSEWHERE:
+        if name in STARTS_ELSEWHERE:
             return None
         if "/" in argv[0] and (script := self._first_script(argv[:1], folders)):
             return script
         for pattern, file in _TASK_FILES.items():
             if re.fullmatch(pattern, " ".join([name, *argv[1:]])):
                 return name if any(os.path.isfile(each / file) for each in folders) else None
-        if _LAUNCHES.fullmatch(name) and (script := self._first_script(argv[1:], folders)):
+        if LAUNCHES.fullmatch(name) and (script := self._first_script(argv[1:], folders)):
             return script
         for index, word in enumerate(argv):
             program, words = os.path.basename(word), argv[index + 1 :]
-            if not _TAKES_A_SCRIPT.fullmatch(program) or (index and program in (".", "source")):
+            if not TAKES_A_SCRIPT.fullmatch(program) or (index and program in (".", "source")):
                 continue
             if is_filter([word]) and not any(re.match(r"-\w*f$|--(from-)?file", w) for w in words):
                 return None  # any file is its data
-            if _TAKES_INLINE_CODE.fullmatch(program) and _is_inline(words, is_first=not index):
+            if TAKES_INLINE_CODE.fullmatch(program) and _is_inline(words, is_first=not index):
                 return program
             return self._first_script([program, *words], folders)
         installed = shutil.which(name, path=self._env.get("PATH", ""))

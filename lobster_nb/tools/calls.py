@@ -206,6 +206,9 @@ class CallLog:
         self.left_by_step: dict[str, dict[str, FileChange | None]] = {}
         # Each warning, with the rule by which it can be waived and the step that it is about.
         self.warnings: dict[str, tuple[str, StepPath]] = {}
+        self.certain: set[str] = (
+            set()
+        )  # the warnings of what is sure to go wrong, which fail a test
         # Guesses at why a step went as it did. Unlike a warning, a hint fails no test.
         self.hints: dict[str, StepPath] = {}
         # Each whole command that runs a real program, which a test can make fail.

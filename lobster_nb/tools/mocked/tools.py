@@ -26,9 +26,11 @@ from lobster_nb.engine.ports import (
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import BoxError, FatalError, LobsterError, UnmockedError
 from lobster_nb.language import js
+from lobster_nb.language.interpreters import scripts_run_by
 from lobster_nb.language.pipeline import Word, stage_of
 from lobster_nb.language.shell import programs
 from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.phrases import closest
 from lobster_nb.tools import replies
 from lobster_nb.tools.box import hints
 from lobster_nb.tools.box.box import Box, PlacedStep, Use
@@ -309,16 +311,19 @@ class MockedTools:
 
     def serve(self, call: Call, caller: Caller) -> Reply:
         """Have the responder answer a call, and log it."""
-        self._warn_of_absent_script(call, caller)
+        for script in _scripts_replaced_by(call):
+            self._warn_if_absent(script, call, caller)
         exchange = self.log.open(call, caller, self.responder.origin)
         exchange.reply = self.responder.answer(exchange, caller.cancel)
         return exchange.reply
 
-    def _warn_of_absent_script(self, call: Call, caller: Caller) -> None:
-        """Warn if a mock stands in for a script of the working folder that is not there."""
-        if not call.argv or "/" not in call.argv[0] or "\0" in call.argv[0]:
-            return
-        program, root, cwd = call.argv[0], self.box.root, self.box.real_path(caller.cwd)
+    def _warn_if_absent(self, program: str, call: Call, caller: Caller) -> None:
+        """Warn if a mock stands in for a script of the working folder that is not there.
+
+        It is sure to be a mistake if the author's other scripts are here. If none is, the workflow
+        may be tested away from them, or a mocked step may build them.
+        """
+        root, cwd = self.box.root, self.box.real_path(caller.cwd)
         path = self.box.real_path(Path(os.path.normpath(cwd / program)))
         if not path.is_relative_to(root) or os.path.exists(path):
             return
@@ -330,13 +335,21 @@ class MockedTools:
             for argument in exchange.call.argv[1:]:
                 if path.name in argument and path.name in map(os.path.basename, argument.split()):
                     return
-        if not self.box.has_made(path, caller, self):
-            warning = (
-                f"`{program}` is mocked, but there is no such file, so OpenClaw will not find it."
-            )
-            if nearest := nearest_script(path, root):
-                warning += f" Did you mean `./{os.path.relpath(nearest, cwd)}`?"
-            self.log.warn(warning, "absent-script", caller.path)
+        if self.box.has_made(path, caller, self):
+            return
+        mocked = "is mocked" if program == call.argv[0] else "is run by a mocked command"
+        warning = f"`{program}` {mocked}, but there is no such file, so OpenClaw will not find it."
+        nearest = nearest_script(path, root)
+        if nearest and not closest(path.stem, [nearest.stem]):  # only the suffix is alike
+            nearest = None
+        if nearest:
+            warning += f" Did you mean `./{os.path.relpath(nearest, cwd)}`?"
+        has_others = (
+            path.parent != root and path.suffix and any(path.parent.glob(f"*{path.suffix}"))
+        )
+        if nearest or has_others:
+            self.log.certain.add(warning)
+        self.log.warn(warning, "absent-script", caller.path)
 
     def _invoke_as_program(self, call: Call, caller: Caller) -> Reply:
         """Lobster's `openclaw.invoke` program: its stage with no input, printed as a JSON list."""
@@ -425,6 +438,23 @@ class MockedTools:
 
     def now(self) -> datetime:
         return self._real.now() if self._real else _FIXED_TIME
+
+
+def _scripts_replaced_by(call: Call) -> list[str]:
+    """The scripts that would have run, had the call not been mocked."""
+    commands, text = [call.argv], script_of(call)
+    if text:
+        reading = programs.read_text(text)
+        commands = reading.commands
+        # Such a script may move elsewhere, look for the file first, or make it.
+        if reading.writes or any(argv[0] in ("cd", "pushd", "test", "[") for argv in commands):
+            return []
+    return [
+        script
+        for argv in commands
+        for script in scripts_run_by(argv)
+        if "\0" not in script and not (text and text.count(os.path.basename(script)) > 1)
+    ]
 
 
 def _words_of(call: Call) -> list[Word]:
