@@ -11,8 +11,9 @@ from collections.abc import Collection, Iterator
 
 from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText
-from lobster_nb.language import known_keys
+from lobster_nb.language import js, known_keys
 from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.references import FIELDS
 from lobster_nb.language.shell.scan import ShellWord
 from lobster_nb.language.shell.script import read_script
 from lobster_nb.language.vocabulary import ASK_AN_AGENT
@@ -164,6 +165,7 @@ _INVENTED_KINDS = {
     ),
     "sessionsspawn spawn agent subagent": ASK_AN_AGENT,
 }
+_NAMES_A_SOURCE = ("stdinfrom", "inputfrom", "pipefrom", "stdinstep", "fromstep")
 _MOST_KEYS_LISTED = 8  # in a message
 # The keys that work in a step, by where it stands, and the key that holds each inner kind.
 _ROLES = {"step": known_keys.STEP, "body": known_keys.BODY_STEP, "branch": known_keys.BRANCH}
@@ -268,7 +270,27 @@ def unknown_key(linted: LintedText) -> Iterator[Finding]:
                 yield finding_at(
                     node.start, f"Lobster ignores `{key}`. {advice}", severity="warning"
                 )
-        yield from _unknown(step.node, _ROLES[step.role], skip)
+        sources = [key for key in step.node.keys if _squeezed(key) in _NAMES_A_SOURCE]
+        yield from (_as_stdin(linted, step, key) for key in sources)
+        yield from _unknown(step.node, _ROLES[step.role], [*skip, *sources])
+
+
+def _as_stdin(linted: LintedText, step: StepOutline, key: str) -> Finding:
+    """For a key such as `stdin_from`, whose value is a step's id or a reference."""
+    written = js.to_text(step.get(key)).strip().removeprefix("$")
+    name, _, field = written.partition(".")
+    source = linted.resolve(name, step)
+    meant, edits = "$step.stdout", []
+    if source and (not field or field.partition(".")[0] in FIELDS):
+        # A pipeline takes items, and `stdout` would be one item of text.
+        meant = f"${name}.{field or ('json' if step.pipeline else 'stdout')}"
+        if "stdin" not in step.node.keys and (field or (step.shell and source.shell)):
+            edits = [
+                splice.set_value(step.node.keys[key], "stdin"),
+                splice.set_value(step.node.fields[key], meant),
+            ]
+    message = f"Lobster ignores `{key}`. Write `stdin: {meant}`."
+    return finding_at(step.node.keys[key].start, message, edits)
 
 
 def _advice_for_kind(key: str, step: StepOutline) -> str | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText, Text
@@ -42,13 +43,19 @@ _HAS_OWN_TEMPLATES = re.compile(
     r"\b(sed|awk|perl|jq|yq|python3?|node|grep|docker|podman|helm|kubectl|gh|go|gomplate|ansible\S*"
     r"|jinja2?|j2|mustache|handlebars|cookiecutter)\b"
 )
+# Those among them that fill in a template from variables, or that look for its placeholders.
+_RENDERS = re.compile(
+    r"\b(sed|awk|perl|grep|helm|gomplate|ansible\S*|jinja2?|j2|mustache|handlebars|cookiecutter)\b"
+    r"|(?i:render|templat)|\b(replace|g?sub)\("
+)
+_MAY_RENDER_INPUT = re.compile(rf"{_RENDERS.pattern}|{_HAS_OWN_TEMPLATES.pattern}")
 # These give single braces a meaning.
 _HAS_OWN_BRACES = re.compile(r"\b(xargs|parallel|find|fd|rg|ruby|php|gojq|jaq|gawk)\b|(?i:graphql)")
 
 
 @rule("foreign-template", "error")
 def foreign_template(linted: LintedText) -> Iterator[Finding]:
-    """An arg or a result is written in the syntax of Jinja, GitHub Actions or the like."""
+    """An arg, a variable or a result is written in the syntax of Jinja, GitHub Actions or the like."""
     for text in [*linted.texts, *_prompts(linted)]:
         yield from _foreign_paths(linted, text)
         yield from _format_fields(linted, text)
@@ -72,6 +79,10 @@ def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Finding]:
     for match, offset in text.finditer(_FOREIGN):
         written = match["mustache"] or match["braced"] or match["bare"] or match["bracketed"]
         path = written.lstrip("$.").split(".")
+        if variable := _variable_named(linted, text, path):
+            if not _fills_in_variables(linted, text, match, path):
+                yield _as_variable(linted, text, match, variable)
+            continue
         meant, is_certain = _translate(linted, path)
         if meant is None or _is_for_another_program(linted, text, match, path):
             continue
@@ -82,6 +93,54 @@ def _foreign_paths(linted: LintedText, text: Text) -> Iterator[Finding]:
             edits = text.replace(match, meant)
         advice = _advice(linted, text, match.start(), meant)
         yield finding_at(offset, f"Lobster does not fill in `{match[0]}`. {advice}", edits)
+
+
+def _variable_named(linted: LintedText, text: Text, path: list[str]) -> str | None:
+    """The key of `env` that a path such as `DEPOT` or `env.DEPOT` means here."""
+    *roots, name = path
+    is_taken = path[0] in linted.args or path[0] in linted.outline.names
+    if roots not in ([], ["env"]) or is_taken or not re.fullmatch(r"[A-Za-z_]\w*", name):
+        return None
+    return name if name in (linted.env_of(text) or linted.outline.root.entries("env")) else None
+
+
+def _fills_in_variables(
+    linted: LintedText, text: Text, match: re.Match[str], path: list[str]
+) -> bool:
+    """Whether a program may fill in this name of a variable, as `env` is how it would get the value."""
+    if text.key in ("stdin", "env"):
+        steps = [text.step] if text.step else linted.steps
+        commands = (step.shell or step.pipeline for step in steps)
+        return any(each and _MAY_RENDER_INPUT.search(each.value) for each in commands)
+    if not text.is_shell:
+        return _is_for_another_program(linted, text, match, path)
+    quoting, value = linted.quoting_at(text, match.start()), text.node.value
+    if quoting == "bare":  # a template for a program would be in quotes
+        return False
+    if (match["mustache"] or "").startswith(".") or (match["bare"] and "jq" in value):
+        return True
+    is_written_out = "<<" in value[: match.start()] and ">" in value
+    return quoting == "comment" or is_written_out or _RENDERS.search(value) is not None
+
+
+def _as_variable(linted: LintedText, text: Text, match: re.Match[str], name: str) -> Finding:
+    quoting, value = linted.quoting_at(text, match.start()), text.node.value
+    spellings = {"bare": f'"${name}"', "double": f"${{{name}}}", "single": f"'\"${name}\"'"}
+    advice, edits = f"Only a shell reads `env`. Make it an arg, and write `${{{name}}}`.", []
+    if text.key in ("prompt", "when"):
+        advice = "Nothing can be filled in here."
+    elif quoting in spellings:
+        advice = f"Write `{spellings[quoting]}`."
+        # In quoted code, the value would be pasted into that code.
+        is_code = quoting != "bare" and re.search(r"<<|\s-\w*[ce]\s|\b(jq|eval)\b", value)
+        if match.re is _FOREIGN and not (match["filter"] or is_code):
+            edits = text.replace(match, spellings[quoting])
+    elif text.is_shell:
+        advice = f"Read the variable `{name}` there."
+    elif text.key == "pipeline":
+        advice = f'Read it as `"${name}"` in `exec --shell`, or make it an arg: `${{{name}}}`.'
+    message = f"Lobster does not fill in `{match[0]}`. {advice}"
+    return finding_at(text.node.offset_of(match.start()), message, edits)
 
 
 def _format_fields(linted: LintedText, text: Text) -> Iterator[Finding]:
@@ -139,9 +198,13 @@ def _doubtful(linted: LintedText, text: Text) -> Iterator[Finding]:
         yield finding_at(offset, message, severity="warning")
     for match, offset in text.finditer(_PLACEHOLDER):
         name = match[1] or match[2] or match[3]
-        if name not in linted.args or _HAS_OWN_BRACES.search(text.node.value):
+        variable = _variable_named(linted, text, [name]) if text.is_shell else None
+        if not (name in linted.args or variable) or _HAS_OWN_BRACES.search(text.node.value):
             continue
         if linted.quoting_at(text, match.start()) == "comment":
+            continue
+        if variable:
+            yield replace(_as_variable(linted, text, match, variable), severity="warning")
             continue
         advice = _advice(linted, text, match.start(), f"${{{name}}}")
         yield finding_at(
