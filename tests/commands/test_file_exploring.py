@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -27,6 +28,8 @@ UPDATE = ("test", "flows", "--mocks", "mocks.py", "--update")
 def flows(project):
     shutil.copytree(REPOSITORY / "tests/data/existing_flows", "flows")
     project.write("mocks.py", MOCKS)
+    for script in re.findall(r"scripts/\S+\.sh", MOCKS):
+        project.write(script, "exit 1")
 
 
 def contents(pattern="*"):
