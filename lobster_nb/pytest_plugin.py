@@ -47,7 +47,7 @@ class ScenarioCollector(pytest.File):
             yield ScenarioItem.from_parent(self, name=name)
 
     def check(self, name: str | None) -> Result:
-        from lobster_nb.testing.folders import check_file
+        from lobster_nb.testing.file_tests import check_file
         from lobster_nb.testing.options import CheckOptions
 
         return check_file(self.workflow, [self.tests], CheckOptions(scenario=name))

@@ -13,7 +13,7 @@ from support import REPOSITORY, command, steps
 from support.in_process import cli
 
 from lobster_nb import LobsterError, Mocks, explore, export, mock, run
-from lobster_nb.testing.folders import check_file
+from lobster_nb.testing.file_tests import check_file
 from lobster_nb.testing.options import CheckOptions
 from lobster_nb.testing.paths import names_in
 from lobster_nb.testing.stored import read_tests
