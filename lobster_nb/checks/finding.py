@@ -37,6 +37,10 @@ class Finding:
     step: StepPath = field(default=(), repr=False)  # if a run showed it
     on_path: str = field(default="", repr=False)  # the way through the workflow that shows it
     edits: Sequence[Edit] = field(default=(), repr=False, compare=False)  # a certain repair
+    # One that a run has shown. It takes the source, since a run's text has its short forms rewritten.
+    repair: Callable[[Source], Source | None] | None = field(
+        default=None, repr=False, compare=False
+    )
     # What it is about, where that is not simply its message. One subject is reported once.
     subject: Hashable = field(default=None, repr=False, compare=False)
     # A warning of lint's that is known to hold on OpenClaw, which is what a test promises about.

@@ -75,12 +75,12 @@ def lint_source(
                 edits.append(edit._replace(text=edit.text.replace("\n", edits_with)))
         kept.add(replace(each, edits=edits))
     if kept:
-        redactor = _redactor_for(source)
+        redactor = redactor_for(source)
         kept = {each.hidden_by(redactor) for each in kept}
     return sorted(kept, key=lambda each: (each.line, each.column, each.rule, each.message))
 
 
-def _redactor_for(source: Source) -> Redactor:
+def redactor_for(source: Source) -> Redactor:
     """A finding quotes its line, which may hold one of the source's secrets."""
     redactor = Redactor()
     try:

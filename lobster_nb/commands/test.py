@@ -18,11 +18,13 @@ from lobster_nb.exporter.export import check_run
 from lobster_nb.language import js
 from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
+from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import DEFAULT_CASE, scenarios_path, snapshot_path
 from lobster_nb.testing import result as results
 from lobster_nb.testing.answer_table import AnswerTable
 from lobster_nb.testing.folders import check_files
 from lobster_nb.testing.options import CheckOptions, check_options
+from lobster_nb.testing.repairing import with_repairs_of
 from lobster_nb.testing.result import CaseCoverage, Result, problem
 from lobster_nb.versions import find_lobster
 
@@ -53,6 +55,12 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
         action="store_true",
         help="write the snapshot anew, and take any new data into its case",
     )
+    add("--fix", action="store_true", help="with --update, also repair what is certain")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="with --fix, repair even an export, or a file that has a paused run",
+    )
     if in_notebook:
         add("--mocks", metavar="VAR", help="explore the files with this Mocks")
     else:
@@ -73,7 +81,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
 def in_notebook(options: Namespace, notebook: Notebook) -> None:
     paths = notebook.paths_among(options.targets)
     runs = {name: run for name in options.targets if (run := notebook.find_run(name))}
-    explores = _explores_files(options)
+    explores = _explores_files(options, has_files=bool(paths))
     if runs and options.real_step:
         raise RequestError(
             "`--real-step` asks again for a file's stored cases. Export the run, and name its file."
@@ -105,7 +113,19 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
     for name, run in runs.items():
         with notebook.showing_progress():
             check = check_run(run, name, wanted)
-        _show_check(check, notebook)
+        if not (options.fix and _repair_in_a_new_cell(run, name, check, notebook)):
+            _show_check(check, notebook)
+
+
+def _repair_in_a_new_cell(run: Run, name: str, check: Result, notebook: Notebook) -> bool:
+    """Whether there was something to repair. A cell keeps its short forms, unlike with lint."""
+    source = Driver.of(run).state.source
+    text = with_repairs_of(check.findings, source).text
+    if text == source.text:
+        return False
+    notebook.write_cell(f"%%lobster {notebook.cell_line(run) or name}\n{text.rstrip()}")
+    notebook.show_text(f"Repaired `{name}` in a new cell. It is untested: run it, and test again.")
+    return True
 
 
 def in_terminal(options: Namespace) -> int:
@@ -139,7 +159,7 @@ def in_terminal(options: Namespace) -> int:
     return Outcome(f"{summary.table!r}\n\n{text}" if summary.table else text, ok).to_terminal()
 
 
-def _explores_files(options: Namespace) -> bool:
+def _explores_files(options: Namespace, *, has_files: bool = True) -> bool:
     """Whether files are to be explored. An option that would have no effect is refused."""
     has_data = options.args_json or options.answer or options.pin
     asks_again = options.real_step and not has_data and options.mocks is None
@@ -147,6 +167,17 @@ def _explores_files(options: Namespace) -> bool:
         raise RequestError("`--real-step` asks again for whole cases. Choose one with `--case`.")
     if options.case is not None and not (options.update or asks_again):
         raise RequestError("`--case` names the case that `--update` writes. Add `--update`.")
+    if options.overwrite and not options.fix:
+        raise RequestError(
+            "`--overwrite` is for the repairs of `--fix`. Add that, or leave it out."
+        )
+    if options.fix and has_files and not options.update:
+        raise RequestError("`--fix` writes a repaired file with its snapshot. Add `--update`.")
+    if options.fix and (options.real_step or options.real_http or options.scenario is not None):
+        raise RequestError(
+            "`--fix` runs each whole workflow more than once, so it takes no `--real-step`, "
+            "`--real-http` or `--scenario`. Use those in a command of their own."
+        )
     if options.real_http and not options.update:
         raise RequestError("`--real-http` keeps what it fetches in a case. Add `--update`.")
     if options.update or asks_again or options.mocks is not None:
@@ -162,6 +193,8 @@ def _explores_files(options: Namespace) -> bool:
 def _check_options(options: Namespace) -> CheckOptions:
     return check_options(
         updates=options.update,
+        fixes=options.fix,
+        overwrites=options.overwrite,
         case=options.case,
         max_paths=options.max_paths,
         lobster=find_lobster() if options.on else None,
@@ -286,6 +319,9 @@ class _Summary:
             written, notes = sum(check.paths_by_case.values()), [*check.changes, *check.remarks]
             if check.replaced:
                 self._lines.append(f"{check.label}: {check.replaced}")
+        if check.repairs and not check.problems:
+            self._lines.append(f"repaired {check.label}")
+            self._indent(*check.repairs)
         self._counts["failed" if check.problems else "explored"] += 1
         if check.problems:
             self._lines.append(f"FAILED {check.label}")
@@ -306,6 +342,8 @@ class _Summary:
         if check.problems and check.options.updates:
             notes = [each for each in check.notes if not (report and each in report.not_tried)]
             self._indent(*notes)
+        if check.repairs and check.problems:
+            self._indent("The changes, which were not made:", *check.repairs)
 
         paths = report.paths if report else []
         for path in paths if self._traces and not check.outcomes else ():
@@ -317,6 +355,7 @@ class _Summary:
                 "file": check.label,
                 "result": report.verdict if report else "failed",
                 "written": written,
+                "repairs": [] if check.problems else list(check.repairs),
                 "problems": check.problems,
                 "warnings": check.warnings,
                 "unreached": list(check.unreached),

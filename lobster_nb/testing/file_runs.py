@@ -11,6 +11,7 @@ from pathlib import Path
 from lobster_nb import files
 from lobster_nb.errors import LobsterError
 from lobster_nb.language.program import load_program
+from lobster_nb.language.source import Source
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.inputs import names_arg
@@ -19,8 +20,13 @@ from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.mocked.mocks import chosen_mocks
 
 
-def prepared_run(path: Path, shared: RunOptions, open_tools: ExitStack) -> Run:
-    """A run with mocked state of its own, in the folder in which its scenarios are replayed."""
+def prepared_run(
+    path: Path, shared: RunOptions, open_tools: ExitStack, source: Source | None = None
+) -> Run:
+    """A run with mocked state of its own, in the folder in which its scenarios are replayed.
+
+    A `source` stands in for the text that the file has now.
+    """
     mocks = copy(chosen_mocks(shared.mocks))
     mocks._state = {cell: dict(saved) for cell, saved in mocks._state.items()}
     answers = {gate: given for gate, given in shared.answers.items() if gate in gates_of(path)}
@@ -37,7 +43,7 @@ def prepared_run(path: Path, shared: RunOptions, open_tools: ExitStack) -> Run:
         accepts_short_forms=False,
         has_real_flag=False,
     )
-    run = launch.prepare(path, options)
+    run = launch.prepare(source or path, options)
     if isinstance(Driver.of(run).state, Execution):
         open_tools.enter_context(closing(Driver.of(run).execution.tools))
     return run

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lobster_nb import files
@@ -19,7 +20,7 @@ from lobster_nb.explorer.report import Count
 from lobster_nb.explorer.rerun import mocks_of
 from lobster_nb.explorer.search import sub_workflows_of
 from lobster_nb.language import js
-from lobster_nb.language.source import normalize
+from lobster_nb.language.source import Source, normalize
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
@@ -40,6 +41,7 @@ from lobster_nb.testing.file_runs import args_of, gates_of, prepared_run
 from lobster_nb.testing.file_tests import Stored, check_file, read_all, without_tests
 from lobster_nb.testing.options import CheckOptions
 from lobster_nb.testing.paths import names_in
+from lobster_nb.testing.repairing import check_repaired
 from lobster_nb.testing.result import Result, problem
 from lobster_nb.testing.stored import TestFile, Workflow, tests_to_update
 from lobster_nb.tools.box.clone import files_held_still
@@ -146,37 +148,56 @@ def _explore_file(
 ) -> Result:
     try:
         with within_limits():
-            execution = Driver.of(run).execution
-            workflow, as_read = (
-                Workflow(execution.source, execution.options.root),
-                files.read_text(path),
-            )
-            if normalize(as_read) != workflow.source.text:
-                as_read = workflow.source.text
-            if options.updates:
-                others = [
-                    tests_to_update(each.path, each.workflow)
-                    for each in tests
-                    if each.entries or any(s.generated for s in each.scenarios)
-                ]
-                plain = [
-                    each for each in tests if not any(each.path == other.path for other in others)
-                ]
-                tests = [tests_to_update(scenarios_path(path), path.name), *others, *plain]
-            if shared.real_steps or shared.real_http:
-                Driver.of(run).start()
-            result = _check_with_data(workflow, tests, options, execution, shared)
-            if shared.real_http:
-                notes = notes_on_test(execution, has_failed=bool(result.problems))
-                result = replace(result, notes=[*notes, *result.notes])
+            if options.fixes:
+                result = check_repaired(path, partial(_explore_text, path, tests, options, shared))
+            else:
+                as_read = files.read_text(path)
+                tested = Driver.of(run).execution.source.text
+                if normalize(as_read) != tested:
+                    as_read = tested
+                result = _explore_run(path, run, tests, options, shared)
+                if result.rewrites:  # the snapshot is true only of the text that was tested
+                    unchanged = {path: files.if_unchanged(path, as_read, as_read)}
+                    result = replace(result, rewrites={**unchanged, **result.rewrites})
             if result.rewrites and not result.problems:
-                # The snapshot is true only of the text that was tested.
-                files.safe_write(
-                    {path: files.if_unchanged(path, as_read, as_read), **result.rewrites}
-                )
+                files.safe_write(result.rewrites)
             return result
     except LobsterError as error:
         return Result(path, options, [problem(str(error))], is_explored=True)
+
+
+def _explore_text(
+    path: Path, tests: list[TestFile], options: CheckOptions, shared: RunOptions, source: Source
+) -> Result:
+    """As if the file had this text."""
+    try:
+        with ExitStack() as open_tools:
+            run = prepared_run(path, shared, open_tools, source)
+            return _explore_run(path, run, tests, options, shared)
+    except LobsterError as error:
+        return Result(path, options, [problem(str(error))], is_explored=True)
+
+
+def _explore_run(
+    path: Path, run: Run, tests: list[TestFile], options: CheckOptions, shared: RunOptions
+) -> Result:
+    execution = Driver.of(run).execution
+    workflow = Workflow(execution.source, execution.options.root)
+    if options.updates:
+        others = [
+            tests_to_update(each.path, each.workflow)
+            for each in tests
+            if each.entries or any(s.generated for s in each.scenarios)
+        ]
+        plain = [each for each in tests if not any(each.path == other.path for other in others)]
+        tests = [tests_to_update(scenarios_path(path), path.name), *others, *plain]
+    if shared.real_steps or shared.real_http:
+        Driver.of(run).start()
+    result = _check_with_data(workflow, tests, options, execution, shared)
+    if shared.real_http:
+        notes = notes_on_test(execution, has_failed=bool(result.problems))
+        result = replace(result, notes=[*notes, *result.notes])
+    return result
 
 
 def _check_with_data(

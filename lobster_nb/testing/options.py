@@ -13,6 +13,8 @@ from lobster_nb.versions import STABLE, Lobster, version_key
 
 class CheckOptions(NamedTuple):
     updates: bool = False  # the caller will write the snapshot, so the paths may differ from it
+    fixes: bool = False  # an update also makes the certain repairs
+    overwrites: bool = False  # even in an export, or under a paused run
     case: str = ""  # the one that a run's data is for, if the user has named it
     max_paths: int = MAX_PATHS
     lobster: Lobster | None = None  # if real Lobster was asked for. An update tries it anyway.

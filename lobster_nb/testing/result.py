@@ -61,6 +61,7 @@ class Result:
     case: str = ""  # the one that the run's data went to, unless that is the default one
     replaced: str = ""  # what to say first, if a case's data gives way to the run's
     changes: Sequence[str] = ()  # these depend on the snapshot before
+    repairs: Sequence[str] = ()  # the lines of a diff. They are made only if there is no problem.
     variables: Sequence[str] = ()  # those that its scripts read
     paths_by_case: Mapping[str, int] = field(default_factory=dict)
     rewrites: Mapping[Path, files.Rewrite] = field(default_factory=dict)  # for `safe_write`

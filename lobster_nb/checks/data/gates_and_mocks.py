@@ -9,6 +9,7 @@ fills `items` only from JSON, so plain text reaches nobody. A `pipeline:` takes 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from lobster_nb.checks.data.step import WrittenStep
 from lobster_nb.checks.finding import Finding, finding_at, rule
@@ -38,12 +39,24 @@ def lacks_items(request: Mapping[str, js.Value]) -> bool:
 @rule("gate-without-items", "error", GateAsked)
 def gate_without_items(asked: GateAsked, site: WrittenStep) -> Iterator[Finding]:
     """A gate's data is plain text, which OpenClaw does not pass on to the approver."""
-    if lacks_items(asked.request):
-        yield finding_at(
-            site,
-            "on OpenClaw the approver sees only the question, because its `lobster` tool drops "
-            f"the `preview` and this gate has no `items`. {_way_out(asked, site)}",
-        )
+    if not lacks_items(asked.request):
+        return
+    message = (
+        "on OpenClaw the approver sees only the question, because its `lobster` tool drops "
+        f"the `preview` and this gate has no `items`. {_way_out(asked, site)}"
+    )
+    from lobster_nb.checks.data.gate_repairs import with_items  # most runs do without the linter
+
+    calls = [each.call for each in site.log.exchanges if each.path == site.path]
+    is_mocked_whole = any(not (call.argv or call.tool or call.url) for call in calls)
+    repair = partial(with_items, site.ids[0], is_mocked_whole)
+    if site.outer or _makes_its_own_request(asked) or not repair(site.program.source):
+        yield finding_at(site, message)
+    elif site.program.source.is_file:
+        yield finding_at(site, f"{message} `test --update --fix` repairs it.", repair=repair)
+    else:
+        offer = "`%lobster test --fix NAME` repairs it in a new cell."
+        yield finding_at(site, f"{message} {offer}", repair=repair)
 
 
 @rule("too-large-for-the-agent", "warning", Returned)
@@ -91,10 +104,14 @@ def question_replaced(asked: GateAsked, site: WrittenStep) -> Iterator[Finding]:
         )
 
 
+def _makes_its_own_request(asked: GateAsked) -> bool:
+    offers = (js.field(asked.output, "requiresApproval"), asked.output)
+    return any(js.truthy(js.field(offer, "prompt")) for offer in offers)
+
+
 def _way_out(asked: GateAsked, site: WrittenStep) -> str:
     """The edit to this very step that puts its text in `items`."""
-    offers = (js.field(asked.output, "requiresApproval"), asked.output)
-    if any(js.truthy(js.field(offer, "prompt")) for offer in offers):
+    if _makes_its_own_request(asked):
         return 'Beside the `prompt` in the step\'s JSON, give the text as `"items": ["…"]`.'
     outline = Outline(read_document(site.program.text, is_json=site.program.source.is_json))
     step = outline.by_id[site.ids[0]]

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText, UsedStage
+from lobster_nb.checks.text.stage_repairs import with_its_input
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.engine.stages.items import PREDICATE
@@ -277,7 +278,8 @@ def _unread_by_exec(stage: Stage) -> list[Word]:
 @rule("dropped-input", "error")
 def dropped_input(linted: LintedText) -> Iterator[Finding]:
     """A stage is given items that it never reads."""
-    for step, node, stage, before in _known(linted):
+    for used in _known(linted):
+        step, node, stage, before = used
         if stage.name in INVOKE_STAGES and not stage.option("each"):
             advice = "Add `--each --item-key input`."
             if stage.option("tool") != "llm-task":
@@ -292,11 +294,11 @@ def dropped_input(linted: LintedText) -> Iterator[Finding]:
             continue
         offset = node.offset_of(stage.start)
         message = f"`{stage.name}` drops its input. {advice}"
-        if before is None and step.get("stdin") is not None:
-            yield finding_at(offset, message)
-        elif before and before.name not in GATE_STAGES:
+        is_fed = before.name not in GATE_STAGES if before else step.get("stdin") is not None
+        if is_fed:
+            edits = with_its_input(linted, used) if stage.name == "exec" else []
             # After another stage, the author may only want things to happen in order.
-            yield finding_at(offset, message, severity="warning")
+            yield finding_at(offset, message, edits, severity="warning" if before else "error")
 
 
 @rule("text-as-items", "warning")

@@ -12,24 +12,15 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
 
 from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText
-from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.checks.text.stage_repairs import MAY_BE_PROGRAMS, is_stage, out_of_the_shell
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
-from lobster_nb.language.outline import ShellText, StepOutline
-from lobster_nb.language.pipeline import parse_pipeline
+from lobster_nb.language.outline import StepOutline
 from lobster_nb.language.shell.scan import PIPES, Statement
-from lobster_nb.language.shell.script import BUILTINS, Script, read_script
-from lobster_nb.language.source import SourceError
-from lobster_nb.language.yaml import splice
-from lobster_nb.language.yaml.splice import Edit
+from lobster_nb.language.shell.script import BUILTINS, Script
 
-# Stages that are also programs, and the flags that give the stage away.
-_ALSO_PROGRAMS = {"exec": "--(json|shell|stdin)", "head": "--n$|--n=", "sort": "--desc"}
-# Stages with names so common that the user may have such a program.
-_MAY_BE_PROGRAMS = ("json", "table", "pick", "map", "ask", "template", "where", "dedupe")
 # Programs that read variables in the text that they are given, or hand it to a shell.
 _READS_CODE = re.compile(
     r"\b((ba|da|z|k|s)?sh|eval|trap|alias|[gmn]?awk|perl|php|envsubst|sed|e?grep|rg|jq|watch|su|docker|parallel)\b"
@@ -70,7 +61,7 @@ def stage_in_shell(linted: LintedText) -> Iterator[Finding]:
     """One of Lobster's stages is used as a shell command."""
     for shell, script in linted.shells:
         for command in script.commands:
-            if not _is_stage(script, command):
+            if not is_stage(script, command):
                 continue
             name = command.words[0].text
             place = "a step with `approval:`" if name == "approve" else "`pipeline:`"
@@ -78,73 +69,8 @@ def stage_in_shell(linted: LintedText) -> Iterator[Finding]:
             message = (
                 f"This `{name}` is a Lobster stage, which the shell does not have. Use {place}."
             )
-            if name in _MAY_BE_PROGRAMS:
-                yield finding_at(offset, message, severity="warning")
-            else:
-                yield finding_at(offset, message, _as_stages(shell, command))
-
-
-def _is_stage(script: Script, command: Statement) -> bool:
-    """Whether the command means a stage, and not a program or a function of the same name."""
-    name, *arguments = [word.text for word in command.words]
-    if name not in BUILT_IN or name in INVOKE_STAGES or name in script.functions:
-        return False
-    if name not in _ALSO_PROGRAMS:
-        return True
-    if name == "exec":  # later flags are those of the program that the shell's `exec` starts
-        arguments = arguments[:1]
-    return any(re.match(_ALSO_PROGRAMS[name], argument) for argument in arguments)
-
-
-def _as_stages(shell: ShellText, command: Statement) -> list[Edit]:
-    """The repair that turns a shell step into a pipeline step, or a lone `approve` into a gate.
-
-    It is certain only if the text starts with a stage, and outside the text that `exec` hands to a
-    shell uses nothing of one: no redirection, `;`, `&`, `$(…)`, `$VARIABLE` or second command.
-    """
-    step, text = shell.step, shell.text
-    continuations = [
-        each
-        for each in re.finditer(r"\\\n", text)
-        if read_script(text).quoting_at(each.start()) == "bare"
-    ]
-    joined = [Edit(each.start(), each.start() + 1, " ") for each in continuations]
-    try:
-        stages = parse_pipeline(splice.apply(text, joined))
-    except SourceError:
-        return []
-    words = [word for stage in stages for word in stage.words]
-    # Between double quotes a pipeline has escapes of its own, and knows no `$(…)` round a quote.
-    for_a_shell = [each.shell_word for each in stages if each.shell_word]
-    needs_a_shell = any(
-        re.match(r"[^'\"]*[;&<>`\\]|\$[(A-Z]|\"[^\"]*\$[(A-Z]", text[word.start : word.end])
-        for word in words
-        if word not in for_a_shell
-        or not re.fullmatch(
-            r"""(?s)(--shell=)?('[^']*'|"(\\"|[^"\\])*")""", text[word.start : word.end]
-        )
-    )
-    gaps = [(text[one.end : other.start], other.value) for one, other in pairwise(words)]
-    has_two_commands = any(
-        "\n" in gap and not {"\\", "|"} & set(gap) and not after.startswith("--")
-        for gap, after in gaps
-    )
-    if shell.word or needs_a_shell or has_two_commands or command.words[0].start != stages[0].start:
-        return []
-    key = "run" if "run" in step.node.fields else "command"
-    names = [stage.name for stage in stages]
-    if names == ["approve"] and step.role == "step" and not step.is_gate:
-        prompt = stages[0].option("prompt")
-        approval: str | dict[str, str] = "required"
-        if isinstance(prompt, str):
-            approval = {"prompt": prompt}
-        return splice.replace_fields(step.node, [key, "approval"], {"approval": approval})
-    if "approve" not in names:  # a program among them is the next round's repair
-        return [
-            splice.set_value(step.node.keys[key], "pipeline"),
-            *(shell.edit(joined) if joined else ()),
-        ]
-    return []
+            severity = "warning" if name in MAY_BE_PROGRAMS else "error"
+            yield finding_at(offset, message, out_of_the_shell(linted, shell), severity=severity)
 
 
 @rule("invoke-in-shell", "warning")

@@ -196,6 +196,36 @@ def add_steps(before: Node, steps: Sequence[Mapping[str, js.Value]]) -> Edit:
     return Edit(at, at, "".join(spell_step(step, at - line_start) + margin for step in steps))
 
 
+def add_step_after(after: Node, step: Mapping[str, js.Value]) -> Edit:
+    """Insert a step behind another, and before any comment on the next one."""
+    if after.in_flow:
+        return Edit(after.end, after.end, f", {js.stringify(step)}")
+    dash = add_steps(after, []).start
+    column = dash - after.text.rfind("\n", 0, dash) - 1
+    end = _end_of_last_line(after)
+    return Edit(end, end, "\n" + " " * column + spell_step(step, column))
+
+
+def cut_field(mapping: Node, name: str) -> tuple[Edit, list[str]]:
+    """The removal of a block mapping's field, and its lines as written, less the mapping's margin."""
+    text, key = mapping.text, mapping.keys[name]
+    end = _end_of_last_line(mapping.fields[name])
+    first, *others = text[key.start : end].split("\n")
+    lines = [first, *(line.removeprefix(" " * key.column) for line in others)]
+    line_start = key.start - key.column
+    if text[line_start : key.start].strip():  # it follows a dash, so the next field moves up
+        return Edit(key.start, len(text) - len(text[end:].lstrip()), ""), lines
+    return Edit(line_start - 1, end, ""), lines
+
+
+def _end_of_last_line(node: Node) -> int:
+    """The end of the line on which the node's last value ends."""
+    while node.style == "block" and not node.anchor:
+        node = [*node.items, *node.fields.values()][-1]
+    end = len(node.text[: node.end].rstrip())
+    return (node.text + "\n").index("\n", end)
+
+
 def add_env(step: Node, variables: Mapping[str, str]) -> Edit | None:
     """Add to a step's `env:`, unless that is shared with other steps or is not a mapping."""
     env = step.fields.get("env")
