@@ -19,6 +19,9 @@ from lobster_nb.phrases import ends_of, printable
 from lobster_nb.tools.secrets import Redactor
 
 Severity = Literal["error", "warning", "hint"]
+# A certain repair that a run has shown. It cannot be edits, since a run's text has its short forms
+# rewritten. It takes the source, and whether a mock stands for the whole step by its id.
+Repair = Callable[[Source, bool], Source | None]
 
 _WAIVER = re.compile(r"#\s*lobster-nb:\s*ignore[ =\[]([\w, -]+)")
 _CONTEXT_WIDTH = 100  # how much of a long line is shown on each side of the column
@@ -37,10 +40,7 @@ class Finding:
     step: StepPath = field(default=(), repr=False)  # if a run showed it
     on_path: str = field(default="", repr=False)  # the way through the workflow that shows it
     edits: Sequence[Edit] = field(default=(), repr=False, compare=False)  # a certain repair
-    # One that a run has shown. It takes the source, since a run's text has its short forms rewritten.
-    repair: Callable[[Source], Source | None] | None = field(
-        default=None, repr=False, compare=False
-    )
+    repair: Repair | None = field(default=None, repr=False, compare=False)
     # What it is about, where that is not simply its message. One subject is reported once.
     subject: Hashable = field(default=None, repr=False, compare=False)
     # A warning of lint's that is known to hold on OpenClaw, which is what a test promises about.

@@ -120,9 +120,8 @@ def _fix_once(source: Source) -> Source | None:
     found = [each for each in _findings(linted) if each.edits]
     # Several findings can share one repair, and waiving any of them holds it back.
     held_back = {tuple(each.edits) for each in found if each.is_waived}
-    # Short forms come last, since rewriting one hides what is inside it from the other rules.
-    for short_forms in (False, True):
-        offered = [each for each in found if RULES["text"][each.rule].is_short_form == short_forms]
+    for turn in sorted({_turn_of(each) for each in found}):
+        offered = [each for each in found if _turn_of(each) == turn]
         distinct = dict.fromkeys(tuple(each.edits) for each in offered)
         repairs = [repair for repair in distinct if repair not in held_back]
         for edits in (splice.compatible(repairs), *repairs):
@@ -130,6 +129,17 @@ def _fix_once(source: Source) -> Source | None:
             if repaired:
                 return repaired
     return None
+
+
+def _turn_of(finding: Finding) -> int:
+    """Repairs with a lower number are made first.
+
+    Whether a text is a shell's or a pipeline decides what the other repairs should write in it.
+    Short forms come last, since rewriting one hides what is inside it from the other rules.
+    """
+    if finding.rule == "stage-in-shell":
+        return 0
+    return 2 if RULES["text"][finding.rule].is_short_form else 1
 
 
 def _repaired(linted: LintedText, edits: Sequence[splice.Edit]) -> Source | None:

@@ -120,7 +120,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
 def _repair_in_a_new_cell(run: Run, name: str, check: Result, notebook: Notebook) -> bool:
     """Whether there was something to repair. A cell keeps its short forms, unlike with lint."""
     source = Driver.of(run).state.source
-    text = with_repairs_of(check.findings, source).text
+    text = with_repairs_of(check, source).text
     if text == source.text:
         return False
     notebook.write_cell(f"%%lobster {notebook.cell_line(run) or name}\n{text.rstrip()}")

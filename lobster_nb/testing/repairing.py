@@ -7,28 +7,33 @@ nothing is.
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb import files
-from lobster_nb.checks.finding import Finding
 from lobster_nb.checks.lint import fix, redactor_for
 from lobster_nb.language.export_header import split_header
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw import pauses
 from lobster_nb.phrases import printable, with_line_ends_of
 from lobster_nb.testing.result import Result, problem
+from lobster_nb.tools.calls import Call
 
 # A repair can uncover the next, and an update stops at the first case that has a fault.
 _MAX_ROUNDS = 10
 
 
-def with_repairs_of(findings: Iterable[Finding], source: Source) -> Source:
-    """The source after each certain repair that a run of it has found."""
-    repairs = {each.step: each.repair for each in findings if each.repair and not each.is_waived}
-    for repair in repairs.values():
-        source = repair(source) or source
+def with_repairs_of(result: Result, source: Source) -> Source:
+    """The source after each certain repair that its check has found."""
+    found = {
+        each.step: each.repair for each in result.findings if not each.is_waived and each.repair
+    }
+    paths = result.report.paths if result.report else []
+    mocks = paths[0]._execution.tools.responder if paths else None
+    for step, repair in found.items():
+        is_mocked_whole = mocks is not None and mocks.replaces(Call(step[-1]))
+        source = repair(source, is_mocked_whole) or source
     return source
 
 
@@ -38,7 +43,7 @@ def check_repaired(path: Path, check: Callable[[Source], Result]) -> Result:
     source = replace(original, text=fix(original))
     result = check(source)
     for _ in range(_MAX_ROUNDS):
-        repaired = with_repairs_of(result.findings, source)
+        repaired = with_repairs_of(result, source)
         if repaired.text == source.text:
             break
         source, result = repaired, check(repaired)

@@ -125,3 +125,14 @@ def test_a_cell_is_repaired_in_a_new_one(shell):
     assert shell.variables["job"].gate.items == [TEXT]
     shell.run("%lobster test --fix job")
     assert len(cells) == 1
+
+
+@pytest.mark.parametrize("mock", ["command('draft'", "step('review'"])
+def test_a_stored_case_is_enough(project, mock):
+    project.write("mocks.py", MOCKS.replace("command('draft'", mock))
+    path = project.write("w.lobster", f"# lobster-nb: ignore gate-without-items\n{FLOW}")
+    done = fix(path)
+    assert done.returncode == 0 and "repaired" not in done.stdout
+    path.write_text(FLOW)
+    done = cli("test", path, "--update", "--fix")
+    assert done.returncode == 0 and "repaired" in done.stdout, done.stdout

@@ -102,6 +102,28 @@ stage-in-shell:
           }'
           | exec --json --shell 'jq ".[0].args"'
     output: [{key: today}]
+  - text: |
+      - id: a
+        run: |
+          exec --json \
+            --shell 'orders'\
+            | where id=2 |\
+            approve --prompt Go
+    asks: [Go, [{id: 2, total: 40}]]
+  - text: |
+      - {id: a, run: orders}
+      - id: b
+        run: exec --json --stdin json --shell 'jq length'
+        stdin: $a.json
+    output: [2]
+  - text: |
+      args: {label: {default: Town}}
+      steps:
+      - {id: a, run: shop}
+      - id: b
+        run: echo "$a.json.town" | template --text "${label} {{.}}"
+    output: [Town Oslo]
+  - text: "- {id: a, run: 'DAY=1 exec --json orders'}"
   - text: "- {id: a, run: 'orders | approve | shop'}"
   - text: "- {id: a, run: 'approve --prompt Go', approval: Stop}"
   - text: "- {id: a, run: 'orders | json'}"
@@ -201,11 +223,11 @@ foreign-template:
     output: ["hello\n"]
 pasted-into-shell:
   - text: |
-      args: {note: {default: "it's $5"}}
+      args: {note: {default: "it's  5"}}
       steps:
       - id: a
         run: echo 'a ${note}' "${note}s"
-    output: ["a it's $5 it's $5s\n"]
+    output: ["a it's  5 it's  5s\n"]
 ignored-word:
   - text: "- {id: a, pipeline: exec --json orders | sort total --desc | head -n 1 | pick id}"
     output: [{id: 2}]

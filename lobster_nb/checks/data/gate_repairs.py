@@ -17,7 +17,7 @@ from lobster_nb.language.yaml.splice import Edit
 _OF_THE_APPROVAL = ("approved", "approvedBy", "initiatedBy")
 
 
-def with_items(gate_id: str, is_mocked_whole: bool, source: Source) -> Source | None:
+def with_items(gate_id: str, source: Source, is_mocked_whole: bool) -> Source | None:
     """The source in which the approver sees this gate's text, or None if that is not certain."""
     linted = LintedText(source)
     step = linted.outline.by_id.get(gate_id)

@@ -47,10 +47,8 @@ def gate_without_items(asked: GateAsked, site: WrittenStep) -> Iterator[Finding]
     )
     from lobster_nb.checks.data.gate_repairs import with_items  # most runs do without the linter
 
-    calls = [each.call for each in site.log.exchanges if each.path == site.path]
-    is_mocked_whole = any(not (call.argv or call.tool or call.url) for call in calls)
-    repair = partial(with_items, site.ids[0], is_mocked_whole)
-    if site.outer or _makes_its_own_request(asked) or not repair(site.program.source):
+    repair = partial(with_items, site.ids[0])
+    if site.outer or _makes_its_own_request(asked) or not repair(site.program.source, False):
         yield finding_at(site, message)
     elif site.program.source.is_file:
         yield finding_at(site, f"{message} `test --update --fix` repairs it.", repair=repair)

@@ -126,12 +126,12 @@ def _as_stage(command: Statement) -> Stage:
 def _not_for_a_pipeline(text: str) -> list[Edit]:
     """The edits that remove comments and the backslashes that continue lines."""
     script = read_script(text)
-    edits = []
-    for found in re.finditer(r"[ \t]\\\n|(?<!\S)#", text):
+    edits: list[Edit] = []
+    for found in re.finditer(r"[ \t]\\\n|(?<=\|)\\\n|\\\n(?=[\s|])|(?<!\S)#", text):
         if edits and found.start() < edits[-1].end:  # inside a comment
             continue
         if found[0] != "#":
-            if script.quoting_at(found.start() + 1) == "bare":
+            if script.quoting_at(found.end() - 2) == "bare":
                 edits.append(Edit(found.start(), found.end(), "\n"))
         elif script.quoting_at(found.start()) == "comment":
             edits.append(Edit(found.start(), (text + "\n").index("\n", found.start()), ""))
@@ -153,9 +153,16 @@ def _as_gate(shell: ShellText, pipe: _Pipe) -> list[Edit]:
             return []
         settings = {"prompt": prompt, **settings}
     key = _shell_key(step)
-    kept = {key: shell.text[: pipe.span_of(work[0], work[-1])[1]]} if work else {}
-    fields = {**kept, "approval": settings or "required"}
-    return splice.replace_fields(step.node, [key, "approval"], fields)
+    approval = {"approval": settings or "required"}
+    if not work:
+        return splice.replace_fields(step.node, [key, "approval"], approval)
+    tail = Edit(pipe.span_of(work[0], work[-1])[1], pipe.span_of(last, last)[1], "")
+    if "approval" not in step.node.keys:
+        return [splice.add_fields(step.node, key, approval), *shell.edit([tail])]
+    if step.node.style == "flow":  # it is written anew as a whole
+        fields = {key: splice.apply(shell.text, [tail]), **approval}
+        return splice.replace_fields(step.node, [key, "approval"], fields)
+    return [*splice.replace_fields(step.node, ["approval"], approval), *shell.edit([tail])]
 
 
 def _shell_key(step: StepOutline) -> str:
@@ -183,6 +190,9 @@ def _as_pipeline(linted: LintedText, shell: ShellText, pipe: _Pipe) -> list[Edit
         found = _as_exec(pipe, group, form) if _is_a_program(pipe, part) else _respelt(pipe, part)
         if found is None or part.stage.name == "approve":
             return []
+        is_fed_by_us = not part.stage.option("stdin") and any("--stdin" in e.text for e in found)
+        if group is groups[0] and not is_fed_by_us:
+            of_stdin = []
         edits += found
         form = _form_after(pipe, part)
     renamed = _under_pipeline(shell, edits)
@@ -222,7 +232,8 @@ def _as_exec(pipe: _Pipe, group: list[_Part], form: str | None) -> list[Edit] | 
         flags = ["--json"] if following and _wants_json(following.stage, line) else []
     else:
         flags, program_at = _parts_of_exec(first)
-        if not (_is_only_a_command_line(pipe, first) if word else program_at):
+        is_plain = _is_only_a_command_line(pipe, first) if word else program_at
+        if not is_plain or start != first.stage.start:  # as after `NAME=value`
             return None
         line = word.value if word else text[program_at:end]
     if following and _is_a_program(pipe, following) and not following.stage.option("stdin"):
