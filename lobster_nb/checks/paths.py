@@ -20,6 +20,7 @@ from lobster_nb.tools.history import History
 from lobster_nb.tools.responder import Guard, Key
 
 _EXITS_ON_PURPOSE = re.compile(r"\bexit +([1-9]\d*)|(?:^|[;&|\n] *)false *$")
+_NAMES_A_CAUSE = re.compile(r"(?i)error|exception|not found")
 
 
 @dataclass(eq=False)
@@ -51,6 +52,12 @@ class TriedPath:
         """Whether every reply and arg was the author's own."""
         return not (self.has_failure or self.changed or self.has_other_args)
 
+    @property
+    def exit_code(self) -> str:
+        """That of the command which ended it, if one did."""
+        ended = self.error and re.match(r"Exit code (\d+)", self.error.message)
+        return ended[1] if ended else ""
+
     def status_of(self, path: StepPath) -> str:
         step = self.history.steps.get(path)
         return "unreached" if step is None else step.status
@@ -66,6 +73,14 @@ class TriedPath:
         elif step:
             result = step.result
         return Scope({}, {"step": result}).look_up("step", ".".join(field.names))
+
+
+class OddOutput(NamedTuple):
+    """A path that ends in an error because one step's output is odd."""
+
+    path: TriedPath
+    source: StepPath
+    words: str  # such as "is empty"
 
 
 class LostWork(NamedTuple):
@@ -91,6 +106,8 @@ class Explored:
     replays: Sequence[History] = ()  # of scenarios and other cases, which add to what is covered
     second_run: History | None = None  # after a clean one. It only adds to what is covered.
     lost_work: list[LostWork] = field(default_factory=list)
+    odd_outputs: list[OddOutput] = field(default_factory=list)
+    not_probed: dict[StepPath, str] = field(default_factory=dict)  # with the reason
     attempts: object = None  # kept for the rules on guards
 
     @property
@@ -229,17 +246,30 @@ def unmocked_call(explored: Explored) -> Iterator[Finding]:
 @rule("odd-output", "warning", "paths")
 def odd_output(explored: Explored) -> Iterator[Finding]:
     """A step breaks when an earlier one's output is empty, or holds a quote."""
-    for path in explored.paths:
-        error = path.error
-        if not (path.probe and error) or error.step == path.changed[0][-1]:
-            continue
-        is_unrecorded = path.refused and not explored.has_every_reply
-        if not (
-            is_unrecorded or _is_a_chosen_exit(path, explored) or explored.fails_as_meant(path)
-        ):
-            cause = " ".join(error.message.splitlines()[: 1 if path.lacks_a_reply else 2])
-            message = f"it breaks when the output of `{path.changed[0][-1]}` {path.probe}: {cause}"
-            yield finding_at(explored.failed_step(path), message)
+    found = set()
+    for path, source, words in explored.odd_outputs:
+        step = explored.failed_step(path)
+        is_meant = _is_a_chosen_exit(path, explored) or explored.fails_as_meant(path)
+        if not (is_meant or (step, source, path.probe) in found):
+            found.add((step, source, path.probe))
+            cause = _cause_in_brief(path, explored)
+            yield finding_at(step, f"it breaks when the output of `{source[-1]}` {words}: {cause}")
+
+
+def _cause_in_brief(path: TriedPath, explored: Explored) -> str:
+    """The path's error in one line. A program says what went wrong last, or just before its stack."""
+    assert path.error
+    if path.lacks_a_reply and path.refused:
+        return f"It makes another call, `{explored.brief(path.refused[0])}`."
+    first, *rest = path.error.message.splitlines() or [""]
+    said = [line for line in rest if line.strip()]
+    if not path.exit_code:
+        return " ".join([first, *said]) if first.endswith(":") else first
+    causes = [line for line in said if _NAMES_A_CAUSE.search(line) and not line[0].isspace()]
+    last = (causes or said or [""])[-1]
+    if last.endswith((":", "{")):  # the rest of it is on the next lines
+        last = " ".join(map(str.strip, said[said.index(last) :]))
+    return f"{first} {last.strip()}".strip()
 
 
 @rule("work-lost-on-rerun", "warning", "paths")
@@ -279,9 +309,8 @@ def _is_a_chosen_exit(path: TriedPath, explored: Explored) -> bool:
     node, history = explored.failed_step(path), path.history
     if node is None or path.error is None or node.path not in history.steps:
         return False
-    ended = re.match(r"Exit code (\d+)", path.error.message)
     exits = _EXITS_ON_PURPOSE.findall(history.steps[node.path].command)
-    if not ended or ended[1] not in [code or "1" for code in exits]:
+    if path.exit_code not in [code or "1" for code in exits]:
         return False
     around = [node, *node.holders()]
     asked = {each.pause.gate for each in history.decisions if each.answer.kind == "respond"}

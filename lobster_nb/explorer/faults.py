@@ -81,29 +81,7 @@ class Plan:
         return any(each.is_forced for each in self.deviations)
 
 
-_LONG_LIST, _PROBED_ITEMS = 100, 3
 FAILURE = Reply(stderr="made to fail by the test\n", exit_code=1)
-
-
-def emptied(value: js.Value) -> js.Value:
-    """The value with the same keys, but with every list and text empty."""
-    if isinstance(value, dict):
-        return {key: emptied(item) for key, item in value.items()}
-    if isinstance(value, list | str):
-        return type(value)()
-    return value
-
-
-def quoted(value: js.Value) -> js.Value:
-    """The value with quotes at the end of each text, to expose careless shell quoting."""
-    if isinstance(value, dict):
-        return {key: quoted(item) for key, item in value.items()}
-    if isinstance(value, list):  # a few rounds of a long loop show all that its thousands would
-        return list(map(quoted, value if len(value) <= _LONG_LIST else value[:_PROBED_ITEMS]))
-    if isinstance(value, str):
-        body = value.rstrip("\n")
-        return f"{body}'\"{value[len(body) :]}"
-    return value
 
 
 class FaultInjector:

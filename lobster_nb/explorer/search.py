@@ -19,6 +19,7 @@ from lobster_nb.engine.gates import Answer, Pause
 from lobster_nb.errors import LobsterError, RequestError, UnmockedError, within_limits
 from lobster_nb.explorer.cores import side_by_side, taking_a_core
 from lobster_nb.explorer.faults import FaultInjector, Plan
+from lobster_nb.explorer.probes import Probe
 from lobster_nb.explorer.report import Count, Report, brief
 from lobster_nb.explorer.rerun import (
     A_DAY,
@@ -241,7 +242,10 @@ class Search:
         self.explored.paths.append(rerun.tried)
         done, waiting = len(self.reruns), len(self._plain) + len(self._derived)
         phrases.report(f"Exploring: run {done} of {done + waiting}")
-        if plan.is_probe or not self._went_as_planned(rerun):
+        if plan.is_probe:
+            Probe(rerun, self.explored, self.play).follow_up()
+            return
+        if not self._went_as_planned(rerun):
             return
         if rerun.tried.lacks_a_reply and not plan.is_forced:
             # Mocks are meant to answer after any failure, but not to know our made-up data.
@@ -367,6 +371,8 @@ class Search:
 
     def _say_what_was_left_out(self) -> None:
         steps, rounds = self._variations.steps_left_out, self._variations.rounds_left_out
+        for path, reason in self.explored.not_probed.items():
+            self.report.not_tried.append(f"Odd output of `{path[-1]}` was not tried: {reason}.")
         if steps:
             self.report.not_tried.append(
                 f"The workflow is long, so {counted(len(steps), 'plain step')} that no condition "

@@ -16,9 +16,8 @@ from lobster_nb.explorer.faults import (
     Moment,
     Plan,
     changed,
-    emptied,
-    quoted,
 )
+from lobster_nb.explorer.probes import probes_of
 from lobster_nb.explorer.rerun import Rerun
 from lobster_nb.explorer.situations import Situations
 from lobster_nb.explorer.steering import Steering, answers_to_try, derived_answers
@@ -31,8 +30,6 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import LLM_TOOL, Exchange, RealCall, program_of
 from lobster_nb.tools.history import Decision
 
-# Changes to a call's output that often break the step that reads it.
-_PROBES = {"is empty": emptied, "holds a quote": quoted}
 # A step's calls of one program are all made to fail, up to this many, unless they are a loop's.
 _MAX_CALLS_OF_A_KIND = 12
 # Each failure reruns the workflow, so a long one fails only a sample of its plain steps.
@@ -383,9 +380,8 @@ class Variations:
         if self._steps.program.stages:
             is_read = node.index < len(self._steps.nodes) - 1
         if (is_read or self._situations.matters(node)) and self._is_new("probe", key):
-            for words, change in _PROBES.items():
-                deviations = (Deviation(key, words, change),)
-                yield Plan(rerun.plan.answers, deviations, is_derived=True, is_probe=True)
+            for deviation in probes_of(key):
+                yield Plan(rerun.plan.answers, (deviation,), is_derived=True, is_probe=True)
 
 
 def _opposite_of(value: js.Value) -> js.Value:
