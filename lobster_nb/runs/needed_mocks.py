@@ -19,23 +19,27 @@ from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.conditions import Expression, Operation
-from lobster_nb.language.outline import Outline
 from lobster_nb.language.pipeline import Stage, parse_pipeline
 from lobster_nb.language.program import GATE_STAGES, Program, stage_id
 from lobster_nb.language.references import ARG, REFERENCE
 from lobster_nb.language.shell.programs import COMPUTED, is_filter, only_starts_another, read_text
 from lobster_nb.language.shell.script import BUILTINS
-from lobster_nb.language.step_tree import StepNode
+from lobster_nb.language.step_tree import StepNode, StepPath, flattened
 from lobster_nb.language.workflow import Step
-from lobster_nb.language.yaml.document import read_document
 from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.tools.calls import LLM_TOOL, STAGE_COMMANDS, Call, command_of, invoked_by
 from lobster_nb.tools.mocked import sample_replies
-from lobster_nb.tools.mocked.mock_responder import SUBCOMMAND, as_python, suggested_words
+from lobster_nb.tools.mocked.data_flow import StepReads, reads_in_pipeline, reads_in_workflow
+from lobster_nb.tools.mocked.mock_responder import (
+    SUBCOMMAND,
+    as_python,
+    could_be_a_program,
+    suggested_words,
+)
 from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS, RISKY_BUILTINS
-from lobster_nb.tools.mocked.sample_replies import Read
+from lobster_nb.tools.mocked.shapes import Read
 from lobster_nb.tools.responder import Guard, Key, Responder, keys_for, tidy_word
 from lobster_nb.tools.secrets import Redactor
 
@@ -230,7 +234,8 @@ class NeededMock:
         elif method == "tool":
             arguments.append(f"details={as_python(reply)}")
         elif reply is js.UNDEFINED:
-            arguments.append('stdout=""')
+            text = sample_replies.text_with([read for use in self.uses for read in use.reads])
+            arguments.append(f"stdout={js.stringify(text)}")
         else:
             arguments.append(f"json={as_python(reply)}")
         if with_guard and self.guard:
@@ -275,9 +280,15 @@ def uses_in(program: Program, options: RunOptions) -> list[MockUse]:
 def _uses_in_workflow(program: Program, options: RunOptions) -> Iterator[MockUse]:
     if program.workflow is None:
         return
-    reader, gates = _PartReader(), list[Step]()
-    for part, step in zip(parts_of(program, options), program.workflow.steps, strict=True):
-        yield from reader.uses_of(part, _gate_before(step, part.condition, gates), [])
+    parts, gates = parts_of(program, options), list[Step]()
+    found = {part.path: _calls_of(part) for part in flattened(parts)}
+    reads = _reads_with_obstacles(parts, found)
+    for top, step in zip(parts, program.workflow.steps, strict=True):
+        gate = _gate_before(step, top.condition, gates)
+        for part in top.with_descendants():
+            whole = MockUse(None, Call(part.action.id), part.program.source.label, part.path, gate)
+            text = "\n".join([part.shell, *(f"{k}={js.render(v)}" for k, v in part.env.items())])
+            yield from _uses_of_step(found[part.path], whole, reads[part.path], part.stages, text)
         if step.is_gate:  # its own command runs before its question
             gates.append(step)
 
@@ -304,79 +315,60 @@ def _gate_before(step: Step, parsed: Expression | None, gates: Sequence[Step]) -
 def _uses_in_pipeline(program: Program) -> Iterator[MockUse]:
     gate: Guard = False
     gate_count = 0
+    reads = reads_in_pipeline(program.stages)
     for index, stage in enumerate(program.stages):
         found = StepCalls(stage_id(index))
         found.read_stage(stage)
         whole = MockUse(None, Call(found.step), program.source.label, (found.step,), gate)
-        yield from _uses_of_step(
-            found, whole, program.stages[index:] if stage.name == "exec" else [stage]
-        )
+        yield from _uses_of_step(found, whole, reads[whole.path], [stage], command_of(stage))
         if stage.name in GATE_STAGES:
             gate_count += 1
         if stage.name == "approve":
             gate = str(gate_count)
 
 
-class _PartReader:
-    """Finds the uses in steps, and reads the outline of each file only once."""
-
-    def __init__(self) -> None:
-        self._outlines: dict[str, Outline] = {}
-
-    def uses_of(self, part: StepNode, gate: Guard, outer_reads: list[Read]) -> Iterator[MockUse]:
-        """`outer_reads` are what is read of this step through the step that holds it."""
-        action = part.action
-        reads = outer_reads + sample_replies.reads_of_step(self._outline(part.program), action.id)
-        found = StepCalls(action.id)
-        found.read_shell(without_data(action.shell))
-        with suppress(LobsterError):  # it has no pipeline, or one that lint reports
-            for stage in parse_pipeline(without_data(action.pipeline)):
-                found.read_stage(stage)
-        if part.unread and is_data(without_data(getattr(action, "workflow", ""))):
-            found.obstacle = "its sub-workflow is computed"
-        whole = MockUse(None, Call(action.id), part.program.source.label, part.path, gate, reads)
-        yield from _uses_of_step(found, whole, part.stages)
-        for child in part.children:
-            yield from self.uses_of(child, gate, _reads_through(part, child, reads))
-
-    def _outline(self, program: Program) -> Outline:
-        if program.text not in self._outlines:
-            document = read_document(program.text, is_json=program.source.is_json)
-            self._outlines[program.text] = Outline(document)
-        return self._outlines[program.text]
+def _calls_of(part: StepNode) -> StepCalls:
+    action = part.action
+    found = StepCalls(action.id)
+    found.read_shell(without_data(action.shell))
+    with suppress(LobsterError):  # it has no pipeline, or one that lint reports
+        for stage in parse_pipeline(without_data(action.pipeline)):
+            found.read_stage(stage)
+    if part.unread and is_data(without_data(getattr(action, "workflow", ""))):
+        found.obstacle = "its sub-workflow is computed"
+    return found
 
 
-def _reads_through(holder: StepNode, child: StepNode, reads: list[Read]) -> list[Read]:
-    """A sub-workflow gives its last step's output. Branches and a loop's steps go by their ids."""
-    assert isinstance(holder.action, Step)
-    if holder.action.parallel:
-        return sample_replies.reads_under(reads, [child.action.id])
-    if holder.action.loop:
-        return sample_replies.reads_under(reads, ["0", child.action.id])
-    if child is holder.children[-1]:
-        return reads
-    return []
+def _reads_with_obstacles(
+    parts: Sequence[StepNode], found: dict[StepPath, StepCalls]
+) -> dict[StepPath, StepReads]:
+    """A step is also mocked whole if we cannot tell which reply would give what is read of it."""
+    reads = reads_in_workflow(parts, [path for path in found if found[path].obstacle])
+    for path, step in found.items():
+        is_lost = any(read.path for read in reads[path].untraced)
+        if is_lost and step.calls and step.is_reshaped and not step.obstacle:
+            step.obstacle = "a filter makes the fields that later steps read"
+    return reads_in_workflow(parts, [path for path in found if found[path].obstacle])
 
 
-def _uses_of_step(found: StepCalls, whole: MockUse, stages: Sequence[Stage]) -> Iterator[MockUse]:
-    """The step as a whole, and then its calls. Only the last of them gives the step's output."""
-    reason = found.obstacle
-    if found.calls and found.is_reshaped and any(path for path, _ in whole.reads):
-        reason = reason or "a filter makes the fields that later steps read"
-    if reason:
-        yield replace(whole, key=("step", (found.step,)), reason=reason)
+def _uses_of_step(
+    found: StepCalls, whole: MockUse, reads: StepReads, stages: Sequence[Stage], text: str
+) -> Iterator[MockUse]:
+    """The step as a whole, and then its calls. `text` is its script, with its variables."""
+    if found.obstacle:
+        yield replace(whole, key=("step", (found.step,)), reason=found.obstacle, reads=reads.whole)
     else:
         yield whole
+    replies = {name: iter(each) for name, each in reads.calls.items()}
     for each in found.calls:
-        use = replace(whole, key=each.key, call=each.call, reads=[], empty_reply=each.empty_reply)
-        use.schema = sample_replies.schema_of(each.call, stages)
-        if reason:
+        name = each.call.tool or each.call.argv[0]
+        if not (each.call.tool or could_be_a_program(name)):
+            continue
+        use = replace(whole, key=each.key, call=each.call, empty_reply=each.empty_reply)
+        use.reads = next(replies.get(name, iter(())), [])
+        use.schema = sample_replies.schema_of(each.call, stages, text)
+        if found.obstacle:
             use.key = None  # it is never made, but a guard that fits it is still checked
-        elif each is found.calls[-1] and not found.is_reshaped:
-            starts_with_it = stages and stages[0].name == "exec" and stages[0].option("json")
-            use.reads = (
-                sample_replies.reads_by_stages(stages) if starts_with_it else []
-            ) or whole.reads
         yield use
 
 
@@ -446,11 +438,21 @@ class MissingMocks:
         """A reply that also suits the other steps which the same mock would answer."""
         needed = self._needed_for(call)
         if needed is None:
-            return sample_replies.reply_for(self._program, call)
+            schemas = list(filter(None, [sample_replies.schema_of(call)]))
+            return sample_replies.reply_with(call, self._reads_of(call), schemas)
         uses = needed.uses
-        if schema := sample_replies.schema_of(call, ()):  # the text may not have shown it
+        if schema := sample_replies.schema_of(call):  # the text may not have shown it
             uses = [replace(uses[0], schema=schema), *uses]
         return replace(needed, uses=uses).reply
+
+    def _reads_of(self, call: Call) -> list[Read]:
+        """For a call that has no mock among the needed ones, as its step would be mocked whole."""
+        steps = reads_in_pipeline(self._program.stages)
+        if self._program.workflow:
+            steps = reads_in_workflow(parts_of(self._program, self._options))
+        name = call.tool or "".join(call.argv[:1])
+        own = (each.calls[name] for path, each in steps.items() if path[-1] == call.step)
+        return [read for replies in own for reads in replies for read in reads]
 
     def besides(self, call: Call, responder: Responder) -> list[str]:
         """The `Mocks` methods that are still to call, once this call has its suggested mock."""

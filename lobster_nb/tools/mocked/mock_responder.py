@@ -152,6 +152,12 @@ def mock_method(call: Call, setting: Setting) -> str:
     return f"command({js.stringify(prefix)}, {setting.reply(call, reply)})"
 
 
+def could_be_a_program(word: str) -> bool:
+    """Not so for what a slip leaves at the start of a command, such as `{{` or `--json`."""
+    name = os.path.basename(word)
+    return "{{" not in word and bool(re.fullmatch(r"[\w.@+][\w.@+,:= -]*(?<![.,:])", name))
+
+
 def suggested_words(call: Call) -> list[str]:
     """The program and the words that look like subcommands, and none that looks like data."""
     return [*call.argv[:1], *takewhile(SUBCOMMAND.fullmatch, call.argv[1:3])]
@@ -325,6 +331,14 @@ class MockResponder:
                 f"The shell's own `exec` took `{call.argv[0]}` for a program. For Lobster's `exec` "
                 "stage, write `pipeline:` in place of `run:` or `command:`."
             )
+        if call.argv and not could_be_a_program(call.argv[0]):
+            name = Redactor(call.env).text(call.argv[0])
+            advice = "Correct the start of that command."
+            if "{{" in name:
+                advice = (
+                    "Lobster leaves `{{ }}` as it is. Write `${arg}`, or `$NAME` for a variable."
+                )
+            return f"The shell took `{name}` for the name of a program. {advice}"
         advice = mock_advice(call, self.setting)
         if is_local and self.sandbox is None:
             advice = sandbox_advice(call, self.setting)
