@@ -110,7 +110,8 @@ class _Filter:
     """Each method reads one part of the grammar, and gives its result for the input `given`."""
 
     def __init__(self, text: str, variables: Mapping[str, Shape], unknown: Shape) -> None:
-        self._tokens = [each for each in reversed(_TOKEN.findall(text)) if each[0] != "#"]
+        tokens: list[str] = _TOKEN.findall(text)
+        self._tokens = [each for each in reversed(tokens) if each[0] != "#"]
         self._variables = dict(variables)
         self._unknown = unknown
 
