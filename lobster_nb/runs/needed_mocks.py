@@ -282,6 +282,7 @@ def _uses_in_workflow(program: Program, options: RunOptions) -> Iterator[MockUse
         return
     parts, gates = parts_of(program, options), list[Step]()
     found = {part.path: _calls_of(part) for part in flattened(parts)}
+    _note_files_never_written(parts, found)
     reads = _reads_with_obstacles(parts, found)
     for top, step in zip(parts, program.workflow.steps, strict=True):
         gate = _gate_before(step, top.condition, gates)
@@ -337,6 +338,18 @@ def _calls_of(part: StepNode) -> StepCalls:
     if part.unread and is_data(without_data(getattr(action, "workflow", ""))):
         found.obstacle = "its sub-workflow is computed"
     return found
+
+
+def _note_files_never_written(parts: Sequence[StepNode], found: dict[StepPath, StepCalls]) -> None:
+    """A step that is mocked whole writes nothing, so one that reads its file needs a mock too."""
+    written: set[str] = set()
+    for part in flattened(parts):
+        reading, step = read_text(part.shell), found[part.path]
+        looks = [each.written for each in reading.starts if is_filter(each.written)]
+        opened = {*reading.reads, *(word for words in looks for word in words[1:])}
+        if not step.obstacle and opened & written:
+            step.obstacle = "it reads a file that a mocked step would write"
+        written |= {each.partition(" ")[2].strip("\"'") for each in reading.writes}
 
 
 def _reads_with_obstacles(

@@ -149,6 +149,7 @@ def filtered(script):
         ([filtered('n=$(jq .count); [ "$n" -gt 3 ] && echo "$n"')], [4]),
         ([{"run": "echo 1", "when": "$a.stdout == ready"}], [1]),
         ([{"run": "exit 1", "when": "$a.json.errors > 0"}, "echo $a.json.errors"], [0]),
+        (["shop dump > a.json", "jq .top a.json", "echo $c.json.id"], ["text\n"]),
         (["shop raw | sed s/x/y/", "echo $b.json.id"], ["text\n"]),
         (["shop raw | jq 'to_entries[0]'", "echo $b.json.key"], ["text\n"]),
     ],

@@ -152,7 +152,8 @@ def _list(reads: list[Read], wanted: js.Value, variant: int) -> list[js.Value]:
     tests += (groups[:1] or [[]]) * (min(length, 5 * _LONGEST_LIST) - len(tests))
     items = []
     for index, passed in enumerate(tests):
-        own = [*passed, *_under(reads, str(index)), *plain]
+        like = index if index in positions else min(positions, default=0)  # one that is read
+        own = [*passed, *_under(reads, str(like)), *plain]
         items.append(_sample(own, js.field(wanted, "items"), variant + index))
     items *= counts[REPEATED]
     return items[: int(js.coalesce(js.field(wanted, "maxItems"), len(items)))]
