@@ -374,7 +374,7 @@ def _uses_of_step(
         yield whole
     replies = {name: iter(each) for name, each in reads.calls.items()}
     for each in found.calls:
-        name = each.call.tool or each.call.argv[0]
+        name = each.call.tool or "".join(each.call.argv[:1])
         if not (each.call.tool or could_be_a_program(name)):
             continue
         use = replace(whole, key=each.key, call=each.call, empty_reply=each.empty_reply)
