@@ -17,7 +17,7 @@ from lobster_nb.language.outline import Outline, StepOutline, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import REFERENCE, whole_reference
 from lobster_nb.language.schema import choices_of, sample_of
-from lobster_nb.language.shell.script import read_script
+from lobster_nb.language.shell.programs import read_text
 from lobster_nb.language.yaml.document import Node
 from lobster_nb.tools.calls import LLM_TOOL, Call
 from lobster_nb.tools.mocked.data_flow import reads_by_stages
@@ -271,6 +271,6 @@ def _paths_in(within: Node, name: str) -> Iterator[list[str]]:
 
 def _gives_the_output(step: StepOutline, call: Call) -> bool:
     """Whether the call comes last in its script. Else what is read is some other program's work."""
-    commands = read_script(step.shell.value).commands if step.shell else []
-    name = (commands[-1].name or "") if commands else ""
+    starts = read_text(step.shell.value).starts if step.shell else []
+    name = starts[-1].written[0] if starts else ""
     return name.endswith(".invoke") if call.tool else [name] == call.argv[:1]
