@@ -17,11 +17,32 @@ from lobster_nb.errors import LobsterError, RequestError, within_limits
 from lobster_nb.language import js
 from lobster_nb.language.source import Source
 from lobster_nb.openclaw.config import read_config, snippet, why_refused
-from lobster_nb.phrases import shortened
+from lobster_nb.phrases import closest, shortened
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions, approval, folder_inside
 from lobster_nb.runs.run import Driver, Run
+
+# The plugin raises a request's limits to these.
+_LEAST_TIMEOUT_MS = 200
+_LEAST_STDOUT_BYTES = 1024
+# The parameters of each action, with the names that people give them by mistake.
+_SHARED = {"cwd": "dir folder workdir", "timeoutMs": "", "maxStdoutBytes": ""}
+_MISTAKEN_FOR = {
+    "run": {
+        "pipeline": "file filePath path workflow command",
+        "argsJson": "args arguments input inputs inputJson params parameters variables vars",
+        **_SHARED,
+    },
+    "resume": {
+        "token": "resumeToken",
+        "approvalId": "id",
+        "approve": "decision",
+        "responseJson": "answer input inputJson response",
+        "cancel": "",
+        **_SHARED,
+    },
+}
 
 
 class AgentRequest(BaseModel):
@@ -35,6 +56,8 @@ class AgentRequest(BaseModel):
     token: str | None = None
     approvalId: str | None = None
     approve: bool | None = None
+    responseJson: str | None = None
+    cancel: bool | None = None
     cwd: str | None = None
     timeoutMs: int | float | None = None
     maxStdoutBytes: int | float | None = None
@@ -51,10 +74,29 @@ class AgentRequest(BaseModel):
 
     def limits(self, defaults: Limits) -> Limits:
         """The limits that the request sets, with the defaults for those that it leaves out."""
+        time, size = self.timeoutMs, self.maxStdoutBytes
         return Limits(
-            js.coalesce(self.timeoutMs, defaults.timeout_ms),
-            js.coalesce(self.maxStdoutBytes, defaults.max_stdout_bytes),
+            defaults.timeout_ms if time is None else max(time, _LEAST_TIMEOUT_MS),
+            defaults.max_stdout_bytes if size is None else max(size, _LEAST_STDOUT_BYTES),
         )
+
+    @property
+    def answer(self) -> Answer:
+        """What a `resume` request says to its gate."""
+        if [self.approve, self.responseJson, self.cancel or None].count(None) != 2:
+            raise RequestError(
+                'A `resume` request needs exactly one of `approve`, `responseJson` and `"cancel": true`.'
+            )
+        if self.approve is not None:
+            return approval(self.approve)
+        if self.responseJson is None:
+            return Answer("cancel")
+        response = js.parse_or_undefined(self.responseJson)
+        if response is js.UNDEFINED:
+            raise RequestError(
+                r'`responseJson` should be JSON text, such as "{\"count\": 2}" or "\"yes\"".'
+            )
+        return Answer("respond", response)
 
 
 def read_request(value: object) -> AgentRequest:
@@ -62,13 +104,31 @@ def read_request(value: object) -> AgentRequest:
     if isinstance(value, Mapping):
         value = dict(value)
     try:
-        return AgentRequest.model_validate(value)
+        request = AgentRequest.model_validate(value)
     except ValidationError as error:
         fault = error.errors()[0]
         if not fault["loc"]:
             raise RequestError("The request should be a JSON object.") from None
         expected = fault["msg"].removeprefix("Input ").replace("Field required", "is missing")
         raise RequestError(f"`{fault['loc'][0]}` {expected}.") from None
+    assert isinstance(value, dict)
+    _refuse_near_misses(request.action, value)
+    return request
+
+
+def _refuse_near_misses(action: str, given: Mapping[str, object]) -> None:
+    """OpenClaw passes over a key that it does not know, and so would run with the wrong args."""
+    meanings = {
+        spelling: name
+        for name, others in _MISTAKEN_FOR[action].items()
+        for spelling in (name, *others.split())
+    }
+    for key in given:
+        nearest = None if key in AgentRequest.model_fields else closest(str(key), meanings)
+        if nearest and meanings[nearest] not in given:
+            raise RequestError(
+                f"OpenClaw ignores `{key}` in a request. Did you mean `{meanings[nearest]}`?"
+            )
 
 
 def prepare_request(request: AgentRequest, options: RunOptions) -> Run:
@@ -96,12 +156,13 @@ def prepare_request(request: AgentRequest, options: RunOptions) -> Run:
 
 def prepare_resume(request: AgentRequest) -> tuple[Run, str, Answer]:
     """The run that a `resume` request names, its gate's token, and the answer to give."""
-    if request.approve is None or not (request.token or request.approvalId):
-        raise RequestError("A `resume` request needs `approve`, and `token` or `approvalId`.")
+    if not (request.token or request.approvalId):
+        raise RequestError("A `resume` request needs `token` or `approvalId`.")
+    answer = request.answer
     run, token = launch.find_gate(request.token, request.approvalId)
-    if request.approve:
+    if answer.goes_on:
         _warn_of_other_folder(Driver.of(run).execution, request.cwd)
-    return run, token, approval(request.approve)
+    return run, token, answer
 
 
 def _warn_of_other_folder(execution: Execution, cwd: str | None) -> None:
@@ -127,9 +188,9 @@ def invoke(
 ) -> dict[str, Any]:
     """Handle one request as OpenClaw's `lobster` tool would, with real tools.
 
-    The result has `status`, `output`, `requiresApproval`, the envelope in `details` and its JSON
-    text in `content`. A failure has `status: "error"` and its cause in `error`; nothing is raised.
-    With a `config`, an `agent` or `sandboxed`, the request is refused where OpenClaw would.
+    The result has `status`, `output`, `requiresApproval`, `requiresInput`, the envelope in `details`
+    and its JSON text in `content`. A failure has `status: "error"` and its cause in `error`; nothing
+    is raised. With a `config`, an `agent` or `sandboxed`, the request is refused where OpenClaw would.
     """
     try:
         _check_access(config, agent, sandboxed)
@@ -145,6 +206,7 @@ def invoke(
         "status": envelope.get("status", "error"),
         "output": envelope.get("output", []),
         "requiresApproval": envelope.get("requiresApproval"),
+        "requiresInput": envelope.get("requiresInput"),
         "error": envelope.get("error"),
         "details": envelope,
         "content": content,
@@ -167,17 +229,11 @@ def _check_access(
 
 
 def _handle(request: AgentRequest) -> dict[str, js.Value]:
-    """Run or resume, and return the envelope. An input gate is cancelled: no agent can answer."""
+    """Run or resume, and return the envelope."""
     if request.action == "run":
         run = Driver.of(prepare_request(request, RunOptions(real=True))).start()
     else:
         run, token, answer = prepare_resume(request)
         Driver.of(run).answer(token, answer, limits=request.limits(OPENCLAW_LIMITS))
     Driver.of(run).print_new_warnings()
-    if run.status == "needs_input":
-        run.reject()
-        raise LobsterError(
-            "The run paused for input (needs_input), which OpenClaw's `lobster` tool cannot answer. "
-            "Use an approval gate, or pass the value as an arg."
-        )
     return Driver.of(run).envelope()

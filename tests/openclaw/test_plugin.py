@@ -1,6 +1,7 @@
 """Our exports and `invoke`, against OpenClaw's own `lobster` plugin in a real gateway.
 
 The plugin is the last one that the `openclaw` package bundled. `make reference` fetches it.
+It cannot answer an input gate, so test_requests.py compares those with Lobster itself.
 """
 
 import json
@@ -167,7 +168,6 @@ def test_invoke_answers_as_the_plugin_does(plugin, project):
         "plain": steps("echo hello", {"approval": "Go?", "stdin": "$a.stdout"}),
         "args": steps('echo "$LOBSTER_ARG_WHO"', args={"who": {"default": "nobody"}}),
         "fails": steps("exit 3"),
-        "asks": steps({"input": {"prompt": "Who?", "responseSchema": {"type": "string"}}}),
     }
     for name, text in texts.items():
         project.write(f"{name}.lobster", text)
