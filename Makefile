@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 REFERENCE := $(CURDIR)/.reference
-# Older OpenClaws embed these. lobster_nb/openclaw/versions.py lists how they differ.
+# Older OpenClaws embed these. lobster_nb/versions.py lists how they differ.
 OLDER_LOBSTERS := 2026.6.11 2026.9.13
 # The last OpenClaw that bundles its `lobster` plugin.
 WITH_PLUGIN := 2026.4.30-beta.1

@@ -1,8 +1,9 @@
-"""The versions of Lobster: which one is installed, what differs, and what a workflow would meet.
+"""The versions of OpenClaw and Lobster: what differs, and what a workflow would meet.
 
-The engine does what the newest Lobster does, but OpenClaw embeds an older one. `DIFFERENCES` is
-the one table of what an older one does otherwise. Lint, the list of a workflow's needs and the
-manual all read it, and the tests run each row on the versions on both sides of it.
+OpenClaw's plugin embeds a Lobster of its own, and `RELEASES` is the one table of which. The engine
+does what the Lobster of the current OpenClaw is known to do. `DIFFERENCES` lists what an older one
+does otherwise. Lint, the list of a workflow's needs and the manual all read these, and the tests
+run each difference on the versions on both sides of it.
 """
 
 from __future__ import annotations
@@ -25,8 +26,26 @@ from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.program import Program
 from lobster_nb.language.yaml.document import read_document
 
-OLDEST = "2026.6.11"  # nothing older is tested
-STABLE = "2026.9.13"  # the one in the stable OpenClaw
+
+class Release(NamedTuple):
+    """An OpenClaw with the Lobster that it has at least, or a later Lobster by itself."""
+
+    openclaw: str
+    lobster: str
+    remark: str
+    was_run: str = ""  # what our tests run of it. All else was only read.
+
+
+RELEASES = (
+    FIRST := Release("2026.7.1", "2026.6.11", "The oldest supported", "Lobster"),
+    Release("2026.9.6", "2026.6.11", "May have up to 2026.9.13", "The gateway, both Lobsters"),
+    ANSWERS_INPUT := Release("2026.10.10", "2026.9.16", "Answers input gates", "Lobster"),
+    CURRENT := Release("2026.11.11", "2026.9.16", "Current. May have a later one.", "Lobster"),
+    SORTS_MISSING_LAST := Release("", "2026.10.1", "`sort --desc` puts missing keys last"),
+    Release("", "2026.11.2", "Refuses `--args-json` that is no object"),
+)
+OLDEST = FIRST.lobster
+STABLE = CURRENT.lobster  # the one to judge by, unless the user names another
 NEWEST = "2026.9.16"  # the one that the engine follows
 INSTALL = "Install Node 22 or later, then `npm install -g @clawdbot/lobster`."
 
@@ -63,6 +82,12 @@ def version_key(version: str) -> tuple[int, ...]:
     return tuple(map(int, match.groups()))
 
 
+def openclaw_with(lobster: str) -> str:
+    """The oldest OpenClaw that is known to have this Lobster, or a later one."""
+    needed = version_key(lobster)
+    return next(each.openclaw for each in RELEASES if version_key(each.lobster) >= needed)
+
+
 def differences_met(
     outline: Outline, version: str, *, is_inline: bool
 ) -> Iterator[tuple[Difference, int]]:
@@ -77,14 +102,24 @@ def differences_met(
 
 def oldest_lobster(programs: Iterable[Program]) -> OldestLobster:
     """The oldest Lobster on which all of these work: give a workflow and its sub-workflows."""
-    oldest = OldestLobster(OLDEST, "")
+    needs = [OldestLobster(OLDEST, "")]
     for program in programs:
-        is_inline = program.source.is_pipeline
-        for difference, _ in differences_met(_outline_of(program), OLDEST, is_inline=is_inline):
-            is_later = version_key(difference.fixed_in) > version_key(oldest.version)
-            if is_later and not difference.only_after_failure:
-                oldest = OldestLobster(difference.fixed_in, f"before that, {difference.what}")
-    return oldest
+        outline, is_inline = _outline_of(program), program.source.is_pipeline
+        for difference, _ in differences_met(outline, OLDEST, is_inline=is_inline):
+            if not difference.only_after_failure:
+                needs.append(OldestLobster(difference.fixed_in, f"before that, {difference.what}"))
+        if list(input_gates(outline)):
+            reason = "before that, the `lobster` tool cannot answer an input gate"
+            needs.append(OldestLobster(ANSWERS_INPUT.lobster, reason))
+    return max(needs, key=lambda need: version_key(need.version))
+
+
+def input_gates(outline: Outline) -> Iterator[int]:
+    """The offset of each `input:` step and `ask` stage."""
+    for step in outline.steps:
+        if isinstance(step.get("input"), dict):
+            yield step.node.keys["input"].start
+    yield from (offset for *_, offset in _stages(outline, "ask"))
 
 
 def _outline_of(program: Program) -> Outline:

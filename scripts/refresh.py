@@ -14,7 +14,9 @@ from support import REPOSITORY, WIDGET
 
 from lobster_nb import explore, lint  # noqa: F401  (importing it registers the rules on runs)
 from lobster_nb.checks.finding import RULES
+from lobster_nb.commands.lint import lint_files
 from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.versions import STABLE
 
 GENERATED = re.compile(r"(?s)(?<=<!-- `make docs` writes the rest of this page. -->\n).*")
 
@@ -46,7 +48,9 @@ def lint_rules():
         text = case["text"].replace("  # here", "")
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             Path("flow.lobster").write_text(text)
-            finding = next(each for each in lint(Path("flow.lobster")) if each.rule == name)
+            version = case.get("lobster", STABLE)
+            found, _ = lint_files([Path("flow.lobster")], repair=False, lobster_version=version)
+            finding = next(each for each in found if each.rule == name)
         fixes = ""
         if "fixed" in case:
             fixes = " `--fix` repairs it where the intent is certain."

@@ -135,7 +135,7 @@ def add_case(parser: Parser) -> None:
     add(
         "--expect-error", action="store_true", help="keep a run that is meant to fail, as that case"
     )
-    add("--lobster", metavar="VERSION", help="the Lobster that will run it, if not the stable one")
+    add("--lobster", metavar="VERSION", help="the Lobster that will run it, if an older one")
 
 
 def add_answer(parser: Parser) -> None:

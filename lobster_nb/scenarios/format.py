@@ -128,7 +128,7 @@ class Start(Stored):
     folder: str = ""
     include: list[str] = []
     limits: StoredLimits = Field(default_factory=StoredLimits)
-    lobster: str = ""  # the version that will run it, if that is not the stable OpenClaw's
+    lobster: str = ""  # the version that will run it, if `--lobster` named one
     guards: dict[str, bool | str] | None = None  # by a kind of mock and its words
     expect_error: str = ""  # the step at which this case is meant to fail
     allow: list[str] = []

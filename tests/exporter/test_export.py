@@ -208,7 +208,8 @@ def test_an_inline_pipeline_exports_with_the_same_items_and_result(project, lobs
         steps({"workflow": "child.lobster"}, {"pipeline": "diff.last --key k", "stdin": "$a.json"}),
         steps(
             {"approval": {"required_approver": "lead"}}, {"run": "tool $HOME", "cwd": "workflows"}
-        ),
+        )
+        + "  # lobster-nb: ignore gate-needs-a-name",
         steps(
             """openclaw.invoke --tool llm-task --action json --args-json '{"prompt": "Hi"}'""",
             {"tool": "llm-task", "args": {"prompt": "Count."}, "stdin": "$a.json"},
@@ -224,7 +225,7 @@ def test_scenarios_replay_on_real_lobster_without_touching_a_tool(
     mock.llm(json={"n": 1})
     project.write("data.txt", "data")
     project.write("workflows/child.lobster", steps("tool child"))
-    export_unverified(run(source), "workflows/w.lobster", lobster="2026.9.16")
+    export_unverified(run(source), "workflows/w.lobster")
     done = cli("test", "--on", "lobster", "workflows/w.lobster")
     assert done.stdout.endswith(" passed, 0 failed on Lobster 2026.9.16\n"), done.stdout
     assert project.take_log() == [] and not project.state.exists()

@@ -18,12 +18,13 @@ from lobster_nb.versions import (
     DIFFERENCES,
     NEWEST,
     OLDEST,
-    STABLE,
+    RELEASES,
     oldest_lobster,
     version_key,
 )
 
-VERSIONS = (OLDEST, STABLE, NEWEST)
+OLDER = "2026.9.13"
+VERSIONS = (OLDEST, OLDER, NEWEST)
 ROWS = {row.name: row for row in DIFFERENCES}
 GATE = {"id": "gate", "approval": "Go on?"}
 ASK_ADAPTER = "llm.invoke --provider http --disable-cache --prompt p"
@@ -168,7 +169,7 @@ PROOFS = {
 def installed(lobster):
     """The `lobster` command of each version."""
     commands = {NEWEST: lobster}
-    for version in (OLDEST, STABLE):
+    for version in (OLDEST, OLDER):
         commands[version] = REPOSITORY / f".reference/lobster-{version}/node_modules/.bin/lobster"
         if not commands[version].exists():
             pytest.skip(f"needs Lobster {version}: run `make reference`")
@@ -233,6 +234,45 @@ def test_the_manual_has_the_same_table():
     assert shown == [f"| {row.fixed_in} | {row.what} | {row.way_round} |" for row in DIFFERENCES]
 
 
+def test_the_manual_has_the_same_releases():
+    manual = (REPOSITORY / "docs/openclaw.md").read_text()
+    shown = manual.partition("| OpenClaw | Lobster |")[2].partition("\n\n")[0].splitlines()[2:]
+    assert [tuple(map(str.strip, row.split("|")[1:-1])) for row in shown] == list(RELEASES)
+
+
+def test_an_input_gate_is_warned_of_only_for_an_older_openclaw(project):
+    path = project.write("flow.lobster", steps({"pipeline": "ask --prompt Which"}))
+    assert cli("lint", path).stdout == "No findings.\n"
+    assert "[needs-input]" in cli("lint", "--lobster", OLDER, path).stdout
+
+
+@pytest.mark.parametrize(("version", "passes"), [(OLDEST, False), (NEWEST, True)])
+def test_a_stored_version_is_kept_and_judged_by(project, version, passes):
+    path = project.write("flow.lobster", steps({"pipeline": "exec --json=true echo 7"}))
+    mocks = project.write("mocks.py", "")
+    for named in (["--lobster", version], []):
+        assert cli("test", path, "--update", "--mocks", mocks, *named).returncode == 0
+        assert f"lobster: {version}" in path.with_suffix(".scenarios.yaml").read_text()
+    path.write_text(MEETS["exec-json"])
+    assert (cli("test", path, "--update").returncode == 0) == passes
+
+
+@pytest.mark.parametrize(
+    ("items", "flags", "warns"),
+    [
+        ('[{"n": 1}, {"n": null}]', "--desc", True),
+        ('[{"n": 1}, {"n": "a"}, {}]', "--desc", True),
+        ('[{"n": 1}, {}]', "", False),
+        ('[{"n": 1}, {"n": 0}]', "--desc", False),
+        ("[{}, {}]", "--desc", False),
+    ],
+)
+def test_a_run_warns_only_if_its_data_meets_a_later_lobster(project, items, flags, warns):
+    text = steps(f"echo '{items}'", {"stdin": "$a.json", "pipeline": f"sort --key n {flags}"})
+    done = cli("run", "--file", project.write("flow.lobster", text))
+    assert done.returncode == 0 and ("From Lobster 2026.10.1" in done.stderr) == warns
+
+
 def warnings_for(text, version):
     findings = lint_source(source_of(text), as_cell=True, lobster_version=version)
     return [each.message for each in findings if each.rule == "lobster-version"]
@@ -241,7 +281,7 @@ def warnings_for(text, version):
 @pytest.mark.parametrize("name", ROWS)
 def test_lint_warns_before_the_fix_and_not_from_it_on(name):
     row = ROWS[name]
-    said = f"On Lobster {OLDEST}, {row.what}. {row.way_round} Or use Lobster {row.fixed_in}"
+    said = f"On Lobster {OLDEST}, {row.what}. {row.way_round} Or use OpenClaw 2026.10.10"
     assert any(each.startswith(said) for each in warnings_for(MEETS[name], OLDEST))
     assert warnings_for(MEETS[name], row.fixed_in) == []
 
@@ -267,10 +307,9 @@ def test_a_retried_tool_step_is_found_in_its_short_form():
     assert ROWS["retried-tool"].what in warning
 
 
-def test_the_command_judges_by_the_stable_version_or_the_named_one(project):
+def test_the_command_judges_by_the_current_version_or_the_named_one(project):
     path = project.write("flow.lobster", MEETS["model-through-gateway"])
-    done = cli("lint", path)
-    assert done.returncode == 0 and "On Lobster 2026.9.13, which the stable" in done.stdout
+    assert cli("lint", path).stdout == "No findings.\n"
     assert "On Lobster 2026.9.2, " in cli("lint", "--lobster", "2026.9.2", path).stdout
     assert cli("lint", "--lobster", "2026.10.1", path).stdout == "No findings.\n"
 

@@ -24,7 +24,7 @@ from lobster_nb.language.shell.programs import may_write, only_prints
 from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import Node
-from lobster_nb.versions import NEWEST, STABLE, version_key
+from lobster_nb.versions import ANSWERS_INPUT, input_gates, version_key
 
 # Lobster takes any text but `required` as the gate's prompt, whatever the word means.
 _MEANS_NO = ("no", "none", "off", "false", "never", "skip", "optional", "auto", "not required", "n")
@@ -193,7 +193,7 @@ def gate_needs_a_name(linted: LintedText) -> Iterator[Finding]:
                     f"passed through it. Remove `{key}`, or resume with Lobster's own command "
                     f"and a name in {APPROVER_VARIABLE}, and add `# lobster-nb: ignore "
                     "gate-needs-a-name` here.",
-                    fails_a_test=version_key(linted.lobster_version) <= version_key(STABLE),
+                    fails_a_test=True,
                 )
 
 
@@ -215,19 +215,15 @@ def gate_in_pipeline(linted: LintedText) -> Iterator[Finding]:
 
 @rule("needs-input", "warning")
 def needs_input(linted: LintedText) -> Iterator[Finding]:
-    """The run pauses for input, which some versions of OpenClaw's `lobster` tool cannot answer."""
-    if version_key(linted.lobster_version) >= version_key(NEWEST):
-        return  # the plugin that embeds it answers input gates
-    message = (
-        "Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. "
-        "There, use `approval`, or take the value as an arg."
-    )
-    for step in linted.steps:
-        if isinstance(step.get("input"), dict):
-            yield finding_at(step.node.keys["input"].start, message)
-    for _, node, stage, _ in linted.stages:
-        if stage.name == "ask":
-            yield finding_at(node.offset_of(stage.start), message)
+    """The run pauses for input, which the older OpenClaw that `--lobster` implies cannot answer."""
+    if version_key(linted.lobster_version) >= version_key(ANSWERS_INPUT.lobster):
+        return
+    for offset in input_gates(linted.outline):
+        yield finding_at(
+            offset,
+            f"Before OpenClaw {ANSWERS_INPUT.openclaw}, its tool refuses a pause for input. "
+            "There, use `approval`, or take the value as an arg.",
+        )
 
 
 def named_children(linted: LintedText) -> Iterator[tuple[Node, Path]]:

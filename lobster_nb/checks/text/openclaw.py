@@ -14,7 +14,7 @@ from lobster_nb.engine.stages.gateway import INVOKE_STAGES, how_to_open, is_deni
 from lobster_nb.language import js
 from lobster_nb.language.vocabulary import tool_as_program
 from lobster_nb.tools.calls import invoked_by
-from lobster_nb.versions import STABLE, differences_met
+from lobster_nb.versions import STABLE, differences_met, openclaw_with
 
 
 @rule("denied-tool", "warning")
@@ -108,17 +108,15 @@ def idle_cost_limit(linted: LintedText) -> Iterator[Finding]:
 
 @rule("lobster-version", "warning")
 def lobster_version(linted: LintedText) -> Iterator[Finding]:
-    """The Lobster in the stable OpenClaw, or the one that `--lobster` names, behaves differently."""
+    """The older Lobster that `--lobster` or a stored case names behaves differently."""
     version = linted.lobster_version
-    opening = f"On Lobster {version}"
-    if version == STABLE:
-        opening += ", which the stable OpenClaw has"
     is_inline = linted.source.is_pipeline
     for difference, offset in differences_met(linted.outline, version, is_inline=is_inline):
         yield finding_at(
             offset,
-            f"{opening}, {difference.what}. {difference.way_round} "
-            f"Or use Lobster {difference.fixed_in} or later, and say so with `--lobster`.",
+            f"On Lobster {version}, {difference.what}. {difference.way_round} "
+            f"Or use OpenClaw {openclaw_with(difference.fixed_in)} or later, and say so with "
+            f"`--lobster {STABLE}`.",
             fails_a_test=not (difference.only_after_failure or difference.inline_only),
         )
 
