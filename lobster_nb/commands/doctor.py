@@ -18,6 +18,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
     add("--config", metavar="FILE", help="an openclaw.json (~/.openclaw/openclaw.json)")
     add("--agent", metavar="ID", help="check for this agent")
     add("--workflow", metavar="PATH", help="check what this workflow needs, and nothing else")
+    add("--cwd", metavar="FOLDER", help="with --workflow, the `cwd` of its request")
     add("--format", choices=["text", "json"], default="text")
 
 
@@ -35,7 +36,9 @@ def _examine(options: Namespace, locate: Callable[[str], Path]) -> Outcome:
     if options.workflow:
         from lobster_nb.openclaw.doctor import examine_workflow
 
-        checks = list(examine_workflow(locate(options.workflow), config, options.agent))
+        checks = list(
+            examine_workflow(locate(options.workflow), config, options.agent, options.cwd)
+        )
     else:
         checks = list(examine(config, options.agent))
     ok = all(check.result != "problem" for check in checks)

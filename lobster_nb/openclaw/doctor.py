@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lobster_nb import defaults, files
+from lobster_nb.checks.lint import lint_source
 from lobster_nb.engine.ports import Cancel, Request
 from lobster_nb.engine.stages.gateway import (
     TOKEN_VARIABLES,
@@ -22,6 +23,8 @@ from lobster_nb.engine.stages.gateway import (
 from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program, load_program
+from lobster_nb.language.source import WORKFLOW_SUFFIXES
+from lobster_nb.language.step_tree import StepNode, flattened
 from lobster_nb.openclaw.config import (
     Config,
     Denial,
@@ -35,16 +38,16 @@ from lobster_nb.openclaw.config import (
     why_refused,
     why_refused_over_http,
 )
-from lobster_nb.openclaw.handover import input_gate_warnings
-from lobster_nb.openclaw.needs import Needs, longest_waits, needs_of
+from lobster_nb.openclaw.needs import Executable, Needs, longest_waits, needs_of
 from lobster_nb.openclaw.pauses import misfit, pauses_of
+from lobster_nb.openclaw.scripts import ScriptFile, inside_of, shebang_of
 from lobster_nb.runs.children import parts_of
-from lobster_nb.runs.options import RunOptions
+from lobster_nb.runs.options import RunOptions, folder_inside
 from lobster_nb.tools.box.levels import WAYS_TO_WALLS, ability_here, level_sentence
 from lobster_nb.tools.box.login import login_path
 from lobster_nb.tools.real import gateway
 from lobster_nb.tools.real.processes import Processes
-from lobster_nb.versions import OLDEST, STABLE, find_lobster, version_key
+from lobster_nb.versions import OLDEST, find_lobster, version_key
 
 _GATEWAY_WAIT_MS = 5000
 _NAME_AN_AGENT = (
@@ -162,14 +165,22 @@ def _refusals(config: Config, agent: str | None) -> dict[str, Denial | None]:
     }
 
 
-def examine_workflow(path: Path, config_path: Path | None, agent: str | None) -> Iterator[Check]:
-    """Check each need, and nothing else. No step is run. The file is read as OpenClaw reads it."""
+def examine_workflow(
+    path: Path, config_path: Path | None, agent: str | None, cwd: str | None = None
+) -> Iterator[Check]:
+    """Check each need, and nothing else. No step is run. The file is read as OpenClaw reads it.
+
+    The working folder stands for the gateway's, and `cwd` is that of the request.
+    """
     program = load_program(files.read_workflow(path), None)
-    options = RunOptions(accepts_short_forms=False)
+    options = RunOptions(accepts_short_forms=False, cwd=cwd)
+    folder_inside(options.root, cwd)
     steps = parts_of(program, options)
     needs = needs_of(steps)
+    scripts = list(dict.fromkeys(_scripts(needs, steps, options)))  # which adds to the needs
     yield from _programs(needs)
-    yield from _scripts(needs, options.root)
+    yield from _folders(needs, options)
+    yield from scripts
     for text in needs.unread:
         yield Check("problem", text)
     config: Config = {}
@@ -190,8 +201,9 @@ def examine_workflow(path: Path, config_path: Path | None, agent: str | None) ->
             yield from _or_problem(gateway_checks(acting))
     installed = embedded_lobster(config, folder)
     yield _version(needs, installed)
-    for text in input_gate_warnings(program, installed or STABLE):
-        yield Check("problem", text)
+    for finding in lint_source(program.source):
+        if finding.rule == "gate-needs-a-name":
+            yield Check("problem", finding.text)
     for action, wait in longest_waits(steps, {}).items():
         if warning := wait.warning(action, defaults.TIMEOUT_MS):
             yield Check("note", warning)
@@ -231,18 +243,64 @@ def _programs(needs: Needs) -> Iterator[Check]:
         yield Check("problem", f"`{step}` runs `{program.name}`, which is not on {where}. {advice}")
 
 
-def _scripts(needs: Needs, root: Path) -> Iterator[Check]:
-    for script, step in needs.scripts.items():
-        path = root / script.cwd / os.path.expanduser(script.path)
-        start = f"`{step}` runs {script.shown}, which"
-        if not os.path.exists(path):
-            advice = "Put it there, or run `doctor` in the folder that the request's `cwd` names."
-            yield Check("problem", f"{start} is not at {os.path.normpath(path)}. {advice}")
-        elif script.is_started and not (os.path.isfile(path) and os.access(path, os.X_OK)):
-            fix = f"chmod +x {shlex.quote(files.shown(path))}"
-            yield Check("problem", f"{start} is not executable. Run: {fix}")
-        else:
-            yield Check("ok", f"{script.shown} is there.")
+def _folders(needs: Needs, options: RunOptions) -> Iterator[Check]:
+    for cwd, step in needs.folders.items():
+        path, in_request = options.folder_of(cwd), options.folder / cwd
+        text = f"`{step}` has `cwd: {cwd}`, which"
+        if not os.path.isabs(cwd):
+            text += " starts at the gateway's folder, whatever the request's `cwd` is. Here it"
+        if os.path.isdir(path):
+            yield Check("ok", f"{text} is {os.path.normpath(path)}.")
+            continue
+        advice = "Make it, or correct the path."
+        if os.path.isdir(in_request):
+            advice = f"Write `cwd: {os.path.relpath(in_request, options.root)}`."
+        yield Check("problem", f"{text} is not at {os.path.normpath(path)}. {advice}")
+
+
+def _scripts(needs: Needs, steps: Sequence[StepNode], options: RunOptions) -> Iterator[Check]:
+    """Check each script and those that it runs. What else they need is added to `needs`."""
+    parts = {part.name: part for part in flattened(steps)}
+    seen: set[ScriptFile] = set()
+    for needed, step in needs.scripts.items():
+        folder, part = options.folder_of(needed.cwd), parts[step]
+        path = Path(os.path.normpath(folder / os.path.expanduser(needed.path)))
+        first = ScriptFile(path, needed.run_by, folder, "PATH" in part.env or "PATH=" in part.shell)
+        advice = "Put it there."
+        if not (needed.cwd or needed.path.startswith(("/", "~"))):
+            advice = "Put it there, or give `--cwd` the request's `cwd`."
+        waiting = [(first, step)]
+        for script, runner in waiting:
+            if script in seen:
+                continue
+            seen.add(script)
+            shown = needed.shown if script is first else files.shown(script.path)
+            if fault := _fault_of(script, part, advice):
+                yield Check("problem", f"`{runner}` runs {shown}, which {fault}")
+                continue
+            yield Check("ok", f"{shown} is there.")
+            inside = inside_of(script)
+            waiting += [(each, shown) for each in inside.scripts]
+            for name in inside.programs:
+                needs.programs.setdefault(Executable(name, "login"), shown)
+            needs.unknown += [f"Only a run of {shown} can tell {each}." for each in inside.unknown]
+
+
+def _fault_of(script: ScriptFile, part: StepNode, if_missing: str) -> str | None:
+    """Why the script would not start, and the way out."""
+    path, is_started = script.path, not script.run_by
+    if is_started and path.suffix.lower() in WORKFLOW_SUFFIXES and not shebang_of(path):
+        holder = part.program.source.path
+        assert holder
+        reference = os.path.relpath(path, holder.parent)
+        return f"is a workflow and not a program. Start it in a step with `workflow: {reference}`."
+    if not os.path.exists(path):
+        return f"is not at {path}. {if_missing}"
+    if is_started and not (os.path.isfile(path) and os.access(path, os.X_OK)):
+        return f"is not executable. Run: chmod +x {shlex.quote(files.shown(path))}"
+    if is_started and shebang_of(path).endswith("\r"):
+        return "cannot start with its CRLF line ends. Save it with LF."
+    return None
 
 
 def _tools(needs: Needs, config: Config, file: str, agent: str | None) -> Iterator[Check]:
@@ -287,11 +345,11 @@ def _variables(needs: Needs, config: Config, folder: Path) -> Iterator[Check]:
 
 def _version(needs: Needs, installed: str | None) -> Check:
     """The plugin embeds its own Lobster, so the one on PATH says nothing."""
-    text, needed = f"It needs Lobster {needs.lobster}.", version_key(needs.oldest_lobster)
-    if installed:
-        is_too_old = needed > version_key(installed)
-        return Check(
-            "problem" if is_too_old else "ok", f"{text} The installed plugin has {installed}."
-        )
-    text += f" No installed plugin was found. The stable one has {STABLE} at most, and perhaps {OLDEST}."
-    return Check("note" if needed > version_key(OLDEST) else "ok", text)
+    text = f"It needs OpenClaw {needs.openclaw}."
+    if not installed:
+        result: Literal["ok", "note"] = "ok" if needs.oldest_lobster == OLDEST else "note"
+        return Check(result, f"{text} No installed plugin was found.")
+    text += f" The installed plugin has {installed}."
+    if version_key(needs.oldest_lobster) > version_key(installed):
+        return Check("problem", f"{text} Update OpenClaw and its `lobster` plugin.")
+    return Check("ok", text)

@@ -13,14 +13,14 @@ from lobster_nb import defaults, files
 from lobster_nb.engine import gates
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.language import js
-from lobster_nb.language.program import Program, load_program
+from lobster_nb.language.program import load_program
 from lobster_nb.language.source import Source
-from lobster_nb.openclaw.needs import ItemCounts, longest_waits, needs_of
+from lobster_nb.openclaw.needs import ItemCounts, asks_for_input, longest_waits, needs_of
 from lobster_nb.runs.children import parts_of
 from lobster_nb.runs.execution import Execution
-from lobster_nb.versions import NEWEST, version_key
 
 TOKEN_PLACEHOLDER = "<resumeToken from the paused run>"
+_ANSWER = "<the answer, as JSON text>"
 _LONGEST_ARGS = 500
 
 
@@ -29,7 +29,7 @@ class Handover:
     """None of it depends on the machine, so a notebook's saved output stays true."""
 
     checklist: list[str] = field(default_factory=list)
-    requests: dict[str, str] = field(default_factory=dict)  # JSON, by action
+    requests: dict[str, str] = field(default_factory=dict)  # JSON, by "run", "resume" and "respond"
     remarks: list[str] = field(default_factory=list)  # on how to read the requests
     warnings: list[str] = field(default_factory=list)
 
@@ -42,6 +42,8 @@ class Handover:
         }
         if "resume" in self.requests:
             sections["After an approval, it goes on with"] = self.requests["resume"]
+        if "respond" in self.requests:
+            sections["After an input gate, it goes on with"] = self.requests["respond"]
         return sections
 
 
@@ -57,39 +59,36 @@ def handover_of(
     shared: dict[str, js.Value] = {}
     if options.folder != options.root:
         shared["cwd"] = str(options.folder.relative_to(options.root))
-    starts = {
-        "run": _run_fields(exported.path, execution, handover.remarks),
-        "resume": {"token": TOKEN_PLACEHOLDER, "approve": True},
-    }
+    starts = {"run": {"run": _run_fields(exported.path, execution, handover.remarks)}, "resume": {}}
+    if any(step.is_gate for step in steps):
+        starts["resume"]["resume"] = {"token": TOKEN_PLACEHOLDER, "approve": True}
+    if any(map(asks_for_input, steps)):
+        starts["resume"]["respond"] = {"token": TOKEN_PLACEHOLDER, "responseJson": _ANSWER}
     time_limit = max(options.limits.timeout_ms or 0, defaults.TIMEOUT_MS)
     size_limit = _size_limit(options.limits.max_stdout_bytes, runs)
     raised = []
     for action, wait in longest_waits(steps, _item_counts(runs)).items():
         limits = _above_defaults(wait.timeout_ms(time_limit), size_limit)
-        request = {"action": action, **starts[action], **shared, **limits}
-        handover.requests[action] = json.dumps(request, ensure_ascii=False)
+        for name, fields in starts[action].items():
+            request = {"action": action, **fields, **shared, **limits}
+            handover.requests[name] = json.dumps(request, ensure_ascii=False)
         raised += [f"{name} {value} to {action}" for name, value in limits.items()]
         if warning := wait.warning(action, time_limit):
             handover.warnings.append(warning)
-    handover.checklist = [redactor.text(line) for line in needs_of(steps).checklist(raised)]
+    needs = needs_of(steps)
+    handover.checklist = [redactor.text(line) for line in needs.checklist(raised)]
     named = " ".join(handover.checklist)
     if others := [name for name in sorted(set(variables)) if name not in named]:
         handover.checklist.append(f"Variables that its scripts read: {', '.join(others)}")
     handover.remarks.append(
-        _where_paths_start(shared, files.shown(exported.path), "resume" in handover.requests)
+        _where_paths_start(shared, files.shown(exported.path), bool(starts["resume"]))
     )
+    if not all(map(os.path.isabs, needs.folders)):
+        handover.remarks.append(
+            "A `cwd:` in the workflow starts at the gateway's folder, whatever the request's `cwd` "
+            "is. If you put the files further down, change each `cwd:` to match."
+        )
     return handover
-
-
-def input_gate_warnings(program: Program, version: str) -> list[str]:
-    if version_key(version) >= version_key(NEWEST):
-        return []  # the plugin that embeds it answers input gates
-    return [
-        f"`{name}` asks for input, which cannot be answered through OpenClaw's `lobster` "
-        "tool. Use an approval gate, pass the value as an arg, or use Lobster's own command."
-        for name, kind in program.gate_ids.items()
-        if kind == "input"
-    ]
 
 
 def _run_fields(path: Path, execution: Execution, remarks: list[str]) -> dict[str, js.Value]:

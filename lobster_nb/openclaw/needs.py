@@ -16,13 +16,13 @@ from lobster_nb.language import js
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import REFERENCE
 from lobster_nb.language.shell.programs import inline_script_index, read_text
-from lobster_nb.language.shell.script import BUILTINS, read_script
+from lobster_nb.language.shell.script import read_script
 from lobster_nb.language.step_tree import StepNode, flattened
 from lobster_nb.language.workflow import Loop, Retry, Step
+from lobster_nb.openclaw.scripts import is_program, is_worked_out, is_written_by, scripts_run_by
 from lobster_nb.phrases import counted
 from lobster_nb.tools.calls import STAGE_COMMANDS, command_of, invoked_by
-from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
-from lobster_nb.versions import oldest_lobster
+from lobster_nb.versions import oldest_lobster, openclaw_with
 
 # How long a workflow may wait between two gates, going by its text.
 #
@@ -69,10 +69,16 @@ def asks_a_model(stage: Stage) -> bool:
     return stage.name in ("llm.invoke", "llm_task.invoke")
 
 
+def asks_for_input(part: StepNode) -> bool:
+    is_input_step = isinstance(part.action, Step) and bool(part.action.input)
+    return is_input_step or any(stage.name == "ask" for stage in part.stages)
+
+
 def longest_waits(steps: Sequence[StepNode], counts: ItemCounts) -> dict[str, Wait]:
-    """The worst for the `run` request, and for any `resume` request if there is an approval gate."""
+    """The worst for the `run` request, and for any `resume` request if there is a gate."""
     waits = {"run": _until_a_gate(steps, counts)}
-    resumed = [_until_a_gate(steps[part.index + 1 :], counts) for part in steps if part.is_gate]
+    gates = [part for part in steps if part.is_gate or asks_for_input(part)]
+    resumed = [_until_a_gate(steps[part.index + 1 :], counts) for part in gates]
     if resumed:
         waits["resume"] = max(resumed)
     return waits
@@ -171,26 +177,6 @@ _ALWAYS_SET = re.compile(
     r"LOBSTER_ARG_\w*|LOBSTER_ARGS_JSON|BASH\w*|HOME|PATH|PWD|OLDPWD|USER|LOGNAME|SHELL|IFS|PPID"
     r"|OPTARG|OPTIND|RANDOM|LINENO|SECONDS|REPLY|PIPESTATUS|UID|EUID|HOSTNAME|OSTYPE|_"
 )
-_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|(?:ba|da|z)?sh|\.|source")
-# After any other option, the next word may be a program's text or a module, and no file.
-_PLAIN_OPTIONS = re.compile(r"-[uBx]+|-eux?")
-
-
-def is_worked_out(word: str) -> bool:
-    """Whether only a run can know the word's value."""
-    return bool(re.search(r"[$`*?{]", word))
-
-
-def interpreted_file(argv: Sequence[str]) -> str | None:
-    """The script in a call such as `python3 plan.py`."""
-    if not _INTERPRETER.fullmatch(os.path.basename(argv[0])):
-        return None
-    for word in argv[1:]:
-        if not word.startswith("-"):
-            return word
-        if not _PLAIN_OPTIONS.fullmatch(word):
-            break
-    return None
 
 
 def variables_read(text: str, step_names: Collection[str]) -> Iterator[str]:
@@ -222,7 +208,7 @@ class NeededScript(NamedTuple):
 
     path: str
     cwd: str  # the step's `cwd:`, if it has one
-    is_started: bool
+    run_by: str  # its interpreter, or empty if it is started by itself
 
     @property
     def shown(self) -> str:
@@ -242,6 +228,7 @@ class Needs:
 
     programs: dict[Executable, str] = field(default_factory=dict)
     scripts: dict[NeededScript, str] = field(default_factory=dict)
+    folders: dict[str, str] = field(default_factory=dict)  # each `cwd:`
     variables: dict[str, str] = field(default_factory=dict)
     tools: dict[Tool, str] = field(default_factory=dict)
     gateway_variables: dict[str, str] = field(default_factory=dict)
@@ -259,8 +246,8 @@ class Needs:
         return ["lobster"]
 
     @property
-    def lobster(self) -> str:
-        text = f"{self.oldest_lobster} or later"
+    def openclaw(self) -> str:
+        text = f"{openclaw_with(self.oldest_lobster)} or later, for Lobster {self.oldest_lobster}"
         if self.why_that_lobster:
             text += f" ({self.why_that_lobster.rstrip('.')})"
         return text
@@ -275,10 +262,11 @@ class Needs:
             "Gateway tools": [tool.name for tool in self.tools],
             "Programs": sorted(each.name for each in self.programs),
             "Scripts": sorted(each.shown for each in self.scripts),
+            "Folders, from the gateway's own": self.folders,
             "Sub-workflows": self.sub_workflows,
             "Variables, in the gateway's environment": [*self.gateway_variables, *self.variables],
             "Limits, in the request": limits,
-            "Lobster": [self.lobster],
+            "OpenClaw": [self.openclaw],
         }
         lines = []
         for kind, names in kinds.items():
@@ -314,6 +302,7 @@ class _PartReader:
         self._needs = needs
         self._part = part
         self._own_text = f"{part.shell}\n{part.action.pipeline}"
+        self._earlier_text = earlier_text
         self._text_so_far = earlier_text + self._own_text
 
     def read(self) -> None:
@@ -322,6 +311,8 @@ class _PartReader:
             self._needs.unread.append(f"The sub-workflow of `{part.name}`: {part.unread}")
         elif reference := getattr(part.action, "workflow", ""):
             self._needs.sub_workflows.setdefault(reference, part.name)
+        if part.cwd:
+            self._add_folder(part.cwd)
         self._read_shell(part.shell, "login")
         for stage in part.stages:
             self._read_stage(stage)
@@ -349,12 +340,10 @@ class _PartReader:
             argv = start.written
             name = argv[0]
             moves |= name in ("cd", "pushd")
-            if "/" in name:
-                self._add_script(name, is_started=True, moves=moves)
-            elif name and not (start.is_function or name in BUILTINS or name in BASH_BUILTINS):
+            if is_program(start):
                 self._add_program(name, path)
-            if script := interpreted_file(argv):
-                self._add_script(script, is_started=False, moves=moves)
+            for script in scripts_run_by(argv):
+                self._add_script(script.path, script.run_by, moves=moves)
             if stage := invoked_by(argv):
                 self._add_tool(js.to_text(stage.option("tool")), None)
             if index := inline_script_index(argv):
@@ -376,13 +365,22 @@ class _PartReader:
                 names |= {step.loop.item_var, step.loop.index_var}
         return names
 
+    def _add_folder(self, cwd: str) -> None:
+        name = re.escape(os.path.basename(os.path.normpath(cwd)))
+        if is_worked_out(cwd):
+            self._add_unknown(f"where `{cwd}` is")
+        elif re.search(rf"\b(mkdir|clone|worktree)\b.*[\s/\"']{name}(?![\w-])", self._earlier_text):
+            self._add_unknown(f"whether an earlier step has made `{cwd}` in the gateway's folder")
+        else:
+            self._needs.folders.setdefault(cwd, self._part.name)
+
     def _add_variable(self, name: str) -> None:
         if name not in self._part.env:
             self._needs.variables.setdefault(name, self._part.name)
 
     def _add_program(self, name: str, path: Literal["login", "gateway"]) -> None:
         if "/" in name:
-            self._add_script(name, is_started=True, moves=False)
+            self._add_script(name, "", moves=False)
         elif is_worked_out(name):
             self._add_unknown(f"which program `{name}` is")
         elif "PATH" in self._part.env or re.search(r"\bPATH=", self._own_text):
@@ -390,19 +388,16 @@ class _PartReader:
         else:
             self._needs.programs.setdefault(Executable(name, path), self._part.name)
 
-    def _add_script(self, path: str, *, is_started: bool, moves: bool) -> None:
+    def _add_script(self, path: str, run_by: str, *, moves: bool) -> None:
         cwd = self._part.cwd
-        written = (
-            rf"""(?:>|\s-o|\btee)\s*["']?(?:\./)?{re.escape(os.path.normpath(path))}(?![\w.])"""
-        )
-        if re.search(written, self._text_so_far):
-            return  # the workflow makes it
+        if is_written_by(self._text_so_far, path):
+            return
         if path.startswith(("/", "~")):
             cwd, moves = "", False
         if moves or is_worked_out(cwd + path):
             self._add_unknown(f"where `{path}` is")
         else:
-            self._needs.scripts.setdefault(NeededScript(path, cwd, is_started), self._part.name)
+            self._needs.scripts.setdefault(NeededScript(path, cwd, run_by), self._part.name)
 
     def _add_tool(self, name: str, stage: Stage | None) -> None:
         if is_worked_out(name):

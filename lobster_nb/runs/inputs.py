@@ -56,7 +56,7 @@ def inputs_of(program: Program, options: RunOptions) -> Inputs:
         text: str, code: str, env: Mapping[str, str], cwds: list[js.Value]
     ) -> dict[str, js.Value]:
         cwds = [scope.with_args(each) for each in cwds if each and isinstance(each, str)]
-        folder = options.folder / (cwds[-1] if cwds else "")
+        folder = options.folder_of(cwds[-1] if cwds else "")
         declared = {name: scope.with_args(value) for name, value in env.items()}
         code = Template(scope.with_args(code)).safe_substitute(inherited | declared)
         if (code, folder) not in scripts_by_text:

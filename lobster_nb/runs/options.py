@@ -115,6 +115,10 @@ class RunOptions:
         """Where steps run."""
         return self.root / (self.cwd or "")
 
+    def folder_of(self, step_cwd: str) -> Path:
+        """Where a step runs. Its own `cwd:` starts at the root, whatever the request's `cwd` is."""
+        return self.root / step_cwd if step_cwd else self.folder
+
     def checked(self) -> RunOptions:
         """These options with Python objects turned into JSON, or an error that names the fault."""
         self.limits.check()

@@ -31,6 +31,7 @@ def passes(shell, line):
 def test_every_rule_that_reads_a_run_has_a_case():
     covered = {case.get("fails") or case.get("warns") for case in CASES.values()}
     covered |= {"stale-answer", "wrong-answer"}  # these need a model: see test_asking_again.py
+    covered |= {"relative-cwd"}  # this needs folders: see test_folders.py
     of_runs = {name for reads, rules in RULES.items() if reads != "text" for name in rules}
     assert of_runs and of_runs <= covered
 

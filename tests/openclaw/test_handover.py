@@ -106,9 +106,13 @@ def test_a_loop_behind_an_open_gate_is_counted_from_the_explored_paths():
     assert json.loads(done.handover.requests["resume"])["timeoutMs"] == 47_000
 
 
-def test_an_input_gate_gets_no_resume_request():
+def test_an_input_gate_gets_a_request_that_answers_it():
     done = exported(steps({"input": {"prompt": "Who?", "responseSchema": {"type": "string"}}}))
-    assert "resume" not in done.handover.requests
+    assert done.handover.checklist[-1].startswith("OpenClaw: 2026.10.10 or later")
+    start, respond = map(json.loads, done.handover.requests.values())
+    token = invoke(start)["requiresInput"]["resumeToken"]
+    assert respond.keys() == {"action", "token", "responseJson"}
+    assert invoke(respond | {"token": token, "responseJson": '"ops"'})["output"] == ["ops"]
 
 
 @pytest.mark.parametrize(("given", "warns"), [({}, True), ({"cwd": "./sub/"}, False)])

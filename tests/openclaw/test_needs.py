@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from support import cli, http_server, steps
+from support import http_server, steps
+from support.in_process import cli
 
 from lobster_nb import files
 from lobster_nb.language.program import load_program
@@ -30,6 +31,14 @@ def listed(project, *fields, **top):
         ({"pipeline": "exec gh pr list | exec --shell 'jq .'"}, "Programs", "gh, jq"),
         ({"pipeline": "gog.gmail.search"}, "Programs", "gog"),
         ("./a.sh; python3 -u b.py; python3 -m c; sh -c true", "Scripts", "a.sh, b.py"),
+        ("python3 limit.py 60 python3 -u count.py", "Scripts", "count.py, limit.py"),
+        (
+            "./retry.sh 3 ./a.sh; uv run b.py; chronic node c.js",
+            "Scripts",
+            "a.sh, b.py, c.js, retry.sh",
+        ),
+        ("./make.sh ./out.sh; ssh host python3 a.py; echo sh b.sh", "Scripts", "make.sh"),
+        ("true", "OpenClaw", "2026.7.1 or later, for Lobster 2026.6.11"),
         ({"run": "./a.sh", "cwd": "sub"}, "Scripts", "sub/a.sh"),
         ("echo true > made.sh; sh made.sh", "Scripts", None),
         ("cd sub && ./a.sh", "Not known", "Only a run of `a` can tell where `./a.sh` is."),
@@ -122,3 +131,68 @@ def test_doctor_judges_by_the_lobster_in_the_installed_plugin(project, version, 
     lines = doctor(project, {"tools": {"profile": "full"}}, step).stdout.splitlines()
     [line] = [each for each in lines if f"The installed plugin has {version}" in each]
     assert line.startswith("ok") == is_enough
+
+
+FULL = {"tools": {"profile": "full"}}
+
+
+def problems(project, *fields):
+    done = doctor(project, FULL, *fields)
+    found = [line for line in done.stdout.splitlines() if line.startswith("problem")]
+    assert done.returncode == bool(found), done.stderr
+    return found
+
+
+def script(project, name, text):
+    project.write(name, text).chmod(0o755)
+
+
+def test_doctor_advises_a_workflow_step_and_not_chmod(project):
+    project.write("child.lobster", steps("true"))
+    [problem] = problems(project, "./child.lobster")
+    assert "`workflow: child.lobster`" in problem and "chmod" not in problem
+    assert problems(project, {"workflow": "child.lobster"}) == []
+
+
+def test_doctor_fails_a_gate_that_needs_a_name(project):
+    [problem] = problems(project, {"approval": {"prompt": "Go?", "required_approver": "lead"}})
+    assert "cannot say who approves" in problem
+
+
+@pytest.mark.parametrize(
+    ("text", "lack"),
+    [
+        ("no-such-tool x | cat", "`my bin/go.sh` runs `no-such-tool`"),
+        ("#!/usr/bin/env no-such-shell\n", "`no-such-shell`"),
+        ("#!/bin/bash\r\ntrue\r\n", "CRLF"),
+        ("command -v no-such-tool >/dev/null || exit 1\nno-such-tool", "`no-such-tool`"),
+        ("if ! which no-such-tool; then\n exit 2\nfi\nno-such-tool", "`no-such-tool`"),
+        ('sh "$(dirname "$0")/next.sh"', "`my bin/next.sh` runs `no-such-tool`"),
+        ('cd "$(dirname "$0")"\n./gone.sh', "runs my bin/gone.sh"),
+        ('D="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"\n. "$D/gone.sh"', "runs gone.sh"),
+        ("./next.sh", "runs next.sh, which is not at"),
+        ('. "${0%/*}/lib.sh"\ngreet; f() { cat; }; f; "$0"; "$(dirname "$0")/go.sh"', None),
+        ("if command -v no-such-tool; then no-such-tool; fi", None),
+        ('f() { greet; }; . "${0%/*}/lib.sh"; f', None),
+        ("no-such-tool || cat", None),
+        ("[ -f local.sh ] && . ./local.sh", None),
+        ("PATH=$PWD/tools:$PATH\nno-such-tool", None),
+        ('. "$LIB"\nno-such-tool', None),
+        ("echo true > made.sh; sh made.sh", None),
+        ("#!/usr/bin/env cat\nno-such-tool", None),
+    ],
+)
+def test_doctor_follows_shell_scripts(project, text, lack):
+    script(project, "my bin/go.sh", text)
+    script(project, "my bin/next.sh", "no-such-tool")
+    project.write("my bin/lib.sh", "greet() { echo hi; }")
+    found = problems(project, "'./my bin/go.sh'")
+    assert [lack in each for each in found] == ([True] if lack else []), found
+
+
+def test_doctor_sees_a_missing_script_behind_a_wrapper(project):
+    project.write("limit.sh", 'shift; exec "$@"')
+    [problem] = problems(project, "sh limit.sh 60 sh count.sh")
+    assert "count.sh, which is not at" in problem
+    project.write("count.sh", "wc -l")
+    assert problems(project, "sh limit.sh 60 sh count.sh") == []
