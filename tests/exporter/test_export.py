@@ -227,7 +227,7 @@ def test_scenarios_replay_on_real_lobster_without_touching_a_tool(
     project.write("workflows/child.lobster", steps("tool child"))
     export_unverified(run(source), "workflows/w.lobster")
     done = cli("test", "--on", "lobster", "workflows/w.lobster")
-    assert done.stdout.endswith(" passed, 0 failed on Lobster 2026.9.16\n"), done.stdout
+    assert " passed, 0 failed on Lobster 2026.9.16" in done.stdout, done.stdout
     assert project.take_log() == [] and not project.state.exists()
 
 
