@@ -176,6 +176,8 @@ def _is_certain(
         return None
     if finding.rule == "reads-skipped-step" and path.has_failure:
         return None
+    if finding.rule == "empty-field" and finding.severity == "warning" and not path.is_plain:
+        return None  # an item that we made up has only the fields that a condition reads
     if path.is_plain or finding.severity == "warning":
         return not explored.fails_as_meant(path)
     if finding.rule == "swallowed-failure":

@@ -38,7 +38,7 @@ def add_options(parser: Parser, in_notebook: bool) -> None:
         "--lobster",
         metavar="VERSION",
         default=STABLE,
-        help=f"the Lobster to judge by (default: {STABLE}, as in the stable OpenClaw)",
+        help=f"the Lobster to judge by (default: {STABLE}, as in the current OpenClaw)",
     )
 
 

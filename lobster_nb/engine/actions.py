@@ -18,6 +18,7 @@ from lobster_nb.engine.context import (
     Failed,
     Finished,
     Joined,
+    Moved,
     Progress,
     Resolved,
     Skipped,
@@ -69,7 +70,10 @@ def configured(
     if js.truthy(cwd):
         if not isinstance(cwd, str):
             raise LobsterError("`cwd` should be text. Put it in quotes.")
-        folder = context.root / scope.with_args(cwd)
+        cwd = scope.with_args(cwd)
+        if not cwd.startswith("/"):
+            context.testify(Moved(cwd, context.root, folder))
+        folder = context.root / cwd
     return context.at(
         env={**context.env, **scope.arg_variables, **declared},
         declared={**context.caller.declared, **declared},

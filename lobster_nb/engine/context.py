@@ -119,6 +119,20 @@ class Invoked(NamedTuple):
     """An `openclaw.invoke` stage has its reply."""
 
 
+class Moved(NamedTuple):
+    """A step has a relative `cwd:`. It starts at `root`, though the step would else run in `outer`."""
+
+    cwd: str
+    root: Path
+    outer: Path
+
+
+class SortedMissingFirst(NamedTuple):
+    """`sort --desc` has put the items that lack this key before those that have it."""
+
+    key: str
+
+
 class Returned(NamedTuple):
     """The run has stopped, and OpenClaw gets an envelope of this size."""
 
@@ -126,7 +140,9 @@ class Returned(NamedTuple):
     is_gate: bool
 
 
-StepFact: TypeAlias = Missing | Ended | Rendering | Succeeded | GateAsked | Invoked
+StepFact: TypeAlias = (
+    Missing | Ended | Rendering | Succeeded | GateAsked | Invoked | Moved | SortedMissingFirst
+)
 
 
 class Evidence(NamedTuple):

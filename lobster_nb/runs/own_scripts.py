@@ -51,7 +51,7 @@ class StepScripts:
         self._node, self._root = node, options.root
         declared = {name: node.scope.with_args(js.to_text(each)) for name, each in node.env.items()}
         self._env = options.environment() | declared
-        self._folder = options.folder / node.scope.with_args(node.cwd)
+        self._folder = options.folder_of(node.scope.with_args(node.cwd))
 
     @property
     def calls(self) -> list[Call]:

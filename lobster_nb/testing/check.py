@@ -86,7 +86,8 @@ def _check_all(
     run: Execution | None,
     fills_gaps_only: bool,
 ) -> Result:
-    options, version = result.options, _version_for(tests, result.options)
+    options, named = result.options, _named_version(tests, result.options)
+    version = named or STABLE
     own, stored = None, list(tests)
     if run and not fills_gaps_only:
         failing_step = "" if options.expects_error else None
@@ -98,9 +99,7 @@ def _check_all(
     searches: Searches = []
     as_file = None
     if own and options.updates:
-        taken = new_data.take(
-            workflow, tests[0], own, options, "" if version == STABLE else version
-        )
+        taken = new_data.take(workflow, tests[0], own, options, named)
         before, entry = tests[0].entries.get(taken.name), taken.tests.entries[taken.name]
         tests[0] = taken.tests.with_case(with_real_answers(before, entry, own))
         searched = taken.search
@@ -138,10 +137,10 @@ def _check_all(
     return _with_fresh_snapshots(result, workflow, tests, searches, by_hand, as_file)
 
 
-def _version_for(tests: Sequence[TestFile], options: CheckOptions) -> str:
-    """The Lobster by which the workflow is judged."""
+def _named_version(tests: Sequence[TestFile], options: CheckOptions) -> str:
+    """The Lobster by which the user wants the workflow judged, if they have said."""
     stored = [start.lobster for each in tests for start in (*each.cases, *each.scenarios)]
-    return options.version or max(filter(None, stored), key=version_key, default=STABLE)
+    return options.version or max(filter(None, stored), key=version_key, default="")
 
 
 def _other_files(workflow: Workflow, run: Search, as_file: Search | None) -> Iterator[Finding]:
@@ -243,7 +242,7 @@ def _check_one(workflow: Workflow, tests: Sequence[TestFile], options: CheckOpti
                 outcomes += _outcomes_of(workflow, file, [played], options)
     except LobsterError as error:
         return Result(workflow.path, options, [problem(str(error))], outcomes)
-    findings = judging.lint_after(outcomes, workflow, _version_for(tests, options))
+    findings = judging.lint_after(outcomes, workflow, _named_version(tests, options) or STABLE)
     return Result(workflow.path, options, list(findings), outcomes)
 
 

@@ -26,11 +26,17 @@ def serious(source):
     return [finding for finding in lint(source) if finding.severity != "hint"]
 
 
-def said(source):
+def judged(source, lobster=None):
+    return (
+        lint_files([source], repair=False, lobster_version=lobster)[0] if lobster else lint(source)
+    )
+
+
+def said(source, lobster=None):
     """Every finding, written as under `says` in the data files."""
     return "".join(
         f"{each.line}:{each.column} {each.severity} [{each.rule}] {each.message}\n"
-        for each in lint(source)
+        for each in judged(source, lobster)
     )
 
 
@@ -51,9 +57,9 @@ def test_rules(project, rule, case):
     project.write("holds-gated.lobster", steps({"workflow": "gated.lobster"}))
     project.write("broken.lobster", "steps: []")
     path = project.write("flow.lobster", case["text"])
-    assert said(path) == case["says"]
+    assert said(path, case.get("lobster")) == case["says"]
     assert (rule, line_with(case["text"], "# here")) in [
-        (each.rule, each.line) for each in lint(path)
+        (each.rule, each.line) for each in judged(path, case.get("lobster"))
     ]
     repaired = repair(path)
     assert "# here" in repaired

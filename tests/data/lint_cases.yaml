@@ -2,6 +2,7 @@
 # in docs/lint-rules.md. Every message that a rule can give has a case.
 #   says:  every finding in the text, as `line:column severity [rule] message`
 #   fixed: parts that `--fix` must leave in the file
+#   lobster: the older version by which it is judged
 
 syntax:
   - text: |
@@ -156,6 +157,13 @@ unknown-key:
     fixed: ['timeoutMs: soon']
   - text: |
       steps:
+      - {id: a, run: x}
+      - {id: b, run: y, stdin_from: a}  # here
+    says: |
+      3:19 error [unknown-key] Lobster ignores `stdin_from`. Write `stdin: $a.stdout`.
+    fixed: [$a.stdout]
+  - text: |
+      steps:
       - id: a
         run: x
         retry: {attempts: 2}  # here
@@ -238,6 +246,14 @@ unknown-key:
       2:5 error [invalid] Lobster refuses the file. This step has nothing to do. Give it one of `run`, `command`, `pipeline`, `workflow`, `parallel`, `for_each`, `approval` and `input`.
       3:5 warning [unknown-key] Lobster ignores `sessions_spawn`. To give an agent a task, write `pipeline: openclaw.agent --agent main --prompt '…'`.
 
+workflow-as-program:
+  - text: |
+      steps:
+        - id: child
+          run: ./child.lobster  # here
+    says: |
+      3:10 error [workflow-as-program] `./child.lobster` is a workflow, which a shell cannot run. Write `workflow: ./child.lobster` in a step of its own. Its path starts at this file's folder, and its args go in `workflow_args`.
+
 misplaced-key:
   - text: |
       steps:
@@ -284,7 +300,6 @@ misplaced-key:
       steps:
       - {id: a, input: {prompt: p, responseSchema: {type: object}}, timeout_ms: 5}  # here
     says: |
-      2:11 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
       2:63 error [misplaced-key] Lobster ignores `timeout_ms` on an `input` step, which waits for as long as it takes. Remove it.
   - text: |
       steps:
@@ -617,7 +632,6 @@ unknown-field:
       - {id: a, input: {prompt: p, responseSchema: {type: object}}}
       - {id: b, run: y, stdin: $a.json}  # here
     says: |
-      2:11 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
       3:26 error [unknown-field] `$a.json` is always empty: an `input` step has its answer in `$a.response`.
 
 unreadable-name:
@@ -698,7 +712,6 @@ reference-not-expanded:
       steps:
       - {id: a, input: {prompt: '${n}', responseSchema: {type: object}}}  # here
     says: |
-      3:11 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
       3:28 error [reference-not-expanded] Lobster leaves `${n}` as typed here. Show data with `stdin:`.
   - text: |
       args: {n: {default: x}}
@@ -723,6 +736,16 @@ foreign-template:
     says: |
       4:15 error [foreign-template] Lobster does not fill in `{{ args.city }}`. Write `"$LOBSTER_ARG_CITY"`.
     fixed: [echo "$LOBSTER_ARG_CITY"]
+  - text: |
+      env: {DEPOT: north}
+      steps:
+      - id: a
+        run: ship {{ DEPOT }}  # here
+        stdin: to {{ DEPOT }}
+    says: |
+      4:13 error [foreign-template] Lobster does not fill in `{{ DEPOT }}`. Write `"$DEPOT"`.
+      5:13 error [foreign-template] Lobster does not fill in `{{ DEPOT }}`. Only a shell reads `env`. Make it an arg, and write `${DEPOT}`.
+    fixed: [ship "$DEPOT"]
   - text: |
       args: {c: {default: 1}}
       steps:
@@ -1512,6 +1535,15 @@ ignored-word:
 dropped-input:
   - text: |
       steps:
+        - {id: mails, run: inbox list}
+        - id: count
+          stdin: $mails.stdout
+          pipeline: exec --json jq length  # here
+    fixed: [exec --stdin raw --json jq length]
+    says: |
+      5:15 error [dropped-input] `exec` drops its input. Add `--stdin json` or `--stdin raw`.
+  - text: |
+      steps:
         - {id: text, run: inbox last}
         - id: ask
           stdin: $text.stdout
@@ -1523,6 +1555,7 @@ dropped-input:
       steps:
       - id: a
         pipeline: exec seq 2 | exec sort  # here
+    fixed: [exec --stdin raw sort]
     says: |
       3:26 warning [dropped-input] `exec` drops its input. Add `--stdin json` or `--stdin raw`.
   - text: |
@@ -1667,20 +1700,21 @@ gate-in-pipeline:
       - {id: b, for_each: $a.json, steps: [{id: s, pipeline: ask --prompt p}]}  # here
     says: |
       3:56 error [gate-in-pipeline] `ask` cannot pause here, so the run fails. Use a step with `input:`.
-      3:56 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
 
 needs-input:
   - text: |
       steps:
         - id: choose
           pipeline: ask --prompt 'Which one?'  # here
+    lobster: 2026.9.13
     says: |
-      3:15 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
+      3:15 warning [needs-input] Before OpenClaw 2026.10.10, its tool refuses a pause for input. There, use `approval`, or take the value as an arg.
   - text: |
       steps:
       - {id: a, input: {prompt: p, responseSchema: {type: object}}}  # here
+    lobster: 2026.9.13
     says: |
-      2:11 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
+      2:11 warning [needs-input] Before OpenClaw 2026.10.10, its tool refuses a pause for input. There, use `approval`, or take the value as an arg.
 
 # The rows that only an older Lobster meets are in tests/openclaw/test_versions.py.
 lobster-version:
@@ -1688,8 +1722,9 @@ lobster-version:
       steps:
         - id: ask
           pipeline: llm.invoke --prompt 'Name a colour.'  # here
+    lobster: 2026.9.13
     says: |
-      3:15 warning [lobster-version] On Lobster 2026.9.13, which the stable OpenClaw has, `llm.invoke`, `llm_task.invoke` and `email.triage --llm` fail through the gateway. Ask the model in a `tool: llm-task` step. Or use Lobster 2026.9.16 or later, and say so with `--lobster`.
+      3:15 warning [lobster-version] On Lobster 2026.9.13, `llm.invoke`, `llm_task.invoke` and `email.triage --llm` fail through the gateway. Ask the model in a `tool: llm-task` step. Or use OpenClaw 2026.10.10 or later, and say so with `--lobster 2026.9.16`.
 
 sub-workflow:
   - text: |
@@ -1819,5 +1854,4 @@ any-response-passes:
           run: bank pay
           when: $ask.response.pay != null  # here
     says: |
-      3:5 warning [needs-input] Some versions of OpenClaw's tool, such as 2026.9.6, refuse a pause for input. There, use `approval`, or take the value as an arg.
       8:11 error [any-response-passes] Every response that `ask` accepts meets this, so the step runs whatever is answered. Test the value, as in `$ask.response.pay == true`.

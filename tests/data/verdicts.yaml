@@ -181,22 +181,62 @@ printf of the same:
   steps: |
     - {id: plan, run: deploy plan}
     - {id: tell, env: {JSON: $plan.stdout}, run: printf %s "$JSON" | notify}
+a day with its newline in a path:
+  fails: trailing-newline
+  steps: |
+    - {id: day, run: date +%F}
+    - {id: tell, env: {DAY: $day.stdout}, run: notify "daily/$DAY.csv"}
+the same day without it:
+  steps: |
+    - {id: day, run: date +%F}
+    - {id: tell, env: {DAY: $day.stdout}, run: DAY=$(printf %s "$DAY"); notify "daily/$DAY.csv"}
+a placeholder that looks inside text:
+  fails: empty-field
+  mocks: &author 'mock.command("deploy plan", json={"author": "ann"})'
+  steps: |
+    - {id: plan, run: deploy plan}
+    - {id: text, stdin: $plan.json, pipeline: "template --text 'Fix by {{author.login}}'"}
+a misspelt jq path:
+  fails: empty-field
+  mocks: *author
+  steps: |
+    - {id: text, run: deploy plan | jq -r .auhtor}
+a field that only made-up data lacks:
+  mocks: 'mock.command("deploy plan", json={"pulls": []})'
+  steps: |
+    - {id: plan, run: deploy plan}
+    - id: text
+      when: $plan.json.pulls.0.urgent == true
+      stdin: $plan.json.pulls
+      pipeline: template '{{title}}'
 stdin by its path:
   fails: stream-by-path
   steps: |
     - {id: plan, run: deploy plan}
     - {id: tell, stdin: $plan.stdout, run: cat /dev/stdin | notify}
-a stage that the stable OpenClaw lacks:
+a stage that an older OpenClaw lacks:
   fails: lobster-version
+  lobster: 2026.9.13
   mocks: mock.llm(json={})
   steps: &newer |
     - {id: ask, pipeline: llm.invoke --prompt Hello}
-the same on a newer Lobster:
-  lobster: 2026.9.16
+the same on the current OpenClaw:
   mocks: mock.llm(json={})
   steps: *newer
+a sort that a later Lobster does otherwise:
+  warns: later-lobster
+  mocks: &no-size 'mock.command("deploy plan", json=[{"size": 1}, {}, {"size": 2}])'
+  steps: |
+    - {id: plan, run: deploy plan}
+    - {id: top, stdin: $plan.json, pipeline: sort --key size --desc}
+the same without the items that lack the key:
+  mocks: *no-size
+  steps: |
+    - {id: plan, run: deploy plan}
+    - {id: top, stdin: $plan.json, pipeline: "where 'size!=null' | sort --key size --desc"}
 a gate that needs a name:
   fails: gate-needs-a-name
+  lobster: 2026.9.16
   steps: |
     - {id: ok, approval: {prompt: Deploy?, required_approver: lead}}
     - {id: go, run: deploy now}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from lobster_nb.checks.data import answers, fields, gates_and_mocks, newlines, shell  # noqa: F401
+from lobster_nb.checks.data import answers, fields, gates_and_mocks, newlines, openclaw, shell  # noqa: F401
 from lobster_nb.checks.data.empty_fields import Lookup
 from lobster_nb.checks.data.step import WrittenStep
 from lobster_nb.checks.finding import RULES, Finding

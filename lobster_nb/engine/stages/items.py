@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Hashable
 from functools import cmp_to_key
 
-from lobster_nb.engine.context import Rendering
+from lobster_nb.engine.context import Rendering, SortedMissingFirst
 from lobster_nb.engine.stages.registry import FlagSpec, Items, StageCall, stage, switch
 from lobster_nb.language import js
 from lobster_nb.language.templates import compile_template, path_reader
@@ -108,6 +108,8 @@ def sort(call: StageCall) -> Items:
     descending = bool(call.flag("desc"))
     missing = [index for index, key in enumerate(keys) if key is None or key is js.UNDEFINED]
     present = [index for index, key in enumerate(keys) if not (key is None or key is js.UNDEFINED)]
+    if descending and missing and present and (path := call.text("key")):
+        call.context.testify(SortedMissingFirst(path))
     kinds = set(map(type, keys)) - {type(None), type(js.UNDEFINED)}
     if kinds & {int, float} and kinds - {int, float}:
         sign = -1 if descending else 1
