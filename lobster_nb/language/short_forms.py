@@ -41,13 +41,12 @@ def bare_args(step: StepOutline, outline: Outline) -> Iterator[ShortForm]:
     """
     if not outline.args:
         return
-    env = outline.env_of(step)
-    for shell in shell_texts(step):
+    for shell in shell_texts(step, outline.pasted):
         if "$" not in shell.text:
             continue
         # Reading a script costs an import, so first see whether it can hold an arg at all.
         words = set(re.findall(r"\w+", ARG.sub("", shell.text)))
-        names = (words & outline.args.keys()) - env.keys()
+        names = (words & outline.args.keys()) - outline.env_of(shell.step).keys()
         if not names:
             continue
         script = read_script(shell.text)

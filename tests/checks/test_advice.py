@@ -38,7 +38,7 @@ def followed(text, finding):
     holders = [each for each in linted.texts if each.node.start <= offset < each.node.end]
     if not (wrong and holders):
         return None
-    step, _, node = holders[0]
+    step, node = holders[0].step, holders[0].node
     start = next(index for index in range(len(node.value)) if node.offset_of(index) >= offset)
     edits = splice.edit_string(node, [Edit(start, start + max(map(len, wrong)), advice["new"])])
     if entry := ENV.search(finding.message):

@@ -14,7 +14,7 @@ from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.checks.text.pasting import how_to_write
 from lobster_nb.engine.stages import BUILT_IN
-from lobster_nb.language.outline import stages_of
+from lobster_nb.language.outline import script_word, stages_of
 from lobster_nb.language.references import ARG, arg_variable
 from lobster_nb.language.yaml import splice
 from lobster_nb.phrases import closest
@@ -48,7 +48,7 @@ def _in_shell_text(text: Text, index: int) -> bool:
     if text.key != "pipeline" or text.step is None:
         return text.is_shell
     for stage in stages_of(text.step):
-        shell = stage.shell_word
+        shell = script_word(stage)
         if shell and shell.start <= index < shell.end:
             return True
         if not shell and stage.name not in BUILT_IN and stage.start <= index < stage.end:

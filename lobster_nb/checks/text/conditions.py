@@ -24,7 +24,7 @@ from lobster_nb.language.conditions import (
     evaluate,
     walk,
 )
-from lobster_nb.language.outline import StepOutline
+from lobster_nb.language.outline import StepOutline, shell_texts
 from lobster_nb.language.references import ARG, REFERENCE, Scope
 from lobster_nb.language.source import SourceError
 
@@ -160,7 +160,7 @@ def _trailing_newline(owner: StepOutline, name: str) -> Finding | None:
         f"`{name}` keeps the newline at its end, so it never equals this text. "
         f"Print with `printf %s`, or print JSON and compare `${owner.id}.json`."
     )
-    if _ENDS_WITH_ECHO.search(owner.shell.value):
+    if any(_ENDS_WITH_ECHO.search(each.text) for each in shell_texts(owner)):
         return finding_at(0, message)
     return finding_at(0, message, severity="warning")
 

@@ -27,16 +27,22 @@ class Text(NamedTuple):
 
     step: StepOutline | None  # None for the workflow's own `env`
     key: str  # the key that it stands under; a condition is `when` in either spelling
-    node: Node
+    node: Node  # for a script inside shell text, one that holds just that script
+    shell: ShellText | None = None  # if it is a `run`, or a script inside one
 
     def finditer(self, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], int]]:
-        """Each match in the string, with its offset in the file."""
+        """Each match in the string, with its offset in the file.
+
+        A script that it gives to another shell is a `Text` of its own, and is passed over here.
+        """
         for match in pattern.finditer(self.node.value):
-            yield match, self.node.offset_of(match.start())
+            if not (self.shell and match.start() in self.shell.handed_on):
+                yield match, self.node.offset_of(match.start())
 
     def replace(self, match: re.Match[str], new: str) -> list[Edit]:
         """The edits that put `new` in the match's place, quoted as the file needs."""
-        return splice.edit_string(self.node, [Edit(*match.span(), new)])
+        edits = [Edit(*match.span(), new)]
+        return self.shell.edit(edits) if self.shell else splice.edit_string(self.node, edits)
 
     @property
     def is_shell(self) -> bool:
@@ -113,8 +119,8 @@ class LintedText:
 
     @cached_property
     def shells(self) -> list[tuple[ShellText, Script]]:
-        """Every text that a shell will run, those inside pipelines too, with its parse."""
-        texts = (shell for step in self.steps for shell in shell_texts(step))
+        """Every text that a shell will run, in pipelines and in other shell text too, parsed."""
+        texts = (each for step in self.steps for each in shell_texts(step, self.outline.pasted))
         return [(shell, read_script(shell.text)) for shell in texts]
 
     @cached_property
@@ -137,7 +143,10 @@ class LintedText:
         for step in self.steps:
             fields = step.node.fields
             for key in ("run", "command", "pipeline", "stdin", "for_each", "workflow"):
-                if key in fields:
+                if key in fields and fields[key] is step.shell:
+                    whole = ShellText(step, fields[key], None, self.outline.pasted)
+                    found += [Text(s.step, key, _node_of(s), s) for s in whole.with_inner()]
+                elif key in fields:
                     found.append(Text(step, key, fields[key]))
             for key in ("env", "workflow_args"):
                 found += [Text(step, key, node) for node in step.node.entries(key).values()]
@@ -184,13 +193,22 @@ class LintedText:
                 continue
             if owner.role == "branch" and shares_holder:
                 continue
-            if owner is not user.parent and self._order[owner] < self._order[user]:
+            if owner is not user.parent and self._order[owner] < self._order[user.as_written]:
                 return owner
         return None
 
     def steps_after(self, step: StepOutline) -> list[StepOutline]:
         """The later steps of the workflow itself, without those inside loops and branches."""
-        return [each for each in self.steps[self._order[step] + 1 :] if each.role == "step"]
+        later = self.steps[self._order[step.as_written] + 1 :]
+        return [each for each in later if each.role == "step"]
+
+
+def _node_of(shell: ShellText) -> Node:
+    """The shell text as a string of the document. An inner script is like a block in its place."""
+    if shell.outer is None:
+        return shell.node
+    offsets = [shell.offset_of(index) for index in range(len(shell.text) + 1)]
+    return Node(shell.node.text, shell.text, offsets[0], offsets[-1], style="|", _offsets=offsets)
 
 
 def _parse(condition: str) -> Expression | SourceError:

@@ -16,11 +16,11 @@ from lobster_nb.checks.text.linted_text import LintedText, Text
 from lobster_nb.engine.stages import BUILT_IN
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.language import js
-from lobster_nb.language.outline import ShellText, StepOutline, stages_of
+from lobster_nb.language.outline import ShellText, StepOutline, script_word, stages_of
 from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import ARG, FIELDS, REFERENCE, arg_variable
 from lobster_nb.language.shell.scan import Quoting
-from lobster_nb.language.shell.script import Script
+from lobster_nb.language.shell.script import Script, read_script
 from lobster_nb.language.yaml import splice
 from lobster_nb.language.yaml.splice import Edit
 
@@ -99,10 +99,10 @@ def how_to_write(linted: LintedText, text: Text, index: int, meant: str) -> str:
         return plainly
     quoting = linted.quoting_at(text, index)
     if text.is_shell and quoting not in ("verbatim", "comment"):
-        return _way_in_shell(paste, quoting)
+        return _way_in_shell(paste, quoting, text.shell, index)
     if text.key == "pipeline":
         for stage in stages_of(text.step):
-            shell = stage.shell_word
+            shell = script_word(stage)
             if shell and shell.start <= index < shell.end:
                 return _way_in_shell(paste, None)
             if stage.start <= index < stage.end:
@@ -110,7 +110,9 @@ def how_to_write(linted: LintedText, text: Text, index: int, meant: str) -> str:
     return plainly
 
 
-def _way_in_shell(paste: Paste, quoting: Quoting | None) -> str:
+def _way_in_shell(
+    paste: Paste, quoting: Quoting | None, shell: ShellText | None = None, index: int = 0
+) -> str:
     """How shell text reads the value from a variable, among the quotes that are there."""
     name = paste.variable or "VALUE"
     read = f'"${name}"'
@@ -118,6 +120,8 @@ def _way_in_shell(paste: Paste, quoting: Quoting | None) -> str:
         read = f"'{read}'"
     elif quoting == "double":
         read = f"${{{name}}}"
+    if shell:
+        read = shell.spelt(index, read)
     if paste.is_arg and paste.variable:
         return f"Write `{read}`."
     value = paste.match[0]
@@ -164,15 +168,13 @@ def _way_in_stage(stage: Stage, subject: str, written: str = "") -> str:
 def pasted_into_shell(linted: LintedText) -> Iterator[Finding]:
     """An arg or a result is pasted into shell text, where a quote breaks it and `$(…)` runs."""
     for shell, script in linted.shells:
-        pastes = [
-            paste
-            for paste in _pastes(linted, shell.step, shell.text)
-            if script.quoting_at(paste.match.start()) not in ("verbatim", "comment")
-        ]
+        further_in = _read_further_in(linted, shell)
+        pastes = [each for each in _as_code(linted, shell) if each.match.start() not in further_in]
         edits = _through_variables(linted, shell, script, pastes)
         for paste in pastes:
-            way = _way_in_shell(paste, script.quoting_at(paste.match.start()))
-            if script.quoting_at(paste.match.start()) == "single":
+            quoting = script.quoting_at(paste.match.start())
+            way = _way_in_shell(paste, quoting, shell, paste.match.start())
+            if quoting == "single" and shell.spelt(paste.match.start(), "'\"") == "'\"":
                 way = _way_in_single_quotes(script, paste)
             fault = finding_at(
                 shell.offset_of(paste.match.start()),
@@ -183,6 +185,27 @@ def pasted_into_shell(linted: LintedText) -> Iterator[Finding]:
             if paste.is_tame:
                 fault = replace(fault, severity="hint")
             yield fault
+
+
+def _as_code(linted: LintedText, shell: ShellText) -> Iterator[Paste]:
+    """The pastes that this shell parses."""
+    for paste in _pastes(linted, shell.step, shell.text):
+        if read_script(shell.text).quoting_at(paste.match.start()) not in ("verbatim", "comment"):
+            yield paste
+
+
+def _read_further_in(linted: LintedText, shell: ShellText) -> set[int]:
+    """The places of the pastes that an inner shell parses.
+
+    The innermost such shell must read the variable. If one further out did, it would only paste
+    the value into the inner script in its turn.
+    """
+    found = set()
+    for inner in shell.inner:
+        assert inner.code
+        starts = {paste.match.start() for paste in _as_code(linted, inner)}
+        found |= set(map(inner.code.excerpt.offset_of, starts | _read_further_in(linted, inner)))
+    return found
 
 
 def _through_variables(
@@ -204,9 +227,9 @@ def _through_variables(
         # When two references come to the same name, the first gets it and the second stays.
         if paste.is_arg or wanted.setdefault(name, written) == written:
             edits.append(edit)
-    if not edits:
+    repair = shell.edit(_without_empty_quotes(script, edits)) if edits else []
+    if not repair:
         return []
-    repair = list(shell.edit(_without_empty_quotes(script, edits)))
     env = linted.outline.env_of(shell.step)
     missing = {name: written for name, written in wanted.items() if name not in env}
     if missing:
@@ -266,7 +289,7 @@ def _without_empty_quotes(script: Script, edits: list[Edit]) -> list[Edit]:
 def pasted_into_pipeline(linted: LintedText) -> Iterator[Finding]:
     """An arg or a result is pasted into a stage's text, where a quote or a `|` breaks it."""
     for step, node, stage, _ in linted.stages:
-        shell = stage.shell_word
+        shell = script_word(stage)
         for paste in _pastes(linted, step, node.value[stage.start : stage.end]):
             at = stage.start + paste.match.start()
             is_in_shell_text = shell and shell.start <= at < shell.end  # see `pasted-into-shell`

@@ -12,6 +12,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from lobster_nb.language.shell.excerpt import (
+    EVERYTHING,
+    NOTHING,
+    Excerpt,
+    input_excerpt,
+    word_excerpt,
+)
+from lobster_nb.language.shell.interpreters import KNOWN_SHELLS, code_place
 from lobster_nb.language.shell.scan import ShellWord, Statement
 from lobster_nb.language.shell.script import Script, read_script
 
@@ -150,7 +158,6 @@ _WRAPPERS = {
 }
 # The builtins that run the word after them. `command -v` only looks it up.
 _PREFIXES = {"builtin": _Options(), "command": _Options("p"), "exec": _Options("cla:")}
-_SHELLS = ("sh", "bash", "dash")
 
 
 def wrapped_command_index(argv: Sequence[str]) -> int | None:
@@ -188,15 +195,12 @@ def _after_variables(argv: Sequence[str], index: int) -> int | None:
 
 def inline_script_index(argv: Sequence[str]) -> int | None:
     """For `sh -c TEXT`, where the text is."""
-    if system_name(argv[0]) not in _SHELLS:
-        return None
-    index = 1
-    while index < len(argv) and argv[index][:1] in ("-", "+"):
-        takes_a_value = re.fullmatch(r"[-+]\w*[oO]", argv[index])  # as in `-o pipefail`
-        index += 2 if takes_a_value else 1
-    if index < len(argv) and any(re.match(r"-[a-zA-Z]*c", word) for word in argv[1:index]):
-        return index
-    return None
+    place = code_place(argv) if system_name(argv[0]) in KNOWN_SHELLS else None
+    return place if isinstance(place, int) else None
+
+
+def reads_script_from_stdin(argv: Sequence[str]) -> bool:
+    return system_name(argv[0]) in KNOWN_SHELLS and code_place(argv) == "stdin"
 
 
 def only_starts_another(argv: Sequence[str]) -> bool:
@@ -219,9 +223,48 @@ def code_words(words: list[ShellWord]) -> list[ShellWord]:
     return rest if words[0].literal == "eval" else []
 
 
+# Code that a command hands to an interpreter.
+
+
+class InlineCode(NamedTuple):
+    excerpt: Excerpt
+    command: Statement
+    words: list[ShellWord]  # from the interpreter's name on
+    is_on_stdin: bool
+
+    @property
+    def program(self) -> str:
+        return self.words[0].unquoted
+
+    @property
+    def wrappers(self) -> list[str]:
+        """The words before the interpreter's name, as in `env -i bash`."""
+        return [word.unquoted for word in self.command.words[: -len(self.words)]]
+
+
+def inline_code(script: Script, command: Statement, kept: re.Pattern[str]) -> InlineCode | None:
+    """The code that is written out for the command's interpreter, behind any wrappers."""
+    words = [] if command.name in script.functions else command.words
+    while words and (wrapped := _wrapped(words)) is not None:
+        words = wrapped
+    place = code_place([word.unquoted for word in words]) if words else None
+    excerpt = None
+    if isinstance(place, int):
+        excerpt = word_excerpt(script, words[place], kept)
+    elif place and not any(system_name(word.unquoted) == "xargs" for word in command.words):
+        excerpt = input_excerpt(script, command, kept)
+    return InlineCode(excerpt, command, words, place == "stdin") if excerpt else None
+
+
+def _wrapped(words: list[ShellWord]) -> list[ShellWord] | None:
+    """For a wrapper or a prefix, the words of the command that it starts."""
+    index = wrapped_command_index([word.unquoted for word in words])
+    return after_prefix(words) if index is None else words[index:]
+
+
 # The whole text.
 
-_MAX_INNER_TEXTS = 10  # one inside the other
+MAX_INNER_TEXTS = 10  # one inside the other
 
 
 class Start(NamedTuple):
@@ -231,11 +274,28 @@ class Start(NamedTuple):
     statement: Statement
     script: Script  # the text that holds the statement
     is_function: bool
+    shell: str = ""  # the one that reads it, unless that is the step's own
+    inner: InlineCode | None = None  # the script that it is given, if it is a shell
 
     @property
     def written(self) -> list[str]:
         """The words with their expansions as they are written."""
-        return [word.unquoted for word in self.words]
+        return self._with_script([word.unquoted for word in self.words])
+
+    @property
+    def argv(self) -> list[str]:
+        """The words, with COMPUTED for each that depends on an expansion."""
+        literals = [word.literal for word in self.words]
+        return self._with_script([COMPUTED if each is None else each for each in literals])
+
+    def _with_script(self, words: list[str]) -> list[str]:
+        """A shell reads as `sh -c TEXT`, in whichever way it is given its text."""
+        if self.inner is None:
+            return words
+        index = inline_script_index([word.unquoted for word in self.words])
+        if index is None:
+            return [words[0], "-c", self.inner.excerpt.text]
+        return [*words[:index], self.inner.excerpt.text, *words[index + 1 :]]
 
 
 @dataclass
@@ -250,12 +310,13 @@ class Reading:
     commands: list[list[str]] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)  # the redirections that may write a file
     reads: list[str] = field(default_factory=list)  # the files that `<` opens
+    has_values_in_code: bool = False  # as in `sh -c "echo $X"`, where X may hold more commands
 
-    def _add_text(self, text: str, functions: set[str], depth: int) -> None:
+    def _add_text(self, text: str, functions: set[str], depth: int, shell: str = "") -> None:
         script = read_script(text)
-        if script.is_too_deep or depth > _MAX_INNER_TEXTS:
+        if script.is_too_deep or depth > MAX_INNER_TEXTS:
             self.commands.append([COMPUTED])
-        if depth > _MAX_INNER_TEXTS:
+        if depth > MAX_INNER_TEXTS:
             return
         for operator, target in script.outputs:
             is_descriptor = operator == ">&" and re.fullmatch(r"\d+-?|-", target.text)
@@ -264,28 +325,33 @@ class Reading:
         self.reads += [target.literal or COMPUTED for target in script.inputs]
         functions = functions | script.functions
         for command in script.commands:
-            start = Start(command.words, command, script, command.name in functions)
+            start = Start(command.words, command, script, command.name in functions, shell)
             while start.words:
                 rest = self._add_start(start, functions, depth)
                 start = start._replace(words=rest, is_function=False)
 
     def _add_start(self, start: Start, functions: set[str], depth: int) -> list[ShellWord]:
         """Add the command and any text that it runs. Gives the words of a command that it wraps."""
-        words, written = start.words, start.written
+        words, shell = start.words, start.shell
+        is_shell = system_name(words[0].unquoted) in KNOWN_SHELLS
+        if is_shell and not start.is_function:
+            start = start._replace(inner=inline_code(start.script, start.statement, EVERYTHING))
         self.starts.append(start)
         if not start.is_function:
-            literals = [word.literal for word in words]
-            self.commands.append([COMPUTED if each is None else each for each in literals])
+            self.commands.append(start.argv)
         code = code_words(words)
-        if (index := inline_script_index(written)) is not None:
-            code, functions = [words[index]], set()  # a new shell has none of them
-        if code:
-            self._add_text(" ".join(word.unquoted for word in code), functions, depth + 1)
+        text, index = " ".join(word.unquoted for word in code), inline_script_index(start.written)
+        if index is not None:  # a new shell has none of the functions
+            text, functions, shell = start.written[index], set(), system_name(words[0].unquoted)
+            code = [] if start.inner else [words[index]]
+        if text:
+            self._add_text(text, functions, depth + 1, shell)
         if any(word.literal is None for word in code):  # a value in it may hold more commands
             self.commands.append([COMPUTED])
-        if (index := wrapped_command_index(written)) is not None:
-            return words[index:]
-        return after_prefix(words) or []
+        if start.inner:
+            masked = inline_code(start.script, start.statement, NOTHING)
+            self.has_values_in_code |= masked is not None and masked.excerpt.text != text
+        return _wrapped(words) or []
 
 
 @lru_cache(maxsize=256)
@@ -302,7 +368,7 @@ def commands_in(text: str) -> list[list[str]]:
 def may_write(text: str) -> bool:
     """Whether the text may write a file by itself: by a redirection, or through a filter."""
     reading = read_text(text)
-    return bool(reading.writes) or any(
+    return bool(reading.writes or reading.has_values_in_code) or any(
         argv[0] == COMPUTED or (is_filter(argv) and not only_prints(argv))
         for argv in reading.commands
     )

@@ -77,6 +77,15 @@ class ShellWord(NamedTuple):
         return self.unquoted
 
 
+class Heredoc(NamedTuple):
+    """The span of a here-document's body."""
+
+    start: int
+    end: int
+    is_plain: bool  # nothing in it is expanded
+    strips_tabs: bool
+
+
 @dataclass(eq=False)
 class Block:
     kind: BlockKind
@@ -100,6 +109,8 @@ class Statement:
     words: list[ShellWord] = field(default_factory=list)  # without assignments and redirections
     sets: list[tuple[str, int]] = field(default_factory=list)  # variables, and from which offset
     shares_loop_input: bool = False  # its stdin is the one that a `while read` is working through
+    redirects_input: bool = False
+    input: Heredoc | ShellWord | None = None  # what `<<` or `<<<` gives it
 
     @property
     def name(self) -> str | None:
@@ -146,6 +157,7 @@ class Scan:
     backticks: list[Backticks] = field(default_factory=list)  # but for those inside others
     outputs: list[tuple[str, ShellWord]] = field(default_factory=list)  # operator and target
     inputs: list[ShellWord] = field(default_factory=list)  # the files that `<` opens
+    expansions: list[tuple[int, int]] = field(default_factory=list)  # for `$name`, just the `$`
     unclosed_quotes: list[int] = field(default_factory=list)  # their offsets, innermost first
     is_too_deep: bool = False  # so the scanner gave up on the way
 
@@ -163,7 +175,7 @@ class Scanner:
         self.redirect = _BASH_REDIRECT if is_bash else _REDIRECT
         self.current: Statement | None = None
         self.loops = [in_read_loop]  # for each open loop, whether it reads
-        self.heredocs: list[tuple[Statement, ShellWord, bool]] = []  # waiting for their bodies
+        self.heredocs: list[tuple[Statement, ShellWord, str]] = []  # waiting for their bodies
         self.depth = 0
         self.not_arithmetic: set[int] = set()  # so that nested brackets are tried only once
 
@@ -311,7 +323,7 @@ class Scanner:
             if redirect := self._take(self.redirect):
                 operator = redirect[1] or redirect[2]
                 has_own_input |= operator[0] == "<"
-                self._redirection(operator, statement)
+                self._redirection(operator, redirect[0].removeprefix("0"), statement)
             elif len(words) == 1 and self._take(_EMPTY_BRACKETS):
                 self._function(statement, words.pop().text)
             elif statement.keyword or not (word := self._word()).text:
@@ -332,12 +344,15 @@ class Scanner:
         if words[0].text == "read" and len(self.loops) > 1:
             self.loops[-1] |= not has_own_input
 
-    def _redirection(self, operator: str, statement: Statement) -> None:
+    def _redirection(self, operator: str, written: str, statement: Statement) -> None:
         """Read a redirection's target. A here-document's body comes only after the line ends."""
         self._has_more()
         target = self._word()
+        statement.redirects_input |= written.startswith("<")  # and not `3<`
         if operator in ("<<", "<<-"):
-            self.heredocs.append((statement, target, operator == "<<-"))
+            self.heredocs.append((statement, target, written))
+        elif written == "<<<":
+            statement.input = target
         elif ">" in operator and not target.text.startswith(">("):
             self.found.outputs.append((operator, target))
         elif operator == "<" and target.text and not target.text.startswith("<("):
@@ -346,7 +361,8 @@ class Scanner:
     def _heredoc_bodies(self) -> None:
         """Pass over the bodies of the here-documents that the line just ended has opened."""
         waiting, self.heredocs = self.heredocs, []
-        for statement, marker, strips_tabs in waiting:
+        for statement, marker, operator in waiting:
+            strips_tabs = operator.endswith("-")
             indent = "\t*" if strips_tabs else ""
             closing = re.compile(f"^{indent}{re.escape(marker.unquoted)}$", re.MULTILINE)
             match = closing.search(self.text, self.at, self.end)
@@ -354,6 +370,8 @@ class Scanner:
             # A quote anywhere in the marker makes the body plain text, with no expansions.
             is_plain = re.search(r"""['"\\]""", marker.text)
             self.found.spans.append(Span(self.at, body_end, "verbatim" if is_plain else "double"))
+            if operator.startswith("<"):
+                statement.input = Heredoc(self.at, body_end, bool(is_plain), strips_tabs)
             if not is_plain:
                 around = self.end, self.current
                 self.end, self.current = body_end, statement
@@ -383,8 +401,10 @@ class Scanner:
                 start = self.at
                 if character == "$":
                     self._dollar(is_quoted)
+                    self.found.expansions.append((start, self.at))
                 elif character == "`":
                     self._backticks(in_double_quotes=ends == _QUOTE_END)
+                    self.found.expansions.append((start, self.at))
                 elif character == '"' and (not is_quoted or ends == _BRACE_END):
                     self.at += 1
                     self._until(_QUOTE_END, is_quoted=True)

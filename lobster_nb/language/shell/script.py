@@ -128,6 +128,10 @@ class Script(Scan):
         return {each.defines for each in self.statements if each.defines}
 
     @cached_property
+    def expansion_ends(self) -> dict[int, int]:
+        return dict(self.expansions)
+
+    @cached_property
     def _quoting(self) -> list[Quoting]:
         """That of each character. Outer spans come first, so the innermost decides."""
         marks: list[Quoting] = ["bare"] * (len(self.text) + 1)

@@ -10,7 +10,7 @@ So do functions, but the text cannot tell whether a name is one: its definition 
 which looks when the command runs.
 
 The text of `eval` and `trap` is known only when it runs. It becomes `"$(SHIM --rewrite-text
-TEXT)"`, which asks Python to rewrite it then.
+TEXT)"`, which asks Python to rewrite it then. So does a script that a shell reads from its stdin.
 """
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ SHIM = "\0"
 # Tells the shim not to read its input, which holds the next lines of a `while read` loop.
 KEEP_STDIN = "--keep-stdin"
 REWRITE_TEXT = "--rewrite-text"
+REWRITE_SCRIPT = "--rewrite-script"
 STEP_PATH = "--step-path"
 _DISPATCHER = "lobster_nb_call"
 # Stands among the functions when text that we have not seen may define any.

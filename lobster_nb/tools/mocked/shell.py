@@ -41,6 +41,7 @@ from lobster_nb.tools.mocked.mocks import is_named
 from lobster_nb.tools.mocked.rewrite import (
     BASH_BUILTINS,
     KEEP_STDIN,
+    REWRITE_SCRIPT,
     REWRITE_TEXT,
     RISKY_BUILTINS,
     SHIM,
@@ -49,7 +50,7 @@ from lobster_nb.tools.mocked.rewrite import (
     rewrite_script,
     with_dispatcher,
 )
-from lobster_nb.tools.real.processes import NotInstalled, StepInput
+from lobster_nb.tools.real.processes import SHELL, NotInstalled, StepInput
 from lobster_nb.tools.real.tools import login_shell
 from lobster_nb.tools.responder import guarded_programs
 from lobster_nb.tools.shim import (
@@ -62,6 +63,7 @@ from lobster_nb.tools.shim import (
     Serve,
     ShimRequest,
     ShimServer,
+    utility,
 )
 
 _PEEK = [PYTHON, "-I", "-S", peek.__file__]
@@ -73,6 +75,7 @@ _NOT_FOUND = re.compile(
 )
 _SET_ON_THE_WAY = re.compile(rf"(OLD)?PWD|_|SHLVL|NODE_OPTIONS|lnb_\w+|{FINDS_PROGRAMS.pattern}")
 _ASKS_IF_INSTALLED = re.compile(r"\b(?:command +-[vV]|which|type|hash)\b")
+_LOGIN = ("-l", "--login")
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -186,10 +189,10 @@ class Shell:
         names = filter(re.compile(r"[\w.+-]+").fullmatch, named)
         return {name for name in names if not shutil.which(name, path=self._step_path)}
 
-    def _whole_text(self, text: str, shell: str) -> str:
+    def _whole_text(self, text: str, shell: str, *, keeps_stdin: bool = False) -> str:
         """Rewrite all that a new shell is given, with what that shell needs before it."""
         policy = self._policy(is_bash=_is_bash(shell))
-        return self._with_shim(with_dispatcher(self._rewritten(text, policy), policy))
+        return self._with_shim(with_dispatcher(self._rewritten(text, policy, keeps_stdin), policy))
 
     def _policy(self, *, is_bash: bool) -> Policy:
         mocked, only = frozenset(self._responder.programs), None
@@ -204,7 +207,7 @@ class Shell:
     def _allowed(self) -> Collection[str]:
         return () if self._has_no_walls else self._responder.allowed
 
-    def _rewritten(self, text: str, policy: Policy) -> str:
+    def _rewritten(self, text: str, policy: Policy, keeps_stdin: bool = False) -> str:
         if SHIM in text:
             raise UnmockedError("The command holds a NUL character, which no shell can take.")
         reading = programs.read_text(text)
@@ -215,7 +218,7 @@ class Shell:
             ]
             for redirection in (*reading.writes, *sockets):
                 raise self._box.refusal(f"`{redirection}`")
-        rewritten = rewrite_script(text, policy)
+        rewritten = rewrite_script(text, policy, keeps_stdin)
         self._functions |= rewritten.functions
         if self._needs_mocks:  # a filter may start any program that the text names
             folders = self._caller.env.get("PATH", "").split(os.pathsep)
@@ -243,6 +246,8 @@ class Shell:
             return Say("")
         if argv[0] == STEP_PATH:
             return Say(self._path_to_look_up(request))
+        if argv[0] == REWRITE_SCRIPT:  # a mock must not use up the lines that are still to run
+            return Say(self._whole_text(argv[2], argv[1], keeps_stdin=True))
         if argv[0] == REWRITE_TEXT:
             text = " ".join(argv[2:])
             if re.search("[A-Za-z]", text):  # not the `-` or the signal number of a `trap`
@@ -328,12 +333,23 @@ class Shell:
             if index < len(argv):
                 argv[index:index] = [*self._shims.shim_argv, *([way] if way == KEEP_STDIN else [])]
             return argv
-        if (index := programs.inline_script_index(argv)) is None:
+        index = programs.inline_script_index(argv)
+        if index is not None:
+            argv[index] = self._whole_text(argv[index], argv[0], keeps_stdin=way == KEEP_STDIN)
+        elif not programs.reads_script_from_stdin(argv) or is_named(argv, self._allowed()):
             return None
-        argv[index] = self._whole_text(argv[index], argv[0])
         if self._needs_mocks:  # a login shell's profile would put real programs back on PATH
-            argv[1:index] = filter(None, map(_without_login, argv[1:index]))
-        return argv
+            end = index or (argv.index("--") if "--" in argv else len(argv))
+            argv[1:end] = [_without_login(word) for word in argv[1:end] if word not in _LOGIN]
+        return argv if index else self._with_stdin_rewritten(argv)
+
+    def _with_stdin_rewritten(self, argv: list[str]) -> list[str] | None:
+        """The script stays on stdin, so a command that reads there swallows it as in a real run."""
+        shell = system_program(argv[0])
+        if shell is None:
+            return None
+        rewrite = f'{self._with_shim(SHIM)} {REWRITE_SCRIPT} "$1" "$({utility("cat")})"'
+        return [SHELL, "-c", f'exec "$@" <<END\n$({rewrite})\nEND', "sh", shell, *argv[1:]]
 
     def _instead_of(self, argv: list[str], request: ShimRequest) -> Serve | None:
         """For a program that was not allowed: None if it is a filter that should really run."""
@@ -462,8 +478,6 @@ def _not_found(program: str) -> Serve:
 
 
 def _without_login(option: str) -> str:
-    if option in ("-l", "--login"):
-        return ""
     return option.replace("l", "") if re.fullmatch(r"-\w+", option) else option
 
 
