@@ -1,0 +1,120 @@
+"""Python, Node and `jq` code that is written inside a step, which plain mocks may never run."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple
+
+from lobster_nb.checks.compilers import Complaint, complaint_of
+from lobster_nb.checks.finding import Finding, finding_at, rule
+from lobster_nb.checks.text.linted_text import LintedText
+from lobster_nb.language.outline import ShellText, code_word
+from lobster_nb.language.shell.excerpt import UNKNOWN
+from lobster_nb.language.shell.interpreters import JQ_VARIABLES, language_of
+from lobster_nb.language.shell.programs import InlineCode, inline_code, system_name
+
+_MOST_VALUES_VARIED = 4
+# A reference that is spelt wrongly has a rule of its own. In Node these are code.
+_MISSPELT = r"\$\{[\w.\[\]-]+\}|\$?\{\{ *[\w.$-]+ *\}\}"
+
+
+class _Code(NamedTuple):
+    argv: list[str]
+    text: str
+    offset_of: Callable[[int], int]
+
+    @property
+    def name(self) -> str:
+        """A program in some folder of the author's is not ours to start, so it has none."""
+        return system_name(self.argv[0])
+
+
+@rule("code-syntax", "error")
+def code_syntax(linted: LintedText) -> Iterator[Finding]:
+    """Inline Python or Node, or a `jq` filter, does not compile. The installed program is asked."""
+    codes = [
+        code
+        for code in _codes(linted)
+        if code.name == "jq" or language_of(code.name) in ("python", "node")
+    ]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = list(pool.map(lambda code: _fault_in(code, linted.outline.pasted), codes))
+    yield from filter(None, found)
+
+
+def _codes(linted: LintedText) -> Iterator[_Code]:
+    for shell, script in linted.shells:
+        for command in () if script.unclosed_quotes else script.commands:
+            code = inline_code(script, command, linted.outline.pasted)
+            if code and not _is_completed_later(shell, code):
+                yield _in_shell(shell, code)
+    for step, node, stage, _ in linted.stages:
+        if word := code_word(stage):
+            argv = [each.value for each in stage.positional]
+            yield _Code(argv, word.value, ShellText(step, node, word).offset_of)
+
+
+def _in_shell(shell: ShellText, code: InlineCode) -> _Code:
+    argv = [word.unquoted for word in code.words]
+    return _Code(argv, code.excerpt.text, lambda at: shell.offset_of(code.excerpt.offset_of(at)))
+
+
+def _is_completed_later(shell: ShellText, code: InlineCode) -> bool:
+    """Whether `xargs` may fill in the code, or a variable may hold more of `jq`'s options."""
+    layers = [code, *(each.code for each in shell.outwards() if each.code)]
+    if any(system_name(word) == "xargs" for each in layers for word in each.wrappers):
+        return True
+    return system_name(code.program) == "jq" and any(
+        re.match(r'\$|"\$(@|\{\w*\[?@)', word.text)
+        or (one.text in JQ_VARIABLES and not word.literal)
+        for one, word in pairwise(code.words)
+        if word.start > code.excerpt.places[0].start or one.text.startswith("-")
+    )
+
+
+def _certain_complaint(name: str, parts: list[str], variables: tuple[str, ...]) -> Complaint | None:
+    """What is wrong with code whose parts have values between them that only a run knows.
+
+    A name and a number in their place must get the same complaint. And since a value may also be
+    a sign or nothing, the code must stay wrong with those. `length` is a name that `jq` knows too.
+    """
+    complaint = complaint_of(name, "length".join(parts), variables)
+    other = complaint and complaint_of(name, "1".join(parts), variables)
+    if not (complaint and other and (complaint.reason, complaint.line) == other[:2]):
+        return None
+    texts = [
+        "length".join(parts[:at]) + value + "length".join(parts[at:])
+        for at in range(1, len(parts))[:_MOST_VALUES_VARIED]
+        for value in ("", "+")
+    ]
+    texts.append("".join(parts))
+    return complaint if all(complaint_of(name, text, variables) for text in texts) else None
+
+
+def _fault_in(code: _Code, pasted: re.Pattern[str]) -> Finding | None:
+    values = f"{pasted.pattern}|{re.escape(UNKNOWN)}"
+    if language_of(code.name) != "node":
+        values += f"|{_MISSPELT}"
+    variables = tuple(name for option, name in pairwise(code.argv) if option in JQ_VARIABLES)
+    parts = re.split(values, code.text)
+    complaint, has_values = _certain_complaint(code.name, parts, variables), len(parts) > 1
+    if complaint is None:
+        return None
+    lines = code.text.rstrip().split("\n")[: complaint.line]
+    indent = len(lines[-1]) - len(lines[-1].lstrip())
+    column = indent if has_values else max(indent, min(complaint.column, len(lines[-1])) - 1)
+    offset = code.offset_of(sum(len(line) + 1 for line in lines[:-1]) + column)
+    # Python's line numbers count from the start of the code, and not of the file.
+    reason = re.sub(r" \(detected at line \d+\)| on line \d+", "", complaint.reason).rstrip(".")
+    end = "" if reason.endswith("?") else "."
+    if complaint.may_be_too_old:
+        message = f"The `{code.name}` here cannot read this code, though a newer one may: {reason}"
+        return finding_at(offset, message + end, severity="hint")
+    message = f"`{code.name}` cannot read this code, so it runs none of it: {reason}{end}"
+    if code.name == "jq" and (unset := re.fullmatch(r"\$(\w+) is not defined", reason)):
+        message += f" Pass it with `--arg {unset[1]} VALUE`."
+    return finding_at(offset, message, severity="warning" if has_values else "error")
