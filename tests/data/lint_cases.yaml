@@ -1794,6 +1794,30 @@ idle-cost-limit:
     says: |
       1:1 error [idle-cost-limit] `llm-task` reports no usage, so this limit never counts its calls. Remove it, and bound the calls with `maxTokens` in their args and `head --n` before a loop.
 
+code-syntax:
+  - text: |
+      steps:
+        - id: count
+          run: |
+            python3 - <<'PY'
+            for n in range(3)  # here
+                print(n)
+            PY
+    says: |
+      5:26 error [code-syntax] `python3` cannot read this code, so it runs none of it: expected ':'.
+  - text: |
+      steps:
+      - id: a
+        run: jq '.[] | select(.to == $who)'  # here
+    says: |
+      3:12 error [code-syntax] `jq` cannot read this code, so it runs none of it: $who is not defined. Pass it with `--arg who VALUE`.
+  - text: |
+      steps:
+      - id: a
+        run: node -e 'console.log(1))'  # here
+    says: |
+      3:31 error [code-syntax] `node` cannot read this code, so it runs none of it: Unexpected token ')'.
+
 stdin-not-read:
   - text: |
       steps:

@@ -22,7 +22,7 @@ from lobster_nb.language.shell.programs import (
     reads_the_clock,
 )
 from lobster_nb.language.shell.scan import LOOPS, PIPES, ShellWord, Statement
-from lobster_nb.language.shell.script import Script, read_script
+from lobster_nb.language.shell.script import Script
 from lobster_nb.tools.calls import Call, Exchange
 
 _READS_STATUS = re.compile(r"\$\{?(\?|PIPESTATUS)")
@@ -58,13 +58,14 @@ def swallowed_failure(success: Succeeded, site: WrittenStep) -> Iterator[Finding
 def echo_damages_data(success: Succeeded, site: WrittenStep) -> Iterator[Finding]:
     """`echo` is given data with a backslash escape in it, which `sh` turns into other text."""
     text = success.command.script or ""
-    if "echo" not in text or "bash" in site.env.get("LOBSTER_SHELL", ""):
+    if "echo" not in text:
         return
-    script = read_script(text)
     inputs = [success.command.stdin, *(each.reply.stdout for each in site.calls if each.reply)]
-    for command in script.commands:
-        for word in command.words[1:] if command.name == "echo" else ():
-            escape = _ECHO_ESCAPE.search("\n".join(_data_in(word, script, inputs, site)))
+    for start in read_text(text).starts:
+        if "bash" in (start.shell or site.env.get("LOBSTER_SHELL", "")):
+            continue
+        for word in start.words[1:] if start.statement.name == "echo" else ():
+            escape = _ECHO_ESCAPE.search("\n".join(_data_in(word, start.script, inputs, site)))
             if escape and site.is_first("echo", site.path):
                 shown = word.text if word.text in site.written else '"$VALUE"'
                 yield finding_at(

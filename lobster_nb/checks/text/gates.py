@@ -142,9 +142,10 @@ def gate_after_the_act(linted: LintedText) -> Iterator[Finding]:
 def _acts_of(step: StepOutline) -> Iterator[str]:
     """Builtins, filters and a model are taken to prepare what the approver is shown."""
     for shell in shell_texts(step):
+        shells = [each.code.command.start for each in shell.inner if each.code]  # they come next
         for command in read_script(shell.text).commands:
             argv = [word.literal or word.text for word in command.words]
-            if argv[0] not in BUILTINS and not only_prints(argv):
+            if argv[0] not in BUILTINS and not only_prints(argv) and command.start not in shells:
                 yield argv[0]
     tools = [stage.option("tool") for stage in stages_of(step) if stage.name in INVOKE_STAGES]
     yield from (str(tool) for tool in (step.get("tool"), *tools) if tool not in (None, "llm-task"))

@@ -102,10 +102,13 @@ def bash_syntax(linted: LintedText) -> Iterator[Finding]:
         for pattern, advice in _BASHISMS:
             for match in pattern.finditer(shell.text):
                 if _is_code(script, match):
+                    way = f"{advice}, or wrap the text in `bash -c`."
+                    if shell.program:
+                        way = f"Start the script with `bash` in place of `{shell.program}`."
                     yield finding_at(
                         shell.offset_of(match.start(1)),
                         f"`{match[1]}` needs Bash, and fails where /bin/sh is not Bash, as on "
-                        f"Debian. {advice}, or wrap the text in `bash -c`.",
+                        f"Debian. {way}",
                     )
 
 
@@ -177,9 +180,10 @@ def stream_by_path(linted: LintedText) -> Iterator[Finding]:
             # Where the shell has made a pipe of its own, the path names that pipe, which opens.
             holders = [each for each in script.statements if each.start <= match.start() < each.end]
             if match[1] == "in":
-                is_own = any(_has_own_input(script, each) for each in holders)
+                is_own = shell.has_own_input or any(_has_own_input(script, s) for s in holders)
             else:
-                is_own = match[1] == "out" and bool(re.search(r"[|`]|\$\(", shell.text))
+                pipes = (re.search(r"[|`]|\$\((?!cat <<)", each.text) for each in shell.outwards())
+                is_own = match[1] == "out" and any(pipes)
             if not is_own:
                 instead = {"in": "`-`", "out": "`>&1`", "err": "`>&2`"}[match[1]]
                 message = f'On Linux this fails with "No such device or address". Write {instead}.'
@@ -193,7 +197,7 @@ def _has_own_input(script: Script, statement: Statement) -> bool:
     signs = re.compile(r"(?<![<\d])<(?![&(]| */dev/stdin)").finditer(
         script.text, statement.start, statement.end
     )
-    is_redirected = bool(statement.words) and any(
+    is_redirected = bool(statement.words and statement.redirects_input) and any(
         script.quoting_at(each.start()) == "bare" for each in signs
     )
     return statement.before in PIPES or is_redirected
@@ -203,7 +207,7 @@ def _has_own_input(script: Script, statement: Statement) -> bool:
 def stdin_not_read(linted: LintedText) -> Iterator[Finding]:
     """A step has `stdin`, but a here-document or a file takes its place."""
     for shell, script in linted.shells:
-        if shell.word or shell.step.get("stdin") is None or "<&" in shell.text:
+        if shell.is_in_a_pipeline or shell.step.get("stdin") is None or "<&" in shell.text:
             continue
         readers = [
             each
@@ -266,8 +270,8 @@ def shell_syntax(linted: LintedText) -> Iterator[Finding]:
             yield finding_at(shell.offset_of(script.unclosed_quotes[-1]), message)
         elif (
             _HAS_STRUCTURE.search(shell.text)
-            and not has_chosen_shell(linted, shell.step)
-            and not _is_valid(shell.text)
+            and (shell.program == "bash" or not has_chosen_shell(linted, shell.step))
+            and not _is_valid(shell.text, "bash" if shell.program == "bash" else "/bin/sh")
         ):
             message = (
                 "The shell cannot read this text, so the step fails. Look for a missing `fi`, "
@@ -277,14 +281,15 @@ def shell_syntax(linted: LintedText) -> Iterator[Finding]:
 
 
 @lru_cache(maxsize=256)
-def _is_valid(text: str) -> bool:
+def _is_valid(text: str, program: str) -> bool:
     """What the shell itself says. With `-n` it only reads. Bash's syntax is another rule's."""
-    if any(pattern.search(text) for pattern, _ in _BASHISMS) or "{{" in text or "\0" in text:
+    is_bash = program != "bash" and any(pattern.search(text) for pattern, _ in _BASHISMS)
+    if is_bash or "extglob" in text or "{{" in text or "\0" in text:
         return True
     text = re.sub(r"\$\{[\w.\[\]-]+\}", "x", text)
     try:
         done = subprocess.run(
-            ["/bin/sh", "-n"], input=text.encode(errors="replace"), capture_output=True, timeout=10
+            [program, "-n"], input=text.encode(errors="replace"), capture_output=True, timeout=10
         )
     except (OSError, subprocess.SubprocessError):
         return True

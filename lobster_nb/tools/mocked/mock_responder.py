@@ -18,6 +18,7 @@ from typing import Protocol
 from lobster_nb.engine.ports import Cancel, Reply
 from lobster_nb.errors import FatalError, LobsterError, RequestError
 from lobster_nb.language import js
+from lobster_nb.language.shell.interpreters import language_of
 from lobster_nb.language.vocabulary import tool_as_program
 from lobster_nb.phrases import shared_length
 from lobster_nb.tools import replies
@@ -36,7 +37,6 @@ from lobster_nb.tools.values import to_value
 _FILE_UTILITIES = re.compile(
     r"\.|source|chmod|cp|dd|g(un)?zip|install|ln|mkdir|mv|rm|rmdir|split|tar|touch|truncate|(un)?zip"
 )
-_INTERPRETERS = re.compile(r"(python|node|perl|ruby|sh|bash|dash|zsh)[\d.]*")
 _SCRIPT_NAME = re.compile(r"[^-\s]\S*\.(py|[cm]?js|ts|pl|rb|sh|bash)")
 SUBCOMMAND = re.compile(r"[A-Za-z_./][\w./:-]*")
 _MOST_LINES = 12
@@ -96,7 +96,7 @@ def is_local(argv: Sequence[str], cwd: Path, path: str) -> bool:
         return True
     if _REACHES_OUT.match(" ".join([name, *argv[1:2]])):
         return False
-    if _INTERPRETERS.fullmatch(name):
+    if language_of(name):
         script = next(filter(_SCRIPT_NAME.fullmatch, argv[1:3]), None)
         if script and not os.path.exists(cwd / script):
             return False

@@ -29,6 +29,7 @@ from lobster_nb.language import js
 from lobster_nb.language.interpreters import scripts_run_by
 from lobster_nb.language.pipeline import Word, stage_of
 from lobster_nb.language.shell import programs
+from lobster_nb.language.shell.interpreters import language_of
 from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.phrases import closest
 from lobster_nb.tools import replies
@@ -58,7 +59,6 @@ from lobster_nb.tools.responder import Responder
 
 # Stands for the gateway's address when none is set. No `.invalid` name ever resolves.
 MOCK_GATEWAY = "http://gateway.invalid"
-_INTERPRETERS = re.compile(r"(ba|da)?sh|node|python[\d.]*")
 # How scripts in Python and JavaScript do several things at once.
 _THREADS = re.compile(
     r"\b(Thread\(|ThreadPool|ProcessPool|multiprocessing|asyncio\.(gather|TaskGroup|create_task)"
@@ -288,7 +288,7 @@ class MockedTools:
         """
         for program, *arguments in programs.commands_in(command.text):
             names = [word for word in arguments if not word.startswith("-")][:1]
-            if not _INTERPRETERS.fullmatch(os.path.basename(program)):
+            if language_of(program) not in ("shell", "python", "node"):
                 names = [program] if "/" in program and not os.path.isabs(program) else []
             for name in names:
                 with suppress(LobsterError):  # it is no file, or no text
