@@ -16,12 +16,6 @@ from pathlib import Path
 from string import Template
 
 from lobster_nb.language import js
-from lobster_nb.language.interpreters import (
-    LAUNCHES,
-    STARTS_ELSEWHERE,
-    TAKES_A_SCRIPT,
-    TAKES_INLINE_CODE,
-)
 from lobster_nb.language.shell.programs import (
     is_filter,
     only_starts_another,
@@ -29,6 +23,12 @@ from lobster_nb.language.shell.programs import (
     system_name,
 )
 from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.language.shell.scripts_run import (
+    LAUNCHES,
+    STARTS_ELSEWHERE,
+    TAKES_A_SCRIPT,
+    TAKES_INLINE_CODE,
+)
 from lobster_nb.language.step_tree import StepNode
 from lobster_nb.runs.inputs import FOLDER_NAMED, script_files
 from lobster_nb.runs.options import RunOptions

@@ -16,11 +16,11 @@ from lobster_nb.checks.data.step import WrittenStep
 from lobster_nb.checks.finding import Finding, Severity, finding_at, rule
 from lobster_nb.engine.context import Ended
 from lobster_nb.language import js
-from lobster_nb.language.interpreters import TAKES_INLINE_CODE
 from lobster_nb.language.references import REFERENCE
 from lobster_nb.language.shell.programs import Start, inline_script_index, read_text
 from lobster_nb.language.shell.scan import ShellWord
 from lobster_nb.language.shell.script import Script, read_script
+from lobster_nb.language.shell.scripts_run import TAKES_INLINE_CODE
 from lobster_nb.tools.calls import script_of
 
 # These print a word, or read it as a number, a date or code, so a newline at its end is lost.

@@ -26,11 +26,11 @@ from lobster_nb.engine.ports import (
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import BoxError, FatalError, LobsterError, UnmockedError
 from lobster_nb.language import js
-from lobster_nb.language.interpreters import scripts_run_by
 from lobster_nb.language.pipeline import Word, stage_of
 from lobster_nb.language.shell import programs
 from lobster_nb.language.shell.interpreters import language_of
 from lobster_nb.language.shell.script import BUILTINS
+from lobster_nb.language.shell.scripts_run import scripts_run_by
 from lobster_nb.phrases import closest
 from lobster_nb.tools import replies
 from lobster_nb.tools.box import hints
