@@ -17,9 +17,10 @@ from lobster_nb.language.pipeline import Stage
 from lobster_nb.language.references import REFERENCE
 from lobster_nb.language.shell.programs import inline_script_index, read_text
 from lobster_nb.language.shell.script import read_script
+from lobster_nb.language.shell.scripts_run import scripts_run_by
 from lobster_nb.language.step_tree import StepNode, flattened
 from lobster_nb.language.workflow import Loop, Retry, Step
-from lobster_nb.openclaw.scripts import is_program, is_worked_out, is_written_by, scripts_run_by
+from lobster_nb.openclaw.scripts import is_program, is_worked_out, is_written_by
 from lobster_nb.phrases import counted
 from lobster_nb.tools.calls import STAGE_COMMANDS, command_of, invoked_by
 from lobster_nb.versions import oldest_lobster, openclaw_with

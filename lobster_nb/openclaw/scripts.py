@@ -1,4 +1,4 @@
-"""The scripts that a command runs, and what a shell script on this machine needs in its turn.
+"""What a shell script on this machine needs: its programs, and the scripts that it runs in turn.
 
 Nothing is run. Where the text leaves a doubt, as when a script looks for a program before it uses
 it, the need is listed as unknown, since `doctor` must not fail a script that works.
@@ -8,24 +8,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from lobster_nb.language.shell.programs import Start, is_filter, only_starts_another, read_text
+from lobster_nb.language.shell.interpreters import language_of
+from lobster_nb.language.shell.programs import Start, is_filter, read_text
 from lobster_nb.language.shell.script import BUILTINS, read_script
+from lobster_nb.language.shell.scripts_run import NamedScript, scripts_run_by
 from lobster_nb.tools.mocked.rewrite import BASH_BUILTINS
 
 _SOURCES = (".", "source")
-_SHELL = re.compile(r"(?:ba|da|z)?sh|\.|source")
-_INTERPRETER = re.compile(rf"python[\d.]*|node|ruby|perl|php|{_SHELL.pattern}")
-# After any other option, the next word may be a program's text or a module, and no file.
-_PLAIN_OPTIONS = re.compile(r"-[uBx]+|-eux?")
-_SCRIPT_NAME = re.compile(r"[^-\s][^\s=:]*\.(py|[cm]?[jt]s|(ba|z)?sh|rb|pl|php)")
-_LAUNCHER = re.compile(r"(uv|poetry|pipenv|pdm|hatch) run|sudo|setsid|chronic|flock \S+")
-_STARTS_ELSEWHERE = ("ssh", "docker", "docker-compose", "podman", "kubectl")
 _ASKS_THE_SYSTEM = r"\b(?:Darwin|darwin|OSTYPE)\b"
 _SHEBANG = re.compile(r"#!\s*(\S*/env\s+(?:-S\s+)?)?([^-\s][^\s=]*)(?!\S)")
 _MAX_SCRIPT_BYTES = 1_000_000
@@ -47,48 +41,6 @@ def is_program(start: Start) -> bool:
     name = start.written[0]
     is_the_shells = start.is_function or name in BUILTINS or name in BASH_BUILTINS
     return bool(name) and "/" not in name and not is_the_shells
-
-
-class NamedScript(NamedTuple):
-    path: str
-    run_by: str  # its interpreter or launcher, or empty if it is started by itself
-
-
-def scripts_run_by(argv: Sequence[str]) -> Iterator[NamedScript]:
-    """As in `./plan.sh` and `python3 plan.py`, and behind a wrapper that we do not know."""
-    name = os.path.basename(argv[0])
-    if "/" in argv[0]:
-        yield NamedScript(argv[0], "")
-    if script := _interpreted_file(argv):
-        yield NamedScript(script, name)
-    if name in (*_STARTS_ELSEWHERE, *BUILTINS) or is_filter(argv) or only_starts_another(argv):
-        return
-    is_own = "/" in argv[0] or bool(script)
-    for index, word in enumerate(argv[1:], start=1):
-        if word in _STARTS_ELSEWHERE:
-            return
-        inner = None if word in _SOURCES else _interpreted_file(argv[index:])
-        if inner and _SCRIPT_NAME.fullmatch(inner):
-            yield NamedScript(inner, os.path.basename(word))
-        elif word != script and _SCRIPT_NAME.fullmatch(word):
-            # A script's name alone may be data. After a count or `--`, as in `./retry.sh 3 ./a.sh`,
-            # a wrapper starts it.
-            is_wrapped = is_own and re.fullmatch(r"\d+[smh]?|--", argv[index - 1])
-            if is_wrapped and word.startswith("./"):
-                yield NamedScript(word, "")
-            elif _LAUNCHER.fullmatch(" ".join([name, *argv[1:index]])):
-                yield NamedScript(word, "sh" if word.endswith("sh") else name)
-
-
-def _interpreted_file(argv: Sequence[str]) -> str | None:
-    if not _INTERPRETER.fullmatch(os.path.basename(argv[0])):
-        return None
-    for word in argv[1:]:
-        if not word.startswith("-"):
-            return word
-        if not _PLAIN_OPTIONS.fullmatch(word):
-            break
-    return None
 
 
 class ScriptFile(NamedTuple):
@@ -132,7 +84,7 @@ def inside_of(script: ScriptFile) -> Inside:
             inside.scripts.append(ScriptFile(Path(interpreter), "", None, False))
         elif not script.has_own_path:
             inside.programs.append(interpreter)
-    if _SHELL.fullmatch(os.path.basename(interpreter)):
+    if language_of(interpreter) == "shell" or interpreter in _SOURCES:
         _ShellScript(inside, script).read(script.path)
     return inside
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from string import Template
 
 from lobster_nb.language import js
+from lobster_nb.language.shell.interpreters import language_of
 from lobster_nb.language.shell.programs import (
     is_filter,
     only_starts_another,
@@ -26,8 +27,7 @@ from lobster_nb.language.shell.script import BUILTINS
 from lobster_nb.language.shell.scripts_run import (
     LAUNCHES,
     STARTS_ELSEWHERE,
-    TAKES_A_SCRIPT,
-    TAKES_INLINE_CODE,
+    takes_a_script,
 )
 from lobster_nb.language.step_tree import StepNode
 from lobster_nb.runs.inputs import FOLDER_NAMED, script_files
@@ -74,7 +74,7 @@ class StepScripts:
         return [
             word
             for program, *words in (start.written for start in starts)
-            if TAKES_A_SCRIPT.fullmatch(os.path.basename(program))
+            if takes_a_script(os.path.basename(program))
             for word in words[:2]
             if re.fullmatch(r"[^-\s]\S*\.(py|[cm]?[jt]s|sh|rb|pl)", word)
         ]
@@ -84,7 +84,7 @@ class StepScripts:
         for call in self.calls:
             argv, name = call.argv, os.path.basename(call.argv[0])
             is_plumbing = name in BUILTINS or is_filter(argv) or only_starts_another(argv)
-            if is_plumbing or "$" in argv[0] or TAKES_A_SCRIPT.fullmatch(name):
+            if is_plumbing or "$" in argv[0] or takes_a_script(name):
                 continue
             is_ours = self._own_among([argv], self._node.shell) or name in self._functions
             is_elsewhere = os.path.isabs(argv[0]) and not system_name(argv[0])
@@ -117,11 +117,13 @@ class StepScripts:
             return script
         for index, word in enumerate(argv):
             program, words = os.path.basename(word), argv[index + 1 :]
-            if not TAKES_A_SCRIPT.fullmatch(program) or (index and program in (".", "source")):
+            if not takes_a_script(program) or (index and program in (".", "source")):
                 continue
             if is_filter([word]) and not any(re.match(r"-\w*f$|--(from-)?file", w) for w in words):
                 return None  # any file is its data
-            if TAKES_INLINE_CODE.fullmatch(program) and _is_inline(words, is_first=not index):
+            if language_of(program) not in (None, "shell") and _is_inline(
+                words, is_first=not index
+            ):
                 return program
             return self._first_script([program, *words], folders)
         installed = shutil.which(name, path=self._env.get("PATH", ""))

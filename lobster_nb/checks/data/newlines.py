@@ -17,10 +17,10 @@ from lobster_nb.checks.finding import Finding, Severity, finding_at, rule
 from lobster_nb.engine.context import Ended
 from lobster_nb.language import js
 from lobster_nb.language.references import REFERENCE
+from lobster_nb.language.shell.interpreters import language_of
 from lobster_nb.language.shell.programs import Start, inline_script_index, read_text
 from lobster_nb.language.shell.scan import ShellWord
 from lobster_nb.language.shell.script import Script, read_script
-from lobster_nb.language.shell.scripts_run import TAKES_INLINE_CODE
 from lobster_nb.tools.calls import script_of
 
 # These print a word, or read it as a number, a date or code, so a newline at its end is lost.
@@ -120,5 +120,5 @@ def _harm(argument: str, argv: list[str]) -> Severity | None:
         return None
     # A script may well trim its arguments.
     program = posixpath.basename(argv[0])
-    is_script = "/" in argv[0] or TAKES_INLINE_CODE.fullmatch(program) or program in ("sh", "bash")
+    is_script = "/" in argv[0] or language_of(program)
     return "warning" if is_script and "/" not in before else "error"

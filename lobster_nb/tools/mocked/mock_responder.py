@@ -331,7 +331,7 @@ class MockResponder:
                 f"The shell's own `exec` took `{call.argv[0]}` for a program. For Lobster's `exec` "
                 "stage, write `pipeline:` in place of `run:` or `command:`."
             )
-        if call.argv and not could_be_a_program(call.argv[0]):
+        if call.argv and call.argv[0] != "." and not could_be_a_program(call.argv[0]):
             name = Redactor(call.env).text(call.argv[0])
             advice = "Correct the start of that command."
             if "{{" in name:

@@ -451,8 +451,8 @@ def _scripts_replaced_by(call: Call) -> list[str]:
             return []
     return [
         script
-        for argv in commands
-        for script in scripts_run_by(argv)
+        for argv in filter(None, commands)
+        for script, _ in scripts_run_by(argv)
         if "\0" not in script and not (text and text.count(os.path.basename(script)) > 1)
     ]
 
