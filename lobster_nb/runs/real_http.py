@@ -6,13 +6,10 @@ command has no later run to hand them to, so after a failure it saves them for `
 
 from __future__ import annotations
 
-import shlex
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lobster_nb import files
 from lobster_nb.errors import RequestError
 from lobster_nb.language import js
 from lobster_nb.language.program import Program
@@ -20,6 +17,7 @@ from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.mocked import code_of
 from lobster_nb.runs.options import RunOptions, approved_in_advance
+from lobster_nb.runs.recorded_runs import saved_aside
 from lobster_nb.tools import replies
 from lobster_nb.tools.calls import Exchange
 from lobster_nb.tools.mocked.kept_replies import Fetched, RealRequests
@@ -120,14 +118,7 @@ def _saved(execution: Execution) -> str:
         exchange = Exchange(each.call, (each.step,), {}, "kept", each.reply)
         exchange = replace(exchange, status=each.status, headers=each.headers)
         calls.append(store_call(exchange, execution.redactor()))
-    with files.explained("write", Path(tempfile.gettempdir())):
-        descriptor, name = tempfile.mkstemp(".yaml", "fetched-")
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(dump(Block(version=VERSION, calls=calls)))
-    return (
-        "The replies are saved. To use them and send nothing, write "
-        f"`--pin {shlex.quote(name)}` in place of `--real-http`."
-    )
+    return saved_aside(dump(Block(version=VERSION, calls=calls)), "--real-http")
 
 
 def saved_in(path: Path) -> list[StoredCall]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shlex
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
@@ -16,6 +18,7 @@ from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.inputs import Inputs, changed_inputs, comparable, inputs_at
 from lobster_nb.runs.pending.snapshot import RecordingSoFar
 from lobster_nb.tools.recorded import recording
+from lobster_nb.tools.recorded.call_format import store_call
 from lobster_nb.tools.recorded.recording import (
     HIDDEN,
     RecordedEnding,
@@ -164,6 +167,30 @@ def _worth(status: str) -> int:
 
 def _redacted(fields: dict[str, js.Value], redactor: Redactor) -> dict[str, js.Value]:
     return {name: redactor.value(value) for name, value in fields.items()}
+
+
+def save_for_a_pin(execution: Execution) -> list[str]:
+    """Keep what the real steps of a failed update were paid for, and say how to use it."""
+    redactor = execution.redactor()
+    real = [each for each in execution.history.exchanges if each.origin == "real" and each.reply]
+    if not real:
+        return []
+    calls = [store_call(each, redactor) for each in real]
+    outcome = _outcome_of(execution, redactor)
+    text = recording.recording_text(outcome, stored_inputs(execution), {}, calls)
+    return [saved_aside(text, "--real-step")]
+
+
+def saved_aside(text: str, flag: str) -> str:
+    """Write a recording outside the project. The result tells the user where it is."""
+    with files.explained("write", Path(tempfile.gettempdir())):
+        descriptor, name = tempfile.mkstemp(".yaml", "fetched-")
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+    return (
+        "The replies are saved. To use them and send nothing, write "
+        f"`--pin {shlex.quote(name)}` in place of `{flag}`."
+    )
 
 
 def _stamp(path: Path) -> str:

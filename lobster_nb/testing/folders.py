@@ -26,6 +26,7 @@ from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.real_http import notes_on_test
+from lobster_nb.runs.recorded_runs import save_for_a_pin
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import (
     DEFAULT_CASE,
@@ -197,6 +198,8 @@ def _explore_run(
     if shared.real_http:
         notes = notes_on_test(execution, has_failed=bool(result.problems))
         result = replace(result, notes=[*notes, *result.notes])
+    elif shared.real_steps and options.updates and result.problems:
+        result = replace(result, notes=[*save_for_a_pin(execution), *result.notes])
     return result
 
 

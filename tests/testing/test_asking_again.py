@@ -223,6 +223,22 @@ def test_mocks_and_a_real_step_still_make_a_case(model, project):
         assert ticket in CASES.read_text() and CASES.read_text().count("real: true") == 1
 
 
+def test_answers_for_a_new_case_outlast_a_failed_update(model, project):
+    project.write(str(FILE), workflow())
+    project.write(
+        "mocks.py", "from lobster_nb import mock\nmock.command('tickets', json=['disk'])\n"
+    )
+    words = "test", "workflows", "--update", "--mocks", "mocks.py"
+    failed = cli(*words, "--real-step", "ask")
+    saved = Path(re.search(r"--pin (\S+)`", failed.stdout + failed.stderr)[1])
+    with Path("mocks.py").open("a") as file:
+        file.write("mock.command('pager send')\n")
+    done = cli(*words, "--pin", str(saved))
+    saved.unlink()
+    assert (failed.returncode, done.returncode, len(model.seen)) == (1, 0, 1), done.stdout
+    assert "real: true" in CASES.read_text()
+
+
 def test_every_case_is_asked_and_an_input_that_two_share_only_once(model):
     mock.step("ask", json={"label": "normal"})
     export(run(workflow()))
