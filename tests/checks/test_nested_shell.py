@@ -30,7 +30,7 @@ FORMS = {
 KIN = FORMS | {
     "double quotes": lambda script: f'env A=1 bash -lc "{escaped(script, chr(34))}"',
     "unquoted": lambda script: f"bash -euo pipefail <<E\n{escaped(script, '')}\nE",
-    "piped": lambda script: f"cat <<-'E' | timeout 60 sh -s\n\t{script}\n\tE",
+    "piped": lambda script: f"cat <<-'E' | nice -n 1 sh -s\n\t{script}\n\tE",
     "twice": lambda script: FORMS["stdin"](FORMS["argument"](script, "dash")),
 }
 

@@ -1241,6 +1241,18 @@ macos-or-linux:
           run: sed -i '' s/a/b/ notes.txt  # here
     says: |
       3:10 hint [macos-or-linux] `sed -i` needs a `''` after it on macOS, and fails with one on Linux. Write `sed -i.bak`, and remove the `.bak` file.
+  - text: |
+      steps:
+        - id: a
+          run: timeout 20 backups list  # here
+    says: |
+      3:10 hint [macos-or-linux] `timeout` works on Linux, and not on macOS. For both, use `timeout_ms:` on the step, or on the loop or `parallel` that holds it.
+  - text: |
+      steps:
+        - id: a
+          run: bash -c 'mapfile -t rows'  # here
+    says: |
+      3:19 hint [macos-or-linux] `mapfile` needs Bash 4, and macOS has Bash 3.2. Use a `while read -r` loop.
 
 command-not-run:
   - text: |

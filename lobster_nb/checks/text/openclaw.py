@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from lobster_nb.checks.finding import Finding, finding_at, rule
 from lobster_nb.checks.text.linted_text import LintedText
-from lobster_nb.checks.text.shell import has_chosen_shell
-from lobster_nb.engine.stages import BUILT_IN
+from lobster_nb.checks.text.starts import starts_in
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES, how_to_open, is_denied_over_http
 from lobster_nb.language import js
 from lobster_nb.language.vocabulary import tool_as_program
@@ -121,85 +119,10 @@ def lobster_version(linted: LintedText) -> Iterator[Finding]:
         )
 
 
-# Programs that will not be there, or will act differently, on the machine that runs OpenClaw.
-
-
-_DATES = "For both, work out the date with `python3` or `node`."
-# A program, a pattern for one of its words, and the message. `echo` reads only its first word so.
-_DIFFERENCES = [
-    ("echo", r"-n$", "`echo -n` prints the `-n` on macOS, and not on Linux. Write `printf %s`."),
-    (
-        "echo",
-        r"-[nE]*e[neE]*$",
-        "`echo -e` prints the `-e` on macOS and on some kinds of Linux. Write `printf '%b\\n'`.",
-    ),
-    ("date", r"-[uR]*d|--date\b", f"`date -d` works on Linux, and not on macOS. {_DATES}"),
-    ("date", r"-[ujnR]*v", f"`date -v` works on macOS, and not on Linux. {_DATES}"),
-    ("date", r"-[unR]*j[unRf]*$", f"`date -j` works on macOS, and not on Linux. {_DATES}"),
-    (
-        "sed",
-        r"-[Enr]*i$|--in-place\b",
-        "`sed -i` needs a `''` after it on macOS, and fails with one on Linux. "
-        "Write `sed -i.bak`, and remove the `.bak` file.",
-    ),
-]
-
-
-class _Start(NamedTuple):
-    """A place where a step starts a program."""
-
-    words: list[str]
-    offset: int
-    script: str = ""  # the shell text around it
-    is_plain_sh: bool = False
-
-
-def _starts(linted: LintedText) -> Iterator[_Start]:
-    """Each command of shell text, each `exec` with no shell, and each program used as a stage."""
-    for shell, script in linted.shells:
-        is_plain_sh = not has_chosen_shell(linted, shell.step)
-        for command in script.commands:
-            if command.name not in script.functions:
-                words = [word.literal or word.text for word in command.words]
-                offset = shell.offset_of(command.words[0].start)
-                yield _Start(words, offset, shell.text, is_plain_sh)
-    for step, node, stage, _ in linted.stages:
-        if stage.name not in BUILT_IN:
-            words = [word.value for word in stage.words]
-            is_plain_sh = not has_chosen_shell(linted, step)
-            yield _Start(words, node.offset_of(stage.start), is_plain_sh=is_plain_sh)
-        elif stage.name == "exec" and stage.positional and not stage.shell_word:
-            words = [word.value for word in stage.positional]
-            yield _Start(words, node.offset_of(stage.positional[0].start))
-
-
 @rule("tool-as-program", "warning")
 def gateway_tool_as_program(linted: LintedText) -> Iterator[Finding]:
     """A tool of OpenClaw's gateway is started as a program, which does not exist."""
-    for start in _starts(linted):
+    for start in starts_in(linted):
         message = tool_as_program(start.words[0])
         if message:
-            yield finding_at(start.offset, message)
-
-
-@rule("macos-or-linux", "hint")
-def macos_or_linux(linted: LintedText) -> Iterator[Finding]:
-    """A command acts differently on macOS and on Linux, and OpenClaw may run on either."""
-    for start in _starts(linted):
-        name, *arguments = start.words
-        if name == "echo":
-            if not start.is_plain_sh:  # it is the `echo` built into `sh` that differs
-                continue
-            arguments = arguments[:1]
-        elif _allows_for_both(start.script, name):
-            continue
-        for program, option, message in _DIFFERENCES:
-            if program == name and any(re.match(option, word) for word in arguments):
-                yield finding_at(start.offset, message)
-                break
-
-
-def _allows_for_both(script: str, program: str) -> bool:
-    """Whether the text asks which system it is on, or tries the program again if it fails."""
-    tries_again = rf"\b{re.escape(program)}\b[^\n]*\|\|[\s\\]*{re.escape(program)}\b"
-    return re.search(rf"\buname\b|\bOSTYPE\b|{tries_again}", script) is not None
+            yield finding_at(start.offsets[0], message)

@@ -54,6 +54,16 @@ _BASHISMS = [
         r"(\$\{?(?:RANDOM|PIPESTATUS|BASH_\w+))\b": "Use a program for it",
     }.items()
 ]
+# The same for what came with Bash 4. A Mac has 3.2.
+_NEWER_BASH = [
+    (re.compile(pattern, re.MULTILINE), advice)
+    for pattern, advice in {
+        rf"{_START}(mapfile|readarray)\s": "Use a `while read -r` loop",
+        rf"{_START}((?:declare|typeset|local) -[a-z]*A)": "Use `case` or `jq` to look values up",
+        r"(\$\{\w+(?:,,?|\^\^?))\}": "Change the case with `tr`",
+        r"(&>>|\|&)": "Write `2>&1`",
+    }.items()
+]
 
 
 @rule("stage-in-shell", "error")
@@ -99,11 +109,14 @@ def bash_syntax(linted: LintedText) -> Iterator[Finding]:
     for shell, script in linted.shells:
         if has_chosen_shell(linted, shell.step):
             continue
+        newer = {match.start(1): advice for match, advice in newer_bash_in(script)}
         for pattern, advice in _BASHISMS:
             for match in pattern.finditer(shell.text):
                 if _is_code(script, match):
                     way = f"{advice}, or wrap the text in `bash -c`."
-                    if shell.program:
+                    if match.start(1) in newer:  # a Mac's `bash` would fail too
+                        way = f"{newer[match.start(1)]}."
+                    elif shell.program:
                         way = f"Start the script with `bash` in place of `{shell.program}`."
                     yield finding_at(
                         shell.offset_of(match.start(1)),
@@ -112,12 +125,22 @@ def bash_syntax(linted: LintedText) -> Iterator[Finding]:
                     )
 
 
+def newer_bash_in(script: Script) -> Iterator[tuple[re.Match[str], str]]:
+    """Each piece that needs Bash 4, with what to write for any shell."""
+    for pattern, advice in _NEWER_BASH:
+        matches = pattern.finditer(script.text)
+        yield from ((match, advice) for match in matches if _is_code(script, match))
+
+
+def chosen_shell(linted: LintedText, step: StepOutline) -> str:
+    """The name of the shell that `env:` gives the step, or ""."""
+    chosen = linted.outline.env_of(step).get("LOBSTER_SHELL")
+    return "" if chosen is None else str(chosen.value).strip().split("/")[-1]
+
+
 def has_chosen_shell(linted: LintedText, step: StepOutline) -> bool:
     """Whether `env:` gives the step a shell that can do more than `sh`, such as Bash."""
-    chosen = linted.outline.env_of(step).get("LOBSTER_SHELL")
-    if chosen is None:
-        return False
-    return str(chosen.value).strip().split("/")[-1] not in ("", "sh", "dash")
+    return chosen_shell(linted, step) not in ("", "sh", "dash")
 
 
 def _is_code(script: Script, match: re.Match[str]) -> bool:
@@ -283,7 +306,8 @@ def shell_syntax(linted: LintedText) -> Iterator[Finding]:
 @lru_cache(maxsize=256)
 def _is_valid(text: str, program: str) -> bool:
     """What the shell itself says. With `-n` it only reads. Bash's syntax is another rule's."""
-    is_bash = program != "bash" and any(pattern.search(text) for pattern, _ in _BASHISMS)
+    differs_by_machine = _NEWER_BASH if program == "bash" else _BASHISMS
+    is_bash = any(pattern.search(text) for pattern, _ in differs_by_machine)
     if is_bash or "extglob" in text or "{{" in text or "\0" in text:
         return True
     text = re.sub(r"\$\{[\w.\[\]-]+\}", "x", text)
