@@ -5,6 +5,7 @@ REFERENCE := $(CURDIR)/.reference
 OLDER_LOBSTERS := 2026.6.11 2026.9.13
 # The last OpenClaw that bundles its `lobster` plugin.
 WITH_PLUGIN := 2026.4.30-beta.1
+# A Mac's make 3.81 does not look on this PATH for a plain command, hence `env npm` and $(BIN)/.
 export PATH := $(BIN):$(REFERENCE)/node/bin:$(REFERENCE)/node_modules/.bin:$(REFERENCE)/bubblewrap/bin:$(PATH)
 
 .PHONY: lab test notebooks docs bench reference
@@ -36,7 +37,7 @@ bench: .venv/.dev
 # Real Lobster and OpenClaw, for the tests that compare with them. Node 24 comes from conda-forge
 # if micromamba is installed, and otherwise must be on PATH. So does bubblewrap, for the sandbox.
 # Conda's Python lacks some system calls, so one test runs the sandbox with it. It is also the oldest
-# Python that we support, on which the oldest dependencies are tested.
+# Python that we support, on which the oldest dependencies are tested. actionlint checks .github/.
 reference:
 	test -x $(REFERENCE)/node/bin/node || ! command -v micromamba || \
 		micromamba create -y -q -p $(REFERENCE)/node -c conda-forge nodejs=24
@@ -44,6 +45,8 @@ reference:
 		micromamba create -y -q -p $(REFERENCE)/bubblewrap -c conda-forge 'bubblewrap>=0.11'
 	test -x $(REFERENCE)/conda-python/bin/python || ! command -v micromamba || \
 		micromamba create -y -q -p $(REFERENCE)/conda-python -c conda-forge python=3.11
+	test -x $(REFERENCE)/actionlint/bin/actionlint || ! command -v micromamba || \
+		micromamba create -y -q -p $(REFERENCE)/actionlint -c conda-forge actionlint
 	env npm install --no-audit --no-fund --prefix $(REFERENCE) \
 		@clawdbot/lobster@2026.9.16 openclaw@2026.9.6
 	test -f $(REFERENCE)/openclaw-$(WITH_PLUGIN).tgz || \
@@ -54,6 +57,8 @@ reference:
 	done
 
 .venv/.lab .venv/.dev: .venv/.%: pyproject.toml
+	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "This needs Python 3.11 or later. Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	$(BIN)/python -m compileall -q lobster_nb

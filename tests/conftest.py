@@ -28,15 +28,33 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 REFERENCE = Path(__file__).parent.parent / ".reference"
 FOLDERS = [sysconfig.get_path("scripts")]
-FOLDERS += [REFERENCE / name for name in ("node/bin", "node_modules/.bin", "bubblewrap/bin")]
+FOLDERS += [REFERENCE / name for name in ("node/bin", "node_modules/.bin")]
+FOLDERS += [REFERENCE / name / "bin" for name in ("bubblewrap", "actionlint")]
 FULL_PATH = os.pathsep.join([*map(str, FOLDERS), os.environ["PATH"]])
 os.environ["PATH"] = FULL_PATH
+
+
+def skip_unless_linux(why):
+    if sys.platform != "linux":
+        pytest.skip(f"needs Linux: {why}")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("linux"):
+        skip_unless_linux(*mark.args)
+
+
+def may_skip(reason):
+    """CI allows no skip, unless it says that its system lacks something. Our own setup must not."""
+    if not os.environ.get("CI"):
+        return True
+    return bool(os.environ.get("LOBSTER_NB_TEST_MAY_SKIP")) and "make reference" not in reason
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and not may_skip(str(report.longrepr)):
         report.outcome, report.longrepr = "failed", f"CI allows no skip: {report.longrepr}"
     return report
 
@@ -60,6 +78,11 @@ def openclaw(lobster):
 @pytest.fixture(scope="session")
 def chromium():
     return require("chromium")
+
+
+@pytest.fixture
+def actionlint():
+    return require("actionlint")
 
 
 @pytest.fixture
@@ -109,6 +132,7 @@ def confined(project):
     """A project on a machine that can confine a run."""
     from lobster_nb.tools.box.levels import ability_here
 
+    skip_unless_linux("only it has namespaces")
     require("bwrap")
     ability = ability_here()
     if ability.level != "confined":

@@ -42,12 +42,14 @@ def really_run(argv, folder):
     return done.returncode == 0, changed
 
 
+@pytest.mark.linux("it runs GNU's programs")
 @pytest.mark.parametrize("command", commands("harmless"))
 def test_a_harmless_command_seems_harmless(command, tmp_path):
     assert really_run(shlex.split(command), tmp_path / "work") == (True, False)
     assert seems_harmless(command)
 
 
+@pytest.mark.linux("it runs GNU's programs")
 @pytest.mark.parametrize("command", commands("harmful"))
 def test_a_command_that_changes_a_file_is_noticed(command, tmp_path):
     _, changed = really_run(shlex.split(command), tmp_path / "work")
@@ -71,7 +73,11 @@ def test_a_doubtful_command_never_runs_without_walls(command):
         ("echo a@b | awk -F@ '{print $2}'", "b\n"),
         ("echo a/b | sed 's/[^/]*/west/'", "west/b\n"),
         ("echo a b c | xargs -n2 echo", "a b\nc\n"),
-        ("echo a b c | xargs --max-args 2 echo", "a b\nc\n"),
+        pytest.param(
+            "echo a b c | xargs --max-args 2 echo",
+            "a b\nc\n",
+            marks=pytest.mark.linux("it uses GNU's xargs"),
+        ),
         ("echo a b c | xargs -n2", "a b\nc\n"),
     ],
 )

@@ -4,6 +4,7 @@ import pty
 import shutil
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -25,7 +26,9 @@ from lobster_nb import LobsterError, resume, run
 
 pytestmark = pytest.mark.usefixtures("project")
 GATED = steps("echo before >>log", {"approval": "Go?"}, "echo after >>log; echo 1", name="gated")
-SLEEPERS = "(timeout 300 sh -c 'echo $$ >pid; trap \"\" TERM; sleep 300' &) ; sleep 300"
+# `timeout` starts a process group of its own. Only on Linux do we follow a process there.
+NEW_GROUP = "timeout 300" if sys.platform == "linux" else ""
+SLEEPERS = f"({NEW_GROUP} sh -c 'echo $$ >pid; trap \"\" TERM; sleep 300' &) ; sleep 300"
 
 
 def start(*words):

@@ -102,6 +102,7 @@ def test_a_mistyped_file_is_not_found(project):
     )
 
 
+@pytest.mark.linux("macOS opens /dev/stdin, and has other words for a missing terminal")
 @pytest.mark.parametrize("script", ["read -r x </dev/tty", "cat /dev/stdin"])
 def test_a_step_cannot_reach_a_terminal_as_on_lobster(script):
     with pytest.raises(LobsterError, match="No such device"):
@@ -129,7 +130,7 @@ def failing_disk(request, monkeypatch):
         left, fsync = iter(range(files)), os.fsync
 
         def write_out(descriptor):
-            if not os.path.isdir(f"/dev/fd/{descriptor}") and next(left, None) is None:
+            if not os.path.isdir(descriptor) and next(left, None) is None:
                 raise OSError(request.param, os.strerror(request.param))
             fsync(descriptor)
 

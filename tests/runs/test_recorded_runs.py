@@ -221,6 +221,7 @@ def test_args_that_are_too_deep_for_any_python_give_a_message():
         run("exec true", args=nested(500_000))
 
 
+@pytest.mark.linux("it writes to /dev/full")
 @pytest.mark.parametrize("mode", ["tool", "human"])
 def test_a_full_disk_gives_a_message(project, mode):
     with open("/dev/full", "w") as full:

@@ -229,7 +229,7 @@ def test_a_process_that_is_stuck_is_replaced(project, started, monkeypatch):
     assert not started[0].folder.exists()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
+@pytest.mark.linux("it looks in /proc")
 def test_the_process_ends_when_python_is_killed(project, lobster):
     write(project, "w", REFUNDS, REFUND_SCENARIOS)
     # Python waits for input as it leaves, before it has tidied up.

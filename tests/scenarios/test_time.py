@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import sys
 import time
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -14,10 +13,7 @@ from support import REPOSITORY, cli, steps
 from lobster_nb import export, mock, run
 from lobster_nb.testing.stored import read_tests
 
-pytestmark = [
-    pytest.mark.usefixtures("project"),
-    pytest.mark.skipif(sys.platform != "linux", reason="needs GNU date"),
-]
+pytestmark = pytest.mark.usefixtures("project")
 WEDNESDAY = datetime(2020, 3, 4, 12, 10).astimezone()
 
 
@@ -50,6 +46,7 @@ def test_a_path_that_never_reads_the_clock_stores_none(monkeypatch):
     assert "clock" not in exported_at(WEDNESDAY, steps("echo 1", name="w"), monkeypatch)
 
 
+@pytest.mark.linux("it uses `date -d`")
 def test_the_day_stays_exact_and_what_depends_on_speed_does_not(lobster, monkeypatch):
     mock.command("send")
     script = (

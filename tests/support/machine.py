@@ -11,5 +11,6 @@ HOW_TO_GET = {
     "openclaw": "run `make reference`, or `npm install -g openclaw@2026.9.6`",
     "chromium": "install it, for example with `apt-get install chromium`",
     "bwrap": "run `make reference`, or install bubblewrap 0.11 or later",
+    "actionlint": "install micromamba, and run `make reference`",
     "jq": "install it, for example with `apt-get install jq`",
 }

@@ -55,7 +55,12 @@ def result_after(old, new, script="job"):
     return cli("test", WORKFLOW)
 
 
-@pytest.mark.parametrize("edit", NOTICED)
+GNU_DATE = pytest.mark.linux("it uses `date -d`")
+
+
+@pytest.mark.parametrize(
+    "edit", [pytest.param(name, marks=GNU_DATE) if name == "date" else name for name in NOTICED]
+)
 def test_an_edit_that_changes_what_a_script_does_fails(either_level, exported, edit):
     script, old, new, shown = NOTICED[edit]
     exported(job=script)
