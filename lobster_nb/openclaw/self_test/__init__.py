@@ -1,0 +1,1 @@
+"""`doctor --self-test`: try the walls and ordinary scripts on this machine."""
