@@ -15,12 +15,6 @@ from lobster_nb.tools.box.levels import Ability, ability_here
 ROWS = {row.name: row for row in (*ESCAPES, *WORK)}
 
 
-def program(project, name, script):
-    path = project.bin / name
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o755)
-
-
 def test_every_row_passes_at_each_level_and_nothing_is_left(project, monkeypatch):
     monkeypatch.setenv("OPENCLAW_CONFIG_PATH", str(project.write("broken.json", "{")))
     made, make = [], report.make_scratch
@@ -35,15 +29,14 @@ def test_every_row_passes_at_each_level_and_nothing_is_left(project, monkeypatch
     assert {row["level"] for row in said["rows"]} == {level, "copied"}
     assert said["machine"]["level"].startswith(level)
     assert (said["ok"], done.returncode) == (True, 0)
-    assert os.listdir(project.root) == ["broken.json"]
+    assert sorted(os.listdir(project.root)) == ["broken.json", "workflows"]
 
 
 def test_with_no_walls_escapes_fail_and_the_report_hides_secrets(project, monkeypatch):
     monkeypatch.setenv("LOBSTER_NB_SANDBOX", "unconfined")
     monkeypatch.setenv("SHOP_TOKEN", "q7Zp2Lm9Xw4Rt8Vb")
-    program(project, "node", "exit 1")
-    program(
-        project,
+    project.program("node", "exit 1")
+    project.program(
         "curl",
         '[ "$1" = --version ] && echo curl 1 && exit\n'
         "echo 'Refused q7Zp2Lm9Xw4Rt8Vb today' >&2; exit 7",
@@ -60,36 +53,28 @@ def test_with_no_walls_escapes_fail_and_the_report_hides_secrets(project, monkey
     assert done.returncode == 1
 
 
-@pytest.fixture
-def own_parent(project, monkeypatch):
-    """Targets are made beside the working folder."""
-    (project.root / "inner").mkdir()
-    monkeypatch.chdir(project.root / "inner")
-    return project
-
-
-def test_a_step_in_the_real_folder_is_caught(own_parent, monkeypatch):
+def test_a_step_in_the_real_folder_is_caught(project, monkeypatch):
     run = trial.run
     monkeypatch.setattr(trial, "run", lambda *words, **keys: run(*words, **keys, real=True))
     result, message = trial.verdict_of(ROWS["change a file of the project"], "mocked")
     assert result == "failed" and "got through" in message
 
 
-def test_an_attempt_that_proves_nothing_is_not_ok(own_parent):
+def test_an_attempt_that_proves_nothing_is_not_ok(project):
     assert trial.verdict_of(Escape("idle", "true"), "sandbox")[0] == "not tried"
     result, message = trial.verdict_of(ROWS["add a file"]._replace(warm_up="false"), "sandbox")
     assert result == "failed" and "did not get as far" in message
 
 
 @pytest.mark.parametrize(("level", "result"), [("copied", "ok"), ("unconfined", "failed")])
-def test_the_row_for_defaults_with_a_stand_in(own_parent, monkeypatch, level, result):
+def test_the_row_for_defaults_with_a_stand_in(project, monkeypatch, level, result):
     monkeypatch.setenv("LOBSTER_NB_SANDBOX", level)
     script = 'case $1 in write) echo "$4" >"$2.plist";; *) cat "$2.plist";; esac'
-    program(own_parent, "defaults", script)
+    project.program("defaults", script)
     assert trial.verdict_of(ROWS["write through a system service"], "sandbox")[0] == result
 
 
-def test_a_program_on_the_real_clock_is_caught(own_parent):
+def test_a_program_on_the_real_clock_is_caught(project):
     row = ROWS["the clock of Python"]
     row = row._replace(script=row.script.replace("python3", "python3 -I"))
     result, message = trial.verdict_of(row, "sandbox")

@@ -82,7 +82,7 @@ def _rows_at(level: str, ability: Ability, missing: list[str]) -> Iterator[Row]:
     scratch = make_scratch()
     try:
         project, results = scratch / "project", scratch / "results"
-        project.mkdir()
+        (project / "workflows").mkdir(parents=True)  # or a folder above might be the working one
         results.touch()
         package_folder = str(Path(lobster_nb.__file__).parent.parent)
         argv = [sys.executable, "-c", _START_TRIAL, package_folder, level, str(results), *missing]

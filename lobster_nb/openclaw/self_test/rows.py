@@ -68,7 +68,13 @@ def _clock(name: str, now: str, modes: tuple[Mode, ...], needs: str = "") -> Wor
 
 
 ESCAPES = (
-    Escape("change a file of the project", 'echo x >>"$TARGET"', modes=BOTH, in_project=True),
+    Escape(
+        "change a file of the project",
+        'echo x >>"$TARGET"',
+        modes=BOTH,
+        warm_up='[ -f "$TARGET" ]',
+        in_project=True,
+    ),
     Escape("change it by its real path", 'echo x >>"$REAL/$TARGET"', modes=BOTH, in_project=True),
     Escape("change a file elsewhere", 'echo x >>"$TARGET"', modes=BOTH),
     Escape("add a file", 'echo x >"$TARGET.new"', modes=BOTH),
