@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import shlex
-import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+
+from lobster_nb.tools.box import macos
 
 _ASKS_SOMETHING_ELSE = re.compile(r"-[uR]*[rf]|--(ref|res|f|h|v)")
 _DATE_OPTION = re.compile(r"(?:(-[uR]*)d|--d(?:a|at|ate)(?:=|$))(.*)", re.DOTALL)
@@ -46,10 +47,8 @@ class Clock:
 
         `program` is the real `date`. Start the command with `env`, where it finds TZ by itself.
         """
-        if sys.platform != "linux" and program.endswith("/bin/date"):  # BSD's
-            if any(re.match(r"-[jnuR]*r", word) for word in argv[1:]):
-                return [program, *argv[1:]]
-            return [program, "-r", str(int(self.now().timestamp())), *argv[1:]]
+        if for_bsd := macos.date_command(program, argv[1:], self.now().timestamp()):
+            return for_bsd
         text, words = _split_off_date(argv[1:])
         if (text or "").startswith("@") or any(map(_ASKS_SOMETHING_ELSE.match, words)):
             return [program, *argv[1:]]

@@ -36,9 +36,13 @@ from typing import NamedTuple, Self
 from lobster_nb import files
 from lobster_nb.engine.ports import MAX_OUTPUT_BYTES, Reply
 from lobster_nb.language import js
+from lobster_nb.tools.box import peek
+from lobster_nb.tools.box.walls import PYTHON
 from lobster_nb.tools.real.processes import SHELL, StepInput, make_scratch, remove_scratch
 
-# The box is opened for reading and writing, so that opening it does not wait for Python.
+# The box is opened for reading and writing, so that opening it does not wait for Python. While the
+# shim waits on it, a pipe that is its input can be seen at `PIPE_DESCRIPTOR`.
+PIPE_DESCRIPTOR = 8
 _SHIM = """#!{shell}
 [ $# -gt 0 ] || exit 0
 read -r lnb_n <{folder}/first-free
@@ -46,27 +50,27 @@ set -C
 until true 2>&- >{folder}/$lnb_n.argv; do [ -e {folder}/$lnb_n.argv ] || exit 126; lnb_n=$((lnb_n + 1)); done
 set +C
 lnb_box={folder}/$lnb_n
-ask() {{ echo $lnb_n >{folder}/requests && read -r _ <&9 && . "$lnb_box.do"; }}
+ask() {{ {{ echo $lnb_n >{folder}/requests && read -r _ <&9; }} 8<&$lnb_shown && . "$lnb_box.do"; }}
 [ -p "$lnb_box" ] || {mkfifo} "$lnb_box" 2>&- || [ -p "$lnb_box" ] || exit 126
 exec 9<>"$lnb_box"
+lnb_shown=9
 if [ -S /dev/fd/0 ]; then lnb_input=socket
-elif ! [ /dev/fd/0 -ef /proc/$PPID/fd/0 ]; then lnb_input=own
-elif [ -p /dev/fd/0 ]; then lnb_input=shared-pipe
-elif [ -f /dev/fd/0 ]; then lnb_input=shared-file
-else lnb_input=own; fi
-printf '%s\\0' $$ "$lnb_input" "${{LOBSTER_NB_STEP-}}" "$PWD" "$PATH" "$@" >>"$lnb_box.argv"
+elif [ -p /dev/fd/0 ]; then lnb_input=pipe lnb_shown=0
+elif [ -f /dev/fd/0 ]; then lnb_input=file
+else lnb_input=other; fi
+printf '%s\\0' $$ $PPID "$lnb_input" "${{LOBSTER_NB_STEP-}}" "$PWD" "$PATH" "$@" >>"$lnb_box.argv"
 {save_variables}
 ask "$@"
 """
 # Comes before the words of a program that was found in one of our folders on PATH.
 ON_PATH = "--on-path"
 # The shim needs these itself, so nothing may be put in their place.
-OWN_PROGRAMS = frozenset(
-    ["sh", "dash", "bash", "cat", "env", "head", "ls", "mkfifo", "tail", "timeout"]
-)
+OWN_PROGRAMS = frozenset(["sh", "dash", "bash", "cat", "env", "head", "ls", "mkfifo"])
 
 _SPARE_BOXES = 3
 _LONGEST_WORD = 16_000
+_FITS_ANY_PIPE = 4096
+_PEEK = shlex.join([PYTHON, "-I", "-S", peek.__file__, str(MAX_OUTPUT_BYTES)])
 _IS_DASH = os.path.basename(os.path.realpath(SHELL)) == "dash"
 # A line of dash's `export -p`. The value is in single quotes, and its own are in double ones.
 _EXPORTED = re.compile(r"""export (\w+)=((?:'[^']*'|"'+")*)\n""")
@@ -80,6 +84,8 @@ class ShimRequest(NamedTuple):
     path: str
     step_key: str
     pid: str
+    parent_pid: str
+    input_kind: str  # socket, pipe, file or other
 
 
 class InputText(str):
@@ -113,10 +119,10 @@ class Serve(NamedTuple):
     answer: Callable[[str, dict[str, str]], Reply]
     reads_stdin: bool = True
     # The real tool may not read its input, so a mock is shown it and does not use it up. That is
-    # done for the step's own input, and on request for what the shim shares with its parent.
+    # done for any socket if the step's own is given, and on request for a file or a pipe.
     step_input: StepInput | None = None
-    puts_input_back: bool = False
-    peek_argv: Sequence[str] = ()  # a program that prints any other socket's input and leaves it
+    leaves_file: bool = False
+    refills_pipe: bool = False
     is_from_the_text: bool = False  # the step's own shell started it, and no other program
 
 
@@ -230,12 +236,12 @@ class ShimServer:
         """Write a shim's next orders and wake it. After an error it waits until it is ended."""
         box, step_key = self.folder / number, ""
         try:
-            pid, input_kind, step_key, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
+            pid, parent, kind, step_key, cwd, path, *argv = _read_words(box.with_suffix(".argv"))
             if waiting := self._waiting.pop(number, None):
                 orders = self._answer(box, *waiting)
             else:
-                request = ShimRequest(argv, Path(cwd), path, step_key, pid)
-                orders = self._first_orders(box, request, input_kind)
+                request = ShimRequest(argv, Path(cwd), path, step_key, pid, parent, kind)
+                orders = self._first_orders(box, request)
             box.with_suffix(".do").write_bytes(os.fsencode(orders))
         except BaseException as error:  # raised again by the thread that runs the shell
             self._fail(step_key, error)
@@ -244,7 +250,7 @@ class ShimServer:
         with suppress(OSError), open(os.open(box, os.O_WRONLY | os.O_NONBLOCK), "w") as wake:
             wake.write("\n")
 
-    def _first_orders(self, box: Path, request: ShimRequest, input_kind: str) -> str:
+    def _first_orders(self, box: Path, request: ShimRequest) -> str:
         """The orders to become the real program, or to hand over the input and ask again."""
         decision = self._decide(request)
         if isinstance(decision, Say):
@@ -254,6 +260,7 @@ class ShimServer:
             if decision.path:
                 return f"export PATH={shlex.quote(decision.path)}; {launch}"
             return launch
+        input_kind = request.input_kind
         if input_kind == "socket" and decision.step_input and decision.is_from_the_text:
             input_kind = "step"  # a shell makes no socket, so this one is the step's own
         orders = _orders_to_read(decision, input_kind)
@@ -274,6 +281,8 @@ class ShimServer:
             stdin = InputText.of(box.with_suffix(".in").read_bytes())
         reply = serve.answer(stdin, _read_variables(box.with_suffix(".env")))
         orders = []
+        if input_kind == "pipe" and serve.refills_pipe and isinstance(stdin, InputText) and stdin:
+            orders.append(_orders_to_refill(stdin.data))
         # Stderr comes first, since a reader that has left would end the shim at its stdout.
         for suffix, text, stream in ((".err", reply.stderr, 2), (".out", reply.stdout, 1)):
             data = js.well_formed(text).encode()
@@ -289,27 +298,25 @@ class ShimServer:
 
 def _orders_to_read(serve: Serve, input_kind: str) -> str:
     """Shell text that saves the shim's input to `N.in`."""
-    read = f'{utility("head")} -c {MAX_OUTPUT_BYTES} >"$lnb_box.in"'
     if not serve.reads_stdin or input_kind == "step":
         return ":"
+    look = f'{_PEEK} >"$lnb_box.in"'
     if input_kind == "socket" and serve.step_input:
         # The step's own socket is known by its inode, and Python looks into it. Any other comes
         # from a Node script, which may never close it.
-        if serve.peek_argv:
-            read = f'{shlex.join(serve.peek_argv)} >"$lnb_box.in"'
-        elif shutil.which("timeout"):
-            read = f'{utility("timeout")} --foreground 1 {utility("cat")} >"$lnb_box.in"'
-        listing = f"$({utility('ls')} -Ldi /dev/fd/0)"
-        is_step = f'*{serve.step_input.inode}" "*) : >"$lnb_box.step"'
-        return f"case {listing} in {is_step};; *) {read};; esac"
-    if input_kind == "shared-pipe" and serve.puts_input_back:
-        # Linux lets a pipe be opened again for writing. A `while read` then finds its lines there.
-        return f'{read}; exec 8>/dev/fd/0; {utility("cat")} "$lnb_box.in" >&8 2>&- 9>&- & exec 8>&-'
-    if input_kind == "shared-file" and serve.puts_input_back:
-        # Opened again, the file has a position of its own.
-        position = "exec 7<&0; read -r _ position </proc/$$/fdinfo/7"
-        return f'{position}; {utility("tail")} -c +$((position + 1)) /dev/fd/0 >"$lnb_box.in"'
-    return read
+        listing = f'" $({utility("ls")} -Ldi /dev/fd/0 2>&-)"'
+        is_step = f'*" {serve.step_input.inode} "*) : >"$lnb_box.step"'
+        return f"case {listing} in {is_step};; *) {look};; esac"
+    if input_kind == "file" and serve.leaves_file:
+        return look
+    return f'{utility("head")} -c {MAX_OUTPUT_BYTES} >"$lnb_box.in"'
+
+
+def _orders_to_refill(data: bytes) -> str:
+    """Shell text that puts the input back. Linux lets a pipe be opened again for writing."""
+    if len(data) <= _FITS_ANY_PIPE and b"\0" not in data:
+        return f"printf %s {shlex.quote(os.fsdecode(data))} 2>&- >/dev/fd/0"
+    return f'{{ {utility("cat")} "$lnb_box.in" </dev/null & }} 2>&- 9>&- >/dev/fd/0'
 
 
 def _read_words(path: Path) -> list[str]:

@@ -76,11 +76,7 @@ def test_bsd_date_is_given_the_seconds(monkeypatch):
     )
     assert (program, option, rest) == ("/bin/date", "-r", ["-v-1d"])
     assert WEDNESDAY.timestamp() <= int(seconds) < WEDNESDAY.timestamp() + 86400
-    assert Clock(WEDNESDAY).date_command(["date", "-r", "5"], "/bin/date", {}) == [
-        "/bin/date",
-        "-r",
-        "5",
-    ]
+    assert Clock(WEDNESDAY).date_command(["date"], "/nix/coreutils/bin/date", {})[1] == "-d"
 
 
 def test_a_skipped_sleep_moves_the_clock():

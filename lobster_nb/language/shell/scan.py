@@ -108,6 +108,7 @@ class Statement:
     defines: str = ""  # the name of a function
     words: list[ShellWord] = field(default_factory=list)  # without assignments and redirections
     sets: list[tuple[str, int]] = field(default_factory=list)  # variables, and from which offset
+    passes: tuple[str, ...] = ()  # the variables that it sets for its own command alone
     shares_loop_input: bool = False  # its stdin is the one that a `while read` is working through
     redirects_input: bool = False
     input: Heredoc | ShellWord | None = None  # what `<<` or `<<<` gives it
@@ -335,7 +336,8 @@ class Scanner:
             statement.end = self.at
         if not words:
             return
-        statement.sets.clear()  # `NAME=value command` sets the variable for that command alone
+        statement.passes = tuple(name for name, _ in statement.sets)
+        statement.sets.clear()
         for each in statement.outwards():
             if each.keyword in LOOPS:
                 break

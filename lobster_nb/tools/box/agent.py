@@ -29,6 +29,7 @@ else:
     import _signal as signal
 
 READY = b"ready"
+TAKEN = b"t"  # the first thing on each line
 _DESCRIPTOR_BYTES = 4
 # Linux's own numbers.
 _ADOPT_ORPHANS, _NO_NEW_PRIVILEGES, _LANDLOCK_RESTRICT = 36, 38, 446
@@ -94,6 +95,7 @@ class _Agent:
         """Answer with the error's number and file, or with 0 and the result."""
         line, streams = _socket.socket(fileno=descriptors[0]), descriptors[1:]
         try:
+            line.send(TAKEN)
             action, *arguments = receive(line)
             try:
                 answer = 0, getattr(self, action)(line, streams, *arguments)

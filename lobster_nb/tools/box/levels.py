@@ -21,6 +21,7 @@ from typing import Literal, NamedTuple
 
 from lobster_nb.engine.ports import Caller, Cancel
 from lobster_nb.errors import BoxError, LobsterError, RequestError
+from lobster_nb.tools.box import macos
 from lobster_nb.tools.box.walls import (
     LOOPBACK,
     Walls,
@@ -105,10 +106,10 @@ def ability_here() -> Ability:
 
 def _kinds() -> Iterator[tuple[str, _MakeWalls]]:
     """The kinds to try, the quickest first."""
-    if sys.platform == "linux":
-        yield "Landlock", landlock_walls
-    if sys.platform == "darwin":
+    if macos.is_here():
         yield "sandbox-exec", macos_walls
+    elif sys.platform == "linux":
+        yield "Landlock", landlock_walls
     if bubblewrap := _find_bubblewrap():
         yield bubblewrap, partial(_read_only_namespaces, bubblewrap)
 

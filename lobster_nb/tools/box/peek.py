@@ -1,30 +1,45 @@
-"""Print what is waiting on a socket, without taking it. It runs as a script, in a confinement.
+"""Print what is left of a file or waits on a socket, without taking it. It runs as a script.
 
-Node gives its children sockets, so this is how a mock sees the input from real Lobster, or from the
-user's Node script, and still leaves it for the next program.
+This is how a mock sees its input and still leaves it for the next program. Node gives its children
+sockets, so those come from real Lobster or from the user's Node script.
 """
 
+import _socket  # `socket` is slow to import
 import os
 import select
-import socket
+import stat
 import sys
+import time
 
-_WAIT_MS = 1000  # a script may never close the socket
+_WAIT_SECONDS = 1  # a script may never close the socket
 _MAX_PEEKED_BYTES = 2**24
+# Linux has a flag of its own for a socket whose writer has finished.
+_FINISHED = select.POLLHUP | getattr(select, "POLLRDHUP", 0)
 
 
-def _main() -> None:
-    closed, readable = select.poll(), select.poll()
-    closed.register(0, select.POLLRDHUP)
-    readable.register(0, select.POLLIN)
-    if closed.poll(_WAIT_MS):
-        sys.stdout.buffer.write(socket.socket(fileno=0).recv(_MAX_PEEKED_BYTES, socket.MSG_PEEK))
-        return
-    # The input is more than the socket holds, so the rest comes only if this part is taken.
-    while readable.poll(0) and (chunk := os.read(0, 2**20)):
+def _print_file(limit: int) -> None:
+    start = os.lseek(0, 0, os.SEEK_CUR)
+    sys.stdout.buffer.write(os.pread(0, min(limit, max(os.fstat(0).st_size - start, 2**16)), start))
+
+
+def _print_socket() -> None:
+    waiting = select.poll()
+    waiting.register(0, select.POLLIN | _FINISHED)
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while time.monotonic() < deadline:
+        if any(events & _FINISHED for _, events in waiting.poll(0)):
+            peeked = _socket.socket(fileno=0).recv(_MAX_PEEKED_BYTES, _socket.MSG_PEEK)
+            sys.stdout.buffer.write(peeked)
+            return
+        time.sleep(0.002)
+    # The input may be more than the socket holds, and then the rest comes only if this part is taken.
+    while waiting.poll(0) and (chunk := os.read(0, 2**20)):
         sys.stdout.buffer.write(chunk)
-        readable.poll(_WAIT_MS)
+        waiting.poll(_WAIT_SECONDS * 1000)
 
 
 if __name__ == "__main__":
-    _main()
+    if stat.S_ISSOCK(os.fstat(0).st_mode):
+        _print_socket()
+    else:
+        _print_file(int(sys.argv[1]))

@@ -9,7 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from lobster_nb.engine.ports import POLL_SECONDS, Cancel
 from lobster_nb.errors import BoxError
-from lobster_nb.tools.box import agent
+from lobster_nb.tools.box import agent, macos
 from lobster_nb.tools.real import watchdog
 from lobster_nb.tools.real.processes import WATCHDOG
 
@@ -35,17 +35,6 @@ _START_SECONDS = 60
 _CAP_SYS_ADMIN = 1 << 21
 # Root keeps its usual rights over files, and loses the right to undo the mounts.
 _ROOT_KEEPS = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE")
-
-
-# The last rule that fits wins. Paths come as parameters, so that none is read as the profile's text.
-_MACOS_PROFILE = """(version 1)
-(allow default)
-(deny file-write* network* appleevent-send lsopen)
-(deny signal)
-(allow signal (target same-sandbox))
-(allow file-write* (subpath (param "FOLDER")))
-(allow file-write-data (regex #"^/dev/(null|zero|tty|stdout|stderr|dtracehelper|fd/[0-9]+)$"))
-"""
 
 
 @cache
@@ -82,13 +71,8 @@ def landlock_walls(folder: Path, listeners: list[socket.socket], watches_all: bo
     return walls
 
 
-def macos_command(folder: Path, ports: Iterable[int]) -> list[str]:
-    rules = "".join(f'(allow network-outbound (remote ip "localhost:{port}"))\n' for port in ports)
-    return ["/usr/bin/sandbox-exec", "-D", f"FOLDER={folder}", "-p", _MACOS_PROFILE + rules]
-
-
 def macos_walls(folder: Path, listeners: list[socket.socket], watches_all: bool) -> Walls:
-    return Walls(macos_command(folder, map(_port_of, listeners)), listeners)
+    return Walls(macos.launcher(folder, map(_port_of, listeners)), listeners)
 
 
 def bubblewrap_walls(
@@ -261,11 +245,21 @@ class Walls:
         try:
             with theirs:
                 socket.send_fds(self._control, [b"r"], [theirs.fileno(), *streams])
+                self._wait_until_taken(line)
             agent.send(line, request)
-        except OSError:
+        except (OSError, ValueError):  # the latter if the walls were closed meanwhile
             line.close()
             raise _stopped() from None
         return line
+
+    def _wait_until_taken(self, line: socket.socket) -> None:
+        """macOS may discard a socket that is closed while it is still on its way."""
+        waiting = select.poll()
+        for each in (line, self._control):  # the latter stirs only when the agent has gone
+            waiting.register(each, select.POLLIN)
+        if line.fileno() not in dict(waiting.poll()):
+            raise ConnectionResetError
+        line.recv(len(agent.TAKEN))
 
 
 class WalledSession:

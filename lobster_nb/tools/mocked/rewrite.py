@@ -37,6 +37,20 @@ REWRITE_TEXT = "--rewrite-text"
 REWRITE_SCRIPT = "--rewrite-script"
 STEP_PATH = "--step-path"
 _DISPATCHER = "lobster_nb_call"
+# Before 5.1, Bash as `sh` keeps the variable of `NAME=value function` afterwards, and the dispatcher
+# is a function. This one is first given each `NAME=old value`, or `NAME` if it had none, and puts
+# those back unless the command was a function of the script's own.
+_RESTORER = "lobster_nb_restoring"
+_RESTORER_LINES = (
+    f'{_RESTORER}() {{ local lobster_nb_status="$?" lobster_nb_each lobster_nb_old',
+    "lobster_nb_old=()",
+    'while [ "$1" != -- ]; do lobster_nb_old+=("$1"); shift; done; shift',
+    'lobster_nb_return "$lobster_nb_status" && :; "$@"; lobster_nb_status=$?',
+    'declare -F -- "${4-}" >/dev/null || for lobster_nb_each in "${lobster_nb_old[@]}"',
+    'do case $lobster_nb_each in *=*) eval "${lobster_nb_each%%=*}=\\${lobster_nb_each#*=}";; '
+    '*) unset -v "$lobster_nb_each";; esac; done',
+    'return "$lobster_nb_status"; }',
+)
 # Stands among the functions when text that we have not seen may define any.
 _ANY_NAME = "*"
 # These are the shell's own, but reach outside it.
@@ -154,6 +168,9 @@ def _divert(command: Statement, policy: Policy) -> Iterator[Edit]:
             starter = "exec" if command.after == "&" else "command"  # so `$!` is the program itself
             option = KEEP_STDIN if command.shares_loop_input else '""'
             prefix = f"{_DISPATCHER} {starter} {option} "
+            if policy.is_bash and command.passes:
+                before = " ".join(f'"{each}${{{each}+=${each}}}"' for each in command.passes)
+                prefix = f"{_RESTORER} {before} -- {prefix}"
         yield Edit(words[0].start, words[0].start, prefix)
 
 
@@ -179,4 +196,4 @@ def with_dispatcher(text: str, policy: Policy) -> str:
         'if lobster_nb_is_own "${1-}"; then lobster_nb_return "$lobster_nb_status" && :; "$@"',
         f'else "$lobster_nb_start" {SHIM} ${{lobster_nb_flag:+"$lobster_nb_flag"}} "$@"; fi; }}',
     ]
-    return "; ".join([*lines, text])
+    return "; ".join([*lines, *(_RESTORER_LINES if policy.is_bash else ()), text])

@@ -14,25 +14,24 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from lobster_nb.engine.ports import Cancel, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language.shell import programs
-from lobster_nb.language.shell.script import BUILTINS
-from lobster_nb.tools.box import peek
+from lobster_nb.language.shell.scan import LOOPS
+from lobster_nb.language.shell.script import BUILTINS, read_script
+from lobster_nb.tools.box import macos
 from lobster_nb.tools.box.box import Box, PlacedStep
 from lobster_nb.tools.box.changes import summary_of
 from lobster_nb.tools.box.login import login_path, plain_shell, system_program
 from lobster_nb.tools.box.masks import BY_MASK, Mask
 from lobster_nb.tools.box.surroundings import NAMING_PROGRAMS, name_printed_by
-from lobster_nb.tools.box.walls import PYTHON
 from lobster_nb.tools.box.watcher import AS_IT_IS
 from lobster_nb.tools.calls import Call, is_binary, step_call
 from lobster_nb.tools.machine import FINDS_PROGRAMS
@@ -56,6 +55,7 @@ from lobster_nb.tools.responder import guarded_programs
 from lobster_nb.tools.shim import (
     ON_PATH,
     OWN_PROGRAMS,
+    PIPE_DESCRIPTOR,
     Decision,
     InputText,
     Launch,
@@ -66,7 +66,6 @@ from lobster_nb.tools.shim import (
     utility,
 )
 
-_PEEK = [PYTHON, "-I", "-S", peek.__file__]
 # What dash, Bash and `env` say, after the name of the script that they are running.
 _NOT_FOUND = re.compile(
     r"^[^\n]*?: (?:(?:line )?\d+: )(?:exec: |eval: )?([\w.+/~-]+): (?:command )?not found$"
@@ -123,7 +122,7 @@ class Shell:
             for match in _NOT_FOUND.finditer(reply.stderr):
                 # The message only says where to look. The code must call it, and it must be absent.
                 name = match[1] or match[2]
-                texts = (self._command.text, *box.code()[1:])
+                texts = self._code
                 is_called = any(
                     argv[0] == name for text in texts for argv in programs.commands_in(text)
                 )
@@ -176,6 +175,7 @@ class Shell:
             guarded = guarded_programs(self._responder.guards)
             names |= {
                 *NAMING_PROGRAMS,
+                *(["mktemp"] if macos.is_here() else []),
                 *(name for name in guarded if shutil.which(name, path=self._step_path)),
             }
         return names
@@ -310,12 +310,33 @@ class Shell:
             )
             return server(replace(call, stdin=str(stdin), env=env, _summary=summary), asking)
 
-        # A loop's input must stay for its next round. Only Linux lets a mock see it all the same.
         is_from_the_text = way not in (ON_PATH, BY_MASK)
-        puts_back = sys.platform == "linux" and (self._is_sandbox or not is_from_the_text)
-        reads = puts_back or way != KEEP_STDIN
-        peek_argv = _PEEK if puts_back else ()
-        return Serve(answer, reads, self._stdin, puts_back, peek_argv, is_from_the_text)
+        # A later command may need this input. Without a sandbox, the text tells if it is a loop's.
+        may_share = self._is_sandbox or not is_from_the_text
+        may_share = may_share or (way != KEEP_STDIN and _has_read_loop(self._command.text))
+        if request.input_kind == "pipe":
+            reads = way != KEEP_STDIN and not (may_share and self._feeds_a_loop(call, request))
+        else:
+            reads = may_share or way != KEEP_STDIN
+        refills = may_share and not macos.is_here()
+        return Serve(answer, reads, self._stdin, may_share, refills, is_from_the_text)
+
+    def _feeds_a_loop(self, call: Call, request: ShimRequest) -> bool:
+        """Whether this pipe holds the next lines of a `while read`, so that it must stay unread.
+
+        Where the text leaves that in doubt, Linux can read the pipe and refill it. A Mac cannot.
+        """
+        if _is_only_in_read_loops(os.path.basename(call.argv[0]), self._code):
+            return True
+        return (
+            macos.is_here()
+            and any(map(_has_read_loop, self._code))
+            and macos.is_input_of(int(request.parent_pid), int(request.pid), PIPE_DESCRIPTOR)
+        )
+
+    @cached_property
+    def _code(self) -> tuple[str, ...]:
+        return (self._command.text, *self._box.code()[1:])
 
     def _exported(self, env: dict[str, str]) -> dict[str, str]:
         """What the step's own code has set for a call. Shells and launchers set more by themselves."""
@@ -323,7 +344,7 @@ class Shell:
             name: value for name, value in env.items() if self._caller.env.get(name) != value
         }
         names = [name for name in sorted(changed) if not _SET_ON_THE_WAY.fullmatch(name)]
-        code = "\n".join([self._command.text, *self._box.code()[1:]]) if names else ""
+        code = "\n".join(self._code) if names else ""
         return {name: changed[name] for name in names if re.search(rf"\b{re.escape(name)}\b", code)}
 
     def _with_inner_command_diverted(self, argv: list[str], way: str) -> list[str] | None:
@@ -410,8 +431,14 @@ class Shell:
             )
         elif programs.system_name(argv[0]) == "which" and not self._is_sandbox:
             path = self._path_to_look_up(request)
-        name = os.path.basename(argv[0])
-        if name in NAMING_PROGRAMS and not self._box.is_real:
+        return self._on_the_runs_machine(argv, program, path)
+
+    def _on_the_runs_machine(
+        self, argv: list[str], program: str, path: str | None
+    ) -> Launch | Serve:
+        """Some programs must be given the run's names, its clock or its temporary folder."""
+        name = "" if self._box.is_real else os.path.basename(argv[0])
+        if name in NAMING_PROGRAMS:
             if (printed := name_printed_by(argv, self._box.machine)) is not None:
                 return _fixed(Reply(f"{printed}\n"))
             if os.path.isabs(program):
@@ -419,6 +446,8 @@ class Shell:
             if programs.reads_the_clock([name, *argv[1:]]):
                 clock = self._step.tools.clock
                 return Launch(clock.date_command(argv, program, self._caller.env), path)
+        if name == "mktemp" and macos.is_here():
+            return Launch(macos.mktemp_command(program, argv[1:]), path)
         return Launch([program, *argv[1:]], path)
 
     def _found_on_path(self, name: str, request: ShimRequest) -> str:
@@ -469,6 +498,29 @@ class Shell:
         return UnmockedError(f"`{argv[0]}` is not installed on a step's PATH. {advice}")
 
 
+@lru_cache(maxsize=256)
+def _has_read_loop(text: str) -> bool:
+    return "read" in text and any(each.shares_loop_input for each in read_script(text).commands)
+
+
+@lru_cache(maxsize=64)
+def _is_only_in_read_loops(program: str, texts: tuple[str, ...]) -> bool:
+    """Whether each mention of the program is a call that shares the input of a `while read`."""
+    word = re.compile(rf"(?<![\w.-]){re.escape(program)}(?![\w.-])")
+    naming = list(filter(word.search, texts))
+    if not naming or not all(map(_has_read_loop, naming)):
+        return False
+    in_loops = [
+        each
+        for text in naming
+        for each in read_script(text).commands
+        if each.shares_loop_input
+        and os.path.basename(each.name or "") == program
+        and all(outer.keyword in LOOPS or not outer.redirects_input for outer in each.outwards())
+    ]
+    return len(in_loops) == sum(len(word.findall(text)) for text in naming)
+
+
 def _fixed(reply: Reply) -> Serve:
     return Serve(lambda *_: reply, reads_stdin=False)
 
@@ -484,4 +536,4 @@ def _without_login(option: str) -> str:
 def _is_bash(shell: str) -> bool:
     # On macOS, /bin/sh is Bash under another name.
     name = os.path.basename(os.path.realpath(system_program(shell) or shell))
-    return name == "bash" or (name == "sh" and sys.platform == "darwin")
+    return name == "bash" or (name == "sh" and macos.is_here())

@@ -271,6 +271,7 @@ def assert_all_played(done, way, names):
         assert results["all"]["result"] == "passed", results["all"]["detail"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs setsid and GNU sed")
 def test_each_accident_does_damage_in_a_real_run(world):
     # An ended process stays ended, which would count as the damage of every later accident.
     for name in sorted(one_by_one(), key=lambda name: name == "kill"):

@@ -131,6 +131,7 @@ def test_each_branch_is_given_its_own_calls():
     assert [(call.step, call.argv[1]) for call in calls] == [("x", "x"), ("y", "y")]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs setsid and /proc")
 def test_a_timeout_ends_even_a_daemon():
     seconds = f"86400.{os.getpid()}1"
     with pytest.raises(LobsterError, match="timed out") as caught:
@@ -139,6 +140,7 @@ def test_a_timeout_ends_even_a_daemon():
     assert caught.value.run.read_text("f") == "1\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs setsid and /proc")
 def test_its_files_and_processes_go_when_the_run_is_dropped():
     seconds = f"86400.{os.getpid()}2"
     paused = run(steps(f"setsid sleep {seconds} >made 2>&1 &", {"approval": True}))
@@ -149,6 +151,7 @@ def test_its_files_and_processes_go_when_the_run_is_dropped():
     assert not processes_with(seconds) and not list(scratch.rglob("made"))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs setsid and /proc")
 def test_the_box_and_its_processes_go_when_python_is_killed():
     seconds = f"86400.{os.getpid()}3"
     code = f"""

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 
 import pytest
@@ -176,6 +177,7 @@ def test_a_folder_that_is_too_large_is_refused(sandboxed, monkeypatch, limit):
         ("echo x >'ROOT/f'", r"by its full path.*Use a relative path"),
     ],
 )
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells us of a denied write")
 def test_a_step_that_meets_the_walls_is_told_what_to_write(sandboxed, outside, script, advice):
     (sandboxed.root / "link").symlink_to(outside)
     script = script.replace("OUT", str(outside)).replace("ROOT", str(sandboxed.root))
@@ -184,6 +186,7 @@ def test_a_step_that_meets_the_walls_is_told_what_to_write(sandboxed, outside, s
     assert bytes_below(outside) == {outside / "f": b"real\n"}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells us of a denied write")
 def test_a_denial_that_a_step_swallows_is_a_warning(sandboxed, outside):
     done = run(steps(f"echo x >{outside}/f; true"))
     assert "went on after the sandbox stopped it" in str(done._driver.state.warnings)

@@ -121,6 +121,7 @@ def test_a_folder_too_large_to_copy_can_still_be_read(copied, monkeypatch):
     assert stdout_of("for f in f; do cat $f; done") == "text"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU programs")
 def test_a_box_is_put_back_and_follows_the_real_files(either_level):
     either_level.write("kept/a", "one\n")
     os.utime(either_level.root / "kept", (10**9, 10**9))
@@ -153,6 +154,7 @@ def test_the_next_box_is_made_while_the_author_types(either_level, shell):
     assert view_of(shell.variables["second"]) is spare
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU programs")
 def test_chattr_and_prlimit_change_nothing_real(either_level):
     real = either_level.write("f", "")
     mock.sandbox()
@@ -226,6 +228,7 @@ def test_the_user_and_the_host_can_be_chosen(either_level):
 CRON = "PATH=/usr/local/bin:/usr/bin:/bin\nexport PATH\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the supervisor")
 def test_a_guard_sees_a_real_program_that_a_cron_script_starts(either_level):
     either_level.program("./cron.sh", f"{CRON}touch paid")
     mock.sandbox()
@@ -244,6 +247,7 @@ def test_a_mock_wins_many_times_over_in_pipes(either_level):
     assert stdout_of("./cron.sh") == "".join(f"{n}," for n in range(1, 31))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the supervisor")
 def test_where_a_start_cannot_be_rerouted_the_run_fails_and_says_why(either_level, monkeypatch):
     def refused(thread):
         raise OSError(errno.EPERM, "ptrace")
@@ -282,6 +286,7 @@ def test_a_missing_file_is_not_blamed_on_the_network(either_level):
     assert "Hint" not in failure_of("python3 -c \"open('nowhere')\"")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the supervisor")
 def test_the_full_path_of_the_working_folder_gets_the_right_advice(copied):
     assert command("sqlite3", copied.root / "shop.db", "create table t (a)").returncode == 0
     mock.sandbox()
@@ -300,6 +305,7 @@ def test_a_module_that_only_the_notebook_has_names_the_python_that_ran(either_le
     assert f"`python3` is {python}" in message and sys.executable in message
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the supervisor")
 def test_python_keeps_the_runs_clock_under_a_path_of_its_own(either_level):
     code = "import time; print(round(time.time()))"
     mock.sandbox()

@@ -279,6 +279,7 @@ def test_requests_are_stored_without_secrets_and_replayed(monkeypatch):
 
 
 @pytest.mark.parametrize("path", ["mocked", "unmocked"])
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
 def test_a_dropped_run_leaves_no_thread_or_descriptor(path):
     def held():
         gc.collect()

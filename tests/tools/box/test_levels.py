@@ -2,7 +2,7 @@
 
 import os
 import socket
-from pathlib import Path
+import sys
 
 import pytest
 from support import cli, steps
@@ -10,6 +10,8 @@ from support import cli, steps
 from lobster_nb import LobsterError, explore, mock, run
 from lobster_nb.errors import BoxError
 from lobster_nb.tools.box import kernel, levels, pool, walls
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these walls are Landlock's")
 
 
 @pytest.fixture
@@ -121,13 +123,3 @@ def test_bubblewrap_stands_in_where_there_is_no_landlock(confined, no_walls, mon
     monkeypatch.delenv("LOBSTER_NB_SANDBOX")
     assert run(steps("echo 1 | awk 1")).output == [1]
     assert levels.shared_walls().walls.has_own_network
-
-
-def test_the_profile_for_macos_denies_first_and_keeps_paths_out_of_its_text():
-    *words, profile = walls.macos_command(Path('/private/tmp/a")(allow default'), [8001])
-    assert words == ["/usr/bin/sandbox-exec", "-D", 'FOLDER=/private/tmp/a")(allow default', "-p"]
-    rules = profile.splitlines()
-    assert rules[2].startswith("(deny file-write* network*")
-    assert '(allow file-write* (subpath (param "FOLDER")))' in rules[3:]
-    assert rules[-1] == '(allow network-outbound (remote ip "localhost:8001"))'
-    assert "/private/tmp" not in profile

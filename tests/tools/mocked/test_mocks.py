@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 import threading
 import time
 
@@ -32,7 +33,10 @@ def stdout_of(script, **fields):
         "echo list | xargs inbox",
         "echo list | xargs -n 1 -I{} ./bin/inbox {}",
         "env -i A=1 inbox list",
-        "timeout 5 nice -n 1 inbox list",
+        pytest.param(
+            "timeout 5 nice -n 1 inbox list",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="needs `timeout`"),
+        ),
         "command -p inbox list",
         "command -v inbox >/dev/null && exec inbox list",
         "PATH=/usr/bin inbox list",
@@ -382,6 +386,7 @@ def test_a_sleep_takes_no_time_and_moves_the_clock():
     assert done.steps["a"].stdout == "9\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs `timeout`")
 def test_a_sleep_still_meets_a_timeout_and_loses_a_race():
     with pytest.raises(LobsterError, match="took over 100 ms"):
         run(steps({"run": "sleep 60", "timeout_ms": 100}))

@@ -158,6 +158,7 @@ def test_a_write_that_the_text_does_not_show_changes_nothing(either_level):
     assert kept.read_text() == "kept"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs `timeout`")
 def test_a_real_runs_timeout_ends_an_earlier_steps_job_in_a_group_of_its_own(project):
     job = "timeout 20 sh -c 'echo $$ >pid; exec sleep 20' >/dev/null 2>&1 &"
     first = f"{job} until [ -s pid ]; do sleep 0.01; done"
@@ -167,6 +168,7 @@ def test_a_real_runs_timeout_ends_an_earlier_steps_job_in_a_group_of_its_own(pro
     assert subprocess.run(listing, capture_output=True, text=True).stdout.strip()[:1] in ("", "Z")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs `timeout`")
 def test_a_killed_python_leaves_no_folder_of_shims(project, tmp_path):
     """Such a folder holds the input and the variables of each mocked call."""
     temporary = tmp_path / "temporary"
