@@ -14,7 +14,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -24,7 +24,7 @@ from lobster_nb.engine.ports import Cancel, Command, Reply
 from lobster_nb.engine.stages.gateway import INVOKE_STAGES
 from lobster_nb.errors import UnmockedError
 from lobster_nb.language.shell import programs
-from lobster_nb.language.shell.scan import LOOPS
+from lobster_nb.language.shell.scan import LOOPS, Statement
 from lobster_nb.language.shell.script import BUILTINS, read_script
 from lobster_nb.tools.box import macos
 from lobster_nb.tools.box.box import Box, PlacedStep
@@ -318,6 +318,8 @@ class Shell:
             reads = way != KEEP_STDIN and not (may_share and self._feeds_a_loop(call, request))
         else:
             reads = may_share or way != KEEP_STDIN
+        if may_share and request.input_kind == "file":  # to take one of its own is quicker
+            may_share = not self._is_true_of_each(call, lambda each: each.redirects_input)
         refills = may_share and not macos.is_here()
         return Serve(answer, reads, self._stdin, may_share, refills, is_from_the_text)
 
@@ -326,13 +328,18 @@ class Shell:
 
         Where the text leaves that in doubt, Linux can read the pipe and refill it. A Mac cannot.
         """
-        if _is_only_in_read_loops(os.path.basename(call.argv[0]), self._code):
+        if not any(map(_has_read_loop, self._code)):
+            return False
+        if self._is_true_of_each(call, _has_a_loops_input):
             return True
-        return (
-            macos.is_here()
-            and any(map(_has_read_loop, self._code))
-            and macos.is_input_of(int(request.parent_pid), int(request.pid), PIPE_DESCRIPTOR)
+        return macos.is_here() and macos.is_input_of(
+            int(request.parent_pid), int(request.pid), PIPE_DESCRIPTOR
         )
+
+    def _is_true_of_each(self, call: Call, test: Callable[[Statement], bool]) -> bool:
+        """Of all the commands in the code from which this call could have come."""
+        calls = _all_calls_of(os.path.basename(call.argv[0]), self._code)
+        return bool(calls) and all(map(test, calls))
 
     @cached_property
     def _code(self) -> tuple[str, ...]:
@@ -504,21 +511,23 @@ def _has_read_loop(text: str) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _is_only_in_read_loops(program: str, texts: tuple[str, ...]) -> bool:
-    """Whether each mention of the program is a call that shares the input of a `while read`."""
+def _all_calls_of(program: str, texts: tuple[str, ...]) -> list[Statement]:
+    """The commands that start it. There are none if it is named elsewhere too, as in Python code."""
     word = re.compile(rf"(?<![\w.-]){re.escape(program)}(?![\w.-])")
-    naming = list(filter(word.search, texts))
-    if not naming or not all(map(_has_read_loop, naming)):
-        return False
-    in_loops = [
+    calls = [
         each
-        for text in naming
+        for text in filter(word.search, texts)
         for each in read_script(text).commands
-        if each.shares_loop_input
-        and os.path.basename(each.name or "") == program
-        and all(outer.keyword in LOOPS or not outer.redirects_input for outer in each.outwards())
+        if os.path.basename(each.name or "") == program
     ]
-    return len(in_loops) == sum(len(word.findall(text)) for text in naming)
+    return calls if len(calls) == sum(len(word.findall(text)) for text in texts) else []
+
+
+def _has_a_loops_input(call: Statement) -> bool:
+    is_redirected = any(
+        each.redirects_input and each.keyword not in LOOPS for each in call.outwards()
+    )
+    return call.shares_loop_input and not is_redirected
 
 
 def _fixed(reply: Reply) -> Serve:
