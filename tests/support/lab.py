@@ -1,6 +1,6 @@
 """A real JupyterLab, and a notebook open in a real browser.
 
-With LOBSTER_NB_TEST_FRONTEND=notebook, the same tests drive Notebook 7, which must be installed.
+With LOBSTER_NB_TEST_FRONTEND=notebook, the tests that name no frontend drive Notebook 7 instead.
 """
 
 import os
@@ -30,7 +30,7 @@ expect.set_options(timeout=60_000)
 
 
 @contextmanager
-def running_lab(chromium, folder):
+def running_lab(chromium, folder, frontend=FRONTEND):
     """Yields a function that writes a notebook of these cells and opens it."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
@@ -50,7 +50,7 @@ def running_lab(chromium, folder):
         "--JupyterNotebookApp.expose_app_in_browser=True",
     ]
     with (folder / "lab.log").open("w") as log:
-        argv = [sys.executable, "-m", FRONTEND, *options]
+        argv = [sys.executable, "-m", frontend, *options]
         server = subprocess.Popen(argv, cwd=root, env=os.environ | env, stdout=log, stderr=log)
 
     def is_up():
@@ -61,14 +61,14 @@ def running_lab(chromium, folder):
         eventually(is_up, 120)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
-            yield lambda *cells: Notebook(browser, url, root, cells)
+            yield lambda *cells: Notebook(browser, url, root, cells, frontend)
     finally:
         server.send_signal(signal.SIGTERM)
         server.wait()
 
 
 class Notebook:
-    def __init__(self, browser, url, root, cells):
+    def __init__(self, browser, url, root, cells, frontend):
         self.root, self.name = root, f"n{os.urandom(4).hex()}"
         self.path = root / f"{self.name}.ipynb"
         notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
@@ -76,7 +76,7 @@ class Notebook:
         nbformat.write(notebook, self.path)
         self.page = browser.new_page(viewport={"width": 1280, "height": 2400})
         self.page.set_default_timeout(60_000)
-        address = NOTEBOOK_PAGES[FRONTEND].format(name=self.name)
+        address = NOTEBOOK_PAGES[frontend].format(name=self.name)
         self.page.goto(f"{url}/{address}?token={TOKEN}")
         self.wait_until_idle()
 
