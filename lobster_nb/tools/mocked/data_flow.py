@@ -118,7 +118,7 @@ class _Flow:
             work.result_of(part.condition).ask(TRUTHY, not _STOPS.search(part.shell))
         output = work.value_of(action.stdin)
         if part.is_gate and not part.shell:  # the approver is to see something
-            output.items().ask(TRUTHY, True)
+            as_json(output).items().ask(TRUTHY, True)
         if part.children:
             output = self._through_children(part, work, known)
         elif pipeline:
