@@ -8,7 +8,7 @@ WITH_PLUGIN := 2026.4.30-beta.1
 # A Mac's make 3.81 does not look on this PATH for a plain command, hence `env npm` and $(BIN)/.
 export PATH := $(BIN):$(REFERENCE)/node/bin:$(REFERENCE)/node_modules/.bin:$(REFERENCE)/bubblewrap/bin:$(PATH)
 
-.PHONY: lab test notebooks docs bench reference
+.PHONY: lab test quick notebooks docs bench reference
 
 lab: .venv/.lab
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS) \
@@ -23,6 +23,17 @@ test: .venv/.dev
 	$(BIN)/lobster-nb test --strict workflows
 	$(BIN)/pytest -n auto --dist loadgroup tests workflows
 	$(BIN)/pytest --nbval --nbval-current-env notebooks
+
+# For the edit loop: the tests that need no browser, gateway or long search.
+QUICK := tests/language tests/engine tests/graph tests/checks/test_lint.py tests/checks/test_data.py \
+	tests/tools/recorded tests/tools/mocked/test_mocks.py tests/runs/test_run.py tests/runs/test_pins.py \
+	tests/explorer/test_search.py tests/explorer/test_guards.py tests/scenarios/test_format.py \
+	tests/testing/test_case_data.py tests/exporter/test_cases.py tests/commands/test_options.py \
+	tests/openclaw/test_requests.py tests/notebook/test_cells.py tests/notebook/test_card.py workflows
+
+quick: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/pytest -q -n auto $(QUICK) --ignore tests/engine/test_against_lobster.py
 
 notebooks: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python scripts/refresh.py notebooks
