@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from lobster_nb.tools.calls import Call
     from lobster_nb.tools.mocked.mocks import Mocks, mock
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Call",
     "Finding",
