@@ -194,7 +194,6 @@ _COLOURS = {
 _STATES = {
     "": ("idle", ""),
     "ok": ("ok", "✓ ok"),
-    "partly": ("ok", "ran for some items"),
     "error": ("error", "✕ failed"),
     "running": ("waiting", "running"),
     "needs_approval": ("waiting", "waiting"),
@@ -202,6 +201,7 @@ _STATES = {
     "cancelled": ("idle", "cancelled"),
     "skipped": ("idle", "skipped"),
     "unreached": ("idle", "not run"),
+    "unknown": ("idle", "unknown"),
 }
 _GROUP_TITLES = {"for_each": "loop", "parallel": "parallel"}
 # Mermaid reads a label as Markdown and as HTML, so all but harmless characters are escaped.
@@ -224,6 +224,7 @@ class DrawnStep(NamedTuple):
     status: str  # empty if no run is drawn
     is_gate: bool
     children: Sequence[DrawnStep] = ()
+    rounds: str = ""  # in a loop, how often it ran, failed or was skipped
 
 
 class Flow(NamedTuple):
@@ -252,7 +253,8 @@ def drawing_of(
         is_gate = stage.name in GATE_STAGES
         if not is_gate:
             text = _short_line(text)
-        nodes.append(DrawnStep((name,), "stage", [text], _status((name,), history), is_gate))
+        status, _ = _progress((name,), history, in_a_loop=False)
+        nodes.append(DrawnStep((name,), "stage", [text], status, is_gate))
     return Drawing(nodes, [])
 
 
@@ -281,11 +283,12 @@ class _Drawer:
         return nodes
 
     def _node(self, part: StepNode, helpers: Sequence[StepNode]) -> DrawnStep:
-        written, status = self._written[part.path], _status(part.path, self._history)
-        if status == "unreached" and any(
-            _status(helper.path, self._history) == "error" for helper in helpers
-        ):
-            status = "error"
+        written, in_a_loop = self._written[part.path], part.is_in_a_loop
+        status, rounds = _progress(part.path, self._history, in_a_loop=in_a_loop)
+        for helper in helpers:
+            of_helper = _progress(helper.path, self._history, in_a_loop=in_a_loop)
+            if of_helper[0] == "error":
+                status, rounds = of_helper
         # Lobster ignores a branch's condition, so drawing it would mislead.
         when = ""
         if written.condition and written.role != "branch":
@@ -295,7 +298,7 @@ class _Drawer:
         lines = [self._redactor.text(f"when: {when}")] if when else []
         lines += self._work(part, is_gate)
         kind = work_of(part.action).kind
-        return DrawnStep(part.path, kind, lines, status, is_gate, self.nodes(part.children))
+        return DrawnStep(part.path, kind, lines, status, is_gate, self.nodes(part.children), rounds)
 
     def _work(self, part: StepNode, is_gate: bool) -> Iterator[str]:
         def filled(text: str) -> str:
@@ -345,16 +348,12 @@ def _question(step: Step) -> Iterator[str]:
         yield f"approval: {prompt if isinstance(prompt, str) else 'required'}"
 
 
-def _status(path: StepPath, history: History | None) -> str:
-    """A step in a loop has the status of its latest round, unless that hides that it ran."""
+def _progress(path: StepPath, history: History | None, *, in_a_loop: bool) -> tuple[str, str]:
+    """The step's status and its rounds, as its card gives them."""
     if history is None:
-        return ""
-    if path not in history.steps:
-        return "unreached"
-    status = history.steps[path].status
-    if status in ("ok", "skipped") and path in history.reached and path in history.skipped:
-        return "partly"
-    return status
+        return "", ""
+    account = history.account_of(path, in_a_loop=in_a_loop)
+    return (account.record.status, account.rounds) if account else ("unreached", "")
 
 
 def _short_line(text: str) -> str:
@@ -377,9 +376,35 @@ def as_mermaid(drawing: Drawing) -> str:
         lines += ["  end", f"  style {group} fill:#8888881a,stroke:#8c959f"]
     lines += [f"  {ids[start]} --> {ids[end]}" for start, end in _order(drawing.nodes)]
     lines += [f'  {ids[start]} -. "{label}" .-> {ids[end]}' for start, end, label in drawing.flows]
+    if legend := _legend(drawing):
+        lines += ['  subgraph legend["Legend"]', "    direction TB"]
+        lines += [f"    key{number}{entry}" for number, entry in enumerate(legend)]
+        lines += ["  end", "  style legend fill:none,stroke:#8c959f,stroke-dasharray:2"]
+        # An unseen link keeps it below the steps.
+        lines.append(f"  {list(ids.values())[-1]} ~~~ legend")
+        lines.append("  classDef words fill:none,stroke:none")
+        lines.append("  classDef outline fill:none,stroke:#8c959f")
     for name, (fill, outline) in _COLOURS.items():
         lines.append(f"  classDef {name} fill:{fill},stroke:{outline},color:#1f2328")
     return "\n".join(lines)
+
+
+def _legend(drawing: Drawing) -> list[str]:
+    """A sample of each colour and shape that the drawing has, and what its arrows mean."""
+    nodes = list(_every(drawing.nodes))
+    states = {_STATES[node.status] for node in nodes if node.status}
+    entries = []
+    for style in _COLOURS:
+        if meanings := sorted(words for each, words in states if each == style):
+            entries.append(f'("{", ".join(meanings)}"):::{style}')
+    if any(node.is_gate for node in nodes):
+        entries.append('{{"gate: asks a person"}}:::outline')
+    arrows = ["solid arrow: comes next"] if len(nodes) > 1 else []
+    if drawing.flows:
+        arrows.append("dotted arrow: data")
+    if arrows:
+        entries.append(f'["{"<br>".join(arrows)}"]:::words')
+    return entries
 
 
 def as_text(drawing: Drawing) -> str:
@@ -388,7 +413,7 @@ def as_text(drawing: Drawing) -> str:
     for node in _every(drawing.nodes):
         indent = "    " * (len(node.path) - 1)
         lines.append(f"{indent}- {_one_line(_heading(node))}")
-        details = list(node.lines)
+        details = _details(node)
         for flow in drawing.flows:
             if flow.end == node.path:
                 details.append(f"reads {_name(flow.start)} ({flow.label})")
@@ -437,10 +462,14 @@ def _heading(node: DrawnStep) -> str:
     return f"{node.path[-1]} · {words}" if words else node.path[-1]
 
 
+def _details(node: DrawnStep) -> list[str]:
+    return [node.rounds, *node.lines] if node.rounds else list(node.lines)
+
+
 def _shape(node: DrawnStep) -> str:
     """A rounded box, or a hexagon for a gate."""
     style, _ = _STATES[node.status]
-    lines = map(_one_line, [_heading(node), *node.lines])
+    lines = map(_one_line, [_heading(node), *_details(node)])
     label = "<br>".join(_UNSAFE.sub(lambda match: f"#{ord(match[0])};", line) for line in lines)
     return '{{"' + label + '"}}:::' + style if node.is_gate else f'("{label}"):::{style}'
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from lobster_nb.errors import LobsterError
 from lobster_nb.language import js
 from lobster_nb.language.references import Result
 from lobster_nb.language.step_tree import StepPath
+from lobster_nb.phrases import counted
 from lobster_nb.tools.calls import CallLog, Exchange
 from lobster_nb.tools.secrets import Redactor
 from lobster_nb.tools.secrets.credentials import sessions_in
@@ -22,6 +23,7 @@ from lobster_nb.tools.secrets.redactor import first_part
 
 _ITEMS_READ = 1000  # as many as a card can show
 _CHANGES_ITEMS = re.compile(r"\bmap\b[^|]{0,2000}=")
+_IN_A_ROUND = {"ok": "ran", "error": "failed", "skipped": "skipped", "running": "running"}
 
 
 @dataclass
@@ -39,6 +41,7 @@ class StepRecord:
     attempts_allowed: int = 1
     progress: context.Progress | None = None
     reused: bool = False
+    round: int = 0  # from 1, inside a loop
     started: float = field(default_factory=time.monotonic)
     seconds: float | None = None
 
@@ -47,6 +50,35 @@ class StepRecord:
         self.status = status
         if self.seconds is None:
             self.seconds = time.monotonic() - self.started
+
+
+class StepAccount(NamedTuple):
+    """A step over the whole run, as a person is told of it."""
+
+    record: StepRecord  # in a loop, the latest round in which it was not skipped, if there is one
+    rounds: str = ""  # such as "ran in 1 of 4 rounds, skipped in 3"
+
+
+def _rounds_phrase(statuses: Counter[str], total: int) -> str:
+    parts = [f"{verb} in {statuses[key]}" for key, verb in _IN_A_ROUND.items() if statuses[key]]
+    return ", ".join([f"{parts[0]} of {counted(total, 'round')}", *parts[1:]]) if parts else ""
+
+
+def _account_from_result(name: str, holder: StepRecord, is_loop: bool) -> StepAccount | None:
+    """For a step whose holder was reused or ran in another process, and left only its result.
+
+    A loop's result has a row for each round, with a field for each step that ran in it.
+    """
+    if holder.status == "skipped":
+        return None
+    if holder.status == "error" or not is_loop:
+        return StepAccount(StepRecord("unknown", reused=holder.reused))
+    rows = js.as_items(holder.result.get("json") or [])
+    if not rows:
+        return None
+    statuses = Counter("ok" if isinstance(row, dict) and name in row else "skipped" for row in rows)
+    record = StepRecord("ok" if statuses["ok"] else "skipped", reused=holder.reused)
+    return StepAccount(record, _rounds_phrase(statuses, len(rows)))
 
 
 class Decision(NamedTuple):
@@ -67,15 +99,17 @@ class History(CallLog):
         self.reached: set[StepPath] = set()  # the steps that began, in any round
         self.skipped: set[StepPath] = set()  # those whose condition was false, in any round
         self.is_partial = False  # the run began in another process, so its first calls are unknown
+        # By loop. One that is tried again goes on counting, since its first rounds did happen.
+        self._rounds_begun: Counter[StepPath] = Counter()
+        # By step in a loop.
+        self._earlier_rounds: dict[StepPath, Counter[str]] = defaultdict(Counter)  # their statuses
+        self._last_not_skipped: dict[StepPath, StepRecord] = {}
         # `map name=…` changes items in place, and a record must keep what its own step gave.
         self._must_copy = bool(_CHANGES_ITEMS.search(program_text))
 
     def note(self, path: StepPath, event: context.Event) -> None:
         """Take in one of the engine's events."""
-        begins = isinstance(event, context.Started) and event.attempt == 1
-        if begins or isinstance(event, context.Skipped) or path not in self.steps:
-            self.steps[path] = StepRecord()
-        step = self.steps[path]
+        step = self._record_for(path, event)
         match event:
             case context.Started():
                 self.reached.add(path)
@@ -87,6 +121,8 @@ class History(CallLog):
                 step.stderr += event.text
             case context.Progress():
                 step.progress = event
+                if event.done < event.of:
+                    self._rounds_begun[path] += 1
             case context.Finished():
                 step.result = dict(js.plain(event.result) if self._must_copy else event.result)
                 step.reused |= event.reused
@@ -102,6 +138,33 @@ class History(CallLog):
                 self.join(path, event.branches, event.lost)
                 for name in event.lost:
                     self.steps[(*path, name)] = StepRecord("cancelled")
+
+    def _record_for(self, path: StepPath, event: context.Event) -> StepRecord:
+        """A new record whenever the step comes up again. The old one is counted first."""
+        begins = isinstance(event, context.Started) and event.attempt == 1
+        step, round_now = self.steps.get(path), self._rounds_begun.get(path[:-1], 0)
+        # A step whose condition fails to be read has a new round, but neither begins nor is skipped.
+        if step is None or begins or isinstance(event, context.Skipped) or step.round != round_now:
+            if step and step.round:
+                self._earlier_rounds[path][step.status] += 1
+                if step.status != "skipped":
+                    self._last_not_skipped[path] = step
+            step = self.steps[path] = StepRecord(round=round_now)
+        return step
+
+    def account_of(self, path: StepPath, *, in_a_loop: bool) -> StepAccount | None:
+        """None if the run did not reach the step. A loop's last round alone would mislead."""
+        record, holder = self.steps.get(path), self.steps.get(path[:-1])
+        ran_earlier = holder and path[:-1] not in self.reached and (holder.reused or holder.result)
+        if holder and ran_earlier and (in_a_loop or record is None):
+            return _account_from_result(path[-1], holder, in_a_loop)
+        if record is None or not record.round:
+            return StepAccount(record) if record and not in_a_loop else None
+        statuses = Counter([record.status])
+        statuses.update(dict(self._earlier_rounds.get(path, {})))
+        if record.status == "skipped":
+            record = self._last_not_skipped.get(path, record)
+        return StepAccount(record, _rounds_phrase(statuses, self._rounds_begun[path[:-1]]))
 
 
 class SecretWatch:

@@ -44,10 +44,12 @@ def test_the_text_has_the_authors_steps_with_their_states(drawn):
         "- each · ✓ ok",
         "  for each of $scan.json",
         "  reads scan (for_each)",
-        "    - big · ran for some items",
+        "    - big · ✓ ok",
+        "      ran in 1 of 2 rounds, skipped in 1",
         "      when: $item.json.n > 10",
         "      echo big",
         "    - tell · ✓ ok",
+        "      ran in 2 of 2 rounds",
         "      tool: message",
         "      action: send",
         "      to: ops",
@@ -75,7 +77,7 @@ def test_the_text_has_the_authors_steps_with_their_states(drawn):
 
 
 def test_the_diagram_says_the_same_in_groups(drawn):
-    diagram = decoded(drawn.of_type("text/vnd.mermaid"))
+    diagram = decoded(drawn.of_type("text/vnd.mermaid")).partition("subgraph legend")[0]
     said = [line.strip().removeprefix("- ") for line in drawn.text.splitlines()]
     labels = re.findall(r'"(.*)"[)}]+:::', diagram)
     assert "<br>".join(labels).split("<br>") == [x for x in said if not x.startswith("reads ")]
@@ -96,6 +98,18 @@ def test_the_diagram_says_the_same_in_groups(drawn):
         "89",
     ]
     assert diagram.count(f"{LONG} > 10") == 1
+
+
+def legend_of(drawn):
+    legend = drawn.of_type("text/vnd.mermaid").partition('["Legend"]')[2]
+    return "<br>".join(re.findall(r'"(.*)"', legend)).split("<br>")
+
+
+def test_the_legend_has_only_what_the_graph_shows(drawn, shell, project):
+    arrows = ["solid arrow: comes next", "dotted arrow: data"]
+    assert legend_of(drawn) == ["✓ ok", "waiting", "not run", "gate: asks a person", *arrows]
+    never_run = project.write("w.lobster", steps("echo 1", "echo 2"))
+    assert legend_of(shell.run(f"%lobster graph {never_run}")) == arrows[:1]
 
 
 def test_a_question_stays_text(shell):

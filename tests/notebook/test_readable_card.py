@@ -124,10 +124,10 @@ def test_a_row_hides_no_stage_or_line(shell):
     assert "exec purge" in rows and "# tidy ↵ rm old" in rows
 
 
-def test_the_row_of_a_tool_steps_helper_says_what_it_is_for(shell):
+def test_a_tool_steps_helper_has_no_row(shell):
     call = {"tool": "message", "action": "send", "args": {"text": "Said $a.approved"}}
     for text in both(paused(shell, GATE, call)):
-        assert "prepares an arg of a tool step" in text and "template" not in text
+        assert "Said true" in text and "b_text" not in text and "template" not in text
 
 
 def test_all_items_fields_and_values_can_be_opened(shell):

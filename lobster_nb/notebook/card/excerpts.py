@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from lobster_nb.language import js
@@ -29,6 +29,8 @@ _LONGEST_SECRET = 4096
 _UNSEEN_CATEGORIES = ("Cc", "Cf", "Zl", "Zp")
 # Layout, and the two joiners that emoji and some scripts are spelled with.
 _HARMLESS = "\n\t\u200c\u200d"
+_ANSWERS_NOTE = "A model's answer is shown in place of its item, which has it as output.data."
+_HELPERS_NOTE = "Fields that only prepare a tool step's args are not shown."
 
 
 class Excerpt(NamedTuple):
@@ -44,8 +46,10 @@ class Excerpt(NamedTuple):
 class Excerpts:
     """Makes the excerpts of one run, whose secrets the redactor knows."""
 
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, redactor: Redactor, helper_fields: Collection[str] = ()) -> None:
+        """`helper_fields` are those that generated steps add to the rows of a loop's result."""
         self._redactor = redactor
+        self._helper_fields = helper_fields
 
     def _safe(self, text: str, width: int) -> str:
         """The text without secrets: all of it, or well over `width` characters.
@@ -102,6 +106,24 @@ class Excerpts:
         answers = with_plain_answers(value)
         excerpt = self._whole_value(answers, rest, max_rows)
         return excerpt if answers is value else _noted(excerpt)
+
+    def result(self, items: list[js.Value], rest: str) -> Excerpt:
+        """Like `whole_value`, without the helpers' fields. What a gate shows keeps them."""
+        own = self._without_helpers(items)
+        excerpt = self.whole_value(own, rest)
+        return excerpt if own is items else _noted(excerpt, _HELPERS_NOTE)
+
+    def _without_helpers(self, value: js.Value) -> js.Value:
+        """If no row has a helper's field, the value itself."""
+        if not (self._helper_fields and isinstance(value, list)):
+            return value
+        rows = [
+            {key: each for key, each in row.items() if key not in self._helper_fields}
+            if isinstance(row, dict) and not row.keys().isdisjoint(self._helper_fields)
+            else row
+            for row in value[:_MAX_ITEMS]
+        ]
+        return value if all(map(operator.is_, rows, value)) else rows + value[_MAX_ITEMS:]
 
     def to_approve(self, value: js.Value, rest: str, max_rows: int = 10) -> Excerpt:
         """Like `whole_value`, but the long form leaves no field out."""
@@ -180,8 +202,10 @@ class Excerpts:
         value = output_of(result)
         if value is js.UNDEFINED:
             return None
-        answers = with_plain_answers(value)
-        return self.value(value) if answers is value else _noted(self.value(answers))
+        own = self._without_helpers(value)
+        answers = with_plain_answers(own)
+        excerpt = self.value(own) if answers is own else _noted(self.value(answers))
+        return excerpt if own is value else _noted(excerpt, _HELPERS_NOTE)
 
     def stdin(self, text: str) -> Excerpt:
         if '"cacheKey"' in text:
@@ -205,8 +229,7 @@ def with_plain_answers(value: js.Value, depth: int = _ANSWER_DEPTH) -> js.Value:
     return value if all(map(operator.is_, fields.values(), value.values())) else fields
 
 
-def _noted(excerpt: Excerpt) -> Excerpt:
-    note = "A model's answer is shown in place of its item, which has it as output.data."
+def _noted(excerpt: Excerpt, note: str = _ANSWERS_NOTE) -> Excerpt:
     return excerpt._replace(cut=f"{excerpt.cut} {note}".strip())
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lobster_nb.language import js
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
 from lobster_nb.notebook.card.gate import GateView, gate_view
-from lobster_nb.notebook.card.rows import RowView, row_views
+from lobster_nb.notebook.card.rows import RowView, helper_steps, row_views
 from lobster_nb.runs.execution import NotStarted
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.tools.calls import describe
@@ -22,6 +22,7 @@ STATES = {
     "needs_approval": ("‖", "waiting"),
     "needs_input": ("‖", "waiting"),
     "unreached": ("·", "not run"),
+    "unknown": ("?", "unknown"),
 }
 # The status of the whole run.
 HEADLINES = {
@@ -51,7 +52,9 @@ class RunView:
     def __init__(self, run: Run, *, with_details: bool = True) -> None:
         self.state = Driver.of(run).state
         self.status = self.state.status
-        self._excerpts = Excerpts(self.state.redactor())
+        helpers = set() if isinstance(self.state, NotStarted) else helper_steps(self.state.program)
+        in_loops = {path[-1] for path in helpers if len(path) > 1}
+        self._excerpts = Excerpts(self.state.redactor(), helper_fields=in_loops)
         self.title = self._excerpts.line(self.state.title)
         self._with_details = with_details
 
@@ -157,7 +160,7 @@ class RunView:
         rest = f"{self.state.options.name or 'NAME'}.output"
         if len(items) == 1 and isinstance(items[0], str):
             return self._excerpts.whole_text(items[0], rest)
-        return self._excerpts.whole_value(items, rest)
+        return self._excerpts.result(items, rest)
 
     def rows(self) -> list[RowView]:
         if isinstance(self.state, NotStarted):

@@ -8,14 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lobster_nb.language import js
+from lobster_nb.language.program import Program
 from lobster_nb.language.shell.script import plain_command
 from lobster_nb.language.step_tree import StepPath
+from lobster_nb.language.workflow import Step
 from lobster_nb.notebook.card.excerpts import Excerpt, Excerpts
-from lobster_nb.notebook.card.gate import Plans
+from lobster_nb.notebook.card.gate import Plans, ToolSteps
 from lobster_nb.phrases import counted
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.calls import Exchange, FileChange, describe
-from lobster_nb.tools.history import StepRecord
+from lobster_nb.tools.history import StepAccount, StepRecord
 from lobster_nb.tools.recorded.questions import answer_of, asks_a_model
 
 # What a step did in a sandbox: the requests and mocked calls that it made, and its files.
@@ -148,6 +150,12 @@ def row_views(execution: Execution, excerpts: Excerpts, *, with_details: bool) -
     return _Rows(execution, excerpts, with_details).views()
 
 
+def helper_steps(program: Program) -> set[StepPath]:
+    """The steps that we generated, which only escape the args of a `tool:` step."""
+    tool_steps = ToolSteps(program)
+    return {path for path in program.places if path and tool_steps.is_helper(path[-1])}
+
+
 class _Rows:
     """Makes the rows once. It copies the history, which other threads may still be adding to."""
 
@@ -178,27 +186,33 @@ class _Rows:
         return [*rows, RowView("…", 0, "unreached", f"{left_out} not shown")]
 
     def _paths(self) -> list[StepPath]:
-        """The program's own steps, with those of a sub-workflow after the step that ran it."""
+        """The program's own steps, with those of a sub-workflow after the step that ran it.
+
+        A helper step has a row only if it failed, since the run then ends there.
+        """
         order = {path: index for index, path in enumerate(self._execution.program.places)}
         inner = [path for path in self._records if path not in order and path[:1] in order]
-        return sorted([*order, *inner], key=lambda path: order.get(path, order[path[:1]]))
+        failed = {path for path, record in self._records.items() if record.status == "error"}
+        hidden = helper_steps(self._execution.program) - failed
+        paths = [path for path in (*order, *inner) if path not in hidden]
+        return sorted(paths, key=lambda path: order.get(path, order[path[:1]]))
 
     def _row(self, path: StepPath) -> RowView:
         name = self._excerpts.line(path[-1], 40)
         depth = len(path) - 1
-        row = self._records.get(path)
+        holder = self._plans.steps.get(path[:-1])
+        in_a_loop = isinstance(holder, Step) and holder.loop is not None
+        account = self._execution.history.account_of(path, in_a_loop=in_a_loop)
+        row = account.record if account else None
         summary = self._excerpts.script_line(self._summary(path, row), 120)
-        if row is None:
-            # A reused loop or parallel step keeps no records of the steps inside it.
-            holder = self._records.get(path[:1])
-            if holder and holder.reused:
-                return RowView(name, depth, holder.status, summary, "reused")
+        if account is None or row is None:
             return RowView(name, depth, "unreached", summary)
         effects = self._effects(path)
-        note = self._excerpts.line(", ".join([*self._notes(row), *effects.counts]), 300)
+        note = self._excerpts.line(", ".join([*self._notes(account), *effects.counts]), 300)
         details: tuple[tuple[str, Excerpt], ...] = ()
         if self._budget > 0:  # details are saved with the notebook, so they must not grow for ever
-            details = tuple(self._details(row))
+            of_round = f", in round {row.round}" if row.round else ""
+            details = tuple((label + of_round, each) for label, each in self._details(row))
             self._budget -= len(repr((details, effects)))
         origin, rounds = self._origin(path, row), self._rounds(path)
         return RowView(
@@ -261,10 +275,15 @@ class _Rows:
             origins.add("real")
         return " + ".join(sorted(origins))
 
-    def _notes(self, row: StepRecord) -> Iterator[str]:
+    def _notes(self, account: StepAccount) -> Iterator[str]:
         """Short remarks to put beside the summary."""
+        row = account.record
+        if account.rounds:
+            yield account.rounds
+        if row.status == "unknown":
+            yield "how it ended was not kept"
         if row.reason:
-            yield f"when: {row.reason}"
+            yield f"when: {row.reason}" + (f" (round {row.round})" if row.round else "")
         if row.progress:
             yield f"{row.progress.done} of {row.progress.of} done"
         if row.attempt > 1:
@@ -275,7 +294,7 @@ class _Rows:
                 yield f"approved by {row.result['approvedBy']}"
             else:
                 yield "approved"
-        elif isinstance(value, list) and not row.progress:
+        elif isinstance(value, list) and not (row.progress or account.rounds):
             yield counted(len(value), "item")
 
     def _details(self, row: StepRecord) -> Iterator[tuple[str, Excerpt]]:
