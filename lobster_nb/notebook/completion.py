@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from argparse import Action
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,14 +33,30 @@ _VALUES = {
     "approval": ("required",),
     "tool": ("llm-task",),
 }
+_LLM_TASK_ARGS = (
+    *("prompt", "input", "schema", "model", "provider", "thinking"),
+    *("temperature", "maxTokens", "timeoutMs", "authProfileId"),
+)
+# A stage that calls `llm-task`, up to the quote that opens a key of its args.
+_LLM_TASK_JSON = re.compile(r"""--tool[ =]llm-task\b[^|]*--args-json[ =]'\{(?:[^{}']*,)?\s*"$""")
 # A line's indentation, with any list dash, and its key.
 _KEY = re.compile(r"( *(?:- +)?)([\w-]+):")
 # A line whose value is in flow style: its indentation and its key, up to the bracket.
 _OPENS_FLOW = re.compile(r"^( *(?:- +)?)(?:([\w-]+): +)?(?=[{\[])", re.MULTILINE)
 # Inside flow style: quoted text and `${arg}`, which are passed over; a key; punctuation.
 _FLOW_TOKEN = re.compile(
-    r"""(?<=[:,\[{])\s*(?:"[^"]*"|'[^']*')|\$\{[\w-]*\}|([\w-]+):\s|[{}\[\],]"""
+    r"""(?<=[:,\[{])\s*(?:"[^"]*"?|'[^']*'?)|\$\{[\w-]*\}|([\w-]+):(?=\s)|[{}\[\],]"""
 )
+
+
+class _NothingFits:
+    """No completions. IPython hides Python's names and files only behind a result with a length."""
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[SimpleCompletion]:
+        return iter(())
 
 
 def complete(context: Any, variables: Mapping[str, object]) -> dict[str, Any]:
@@ -60,11 +76,11 @@ def complete(context: Any, variables: Mapping[str, object]) -> dict[str, Any]:
         lines = cell.split("\n")[: context.cursor_line]
         above = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
         before = typed.removesuffix(fragment)
-        words = _in_body(cell, above, before, fragment, _last_run(cell, variables))
+        tool = _tool_at(cell, sum(len(line) + 1 for line in lines) + len(typed))
+        words = _in_body(cell, above, before, fragment, _last_run(cell, variables), tool)
     matches = [word for word in dict.fromkeys(words) if word.startswith(fragment)]
-    # IPython hides Python's names only behind a match. What is typed already changes nothing.
     return {
-        "completions": [SimpleCompletion(word, type="text") for word in matches or [fragment]],
+        "completions": [SimpleCompletion(word, type="text") for word in matches] or _NothingFits(),
         "matched_fragment": fragment,
         "suppress": True,
         "ordered": True,
@@ -80,15 +96,33 @@ def _last_run(cell: str, variables: Mapping[str, object]) -> Run | None:
     return run if isinstance(run, Run) else None
 
 
+def _tool_at(cell: str, cursor: int) -> str:
+    """The `tool:` of the step whose `args:` is the last before the cursor. It may stand below it."""
+    args = cell.rfind("args:", 0, cursor)
+    column = args - cell.rfind("\n", 0, args) - 1
+    start, end = 0, len(cell)
+    # A step runs from its dash to the next line that is indented no further.
+    dashes = [dash for dash in re.finditer(r"(?m)^( *)- ", cell[:args]) if len(dash[1]) < column]
+    if dashes:
+        start = dashes[-1].start()
+        after = re.compile(rf"\n {{0,{len(dashes[-1][1])}}}[^\s#]").search(cell, cursor)
+        end = after.start() if after else end
+    tool = re.compile(r"""(?<![\w-])tool: +["']?([\w-]+)""")
+    names: list[str] = tool.findall(cell, start, args)[-1:] or tool.findall(cell, args, end)
+    return names[0] if names else ""
+
+
 def _in_body(
-    cell: str, above: list[str], before: str, fragment: str, run: Run | None
+    cell: str, above: list[str], before: str, fragment: str, run: Run | None, tool: str
 ) -> Iterable[str]:
     """What fits in a cell's body: a reference, a part of a pipeline, a key's value, or a key."""
+    if before.lstrip().startswith("#"):
+        return ()
     if before.endswith("${"):
         return _args(cell)
     if before.endswith("$"):
         return _references(cell, "\n".join(above), fragment, run)
-    in_flow = _in_flow("\n".join([*above[1:], before]))
+    in_flow = _in_flow("\n".join([*above[1:], before]), tool)
     if in_flow is not None:
         return in_flow
     own_key = _KEY.match(before)
@@ -104,11 +138,16 @@ def _in_body(
             words = ["steps:", *(f"{key}:" for key in known_keys.WORKFLOW), *words]
         return words
     if own_key:
-        return _VALUES.get(own_key[2], ())
-    return [f"{key}:" for key in _keys_under(parents)]
+        starts_value = before[own_key.end() :].isspace()
+        return _VALUES.get(own_key[2], ()) if starts_value else ()
+    if before.strip(" -"):  # in the middle of some text
+        return ()
+    if holder in ("steps", "branches") and "-" not in before and above[-1].endswith(f"{holder}:"):
+        return ["- id:"]
+    return [f"{key}:" for key in _keys_under(parents, tool)]
 
 
-def _in_flow(text: str) -> Iterable[str] | None:
+def _in_flow(text: str, tool: str) -> Iterable[str] | None:
     """What fits at the end of the text, if that is inside `{…}` or `[…]`."""
     for opening in _OPENS_FLOW.finditer(text):
         holders, key = _open_brackets(text, opening.end(), opening[2])
@@ -120,7 +159,7 @@ def _in_flow(text: str) -> Iterable[str] | None:
             return _VALUES.get(key, ())
         outer = _parents(text[: opening.start()].split("\n"), len(opening[1]))
         parents = [*filter(None, reversed(holders)), *outer]
-        return [f"{name}:" for name in _keys_under(parents)]
+        return [f"{name}:" for name in _keys_under(parents, tool)]
     return None
 
 
@@ -153,19 +192,23 @@ def _parents(above: list[str], column: int) -> list[str]:
     return found
 
 
-def _keys_under(parents: list[str]) -> Iterable[str]:
+def _keys_under(parents: list[str], tool: str) -> Iterable[str]:
     """The keys allowed inside these parents, of which the nearest comes first."""
     match parents:
         case []:
             return known_keys.WORKFLOW
+        case [_, "args"]:
+            return known_keys.ARG
+        case ["args", "steps" | "branches", *_]:
+            return _LLM_TASK_ARGS if tool == "llm-task" else ()
+        case _ if "args" in parents:  # the user's own data
+            return ()
         case ["steps"]:
             return (*known_keys.STEP, *known_keys.TOOL_STEP)
         case ["steps", *_]:
-            return known_keys.BODY_STEP
+            return (*known_keys.BODY_STEP, *known_keys.TOOL_STEP)
         case ["branches", *_]:
-            return known_keys.BRANCH
-        case [_, "args"]:
-            return known_keys.ARG
+            return (*known_keys.BRANCH, *known_keys.TOOL_STEP)
     return known_keys.NESTED.get(parents[0], ())
 
 
@@ -173,6 +216,8 @@ def _in_pipeline(text: str) -> Iterable[str]:
     """A template's filters, a stage's name, or the flags of the stage being typed."""
     if re.search(r"\{\{[^}]*\| *$", text):
         return FILTERS
+    if _LLM_TASK_JSON.search(text):
+        return _LLM_TASK_ARGS
     # Quoted text and YAML's block marker go first, as a `|` in them starts no stage.
     words = re.sub(r"""'[^']*'|"[^"]*"|^\s*[>|][+-]?\s""", " ", text).rpartition("|")[2].split()
     if not words:

@@ -2,6 +2,7 @@ import pytest
 from IPython.core.completer import provisionalcompleter
 
 GATED = "steps: [{id: review, approval: Go?}]"
+ASK = "%%lobster\nsteps:\n  - id: a\n    tool: llm-task\n"
 
 
 def offered(shell, cell):
@@ -10,7 +11,7 @@ def offered(shell, cell):
     with provisionalcompleter():
         found = list(shell.ipython.Completer.completions(before + after, len(before)))
     assert all(each.text.startswith(before[each.start :]) for each in found)
-    return [each.text for each in found if each.text != before[each.start :]]
+    return [each.text for each in found]
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,23 @@ def offered(shell, cell):
         ("%%lobster\nsteps:\n  - run: echo ${", []),
         ("%%lobster\nsteps:\n  - run: ", []),
         ("%lobster lint pri", []),
+        ("%%lobster\nsteps:\n  - run: cat work", []),
+        ("%%lobster\nsteps:\n  - on_error: stop ", []),
+        ("%%lobster\nsteps:\n  - id: a\n    # time", []),
+        ("%%lobster\nsteps:\n  ", ["- id:"]),
+        (f"{ASK}    args:\n      pro", ["prompt:", "provider:"]),
+        (
+            f"{ASK}    args:\n      schema:\n        required:\n        - a\n      max",
+            ["maxTokens:"],
+        ),
+        (f"{ASK}    args: {{prompt: Hi, sch", ["schema:"]),
+        (f"{ASK}    args: {{prompt: 'Hi, sch", []),
+        (f"{ASK}    args:\n      input:\n        pro", []),
+        (f"{ASK}  - args:\n      pro‸\n    tool: message", []),
+        (f"{ASK}  - args:\n      pro‸\n  - tool: llm-task", []),
+        ("%%lobster\nsteps:\n  - args:\n      sch‸\n    tool: llm-task", ["schema:"]),
+        ("%%lobster\nsteps:\n  - steps:\n    - {tool: llm-task, args: {sch‸}}", ["schema:"]),
+        ("%%lobster\nopenclaw.invoke --tool llm-task --args-json '{\"sch", ["schema"]),
         (
             "%%lobster\nsteps:\n  - {id: a, approval: Don't}\n  - {id: b, run: it's, time",
             ["timeout_ms:"],
