@@ -1,4 +1,7 @@
-"""Times us beside real Lobster in one run, and prints ratios of medians. It is not a test."""
+"""Times us beside real Lobster in one run, and prints ratios of medians. It is not a test.
+
+Its arguments name the sections to run. With none, it runs them all.
+"""
 
 import os
 import shutil
@@ -34,45 +37,62 @@ def compare(name, ours, baseline, at_most=None, rounds=15):
     print(line)
 
 
-def beside_lobster(lobster):
-    with Reference(lobster) as reference:
+def _asked(reference, **request):
+    def ask():
+        assert reference.ask(**request)["ok"]
+        return reference.seconds
 
-        def asked(**request):
-            def ask():
-                assert reference.ask(**request)["ok"]
-                return reference.seconds
+    return ask
 
-            return ask
 
-        def steps(name, count, command, stand_in, at_most, **options):
-            ours, theirs = workflow(count, command), workflow(count, stand_in)
-            compare(name, lambda: run(ours, **options), asked(filePath=str(theirs)), at_most)
+def _steps(reference, name, count, command, stand_in, at_most, **options):
+    ours, theirs = workflow(count, command), workflow(count, stand_in)
+    compare(name, lambda: run(ours, **options), _asked(reference, filePath=str(theirs)), at_most)
 
-        steps("100 real steps, warm", 100, "cat", "cat", 0.95, real=True)
-        mocks, sandbox = work.tool_mocks(), work.sandbox_mocks()
-        steps("10 mocked steps", 10, work.MOCKED, STAND_IN, 0.1, mocks=mocks)
-        steps("20 mocked pipes of two", 20, work.MOCKED_PIPE, f"{STAND_IN} | cat", 1.0, mocks=mocks)
-        steps("20 mocked scripts", 20, work.SCRIPT, work.SCRIPT, 1.0, mocks=mocks)
-        steps("20 sandboxed steps", 20, work.WRITING, work.WRITING, 1.0, mocks=sandbox)
-        sandbox.command("tool", json=[{"id": 1}])
+
+def real_steps():
+    with Reference(shutil.which("lobster")) as reference:
+        _steps(reference, "100 real steps, warm", 100, "cat", "cat", 0.95, real=True)
+
+
+def mocked_steps():
+    with Reference(shutil.which("lobster")) as reference:
+        steps = partial(_steps, reference, mocks=work.tool_mocks())
+        steps("10 mocked steps", 10, work.MOCKED, STAND_IN, 0.1)
+        steps("20 mocked pipes of two", 20, work.MOCKED_PIPE, f"{STAND_IN} | cat", 1.0)
+        steps("20 mocked scripts", 20, work.SCRIPT, work.SCRIPT, 1.0)
+
+
+def sandboxed_steps():
+    mocks = work.sandbox_mocks()
+    with Reference(shutil.which("lobster")) as reference:
+        steps = partial(_steps, reference, mocks=mocks)
+        steps("20 sandboxed steps", 20, work.WRITING, work.WRITING, 1.0)
+        mocks.command("tool", json=[{"id": 1}])
         for level in ("confined", "copied"):
             with patch.dict(os.environ, LOBSTER_NB_SANDBOX=level):
-                name = f"the same with a mock, {level}"
-                steps(name, 20, work.CALLING, work.CALLING, 1.0, mocks=sandbox)
-        # This comes last, since Node starts processes more slowly once its heap has grown.
-        work.write_items(100_000)
+                steps(f"the same with a mock, {level}", 20, work.CALLING, work.CALLING, 1.0)
+
+
+def many_items():
+    work.write_items(100_000)
+    warned = work.ITEMS.replace("key,count", "key,count,cuont")
+    with Reference(shutil.which("lobster")) as reference:
+        asked = partial(_asked, reference)
         compare(
             "100,000 items", lambda: run(work.ITEMS, real=True), asked(pipeline=work.ITEMS), 1.0
         )
-        warned = work.ITEMS.replace("key,count", "key,count,cuont")
         compare(
             "the same, with a warning and a card",
             lambda: card_html(RunView(run(warned, real=True)), [], "", live=False, with_error=True),
             asked(pipeline=warned),
             0.6,
         )
+
+
+def cold_start():
     words = ["run", "--mode", "tool", "--file", workflow(10, STAND_IN)]
-    cold = process(lobster, *words)
+    cold = process("lobster", *words)
     compare("10 steps, cold command", process("lobster-nb", *words), lambda: seconds(cold), 0.6)
 
 
@@ -162,8 +182,31 @@ def authoring():
     print(f"explore, 20 steps and 5 gates: {taken:.2f} s for {len(explore(paused).paths)} paths")
 
 
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        real_steps,
+        mocked_steps,
+        sandboxed_steps,
+        many_items,
+        cold_start,
+        beside_a_plain_run,
+        updating,
+        many_files,
+        growth,
+        authoring,
+        kernel,
+        sandboxes,
+        sandbox_start,
+    )
+}
+
 if __name__ == "__main__":
-    found = shutil.which("lobster") or sys.exit("Real Lobster is needed. Run `make reference`.")
+    names = sys.argv[1:] or list(SECTIONS)
+    if not SECTIONS.keys() >= set(names):
+        sys.exit(f"Name any of these sections, or none for all: {' '.join(SECTIONS)}")
+    if not shutil.which("lobster"):
+        sys.exit("Real Lobster is needed. Run `make reference`.")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         # An empty home, so that no personal login profile is timed.
         os.environ |= {"HOME": folder, "LOBSTER_STATE_DIR": f"{folder}/state"}
@@ -172,15 +215,5 @@ if __name__ == "__main__":
         if ability.level != "confined":
             sys.exit(f"A confined sandbox is needed, but {ability.why_not_better}.")
         print(f"{'':34} {'ours':>9} {'baseline':>9}")
-        beside_lobster(found)
-        for part in (
-            beside_a_plain_run,
-            updating,
-            many_files,
-            growth,
-            authoring,
-            kernel,
-            sandboxes,
-            sandbox_start,
-        ):
-            part()
+        for name in names:
+            SECTIONS[name]()
