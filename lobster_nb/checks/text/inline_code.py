@@ -33,6 +33,12 @@ class _Code(NamedTuple):
         return system_name(self.argv[0])
 
 
+class _Question(NamedTuple):
+    name: str
+    parts: tuple[str, ...]  # the code, less the values between them that only a run knows
+    variables: tuple[str, ...]
+
+
 @rule("code-syntax", "error")
 def code_syntax(linted: LintedText) -> Iterator[Finding]:
     """Inline Python or Node, or a `jq` filter, does not compile. The installed program is asked."""
@@ -41,9 +47,14 @@ def code_syntax(linted: LintedText) -> Iterator[Finding]:
         for code in _codes(linted)
         if code.name == "jq" or language_of(code.name) in ("python", "node")
     ]
+    # Steps often repeat their code, so each is put to its program once, and side by side.
+    questions = [_question_about(code, linted.outline.pasted) for code in codes]
+    distinct = list(dict.fromkeys(questions))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = list(pool.map(lambda code: _fault_in(code, linted.outline.pasted), codes))
-    yield from filter(None, found)
+        complaints = dict(zip(distinct, pool.map(_certain_complaint, distinct), strict=True))
+    for code, question in zip(codes, questions, strict=True):
+        if complaint := complaints[question]:
+            yield _finding_in(code, complaint, has_values=len(question.parts) > 1)
 
 
 def _codes(linted: LintedText) -> Iterator[_Code]:
@@ -76,12 +87,21 @@ def _is_completed_later(shell: ShellText, code: InlineCode) -> bool:
     )
 
 
-def _certain_complaint(name: str, parts: list[str], variables: tuple[str, ...]) -> Complaint | None:
-    """What is wrong with code whose parts have values between them that only a run knows.
+def _question_about(code: _Code, pasted: re.Pattern[str]) -> _Question:
+    values = f"{pasted.pattern}|{re.escape(UNKNOWN)}"
+    if language_of(code.name) != "node":
+        values += f"|{_MISSPELT}"
+    variables = tuple(name for option, name in pairwise(code.argv) if option in JQ_VARIABLES)
+    return _Question(code.name, tuple(re.split(values, code.text)), variables)
+
+
+def _certain_complaint(question: _Question) -> Complaint | None:
+    """What is wrong with the code, whichever values stand between its parts.
 
     A name and a number in their place must get the same complaint. And since a value may also be
     a sign or nothing, the code must stay wrong with those. `length` is a name that `jq` knows too.
     """
+    name, parts, variables = question
     complaint = complaint_of(name, "length".join(parts), variables)
     other = complaint and complaint_of(name, "1".join(parts), variables)
     if not (complaint and other and (complaint.reason, complaint.line) == other[:2]):
@@ -95,15 +115,7 @@ def _certain_complaint(name: str, parts: list[str], variables: tuple[str, ...]) 
     return complaint if all(complaint_of(name, text, variables) for text in texts) else None
 
 
-def _fault_in(code: _Code, pasted: re.Pattern[str]) -> Finding | None:
-    values = f"{pasted.pattern}|{re.escape(UNKNOWN)}"
-    if language_of(code.name) != "node":
-        values += f"|{_MISSPELT}"
-    variables = tuple(name for option, name in pairwise(code.argv) if option in JQ_VARIABLES)
-    parts = re.split(values, code.text)
-    complaint, has_values = _certain_complaint(code.name, parts, variables), len(parts) > 1
-    if complaint is None:
-        return None
+def _finding_in(code: _Code, complaint: Complaint, *, has_values: bool) -> Finding:
     lines = code.text.rstrip().split("\n")[: complaint.line]
     indent = len(lines[-1]) - len(lines[-1].lstrip())
     column = indent if has_values else max(indent, min(complaint.column, len(lines[-1])) - 1)

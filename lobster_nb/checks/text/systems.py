@@ -140,9 +140,10 @@ def macos_or_linux(linted: LintedText) -> Iterator[Finding]:
 
 
 def _difference_of(start: Start) -> _Difference | None:
-    if start.name == "echo" and not start.is_plain_sh:  # only the `echo` built into `sh` differs
+    name = start.name
+    if name == "echo" and not start.is_plain_sh:  # only the `echo` built into `sh` differs
         return None
-    known = (each for each in _DIFFERENCES if each.program == start.name)
+    known = (each for each in _DIFFERENCES if each.program == name)
     return next((each for each in known if re.search(each.arguments, _arguments(start))), None)
 
 

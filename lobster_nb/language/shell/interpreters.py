@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 _LANGUAGES = {
@@ -24,6 +25,7 @@ CodePlace = int | Literal["stdin"] | None
 JQ_VARIABLES = ("--arg", "--argjson", "--argfile", "--rawfile", "--slurpfile")
 
 
+@lru_cache(maxsize=1024)
 def language_of(program: str) -> str | None:
     name = posixpath.basename(program)
     return next((each for names, each in _LANGUAGES.items() if re.fullmatch(names, name)), None)

@@ -30,6 +30,7 @@ _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"
 _STREAMS = r"/dev/(null|stdout|stderr|fd/[12])"
 
 
+@lru_cache(maxsize=1024)
 def system_name(program: str) -> str:
     """The name of a program of the system's. It is "" for `./cat`, which is somebody's own script."""
     folder, name = posixpath.split(program)

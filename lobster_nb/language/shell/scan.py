@@ -40,6 +40,7 @@ _BASH_OPENER = re.compile(
 )
 _CLOSER = re.compile(rf"(?:\}}|then|elif|else|fi|do|done|esac)(?:{_BREAK})")
 _EMPTY_BRACKETS = re.compile(r"[ \t]*\([ \t]*\)")
+_PLAIN_WORD = re.compile(r"[\w%+,./:=@-]+")  # as most are
 _WORD_PART = re.compile(r"""(?s)\\.?|'[^']*'|"(?:\\.|[^"\\])*+"|[^\\'"]+|.""")
 
 
@@ -53,6 +54,8 @@ class ShellWord(NamedTuple):
     @property
     def unquoted(self) -> str:
         """The word without its quotes and escapes. Expansions stay as they are written."""
+        if _PLAIN_WORD.fullmatch(self.text):
+            return self.text
         value = ""
         for part in _WORD_PART.findall(self.text):
             if part[0] == "'":
@@ -66,7 +69,7 @@ class ShellWord(NamedTuple):
     @property
     def literal(self) -> str | None:
         """Its value, unless that depends on an expansion or a quote is left open."""
-        if re.fullmatch(r"[\w%+,./:=@-]+", self.text):  # most words
+        if _PLAIN_WORD.fullmatch(self.text):
             return self.text
         for part in _WORD_PART.findall(self.text):
             expands = "[$`]" if part[0] == '"' else "[$`*?~]"
