@@ -95,7 +95,7 @@ class Machine:
 
     def environment(self) -> dict[str, str]:
         """The variables that steps inherit."""
-        found = {name: text for name, text in os.environ.items() if FINDS_PROGRAMS.fullmatch(name)}
+        found = {name: os.environ[name] for name in filter(FINDS_PROGRAMS.fullmatch, os.environ)}
         names = {"TZ": self.zone, "USER": self.user, "LOGNAME": self.user, "HOSTNAME": self.host}
         return {"LANG": "C.UTF-8", **found, **names, **self.env}
 

@@ -302,7 +302,8 @@ class FreshView(View):
 
     def place_of(self, real: Path) -> Path:
         if real.is_absolute() and not real.is_relative_to(self.scratch):
-            for path in (Path(os.path.normpath(real)), Path(os.path.realpath(real))):
+            for resolve in (os.path.normpath, os.path.realpath):
+                path = Path(resolve(real))
                 for folder, place in self._pairs:
                     if path.is_relative_to(folder) and folder != Path("/"):
                         return place / path.relative_to(folder)

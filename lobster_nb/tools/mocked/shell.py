@@ -544,5 +544,6 @@ def _without_login(option: str) -> str:
 
 def _is_bash(shell: str) -> bool:
     # On macOS, /bin/sh is Bash under another name.
-    name = os.path.basename(os.path.realpath(system_program(shell) or shell))
+    path = shell if os.path.isabs(shell) else system_program(shell) or shell
+    name = os.path.basename(os.path.realpath(path))
     return name == "bash" or (name == "sh" and macos.is_here())

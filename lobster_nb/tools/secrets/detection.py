@@ -191,6 +191,8 @@ def _kind(name: str, added: str, exempt: str) -> Kind:
 
 def _is_listed(name: str, globs: str) -> bool:
     """Case does not count, and `-` is `_`, so that one entry fits a variable and its flag."""
+    if not globs:  # as nearly always, and every variable of every run is asked about
+        return False
     name = name.lower().replace("-", "_")
     listed = re.findall(r"[^,\s]+", globs.lower().replace("-", "_"))
     return any(fnmatchcase(name, glob) for glob in listed)
@@ -261,7 +263,7 @@ _USER_FLAG = re.compile(
 # is the secret. The libraries that list hundreds read a text once for each, and many guess by entropy.
 _EDGE = r"(?:(?<![A-Za-z\d_-])|(?<=\\[nrt]))"
 _SHAPES = [
-    (name, marks.split(), re.compile(pattern, re.ASCII))
+    (name, marks.split(), pattern)  # compiled only when a mark is met
     for name, marks, pattern in [
         (
             "BEARER",
@@ -375,7 +377,8 @@ def _well_known(text: str) -> list[Found]:
         return []
     found = []
     for name, marks, shape in _SHAPES:
-        for match in shape.finditer(text) if any(map(text.__contains__, marks)) else ():
+        is_marked = any(map(text.__contains__, marks))
+        for match in re.finditer(shape, text, re.ASCII) if is_marked else ():
             if not is_stand_in(match[1]) and (name != "BASIC" or _is_user_and_password(match[1])):
                 found.append(Found(*match.span(1), name, match[1]))
     return found
