@@ -25,7 +25,8 @@ def looks_like_a_flag(word: str) -> bool:
 
 def is_dry_run(word: str) -> bool:
     """Whether it is `--dry-run`, in any spelling."""
-    return re.fullmatch(rf"(?i)\s*[{_DASHES}]+dry[{_DASHES}_ ]?(run)?(=.*)?\s*", word) is not None
+    spellings = rf"\s*[{_DASHES}]+dry[{_DASHES}_ ]?(run)?(=.*)?\s*"
+    return "dry" in word.lower() and re.fullmatch(spellings, word.lower()) is not None
 
 
 class HelpWanted(Exception):

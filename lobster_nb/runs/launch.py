@@ -31,7 +31,6 @@ from lobster_nb.runs.options import (
     with_checked_stop,
 )
 from lobster_nb.runs.pending import tokens
-from lobster_nb.runs.pending.store import ALREADY_ANSWERED, GateStore
 from lobster_nb.runs.run import WAITING_RUNS, Driver, Run
 from lobster_nb.tools.real.tools import RealTools
 from lobster_nb.tools.responder import OpenTools, Recipe
@@ -44,7 +43,7 @@ if TYPE_CHECKING:
     from lobster_nb.tools.recorded.recording import Recording
 
 
-# Mocks and recordings are imported where they are needed. A plain real run needs none
+# Mocks, recordings and stored gates are imported where they are needed. A plain real run needs none
 # of them, and the command's start-up time is mostly imports.
 
 
@@ -216,6 +215,8 @@ def find_gate(token: str | None = None, approval_id: str | None = None) -> tuple
 
     As in Lobster, an id wins over a token that is given beside it.
     """
+    from lobster_nb.runs.pending.store import ALREADY_ANSWERED, GateStore
+
     if approval_id:
         token = None
         if not tokens.APPROVAL_ID.fullmatch(approval_id):
