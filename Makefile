@@ -43,7 +43,7 @@ docs: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q lobster_nb
-	PYTHONPATH=tests $(BIN)/python scripts/benchmark.py
+	PYTHONPATH=tests $(BIN)/python scripts/benchmark.py $(SECTIONS)
 
 # Real Lobster and OpenClaw, for the tests that compare with them. Node 24 comes from conda-forge
 # if micromamba is installed, and otherwise must be on PATH. So does bubblewrap, for the sandbox.

@@ -124,6 +124,7 @@ class Serve(NamedTuple):
     leaves_file: bool = False
     refills_pipe: bool = False
     is_from_the_text: bool = False  # the step's own shell started it, and no other program
+    may_stay_open: bool = False  # its pipe comes from code that need not close it, as a shell would
 
 
 Decision = Launch | Say | Serve
@@ -307,7 +308,9 @@ def _orders_to_read(serve: Serve, input_kind: str) -> str:
         listing = f'" $({utility("ls")} -Ldi /dev/fd/0 2>&-)"'
         is_step = f'*" {serve.step_input.inode} "*) : >"$lnb_box.step"'
         return f"case {listing} in {is_step};; *) {look};; esac"
-    if input_kind == "file" and serve.leaves_file:
+    if (input_kind == "file" and serve.leaves_file) or (
+        input_kind == "pipe" and serve.may_stay_open
+    ):
         return look
     return f'{utility("head")} -c {MAX_OUTPUT_BYTES} >"$lnb_box.in"'
 

@@ -1,7 +1,7 @@
-"""Print what is left of a file or waits on a socket, without taking it. It runs as a script.
+"""Print a mock's input, and never wait long for one that stays open. It runs as a script.
 
-This is how a mock sees its input and still leaves it for the next program. Node gives its children
-sockets, so those come from real Lobster or from the user's Node script.
+A file or a socket is left for the next program. Node gives its children sockets, so those come from
+real Lobster or from the user's Node script. A pipe can be seen only by taking it.
 """
 
 import _socket  # `socket` is slow to import
@@ -11,7 +11,7 @@ import stat
 import sys
 import time
 
-_WAIT_SECONDS = 1  # a script may never close the socket
+_WAIT_SECONDS = 1  # a script may never close its end
 _MAX_PEEKED_BYTES = 2**24
 # Linux has a flag of its own for a socket whose writer has finished.
 _FINISHED = select.POLLHUP | getattr(select, "POLLRDHUP", 0)
@@ -38,8 +38,18 @@ def _print_socket() -> None:
         waiting.poll(_WAIT_SECONDS * 1000)
 
 
+def _print_pipe(limit: int) -> None:
+    while limit > 0 and select.select([0], [], [], 2 * _WAIT_SECONDS)[0]:
+        if not (chunk := os.read(0, min(limit, 2**20))):
+            return
+        limit -= sys.stdout.buffer.write(chunk)
+
+
 if __name__ == "__main__":
-    if stat.S_ISSOCK(os.fstat(0).st_mode):
+    mode = os.fstat(0).st_mode
+    if stat.S_ISSOCK(mode):
         _print_socket()
+    elif stat.S_ISFIFO(mode):
+        _print_pipe(int(sys.argv[1]))
     else:
         _print_file(int(sys.argv[1]))

@@ -321,7 +321,14 @@ class Shell:
         if may_share and request.input_kind == "file":  # to take one of its own is quicker
             may_share = not self._is_true_of_each(call, lambda each: each.redirects_input)
         refills = may_share and not macos.is_here()
-        return Serve(answer, reads, self._stdin, may_share, refills, is_from_the_text)
+        stays_open = request.input_kind == "pipe" and not is_from_the_text and self._is_quoted(call)
+        return Serve(answer, reads, self._stdin, may_share, refills, is_from_the_text, stays_open)
+
+    def _is_quoted(self, call: Call) -> bool:
+        """Whether code in another language may have started it, as `Popen(["tool"])` does."""
+        name = os.path.basename(call.argv[0])
+        quoted = re.compile(rf"""[(\[]\s*["'](\S*/)?{re.escape(name)}["' ]""")
+        return not _all_calls_of(name, self._code) and any(map(quoted.search, self._code))
 
     def _feeds_a_loop(self, call: Call, request: ShimRequest) -> bool:
         """Whether this pipe holds the next lines of a `while read`, so that it must stay unread.

@@ -128,3 +128,11 @@ def test_a_mock_does_not_wait_for_a_socket_that_stays_open(either_system):
     mock.sandbox()
     mock.command("notify")(lambda call: call.stdin)
     assert stdout_of("python3 ask.py") == "hi"
+
+
+def test_a_mock_does_not_wait_for_a_pipe_that_stays_open(either_system):
+    code = "from subprocess import PIPE, Popen\np = Popen(['notify'], stdin=PIPE, bufsize=0)\n"
+    either_system.write("ask.py", f"{code}p.stdin.write(b'hi'); p.wait()")
+    mock.sandbox()
+    mock.command("notify")(lambda call: call.stdin)
+    assert stdout_of("python3 ask.py") == "hi"
