@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 INTERRUPTED = "The run was interrupted, and its processes were ended."
+WARNING = "warning: "  # starts every warning that is shown as plain text
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -30,9 +31,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def first_few(names: Sequence[str], most: int) -> str:
+def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
     """As in `a, b and 3 more`."""
-    text = ", ".join(names[:most])
+    text = separator.join(names[:most])
     if len(names) > most:
         text += f" and {len(names) - most} more"
     return text
@@ -41,6 +42,21 @@ def first_few(names: Sequence[str], most: int) -> str:
 def shortened(text: str, width: int) -> str:
     """At most `width` characters, counting the `…` that marks a cut."""
     return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def first_sentence(text: str) -> str:
+    """With its full stop, and without a colon that leads to the lines below it."""
+    line = text.strip().partition("\n")[0]
+    # A full stop between backticks is part of a command.
+    sentence = re.match(r"(?:`[^`]*`|.)*?(?:[.?](?= )|$)", line)
+    assert sentence
+    said = sentence[0].rstrip(": ")
+    return said if said.endswith((".", "?", "…")) else f"{said}."
+
+
+def columns_of(text: str) -> int:
+    """In a terminal a wide character, as in Chinese, takes two."""
+    return len(text) + sum(unicodedata.east_asian_width(each) in "WF" for each in text)
 
 
 def ends_of(text: str) -> str:
@@ -82,6 +98,10 @@ def shown_by(watcher: Callable[[str], None]) -> Iterator[None]:
 
 _SHOWN_LINES = 30
 _SHOWN_WIDTH = 300
+_SHOWN_EDITS = 8
+_TOKENS_AROUND = 10  # five words, with their spaces
+# Chinese has no spaces, so each of its characters counts as a word.
+_TOKEN = re.compile(r"[^\W\u2e80-\u9fff]+|.", re.DOTALL)
 _BOM = "\ufeff"
 _LINE = re.compile(r".*\n|.+")
 
@@ -100,6 +120,37 @@ def difference(before: str, after: str, *, labels: tuple[str, str]) -> str:
         one, other = (ascii(text[at : at + 2]) for text in (before, after))
         shown.append(f"They look the same, but one has {one} where the other has {other}.")
     return "\n".join(shown)
+
+
+def word_difference(before: str, after: str) -> str:
+    """One indented line for each edit of a prose text, as in `by how [-urgent-]{+important+} it is`."""
+    old, new = _TOKEN.findall(before), _TOKEN.findall(after)
+    edits: list[tuple[slice, slice]] = []
+    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(
+        None, old, new
+    ).get_opcodes():
+        if kind == "equal":
+            continue
+        if edits and not "".join(old[edits[-1][0].stop : start]).strip():  # words in a row
+            start, new_start = (each.start for each in edits.pop())
+        edits.append((slice(start, end), slice(new_start, new_end)))
+    lines, shown_to = list[str](), 0
+    for index, (gone, come) in enumerate(edits):
+        start = max(shown_to, gone.start - _TOKENS_AROUND)
+        if start > shown_to or not lines:
+            lines.append("… " if start else "")
+        following = edits[index + 1][0].start if index + 1 < len(edits) else len(old)
+        is_joined = following - gone.stop <= 2 * _TOKENS_AROUND
+        shown_to = following if is_joined else gone.stop + _TOKENS_AROUND
+        removed, added = (shortened("".join(each), _SHOWN_WIDTH) for each in (old[gone], new[come]))
+        lines[-1] += "".join(old[start : gone.start]).lstrip(" ")
+        lines[-1] += (removed and f"[-{removed}-]") + (added and f"{{+{added}+}}")
+        lines[-1] += "".join(old[gone.stop : shown_to])
+        if not is_joined:
+            lines[-1] = f"{lines[-1].rstrip(' ')} …"
+    if len(lines) > _SHOWN_EDITS:
+        lines[_SHOWN_EDITS:] = [f"… and {counted(len(lines) - _SHOWN_EDITS, 'more edit')}"]
+    return "\n".join("  " + printable(line.replace("\n", "↵")) for line in lines)
 
 
 def shared_length(*sequences: Sequence[str]) -> int:

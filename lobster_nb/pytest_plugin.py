@@ -61,6 +61,8 @@ class ScenarioItem(pytest.Item):
     parent: ScenarioCollector
 
     def runtest(self) -> None:
+        from lobster_nb.testing.failures import by_cause, way_out
+
         file = self.parent
         own = [each for each in self.session.items if each.parent is file]
         is_whole = own[:1] == [self] and len(own) == len(file.names)
@@ -69,12 +71,16 @@ class ScenarioItem(pytest.Item):
         result = file.whole or file.check(self.name)
         # A path that an earlier case covers has no item, so the first one answers for it.
         failed = [
-            each.verdict.detail if each.name == self.name else f"{each.name}: {each.verdict.detail}"
+            each
             for each in result.failures
             if each.name == self.name or (is_whole and each.name not in file.names)
         ]
         if failed or result.problems:
-            pytest.fail("\n".join([*failed, *result.problems]), pytrace=False)
+            lines = list(result.problems)
+            for first, *_ in by_cause(failed):
+                name = "" if first.name == self.name else f"{first.name}: "
+                lines += [name + first.verdict.detail, way_out(first, result)]
+            pytest.fail("\n".join(filter(None, lines)), pytrace=False)
         if is_whole:
             unreached = [f"No path reached `{name}`." for name in result.unreached]
             for text in (*result.warnings, *unreached):

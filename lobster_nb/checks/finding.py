@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -15,7 +14,7 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.step_tree import StepPath
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.language.yaml.splice import Edit
-from lobster_nb.phrases import ends_of, printable
+from lobster_nb.phrases import columns_of, ends_of, printable
 from lobster_nb.tools.secrets import Redactor
 
 Severity = Literal["error", "warning", "hint"]
@@ -107,9 +106,7 @@ class Finding:
         start = max(0, column - _CONTEXT_WIDTH)
         text = printable(redactor.text(line)[start:][: 2 * _CONTEXT_WIDTH], " ")
         before = text[: column - 1 - start]
-        # In a terminal a wide character, as in Chinese, takes two columns.
-        wide = [each for each in before if unicodedata.east_asian_width(each) in "WF"]
-        return [text.rstrip(), " " * (len(before) + len(wide)) + "^"] if text.strip() else []
+        return [text.rstrip(), " " * columns_of(before) + "^"] if text.strip() else []
 
     def __str__(self) -> str:
         head = (

@@ -72,6 +72,11 @@ class Attempts:
         for node in explored.steps.nodes.values() if explored.guards else ():
             for call in calls_named_by(node.action):
                 self.named |= {(node.path, key): call for key in guards_on(call, explored.guards)}
+        for step, key in explored.checked_elsewhere:
+            if step[:1] not in explored.steps.nodes:  # a stage has another name in its export
+                self.checked |= {each for each in self.named if each[1] == key}
+            if key in explored.guards:
+                self.checked.add((step, key))
         self.used = {key for _, key in (*self.named, *self.checked)}
         self.used.update(key for each in self.all for key in each.guards)
 
@@ -120,12 +125,16 @@ class Attempts:
         """The calls that some path makes before anybody has approved anything, in a word or two."""
         steps = self._explored.steps
         found: dict[str, int] = {}  # with the place of the first step that makes it
+        named: set[StepPath] = set()
         for path in self._explored.paths:
             asked = [gate.node.index for gate in steps.gates if gate.id in path.approved]
             for call, step, _ in self._calls(path) if not path.probe else ():
                 index = steps.node_at(step).index
                 if index <= min(asked, default=index) and _acts(call) and not script_of(call):
-                    found.setdefault(label_of(call) or f"step {step[-1]}", index)
+                    if label := label_of(call):
+                        named.add(step)
+                    if label or step not in named:  # a step's own name serves if no call has one
+                        found.setdefault(label or f"step {step[-1]}", index)
         return sorted(found, key=found.__getitem__)
 
     def _spellings(self, call: Call, step: StepPath) -> list[frozenset[str]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -104,6 +104,7 @@ class Explored:
     failing_step: str | None  # the step that is meant to fail. "" stands for the first that does.
     paths: list[TriedPath] = field(default_factory=list)
     replays: Sequence[History] = ()  # of scenarios and other cases, which add to what is covered
+    checked_elsewhere: Set[tuple[StepPath, Key]] = frozenset()  # guards, by the other cases
     second_run: History | None = None  # after a clean one. It only adds to what is covered.
     lost_work: list[LostWork] = field(default_factory=list)
     odd_outputs: list[OddOutput] = field(default_factory=list)

@@ -68,13 +68,7 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
             overwrite=options.overwrite,
             untested=options.untested,
         )
-    aside = "\n".join(filter(None, [done.replaced, *done.changes, done.verification]))
-    # nbval must not compare it, since a second run replaces nothing. A cell has only one aside.
-    if done.replaced:
-        notebook.show_aside(aside)
     notebook.show_export(done)
-    if not done.replaced:
-        notebook.show_aside(aside)
 
 
 def in_terminal(options: Namespace) -> int:

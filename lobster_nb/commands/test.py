@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,14 +19,17 @@ from lobster_nb.language import js
 from lobster_nb.phrases import counted, first_few
 from lobster_nb.runs.options import OPENCLAW_LIMITS, Limits, RunOptions
 from lobster_nb.runs.run import Driver, Run
-from lobster_nb.scenarios.format import scenarios_path
+from lobster_nb.testing import result as results
+from lobster_nb.testing.failures import by_cause, way_out
 from lobster_nb.testing.folders import check_files
 from lobster_nb.testing.options import CheckOptions, check_options
 from lobster_nb.testing.repairing import with_repairs_of
 from lobster_nb.testing.result import Result, problem
 from lobster_nb.versions import find_lobster
 
-_MOST_NAMED = 5
+_MOST_NAMED = 3
+# The error is there to stop Run All and nbval. The report has said the rest.
+_SEE_ABOVE = "See the report above."
 
 
 def add_options(parser: Parser, in_notebook: bool) -> None:
@@ -92,9 +96,9 @@ def in_notebook(options: Namespace, notebook: Notebook) -> None:
         summary = Summary(checks, wanted, options.trace)
         if summary.table:
             notebook.show_answers(summary.table)
-        summary.outcome().to_notebook()
+        _show_summary(summary, notebook)
     elif paths:
-        Summary(check_files(paths, wanted), wanted, options.trace).outcome().to_notebook()
+        _show_summary(Summary(check_files(paths, wanted), wanted, options.trace), notebook)
     for name, run in runs.items():
         with notebook.showing_progress():
             check = check_run(run, name, wanted)
@@ -191,30 +195,43 @@ def _check_options(options: Namespace) -> CheckOptions:
     )
 
 
+def _show_summary(summary: Summary, notebook: Notebook) -> None:
+    text, ok = summary.outcome()
+    if ok:
+        print(text)
+        return
+    notebook.show_text(text)
+    raise LobsterError(f"The test failed. {_SEE_ABOVE}")
+
+
 def _show_check(result: Result, notebook: Notebook) -> None:
     """A run's report. Stored tests that pass stay out of it, since nbval compares it."""
     if result.report is None:
         raise LobsterError("\n".join(result.problems))
-    beside, more = files.shown(scenarios_path(result.path)), list(result.strict_problems)
-    if failed := result.failures:
-        names = first_few([f'"{each.name}"' for each in failed], _MOST_NAMED)
-        more.insert(
-            0,
-            f"{beside} no longer passes: {names}. On the first:\n{failed[0].verdict.detail}\n"
-            "If the change is meant, export again, and edit the scenarios that you wrote yourself.",
-        )
-    findings = [*result.findings, *map(problem, more)]
+    more = [_no_longer_passing(group, result) for group in by_cause(result.failures)]
+    findings = [*result.findings, *map(problem, [*more, *result.strict_problems])]
     report = replace(result.report, _findings={each.identity: each for each in findings})
-    aside = [each for each in result.notes if each not in report.not_tried]
-    if result.outcomes:
-        passed = sum(each.verdict.result == "passed" for each in result.outcomes)
-        aside.insert(
-            0, f"{passed} of {counted(len(result.outcomes), 'scenario')} in {beside} passed."
-        )
-    if result.changes:
-        aside += ["An export would change them:", *result.changes]
+    aside = []
+    if not result.failures:  # or the report says it, with the cause
+        if passed := [each for each in result.outcomes if each.verdict.result == "passed"]:
+            left = len(result.outcomes) - len(passed)
+            aside.append(
+                f"The stored scenarios in {files.shown(passed[0].file)} pass"
+                f"{f', but for {left} not verified' if left else ''}."
+            )
+        aside += [each for each in result.notes if each not in report.not_tried]
+        for case, what, paths in (each.cells for each in result.changes):
+            aside.append(f"An export would change the case `{case}`, with {what}: {paths}.")
+        aside += result.mended
     if text := "\n".join([*aside, result.verification]).strip():
         notebook.show_aside(text)
     notebook.show_report(report)
     if not result.ok:
-        raise LobsterError(f"{report.summary}. {report.problems[0]}")
+        problems = counted(len(report.problems), "problem")
+        raise LobsterError(f"The test of {report.title} found {problems}. {_SEE_ABOVE}")
+
+
+def _no_longer_passing(group: Sequence[results.Outcome], result: Result) -> str:
+    first, names = group[0], first_few([each.name for each in group], _MOST_NAMED, "; ")
+    lines = [first.verdict.detail, f"So {files.shown(first.file)} no longer passes on: {names}."]
+    return "\n".join([*lines, way_out(first, result, "export again")]).strip()

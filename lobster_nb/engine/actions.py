@@ -30,6 +30,7 @@ from lobster_nb.errors import FatalError, LobsterError, located
 from lobster_nb.language import conditions, js
 from lobster_nb.language.references import Result, Scope
 from lobster_nb.language.workflow import Action, Branch, Loop, Parallel, Step, Workflow
+from lobster_nb.phrases import shortened
 
 
 @contextmanager
@@ -157,7 +158,7 @@ def run_loop(step: Step, loop: Loop, workflow: Workflow, scope: Scope, context: 
     """
     items = context.watching(scope).evaluate(loop.for_each)
     if not isinstance(items, list):
-        seen = js.cut(js.stringify(items), 80) if items is not js.UNDEFINED else "missing"
+        seen = shortened(js.stringify(items), 80) if items is not js.UNDEFINED else "missing"
         raise LobsterError(f"`for_each` needs a list, but `{loop.for_each}` is {seen}.")
     rows = []
     inner = Scope(scope.args, dict(scope.results))

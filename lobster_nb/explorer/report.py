@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
 from lobster_nb.checks.finding import Finding, texts_of
-from lobster_nb.phrases import counted, shortened
+from lobster_nb.phrases import WARNING, counted, shortened
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.box.levels import level_sentence
 from lobster_nb.tools.calls import Call, describe
@@ -55,6 +55,11 @@ def call_summary(calls: list[Call], redactor: Redactor) -> list[str]:
     return parts
 
 
+def with_unreached(warnings: list[str], steps: Sequence[str]) -> list[str]:
+    """The warnings, and one more if there are steps that no path reached."""
+    return [*warnings, f"No path reached: {', '.join(steps)}."] if steps else warnings
+
+
 class Count(NamedTuple):
     done: int = 0
     of: int = 0
@@ -85,6 +90,9 @@ class Report:
 
     def _add(self, finding: Finding) -> None:
         """Keep each finding once. Every path with a problem is marked, and the first with a warning."""
+        as_problem = replace(finding, severity="error").identity
+        if finding.severity == "warning" and as_problem in self._findings:
+            return  # the same cause, on a path with made-up data
         is_new = finding.identity not in self._findings
         if is_new:
             self._findings[finding.identity] = finding.hidden_by(self._redactor)
@@ -101,6 +109,10 @@ class Report:
     @property
     def warnings(self) -> list[str]:
         return texts_of(self._findings.values(), "warning")
+
+    @property
+    def _all_warnings(self) -> list[str]:
+        return with_unreached(self.warnings, self.unreached)
 
     @property
     def waived(self) -> int:
@@ -165,16 +177,14 @@ class Report:
     def _portable_text(self) -> str:
         """All but the sandbox's level, so that a saved notebook compares equal on any machine."""
         lines = [f"{self.summary} ({self._covered})"]
+        lines += [f"problem: {text}" for text in self.problems]
+        lines += [WARNING + text for text in self._all_warnings]
         for number, path in enumerate(self.paths, 1):
             calls = " → ".join(call_summary(path.calls, self._redactor)) or "no calls"
             line = f"{number:3}. {path.name}: {path.outcome}"
             if path.name in self._marks:
                 line += f"  [{self._marks[path.name]}]"
             lines += [line, f"     {calls}"]
-        lines += [f"Problem: {text}" for text in self.problems]
-        lines += [f"Warning: {text}" for text in self.warnings]
         if self.unasked:
             lines.append(self._unasked_line)
-        if self.unreached:
-            lines.append(f"No path reached: {', '.join(self.unreached)}")
         return self._redactor.text("\n".join([*lines, *self.second_runs, self.bound]))

@@ -11,10 +11,9 @@ checksum of what it wrote. Losing that is harmless: the next export that changes
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,13 +29,15 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.openclaw import pauses
 from lobster_nb.openclaw.handover import Handover, handover_of
-from lobster_nb.phrases import counted, difference, with_line_ends_of
+from lobster_nb.phrases import WARNING, counted, difference, first_sentence, with_line_ends_of
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.incidents import incident_of
 from lobster_nb.runs.run import Driver, Run
 from lobster_nb.scenarios.format import DEFAULT_CASE, scenarios_path
+from lobster_nb.testing.changes import Change, table_lines
 from lobster_nb.testing.check import check
+from lobster_nb.testing.failures import by_cause
 from lobster_nb.testing.judging import secret_in
 from lobster_nb.testing.options import CheckOptions, check_options
 from lobster_nb.testing.result import Outcome, Result
@@ -59,18 +60,41 @@ class Export:
     scenario_count: int = 0
     notes: list[str] = field(default_factory=list)
     verification: str = ""  # this depends on the machine
-    changes: list[str] = field(default_factory=list)  # these depend on the export before
     case: str = ""
+    # The rest depends on the export before.
     replaced: str = ""  # comes before all else, if a case's data gave way to the run's
+    changes: Sequence[Change] = ()
+    mended: Sequence[str] = ()
+    paths_by_case: Mapping[str, int] = field(default_factory=dict)
+    is_first: bool = True  # no snapshot was there to compare with, or none was made
+    was_there: bool = False  # the workflow's file
+    is_handover_new: bool = True
 
     @property
     def headline(self) -> str:
+        """It has no count for a named case, which stores only the paths that earlier ones lack."""
         text = f"Exported {files.shown(self.path)}"
-        if self.scenario_count:
-            text += f" with {counted(self.scenario_count, 'scenario')}"
         if self.case:
             text += f" for the case `{self.case}`"
+        elif self.scenario_count:
+            text += f" with {counted(self.scenario_count, 'scenario')}"
         return f"{text}."
+
+    @property
+    def full_headline(self) -> str:
+        """With the count that a test of the file gives, which takes in the other cases."""
+        if not self.paths_by_case:
+            return self.headline
+        count = counted(sum(self.paths_by_case.values()), "scenario")
+        text = f"Exported {files.shown(self.path)} with {count}"
+        if len(self.paths_by_case) > 1:
+            return f"{text} in {len(self.paths_by_case)} cases. This run is `{self.case or DEFAULT_CASE}`."
+        return f"{text} for the case `{self.case}`." if self.case else f"{text}."
+
+    @property
+    def news(self) -> list[str]:
+        """What differs from the export before, as lines of text."""
+        return [*filter(None, [self.replaced]), *table_lines(self.changes), *self.mended]
 
 
 @within_limits()
@@ -94,13 +118,11 @@ def export(
     """
     options = check_options(case=case, expects_error=expect_error, version=lobster, updates=True)
     done = write_export(run, path, options, overwrite=overwrite, untested=untested)
-    for note in filter(None, [done.replaced, *done.notes]):
-        print(note, file=sys.stderr)
     # nbval compares what a cell prints, and the changes differ from one run of it to the next.
     ipython = sys.modules.get("IPython")
-    if ipython is None or not hasattr(ipython.get_ipython(), "kernel"):
-        for line in done.changes:
-            print(line, file=sys.stderr)
+    is_compared = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    for line in filter(None, [*([done.replaced] if is_compared else done.news), *done.notes]):
+        print(line, file=sys.stderr)
     return done.path
 
 
@@ -130,31 +152,41 @@ def write_export(
     done, beside = Export(path), scenarios_path(path)
     text = _text_to_write(execution.program.source, path, body, None if untested else beside.name)
     source = Source.of_file(text, path, files.shown(path))
-    rewrites, workflow = {path: files.if_unchanged(path, as_read, text)}, Workflow(source, root)
-    result = Result(path, options)
+    rewrites = {path: files.if_unchanged(path, as_read, text)}
+    workflow, result = Workflow(source, root, execution.program), Result(path, options)
+    variables_before: list[str] = []
     if untested:
         done.notes += _untested_notes(workflow)
     else:
+        tests = tests_to_update(beside, path.name)
+        variables_before = [name for each in tests.entries.values() for name in each.get("env", ())]
         with _as_tested(run) as tested:
-            result = check(workflow, [tests_to_update(beside, path.name)], options, tested)
+            result = check(workflow, [tests], options, tested)
         _refuse_problems(result, execution)
         rewrites |= result.rewrites
         done.report, done.verification = result.report, result.verification
         done.case, done.replaced = result.case, result.replaced
         done.scenario_count = result.paths_by_case[result.case or DEFAULT_CASE]
         done.notes += [*result.remarks, *_kept_scenario_notes(result.outcomes)]
-        done.changes += result.changes
+        done.changes, done.mended = result.changes, result.mended
+        done.paths_by_case, done.is_first = result.paths_by_case, tests.saved_snapshot is None
     explored = [each._execution for each in done.report.paths] if done.report else []
     done.handover = handover_of(source, execution, explored, result.variables)
-    done.notes += [f"Warning: {warning}" for warning in done.handover.warnings]
+    done.notes += [WARNING + warning for warning in done.handover.warnings]
+    if as_read is not None:
+        done.was_there, before = True, Source.of_file(as_read, path, source.label)
+        with suppress(LobsterError):  # the old text need not load
+            earlier = handover_of(before, execution, explored, variables_before)
+            done.is_handover_new = earlier.sections != done.handover.sections
     # This comes last, since a run may have paused while the paths were tried.
     if runs := pauses.derailed_runs(path, text):
         if not overwrite:
             raise LobsterError(f"Nothing was exported. {pauses.refusal(source.label, runs)}")
         done.notes.append(
-            "Warning: this changed what a paused run does when it resumes. "
+            f"{WARNING}This changed what a paused run does when it resumes. "
             f"`lobster-nb doctor --workflow {shlex.quote(source.label)}` says how to cancel it."
         )
+    done.notes.sort(key=lambda note: not note.startswith(WARNING))
 
     # Every check has passed. The workflow and its scenarios are written together.
     files.safe_write(rewrites)
@@ -219,17 +251,21 @@ def check_run(run: Run, name: str, options: CheckOptions) -> Result:
             each for each, by in _EXPORTED_BY.items() if by == name and each.is_relative_to(root)
         ]
         path = earlier[-1] if earlier else path
-    source = Source.of_file(portable.body_of(program, path), path, files.shown(path))
+    beside, text = scenarios_path(path), portable.body_of(program, path)
+    if not program.source.is_file or export_header.has_header(program.source.text):
+        text = _text_to_write(
+            program.source, path, text, beside.name
+        )  # its header shifts the lines
+    source = Source.of_file(text, path, files.shown(path))
 
-    beside = scenarios_path(path)
     tests = [read_tests(beside)] if beside.exists() else []
-    workflow = Workflow(source, root)
+    workflow = Workflow(source, root, program)
     result = check(workflow, tests, options, execution)
-    if tests and not result.problems and (result.failures or result.has_new_data):
+    if result.has_new_data and not (result.problems or result.failures):
         dry = options._replace(updates=True, verifies=False, lobster=None, scenario=None)
         with suppress(LobsterError):  # an export would be refused, and say why
-            changes = check(workflow, [tests_to_update(beside, path.name)], dry, execution).changes
-            return replace(result, changes=changes)
+            update = check(workflow, [tests_to_update(beside, path.name)], dry, execution)
+            return replace(result, changes=update.changes, mended=update.mended)
     return result
 
 
@@ -324,25 +360,25 @@ def _untested_notes(workflow: Workflow) -> list[str]:
     notes = ["It is untested, and its header says so." if has_header else "It is untested."]
     beside = scenarios_path(workflow.path)
     if beside.exists():
-        notes.append(f"Warning: {files.shown(beside)} was not updated, so its tests may be stale.")
+        notes.append(f"{WARNING}{files.shown(beside)} was not updated, so its tests may be stale.")
         try:
             notes += _kept_scenario_notes(
                 check(workflow, [read_tests(beside)], CheckOptions()).outcomes
             )
         except LobsterError as error:
-            notes.append(f"Warning: {error}")
+            notes.append(f"{WARNING}{error}")
     return notes
 
 
-def _kept_scenario_notes(outcomes: Iterable[Outcome]) -> Iterator[str]:
-    """A warning for each scenario that the export leaves, and that does not pass on the new text."""
-    for outcome in outcomes:
-        result, detail, _ = outcome.verdict
-        reason = re.split(r"\n|\. ", detail)[0].rstrip(".:")  # its first sentence
-        if result == "failed":
-            yield (
-                f'Warning: the kept scenario "{outcome.name}" fails: {reason}. '
-                "`lobster-nb test` shows more."
-            )
-        elif result == "not verified":
-            yield f'The kept scenario "{outcome.name}" is not verified: {reason}.'
+def _kept_scenario_notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """A warning for each cause for which a scenario that the export leaves fails on the new text."""
+    for first, *others in by_cause(each for each in outcomes if each.verdict.result == "failed"):
+        more = f", with {len(others)} more" if others else ""
+        yield (
+            f'{WARNING}The kept scenario "{first.name}" fails{more}: '
+            f"{first_sentence(first.verdict.detail)} `lobster-nb test` shows more."
+        )
+    for each in outcomes:
+        if each.verdict.result == "not verified":
+            reason = first_sentence(each.verdict.detail)
+            yield f'The kept scenario "{each.name}" is not verified: {reason}'

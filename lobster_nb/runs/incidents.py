@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from lobster_nb.errors import BoxError, UnmockedError
 from lobster_nb.language.program import Program
 from lobster_nb.language.step_tree import StepNode, StepPath
+from lobster_nb.phrases import shortened
 from lobster_nb.runs.children import tree_of
 from lobster_nb.runs.options import RunOptions
 from lobster_nb.runs.own_scripts import StepScripts
@@ -164,7 +165,7 @@ def _telling_line(stderr: str) -> str:
     """Python's last line says what went wrong. Node's is its version."""
     lines = [line.strip() for line in stderr.splitlines() if line.strip()]
     named = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
-    return (named or lines or [""])[-1][:300]
+    return shortened((named or lines or [""])[-1], 300)
 
 
 def _gist(text: str) -> str:

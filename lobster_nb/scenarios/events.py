@@ -15,9 +15,10 @@ from functools import cached_property
 from lobster_nb.engine.gates import PREVIEW_LENGTH, Pause
 from lobster_nb.engine.ports import Reply
 from lobster_nb.language import js
+from lobster_nb.phrases import shortened, word_difference
 from lobster_nb.runs.execution import Execution
 from lobster_nb.scenarios.changed_files import differs, portable_name
-from lobster_nb.tools.calls import Exchange, FileChange, Headers, script_of
+from lobster_nb.tools.calls import LLM_TOOL, Exchange, FileChange, Headers, script_of
 from lobster_nb.tools.machine import real_home
 from lobster_nb.tools.mocked.tools import MockedTools
 from lobster_nb.tools.recorded.call_format import store_call, with_tidy_json
@@ -260,17 +261,65 @@ def explained(stored: Sequence[Event], actual: Sequence[Event], error: Exception
     is_early_end = error is not None and "status" in new
     if is_early_end and "status" not in old:
         return f"The run ended before {_named(old)}: {error}"
-    before, after = _lines_of(old), _lines_of(new)
-    subject = old
-    if _kind(old) != _kind(new) or ("file" in old and old["file"] != new["file"]):
-        # One event is missing or new. The other only stands in its place, and is as it should be.
-        if "status" in old or any(event_fits(old, each) for each in actual):
-            before, subject = "", new
-        elif "status" in new or any(event_fits(each, new) for each in stored):
-            after = ""
-    message = differs(_heading(subject, bool(before and after)), before, after)
-    message = re.sub(r"(?m)^[-+]\n|\n[-+]$", "", message) if not (before and after) else message
+    message = _changed_prompt(old, new) or _changed_event(*_at_fault(old, new, stored, actual))
     return f"{message}\n{error}" if is_early_end else message
+
+
+def place_of_difference(stored: Sequence[Event], actual: Sequence[Event]) -> str:
+    """Such as "step `pay`". It is empty if only the wildcards differ."""
+    pair = first_difference(stored, actual)
+    if pair is None:
+        return ""
+    old, new = _at_fault(*pair, stored, actual)
+    return _place(old or new)
+
+
+def _at_fault(
+    old: Event, new: Event, stored: Sequence[Event], actual: Sequence[Event]
+) -> tuple[Event, Event]:
+    """If one event is missing or new, the other only stands in its place, and is left empty."""
+    if _kind(old) != _kind(new) or any(old.get(key) != new.get(key) for key in ("file", "gate")):
+        if "status" in old or any(event_fits(old, each) for each in actual):
+            return Block(), new
+        if "status" in new or any(event_fits(each, new) for each in stored):
+            return old, Block()
+    return old, new
+
+
+def _changed_event(old: Event, new: Event) -> str:
+    message = differs(_heading(old or new, bool(old and new)), _lines_of(old), _lines_of(new))
+    return message if old and new else re.sub(r"(?m)^[-+]\n|\n[-+]$", "", message)
+
+
+def _changed_prompt(old: Event, new: Event) -> str:
+    """A prompt is prose in one long line, so its words are compared. It is "" if none has changed."""
+    (before, old_rest), (after, new_rest) = _split_prompt(old), _split_prompt(new)
+    if not (before and after) or _place(old) != _place(new) or fits(before, after):
+        return ""
+    what = "call to the model" if "command" in old or "shell" in old else "prompt"
+    message = f"The {what} differs at {_place(old)}:\n{word_difference(before, after)}"
+    if not event_fits(old_rest, new_rest):
+        message += "\n" + differs("So does the rest", _lines_of(old_rest), _lines_of(new_rest))
+    return message
+
+
+def _split_prompt(event: Event) -> tuple[str, Event]:
+    """The text that holds a gate's or a model's prompt, and the event without it."""
+    args = event.get("args")
+    if isinstance(args, dict) and isinstance(args.get("prompt"), str):
+        return args["prompt"], Block(
+            event, args={key: args[key] for key in args if key != "prompt"}
+        )
+    for key in ("prompt", "command", "shell"):
+        if isinstance(text := event.get(key), str) and (key == "prompt" or LLM_TOOL in text):
+            return text, Block({other: event[other] for other in event if other != key})
+    return "", event
+
+
+def _place(event: Event) -> str:
+    if "status" in event:
+        return "the result"
+    return f"gate `{event['gate']}`" if "gate" in event else f"step `{event['step']}`"
 
 
 def _kind(event: Event) -> str:
@@ -284,7 +333,7 @@ def _heading(event: Event, is_in_both: bool) -> str:
         case "gate":
             return f"The gates differ at `{event['gate']}`"
         case "file" if is_in_both:
-            return f"Step `{event['step']}` leaves {event['file']} otherwise"
+            return f"The file {event['file']} differs at step `{event['step']}`"
         case "file":
             return f"The files differ at step `{event['step']}`"
     return f"The calls differ at step `{event['step']}`"
@@ -296,7 +345,7 @@ def _named(event: Event) -> str:
     if "file" in event:
         return f"step `{event['step']}` had {event['change']} {event['file']}"
     what = event.get("command") or event.get("http") or event.get("tool") or "its script"
-    return f"step `{event['step']}` had called `{js.cut(what, 80)}`"
+    return f"step `{event['step']}` had called `{shortened(what, 80)}`"
 
 
 def _lines_of(event: Event) -> str:

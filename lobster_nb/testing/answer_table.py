@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lobster_nb.language import js
-from lobster_nb.phrases import counted, printable, shortened
+from lobster_nb.phrases import columns_of, counted, printable, shortened
 from lobster_nb.runs.run import Tabular
 from lobster_nb.tools.recorded.questions import is_right
 
@@ -131,10 +130,11 @@ class AnswerTable(Tabular):
 
     def __repr__(self) -> str:
         cells = self.cells(_TEXT_WIDTH)
-        widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+        widths = [max(map(columns_of, column)) for column in zip(*cells, strict=True)]
         lines = [
             " | ".join(
-                text + " " * (width - _width(text)) for text, width in zip(row, widths, strict=True)
+                text + " " * (width - columns_of(text))
+                for text, width in zip(row, widths, strict=True)
             ).rstrip(" |")
             for row in cells
         ]
@@ -149,8 +149,3 @@ def _as_text(value: js.Value) -> str:
 
 def _on_one_line(text: str, width: int) -> str:
     return printable(shortened(" ".join(js.well_formed(text).split()), width))
-
-
-def _width(text: str) -> int:
-    """In a terminal a wide character, as in Chinese, takes two columns."""
-    return len(text) + sum(unicodedata.east_asian_width(each) in "WF" for each in text)

@@ -35,6 +35,7 @@ from lobster_nb.scenarios.replay import PlacedScenario, Verdict, replay_here
 from lobster_nb.scenarios.snapshot import Snapshot
 from lobster_nb.scenarios.varying import places_of_wildcards
 from lobster_nb.testing import judging, new_data, paths
+from lobster_nb.testing.changes import Change, changes_between
 from lobster_nb.testing.on_lobster import scenario_of, verified
 from lobster_nb.testing.options import CheckOptions
 from lobster_nb.testing.paths import Played
@@ -112,7 +113,7 @@ def _check_all(
 
     searches = _search_cases(workflow, tests, options, searches, run if options.updates else None)
     if options.updates:
-        result = replace(result, changes=new_data.without_past_errors(stored, tests, searches))
+        result = replace(result, mended=new_data.without_past_errors(stored, tests, searches))
     by_hand = _replay_scenarios(workflow, tests, options)
     result = judging.judged(
         result, workflow, tests, own, [each for _, each in searches], by_hand, version
@@ -291,7 +292,8 @@ def _outcomes_of(
 def _outcome(file: TestFile, played: Played, verdict: Verdict) -> Outcome:
     case = played.searched.case.name
     name = paths.shown_name(file, played.full_name)
-    return Outcome(file.path, name, "" if case == DEFAULT_CASE else case, verdict)
+    differs = verdict.result == "failed" and played.differs
+    return Outcome(file.path, name, "" if case == DEFAULT_CASE else case, verdict, None, differs)
 
 
 def _placed(workflow: Workflow, played: Played, options: CheckOptions) -> PlacedScenario:
@@ -311,7 +313,7 @@ def _with_fresh_snapshots(
     if faults := list(_failed_checks(searches)):
         return replace(result, findings=[*result.findings, *faults])
     outcomes: list[Outcome] = []
-    changes = list(result.changes)
+    changes: list[Change] = []
     rewrites: dict[Path, files.Rewrite] = {}
     to_verify: list[Played] = []
     counts: dict[str, int] = {}
@@ -319,10 +321,9 @@ def _with_fresh_snapshots(
     for index, file in enumerate(tests):
         own = {each.case.name: each for at, each in searches if at == index}
         snapshot = paths.fresh_snapshot(list(own.values()))
-        changed = paths.changed_paths(file.earlier_snapshot(), snapshot)
-        for verb, names in changed.items():
-            if names and file.saved_snapshot is not None:
-                changes.append(f"{verb}: {', '.join(map(_quoted, names))}.")
+        changed = list(changes_between(file.earlier_snapshot(), snapshot))
+        changes += changed if file.saved_snapshot is not None else []
+        new_paths = {(each.case, name) for each in changed for name in each.paths}
         for case, stored in snapshot.items():
             counts[case] = len(stored)
             for path in stored:
@@ -330,12 +331,15 @@ def _with_fresh_snapshots(
                 outcomes.append(
                     _outcome(file, played, Verdict("passed", "", played.rerun.execution))
                 )
-                is_new = played.full_name in (*changed["Added"], *changed["Changed"])
+                is_new = (case, path.name) in new_paths
                 if is_new or result.options.lobster or own[case].search is as_file:
                     to_verify.append(played)
         rewrites |= file.rewrites(snapshot)
         snapshots.append(snapshot)
-    result = _verified(result, workflow, to_verify)
+    # With several cases only some paths are played, and their number would be a second count.
+    some = "This case and all changes" if as_file else "All changes"
+    is_all = len(to_verify) == len(outcomes)
+    result = _verified(result, workflow, to_verify, "" if is_all else some)
     return replace(
         result,
         outcomes=[*outcomes, *by_hand],
@@ -370,8 +374,13 @@ def _paths_as_exported(
     ]
 
 
-def _verified(result: Result, workflow: Workflow, played: Sequence[Played]) -> Result:
-    """Play these paths on real Lobster. Only a difference is a problem."""
+def _verified(
+    result: Result, workflow: Workflow, played: Sequence[Played], which: str = ""
+) -> Result:
+    """Play these paths on real Lobster. `which` names them, in place of their number.
+
+    Only a difference is a problem.
+    """
     has_others = not all(each.fits_a_scenario for each in played)
     played = [each for each in played if each.fits_a_scenario]
     if not (played and result.options.verifies):
@@ -381,7 +390,7 @@ def _verified(result: Result, workflow: Workflow, played: Sequence[Played]) -> R
     except LobsterError as error:
         return replace(result, verification=f"Could not verify it on Lobster. {error}")
     text, is_partial = verified(
-        [_placed(workflow, each, result.options) for each in played], lobster
+        [_placed(workflow, each, result.options) for each in played], lobster, which
     )
     if has_others:
         text += " A second run that starts from files is played only on our engine."
@@ -410,7 +419,3 @@ def _notes_on(tests: Sequence[TestFile], snapshots: Sequence[Snapshot]) -> Itera
         yield f"Hidden in the cases and the snapshot: {hidden}. All else is there as it was."
     if count := sum(len(each.scenarios) for each in tests):
         yield f"Kept {counted(count, 'scenario')} written by hand."
-
-
-def _quoted(name: str) -> str:
-    return f'"{name}"'

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobster_nb.checks.finding import Finding, finding_at, texts_of
+from lobster_nb.checks.guards import Attempts
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.report import Report
 from lobster_nb.explorer.search import Search, lint_of, sub_workflows_of
@@ -98,6 +99,8 @@ def judged(
     histories = [each.history for each in replayed if each]
     histories += [history for each in all_searches for history in each.explored.own_histories]
 
+    _share_checked_guards(all_searches)
+
     findings: list[Finding] = []
     if own:
         findings += own.judge(histories)._findings.values()
@@ -173,6 +176,15 @@ def judged(
         sub_workflows=frozenset(path.resolve() for path in below),
         notes=notes,
     )
+
+
+def _share_checked_guards(searches: Sequence[Search]) -> None:
+    """One case's data may never lead to a guarded call that another case checks."""
+    guarded = [each.explored for each in searches if each.explored.guards]
+    if len(guarded) > 1:
+        checked = {pair for each in guarded for pair in Attempts(each).checked}
+        for each in guarded:
+            each.checked_elsewhere = checked
 
 
 def _by_identity(findings: Iterable[Finding]) -> dict[Hashable, Finding]:

@@ -9,7 +9,7 @@ from lobster_nb import phrases
 from lobster_nb.errors import LobsterError
 from lobster_nb.explorer.rerun import A_DAY, Rerun
 from lobster_nb.language import js
-from lobster_nb.phrases import counted
+from lobster_nb.phrases import counted, first_sentence
 from lobster_nb.scenarios.events import (
     BOX,
     CALL_KEYS,
@@ -87,7 +87,9 @@ def _files_at_the_end(events: Sequence[Event]) -> dict[str, js.Value]:
     return {"files": {name: each["change"] for name, each in last.items()}, "contents": texts}
 
 
-def verified(scenarios: list[PlacedScenario], lobster: Lobster) -> tuple[str, bool]:
+def verified(
+    scenarios: list[PlacedScenario], lobster: Lobster, which: str = ""
+) -> tuple[str, bool]:
     """What to say of these on real Lobster, and whether any was left out. A difference is raised."""
     name = f"Lobster {lobster.version}"
     chosen, skipped = _within_time(scenarios)
@@ -98,13 +100,19 @@ def verified(scenarios: list[PlacedScenario], lobster: Lobster) -> tuple[str, bo
                 f'{name} differs on "{chosen[index].scenario.name}": {verdict.detail}'
             )
         if verdict.result == "not verified":
-            skipped.append(verdict.detail.partition("\n")[0].rstrip("."))
+            skipped.append(_in_one_line(verdict.detail))
     if skipped:
         return (
             f"Could not verify {len(skipped)} of {len(scenarios)} scenarios on {name}: {skipped[0]}.",
             True,
         )
-    return f"{counted(len(scenarios), 'scenario')} verified on {name}.", False
+    return f"{which or counted(len(scenarios), 'scenario')} verified on {name}.", False
+
+
+def _in_one_line(reason: str) -> str:
+    """A first line that leads on to others, as "Add:" does, cannot stand without them."""
+    line = reason.partition("\n")[0]
+    return (first_sentence(line) if line.endswith(":") else line).rstrip(".")
 
 
 def _within_time(scenarios: list[PlacedScenario]) -> tuple[list[PlacedScenario], list[str]]:

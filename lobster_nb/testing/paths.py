@@ -41,6 +41,10 @@ class Played(NamedTuple):
         return not self.rerun.follows_files
 
     @property
+    def differs(self) -> bool:
+        return first_difference(self.expected, self.searched.events_of(self.rerun)) is not None
+
+    @property
     def verdict(self) -> Verdict:
         execution = self.rerun.execution
         detail = explained(self.expected, self.searched.events_of(self.rerun), execution.error)
@@ -141,23 +145,3 @@ def fresh_snapshot(searches: Sequence[CaseSearch]) -> Snapshot:
                 paths.append(path)
             known.add(text)
     return snapshot
-
-
-def changed_paths(old: Snapshot, new: Snapshot) -> dict[str, list[str]]:
-    """The names of the paths that an update adds, changes and removes."""
-    before, after = (dict(_by_full_name(each)) for each in (old, new))
-    changed = [
-        name
-        for name in after.keys() & before.keys()
-        if js.stringify_sorted(after[name].events) != js.stringify_sorted(before[name].events)
-    ]
-    return {
-        "Added": [name for name in after if name not in before],
-        "Changed": [name for name in after if name in changed],
-        "Removed": [name for name in before if name not in after],
-    }
-
-
-def _by_full_name(snapshot: Snapshot) -> Iterator[tuple[str, StoredPath]]:
-    for case, paths in snapshot.items():
-        yield from ((with_case(path.name, case), path) for path in paths)

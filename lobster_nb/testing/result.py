@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from lobster_nb import files
 from lobster_nb.checks.finding import Finding, finding_at, texts_of
-from lobster_nb.explorer.report import Report
-from lobster_nb.phrases import counted
+from lobster_nb.explorer.report import Report, with_unreached
+from lobster_nb.phrases import WARNING, counted
 from lobster_nb.scenarios.format import Scenario
 from lobster_nb.scenarios.replay import Verdict
 from lobster_nb.testing.answer_table import AnswerRow
+from lobster_nb.testing.changes import Change
 from lobster_nb.testing.options import CheckOptions
 
 
@@ -25,6 +26,7 @@ class Outcome(NamedTuple):
     case: str  # "" for the default one
     verdict: Verdict
     scenario: Scenario | None = None  # if it is no path
+    differs_from_snapshot: bool = False  # so an update would store what it does now
 
 
 class CaseCoverage(NamedTuple):
@@ -60,7 +62,8 @@ class Result:
     # For an update.
     case: str = ""  # the one that the run's data went to, unless that is the default one
     replaced: str = ""  # what to say first, if a case's data gives way to the run's
-    changes: Sequence[str] = ()  # these depend on the snapshot before
+    changes: Sequence[Change] = ()  # these depend on the snapshot before
+    mended: Sequence[str] = ()  # a sentence for each case that no longer expects an error
     repairs: Sequence[str] = ()  # the lines of a diff. They are made only if there is no problem.
     variables: Sequence[str] = ()  # those that its scripts read
     paths_by_case: Mapping[str, int] = field(default_factory=dict)
@@ -79,14 +82,17 @@ class Result:
         return texts_of(self.findings, "warning")
 
     @property
+    def all_warnings(self) -> list[str]:
+        return with_unreached(self.warnings, self.unreached)
+
+    @property
     def waived(self) -> int:
         return sum(each.is_waived for each in self.findings)
 
     @property
     def remarks(self) -> list[str]:
         """What to tell whoever writes the files, since they do not see the report."""
-        remarks = [f"No path reached: {', '.join(self.unreached)}."] if self.unreached else []
-        remarks += [f"Warning: {text}" for text in self.warnings]
+        remarks = [WARNING + text for text in self.all_warnings]
         if self.waived:
             remarks.append(f"{counted(self.waived, 'finding')} waived.")
         return [*remarks, *self.notes]

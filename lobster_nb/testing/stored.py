@@ -26,6 +26,8 @@ class Workflow:
 
     source: Source
     root: Path
+    # The cell or file that the text was made from. Messages name its lines, which the author sees.
+    written: Program | None = None
 
     @property
     def path(self) -> Path:
@@ -34,7 +36,10 @@ class Workflow:
 
     @cached_property
     def program(self) -> Program:
-        return load_program(self.source, None)
+        program = load_program(self.source, None)
+        if self.written and self.written.places.keys() == program.places.keys():
+            return replace(program, places=self.written.places)
+        return program
 
 
 @dataclass(frozen=True)

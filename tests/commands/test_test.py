@@ -120,7 +120,7 @@ def test_a_warning_of_several_replays_is_shown_once_and_fails_only_a_strict_test
     export_one("list", "echo $a.json.label", {"approval": True})
     warnings = [line for line in cli("test", "workflows").stdout.splitlines() if "pasted" in line]
     assert len(warnings) == 1
-    assert warnings[0].startswith("warning workflows/w.lobster")
+    assert warnings[0].startswith("warning: workflows/w.lobster")
     assert exit_codes("workflows") == (0, 1)
 
 
@@ -137,8 +137,7 @@ def test_a_run_fails_on_what_an_export_refuses(shell, project, monkeypatch, text
     project.write("at-root.lobster", steps("true"))
     shell.variables["job"] = run(text)
     tested = shell.attempt("%lobster test job")
-    assert reason in str(tested.error)
-    assert "Nothing was exported" not in str(tested.error)
+    assert tested.error and "Nothing was exported" not in tested.text
     assert reason in tested.text
     assert reason in str(shell.attempt("%lobster export job").error)
     assert os.listdir("workflows") == []
@@ -157,7 +156,7 @@ def test_a_run_fails_if_its_exported_text_would_play_differently(shell, project)
     project.write("w.lobster", steps("echo one"))
     text = steps({"workflow": "${which}"}, args={"which": {"default": "w.lobster"}})
     shell.run(f"%%lobster job\n{text}")
-    assert "The file differs" in str(shell.attempt("%lobster test job").error)
+    assert "The file differs" in shell.attempt("%lobster test job").text
 
 
 @pytest.mark.parametrize(
@@ -170,12 +169,12 @@ def test_a_run_fails_if_its_exported_text_would_play_differently(shell, project)
 def test_a_strict_test_of_a_run_fails_on_a_warning(shell, fields, reason):
     shell.run(f"%%lobster job\n{steps(*fields)}")
     shell.run("%lobster test job")
-    assert reason in str(shell.attempt("%lobster test --strict job").error)
+    assert reason in shell.attempt("%lobster test --strict job").text
 
 
 def test_a_clean_run_passes_a_strict_test(shell):
     shell.run(f"%%lobster job\n{steps('true', {'approval': True})}")
-    assert "Problem" not in shell.run("%lobster test --strict job").text
+    assert "problem" not in shell.run("%lobster test --strict job").text
 
 
 def test_a_lint_warning_is_shown_by_every_test_and_fails_a_strict_one(shell, project):
@@ -187,7 +186,7 @@ def test_a_lint_warning_is_shown_by_every_test_and_fails_a_strict_one(shell, pro
         assert exit_codes(*words) == (0, 1)
     shell.run(f"%%lobster job\n{text}")
     assert f"[{rule}]" in shell.run("%lobster test job").text
-    assert f"[{rule}]" in str(shell.attempt("%lobster test --strict job").error)
+    assert f"[{rule}]" in shell.attempt("%lobster test --strict job").text
 
 
 @pytest.mark.parametrize("place", ["", "elsewhere/other.lobster"])
@@ -196,13 +195,13 @@ def test_a_run_is_compared_with_its_stored_scenarios(shell, place):
     before = shell.run("%lobster test job")
     shell.run(f"%lobster export job {place}")
     after = shell.run("%lobster test job")
-    assert "1 of 1 scenario" in after.live_html
+    assert "scenarios.yaml pass." in after.live_html
     assert (before.text, before.html) == (after.text, after.html)
 
     shell.run(f"%%lobster job\n{steps('echo two')}")
     changed = shell.attempt("%lobster test job")
-    assert 'no longer passes: "straight through"' in str(changed.error)
-    assert "An export would change" in changed.live_html
+    assert changed.error and "no longer passes on: straight through." in changed.text
+    assert "If the change is meant, export again." in changed.text
     shell.run(f"%lobster export job {place}")
     shell.run("%lobster test job")
 

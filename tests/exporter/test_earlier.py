@@ -1,6 +1,7 @@
 """A second export, over files that a person has worked on."""
 
 import difflib
+import re
 import shutil
 from pathlib import Path
 
@@ -128,7 +129,7 @@ def test_a_scenario_with_a_paths_name_is_replayed_and_the_path_joins_it(capsys):
     FILE.write_text(exported() + MINE.replace("mine", "approve b").replace("error", "ok"))
     text = exported(reply=2)
     assert {"approve b", "approve b (generated)"} <= set(names())
-    assert 'the kept scenario "approve b" fails' in capsys.readouterr().err
+    assert 'The kept scenario "approve b" fails' in capsys.readouterr().err
     assert cli("test", "workflows").stdout.endswith(" 1 failed\n")
     assert exported(reply=2) == text
 
@@ -203,9 +204,13 @@ def test_an_export_names_what_it_added_changed_and_removed(capsys):
     exported(None)
     exported()
     said = capsys.readouterr().err
-    assert 'Added: "approve b, c fails"' in said and 'Changed: "approve b"' in said
+    assert said.splitlines() == [
+        "case    | change                | paths",
+        "default | 1 changed at step `c` | approve b",
+        "default | 1 added               | approve b, c fails",
+    ]
     exported(None)
-    assert 'Removed: "approve b, c fails"' in capsys.readouterr().err
+    assert re.search(r"1 removed +\| approve b, c fails", capsys.readouterr().err)
     exported(None)
     assert capsys.readouterr().err == ""
 
@@ -215,7 +220,7 @@ def test_the_changes_stay_out_of_what_nbval_compares(shell):
         shell.run(f"%%lobster job\nexec seq {last}")
         changed = shell.run("%lobster export job")
     same = shell.run("%lobster export job")
-    assert "Changed:" in changed.live_html and "Changed:" not in same.live_html
+    assert "1 changed" in changed.live_html and "1 changed" not in same.live_html
     assert (changed.text, changed.html) == (same.text, same.html)
 
 

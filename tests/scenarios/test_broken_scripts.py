@@ -54,7 +54,7 @@ def test_a_database_is_compared_by_its_rows(either_level, old, new):
         )
     database.close()
     assert "+prices: 'a', 12" in exported(either_level, PRICES)
-    assert "leaves shop.db otherwise" in fails_after(either_level, old, new)
+    assert "The file shop.db differs" in fails_after(either_level, old, new)
 
 
 def test_a_large_file_is_compared_by_a_digest_that_leaves_out_the_date(either_level):
@@ -62,7 +62,7 @@ def test_a_large_file_is_compared_by_a_digest_that_leaves_out_the_date(either_le
     script = either_level.root / "job.py"
     script.write_text(script.read_text().replace("today()", "today() + datetime.timedelta(1)"))
     assert cli("test", "workflows").returncode == 0
-    assert "leaves report.csv otherwise" in fails_after(either_level, "n * 3", "0")
+    assert "The file report.csv differs" in fails_after(either_level, "n * 3", "0")
 
 
 def test_a_large_file_that_varies_is_not_flaky(confined):
@@ -90,7 +90,7 @@ def test_the_cell_fails_once_its_script_is_broken(confined, shell):
     shell.run("%%lobster job\n" + steps("python3 job.py"))
     shell.run("%lobster export job")
     confined.write("job.py", "print(2)")
-    assert "no longer passes" in str(shell.attempt("%lobster test job").error)
+    assert "no longer passes" in shell.attempt("%lobster test job").text
 
 
 def test_a_real_result_is_not_exported_after_its_script_has_changed(project):

@@ -59,7 +59,7 @@ def test_a_case_keeps_the_sandbox_and_the_snapshot_what_each_path_changed(either
 @pytest.mark.parametrize(
     ("before", "after", "said"),
     [
-        ("cat -", "cat - in/orders.csv", "leaves out/report.txt otherwise"),
+        ("cat -", "cat - in/orders.csv", "The file out/report.txt differs"),
         ("mkdir -p out", "mkdir -p out; touch stray", "+file: stray"),
         ("shop total", "shop total --all", "+command: shop total --all"),
     ],
@@ -118,7 +118,7 @@ def test_a_step_mocked_whole_never_runs_after_its_text_changed(either_level):
     path = export(run(steps("echo one >f; echo done", name="w")))
     path.write_text(path.read_text().replace("one >f", "two >f"))
     said = cli("test", "workflows").stdout
-    assert said.count("+shell: echo two >f; echo done") == 2
+    assert said.count("+shell: echo two >f; echo done") == 1 and "1 more path" in said
     assert cli("test", "workflows", "--update").returncode == 0
     assert not files_in(events_of(either_level, "straight through"))
 

@@ -138,7 +138,7 @@ def test_a_wrong_answer_fails_and_is_kept_and_the_table_stays_text(model, shell)
     model.urgent = ["disk", "着火", "lunch"]
     edit_the_prompt()
     cell = shell.attempt(f"%lobster test {FILE} --real-step ask --update")
-    assert "wrong-answer" in str(cell.error)
+    assert cell.error and "wrong-answer" in cell.text
     assert "2 of 3 answers changed; 2 of 3 right, 1 fixed, 1 newly wrong" in cell.text
     assert "&lt;b&gt;lunch" in cell.html and "<b>lunch" not in cell.html
     frame = shell.variables["lobster_answers"].to_pandas()

@@ -90,7 +90,7 @@ def test_the_first_thing_that_differs_is_the_one_reported(either_level, exported
     exported(load="echo 7,40 >rows.csv", send=f"{UPLOAD} <rows.csv")
     done = result_after("7,40", "7,4000", "load")
     assert done.returncode == 1
-    assert "Step `load` leaves rows.csv otherwise" in done.stdout
+    assert "rows.csv differs at step `load`" in done.stdout
     assert "7,4000" in done.stdout
     assert "calls differ" not in done.stdout.partition(": second run")[0]
 

@@ -17,12 +17,14 @@ from lobster_nb.notebook.card.excerpts import Excerpt
 from lobster_nb.notebook.card.gate import GateView
 from lobster_nb.notebook.card.model import STATES, RunView
 from lobster_nb.notebook.card.rows import RowView, diff_style
+from lobster_nb.phrases import WARNING
 from lobster_nb.tools.secrets import Redactor
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 _MAX_FINDINGS = 30
+_WORD_EDIT = re.compile(r"(\[-.+?-\]|\{\+.+?\+\})")
 
 
 @cache
@@ -32,13 +34,29 @@ def _templates() -> Environment:
 
     loader = PackageLoader("lobster_nb.notebook.card")
     templates = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.globals.update(STATES=STATES, MAX_FINDINGS=_MAX_FINDINGS)
+    templates.globals.update(STATES=STATES, MAX_FINDINGS=_MAX_FINDINGS, WARNING=WARNING)
     templates.filters.update(
         call_summary=call_summary,
         diff_style=diff_style,
         ticks=re.compile("`([^`]*)`").split,
+        styled_lines=_styled_lines,
+        word_edits=_WORD_EDIT.split,
     )
     return templates
+
+
+def _styled_lines(message: str) -> Iterator[tuple[str, str]]:
+    """Each line of a message, with what it is: prose, code, or a part of a diff."""
+    is_in_diff = has_word_edits = False
+    for index, line in enumerate(message.split("\n")):
+        is_in_diff = line.startswith("--- ") or (is_in_diff and line[:1] in ("+", "-", " ", "…"))
+        if index and is_in_diff:
+            yield {"-": "gone", "+": "come"}.get(line[0], "soft"), line
+        elif index and line.startswith(" "):
+            yield "words" if has_word_edits else "code", line
+        else:
+            has_word_edits = " differs" in line and line.endswith(":")
+            yield "prose", line
 
 
 def _render(template: str, redactor: Redactor | None = None, **values: Any) -> str:
@@ -102,14 +120,6 @@ def report_html(report: Report) -> str:
     return _render("report.html", report._redactor, report=report)
 
 
-def export_html(
-    headline: str, notes: Sequence[str], sections: Mapping[str, str], remarks: Sequence[str]
-) -> str:
-    return _render(
-        "export.html", headline=headline, notes=notes, sections=sections, remarks=remarks
-    )
-
-
 def line_html(text: str, *, is_problem: bool = False) -> str:
     """One line of progress or, if it is a problem, an alert."""
     return _render("line.html", text=text, is_problem=is_problem)
@@ -123,7 +133,7 @@ def notice_html(text: str) -> str:
 def card_text(view: RunView, findings: Sequence[Finding], *, with_error: bool) -> str:
     """The card for a terminal. This is also the form that nbval compares."""
     lines = [view.state.redactor().text(str(finding)) for finding in findings[:_MAX_FINDINGS]]
-    lines += [f"warning: {text}" for text in view.warnings]
+    lines += [WARNING + text for text in view.warnings]
     mode = view.mode
     if mode == "real":
         mode = "REAL TOOLS"

@@ -40,6 +40,7 @@ _FILE_UTILITIES = re.compile(
 _SCRIPT_NAME = re.compile(r"[^-\s]\S*\.(py|[cm]?js|ts|pl|rb|sh|bash)")
 SUBCOMMAND = re.compile(r"[A-Za-z_./][\w./:-]*")
 _MOST_LINES = 12
+_HOST = 2  # its place in a request, after the method and the scheme
 _HTTP_CLIENTS = ("curl", "wget")
 # These exist to reach other machines or services, which no sandbox lets them do.
 _REACHES_OUT = re.compile(
@@ -173,6 +174,31 @@ def other_mocks_advice(call: Call, responder: Responder, setting: Setting) -> st
         lines.append(f"and {len(methods) - _MOST_LINES} more.")
     lines.append("`%lobster mocks NAME` or `lobster-nb mocks PATH` writes them all.")
     return "\n".join(lines)
+
+
+def is_near_request(known: str, made: str) -> bool:
+    """Whether two requests, each as `METHOD URL`, differ by one slip or only in their queries.
+
+    All the URLs of one API look alike, so they are compared part by part. `known` may be a prefix.
+    """
+    ours, theirs = (
+        re.split(r"[ /]+", each.partition("?")[0].strip("/ ")) for each in (known, made)
+    )
+    slips = [
+        (place, one, other)
+        for place, (one, other) in enumerate(zip(ours, theirs, strict=False))
+        if one != other
+    ]
+    if len(slips) + max(0, len(ours) - len(theirs)) > 1:
+        return False
+    for place, one, other in slips:
+        likeness = difflib.SequenceMatcher(None, one.lower(), other.lower()).ratio()
+        if place == _HOST:
+            return likeness >= 0.85
+        if place > _HOST:
+            are_ids = one.isdigit() and other.isdigit()
+            return are_ids or likeness >= 0.7 or other.startswith(one) or one.startswith(other)
+    return True
 
 
 def _request_of(argv: Sequence[str]) -> str | None:
@@ -316,7 +342,8 @@ class MockResponder:
             request = f"{call.method} {_url_to_suggest(call.url, Redactor(call.env))}"
             line = self.setting.line(f"http({js.stringify(request)}, json={{}})")
             known = {" ".join(words): (kind, words) for kind, words in self.table if kind == "http"}
-            for near in difflib.get_close_matches(describe(call), known, n=1, cutoff=0.5):
+            close = [each for each in known if is_near_request(each, f"{call.method} {call.url}")]
+            for near in difflib.get_close_matches(describe(call), close, n=1, cutoff=0):
                 others = f"\nThe nearest is `mock.{spell_key(known[near])}`.{others}"
             if self.requests:
                 others = self.requests.advise(call) + others

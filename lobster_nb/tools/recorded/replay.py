@@ -9,9 +9,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from lobster_nb.phrases import difference, shared_length
-from lobster_nb.tools.calls import Call, CallLog, RealCall
-from lobster_nb.tools.mocked.mock_responder import MockResponder
+from lobster_nb.phrases import difference, shared_length, shortened, word_difference
+from lobster_nb.tools.calls import Call, CallLog, RealCall, label_of
+from lobster_nb.tools.mocked.mock_responder import MockResponder, is_near_request
 from lobster_nb.tools.mocked.mocks import Mocks
 from lobster_nb.tools.recorded import matchers
 from lobster_nb.tools.recorded.call_format import (
@@ -22,6 +22,7 @@ from lobster_nb.tools.recorded.call_format import (
     store_entries,
 )
 from lobster_nb.tools.recorded.player import Player, Rules
+from lobster_nb.tools.recorded.questions import asks_a_model, question_of
 from lobster_nb.tools.recorded.stored_yaml import Block, Stored
 from lobster_nb.tools.responder import Recipe
 from lobster_nb.tools.secrets import PLACEHOLDER, Redactor
@@ -132,20 +133,24 @@ class Replay(Player):
 
         def likeness(stored: StoredCall) -> tuple[float, bool, int]:
             """Rank by similar words and the same step, then by being unused, then by shared input."""
-            headings = heading(stored.call)[:500], heading(call)[:500]
-            ratio = difflib.SequenceMatcher(None, *headings).ratio()
+            ratio = _likeness(stored.call, call)
             shared = shared_length(*shown(stored))
             if stored.step == call.step:
                 ratio += 0.1
             return ratio, id(stored) in unused, shared
 
-        name = _shown(heading(call), redactor)[:_SHOWN_WIDTH]
+        name = shortened(_shown(heading(call), redactor), _SHOWN_WIDTH)
         if any(self.is_match(each, call) for each in self.calls):
             return f"`{name}` is called more often than it was recorded, so it was not run.{self._due()}"
         if not self.calls:
             return f"`{name}` was not run: no calls are recorded."
         unused = set(map(id, list(self.unused.values())))
-        nearest = max(self.calls, key=likeness)
+        near = [each for each in self.calls if _is_near(each, call)]
+        if not near:
+            return f"`{name}` is not recorded, so it was not run.{self._due()}"
+        nearest = max(near, key=likeness)
+        if edits := _edits_of_prompt(nearest.call, call, redactor):
+            return f"This call is not recorded, so it was not run. Its prompt differs:\n{edits}"
         changes = difference(*shown(nearest), labels=("recorded", "this run"))
         return (
             f"This call is not recorded, so it was not run. The nearest is:\n{changes}{self._due()}"
@@ -156,8 +161,28 @@ class Replay(Player):
         due = next((each for each in list(self.unused.values()) if not each.unfinished), None)
         if due is None:
             return ""
-        name = _shown(due.heading, Redactor())[:_SHOWN_WIDTH]
+        name = shortened(_shown(due.heading, Redactor()), _SHOWN_WIDTH)
         return f"\nThe call that was due next is `{name}`."
+
+
+def _likeness(one: Call, other: Call) -> float:
+    return difflib.SequenceMatcher(None, heading(one)[:500], heading(other)[:500]).ratio()
+
+
+def _is_near(stored: StoredCall, call: Call) -> bool:
+    """Whether the call is the stored one with an edit, and not simply another call."""
+    if call.url or stored.call.url:
+        is_both = bool(call.url and stored.call.url)
+        return is_both and is_near_request(heading(stored.call), heading(call))
+    return label_of(stored.call) == label_of(call) or _likeness(stored.call, call) >= 0.75
+
+
+def _edits_of_prompt(stored: Call, call: Call, redactor: Redactor) -> str:
+    """A diff of words, if a model is asked and nothing but the prompt differs."""
+    old, new = question_of(stored), question_of(call)
+    if not asks_a_model(call) or old._replace(prompt=new.prompt) != new:
+        return ""
+    return word_difference(_shown(old.prompt, redactor), _shown(new.prompt, redactor))
 
 
 def _shown(text: str, redactor: Redactor) -> str:
