@@ -66,9 +66,7 @@ def test_an_inserted_step_gives_its_mock_and_no_consequences(exported, project):
 def test_an_update_is_not_advised_beside_a_problem(exported, project):
     edit(project, "approval: Pay?", "run: cat")
     said = cli("test", "workflows").stdout
-    assert (
-        said.index("[unapproved-call]") < said.index("The gates differ") and "--update" not in said
-    )
+    assert said.index("[unknown-field]") < said.index("The gates differ") and "--update" not in said
 
 
 def test_a_first_update_that_lacks_a_mock_says_only_that(project):

@@ -167,7 +167,11 @@ def test_what_the_script_calls_needs_a_mock(confined):
     pin = record()
     crm.unlink()
     said = keep(pin, code=1)
-    assert 'mock.command("crm"' in said and "1 problem" in said and "another way" not in said
+    assert (
+        'mock.command("crm"' in said
+        and said.count("\n    Step `") == 1
+        and "another way" not in said
+    )
     mocks = "from lobster_nb import mock\nmock.command('crm find', json=[{}])"
     assert "another way" not in keep(pin, "--mocks", confined.write("mocks.py", mocks))
     confined.write("owner.py", "print('ops')")
