@@ -109,21 +109,11 @@ def test_a_step_has_its_cells_line_in_every_case(exported, shell):
     assert len(lines) > 1 and set(lines) == {"cell, line 7"}
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        steps(
-            "list",
-            {"approval": "Go?", "stdin": "$a.json"},
-            {"for_each": "$a.json", "when": "$b.approved", "steps": [{"id": "pay", "run": "pay"}]},
-        ),
-        "list | approve --prompt Go | exec --stdin raw --shell 'xargs -r pay'",
-    ],
-    ids=["workflow", "pipeline"],
-)
-def test_a_guard_that_another_case_checked_is_not_reported(shell, text):
+def test_a_guard_that_another_case_checked_is_not_reported(shell):
     mock.sandbox()
-    mock.command("pay", guarded=True)
+    mock.guard("touch")
+    script = "if list | grep -q 1; then touch paid; fi"
+    text = steps({"approval": "Go?"}, {"run": script, "when": "$a.approved"})
     for case, items in (("some", [1]), ("none", [])):
         mock.command("list", json=items)
         shell.run(f"%%lobster job\n{text}")

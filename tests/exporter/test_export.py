@@ -152,7 +152,7 @@ def test_changing_one_command_fails_all_four_checks(project, lobster):
     [
         ("$rank.stdout", "$scan.stdout", "stdin"),
         ('"nightly"', '"weekly"', '+  "VAULT": "weekly"'),
-        ("删除这些备份", "Go", "The gates differ"),
+        ("删除这些备份", "Go", "The prompt differs at gate"),
         ("condition: $review.approved", "condition: false", "The calls differ"),
         ("delete --json", "delete --json | rev", "The result differs"),
         ('"$LOBSTER_ARG_KEEPDAYS"', "$keepDays", "--older-than 30"),
