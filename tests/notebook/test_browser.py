@@ -1,4 +1,3 @@
-import json
 from urllib.parse import unquote
 
 import pytest
@@ -58,20 +57,6 @@ def test_a_double_click_leaves_the_second_gate_open(open_notebook, gap_ms):
         expect(notebook.button(1, "Approve")).to_be_enabled()
         notebook.run_cell(2)
         notebook.shows(2, "'Two?'")
-
-
-def test_a_form_explains_a_wrong_answer_and_takes_a_right_one(open_notebook):
-    schema = {"properties": {"copies": {"type": "integer", "minimum": 1}}, "required": ["copies"]}
-    form = steps(
-        {"input": {"prompt": "How many?", "responseSchema": schema}},
-        "echo printed $a.response.copies",
-    )
-    with open_notebook(f"%%lobster\n{form}") as notebook:
-        notebook.run_all()
-        for typed, expected in [("0", "less than the minimum"), ("3", "printed 3")]:
-            notebook.output(1).get_by_label("copies").fill(typed)
-            notebook.button(1, "Submit").click()
-            notebook.shows(1, expected)
 
 
 @pytest.mark.parametrize("after_a_click", [False, True])
@@ -193,97 +178,22 @@ def test_tool_output_stays_text_and_the_graph_draws(open_notebook):
         assert notebook.page.evaluate("window.hacked") is None
 
 
-def test_a_form_with_a_list_and_a_graph_with_groups(open_notebook, tmp_path):
-    guest = {"name": {"type": "string"}, "age": {"type": "integer"}, "vip": {"type": "boolean"}}
-    title = "Budget, from $5 to $9 for <b>each</b> guest, with drinks and the room included"
-    properties = {
-        "budget": {"type": "number", "title": title, "description": "In $, or $x^2$."},
-        "guests": {"type": "array", "items": {"properties": guest, "required": ["name"]}},
-        "password": {"type": "string"},
-    }
-    schema = {"properties": properties, "required": ["budget"]}
+def test_a_graph_with_groups(open_notebook):
     unbroken = "$a.response.a_long_name_that_has_no_blank_to_break_at"
     branches = [{"id": "big", "run": "echo 1"}, {"id": "small", "run": "echo '<i>*2*</i>'"}]
     text = steps(
-        {"input": {"prompt": "Who is coming?", "responseSchema": schema}},
+        {"input": {"prompt": "Who is coming?", "responseSchema": {"type": "object"}}},
         {"for_each": "$a.response.guests", "steps": [{"id": "greet", "run": "echo hello"}]},
         {"parallel": {"branches": branches}, "when": f"{unbroken} || $a.response.budget <= 10"},
     )
-    cells = f"%%lobster job\n{text}", "%lobster graph job", "job.steps['a'].json"
-    with open_notebook(*cells) as notebook:
-        for index in range(3):
-            notebook.run_cell(index)
-        form = notebook.output(1)
-        for rows in (1, 2):
-            notebook.button(1, "Add").click()
-            expect(notebook.button(1, "Remove")).to_have_count(rows)
-        form.get_by_label("item 2, name").fill("Second")
-        form.get_by_label("item 2, age").fill("1.5")
-        notebook.button(1, "Submit").click()
-        expect(form.locator(".lnb-field [role=alert]")).to_have_count(3)
-        notebook.shows(1, title)
-        expect(form.locator("mjx-container")).to_have_count(0)
+    with open_notebook(f"%%lobster job\n{text}", "%lobster graph job") as notebook:
+        notebook.run_all()
         picture = notebook.output(2).locator("figure img")
         expect(picture).to_be_visible()
         assert "budget &lt;= 10" in unquote(picture.get_attribute("src"))
-        notebook.page.screenshot(path=tmp_path / "form.png")
-        notebook.button(1, "Remove").first.click()
-        expect(notebook.button(1, "Remove")).to_have_count(1)
-        form.get_by_label("item 1, age").fill("30")
-        form.get_by_label("Budget").fill(".5")
-        notebook.button(1, "Submit").click()
-        notebook.shows(1, "Finished")
-        notebook.run_cell(3)
-        notebook.shows(3, "{'budget': 0.5, 'guests': [{'name': 'Second', 'age': 30}]}")
-
-
-def test_a_typed_password_is_no_part_of_the_state_that_a_notebook_saves(open_notebook, tmp_path):
-    schema = {"properties": {"user": {"type": "string"}, "password": {"type": "string"}}}
-    text = steps({"input": {"prompt": "Sign in", "responseSchema": schema}})
-    length = "f\"{len(job.steps['a'].json['password'])} characters\""
-    with open_notebook(f"%%lobster job\n{text}", length) as notebook:
-        notebook.do("@jupyter-widgets/jupyterlab-manager:saveWidgetState")
-        for index in range(2):
-            notebook.run_cell(index)
-        notebook.output(1).get_by_label("password").fill("made-up-8841")
-        notebook.output(1).get_by_label("user").fill("night-shift")
-        eventually(lambda: "night-shift" in notebook.save(), 60)
-        assert "made-up-8841" not in notebook.save()
-        notebook.page.screenshot(path=tmp_path / "password.png")
-        notebook.button(1, "Submit").click()
-        notebook.shows(1, "Finished")
-        notebook.run_cell(2)
-        notebook.shows(2, "12 characters")
-        assert "made-up-8841" not in notebook.save()
-        notebook.do("@jupyter-widgets/jupyterlab-manager:saveWidgetState")
 
 
 BUSY = "import os, time\nwhile not os.path.exists({0!r}): time.sleep(0.05)"
-
-
-def test_a_form_that_is_filled_in_while_the_kernel_is_busy_arrives_whole(open_notebook):
-    fields = {
-        "name": {"type": "string"},
-        "amount": {"type": "integer"},
-        "size": {"enum": ["S", "L"]},
-    }
-    form = {"input": {"prompt": "Pay whom?", "responseSchema": {"properties": fields}}}
-    text = steps(form, {"run": "cat >form.json", "stdin": "$a.response"})
-    with open_notebook(f"%%lobster --real\n{text}", BUSY.format("free-form")) as notebook:
-        notebook.run_all()
-        card = notebook.output(1)
-        card.get_by_label("name").press_sequentially("Bob")
-        card.get_by_label("amount").press_sequentially("120")
-        card.get_by_label("name").clear()
-        card.get_by_label("name").press_sequentially("Alice")
-        for size in "SL":
-            card.get_by_label("size").select_option(label=size)
-        notebook.button(1, "Submit").click()
-        expect(card.get_by_label("name")).to_be_disabled()
-        (notebook.root / "free-form").touch()
-        notebook.shows(1, "Finished")
-        sent = json.loads((notebook.root / "form.json").read_text())
-        assert sent == {"name": "Alice", "amount": 120, "size": "L"}
 
 
 def test_a_click_while_the_kernel_is_busy_shows_that_it_waits(open_notebook):

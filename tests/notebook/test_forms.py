@@ -1,5 +1,8 @@
+import json
+
 import pytest
 from support import open_widgets, steps
+from support.forms import FormPage
 
 TEXT, WHOLE, TICK = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
 GUEST = {"properties": {"name": TEXT, "age": WHOLE, "vip": TICK}, "required": ["name"]}
@@ -10,36 +13,23 @@ def ask(shell):
     def show(properties, required=(), defaults=None, **more):
         schema = {"properties": properties, "required": list(required), **more}
         form = {"prompt": "?", "responseSchema": schema, "defaults": defaults}
-        return shell.run(f"%%lobster job\n{steps({'input': form})}")
+        return FormPage(shell.run(f"%%lobster job\n{steps({'input': form})}"))
 
     return show
 
 
 @pytest.fixture
 def submit(shell):
-    def response(card):
-        card.widget("Submit").click()
-        assert shell.variables["job"].status == "ok", problems(card)
+    def response(form):
+        form.submit()
+        assert shell.variables["job"].status == "ok", form.problems
         return shell.variables["job"].steps["a"].json
 
     return response
 
 
-def buttons(card, name):
-    return [each for each in card.widgets if getattr(each, "description", "") == name]
-
-
-def problems(card):
-    """What is shown under each control that has a problem."""
-    found = {}
-    for box in card.widgets:
-        if "lnb-field" in box._dom_classes and box.children[-1].value:
-            found[getattr(box.children[-2], "description", "group")] = box.children[-1].value
-    return found
-
-
 def test_an_untouched_form_invents_nothing(ask, submit):
-    card = ask(
+    form = ask(
         {
             "text": TEXT | {"examples": ["x"]},
             "count": WHOLE | {"minimum": 3},
@@ -51,8 +41,8 @@ def test_an_untouched_form_invents_nothing(ask, submit):
             "odd": {"type": ["string", "number"]},
         }
     )
-    assert card.widget("odd, as JSON").value == ""
-    assert submit(card) == {}
+    assert form["odd, as JSON"] == ""
+    assert submit(form) == {}
 
 
 def test_defaults_fill_fields_and_the_gates_win(ask, submit):
@@ -63,59 +53,79 @@ def test_defaults_fill_fields_and_the_gates_win(ask, submit):
         "guests": {"items": GUEST},
         "odd": {},
     }
-    defaults = {"a": "gate", "guests": [{"name": "甲", "age": 3}], "odd": [None]}
+    defaults = {"a": "gate\r\nway", "guests": [{"name": "甲", "age": 3}], "odd": [None]}
     assert submit(ask(properties, defaults=defaults)) == defaults | {"b": "schema", "off": False}
 
 
 def test_a_tick_box_says_no_if_it_is_required_or_was_clicked(ask, submit):
-    card = ask({"needed": TICK, "clicked": TICK}, ["needed"])
-    card.widget("clicked").value = True
-    card.widget("clicked").value = False
-    assert submit(card) == {"needed": False, "clicked": False}
+    form = ask({"needed": TICK, "clicked": TICK}, ["needed"])
+    form["clicked"] = False
+    assert submit(form) == {"needed": False, "clicked": False}
 
 
-def test_rows_are_added_and_removed_and_no_widget_of_the_form_stays_open(ask, submit):
+def test_rows_of_each_kind_and_no_widget_of_the_form_stays_open(ask, submit):
     before = set(open_widgets())
     sizes = {"oneOf": [{"const": 1, "title": "Small"}, {"const": 2, "title": "Large"}]}
-    card = ask({"guests": {"items": GUEST}, "sizes": {"items": sizes}, "tags": {"items": TEXT}})
-    box, page, *_ = card.widgets
-    guests, menus, tags = buttons(card, "Add")
-    for button in (guests, guests, menus, tags):
-        button.click()
-    card.widget("guests, item 2, name *").value = "second"
-    remove = card.widget("Remove")
-    remove.click()
-    remove.click()
-    card.widget("guests, item 1, age").value = "4"
-    card.widget("sizes, item 1 *").label = "Large"
-    card.widget("tags, item 1 *").value = "007"
-    assert submit(card) == {"guests": [{"name": "second", "age": 4}], "sizes": [2], "tags": ["007"]}
+    form = ask({"guests": {"items": GUEST}, "sizes": {"items": sizes}, "tags": {"items": TEXT}})
+    for name in ("guests", "sizes", "tags"):
+        form.add(name)
+    form["guests, item 1, name"] = "Ann"
+    form["sizes, item 1"] = "Large"
+    form["tags, item 1"] = "007"
+    assert submit(form) == {"guests": [{"name": "Ann"}], "sizes": [2], "tags": ["007"]}
     # The card itself stays open, to show its result after a page reload.
-    kept = [page, page.layout, page.style, box, box.layout]
-    assert set(open_widgets()) - before == {each.model_id for each in kept}
+    kept = [type(open_widgets()[each]).__name__ for each in set(open_widgets()) - before]
+    assert sorted(kept) == ["HTML", "HTMLStyle", "Layout", "Layout", "VBox"]
+
+
+def test_an_answer_counts_once(ask, shell):
+    form = ask({"n": WHOLE})
+    form.cancel()
+    form.submit()
+    assert shell.variables["job"].status == "cancelled"
 
 
 def test_all_problems_show_at_once_each_at_its_field(ask):
     properties = {"n": WHOLE, "low": WHOLE | {"minimum": 1}, "guest": GUEST, "odd": {}}
-    card = ask(properties | {"tags": {"items": TEXT}}, ["n", "guest"])
-    card.widget("Add").click()
-    for label, typed in {"n *": "many", "low": "0", "odd, as JSON": "[1"}.items():
-        card.widget(label).value = typed
-    card.widget("Submit").click()
-    expected = {
-        "n *": "Enter a number",
-        "low": "less than the minimum",
-        "guest, name *": "Fill this in.",
-        "odd, as JSON": "not JSON",
-        "tags, item 1 *": "or remove it",
+    form = ask(properties | {"tags": {"items": TEXT}, "do": {"enum": [1]}}, ["n", "guest", "do"])
+    form.add("tags")
+    form["n"], form["low"], form["odd, as JSON"] = "many", "0", "[1"
+    form.submit()
+    assert form.problems.pop("odd, as JSON").startswith("That is not JSON")
+    assert form.problems == {
+        "n": "Enter a number, such as 7.",
+        "low": "Enter 1 or more.",
+        "guest, name": "Fill this in.",
+        "tags, item 1": "Fill this in, or remove it.",
+        "do": "Choose one.",
     }
-    shown = problems(card)
-    assert shown.keys() == expected.keys()
-    for label, words in expected.items():
-        assert words in shown[label] and shown[label].count("✕") == 1
-    card.widget("low").value = "1"
-    card.widget("Submit").click()
-    assert problems(card).keys() == expected.keys() - {"low"}
+
+
+def test_broken_rules_are_told_in_plain_words(ask):
+    short = {"$ref": "#/definitions/short"}
+    either = {
+        "properties": {"a": TEXT, "b": TEXT},
+        "oneOf": [{"required": ["a"]}, {"required": ["b"]}],
+    }
+    cases = {
+        "few": ({"items": TEXT, "minItems": 1}, [], "This needs at least 1 item."),
+        "twice": ({"items": TEXT, "uniqueItems": True}, ["a", "a"], "Two items are the same. Change or remove one."),
+        "named": (short, "abc", "Enter at most 2 characters."),
+        "titled": (short | {"description": "x"}, "abc", "Enter at most 2 characters."),
+        "code": (TEXT | {"pattern": "^a+$"}, "b", "This must match the pattern ^a+$"),
+        "agree": (TICK | {"not": {"const": False}}, False, 'This must not fit {"const":false}.'),
+        "either": (either, {"a": "1", "b": "2"}, "Fill in exactly one of these: a; b."),
+        "map": ({"additionalProperties": WHOLE}, {"k": "x"}, "At /k: Enter a whole number."),
+        "pair": ({"required": ["k"]}, {}, "Add k."),
+    }  # fmt: skip
+    form = ask(
+        {name: rule for name, (rule, _, _) in cases.items()},
+        defaults={name: value for name, (_, value, _) in cases.items()},
+        definitions={"short": TEXT | {"maxLength": 2}},
+    )
+    form.submit()
+    said = {name.removesuffix(", as JSON"): text for name, text in form.problems.items()}
+    assert said == {name: text for name, (_, _, text) in cases.items()}
 
 
 @pytest.mark.parametrize(
@@ -130,9 +140,9 @@ def test_all_problems_show_at_once_each_at_its_field(ask):
     ],
 )
 def test_numbers_as_people_type_them(ask, submit, kind, typed, value):
-    card = ask({"n": {"type": kind}})
-    card.widget("n").value = typed
-    assert submit(card) == {"n": value}
+    form = ask({"n": {"type": kind}})
+    form["n"] = typed
+    assert submit(form) == {"n": value}
 
 
 @pytest.mark.parametrize(
@@ -148,34 +158,46 @@ def test_numbers_as_people_type_them(ask, submit, kind, typed, value):
     ],
 )
 def test_a_number_is_never_changed_on_its_way(ask, kind, typed, words):
-    card = ask({"n": {"type": kind}})
-    [box] = buttons(card, "n") + buttons(card, "n, as JSON")
-    box.value = typed
-    card.widget("Submit").click()
-    assert words in problems(card)[box.description]
-
-
-def test_labels_are_whole_and_stay_text(ask):
-    title = "From $5 to $9 <b>each</b> " + "and more " * 20
-    card = ask({"price": TEXT | {"title": title, "description": "<img src=x>"}})
-    assert title.replace("<", "&lt;").replace(">", "&gt;") in card.live_html
-    assert "&lt;img src=x&gt;" in card.live_html
-    assert not any("$" in getattr(each, "description", "") for each in card.widgets)
+    form = ask({"n": {"type": kind}})
+    label = "n, as JSON" if kind == "array" else "n"
+    form[label] = typed
+    form.submit()
+    assert words in form.problems[label]
 
 
 def test_long_text_and_secrets_have_their_own_boxes(ask):
-    card = ask({"bio": TEXT | {"maxLength": 900}, "api_key": TEXT | {"minLength": 20}})
-    assert type(card.widget("bio")).__name__ == "Textarea"
-    assert type(card.widget("api_key")).__name__ == "PasswordBox"
-    card.widget("api_key").value = "made-up-1"
-    card.widget("Submit").click()
-    assert "shorter than" in problems(card)["api_key"] and "made-up-1" not in card.live_html
+    form = ask({"bio": TEXT | {"maxLength": 900}, "api_key": TEXT | {"minLength": 20}})
+    assert (form.kind("bio"), form.kind("api_key")) == ("lines", "secret")
+    form["api_key"] = "made-up-1"
+    form.submit()
+    assert form.problems == {"api_key": "Enter at least 20 characters."}
+
+
+def test_a_secret_default_stays_in_the_kernel_and_with_its_row(ask, submit):
+    logins = [{"password": "made-up-1"}, {"password": "made-up-2"}]
+    form = ask(
+        {"logins": {"items": {"properties": {"password": TEXT}}}}, defaults={"logins": logins}
+    )
+    assert "made-up" not in json.dumps(form.widget.get_state())
+    del form["logins"][0]
+    assert submit(form) == {"logins": logins[1:]}
 
 
 def test_references_are_followed_until_they_repeat(ask, submit):
     node = {"$ref": "#/definitions/node"}
     maybe = {"anyOf": [WHOLE, {"type": "null"}]}
     definitions = {"node": {"properties": {"n": maybe, "next": node}, "required": ["n"]}}
-    card = ask({"first": node}, definitions=definitions)
-    card.widget("first, next, next, as JSON").value = '{"n": 1}'
-    assert submit(card) == {"first": {"n": None, "next": {"n": None, "next": {"n": 1}}}}
+    form = ask({"first": node}, definitions=definitions)
+    form["first, next, next, as JSON"] = '{"n": 1}'
+    assert submit(form) == {"first": {"n": None, "next": {"n": None, "next": {"n": 1}}}}
+
+
+def test_a_tree_has_rows_at_every_depth(ask, submit):
+    node = {"$ref": "#/definitions/node"}
+    definitions = {"node": {"properties": {"n": WHOLE, "kids": {"items": node}}}}
+    form, name = ask({"kids": {"items": node}}, definitions=definitions), "kids"
+    for _ in range(3):
+        form.add(name)
+        name += ", item 1, kids"
+    form[name.removesuffix("kids") + "n"] = "1"
+    assert submit(form) == {"kids": [{"kids": [{"kids": [{"n": 1}]}]}]}

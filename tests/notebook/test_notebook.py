@@ -7,6 +7,7 @@ import threading
 
 import pytest
 from support import BACKUPS, PRUNE, command, mock_backups, open_widgets, steps
+from support.forms import FormPage
 
 from lobster_nb import LobsterError, Reply, mock
 from lobster_nb.notebook.card.excerpts import MAX_SHOWN
@@ -102,22 +103,29 @@ def test_a_required_approver_is_asked_for(shell):
             "3",
             {"n": 3},
         ),
-        ({"type": "number", "minimum": 1}, "Answer *", "0", "1.5", 1.5),
-        ({"properties": {"do": {"enum": [1, "b"]}}, "required": ["do"]}, "do *", 0, 2, {"do": "b"}),
-        ({"type": "array"}, "Answer, as JSON *", "[1", "[[1]]", [[1]]),
+        ({"type": "number", "minimum": 1}, "Answer", "0", "1.5", 1.5),
+        (
+            {"properties": {"do": {"enum": [1, "b"], "type": "string"}}, "required": ["do"]},
+            "do",
+            "1",
+            "b",
+            {"do": "b"},
+        ),
+        ({"type": "array"}, "Answer, as JSON", "[1", "[[1]]", [[1]]),
     ],
 )
-def test_a_form_keeps_a_wrong_answer_and_takes_a_right_one(
+def test_a_form_refuses_a_wrong_answer_and_takes_a_right_one(
     shell, schema, label, wrong, right, response
 ):
     card = shell.run(
         f"%%lobster job\n{steps({'input': {'prompt': '?', 'responseSchema': schema}})}"
     )
-    card.widget(label).value = wrong
-    card.widget("Submit").click()
-    assert 'role="alert"' in card.live_html and card.widget(label).value == wrong
-    card.widget(label).value = right
-    card.widget("Submit").click()
+    form = FormPage(card)
+    form[label] = wrong
+    form.submit()
+    assert list(form.problems) == [label]
+    form[label] = right
+    form.submit()
     assert shell.variables["job"].steps["a"].json == response
 
 

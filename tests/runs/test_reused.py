@@ -5,8 +5,8 @@ import weakref
 from pathlib import Path
 
 import pytest
-from ipywidgets import Text, Textarea
 from support import steps
+from support.forms import FormPage
 
 from lobster_nb import Mocks
 
@@ -52,9 +52,9 @@ def test_only_a_changed_response_runs_the_later_steps_again(shell, answer, calls
 def test_reuse_stops_at_an_answer_changed_on_the_card(shell):
     job(shell, "--real", REPORT).respond("eu")
     card = shell.run(f"%%lobster job --real --from d\n{REPORT}")
-    [field] = [each for each in card.widgets if isinstance(each, Text | Textarea)]
-    field.value = "us"
-    card.widget("Submit").click()
+    form = FormPage(card)
+    form["Answer"] = "us"
+    form.submit()
     assert shell.variables["job"].output == ["us from data of us"]
     assert "The answer at `b` changed" in card.text
     assert logged() == ["a", "c", "c"]

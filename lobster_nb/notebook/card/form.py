@@ -1,36 +1,29 @@
-"""The form of an input gate, made from its JSON Schema."""
+"""The form of an input gate, made from its JSON Schema. Only an odd part gets a box for JSON."""
 
 from __future__ import annotations
 
-import json
+import itertools
 import re
-from collections.abc import Callable
 from typing import Any
 
-import ipywidgets
-
-from lobster_nb.errors import RequestError
 from lobster_nb.language import js, schema
 from lobster_nb.notebook.card.form_fields import (
-    MISSING,
-    STYLE,
+    Entry,
     Field,
     Label,
     ListField,
     MenuField,
     ObjectField,
-    SecretField,
+    Place,
     TextField,
     TickField,
 )
 from lobster_nb.notebook.card.form_numbers import read_integer, read_json, read_number
 from lobster_nb.notebook.card.form_schema import Schema, allows_null, choices_of, type_of, unwrapped
+from lobster_nb.notebook.card.form_wording import advice_for
 from lobster_nb.tools.secrets import Names
 
-# Picking a control for each part of a schema. Only an odd part gets a box for JSON.
-
-
-_MAX_ROWS = 100  # a longer default would take thousands of widgets
+_MAX_ROWS = 100  # a longer default is easier to read as JSON
 _ONE_LINE = 80
 _LONG_LIMIT = 256  # a `maxLength` from here on suggests paragraphs
 _LONG_FORMATS = ("textarea", "multiline", "markdown")
@@ -38,15 +31,71 @@ _LONG_NAME = re.compile(r"(body|comment|description|feedback|message|note|reason
 _NUMBER_READERS = {"integer": read_integer, "number": read_number}
 
 
-class Builder:
-    """Makes the fields of one schema."""
+class Form:
+    """The fields for a gate's response."""
 
-    def __init__(self, root: Schema, close: Callable[[Any], None]) -> None:
-        self._root, self._close = root, close
+    def __init__(self, request: dict[str, js.Value]) -> None:
+        self._schema = request["responseSchema"]
+        builder = _Builder(self._schema)
+        self._whole = builder.whole(js.coalesce(request.get("defaults"), js.UNDEFINED))
+        self._rows = builder.rows
+
+    def describe(self) -> dict[str, Any]:
+        """What the page draws. A notebook may save this, so it holds no secret default."""
+
+        def with_start(field: Field) -> dict[str, Any]:
+            return {"field": field.describe(), "start": field.start}
+
+        rows = {str(number): with_start(row) for number, row in self._rows.items()}
+        return with_start(self._whole) | {"rows": rows}
+
+    def read(self, entry: Entry) -> tuple[js.Value, dict[str, list[str]]]:
+        """The response, without the fields that were left empty, and the problems by address."""
+        top = Place()
+        response = self._whole.read(entry, top)
+        if response is not js.UNDEFINED:
+            self._check(response, top)
+        elif not top.has_problem:
+            top.complain(self._whole.missing)
+        return response, top.problems
+
+    def _check(self, response: js.Value, top: Place) -> None:
+        """Judge it as the gate will, and give each violation to the nearest field that holds it."""
+        # These have a problem already. That they are also missing would be no news.
+        unreadable = set(top.problems)
+        for violation in schema.violations(self._schema, response):
+            path, named = violation.path, f"{violation.path}/{violation.names[0]}"
+            if violation.keyword in ("required", "dependencies") and named in top.by_path:
+                place, field = top.by_path[named]
+                advice = field.missing
+            else:
+                while path not in top.by_path:
+                    path = path.rpartition("/")[0]
+                place, advice = top.by_path[path][0], advice_for(violation)
+                if path != violation.path:  # somewhere in a box for JSON
+                    advice = f"At {violation.path.removeprefix(path)}: {advice}"
+            if place.address not in unreadable:
+                place.complain(js.well_formed(advice))
+
+
+class _Builder:
+    """Picks a field for each part of one schema."""
+
+    def __init__(self, root: Schema) -> None:
+        self.rows: dict[int, Field] = {}
+        self._root = root
         self._open: list[js.Value] = []  # the parts being built, from the outermost in
+        self._numbers = itertools.count()
+        self._blanks: dict[tuple[str, int], int] = {}  # by a list's name and its items' schema
+        self._unbuilt: list[tuple[int, str, js.Value]] = []
 
     def whole(self, defaults: js.Value) -> Field:
-        return self._field("Answer", self._root, defaults, is_required=True)
+        whole = self._field("Answer", self._root, defaults, is_required=True)
+        # Blank rows come last, when no object is open, so that a tree has fields at every depth.
+        while self._unbuilt:
+            number, name, items = self._unbuilt.pop()
+            self.rows[number] = self._field(name, items, js.UNDEFINED, is_required=True)
+        return whole
 
     def _field(self, name: str, written: js.Value, default: js.Value, is_required: bool) -> Field:
         """The gate's default wins over the schema's. Nothing else fills a field."""
@@ -68,15 +117,22 @@ class Builder:
             self._open.append(written)
             parts = self._properties(part, default)
             self._open.pop()
-            return ObjectField(label, parts, is_whole_form=written is self._root)
+            return ObjectField(label, parts)
         if kind == "array" and len(js.as_items(default)) <= _MAX_ROWS:
-            return ListField(
-                label,
-                default,
-                lambda item: self._field(name, part["items"], item, is_required=True),
-                self._close,
-            )
+            return self._list(name, label, part["items"], default)
         return _json_field(label, default)
+
+    def _list(self, name: str, label: Label, items: js.Value, default: js.Value) -> Field:
+        key = name, id(items)
+        if key not in self._blanks:
+            self._blanks[key] = next(self._numbers)
+            self._unbuilt.append((self._blanks[key], name, items))
+        numbers = None
+        if isinstance(default, list):
+            numbers = [next(self._numbers) for _ in default]
+            for number, item in zip(numbers, default, strict=True):
+                self.rows[number] = self._field(name, items, item, is_required=True)
+        return ListField(label, self.rows, self._blanks[key], numbers)
 
     def _properties(self, part: Schema, defaults: js.Value) -> dict[str, Field]:
         required, fields = part.get("required", []), {}
@@ -97,12 +153,12 @@ def _text_field(name: str, label: Label, part: Schema, default: js.Value) -> Fie
     elif label.is_required and allows_null(part):
         if_empty = None
     if kind in _NUMBER_READERS:
-        return TextField(label, ipywidgets.Text(start), _NUMBER_READERS[kind], if_empty)
+        return TextField(label, "line", start, _NUMBER_READERS[kind], if_empty)
     if _is_secret(name, part):
-        return SecretField(label, start or if_empty)
-    if _is_long(name, part, start):
-        return TextField(label, ipywidgets.Textarea(start, rows=4), if_empty=if_empty)
-    return TextField(label, ipywidgets.Text(start), if_empty=if_empty)
+        return TextField(label, "secret", "", if_empty=start or if_empty)
+    return TextField(
+        label, "lines" if _is_long(name, part, start) else "line", start, str, if_empty
+    )
 
 
 def _is_secret(name: str, part: Schema) -> bool:
@@ -112,7 +168,7 @@ def _is_secret(name: str, part: Schema) -> bool:
 
 
 def _is_long(name: str, part: Schema, start: str) -> bool:
-    if "\n" in start or len(start) > _ONE_LINE:
+    if "\n" in start or "\r" in start or len(start) > _ONE_LINE:
         return True
     if part.get("format") in _LONG_FORMATS or "contentMediaType" in part:
         return True
@@ -122,66 +178,5 @@ def _is_long(name: str, part: Schema, start: str) -> bool:
 
 
 def _json_field(label: Label, default: js.Value) -> Field:
-    box = ipywidgets.Textarea(rows=4)
-    if default is not js.UNDEFINED:
-        box.value = js.stringify(default, 2)
-    return TextField(label._replace(title=f"{label.title}, as JSON"), box, read_json)
-
-
-# The whole form.
-
-
-def labelled(widget: Any, label: str) -> Any:
-    """The widget, with a short label of our own beside it."""
-    widget.description = label
-    widget.style.description_width = "11em"
-    widget.layout.width = "min(100%, 42em)"
-    return widget
-
-
-class Form:
-    """The fields for a gate's response. `close` disposes of a row that is removed from a list."""
-
-    def __init__(self, request: dict[str, js.Value], close: Callable[[Any], None]) -> None:
-        self._schema = request["responseSchema"]
-        defaults = js.coalesce(request.get("defaults"), js.UNDEFINED)
-        self._whole = Builder(self._schema, close).whole(defaults)
-        style = ipywidgets.HTML(STYLE, layout={"display": "none"})
-        self.widgets = [style, self._whole.box]
-
-    def read(self) -> js.Value:
-        """The response, without the fields that were left empty.
-
-        If it does not fit, each problem is shown at its field, and the error names those fields.
-        """
-        fields = dict(self._whole.walk(""))
-        for field in fields.values():
-            field.problems = []
-        response = self._whole.read()
-        if response is not js.UNDEFINED:
-            self._check(response, fields)
-        elif not self._whole.problems:
-            self._whole.problems.append(MISSING)
-        for field in fields.values():
-            field.show_problems()
-        wrong = [field.label.full for field in fields.values() if field.problems]
-        if wrong:
-            raise RequestError(f"Nothing was sent. Check: {'; '.join(wrong)}.")
-        return response
-
-    def _check(self, response: js.Value, fields: dict[str, Field]) -> None:
-        """Judge it as the gate will, and give each violation to the nearest field that holds it."""
-        # These have a problem already. That they are also missing would be no news.
-        unreadable = [field for field in fields.values() if field.problems]
-        secrets = [field.read() for field in fields.values() if isinstance(field, SecretField)]
-        for violation in schema.violations(self._schema, response):
-            path, message = violation.path, violation.message
-            if violation.keyword == "required" and f"{path}/{violation.names[0]}" in fields:
-                path, message = f"{path}/{violation.names[0]}", MISSING
-            while path not in fields:
-                path = path.rpartition("/")[0]
-            for secret in secrets:
-                if isinstance(secret, str):  # the validator quotes the value that it refuses
-                    message = message.replace(json.dumps(secret, ensure_ascii=False), "•••")
-            if fields[path] not in unreadable:
-                fields[path].problems.append(message)
+    start = "" if default is js.UNDEFINED else js.stringify(default, 2)
+    return TextField(label._replace(title=f"{label.title}, as JSON"), "json", start, read_json)
