@@ -77,6 +77,7 @@ def test_with_the_keyboard_alone(open_form, tmp_path):
         press("Enter", "Enter", "Tab", "Enter")
         notebook.shows(1, "Finished")
         expect(notebook.page.locator(".jp-Cell").nth(1)).to_be_focused()
+        notebook.page.wait_for_function("!JSON.stringify(sessionStorage).includes('lobster-nb')")
         assert received(notebook, "keys") == [
             {
                 "budget": 0.5,

@@ -316,12 +316,13 @@ function render({ model, el }) {
 
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("keydown", (event) => handleKey(form, event));
+  // JupyterLab would cancel each line break that is typed anywhere in a cell.
+  form.addEventListener("beforeinput", (event) => event.stopPropagation(), true);
   for (const type of ["input", "change"]) {
     form.addEventListener(type, () => draft.save(whole.entry({ withSecrets: false })));
   }
   model.on("change:disabled change:notes", update);
   model.on("msg:custom", takeReply);
-  model.on("comm:close", draft.drop);
   update();
   el.append(form);
 
@@ -333,4 +334,8 @@ function render({ model, el }) {
   };
 }
 
-export default { render };
+function initialize({ model }) {
+  model.on("comm:close", draftOf(model.get("form_id")).drop);
+}
+
+export default { initialize, render };
