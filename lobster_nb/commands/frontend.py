@@ -58,7 +58,8 @@ class Notebook(Protocol):
 
     def has_variable(self, name: str) -> bool: ...
 
-    def find_run(self, name: str) -> Run | None: ...
+    def find_run(self, name: str) -> Run | None:
+        """For a verb that judges or runs its text, a run whose cell has changed is refused."""
 
     def require_run(self, name: str) -> Run: ...
 

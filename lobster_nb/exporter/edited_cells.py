@@ -35,14 +35,14 @@ def note_failed_start(line: str, find_run: Callable[[str], Run | None]) -> None:
             _OUTDATED.add(run)
 
 
-def check_current(run: Run) -> None:
+def check_current(run: Run, done: str = "exported") -> None:
+    """Refuse a run whose text is no longer its cell's. `done` is what would be done with it."""
     if run in _OUTDATED:
         raise LobsterError(
-            "Nothing was exported: the cell did not start when it was last run, so this run is "
+            f"Nothing was {done}: the cell did not start when it was last run, so this run is "
             "from an older version of the cell. Correct the cell's first line, and run it again."
         )
-
     if run in _EDITED:
         raise LobsterError(
-            "Nothing was exported: the cell was edited after it last ran. Run it, and export again."
+            f"Nothing was {done}: the cell was edited after it last ran. Run it, and try again."
         )

@@ -25,7 +25,7 @@ from lobster_nb.commands.parser import split
 from lobster_nb.engine.gates import Answer
 from lobster_nb.errors import LobsterError, Place, RequestError, located
 from lobster_nb.explorer.report import Report
-from lobster_nb.exporter.edited_cells import note_failed_start
+from lobster_nb.exporter.edited_cells import check_current, note_failed_start
 from lobster_nb.files import source_of
 from lobster_nb.language import js
 from lobster_nb.language.source import Source, normalize
@@ -245,18 +245,23 @@ def resume_run(
 # `%lobster VERB`: the notebook as the shared verbs see it.
 
 
+# The verbs that judge or run a cell's text, which must therefore be the text on screen.
+_NEEDS_CURRENT_TEXT = {"test": "tested", "lint": "checked", "run": "run"}
+
+
 def run_verb(workspace: Workspace, line: str) -> None:
     """The whole of `%lobster`."""
     verb, *words = split(line) or [""]
     options = commands.verb_parser(verb, in_notebook=True).read(words)
-    commands.verb_named(verb).in_notebook(options, _Front(workspace))
+    commands.verb_named(verb).in_notebook(options, _Front(workspace, verb))
 
 
 class _Front:
     """Implements `commands.front.Notebook`, which says what each method is for."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, verb: str) -> None:
         self._workspace = workspace
+        self._verb = verb
         self._warnings: list[str] = []  # about the options, for the run that starts next
 
     @property
@@ -271,7 +276,10 @@ class _Front:
         return name in self._workspace.shell.user_ns
 
     def find_run(self, name: str) -> Run | None:
-        return self._workspace.find_run(name)
+        run = self._workspace.find_run(name)
+        if run and self._verb in _NEEDS_CURRENT_TEXT:
+            check_current(run, _NEEDS_CURRENT_TEXT[self._verb])
+        return run
 
     def require_run(self, name: str) -> Run:
         return self._workspace.require_run(name)
