@@ -173,11 +173,11 @@ class GateStore:
         return [*self.folder.glob("*.json"), *self.folder.glob("*.claimed")]
 
     def waiting_like(self, approval_id: str) -> list[str]:
-        """The ids of the other gates at which this gate's workflow waits, the oldest first."""
-        own = _workflow_marks(self._path(approval_id))
+        """The ids of the other gates at which the same job waits, the oldest first."""
+        own = _job_at(self._path(approval_id))
         found = []
         for path in oldest_first(list(self.folder.glob("*.json"))):
-            if path.stem != approval_id and own & _workflow_marks(path):
+            if own and path != own.path and (other := _job_at(path)) and own.is_like(other):
                 found.append(path.stem)
         return found
 
@@ -254,19 +254,42 @@ def _claim_state(path: Path) -> Literal["running", "interrupted"] | None:
         return None
 
 
-def _workflow_marks(path: Path) -> set[tuple[str, ...]]:
-    """What a gate's workflow is known by in its project: its text, and its name if it has one.
+class _Job(NamedTuple):
+    """What a waiting run does: a workflow, in a folder, with its args."""
 
-    The record is only skimmed, since loading the workflow of every gate would be slow.
-    """
+    path: Path  # of its gate's record
+    marks: set[tuple[str, ...]]  # the workflow is known by its text, and by its name if it has one
+    args: dict[str, js.Value]
+
+    def is_like(self, other: _Job) -> bool:
+        if not self.marks & other.marks:
+            return False
+        ours, theirs = self.args, other.args
+        if ours.keys() != theirs.keys():  # one of them may spell out a default
+            with suppress(LobsterError):
+                ours, theirs = (dict(_read(job.path)[1].args) for job in (self, other))
+        return _as_text(ours) == _as_text(theirs)
+
+
+def _as_text(args: dict[str, js.Value]) -> dict[str, str]:
+    """As a step gets them, for which `--arg n=5` and the number 5 are the same."""
+    return {
+        name: value if isinstance(value, str) else js.stringify_sorted(value)
+        for name, value in args.items()
+    }
+
+
+def _job_at(path: Path) -> _Job | None:
+    """The record is only skimmed, since loading the workflow of every gate would be slow."""
     try:
         data = json.loads(files.read_text(path, _MAX_RECORD_BYTES))
-        marks: set[tuple[str, ...]] = {(data["root"], "text", data["program"]["text"])}
+        place = data["root"], data["cwd"]
+        marks: set[tuple[str, ...]] = {(*place, "text", data["program"]["text"])}
         if data["name"] not in ("workflow", "pipeline"):  # the titles of those with no name
-            marks.add((data["root"], "name", data["name"]))
+            marks.add((*place, "name", data["name"]))
+        return _Job(path, marks, dict(data["args"]))
     except (LobsterError, ValueError, RecursionError, LookupError, TypeError):
-        return set()
-    return marks
+        return None
 
 
 def _read(path: Path) -> tuple[StoredGate, Execution]:
