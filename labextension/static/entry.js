@@ -214,9 +214,11 @@
 
   const WIDGET = "application/vnd.jupyter.widget-view+json";
   const USES_LOBSTER = /^\s*%?%lobster\b|\blobster_nb\b/m;
+  const NEEDS_CURRENT_TEXT = /export|(?<!%)%lobster\s|^\s*lobster\s/m;
 
   function watchKernel({ content: notebook, sessionContext }, NotebookActions) {
-    const cells = () => [...notebook.model.cells].filter((cell) => cell.type === "code");
+    // A notebook that is being closed has lost its model by the time that it leaves its kernel.
+    const cells = () => [...(notebook.model?.cells ?? [])].filter((cell) => cell.type === "code");
     const sourceOf = (cell) => cell.sharedModel.getSource();
 
     // A request keeps its place in the queue of cells, and a kernel without our magics ignores it.
@@ -237,7 +239,8 @@
       const output = { output_type: "display_data", data, metadata };
       const saved = cell.outputs.toJSON();
       const index = saved.findIndex((each) => each.metadata?.lobster_nb?.card === card);
-      if (index < 0) {
+      const shown = (each) => each.metadata.lobster_nb.newer_html ?? each.data["text/plain"];
+      if (index < 0 && widget) {
         if (is_first) {
           cell.outputs.clear();
           cell.trusted = true;
@@ -245,7 +248,7 @@
         const view = { version_major: 2, version_minor: 0, model_id: widget };
         cell.outputs.add({ output_type: "display_data", data: { [WIDGET]: view }, metadata: {} });
         cell.outputs.add(output);
-      } else if (saved[index].data["text/plain"] !== data["text/plain"]) {
+      } else if (index >= 0 && shown(saved[index]) !== shown(output)) {
         cell.outputs.set(index, output);
       }
     }
@@ -260,7 +263,7 @@
 
     function listen() {
       sessionContext.session?.kernel?.anyMessage.connect((_, { msg: { header, content } }) => {
-        if (header.msg_type === "update_display_data" && content.metadata?.lobster_nb?.widget) {
+        if (header.msg_type === "update_display_data" && content.metadata?.lobster_nb?.card) {
           putBack(content);
         } else if (header.msg_type === "execute_reply") {
           addCells(content.payload ?? []);
@@ -271,19 +274,199 @@
 
     listen();
     sessionContext.kernelChanged.connect(listen, notebook);
-    // An export must be of the text on screen, which the kernel cannot see.
+    // A test or an export must be of the text on screen, which the kernel cannot see.
     NotebookActions.executionScheduled.connect((_, scheduled) => {
-      if (scheduled.notebook === notebook && /export/.test(sourceOf(scheduled.cell.model))) {
+      if (scheduled.notebook === notebook && NEEDS_CURRENT_TEXT.test(sourceOf(scheduled.cell.model))) {
         tell({ cells: Object.fromEntries(cells().map((cell) => [cell.id, sourceOf(cell)])) });
       }
     }, notebook);
   }
 
-  // A button that is disabled or removed takes the keyboard's focus out of the notebook.
-  function keepFocus({ target }) {
-    if (target.closest?.(".lnb-choices button")) {
-      target.closest(".jp-Cell")?.focus({ preventScroll: true });
+  // A card whose run went on from elsewhere keeps its HTML, which nbval compares, and has the newer
+  // card in its metadata. That is drawn by the same renderer, and so trusted no more than the other.
+  function showNewerCards(rendermime) {
+    const factory = rendermime.getFactory("text/html");
+    function createRenderer(options) {
+      const renderer = factory.createRenderer(options);
+      const render = renderer.renderModel.bind(renderer);
+      renderer.renderModel = (model) => {
+        const html = model.metadata.lobster_nb?.newer_html;
+        const { trusted, metadata } = model;
+        return render(html ? { trusted, metadata, data: { "text/html": html } } : model);
+      };
+      return renderer;
     }
+    if (factory) {
+      rendermime.addFactory({ ...factory, createRenderer }, rendermime.getRank("text/html"));
+    }
+  }
+
+  // Answering a gate
+
+  const ANSWER = ".lnb-choices .widget-toggle-button, .lnb-form-buttons button";
+  const ANSWERED = ".lnb-controls:has(.mod-active, .lnb-chosen)";
+  const TAKE_BACK = `${ANSWERED} .lnb-take-back`;
+  const TAKE_BACK_MS = 2000; // the longest that an interrupt is kept waiting
+  const TAKE_BACK_STYLE = `${TAKE_BACK} {
+    display: inline-block !important; padding: 0 12px; border-radius: 4px; cursor: pointer;
+    border: 1px solid var(--jp-border-color1); font: inherit; line-height: 26px;
+    background: var(--jp-layout-color1); color: var(--jp-ui-font-color1);
+  }
+  ${ANSWERED} .lnb-taken-back { visibility: hidden; }`;
+
+  // The answer is in the queue of a busy kernel, which reads only its control channel meanwhile.
+  // The kernel redraws the card, since only it knows whether this came in time.
+  async function takeBack(button, kernel) {
+    const name = button.closest(".lnb-controls").querySelector(".widget-text input")?.value ?? "";
+    const date = new Date().toISOString();
+    const header = {
+      msg_type: "lobster_nb_take_back",
+      msg_id: `${button.value}-${date}`,
+      session: kernel.clientId,
+      username: kernel.username,
+      version: "5.3",
+      date,
+    };
+    const content = { id: button.value, name };
+    const request = { channel: "control", header, parent_header: {}, metadata: {}, content };
+
+    // The kernel reports "idle" after each message, which the page would take for the cell's end.
+    let status = kernel.status;
+    function keepStatus(_, { parent_header, content: { execution_state } }) {
+      if (parent_header.msg_type === header.msg_type) {
+        kernel._updateStatus?.(status);
+      } else if (execution_state) {
+        status = execution_state;
+      }
+    }
+
+    kernel.iopubMessage.connect(keepStatus);
+    try {
+      await kernel.sendControlMessage(request, false).done;
+      await new Promise((done) => setTimeout(done)); // the signal comes just after that
+    } finally {
+      kernel.iopubMessage.disconnect(keepStatus);
+    }
+  }
+
+  // A card shrinks when it is answered. If its top was out of sight, all of it would then be, and
+  // the next gate's buttons would take its place. So a card that was in sight stays there, with its
+  // end where it was. It is two outputs, of which one is shown. Returns the way to stop this.
+  function keepInSight(output) {
+    const area = output.parentElement;
+    const index = [...area.children].indexOf(output);
+    const scroller = area.closest(".jp-WindowedPanel-outer");
+    if (!scroller) {
+      return () => {};
+    }
+
+    function measure() {
+      const outputs = [...area.children].slice(index, index + 2);
+      const box = outputs.map((each) => each.getBoundingClientRect()).find((each) => each.height > 0);
+      const top = box?.top - scroller.getBoundingClientRect().top;
+      return box && { top, height: box.height, bottom: top + box.height };
+    }
+
+    let before = measure();
+    function hold() {
+      const now = measure();
+      if (!now) {
+        return;
+      }
+      const wasInSight = before && before.bottom > 0 && before.top < scroller.clientHeight;
+      if (wasInSight && now.height !== before.height) {
+        const top = before.top >= 0 ? before.top : Math.max(0, before.bottom - now.height);
+        scroller.scrollTop += now.top - top;
+      }
+      before = measure();
+    }
+
+    const observer = new ResizeObserver(hold);
+    observer.observe(area);
+    scroller.addEventListener("scroll", hold);
+    return () => {
+      observer.disconnect();
+      scroller.removeEventListener("scroll", hold);
+    };
+  }
+
+  function watchAnswers({ content: notebook, sessionContext }, NotebookActions) {
+    let answeredCell = null; // its node, until the person turns to an editor or to another cell
+    let letGo = () => {};
+
+    function onClick(event) {
+      const button = event.target.closest(`${ANSWER}, .lnb-take-back`);
+      if (!button) {
+        return;
+      }
+      answeredCell = button.closest(".jp-Cell");
+      if (button.matches(".lnb-take-back")) {
+        takeBack(button, sessionContext.session.kernel);
+      } else if (button.matches(".mod-active")) {
+        event.stopPropagation(); // it would come up again, although its answer is on its way
+      } else {
+        letGo();
+        letGo = keepInSight(button.closest(".jp-OutputArea-child"));
+      }
+      // A button that is disabled or removed takes the keyboard's focus out of the notebook.
+      if (!button.closest(".lnb-form")) {
+        answeredCell?.focus({ preventScroll: true });
+      }
+    }
+
+    // After an answer, Shift+Enter means "go on". It would run the workflow again, real steps too.
+    function onKey(event) {
+      if (event.target === document.body && notebook.isVisible) {
+        answeredCell?.focus({ preventScroll: true }); // a form that is gone took the focus with it
+      }
+      const { key, shiftKey } = event;
+      const target = document.activeElement;
+      if (key !== "Enter" || !notebook.node.contains(target) || target.closest(".lnb-form")) {
+        return;
+      }
+      const isOnControl = target.closest(".lnb-controls") !== null;
+      const isAfterAnswer = answeredCell === notebook.activeCell?.node;
+      if (shiftKey && (isOnControl || isAfterAnswer)) {
+        event.preventDefault();
+        event.stopPropagation();
+        if (notebook.activeCellIndex === notebook.widgets.length - 1) {
+          NotebookActions.insertBelow(notebook);
+        } else {
+          NotebookActions.selectBelow(notebook);
+        }
+      } else if (isOnControl && target.matches("button")) {
+        event.stopPropagation(); // Enter presses the button, and does not open the cell's editor
+      }
+    }
+
+    function onFocus({ target }) {
+      if (target.closest(".jp-InputArea-editor") || !answeredCell?.contains(target)) {
+        answeredCell = null;
+      }
+    }
+
+    // The kernel drops waiting answers at an interrupt too, but it hears none during `os.system`.
+    function takeBackBeforeInterrupts() {
+      const kernel = sessionContext.session?.kernel;
+      if (!kernel) {
+        return;
+      }
+      const interrupt = kernel.interrupt.bind(kernel);
+      kernel.interrupt = async () => {
+        const buttons = [...notebook.node.querySelectorAll(TAKE_BACK)];
+        const taken = Promise.allSettled(buttons.map((button) => takeBack(button, kernel)));
+        await Promise.race([taken, new Promise((done) => setTimeout(done, TAKE_BACK_MS))]);
+        return interrupt();
+      };
+    }
+
+    takeBackBeforeInterrupts();
+    sessionContext.kernelChanged.connect(takeBackBeforeInterrupts, notebook);
+    notebook.node.addEventListener("click", onClick, true);
+    notebook.node.addEventListener("focusin", onFocus);
+    window.addEventListener("keydown", onKey, true);
+    notebook.disposed.connect(() => window.removeEventListener("keydown", onKey, true));
+    NotebookActions.executionScheduled.connect(() => letGo(), notebook);
   }
 
   // Loading
@@ -316,9 +499,11 @@
           extensions: [".lobster"],
           mimeTypes: [MIME_TYPE],
         });
-        document.addEventListener("click", keepFocus, true);
+        document.head.appendChild(document.createElement("style")).textContent = TAKE_BACK_STYLE;
         const watch = (panel) => {
           watchNotebook(panel.content, languages);
+          showNewerCards(panel.content.rendermime);
+          watchAnswers(panel, NotebookActions);
           panel.context.ready.then(() => watchKernel(panel, NotebookActions));
         };
         notebooks?.forEach(watch);

@@ -18,6 +18,7 @@ from lobster_nb.language.source import normalize
 from lobster_nb.notebook.card import render
 from lobster_nb.notebook.card.model import RunView
 from lobster_nb.notebook.card.plain import Card
+from lobster_nb.notebook.card.waiting import INTERRUPTS
 from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.run import Driver, Run
 
@@ -89,6 +90,11 @@ class Workspace:
         self._typed: WeakKeyDictionary[Run, tuple[str, str]] = WeakKeyDictionary()  # id and text
         shell.events.register("post_run_cell", self._refresh_cards)
         shell.events.register("pre_execute", self._hear_the_page)
+        shell.events.register("pre_execute", self._hear_interrupts)
+
+    def _hear_interrupts(self) -> None:
+        if any(Driver.of(card.run).token for card in self._cards.values()):
+            INTERRUPTS.listen()
 
     def _hear_the_page(self) -> None:
         """Our JupyterLab extension sends its news as the metadata of a silent, empty request."""
@@ -104,8 +110,8 @@ class Workspace:
                 card.show_again(is_first_of_cell=cell_key not in cells)
                 cells.add(cell_key)
 
-    def _refresh_cards(self, result: ExecutionResult | None) -> None:
-        """A cell may have changed a variable, and another process may have answered a gate."""
+    def _refresh_cards(self, result: ExecutionResult | None = None) -> None:
+        """A cell may have changed a variable, and a click or another process answered a gate."""
         wiped = None
         if result and result.info and result.info is not self._last_shown_by:
             wiped = "cell", result.info.cell_id
@@ -219,7 +225,7 @@ class Workspace:
         key = self.cell_key, Driver.of(run).token or id(run)
         self._retire_cards_before(key)
         self._show_level(RunView(run).sandbox_level)
-        card = self._cards[key] = LiveCard(run, findings, note, self.cell_id)
+        card = self._cards[key] = LiveCard(run, findings, note, self.cell_id, self._refresh_cards)
         return card
 
     def _retire_cards_before(self, new_key: tuple[object, object]) -> None:

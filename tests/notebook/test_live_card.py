@@ -105,6 +105,15 @@ def test_a_new_card_warns_of_an_older_gate_of_its_workflow(shell):
     assert "older gate" not in card.live_html
 
 
+def test_the_warning_names_only_gates_of_the_same_job_that_still_wait(shell):
+    text = steps({"approval": "Pay?"}, name="pay", args={"n": {"default": 5}})
+    same, other = run(text, real=True), run(text, args={"n": 6}, real=True)
+    card = shell.run(f"%%lobster --real --arg n=5\n{text}")
+    assert gate_id(same) in card.live_html and gate_id(other) not in card.live_html
+    shell.run("%lobster pending").widget("Reject").click()
+    assert same.status == "cancelled" and "older gate" not in card.live_html
+
+
 def test_changed_variables_are_named_before_the_click(shell, project, monkeypatch):
     monkeypatch.setenv("REGION", "staging")
     card = shell.run(f"%%lobster --real\n{PAY}")

@@ -104,6 +104,9 @@ class Notebook:
         self.page.evaluate(f"jupyterapp.shell.currentWidget.content.activeCellIndex = {index}")
         self.do("notebook:run-cell")
 
+    def active_cell(self):
+        return self.page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex")
+
     def edit(self, index, text):
         self.page.evaluate(
             """([index, text]) => jupyterapp.shell.currentWidget.content.model.cells

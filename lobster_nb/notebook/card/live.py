@@ -4,8 +4,9 @@ They are two outputs because a bundle that holds a dead widget hides its own HTM
 card's CSS hides whichever of the two should not be seen.
 
 A widget that has had buttons stays open after its run ends, and shows that end. Only a click
-rewrites the static twin, since nbval compares it. After a page reload the browser drops updates
-of an output, so each one also says where it belongs, for our JupyterLab extension to put it there.
+rewrites the static twin, since nbval compares it. After any other answer the twin's metadata holds
+the newer card, which our JupyterLab extension shows in its place. After a page reload the browser
+drops updates of an output, so each one also says where it belongs, for the extension to put it there.
 """
 
 from __future__ import annotations
@@ -45,10 +46,19 @@ def _display_widget(widget: Any, metadata: dict[str, object] | None = None) -> D
 class LiveCard(Card):
     """A card that follows its run step by step, and has buttons while the run waits."""
 
-    def __init__(self, run: Run, findings: Sequence[Finding], note: str, cell: str) -> None:
+    def __init__(
+        self,
+        run: Run,
+        findings: Sequence[Finding],
+        note: str,
+        cell: str,
+        after_click: Callable[[], None],
+    ) -> None:
         super().__init__(run, findings, note)
+        self._after_click = after_click
         self._address = {"cell": cell, "card": uuid.uuid4().hex[:12]}
         self._saved: dict[str, str] = {}
+        self._newer_html = ""  # the static card, if the run has moved on without a click here
         self._box: Any = None
         self._controls: Controls | None = None
         self._is_moving = False  # whether this card, and no other, is moving the run
@@ -87,7 +97,14 @@ class LiveCard(Card):
             self._static.update(self._saved, raw=True, metadata=metadata)
 
     def _metadata(self, **more: object) -> dict[str, object]:
+        if self._newer_html:
+            more["newer_html"] = self._newer_html
         return {"lobster_nb": {"seconds": self._timings(), **self._address, **more}}
+
+    def _save_newer(self, html: str) -> None:
+        if self._saved and html != self._newer_html:
+            self._newer_html = html
+            self._static.update(self._saved, raw=True, metadata=self._metadata())
 
     def refresh(self) -> None:
         if not (self.is_live and self._token) or self._is_moving:
@@ -95,6 +112,7 @@ class LiveCard(Card):
         outcome = plain.outcome_in_another_process(self.run)
         if outcome:
             self._show_only(self._answered_elsewhere(outcome))
+            self._save_newer(f'<div class="lnb-twin">{self._page.value}</div>')
         elif self._controls:
             self._named_variables = Driver.of(self.run).execution.changed_variables()
             self._controls.warn(
@@ -131,7 +149,7 @@ class LiveCard(Card):
             self._stop_listening = Driver.of(self.run).on_change(self._on_change)
 
     def _on_change(self) -> None:
-        """Follow an answer from elsewhere in this process. The saved output must not change."""
+        """Follow an answer from elsewhere in this process. What nbval compares must not change."""
         if self._is_moving:
             return
         if self._token:  # the gate has just been answered, and the run has yet to stop
@@ -140,6 +158,7 @@ class LiveCard(Card):
         else:
             self._news = self._answered_elsewhere(Driver.of(self.run).last_outcome)
             self._settle()
+            self._save_newer(self._saved_form(with_error=True)[1])
 
     def _show_only(self, text: str) -> None:
         """Put this in place of the card, whose rows may no longer be true."""
@@ -222,6 +241,7 @@ class LiveCard(Card):
             self._controls.complain("Nothing was run. Read the warning, and click again to go on.")
         else:
             self._answer(self._controls, token, answer)
+            self._after_click()
 
     def _answer(self, controls: Controls, token: str, answer: Answer) -> None:
         """Answer, and redraw both cards. A refused answer leaves the same buttons in place."""
@@ -243,6 +263,7 @@ class LiveCard(Card):
                 return
         try:
             self._saved = render.bundle(*self._saved_form(with_error=True))
+            self._newer_html = ""
             self.show_again()
         finally:  # a late interrupt must not leave the run without its buttons
             self._settle()
