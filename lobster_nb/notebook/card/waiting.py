@@ -28,7 +28,7 @@ _TURN_SECONDS = 0.01
 
 
 def _kernel() -> Any:
-    return getattr(get_ipython(), "kernel", None)  # type: ignore[no-untyped-call]
+    return getattr(get_ipython(), "kernel", None)
 
 
 def on_take_back(handler: Callable[[dict[str, Any], datetime], None]) -> None:
