@@ -139,9 +139,21 @@
     return spaces.length;
   }
 
+  // On a blank line JupyterLab's Tab only indents. That is of no use in an empty cell, or below
+  // a key once the line is indented.
+  function wantsFirstKey({ doc, selection }) {
+    const line = doc.lineAt(selection.main.head);
+    if (!selection.main.empty || line.number === 1 || line.text.trim()) {
+      return false;
+    }
+    const above = doc.line(line.number - 1).text;
+    const isEmpty = !doc.toString().replace(MAGIC_LINE, "").trim();
+    return isEmpty || (/^[ -]*[\w-]+:$/.test(above) && line.length >= indentAfter(above));
+  }
+
   // The colours are decorations, and the language itself has no tokens. JupyterLab offers a
   // language's tokens on Tab, which would mix comments and values into the kernel's completions.
-  function languageSupport({ language, state, view }) {
+  function languageSupport({ language, state, view }, commands) {
     const { Decoration, EditorView } = view;
 
     function decorate({ doc }) {
@@ -154,6 +166,14 @@
         }
       }
       return Decoration.set(ranges, true);
+    }
+
+    function offerFirstKey(editor) {
+      const offers = editor.dom.closest(".jp-Notebook") && wantsFirstKey(editor.state);
+      if (offers) {
+        commands.execute("completer:invoke-notebook");
+      }
+      return Boolean(offers);
     }
 
     const withoutTokens = language.StreamLanguage.define({
@@ -170,6 +190,7 @@
       // These must come before the editor's own indent unit and, in JupyterLab 4.2, before the
       // indentation that a stream language brings along.
       state.Prec.highest([
+        view.keymap.of([{ key: "Tab", run: offerFirstKey }]),
         language.indentUnit.of("  "),
         language.indentService.of((context, at) => indentAfter(context.lineAt(at, -1).text)),
       ]),
@@ -480,11 +501,11 @@
 
     const { IEditorLanguageRegistry } = await load("@jupyterlab/codemirror");
     const { INotebookTracker, NotebookActions } = await load("@jupyterlab/notebook");
-    const support = languageSupport({
+    const codeMirror = {
       language: await load("@codemirror/language"),
       state: await load("@codemirror/state"),
       view: await load("@codemirror/view"),
-    });
+    };
     return {
       id: `${NAME}:highlighting`,
       description: "Highlights and indents Lobster workflows.",
@@ -492,6 +513,7 @@
       requires: [IEditorLanguageRegistry],
       optional: [INotebookTracker],
       activate(app, languages, notebooks) {
+        const support = languageSupport(codeMirror, app.commands);
         languages.addLanguage({ name: "Lobster", mime: MIME_TYPE, extensions: ["lobster"], support });
         app.docRegistry.addFileType({
           name: "lobster",

@@ -21,7 +21,7 @@ from pathlib import Path
 from lobster_nb import files
 from lobster_nb.errors import LobsterError, within_limits
 from lobster_nb.explorer.report import Report
-from lobster_nb.exporter import portable
+from lobster_nb.exporter import other_cells, portable
 from lobster_nb.exporter.edited_cells import check_current
 from lobster_nb.language import export_header
 from lobster_nb.language.outline import Outline
@@ -149,6 +149,7 @@ def write_export(
     if not overwrite:
         _check_replaceable(execution, path, body)
         _check_same_workflow(path, name, body)
+        other_cells.check_nothing_is_lost(execution, name, path, body)
     done, beside = Export(path), scenarios_path(path)
     text = _text_to_write(execution.program.source, path, body, None if untested else beside.name)
     source = Source.of_file(text, path, files.shown(path))
@@ -192,6 +193,7 @@ def write_export(
     files.safe_write(rewrites)
     _EXPORTED_BY.pop(path.resolve(), None)
     _EXPORTED_BY[path.resolve()] = name
+    other_cells.note_export(execution, name, path, as_read, text)
     if portable.is_own_file(execution.program.source, path):
         with suppress(LobsterError):  # the export itself has succeeded
             files.write_atomically({_receipt(execution, path): export_header.file_checksum(text)})

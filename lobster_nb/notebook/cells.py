@@ -321,18 +321,9 @@ class _Front:
         render.show_mermaid(mermaid, text)
 
     def show_export(self, export: Export) -> None:
-        sections, remarks = export.handover.sections, export.handover.remarks
-        lines = [export.headline, *export.notes]
-        for heading, text in sections.items():
-            lines += [f"{heading}:", text]
-        lines += remarks
-        html = None
-        if self.is_rich:
-            html = render.export_html(export.headline, export.notes, sections, remarks)
-        aside = {"verification": export.verification}
-        if export.changes:
-            aside["changes"] = "\n".join(export.changes)
-        render.show("\n".join(lines), html, aside)
+        from lobster_nb.notebook.card.export_card import show_export
+
+        show_export(export, self._workspace.new_line())
 
     def show_aside(self, text: str) -> None:
         self._workspace.new_line().keep(text)

@@ -26,12 +26,12 @@ from lobster_nb.phrases import did_you_mean
 from lobster_nb.runs.execution import Execution, NotStarted
 from lobster_nb.runs.options import Limits, answer_for, approver
 from lobster_nb.runs.pending import tokens
-from lobster_nb.runs.pending.store import GateStore, describe_outcome
 from lobster_nb.tools.calls import Call, FileChange
 from lobster_nb.tools.history import History, StepRecord
 from lobster_nb.tools.values import to_value
 
 if TYPE_CHECKING:
+    from lobster_nb.runs.pending.store import GateStore
     from lobster_nb.runs.recorded_runs import Recorder
 
 
@@ -294,6 +294,8 @@ class Driver:
 
     @cached_property
     def _store(self) -> GateStore:
+        from lobster_nb.runs.pending.store import GateStore  # a run with no gate starts sooner
+
         return GateStore()
 
     @property
@@ -304,6 +306,8 @@ class Driver:
     @property
     def last_outcome(self) -> str:
         """What became of the gate that was answered last, if any was."""
+        from lobster_nb.runs.pending.store import describe_outcome
+
         return describe_outcome(self._last_answer, self.execution) if self._last_answer else ""
 
     def envelope(self) -> dict[str, js.Value]:

@@ -65,6 +65,8 @@ def file_differences(expected: Expected, changed: Changed) -> Iterator[str]:
         if found != wanted:
             lists = ("\n".join(sorted(each)) for each in (wanted, found))
             yield differs("The files differ", *lists)
+    if not expected.contents:
+        return
     redactor = Redactor()
     for name, text in expected.contents.items():
         found_names = _named_by(name, changed)

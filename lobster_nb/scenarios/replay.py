@@ -165,8 +165,8 @@ def judge(scenario: Scenario, replay: Replay, observed: Observed) -> Verdict:
         changes = [str(observed.error)]
     else:
         changes = list(_changes(scenario, replay, observed))
-    detail = Redactor().text("\n".join(changes))
-    return Verdict("failed", detail) if detail else Verdict("passed")
+    detail = "\n".join(changes)
+    return Verdict("failed", Redactor().text(detail)) if detail else Verdict("passed")
 
 
 def _changes(scenario: Scenario, replay: Replay, observed: Observed) -> Iterator[str]:

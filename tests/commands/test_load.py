@@ -85,6 +85,29 @@ def test_another_cells_export_is_a_change(shell, project, load):
     assert "has changed since" in str(shell.attempt("%lobster export b --untested").error)
 
 
+@pytest.mark.parametrize("is_loaded", [True, False])
+def test_the_first_cell_does_not_undo_a_second_cells_export(shell, project, load, is_loaded):
+    path = project.root / "workflows/other.lobster"
+    shell.run(f"%%lobster first\n{TEXT}")
+    shell.run("%lobster export first --untested")
+    second = (
+        load("%lobster load workflows/other.lobster") if is_loaded else f"%%lobster other\n{TEXT}"
+    )
+    shell.run(second.replace("echo one", "echo two"))
+    shell.run("%lobster export other --untested")
+    error = str(shell.attempt("%lobster export first --untested").error)
+    assert "another cell, `other`," in error and "-    run: echo two\n+    run: echo one" in error
+    if is_loaded:
+        script = f"from lobster_nb import *; export(run({TEXT!r}), untested=True)"
+        assert "-    run: echo two" in command(sys.executable, "-c", script).stderr
+    assert "echo two" in path.read_text()
+    # Once the first cell has caught up, it may go on.
+    for word in ("two", "three"):
+        shell.run(f"%%lobster first\n{TEXT.replace('one', word)}")
+        shell.run("%lobster export first --untested")
+    assert "echo three" in path.read_text()
+
+
 def test_a_new_process_knows_the_cells_own_export(shell, project, load):
     path = project.write("a.lobster", TEXT)
     cell = load("%lobster load a.lobster")

@@ -112,6 +112,14 @@ def test_the_legend_has_only_what_the_graph_shows(drawn, shell, project):
     assert legend_of(shell.run(f"%lobster graph {never_run}")) == arrows[:1]
 
 
+def test_no_text_can_end_the_markdown_fence(shell):
+    shell.run("%%lobster job\n" + steps({"approval": "Go?\n```\n# Big $1$"}))
+    drawn = shell.run("%lobster graph job")
+    diagram = drawn.of_type("text/vnd.mermaid")
+    assert drawn.of_type("text/markdown") == f"```mermaid\n{diagram}\n```"
+    assert "`" not in diagram and "$" not in diagram
+
+
 def test_a_question_stays_text(shell):
     question = '<b>"x"</b> `a` $$b$$ __c__ www.d.test direction LR %%{init}'
     shell.run(f"%%lobster job\n{steps({'approval': question})}")

@@ -2,6 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
+from support import eventually
 from support.lab import FRONTEND, running_lab
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -90,3 +91,32 @@ def test_a_workflow_is_highlighted_indented_and_completed(open_notebook):
 
         (notebook.root / "prune.lobster").write_text(WORKFLOW)
         assert_highlighted(open_file(notebook, "prune.lobster"))
+
+
+def test_tab_on_a_blank_line_offers_the_first_key(open_notebook):
+    with open_notebook("%load_ext lobster_nb", "%%lobster job\n") as notebook:
+        page, keyboard = notebook.page, notebook.page.keyboard
+        offered = page.locator(".jp-Completer-item:visible .jp-Completer-match")
+        notebook.run_cell(0)
+        expect(page.locator(".jp-InputPrompt").first).to_have_text("[1]:")
+        editor = page.locator(".jp-CodeCell .cm-content").nth(1)
+        expect(editor.locator(".lnb-syntax-magic")).to_be_visible()
+        editor.click()
+        keyboard.press("ControlOrMeta+End")
+
+        def take(key):
+            # The page drops an answer that takes a second, as on a busy machine.
+            def is_offered():
+                if not offered.count():
+                    keyboard.press("Tab")
+                    page.wait_for_timeout(1200)
+                return offered.count()
+
+            eventually(is_offered, 60)
+            expect(offered.first).to_have_text(key)
+            keyboard.press("Enter")
+            expect(editor.locator(".cm-line").last).to_have_text(key)
+
+        take("steps:")
+        keyboard.type("\n- tool: llm-task\nargs:\n")
+        take("prompt:")

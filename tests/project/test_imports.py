@@ -21,7 +21,7 @@ print(json.dumps({"modules": list(sys.modules), "built": built}), file=sys.stder
 OUR_PARTS_NOT_NEEDED = """
     checks.compilers checks.guards checks.lint checks.paths checks.text
     engine.stages.items engine.stages.llm explorer exporter graph notebook openclaw
-    runs.earlier runs.mocked runs.recorded_runs scenarios testing
+    runs.earlier runs.mocked runs.pending.store runs.recorded_runs scenarios testing
     tools.box tools.mocked tools.recorded tools.shim
 """
 LIBRARIES_NOT_NEEDED = "IPython asyncio http ipywidgets jinja2 jsonschema pytest ssl"

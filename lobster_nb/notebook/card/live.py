@@ -310,11 +310,11 @@ class LiveLine:
         if self.is_open and time.monotonic() - self._drawn > _REFRESH_SECONDS:
             self._widget.value, self._drawn = render.line_html(text), time.monotonic()
 
-    def keep(self, text: str) -> None:
-        """Leave this text in view after the work has ended."""
+    def keep(self, text: str, html: str = "") -> None:
+        """Leave this text, or the HTML that stands for it, in view after the work has ended."""
         self._is_kept = bool(text)
         if self.is_open:
-            self._widget.value = render.line_html(text)
+            self._widget.value = html or render.line_html(text)
         elif text:
             print(text)
 

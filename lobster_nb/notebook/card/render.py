@@ -92,8 +92,12 @@ def show(
 
 
 def show_mermaid(diagram: str, text: str) -> None:
-    """A front end that cannot draw Mermaid shows the text."""
-    display({"text/vnd.mermaid": diagram, "text/plain": text}, raw=True)
+    """A front end picks one form. Notebook 7 draws Mermaid only inside Markdown.
+
+    The diagram has its backticks escaped, so nothing in it can end the fence.
+    """
+    fenced = f"```mermaid\n{diagram}\n```"
+    display({"text/vnd.mermaid": diagram, "text/markdown": fenced, "text/plain": text}, raw=True)
 
 
 def card_html(
