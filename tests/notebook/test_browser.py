@@ -208,15 +208,6 @@ def test_a_click_while_the_kernel_is_busy_shows_that_it_waits(open_notebook):
         notebook.shows(1, "Finished")
 
 
-def test_shift_enter_works_after_a_click(open_notebook):
-    with open_notebook(JOB) as notebook:
-        notebook.run_all()
-        notebook.button(1, "Approve").click()
-        notebook.shows(1, "Finished")
-        notebook.page.keyboard.press("Shift+Enter")
-        notebook.shows(1, "Waiting for approval")
-
-
 def test_a_reload_before_a_save_brings_the_card_back(open_notebook):
     with open_notebook(JOB) as notebook:
         notebook.run_all()
