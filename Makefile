@@ -33,7 +33,7 @@ QUICK := tests/language tests/engine tests/graph tests/checks/test_lint.py tests
 
 quick: .venv/.dev
 	$(BIN)/ruff check .
-	$(BIN)/pytest -q -n auto $(QUICK) --ignore tests/engine/test_against_lobster.py
+	$(BIN)/pytest -q -n auto $(QUICK) -k "not against_lobster and not conformance and not short_forms"
 
 notebooks: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python scripts/refresh.py notebooks
