@@ -115,7 +115,8 @@ def replies_on_our_engine(tests, name, monkeypatch):
 
     def noting_execute(tools, command, caller):
         reply = execute(tools, command, caller)
-        commands.append([command.text, command.stdin, reply.stdout, reply.exit_code])
+        if command.script is not None:  # any other starts with no shell, and so really runs
+            commands.append([command.text, command.stdin, reply.stdout, reply.exit_code])
         return reply
 
     def noting_post(tools, request, caller):
