@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lobster_nb import files
+from lobster_nb.checks.finding import texts_of
 from lobster_nb.commands import trace
 from lobster_nb.commands.frontend import Outcome
 from lobster_nb.language import js
@@ -94,9 +95,12 @@ class Summary:
         file = check.label
         is_written = bool(check.rewrites) and not check.problems
         is_brief = bool(check.problems or check.failures) and not (self._traces or is_written)
+        # After a prompt edit, asking again is the way out, so that warning is never left out.
+        stale = (each for each in check.findings if each.rule == "stale-answer")
+        ways_out = [] if check.is_explored else texts_of(stale, "warning")
         if is_brief and (check.report or check.failures):
             self._has_left_out = True
-            self._warnings_left_out += len(check.all_warnings)
+            self._warnings_left_out += len(check.all_warnings) - len(ways_out)
         if check.untested:
             self._counts["untested"] += 1
             self._add("untested", f"untested {file}: {check.untested}", file, reason=check.untested)
@@ -112,7 +116,8 @@ class Summary:
                 self._counts["failed"] += self._add("problems", line, file, message=text)
             for text in check.all_warnings:
                 line = WARNING + (text if file in text else f"{file}: {text}")
-                self._add("warnings", line, file, is_shown=not is_brief, message=text)
+                is_shown = not is_brief or text in ways_out
+                self._add("warnings", line, file, is_shown=is_shown, message=text)
             for text in check.notes:
                 line = f"note {file}: {text}"
                 self._add("notes", line, file, is_shown=not is_brief, message=text)

@@ -115,6 +115,8 @@ def test_an_answer_is_stale_until_it_is_asked_again(model, kind):
     assert_fresh()
 
     edit_the_prompt()
+    failed = cli("test", FILE)
+    assert failed.returncode == 1 and "[stale-answer]" in failed.stdout
     for words in (["--update"], []):
         done = cli("test", FILE, *words)
         assert done.returncode == 0 and "its prompt changed" in done.stdout, done.stdout
