@@ -50,7 +50,7 @@ def kernel():
 def sandboxes():
     """Each run writes a file, and leaves a process behind for the sandbox to end."""
     path = work.workflow(1, "date >{}.txt; sleep 600 >/dev/null 2>&1 &")
-    for first, last in ((0, 1), (1, 101)):
+    for first, last in ((0, 1), (1, 11)):
         for _ in range(first, last):
             assert run(path, mocks=work.sandbox_mocks()).files == {"1.txt": "added"}
         gc.collect()

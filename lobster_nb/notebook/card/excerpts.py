@@ -19,6 +19,7 @@ from lobster_nb.tools.secrets.redactor import field_name, first_part
 MAX_SHOWN = 100_000  # characters of one long form
 _MAX_ITEMS = 1000  # and its items, since a page of very many short rows is slow
 _MAX_COLUMNS = 8
+_ITEMS_TO_TELL_BY = 50  # a list with no model's answer among these is not searched further
 _ANSWER_DEPTH = 5  # a loop's rows hold each step's items
 _CELL_WIDTH = 80
 _TEXT_WIDTH = 1500
@@ -220,7 +221,10 @@ def with_plain_answers(value: js.Value, depth: int = _ANSWER_DEPTH) -> js.Value:
     if not (depth and isinstance(value, dict | list)):
         return value
     if isinstance(value, list):
-        items = [with_plain_answers(each, depth - 1) for each in value[:_MAX_ITEMS]]
+        items = [with_plain_answers(each, depth - 1) for each in value[:_ITEMS_TO_TELL_BY]]
+        if not all(map(operator.is_, items, value)):
+            rest = value[_ITEMS_TO_TELL_BY:_MAX_ITEMS]
+            items += [with_plain_answers(each, depth - 1) for each in rest]
         return value if all(map(operator.is_, items, value)) else items + value[_MAX_ITEMS:]
     if value.get("kind") in ("llm.invoke", "llm_task.invoke") and "cacheKey" in value:
         output = value.get("output")
