@@ -26,9 +26,9 @@ test: .venv/.dev
 
 # For the edit loop: the tests that need no browser, gateway or long search.
 QUICK := tests/language tests/engine tests/graph tests/checks/test_lint.py tests/checks/test_data.py \
-	tests/tools/recorded tests/tools/mocked/test_mocks.py tests/runs/test_run.py tests/runs/test_pins.py \
+	tests/tools/recorded tests/tools/mocked/test_guarded.py tests/runs/test_run.py tests/runs/test_pins.py \
 	tests/explorer/test_search.py tests/explorer/test_guards.py tests/scenarios/test_format.py \
-	tests/testing/test_case_data.py tests/exporter/test_cases.py tests/commands/test_options.py \
+	tests/scenarios/test_judge.py tests/exporter/test_cases.py tests/commands/test_options.py \
 	tests/openclaw/test_requests.py tests/notebook/test_cells.py tests/notebook/test_card.py workflows
 
 quick: .venv/.dev
