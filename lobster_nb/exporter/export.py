@@ -29,7 +29,7 @@ from lobster_nb.language.source import Source
 from lobster_nb.language.yaml.document import read_document
 from lobster_nb.openclaw import pauses
 from lobster_nb.openclaw.handover import Handover, handover_of
-from lobster_nb.phrases import WARNING, counted, difference, first_sentence, with_line_ends_of
+from lobster_nb.phrases import WARNING, counted, first_sentence, with_line_ends_of
 from lobster_nb.runs import launch
 from lobster_nb.runs.execution import Execution
 from lobster_nb.runs.incidents import incident_of
@@ -43,7 +43,6 @@ from lobster_nb.testing.options import CheckOptions, check_options
 from lobster_nb.testing.result import Outcome, Result
 from lobster_nb.testing.stored import Workflow, read_tests, tests_to_update
 from lobster_nb.tools.real.tools import state_folder
-from lobster_nb.tools.secrets import Redactor
 
 # The name of the run that this process last exported to each file, with the latest file last.
 # A file does not hold it.
@@ -291,14 +290,10 @@ def _check_replaceable(execution: Execution, path: Path, body: str) -> None:
     old_body = portable.trimmed(exported.body)
     if old_body == body or export_header.file_checksum(old) in known:
         return
-    redactor = Redactor()
-    redactor.learn_text(old)
-    # Secrets are hidden first, since the diff may cut a line in the middle of one.
-    before, after = (redactor.text(execution.redactor().text(each)) for each in (old_body, body))
     raise LobsterError(
         f"Nothing was exported: {label} has changed since this cell was loaded from it. Start "
         "from the new text with `%lobster load`, or make these changes to it with `--overwrite`:\n"
-        + difference(before, after, labels=(label, "the cell"))
+        + portable.shown_difference(execution, old, old_body, body, (label, "the cell"))
     )
 
 

@@ -16,10 +16,8 @@ from lobster_nb import files
 from lobster_nb.errors import LobsterError
 from lobster_nb.exporter import portable
 from lobster_nb.language.export_header import checksum, split_header
-from lobster_nb.phrases import difference
 from lobster_nb.runs.execution import Execution
 from lobster_nb.tools.real.tools import state_folder
-from lobster_nb.tools.secrets import Redactor
 
 # By file and then by name, the checksum of the body that each cell last exported.
 _EXPORTED: dict[Path, dict[str | None, str]] = {}
@@ -47,14 +45,10 @@ def check_nothing_is_lost(execution: Execution, name: str | None, path: Path, bo
     if not writers:
         return
     label, other = files.shown(path), f", `{writers[0]}`," if writers[0] else ""
-    redactor = Redactor()
-    redactor.learn_text(old)
-    # Secrets are hidden first, since the diff may cut a line in the middle of one.
-    before, after = (redactor.text(execution.redactor().text(each)) for each in (old, body))
     raise LobsterError(
         f"Nothing was exported: another cell{other} has changed {label}. Go on in that cell, or "
         "make these changes to the file with `--overwrite`:\n"
-        + difference(before, after, labels=(label, "this cell"))
+        + portable.shown_difference(execution, old, old, body, (label, "this cell"))
     )
 
 

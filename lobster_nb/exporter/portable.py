@@ -15,6 +15,8 @@ from lobster_nb.language.export_header import split_header
 from lobster_nb.language.program import Program, load_program
 from lobster_nb.language.source import Source
 from lobster_nb.phrases import difference
+from lobster_nb.runs.execution import Execution
+from lobster_nb.tools.secrets import Redactor
 
 _SUFFIXES = (".lobster", ".yaml", ".yml")
 _BLANK_ENDS = re.compile(r"\A(?:[ \t]*\n)+|(?<=\n)\s+\Z")
@@ -110,3 +112,13 @@ def _drift(notebook: Path, path: Path, body: str) -> str | None:
         return None
     changes = difference(actual, body, labels=(label, files.shown(notebook)))
     return f"{label} has drifted from its cell:\n{changes}"
+
+
+def shown_difference(
+    execution: Execution, file_text: str, old: str, new: str, labels: tuple[str, str]
+) -> str:
+    """A diff of two bodies. Secrets are hidden first, since it may cut a line in the middle of one."""
+    redactor = Redactor()
+    redactor.learn_text(file_text)
+    before, after = (redactor.text(execution.redactor().text(each)) for each in (old, new))
+    return difference(before, after, labels=labels)
