@@ -54,6 +54,17 @@ def first_sentence(text: str) -> str:
     return said if said.endswith((".", "?", "…")) else f"{said}."
 
 
+def as_table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The rows as lines, with their columns lined up for a terminal."""
+    widths = [max(map(columns_of, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for *cells, last in rows:
+        pairs = zip(cells, widths, strict=False)
+        padded = [text + " " * (width - columns_of(text)) for text, width in pairs]
+        lines.append(" | ".join([*padded, last]))
+    return lines
+
+
 def columns_of(text: str) -> int:
     """In a terminal a wide character, as in Chinese, takes two."""
     return len(text) + sum(unicodedata.east_asian_width(each) in "WF" for each in text)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lobster_nb.language import js
-from lobster_nb.phrases import columns_of, counted, printable, shortened
+from lobster_nb.phrases import as_table, counted, printable, shortened
 from lobster_nb.runs.run import Tabular
 from lobster_nb.tools.recorded.questions import is_right
 
@@ -129,15 +129,7 @@ class AnswerTable(Tabular):
         return lines
 
     def __repr__(self) -> str:
-        cells = self.cells(_TEXT_WIDTH)
-        widths = [max(map(columns_of, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            " | ".join(
-                text + " " * (width - columns_of(text))
-                for text, width in zip(row, widths, strict=True)
-            ).rstrip(" |")
-            for row in cells
-        ]
+        lines = [line.rstrip(" |") for line in as_table(self.cells(_TEXT_WIDTH))]
         return "\n".join([self.summary, *lines, *self.footer])
 
 

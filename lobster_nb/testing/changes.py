@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from lobster_nb.language import js
-from lobster_nb.phrases import columns_of, first_few, printable
+from lobster_nb.phrases import as_table, first_few, printable
 from lobster_nb.scenarios.events import Event, place_of_difference
 from lobster_nb.scenarios.snapshot import Snapshot
 
@@ -54,8 +54,4 @@ def table_lines(changes: Sequence[Change]) -> list[str]:
     if not changes:
         return []
     rows = [list(map(printable, row)) for row in (HEADINGS, *(each.cells for each in changes))]
-    for column in range(len(HEADINGS) - 1):
-        widest = max(columns_of(row[column]) for row in rows)
-        for row in rows:
-            row[column] += " " * (widest - columns_of(row[column]))
-    return [" | ".join(row) for row in rows]
+    return as_table(rows)
