@@ -46,9 +46,7 @@ def ask_again(paths: Sequence[Path], options: CheckOptions, shared: RunOptions) 
             files.read_workflow(path), files.working_folder(tests[0].path.absolute().parent)
         )
         tests = [
-            tests_to_update(each.path, each.workflow)
-            if each.entries or any(scenario.generated for scenario in each.scenarios)
-            else each
+            tests_to_update(each.path, each.workflow) if each.takes_updates else each
             for each in tests
         ]
         cases = [case for each in tests for case in each.cases if options.case in ("", case.name)]

@@ -185,11 +185,7 @@ def _explore_run(
     execution = Driver.of(run).execution
     workflow = Workflow(execution.source, execution.options.root)
     if options.updates:
-        others = [
-            tests_to_update(each.path, each.workflow)
-            for each in tests
-            if each.entries or any(s.generated for s in each.scenarios)
-        ]
+        others = [tests_to_update(each.path, each.workflow) for each in tests if each.takes_updates]
         plain = [each for each in tests if not any(each.path == other.path for other in others)]
         tests = [tests_to_update(scenarios_path(path), path.name), *others, *plain]
     if shared.real_steps or shared.real_http:

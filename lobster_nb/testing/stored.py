@@ -74,6 +74,11 @@ class TestFile:
                 error.message = f"{cause} Run `lobster-nb test --update`, which writes it anew."
             raise
 
+    @property
+    def takes_updates(self) -> bool:
+        """A file that holds only scenarios written by hand is left as it is."""
+        return bool(self.entries) or any(each.generated for each in self.scenarios)
+
     def earlier_snapshot(self) -> Snapshot:
         """For an update, which replaces any snapshot but that of a later release."""
         try:
