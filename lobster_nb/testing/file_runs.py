@@ -29,14 +29,14 @@ def prepared_run(
     """
     mocks = copy(chosen_mocks(shared.mocks))
     mocks._state = {cell: dict(saved) for cell, saved in mocks._state.items()}
-    answers = {gate: given for gate, given in shared.answers.items() if gate in gates_of(path)}
+    gates = gates_of(path) if shared.answers else []
+    answers = {gate: given for gate, given in shared.answers.items() if gate in gates}
+    names = args_of(path, shared.args) if shared.args else []
     root = files.working_folder(path.absolute().parent)
     options = replace(
         shared,
         mocks=mocks,
-        args={
-            name: value for name, value in shared.args.items() if name in args_of(path, shared.args)
-        },
+        args={name: shared.args[name] for name in names},
         cell=None,
         answers=answers,
         root=root,
