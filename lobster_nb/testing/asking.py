@@ -334,10 +334,15 @@ def _differences(
         more = added[place] - removed[place]
         if not more and place in varying:
             continue
-        words = {
+        if_more, if_fewer, if_other = {
             "call": (f"runs `{name}`", f"skips `{name}`", f"gives `{name}` other input"),
             "gate": (f"asks at `{name}`", f"skips `{name}`", f"shows other data at `{name}`"),
             "file": (f"changes {name}", f"leaves {name} alone", f"writes {name} otherwise"),
             "end": ("", "", "returns another result"),
         }[kind]
-        yield words[0] if more > 0 else words[1] if more < 0 else words[2]
+        if more > 0:
+            yield if_more
+        elif more < 0:
+            yield if_fewer
+        else:
+            yield if_other

@@ -23,6 +23,7 @@ KNOWN_SHELLS = ("sh", "bash", "dash")
 CodePlace = int | Literal["stdin"] | None
 # The options of `jq` that define a variable. Each takes a name and a value.
 JQ_VARIABLES = ("--arg", "--argjson", "--argfile", "--rawfile", "--slurpfile")
+_JQ_VALUE_COUNTS = {"--indent": 1, **dict.fromkeys(JQ_VARIABLES, 2)}
 
 
 @lru_cache(maxsize=1024)
@@ -88,5 +89,5 @@ def _in_jq(argv: Sequence[str]) -> CodePlace:
             return None
         if not word.startswith("-"):
             operands.append(index)
-        index += 3 if word in JQ_VARIABLES else 2 if word == "--indent" else 1
+        index += 1 + _JQ_VALUE_COUNTS.get(word, 0)
     return operands[0] if operands else None
